@@ -1,0 +1,144 @@
+# shellcheck shell=bash
+# Finds or installs the programs that the tests and benchmarks need besides Rust. Source it, then call:
+#
+#   need_node       puts Node 24 or later and npm on PATH
+#   need_python     puts a python3, 3.11 or later and able to make a venv, on PATH
+#   need_postgres   sets POSTGRES_BIN to the folder of the server programs of PostgreSQL 14 or later
+#   need_venv DIR REQUIREMENTS   keeps a venv in DIR that has exactly what that file asks for
+#   need_npm DIR    keeps DIR/node_modules in step with DIR/package-lock.json
+#
+# The first three take what is on the machine if it is new enough, else conda-forge's build if micromamba is on PATH,
+# else what apt-get or npm has, else exit with a message. All but apt-get install under $TOOLS.
+
+TOOLS="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/target/tools"
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+# conda_install NAME SPEC...: makes the environment $TOOLS/NAME, whole or not at all.
+conda_install() {
+    local prefix="$TOOLS/$1"
+    shift
+    have micromamba || return 1
+    echo "Installing $* from conda-forge" >&2
+    rm -rf "$prefix"
+    mkdir -p "$TOOLS"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 && return
+    rm -rf "$prefix"
+    return 1
+}
+
+apt_install() {
+    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+    have apt-get || return 1
+    if ((EUID != 0)); then
+        have sudo && sudo -v || return 1
+        as_root=(sudo "${as_root[@]}")
+    fi
+    echo "Installing $* with apt-get" >&2
+    "${as_root[@]}" apt-get -qq update >&2 &&
+        "${as_root[@]}" apt-get -qq install --no-install-recommends "$@" >&2
+}
+
+# find_on_path CHECK DIR...: succeeds if CHECK does, with PATH as it is or else once one DIR is put in front of it.
+find_on_path() {
+    local check=$1 dir
+    shift
+    "$check" 2>/dev/null && return
+    for dir; do
+        if PATH="$dir:$PATH" "$check" 2>/dev/null; then
+            export PATH="$dir:$PATH"
+            return
+        fi
+    done
+    return 1
+}
+
+node_is_usable() {
+    have npm && node -e 'process.exit(parseInt(process.versions.node) >= 24 ? 0 : 1)'
+}
+
+find_node() {
+    find_on_path node_is_usable "$TOOLS/node/bin" "$TOOLS/node-npm/node_modules/.bin"
+}
+
+# Distributions ship an older Node, but its npm can fetch a newer one, and an npm to match.
+npm_install_node() {
+    local prefix="$TOOLS/node-npm"
+    have npm || apt_install npm || return 1
+    echo "Installing Node 24 with npm" >&2
+    mkdir -p "$prefix"
+    echo '{"dependencies": {"node": "24", "npm": "11"}, "allowScripts": {"node": true}}' >"$prefix/package.json"
+    npm install --prefix "$prefix" --no-audit --no-fund --loglevel error >&2
+}
+
+need_node() {
+    find_node && return
+    conda_install node 'nodejs=24' && find_node && return
+    npm_install_node && find_node && return
+    die "install Node 24 or later with npm, or put micromamba on PATH"
+}
+
+python_is_usable() {
+    python3 -c 'import ensurepip, sys, venv; sys.exit(sys.version_info < (3, 11))'
+}
+
+find_python() {
+    find_on_path python_is_usable "$TOOLS/python/bin" /usr/bin
+}
+
+need_python() {
+    find_python && return
+    conda_install python 'python=3.12' && find_python && return
+    apt_install python3 python3-venv && find_python && return
+    die "install Python 3.11 or later with its venv module, or put micromamba on PATH"
+}
+
+# Debian and Red Hat keep the server programs off PATH, in a folder per version.
+find_postgres() {
+    local server
+    for server in "$(command -v postgres)" "$TOOLS/postgres/bin/postgres" \
+        /usr/lib/postgresql/*/bin/postgres /usr/pgsql-*/bin/postgres; do
+        if [[ -x $server && $("$server" --version) =~ \)\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 14)); then
+            POSTGRES_BIN=$(dirname "$(realpath "$server")")
+            export POSTGRES_BIN
+            return
+        fi
+    done
+    return 1
+}
+
+need_postgres() {
+    find_postgres && return
+    conda_install postgres 'postgresql>=14' && find_postgres && return
+    apt_install postgresql && find_postgres && return
+    die "install the PostgreSQL server, 14 or later, or put micromamba on PATH"
+}
+
+# Each of the next two keeps a copy of the list that it installed, written last, and starts over when that differs.
+
+need_venv() {
+    local venv=$1 requirements=$2
+    cmp -s "$requirements" "$venv/installed.txt" && "$venv/bin/python" -c '' 2>/dev/null && return
+    need_python
+    echo "Installing $requirements" >&2
+    python3 -m venv --clear "$venv" || die "could not make a venv in $venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$requirements" >&2 ||
+        die "could not install $requirements"
+    cp "$requirements" "$venv/installed.txt"
+}
+
+need_npm() {
+    local lock="$1/package-lock.json" installed="$1/node_modules/.installed.json"
+    need_node
+    cmp -s "$lock" "$installed" && return
+    echo "Installing $lock" >&2
+    npm ci --prefix "$1" --ignore-scripts --no-audit --no-fund --loglevel error >&2 || die "could not install $lock"
+    cp "$lock" "$installed"
+}
