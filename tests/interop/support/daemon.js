@@ -1,0 +1,165 @@
+// A real Towline daemon on a free loopback port, in a temporary folder, untouched by the user's own settings.
+
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+
+import { descendants, isRunning } from "./processes.js";
+import { until } from "./wait.js";
+
+/** @import { ChildProcess } from "node:child_process" */
+/** @import { TestContext } from "node:test" */
+
+const BINARY = resolve(process.env.TOWLINE_BIN ?? join(import.meta.dirname, "../../../target/debug/towline"));
+
+const LOG_CHARACTERS = 8000;
+
+/**
+ * @typedef {object} Server A `[servers.NAME]` table.
+ * @property {string} command
+ * @property {string[]} args
+ * @property {"shared" | "client"} [isolation]
+ * @property {"auto" | "legacy" | "modern"} [protocol]
+ */
+
+/**
+ * @typedef {object} Options
+ * @property {Record<string, Server>} [servers] Written to a config file.
+ * @property {Server} [only] Given as `-- COMMAND`.
+ * @property {boolean} [noAuth]
+ */
+
+/**
+ * JSON's strings and arrays are valid TOML too.
+ * @param {Record<string, Server>} servers
+ */
+function toToml(servers) {
+  const lines = Object.entries(servers).flatMap(([name, server]) => [
+    `[servers.${name}]`,
+    ...Object.entries(server).map(([key, value]) => `${key} = ${JSON.stringify(value)}`),
+  ]);
+  return `${lines.join("\n")}\n`;
+}
+
+/** @param {ChildProcess} child */
+function ending(child) {
+  return child.signalCode ?? child.exitCode;
+}
+
+export class Daemon {
+  #folder = mkdtempSync(join(tmpdir(), "towline-interop-"));
+  #data = join(this.#folder, "data");
+  #configHome = join(this.#folder, "config");
+  #args = ["serve", "--listen", "127.0.0.1:0", "--data-dir", this.#data];
+  /** @type {ChildProcess | undefined} */
+  #child;
+  #log = "";
+  #url = "";
+
+  /**
+   * Prepares the folder. Whatever `start` then does, the caller must `dispose`.
+   * @param {Options} options
+   */
+  constructor({ servers, only, noAuth }) {
+    mkdirSync(this.#configHome);
+    if (noAuth) this.#args.push("--no-auth");
+    if (servers) {
+      const config = join(this.#folder, "towline.toml");
+      writeFileSync(config, toToml(servers));
+      this.#args.push("--config", config);
+    }
+    if (only) this.#args.push("--", only.command, ...only.args);
+  }
+
+  /**
+   * Starts a daemon that lasts as long as one test.
+   * @param {TestContext} t
+   * @param {Options} options
+   */
+  static async forTest(t, options) {
+    const daemon = new Daemon(options);
+    t.after(() => {
+      daemon.explainFailure(t);
+      return daemon.dispose();
+    });
+    await daemon.start();
+    return daemon;
+  }
+
+  async start() {
+    assert.ok(existsSync(BINARY), `${BINARY} is missing: run cargo build, or set TOWLINE_BIN`);
+    const urlFile = join(this.#data, "url");
+    rmSync(urlFile, { force: true });
+
+    const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("TOWLINE_"));
+    const env = { ...Object.fromEntries(inherited), XDG_CONFIG_HOME: this.#configHome };
+    const child = spawn(BINARY, this.#args, { env, stdio: ["ignore", "pipe", "pipe"] });
+    this.#child = child;
+    for (const stream of [child.stdout, child.stderr]) {
+      stream.setEncoding("utf8").on("data", (text) => (this.#log = (this.#log + text).slice(-LOG_CHARACTERS)));
+    }
+
+    this.#url = await until("the daemon to listen", () => {
+      assert.equal(ending(child), null, `the daemon ended with ${ending(child)}:\n${this.#log}`);
+      return existsSync(urlFile) ? readFileSync(urlFile, "utf8").trim() : "";
+    });
+  }
+
+  /** Sends SIGTERM, and fails unless the daemon exits cleanly and takes its servers with it. */
+  async stop() {
+    const child = this.#child;
+    this.#child = undefined;
+    if (!child?.pid) return;
+    const tree = ending(child) === null ? descendants(child.pid) : [];
+    child.kill("SIGTERM");
+    try {
+      await until("the daemon to exit", () => ending(child) !== null);
+      await until("the daemon's servers to exit", () => !tree.some(isRunning));
+    } finally {
+      child.kill("SIGKILL");
+      for (const pid of tree.filter(isRunning)) process.kill(pid, "SIGKILL");
+    }
+    assert.equal(ending(child), 0, `the daemon ended with ${ending(child)}:\n${this.#log}`);
+  }
+
+  async dispose() {
+    try {
+      await this.stop();
+    } finally {
+      rmSync(this.#folder, { recursive: true, force: true });
+    }
+  }
+
+  /**
+   * Adds the end of the daemon's output to the report of a test that has just failed.
+   * @param {TestContext} t
+   */
+  explainFailure(t) {
+    // Node's type declarations lack `passed`.
+    if (!Reflect.get(t, "passed")) t.diagnostic(`the daemon's output:\n${this.#log}`);
+    this.#log = "";
+  }
+
+  /**
+   * How a client reaches a server over HTTP, with the agent's key.
+   * @param {string} [server] Left out for `/mcp`.
+   */
+  http(server) {
+    const key = readFileSync(join(this.#data, "agent.token"), "utf8").trim();
+    return { url: `${this.#url}/mcp${server ? `/${server}` : ""}`, key };
+  }
+
+  /**
+   * How a client that only launches commands reaches a server.
+   * @param {string} [server] Left out for `/mcp`.
+   */
+  stdio(server) {
+    return {
+      command: BINARY,
+      args: server ? ["stdio", server] : ["stdio"],
+      env: { TOWLINE_DATA_DIR: this.#data, XDG_CONFIG_HOME: this.#configHome },
+    };
+  }
+}

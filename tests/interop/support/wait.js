@@ -1,0 +1,22 @@
+// Bounded waiting.
+
+import { setTimeout as sleep } from "node:timers/promises";
+
+const PATIENCE_MS = 20_000;
+
+/**
+ * Polls until `probe` gives something truthy, and returns that.
+ * @template T
+ * @param {string} what Completes "gave up waiting for".
+ * @param {() => T} probe
+ * @returns {Promise<NonNullable<T>>}
+ */
+export async function until(what, probe) {
+  const deadline = performance.now() + PATIENCE_MS;
+  for (;;) {
+    const value = probe();
+    if (value) return value;
+    if (performance.now() > deadline) throw new Error(`gave up waiting for ${what}`);
+    await sleep(10);
+  }
+}
