@@ -45,7 +45,7 @@ class Inbox {
   #messages = [];
 
   /**
-   * Takes progress too. The SDKs' own `onprogress` misses a report that arrives in one read with the result.
+   * Takes progress too. The older SDK's `onprogress` misses a report that arrives in one read with the result.
    * @param {LegacyClient | modern.Client} client
    */
   collectNotifications(client) {
