@@ -1,0 +1,14 @@
+"""Where `bench/run` leaves what it builds and installs."""
+
+import os
+from pathlib import Path
+
+_ROOT = Path(__file__).resolve().parents[2]
+_RELEASE = _ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
+
+TOWLINE = _RELEASE / "towline"
+ECHO = _RELEASE / "bench-echo"
+LOAD = _RELEASE / "bench-load"
+RELAY = _RELEASE / "bench-relay"
+NPM_BIN = _ROOT / "target/tools/bench-npm/node_modules/.bin"
+PYPI_BIN = _ROOT / "target/tools/bench-pypi/bin"

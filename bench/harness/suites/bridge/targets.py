@@ -1,0 +1,49 @@
+"""What Towline must reach as a bridge."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from ...gateways import RELAY, SUPERGATEWAY, TOWLINE, Gateway
+from .footprint import Footprint
+from .throughput import CONCURRENT, LARGE, SINGLE, Case, Results, Throughput
+
+_RELATIONS = {"at least": operator.ge, "over": operator.gt, "at most": operator.le, "under": operator.lt}
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    relation: Literal["at least", "over", "at most", "under"]
+    bound: float
+    measured: float | None
+
+    @property
+    def verdict(self) -> str:
+        if self.measured is None:
+            return "not measured"
+        return "met" if _RELATIONS[self.relation](self.measured, self.bound) else "missed"
+
+
+def check(results: Results, footprints: Mapping[Gateway, Footprint]) -> list[Target]:
+    """Empty if Towline was not measured."""
+    if TOWLINE not in footprints:
+        return []
+    footprint = footprints[TOWLINE]
+
+    def ratio(case: Case, other: Gateway) -> float | None:
+        ours, theirs = results[case][TOWLINE], results[case].get(other)
+        if isinstance(ours, Throughput) and isinstance(theirs, Throughput):
+            return ours.calls_per_s / theirs.calls_per_s
+        return None
+
+    return [
+        Target(f"{SINGLE.name}: ratio to the relay", "at least", 0.5, ratio(SINGLE, RELAY)),
+        Target(f"{CONCURRENT.name}: ratio to the relay", "at least", 0.85, ratio(CONCURRENT, RELAY)),
+        Target(f"{CONCURRENT.name}: ratio to supergateway", "over", 15, ratio(CONCURRENT, SUPERGATEWAY)),
+        Target(f"{LARGE.name}: ratio to the relay", "at least", 0.5, ratio(LARGE, RELAY)),
+        Target("Idle RSS, MiB", "under", 20, footprint.rss_mib),
+        Target("First start, ms", "at most", 50, footprint.first_start_ms),
+        Target("Later start, ms", "at most", 50, footprint.later_start_ms),
+    ]
