@@ -1,0 +1,90 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use towline_keeper::Inherit;
+
+use super::*;
+
+const SAMPLE: &str = r#"
+listen = "localhost:9000"
+[limits]
+message = "1MiB"
+[servers.git]
+command = "./bin/git-server"
+args = ["${SET}", "${UNSET:-fallback}", "$${SET}", "$SET"]
+env = { PORT = 80 }
+inherit_env = ["PATH"]
+cwd = "répo"
+idle_timeout = "never"
+"#;
+
+fn parse(text: &str) -> Result<Config, ConfigError> {
+    Config::parse(text, Path::new("/etc/t/towline.toml"), &|name| (name == "SET").then(|| "\"\n[x]".into()))
+}
+
+#[test]
+fn values_are_expanded_after_parsing_and_paths_start_at_the_file() {
+    let config = parse(SAMPLE).unwrap();
+    assert_eq!((config.listen.to_string().as_str(), config.edge.max_message), ("127.0.0.1:9000", 1 << 20));
+    let server = &config.gateway.servers["git"];
+    let expected = Program {
+        command: "/etc/t/bin/git-server".into(),
+        args: ["\"\n[x]", "fallback", "${SET}", "$SET"].map(String::from).into(),
+        env: [("PORT".into(), "80".into())].into(),
+        inherit: Inherit::Only(vec!["PATH".into()]),
+        cwd: Some("/etc/t/répo".into()),
+        user: None,
+    };
+    assert_eq!((&server.program, server.idle_timeout), (&expected, None));
+}
+
+#[test]
+fn a_fault_is_shown_with_its_line_and_the_way_out() {
+    let check = |text: &str, place: &str, advice: &str| {
+        let error = parse(text).map(drop).unwrap_err().to_string();
+        let line = text.lines().nth(place.split(':').next().unwrap().parse::<usize>().unwrap() - 1).unwrap();
+        assert!(error.starts_with(&format!("/etc/t/towline.toml:{place}: ")), "{error}");
+        assert!(error.contains(advice) && error.contains(line), "{error}");
+    };
+    check("[servers.a]\ncommand = 'x'\ncomand = 'y'", "3:1", "unknown key `comand`, expected one of `command`");
+    check("[servers.a]\ncommand = 'x'\ntimeout = 30", "3:11", "\"30s\"");
+    check("[servers.a]\ncommand = 'x'\npool = 0", "3:8", "nonzero");
+    check("[servers.a]\ncommand = '${NOPE}'", "2:11", "${NOPE:-default}");
+    check("[servers.a]\nargs = []", "1:1", "missing key `command`");
+    check("[servers.'a b']\ncommand = 'x'", "1:10", "letters, digits");
+    check("[servers.towline]\ncommand = 'x'", "1:10", "reserved");
+    check("listen = '8003'", "1:10", "127.0.0.1:8003");
+    check("\nallowed_origins = ['*']", "2:20", "no path or wildcard");
+    check("listen = 'é", "1:12", "expected `'`");
+}
+
+#[test]
+fn every_unicode_encoding_reads_the_same() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("towline.toml");
+    let marked = format!("\u{feff}{SAMPLE}");
+    let utf16 = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    for bytes in [marked.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        std::fs::write(&path, bytes).unwrap();
+        assert_eq!(read(&path).unwrap(), SAMPLE);
+    }
+    std::fs::write(&path, b"\n# caf\xe9").unwrap();
+    assert!(read(&path).unwrap_err().to_string().contains(":2:6: this is not UTF-8"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_damaged_file_loads_or_names_itself(at: prop::sample::Index, insert in r#"[\[\]{}"'$=.\n#é0-9a-c:-]{1,3}"#) {
+        let mut text = SAMPLE.to_owned();
+        text.insert_str(SAMPLE.floor_char_boundary(at.index(SAMPLE.len())), &insert);
+        if let Err(error) = parse(&text) {
+            prop_assert!(error.to_string().starts_with("/etc/t/towline.toml:"));
+        }
+    }
+
+    #[test]
+    fn any_text_can_be_written_so_that_it_is_not_expanded(text in "[a{}$:-]{0,12}") {
+        prop_assert_eq!(expand::text(&text.replace("${", "$${"), &|_| None), Ok(text));
+    }
+}

@@ -1,0 +1,196 @@
+//! The data folder. One daemon at a time writes it; client commands read its address and a token from it.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// The version of the folder's layout. The database has its own.
+const FORMAT: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum DataError {
+    #[error("{path}: {cause}")]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("there is no home folder to keep data in; give --data-dir or set TOWLINE_DATA_DIR")]
+    NoHome,
+    #[error("another daemon is using {0}; stop it, or give this one its own --data-dir")]
+    InUse(PathBuf),
+    #[error("{0} is shared by all users; give --data-dir a folder inside it")]
+    Shared(PathBuf),
+    #[error(
+        "{path} has format {found}, and this version of Towline reads up to {FORMAT}; upgrade Towline, or use another folder"
+    )]
+    Newer { path: PathBuf, found: u32 },
+}
+
+fn at<T>(path: &Path, result: io::Result<T>) -> Result<T, DataError> {
+    result.map_err(|cause| DataError::Io { path: path.to_owned(), cause })
+}
+
+/// The keys that the daemon makes for itself and keeps in the folder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OwnKey {
+    Admin,
+    Agent,
+}
+
+impl OwnKey {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::Agent => "agent",
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Identity {
+    format: u32,
+    #[serde(default)]
+    node: String,
+}
+
+/// `$variable/towline`, or `~/fallback/towline`.
+pub(crate) fn xdg_folder(variable: &str, fallback: &str) -> Option<PathBuf> {
+    let base = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(base.or_else(|| Some(std::env::home_dir()?.join(fallback)))?.join("towline"))
+}
+
+#[derive(Debug, Clone)]
+pub struct DataDir(PathBuf);
+
+impl DataDir {
+    /// The folder that was asked for, or else the user's.
+    pub fn locate(given: Option<&Path>) -> Result<Self, DataError> {
+        match given {
+            Some(path) => at(path, std::path::absolute(path)).map(Self),
+            None => xdg_folder("XDG_STATE_HOME", ".local/state").map(Self).ok_or(DataError::NoHome),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn token_path(&self, key: OwnKey) -> PathBuf {
+        self.0.join(format!("{}.token", key.name()))
+    }
+
+    pub fn token(&self, key: OwnKey) -> Result<Option<String>, DataError> {
+        read(&self.token_path(key))
+    }
+
+    /// The base URL of the daemon that started last, unless it stopped in order.
+    pub fn url(&self) -> Result<Option<String>, DataError> {
+        read(&self.0.join("url"))
+    }
+
+    /// Creates the folder if need be, makes it private, and takes it for this daemon.
+    pub fn lock(self) -> Result<LockedDataDir, DataError> {
+        let path = &self.0;
+        at(path, fs::DirBuilder::new().recursive(true).mode(0o700).create(path))?;
+        match at(path, fs::metadata(path))?.permissions().mode() {
+            mode if mode & 0o1000 != 0 => return Err(DataError::Shared(self.0)),
+            mode if mode & 0o077 != 0 => at(path, fs::set_permissions(path, fs::Permissions::from_mode(0o700)))?,
+            _ => {}
+        }
+        let lock = at(path, private_file().open(path.join("lock")))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(DataError::InUse(self.0)),
+            locked => at(path, locked.map_err(io::Error::from))?,
+        }
+        let file = path.join("folder.json");
+        let identity = match read(&file)? {
+            Some(text) => at(&file, serde_json::from_str(&text).map_err(io::Error::from))?,
+            None => {
+                let identity = Identity { format: FORMAT, node: towline_store::new_id() };
+                write(&file, &at(&file, serde_json::to_string(&identity).map_err(io::Error::from))?, true)?;
+                identity
+            }
+        };
+        if identity.format > FORMAT {
+            return Err(DataError::Newer { path: self.0, found: identity.format });
+        }
+        let locked = LockedDataDir { dir: self, node: identity.node, _lock: lock };
+        locked.withdraw_url().map(|()| locked)
+    }
+}
+
+/// The folder, for as long as this daemon has it.
+pub struct LockedDataDir {
+    dir: DataDir,
+    node: String,
+    _lock: File,
+}
+
+impl LockedDataDir {
+    pub fn dir(&self) -> &DataDir {
+        &self.dir
+    }
+
+    pub(crate) fn node(&self) -> &str {
+        &self.node
+    }
+
+    /// The SQLite file. It is created here so that it is private, and its journal with it.
+    pub(crate) fn database(&self) -> Result<PathBuf, DataError> {
+        let path = self.dir.0.join("towline.db");
+        at(&path, private_file().open(&path)).map(|_| path)
+    }
+
+    /// The token for one of the daemon's own keys: the one given, else the one on disk, else a new one. It is on disk
+    /// before the database learns of it, so a crash can't leave a key whose token nobody has.
+    pub(crate) fn keep_token(&self, key: OwnKey, given: Option<String>) -> Result<String, DataError> {
+        let stored = self.dir.token(key)?;
+        let token = given.or(stored.clone()).unwrap_or_else(towline_gate::new_token);
+        if stored.as_ref() != Some(&token) {
+            write(&self.dir.token_path(key), &token, true)?;
+        }
+        Ok(token)
+    }
+
+    pub fn publish_url(&self, url: &str) -> Result<(), DataError> {
+        write(&self.dir.0.join("url"), url, false)
+    }
+
+    /// Keeps client commands from sending a token to whatever has the port next.
+    pub fn withdraw_url(&self) -> Result<(), DataError> {
+        let path = self.dir.0.join("url");
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => at(&path, removed),
+        }
+    }
+}
+
+fn private_file() -> fs::OpenOptions {
+    File::options().create(true).write(true).truncate(false).mode(0o600).clone()
+}
+
+/// A small file's one line; `None` when it is missing or blank.
+fn read(path: &Path) -> Result<Option<String>, DataError> {
+    match fs::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        text => {
+            Ok(Some(at(path, text)?.trim_start_matches('\u{feff}').trim().to_owned()).filter(|line| !line.is_empty()))
+        }
+    }
+}
+
+/// Replaces a file in one step, so that a reader sees the old line or the new one.
+fn write(path: &Path, line: &str, durable: bool) -> Result<(), DataError> {
+    let replace = || {
+        let draft = path.with_extension("new");
+        let mut file = private_file().truncate(true).open(&draft)?;
+        writeln!(file, "{line}")?;
+        if durable {
+            file.sync_all()?;
+        }
+        fs::rename(&draft, path)?;
+        path.parent().filter(|_| durable).map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+    };
+    at(path, replace())
+}

@@ -1,0 +1,115 @@
+//! Prometheus metrics. No label holds text that a caller chose, so their number is bounded by the config.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use prometheus_client::encoding::{EncodeLabelSet, text};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+use towline_gate::{Caller, Scope};
+
+use crate::{App, Error};
+
+const SECONDS: [f64; 12] = [0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 15.0, 60.0, 300.0];
+
+/// Any other method is counted as `other`.
+const METHODS: [&str; 10] = [
+    "tools/call",
+    "tools/list",
+    "resources/read",
+    "resources/list",
+    "prompts/get",
+    "prompts/list",
+    "completion/complete",
+    "initialize",
+    "server/discover",
+    "subscriptions/listen",
+];
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct CallLabels {
+    server: Arc<str>,
+    method: &'static str,
+    outcome: &'static str,
+}
+
+pub struct Metrics {
+    pub connections: Gauge,
+    responses: Family<[(&'static str, u16); 1], Counter>,
+    calls: Family<CallLabels, Histogram>,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        Self {
+            connections: Gauge::default(),
+            responses: Family::default(),
+            calls: Family::new_with_constructor(|| Histogram::new(SECONDS)),
+        }
+    }
+
+    pub fn count_response(&self, status: u16) {
+        self.responses.get_or_create(&[("status", status)]).inc();
+    }
+
+    pub(crate) fn call(&self, server: &Arc<str>, method: &str, started: Instant) -> Timing<'_> {
+        let method = METHODS.into_iter().find(|known| *known == method).unwrap_or("other");
+        Timing { metrics: self, labels: CallLabels { server: server.clone(), method, outcome: "cancelled" }, started }
+    }
+}
+
+/// Times one MCP request. One that is dropped unfinished was cancelled.
+pub(crate) struct Timing<'a> {
+    metrics: &'a Metrics,
+    labels: CallLabels,
+    started: Instant,
+}
+
+impl Timing<'_> {
+    pub(crate) fn finish(&mut self, succeeded: bool) {
+        self.labels.outcome = if succeeded { "ok" } else { "error" };
+    }
+}
+
+impl Drop for Timing<'_> {
+    fn drop(&mut self) {
+        self.metrics.calls.get_or_create(&self.labels).observe(self.started.elapsed().as_secs_f64());
+    }
+}
+
+impl App {
+    /// All metrics, in the OpenMetrics text format. What is state, and not a count of events, is read now.
+    pub fn metrics_text(&self, caller: &Caller) -> Result<impl fmt::Display + use<>, Error> {
+        caller.require(Scope::Metrics)?;
+        let mut registry = Registry::with_prefix("towline");
+        registry.register("http_responses", "HTTP responses, by status", self.metrics.responses.clone());
+        registry.register("http_connections", "Open HTTP connections", self.metrics.connections.clone());
+        registry.register(
+            "mcp_request_duration_seconds",
+            "MCP requests, from arrival to reply",
+            self.metrics.calls.clone(),
+        );
+        let sessions = Gauge::<i64>::default();
+        sessions.set(self.gateway.session_count() as i64);
+        registry.register("mcp_sessions", "Open MCP sessions", sessions);
+
+        let [healthy, processes, calls] = std::array::from_fn(|_| Family::<_, Gauge>::default());
+        let failures = Family::<_, Counter>::default();
+        for server in self.server_statuses() {
+            let labels = [("server", server.name)];
+            healthy.get_or_create(&labels).set(server.healthy.into());
+            processes.get_or_create(&labels).set(server.pids.len() as i64);
+            calls.get_or_create(&labels).set(server.calls as i64);
+            failures.get_or_create(&labels).inc_by(server.failures);
+        }
+        registry.register("server_healthy", "0 from a server's failure until it has started again", healthy);
+        registry.register("server_processes", "Running processes of a server", processes);
+        registry.register("server_calls", "Calls in flight or waiting for a process", calls);
+        registry.register("server_failures", "Times that a server died or failed to start", failures);
+        Ok(fmt::from_fn(move |formatter| text::encode(formatter, &registry)))
+    }
+}

@@ -1,0 +1,81 @@
+//! How the daemon and its parts are doing.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use towline_gate::{Caller, Scope};
+use towline_gateway::ServerStatus;
+use utoipa::ToSchema;
+
+use crate::{App, Error};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Ok,
+    /// Some part is failing, and the rest is served.
+    Degraded,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Status {
+    pub status: Health,
+    /// The parts that are failing, such as `database` or `server:git`.
+    pub degraded: Vec<String>,
+    pub version: String,
+    pub node: String,
+    pub pid: u32,
+    #[schema(value_type = String, format = DateTime)]
+    pub started_at: Timestamp,
+    /// Open HTTP connections.
+    pub connections: i64,
+    /// Open MCP sessions.
+    pub sessions: usize,
+    pub servers: Vec<ServerStatus>,
+}
+
+impl App {
+    pub async fn status(&self, caller: &Caller) -> Result<Status, Error> {
+        let servers = self.servers(caller)?;
+        let degraded = self.degraded(&servers).await;
+        Ok(Status {
+            status: if degraded.is_empty() { Health::Ok } else { Health::Degraded },
+            degraded,
+            version: env!("CARGO_PKG_VERSION").into(),
+            node: self.node.clone(),
+            pid: std::process::id(),
+            started_at: self.started_at,
+            connections: self.metrics.connections.get(),
+            sessions: self.gateway.session_count(),
+            servers,
+        })
+    }
+
+    /// Needs no caller, and so names nothing.
+    pub async fn health(&self) -> Health {
+        if self.degraded(&self.server_statuses()).await.is_empty() { Health::Ok } else { Health::Degraded }
+    }
+
+    pub async fn is_ready(&self) -> bool {
+        self.store.ping().await.inspect_err(|error| tracing::warn!(%error, "the database does not answer")).is_ok()
+    }
+
+    pub fn servers(&self, caller: &Caller) -> Result<Vec<ServerStatus>, Error> {
+        caller.require(Scope::Read)?;
+        Ok(self.server_statuses())
+    }
+
+    pub fn server(&self, caller: &Caller, name: &str) -> Result<ServerStatus, Error> {
+        caller.require(Scope::Read)?;
+        self.gateway.server(name).map(|server| server.status()).ok_or_else(|| self.no_such_server(Some(name)))
+    }
+
+    pub(crate) fn server_statuses(&self) -> Vec<ServerStatus> {
+        self.gateway.servers().map(|server| server.status()).collect()
+    }
+
+    async fn degraded(&self, servers: &[ServerStatus]) -> Vec<String> {
+        let database = (!self.is_ready().await).then(|| "database".to_owned());
+        let servers = servers.iter().filter(|server| !server.healthy).map(|server| format!("server:{}", server.name));
+        database.into_iter().chain(servers).collect()
+    }
+}

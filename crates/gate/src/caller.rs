@@ -1,0 +1,100 @@
+//! Callers, their scopes, and the roles that bundle scopes.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Denial;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Tools,
+    Read,
+    Metrics,
+    Run,
+    Approve,
+    Agents,
+    Messages,
+    Prps,
+    Admin,
+}
+
+pub type Scopes = BTreeSet<Scope>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Viewer,
+    Agent,
+    Approver,
+    Operator,
+    Admin,
+}
+
+impl Role {
+    pub fn scopes(self) -> Scopes {
+        use Scope::{Admin, Agents, Approve, Messages, Metrics, Prps, Read, Run, Tools};
+        match self {
+            Self::Viewer => [Read, Metrics].into(),
+            Self::Agent => [Tools].into(),
+            Self::Approver => [Read, Approve].into(),
+            Self::Operator => [Tools, Read, Metrics, Run, Approve, Agents, Messages, Prps].into(),
+            Self::Admin => Self::Operator.scopes().into_iter().chain([Admin]).collect(),
+        }
+    }
+}
+
+impl FromStr for Scope {
+    type Err = serde::de::value::Error;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(name.into_deserializer())
+    }
+}
+
+impl FromStr for Role {
+    type Err = serde::de::value::Error;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(name.into_deserializer())
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// Who is calling. It is plain data, so that it can be stored with what it asked for or handed to another node.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caller {
+    /// The key's id, which outlives any of its tokens and is never given to another key.
+    pub id: Arc<str>,
+    pub name: String,
+    pub scopes: Scopes,
+}
+
+impl Caller {
+    /// The id and name of all callers without a key.
+    pub(crate) const ANONYMOUS: &str = "anonymous";
+
+    pub fn is_anonymous(&self) -> bool {
+        &*self.id == Self::ANONYMOUS
+    }
+
+    pub fn require(&self, scope: Scope) -> Result<(), Denial> {
+        if self.scopes.contains(&scope) {
+            return Ok(());
+        }
+        let caller =
+            if self.is_anonymous() { "a caller without a key".into() } else { format!("the key \"{}\"", self.name) };
+        Err(Denial::Scope { caller, scope })
+    }
+}

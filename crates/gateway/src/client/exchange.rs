@@ -1,0 +1,173 @@
+//! One client request from arrival to reply, as a task of its own.
+//!
+//! In a session a dropped connection does not cancel the request, so the work can't belong to the connection. The
+//! work may be suspended for any time, by the gate or by a server: the client then gets a stream to wait on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use towline_wire::{Reply, RpcError};
+
+use super::{Client, Outbox, Reader, Session};
+use crate::Gateway;
+
+/// How long a request may be silent before its stream opens. A session wants one early, since only a stream can be
+/// resumed. A stateless client wants one late, since some errors need their HTTP status.
+const SESSION_SILENCE: Duration = Duration::from_secs(2);
+const STATELESS_SILENCE: Duration = Duration::from_secs(10);
+
+pub struct Exchange {
+    reader: Reader,
+    session: Option<Arc<Session>>,
+}
+
+pub enum Answer {
+    Whole { body: Bytes, error_code: Option<i64> },
+    Stream(Reader),
+}
+
+/// Ends an exchange however its task ends.
+struct Ending {
+    id: Arc<str>,
+    outbox: Arc<Outbox>,
+    session: Option<Arc<Session>>,
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        if self.outbox.ended().is_none() {
+            self.outbox
+                .finish(Reply::error(&self.id, &RpcError::internal("Towline failed on this request; see its log")));
+        }
+        if let Some(session) = &self.session {
+            session.call_ended(&self.outbox);
+        }
+    }
+}
+
+impl Gateway {
+    /// Starts `work` on the request with the raw id `id`. Cancelling the request drops the work.
+    pub fn exchange<F>(&self, client: &Client, id: Arc<str>, work: impl FnOnce(Arc<Outbox>) -> F) -> Exchange
+    where
+        F: Future<Output = Result<Reply, RpcError>> + Send + 'static,
+    {
+        let session = client.session().cloned();
+        let outbox = session.as_ref().map_or_else(|| Outbox::new(None), |session| session.call_began(&id));
+        let reader = outbox.reader(None);
+        let ending = Ending { id, outbox: outbox.clone(), session: session.clone() };
+        let work = Box::pin(work(outbox.clone()));
+        let task = self.exchanges.spawn(async move {
+            let reply = work.await;
+            ending.outbox.finish(reply.unwrap_or_else(|error| Reply::error(&ending.id, &error)));
+            drop(ending);
+        });
+        outbox.set_task(task.abort_handle());
+        Exchange { reader, session }
+    }
+
+    /// Joins the exchanges of a batch into one, which ends with an array of their replies and of `ready`.
+    pub fn batch(&self, client: &Client, parts: Vec<Exchange>, ready: Vec<Reply>) -> Exchange {
+        self.exchange(client, "null".into(), async move |outbox| {
+            let relay = async |mut part: Exchange| {
+                while let Some(event) = part.reader.next().await {
+                    let text = String::from_utf8_lossy(&event.data).into_owned();
+                    if event.is_reply {
+                        return Some(text);
+                    }
+                    // It can't be told from a request here, so it is kept unless the stream has ended.
+                    outbox.send(text).ok()?;
+                }
+                None
+            };
+            let replies = join_all(parts.into_iter().map(relay)).await.into_iter().flatten();
+            let text = towline_wire::json::array(ready.into_iter().map(|reply| reply.text).chain(replies));
+            if text == "[]" {
+                outbox.cancel(None);
+            }
+            Ok(Reply { text, error_code: None })
+        })
+    }
+}
+
+impl Exchange {
+    /// Waits for the reply and its error code, for a door that has no stream. `None` when it was cancelled.
+    pub async fn reply(mut self) -> Option<(Bytes, Option<i64>)> {
+        loop {
+            let event = self.reader.next().await?;
+            if event.is_reply {
+                return Some((event.data, self.reader.outbox().error_code()));
+            }
+        }
+    }
+
+    /// Waits until it is clear whether the reply comes alone or on a stream.
+    pub async fn answer(self) -> Answer {
+        let silence = if self.session.is_some() { SESSION_SILENCE } else { STATELESS_SILENCE };
+        if let Ok(Some((body, error_code))) = tokio::time::timeout(silence, self.reader.sole_reply()).await {
+            return Answer::Whole { body, error_code };
+        }
+        if let Some(session) = &self.session {
+            session.keep_stream(self.reader.outbox());
+        }
+        Answer::Stream(self.reader)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::oneshot;
+    use towline_wire::{Message, Profile, Revision};
+
+    use super::*;
+    use crate::{Limits, Owner, Settings, Signer};
+
+    /// A request that is suspended until the sender says so. The sender closes when the work is dropped.
+    fn suspended(session: bool) -> (Client, Exchange, oneshot::Sender<()>) {
+        let hour = Duration::from_secs(3600);
+        let limits = Limits { message: 1, sessions: 1, session_idle: hour, processes: 1, calls: 1, grace: hour };
+        let gateway = Gateway::start(Settings { servers: [].into(), limits }, Signer::new("n", 1, b"key"));
+        let client = match session {
+            true => Client::Session(
+                gateway.open_session(Owner::Anonymous, "s", Profile::towline(Revision::LAST_LEGACY)).unwrap(),
+            ),
+            false => Client::stateless(Owner::Anonymous, Profile::towline(Revision::MODERN), None),
+        };
+        let (release, released) = oneshot::channel();
+        let exchange = gateway.exchange(&client, "1".into(), async |_| {
+            released.await.unwrap();
+            Ok(Reply::result("1", "{}"))
+        });
+        (client, exchange, release)
+    }
+
+    async fn stream(exchange: Exchange) -> Reader {
+        let Answer::Stream(reader) = exchange.answer().await else { panic!("a suspended request needs a stream") };
+        reader
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_suspended_request_in_a_session_outlives_its_connection() {
+        let (client, exchange, release) = suspended(true);
+        let position = stream(exchange).await.position();
+        tokio::time::sleep(Duration::from_secs(7200)).await;
+        release.send(()).unwrap();
+        let mut resumed = client.session().unwrap().reader(position.as_deref()).unwrap();
+        assert!(resumed.next().await.unwrap().is_reply);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_suspended_request_is_dropped_when_its_client_gives_up() {
+        let (_, exchange, mut release) = suspended(false);
+        drop(stream(exchange).await);
+        release.closed().await;
+
+        let (client, exchange, mut release) = suspended(true);
+        let mut reader = stream(exchange).await;
+        let notice = Message::parse(Message::compose(None, "notifications/cancelled", r#"{"requestId":1}"#)).unwrap();
+        client.session().unwrap().cancel(&notice);
+        release.closed().await;
+        assert!(reader.next().await.is_none());
+    }
+}

@@ -1,0 +1,295 @@
+//! An ordered stream of messages to one client, which outlives the connections that read it.
+//!
+//! Writing never waits. When a client doesn't read, notifications beyond a bound are dropped; requests and the reply
+//! never are. A resumable stream keeps what it has sent, within the same bound, for a reader that comes back.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::task::AbortHandle;
+use tokio::time::Instant;
+use towline_wire::{Message, Reply};
+
+/// The bytes that a stream holds, counting `OVERHEAD` for each message. One message may be larger.
+const CAPACITY: usize = 4 << 20;
+const OVERHEAD: usize = 64;
+
+pub struct Outbox {
+    /// The stream's number in its session; `None` when it can't be resumed.
+    number: Option<u64>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    events: VecDeque<Bytes>,
+    bytes: usize,
+    /// How many events have left the front of `events`, and how many a reader has taken.
+    dropped: u64,
+    taken: u64,
+    /// The reply is the last event.
+    replied: bool,
+    error_code: Option<i64>,
+    opened: bool,
+    closed: Option<Instant>,
+    cancellation: Option<Message>,
+    task: Option<AbortHandle>,
+    /// Counts the readers that were attached; only the last one reads.
+    readers: u64,
+    attached: bool,
+    waker: Option<Waker>,
+}
+
+impl State {
+    fn end(&self) -> u64 {
+        self.dropped + self.events.len() as u64
+    }
+
+    fn wake(&mut self) {
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
+    }
+
+    fn push(&mut self, text: String) {
+        self.bytes += text.len() + OVERHEAD;
+        self.events.push_back(text.into());
+        self.wake();
+    }
+
+    /// Forgets sent events until the rest fit in `capacity`.
+    fn trim(&mut self, capacity: usize) {
+        while self.bytes > capacity && self.dropped < self.taken {
+            self.bytes -= self.events.pop_front().map_or(0, |event| event.len() + OVERHEAD);
+            self.dropped += 1;
+        }
+    }
+
+    fn close(&mut self) {
+        self.closed.get_or_insert_with(Instant::now);
+        self.wake();
+    }
+}
+
+impl Outbox {
+    pub(crate) fn new(number: Option<u64>) -> Arc<Self> {
+        Arc::new(Self { number, state: Mutex::default() })
+    }
+
+    pub(crate) fn number(&self) -> Option<u64> {
+        self.number
+    }
+
+    /// Starts the client's stream now, for work that knows that it will take long.
+    pub fn open(&self) {
+        let mut state = self.state.lock();
+        state.opened = true;
+        state.wake();
+    }
+
+    /// Sends a notification, unless the client is too far behind.
+    pub fn notify(&self, text: String) {
+        let mut state = self.state.lock();
+        state.trim(CAPACITY.saturating_sub(text.len()));
+        if state.bytes >= CAPACITY {
+            tracing::debug!("dropped a notification for a client that is not reading");
+        } else if state.closed.is_none() {
+            state.push(text);
+        }
+    }
+
+    /// Sends a notification of change, unless the same one is among the last that are still unread.
+    pub(crate) fn notify_once(&self, text: String) {
+        let state = self.state.lock();
+        let unread = (state.end() - state.taken).min(64) as usize;
+        if !state.events.iter().rev().take(unread).any(|event| *event == text.as_bytes()) {
+            drop(state);
+            self.notify(text);
+        }
+    }
+
+    /// Sends a message that must not be dropped, or gives it back when the stream has ended.
+    pub(crate) fn send(&self, text: String) -> Result<(), String> {
+        let mut state = self.state.lock();
+        if state.closed.is_some() {
+            return Err(text);
+        }
+        state.push(text);
+        Ok(())
+    }
+
+    /// Ends the stream with its reply, unless it has ended.
+    pub(crate) fn finish(&self, reply: Reply) {
+        let mut state = self.state.lock();
+        if state.closed.is_none() {
+            (state.replied, state.error_code) = (true, reply.error_code);
+            state.push(reply.text);
+            state.close();
+        }
+    }
+
+    pub(crate) fn set_task(&self, task: AbortHandle) {
+        let mut state = self.state.lock();
+        if state.closed.is_none() {
+            state.task = Some(task);
+        } else if !state.replied {
+            task.abort();
+        }
+    }
+
+    /// Ends the stream with no reply, and drops the work behind it. `notice` is the client's own word for that.
+    pub(crate) fn cancel(&self, notice: Option<&Message>) {
+        let mut state = self.state.lock();
+        if state.closed.is_none() {
+            state.cancellation = notice.cloned();
+            state.close();
+            state.task.take().inspect(AbortHandle::abort);
+        }
+    }
+
+    /// The notification by which the client cancelled, if it did.
+    pub fn cancellation(&self) -> Option<Message> {
+        self.state.lock().cancellation.clone()
+    }
+
+    /// When the stream ended, whether all of it was sent, and the bytes that it holds.
+    pub(crate) fn ended(&self) -> Option<(Instant, bool, usize)> {
+        let state = self.state.lock();
+        state.closed.map(|at| (at, state.taken == state.end(), state.bytes))
+    }
+
+    pub(crate) fn error_code(&self) -> Option<i64> {
+        self.state.lock().error_code
+    }
+
+    pub(crate) fn is_attached(&self) -> bool {
+        self.state.lock().attached
+    }
+
+    /// Becomes the stream's one reader, from after the event `after`, or else from the first that is unread.
+    pub(crate) fn reader(self: &Arc<Self>, after: Option<u64>) -> Reader {
+        let mut state = self.state.lock();
+        state.taken = after.unwrap_or(state.taken).clamp(state.dropped, state.end());
+        state.readers += 1;
+        state.attached = true;
+        state.wake();
+        Reader { outbox: self.clone(), turn: state.readers }
+    }
+}
+
+pub struct Event {
+    /// What a client resumes after.
+    pub id: Option<String>,
+    pub data: Bytes,
+    pub is_reply: bool,
+}
+
+/// Reads an outbox. Where the stream can't be resumed, dropping this cancels the work behind it.
+pub struct Reader {
+    outbox: Arc<Outbox>,
+    turn: u64,
+}
+
+impl Reader {
+    /// `None` at the end of the stream, or when another reader has taken over. Safe to cancel.
+    pub async fn next(&mut self) -> Option<Event> {
+        poll_fn(|context| self.poll_next(context)).await
+    }
+
+    fn poll_next(&mut self, context: &Context) -> Poll<Option<Event>> {
+        let mut state = self.outbox.state.lock();
+        if state.readers != self.turn {
+            return Poll::Ready(None);
+        }
+        let Some(data) = state.events.get((state.taken - state.dropped) as usize).cloned() else {
+            state.waker = Some(context.waker().clone());
+            return if state.closed.is_some() { Poll::Ready(None) } else { Poll::Pending };
+        };
+        state.taken += 1;
+        if self.outbox.number.is_none() {
+            state.trim(0);
+        }
+        let id = self.outbox.number.map(|number| format!("{number}-{}", state.taken));
+        Poll::Ready(Some(Event { id, data, is_reply: state.replied && state.taken == state.end() }))
+    }
+
+    /// The id that resumes from where this reader stands.
+    pub fn position(&self) -> Option<String> {
+        self.outbox.number.map(|number| format!("{number}-{}", self.outbox.state.lock().taken))
+    }
+
+    /// Whether the stream has ended and nothing is left to read.
+    pub fn is_exhausted(&self) -> bool {
+        self.outbox.ended().is_some_and(|(_, sent, _)| sent)
+    }
+
+    /// Waits for the first sign of life. When that is the reply, nothing else needs a stream.
+    pub(crate) async fn sole_reply(&self) -> Option<(Bytes, Option<i64>)> {
+        poll_fn(|context| {
+            let mut state = self.outbox.state.lock();
+            if state.replied && state.events.len() == 1 {
+                return Poll::Ready(state.events.pop_front().map(|reply| (reply, state.error_code)));
+            }
+            if state.opened || state.closed.is_some() || !state.events.is_empty() {
+                return Poll::Ready(None);
+            }
+            state.waker = Some(context.waker().clone());
+            Poll::Pending
+        })
+        .await
+    }
+
+    pub(crate) fn outbox(&self) -> &Arc<Outbox> {
+        &self.outbox
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        if self.outbox.number.is_none() {
+            return self.outbox.cancel(None);
+        }
+        let mut state = self.outbox.state.lock();
+        state.attached &= state.readers != self.turn;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn read_all(mut reader: Reader) -> Vec<Event> {
+        let mut events = Vec::new();
+        while let Some(event) = reader.next().await {
+            events.push(event);
+        }
+        events
+    }
+
+    #[tokio::test]
+    async fn a_client_that_does_not_read_loses_notifications_but_not_its_reply() {
+        let outbox = Outbox::new(None);
+        (0..100).for_each(|_| outbox.notify("x".repeat(1 << 20)));
+        outbox.finish(Reply::result("1", "{}"));
+        let events = read_all(outbox.reader(None)).await;
+        assert_eq!(events.iter().map(|event| event.is_reply).collect::<Vec<_>>(), [false, false, false, false, true]);
+    }
+
+    #[tokio::test]
+    async fn a_reader_that_comes_back_takes_over_and_gets_what_followed_its_last_event() {
+        let outbox = Outbox::new(Some(7));
+        ["a", "b"].into_iter().for_each(|text| outbox.notify(text.into()));
+        let mut first = outbox.reader(None);
+        assert_eq!(first.next().await.unwrap().id.unwrap(), "7-1");
+        assert_eq!(first.next().await.unwrap().data, "b");
+        let second = outbox.reader(Some(1));
+        assert!(first.next().await.is_none());
+        outbox.finish(Reply::result("1", "{}"));
+        let ids: Vec<_> = read_all(second).await.into_iter().filter_map(|event| event.id).collect();
+        assert_eq!(ids, ["7-2", "7-3"]);
+    }
+}

@@ -1,0 +1,218 @@
+//! A client's session, in the revisions that have them. Towline owns it, so it outlives any server process.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+use towline_wire::{LogLevel, Message, Profile, Reply, RpcError};
+
+use super::{ClientId, Outbox, Owner, Reader};
+
+/// How long an ended stream can be resumed. One that was sent whole may still have been lost on the way.
+const KEEP_SENT: Duration = Duration::from_secs(60);
+const KEEP_UNSENT: Duration = Duration::from_secs(600);
+/// The bytes of ended streams that a session keeps, newest first. One stream may be larger.
+const KEEP_BYTES: usize = 8 << 20;
+
+pub struct Session {
+    id: Arc<str>,
+    owner: Owner,
+    endpoint: String,
+    profile: Profile,
+    /// The GET stream, for all that belongs to no request.
+    main: Arc<Outbox>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Numbers both streams and questions.
+    serial: u64,
+    /// Each call's raw id and stream. A client may use one id twice, so the key is the stream's number.
+    calls: HashMap<u64, (Arc<str>, Arc<Outbox>)>,
+    resumable: BTreeMap<u64, Arc<Outbox>>,
+    questions: HashMap<u64, oneshot::Sender<Message>>,
+    log_level: Option<LogLevel>,
+    used: Instant,
+    ended: bool,
+}
+
+impl Session {
+    pub(crate) fn new(id: String, owner: Owner, endpoint: &str, profile: Profile) -> Arc<Self> {
+        let state = Mutex::new(State {
+            // Not from zero, so that an answer meant for an earlier session matches no question of this one.
+            serial: fastrand::u64(..1 << 30),
+            calls: HashMap::new(),
+            resumable: BTreeMap::new(),
+            questions: HashMap::new(),
+            log_level: None,
+            used: Instant::now(),
+            ended: false,
+        });
+        Arc::new(Self { id: id.into(), owner, endpoint: endpoint.into(), profile, main: Outbox::new(Some(0)), state })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    pub(crate) fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
+    pub(crate) fn client_id(&self) -> ClientId {
+        ClientId::Session(self.id.clone())
+    }
+
+    pub(crate) fn belongs_to(&self, owner: &Owner, endpoint: &str) -> bool {
+        self.owner == *owner && self.endpoint == endpoint
+    }
+
+    pub(crate) fn main(&self) -> &Arc<Outbox> {
+        &self.main
+    }
+
+    pub(crate) fn log_level(&self) -> Option<LogLevel> {
+        self.state.lock().log_level
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.state.lock().ended
+    }
+
+    /// Answers the requests that concern the session itself.
+    pub fn answer_own(&self, request: &Message) -> Option<Result<Reply, RpcError>> {
+        let done = match request.method() {
+            "ping" => Ok(()),
+            "logging/setLevel" => LogLevel::read(request.params().get("level").unwrap_or("null"))
+                .map(|level| self.state.lock().log_level = Some(level)),
+            _ => return None,
+        };
+        Some(done.map(|()| Reply::result(request.id(), "{}")))
+    }
+
+    pub(super) fn call_began(&self, id: &Arc<str>) -> Arc<Outbox> {
+        let mut state = self.state.lock();
+        state.serial += 1;
+        let (number, outbox) = (state.serial, Outbox::new(Some(state.serial)));
+        state.calls.insert(number, (id.clone(), outbox.clone()));
+        if state.ended {
+            outbox.cancel(None);
+        }
+        outbox
+    }
+
+    pub(super) fn call_ended(&self, outbox: &Outbox) {
+        let mut state = self.state.lock();
+        state.used = Instant::now();
+        state.calls.remove(&outbox.number().unwrap_or_default());
+    }
+
+    pub(super) fn keep_stream(&self, outbox: &Arc<Outbox>) {
+        self.state.lock().resumable.insert(outbox.number().unwrap_or_default(), outbox.clone());
+    }
+
+    /// Acts on a `notifications/cancelled`.
+    pub fn cancel(&self, notice: &Message) {
+        let target = notice.params().get("requestId").filter(|id| *id != "null");
+        let state = self.state.lock();
+        let calls: Vec<_> =
+            state.calls.values().filter(|(id, _)| Some(&**id) == target).map(|(_, outbox)| outbox.clone()).collect();
+        drop(state);
+        calls.iter().for_each(|outbox| outbox.cancel(Some(notice)));
+    }
+
+    /// Reads the GET stream, or resumes any stream after the event `last`. `None` when that stream is not kept.
+    pub fn reader(&self, last: Option<&str>) -> Option<Reader> {
+        let Some(last) = last else { return Some(self.main.reader(None)) };
+        let (stream, after) = last.split_once('-')?;
+        let (stream, after) = (stream.parse().ok()?, after.parse().ok()?);
+        let outbox = if stream == 0 { self.main.clone() } else { self.state.lock().resumable.get(&stream)?.clone() };
+        Some(outbox.reader(Some(after)))
+    }
+
+    /// Sends a request to the client: on `outbox` while that is open, else on the GET stream. `text` makes the request
+    /// for the raw id that it is given.
+    pub(crate) fn ask(self: &Arc<Self>, outbox: &Arc<Outbox>, text: impl FnOnce(&str) -> String) -> Question {
+        let (sender, answer) = oneshot::channel();
+        let mut state = self.state.lock();
+        state.serial += 1;
+        let id = state.serial;
+        if outbox.send(text(&id.to_string())).or_else(|text| self.main.send(text)).is_ok() {
+            state.questions.insert(id, sender);
+        }
+        Question { session: self.clone(), outbox: outbox.clone(), id, answer }
+    }
+
+    /// Takes the client's response to a question. One that nobody waits for any more is of no use to anyone.
+    pub fn answered(&self, response: Message) {
+        let waiting = response.id().parse().ok().and_then(|id| self.state.lock().questions.remove(&id));
+        if waiting.is_none_or(|waiting| waiting.send(response).is_err()) {
+            tracing::debug!("a client answered a question that is not open");
+        }
+    }
+
+    /// Forgets old streams, and returns how long the session has been idle.
+    pub(crate) fn sweep(&self) -> Duration {
+        let mut state = self.state.lock();
+        if !state.calls.is_empty() || self.main.is_attached() {
+            state.used = Instant::now();
+        }
+        let (mut kept, mut expired) = (0, Vec::new());
+        for (number, outbox) in state.resumable.iter().rev() {
+            let Some((at, sent, bytes)) = outbox.ended() else { continue };
+            if kept >= KEEP_BYTES || at.elapsed() >= if sent { KEEP_SENT } else { KEEP_UNSENT } {
+                expired.push(*number);
+            }
+            kept += bytes;
+        }
+        state.resumable.retain(|number, _| expired.binary_search_by(|other| number.cmp(other)).is_err());
+        state.used.elapsed()
+    }
+
+    pub(crate) fn close_main_stream(&self) {
+        self.main.cancel(None);
+    }
+
+    pub(crate) fn end(&self) {
+        let mut state = self.state.lock();
+        state.ended = true;
+        state.questions.clear();
+        state.resumable.clear();
+        let calls = std::mem::take(&mut state.calls);
+        drop(state);
+        calls.values().for_each(|(_, outbox)| outbox.cancel(None));
+        self.close_main_stream();
+    }
+}
+
+/// A request to a client. Dropping it unanswered tells the client that it is cancelled.
+pub(crate) struct Question {
+    session: Arc<Session>,
+    outbox: Arc<Outbox>,
+    id: u64,
+    answer: oneshot::Receiver<Message>,
+}
+
+impl Question {
+    pub(crate) async fn answer(mut self) -> Result<Message, RpcError> {
+        (&mut self.answer).await.map_err(|_| RpcError::internal("the client's session ended before it answered"))
+    }
+}
+
+impl Drop for Question {
+    fn drop(&mut self) {
+        if self.session.state.lock().questions.remove(&self.id).is_some() {
+            let notice = Message::compose(None, "notifications/cancelled", &format!(r#"{{"requestId":{}}}"#, self.id));
+            if let Err(notice) = self.outbox.send(notice) {
+                self.session.main.notify(notice);
+            }
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Carries MCP between clients and servers of any revision. Of a caller it knows only an opaque [`Owner`].
+//!
+//! ```text
+//! client ── Exchange ── Outbox <── Call ── Flight ── Connection ── stdio process
+//!           (a task)    (to the    (the    (one upstream    (ids, routing)    (under a keeper,
+//!                        client)    eras)   request)                           in a Pool's slot)
+//! ```
+//!
+//! Each client request runs as its own task, so it ends only when it is answered or cancelled. A connection's reader
+//! never waits for a client: it puts each message in the bounded mailbox of the flight that it belongs to.
+
+mod client;
+mod server;
+mod settings;
+mod signer;
+mod upstream;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use towline_wire::{Profile, RpcError};
+
+pub use client::{Answer, Client, Event, Exchange, Outbox, Owner, Reader, Session};
+pub use server::{Server, ServerState, ServerStatus, Tool};
+pub use settings::{Isolation, Limits, Protocol, ServerSettings, Settings};
+pub use signer::Signer;
+
+use client::ClientId;
+
+/// What every part of the gateway shares.
+pub(crate) struct Shared {
+    limits: Limits,
+    signer: Signer,
+    /// Cancelled when shutdown begins: streams that would never end by themselves end.
+    draining: CancellationToken,
+    /// Cancelled once calls have had their time: processes stop.
+    stopping: CancellationToken,
+    supervisors: TaskTracker,
+}
+
+pub struct Gateway {
+    shared: Arc<Shared>,
+    servers: BTreeMap<String, Arc<Server>>,
+    sessions: Mutex<HashMap<String, Arc<Session>>>,
+    exchanges: TaskTracker,
+}
+
+impl Gateway {
+    /// Starts no server: each starts when it is first needed.
+    pub fn start(settings: Settings, signer: Signer) -> Arc<Self> {
+        let shared = Arc::new(Shared {
+            limits: settings.limits,
+            signer,
+            draining: CancellationToken::new(),
+            stopping: CancellationToken::new(),
+            supervisors: TaskTracker::new(),
+        });
+        let servers =
+            settings.servers.into_iter().map(|(name, server)| (name.clone(), Server::new(name, server, &shared)));
+        let servers = servers.collect();
+        let gateway = Arc::new(Self { shared, servers, sessions: Mutex::default(), exchanges: TaskTracker::new() });
+        tokio::spawn(gateway.shared.stopping.clone().run_until_cancelled_owned(gateway.clone().sweep()));
+        gateway
+    }
+
+    pub fn server(&self, name: &str) -> Option<&Arc<Server>> {
+        self.servers.get(name)
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
+        self.servers.values()
+    }
+
+    /// Opens a session that only `owner` can use, and only at `endpoint`.
+    pub fn open_session(&self, owner: Owner, endpoint: &str, profile: Profile) -> Result<Arc<Session>, RpcError> {
+        let mut sessions = self.sessions.lock();
+        let limit = self.shared.limits.sessions;
+        if sessions.len() >= limit {
+            return Err(RpcError::internal(format!(
+                "the limit of {limit} sessions is reached; close one or raise limits.sessions"
+            )));
+        }
+        let session = Session::new(self.shared.signer.session_id(&owner), owner, endpoint, profile);
+        sessions.insert(session.id().to_owned(), session.clone());
+        Ok(session)
+    }
+
+    /// Someone else's session is as unknown as one that has ended.
+    pub fn session(&self, id: &str, owner: &Owner, endpoint: &str) -> Option<Arc<Session>> {
+        self.sessions.lock().get(id).filter(|session| session.belongs_to(owner, endpoint)).cloned()
+    }
+
+    pub fn session_count(&self) -> usize {
+        self.sessions.lock().len()
+    }
+
+    /// Cancels the session's calls and stops the processes that were its alone.
+    pub fn end_session(&self, session: &Session) {
+        self.sessions.lock().remove(session.id());
+        session.end();
+        self.servers().for_each(|server| server.release(&session.client_id()));
+    }
+
+    /// Ends all that `owner` holds.
+    pub fn end_owner(&self, owner: &Owner) {
+        self.open_sessions()
+            .iter()
+            .filter(|session| session.owner() == owner)
+            .for_each(|session| self.end_session(session));
+        self.servers().for_each(|server| server.release(&ClientId::Owner(owner.clone())));
+    }
+
+    fn open_sessions(&self) -> Vec<Arc<Session>> {
+        self.sessions.lock().values().cloned().collect()
+    }
+
+    /// Expires what clients have left behind.
+    ///
+    /// The short period has a second use: some timer is then always due before any that a call sets, and tokio makes
+    /// a system call only for a timer that is due first.
+    async fn sweep(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            for session in self.open_sessions() {
+                if session.sweep() >= self.shared.limits.session_idle {
+                    self.end_session(&session);
+                }
+            }
+            self.servers().for_each(|server| server.sweep());
+        }
+    }
+
+    /// Ends the streams that only wait for notifications, and waits for the calls in flight.
+    pub async fn drain(&self) {
+        self.shared.draining.cancel();
+        self.open_sessions().iter().for_each(|session| session.close_main_stream());
+        self.exchanges.close();
+        self.exchanges.wait().await;
+    }
+
+    /// Stops every server, and returns when no process is left. Calls still in flight are answered with an error.
+    pub async fn stop(&self) {
+        self.shared.stopping.cancel();
+        self.shared.supervisors.close();
+        self.shared.supervisors.wait().await;
+    }
+}

@@ -1,0 +1,119 @@
+//! One configured server: its pools of processes, and the requests that clients make of it.
+
+mod breaker;
+mod call;
+mod catalogue;
+mod continuation;
+mod pool;
+mod status;
+mod subscriptions;
+mod supervisor;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use towline_wire::{Era, Message, Reply, RpcError};
+
+pub use catalogue::Tool;
+pub use status::{ServerState, ServerStatus};
+
+use self::call::Call;
+use self::continuation::Parked;
+use self::pool::Pool;
+use self::supervisor::Launcher;
+use crate::client::ClientId;
+use crate::upstream::Listener;
+use crate::{Client, Isolation, Outbox, ServerSettings, Shared};
+
+pub struct Server {
+    launcher: Arc<Launcher>,
+    /// The one shared pool under `None`, or a pool for each client.
+    pools: Mutex<HashMap<Option<ClientId>, Arc<Pool>>>,
+    parked: Mutex<HashMap<String, Parked>>,
+}
+
+impl Server {
+    pub(crate) fn new(name: String, settings: ServerSettings, shared: &Arc<Shared>) -> Arc<Self> {
+        Arc::new(Self {
+            launcher: Launcher::new(name, settings, shared),
+            pools: Mutex::default(),
+            parked: Mutex::default(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.launcher.name
+    }
+
+    /// Answers a client's request. What comes before the reply goes to `outbox`. Dropping the future cancels it.
+    pub async fn call(&self, client: &Client, request: &Message, outbox: &Arc<Outbox>) -> Result<Reply, RpcError> {
+        let method = request.method();
+        if client.era().lacks(method) {
+            return Err(RpcError::method_not_found(method));
+        }
+        let pool = self.pool(client)?;
+        if let Some(reply) = client.session().and_then(|session| session.answer_own(request)) {
+            if client.asked_log_level().is_some() {
+                pool.connections().iter().for_each(|connection| connection.want_logs());
+            }
+            return reply;
+        }
+        let result = match (method, client.session()) {
+            ("initialize", Some(session)) => {
+                let lease = pool.any().await?;
+                pool.subscribers.attach(Listener::Session(client.id()), [true; 3], session.main(), None);
+                if session.has_ended() {
+                    self.release(&client.id());
+                }
+                lease.connection.hello().initialize_result(session.profile().revision)
+            }
+            ("server/discover", _) => pool.any().await?.connection.hello().discover_result(),
+            ("resources/subscribe" | "resources/unsubscribe", _) => pool.change_subscription(client, request).await?,
+            ("subscriptions/listen", _) => pool.listen(client, request, outbox).await?,
+            _ => return Call { server: self, client, request, outbox }.forward(&pool).await,
+        };
+        Ok(Reply::result(request.id(), &result))
+    }
+
+    /// Passes a client's notification on, to a process that is running anyway.
+    pub async fn notify(&self, client: &Client, notification: &Message) -> Result<(), RpcError> {
+        let pool = self.pool(client)?;
+        let connections = if notification.method() == "notifications/roots/list_changed" {
+            let mut connections = pool.connections();
+            connections.retain(|connection| connection.owner.is_some() && connection.hello().era() == Era::Legacy);
+            connections
+        } else {
+            vec![pool.any().await?.connection.clone()]
+        };
+        for connection in connections {
+            self.launcher.in_time(connection.write(notification.text().to_owned())).await?;
+        }
+        Ok(())
+    }
+
+    fn pool(&self, client: &Client) -> Result<Arc<Pool>, RpcError> {
+        let owner = (self.launcher.settings.isolation == Isolation::Client).then_some(client);
+        let mut pools = self.pools.lock();
+        // Checked under the lock, so that an ended session's pool is not made again after its release.
+        if owner.and_then(Client::session).is_some_and(|session| session.has_ended()) {
+            return Err(RpcError::invalid_request("the session has ended"));
+        }
+        Ok(pools.entry(owner.map(Client::id)).or_insert_with(|| Pool::new(&self.launcher, owner.cloned())).clone())
+    }
+
+    /// Lets go of a client that is gone.
+    pub(crate) fn release(&self, client: &ClientId) {
+        let mut pools = self.pools.lock();
+        let (own, shared) = (pools.remove(&Some(client.clone())), pools.get(&None).cloned());
+        drop(pools);
+        own.inspect(|pool| pool.close());
+        shared.inspect(|pool| pool.unsubscribe(&Listener::Session(client.clone()), None));
+    }
+
+    /// Cancels the parked calls whose clients never came back.
+    pub(crate) fn sweep(&self) {
+        let expired: Vec<_> = self.parked.lock().extract_if(|_, parked| parked.has_expired()).collect();
+        drop(expired);
+    }
+}

@@ -1,0 +1,172 @@
+//! Decides who each message from a server is for.
+//!
+//! A reply or progress names its request, and a change goes to those who listen. A server's own requests and its log
+//! messages name nothing. They are delivered only when a single client can be meant: a wrong guess would show one
+//! person's data to another.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use towline_wire::{Kind, LogLevel, Message, Reply, RpcError, code, meta};
+
+use super::connection::{Pending, Table, Users};
+use super::flight::{Purpose, Update};
+use super::{Ask, Connection};
+use crate::Client;
+
+/// How long a cancelled call still counts as in flight.
+const LINGER: Duration = Duration::from_secs(2);
+
+impl Connection {
+    pub(super) fn receive(self: &Arc<Self>, message: Message) {
+        match (message.kind(), message.method()) {
+            (Kind::Response, _) => self.settle(message.id().to_owned().as_str(), Update::Replied(message)),
+            (Kind::Request, "ping") => self.post(Reply::result(message.id(), "{}").text),
+            (Kind::Request, _) => {
+                let id = message.id().to_owned();
+                if let Err(error) = self.place_ask(message) {
+                    tracing::info!(server = &*self.server, %error, "refused a server's request");
+                    self.post(Reply::error(&id, &error).text);
+                }
+            }
+            (_, "notifications/progress") => {
+                let token = message.params().get(meta::PROGRESS_TOKEN).map(str::to_owned);
+                self.notify_flight(token, message);
+            }
+            (_, "notifications/subscriptions/acknowledged") => {
+                let id = message.meta().get(meta::SUBSCRIPTION_ID).map(str::to_owned);
+                self.notify_flight(id, message);
+            }
+            (_, "notifications/cancelled") => {
+                let withdrawn = message.params().get("requestId").and_then(|id| self.table.lock().asks.remove(id));
+                drop(withdrawn);
+            }
+            _ if self.subscribers.publish(&message) => {}
+            _ => self.place_notification(message),
+        }
+    }
+
+    /// Acts on a line that is too long or too broken to pass on, of which `outline` is the envelope.
+    pub(super) fn reject(&self, outline: &Message, error: RpcError) {
+        match outline.kind() {
+            Kind::Response => self.settle(outline.id(), Update::Failed(error)),
+            Kind::Request => self.post(Reply::error(outline.id(), &error).text),
+            Kind::Notification => {}
+        }
+    }
+
+    fn settle(&self, id: &str, update: Update) {
+        let mut table = self.table.lock();
+        let pending = own_id(id).and_then(|id| table.pending.remove(&id));
+        table.served |= pending.as_ref().is_some_and(|pending| pending.purpose.is_call());
+        drop(table);
+        match pending {
+            Some(pending) => pending.mailbox.push(update),
+            None => tracing::debug!(server = &*self.server, "a reply came that nobody waits for"),
+        }
+    }
+
+    fn notify_flight(&self, id: Option<String>, message: Message) {
+        let table = self.table.lock();
+        if let Some(pending) = id.as_deref().and_then(own_id).and_then(|id| table.pending.get(&id)) {
+            pending.mailbox.push(Update::Notified(message));
+        }
+    }
+
+    /// The only client that a message can be meant for.
+    fn addressee(&self, table: &Table, message: &Message) -> Option<Client> {
+        if let Some(client) = self.owner.as_ref().or_else(|| table.tasks.addressee(message)) {
+            return Some(client.clone());
+        }
+        let lingering = table.lingering.iter().filter(|(_, since)| since.elapsed() < LINGER).map(|(client, _)| client);
+        let mut clients = table.pending.values().filter_map(|pending| pending.client.as_ref()).chain(lingering);
+        match (clients.next(), &table.users) {
+            (Some(first), _) => clients.all(|other| other.is(first)).then(|| first.clone()),
+            (None, Users::One(user)) => Some(user.clone()),
+            (None, _) => None,
+        }
+    }
+
+    /// The client's calls in flight, newest first.
+    fn calls_of<'a>(
+        &'a self,
+        table: &'a Table,
+        client: &'a Client,
+    ) -> impl Iterator<Item = (u64, &'a Pending, &'a Client)> {
+        let calls = table.pending.iter().rev().filter(|(_, pending)| pending.purpose.is_call());
+        let calls = calls.filter_map(|(id, pending)| Some((*id, pending, pending.client.as_ref()?)));
+        calls.filter(move |(_, _, caller)| self.owner.is_some() || caller.is(client))
+    }
+
+    fn place_notification(&self, message: Message) {
+        let level = (message.method() == "notifications/message").then(|| {
+            message.params().get("level").and_then(|level| LogLevel::read(level).ok()).unwrap_or(LogLevel::DEBUG)
+        });
+        let wants = |client: &Client| level.is_none_or(|level| client.log_level().is_some_and(|least| least <= level));
+        let table = self.table.lock();
+        let Some(client) = self.addressee(&table, &message) else {
+            return tracing::debug!(server = &*self.server, "dropped a notification that could be for several clients");
+        };
+        match (self.calls_of(&table, &client).find(|(_, _, caller)| wants(caller)), client.session()) {
+            (Some((_, pending, _)), _) => pending.mailbox.push(Update::Notified(message)),
+            (None, Some(session)) if wants(&client) => session.main().notify(message.into_text()),
+            (None, _) => {}
+        }
+    }
+
+    fn place_ask(self: &Arc<Self>, request: Message) -> Result<(), RpcError> {
+        let refusal = |code, why: &str| {
+            let advice = format!("set isolation = \"client\" for the server \"{}\" in Towline's config", self.server);
+            RpcError::new(code, format!("{why}; {advice}"))
+        };
+        if request.method() == "roots/list" && self.owner.is_none() {
+            return Err(refusal(code::METHOD_NOT_FOUND, "a shared process has no roots"));
+        }
+        let mut table = self.table.lock();
+        if table.asks.len() >= self.max_calls || table.asks.contains_key(request.id()) {
+            return Err(RpcError::invalid_request("too many requests are open (limits.calls), or one has this id"));
+        }
+        let client = self.addressee(&table, &request);
+        let client =
+            client.ok_or_else(|| refusal(code::INTERNAL, "Towline can't tell which client this request is for"))?;
+        // Each ask goes to a call of its own where there is one, since a stateless call pauses to carry it.
+        let carrier = self
+            .calls_of(&table, &client)
+            .filter(|(_, pending, _)| client.session().is_some() || pending.purpose == Purpose::CallWithInput)
+            .min_by_key(|(id, _, _)| table.asks.values().any(|ask| ask.carrier == Some(*id)))
+            .map(|(id, pending, caller)| (id, pending.mailbox.clone(), caller.clone()));
+        if carrier.is_none() && client.session().is_none() && self.owner.is_none() {
+            return Err(refusal(code::INTERNAL, "the client can be asked only during one of its calls"));
+        }
+        let asked = carrier.as_ref().map_or(&client, |(_, _, caller)| caller).clone();
+        let (ask, open) = Ask::new(self, request, asked, carrier.as_ref().map(|(id, _, _)| *id));
+        table.asks.insert(ask.request().id().to_owned(), open);
+        match (carrier, client.session()) {
+            (Some((_, mailbox, _)), _) => {
+                drop(table);
+                mailbox.push(Update::Asked(ask));
+            }
+            (None, Some(session)) => {
+                drop(table);
+                ask.relay(session, session.main());
+            }
+            (None, None) => {
+                let withdrawn: Vec<_> = table.unplaced.extract_if(.., Ask::is_withdrawn).collect();
+                table.unplaced.push(ask);
+                drop((table, withdrawn));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Purpose {
+    fn is_call(self) -> bool {
+        matches!(self, Self::Call | Self::CallWithInput)
+    }
+}
+
+/// An id that Towline gave out. Some servers send a number back as a string.
+fn own_id(raw: &str) -> Option<u64> {
+    raw.trim_matches('"').parse().ok()
+}

@@ -1,0 +1,205 @@
+//! Who wants to hear of which changes. Towline subscribes upstream once for all of them, and again after a restart.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use towline_wire::{Era, Hello, Message, Object, RpcError, json, meta};
+
+use super::flight::Update;
+use super::{Connection, Flight};
+use crate::client::ClientId;
+use crate::{Client, Outbox};
+
+/// Each list that can change: its capability, its member in a filter, and its notification.
+pub(crate) const LISTS: [(&str, &str, &str); 3] = [
+    ("tools", "toolsListChanged", "notifications/tools/list_changed"),
+    ("prompts", "promptsListChanged", "notifications/prompts/list_changed"),
+    ("resources", "resourcesListChanged", "notifications/resources/list_changed"),
+];
+
+/// The most resources that one listener can subscribe to.
+const MAX_RESOURCES: usize = 1000;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Filter {
+    /// In the order of `LISTS`.
+    pub(crate) lists: [bool; 3],
+    pub(crate) resources: BTreeSet<String>,
+}
+
+impl Filter {
+    /// Every list that a server says can change.
+    pub(crate) fn offered_by(hello: &Hello) -> Self {
+        Self {
+            lists: LISTS.map(|(capability, _, _)| hello.offers_flag(capability, "listChanged")),
+            resources: [].into(),
+        }
+    }
+
+    /// The raw params of a `subscriptions/listen` request or of its acknowledgement.
+    pub(crate) fn to_params(&self) -> String {
+        let lists =
+            LISTS.iter().zip(self.lists).filter(|(_, on)| *on).map(|((_, member, _), _)| (*member, "true".to_owned()));
+        let resources = json::array(self.resources.iter().map(|uri| json::quote(uri)));
+        let resources = (!self.resources.is_empty()).then_some(("resourceSubscriptions", resources));
+        json::object([("notifications", json::object(lists.chain(resources)))])
+    }
+
+    /// A server may report a change to something inside a subscribed resource.
+    fn covers(&self, uri: &str) -> bool {
+        let inside = |parent: &String| {
+            uri.strip_prefix(parent.trim_end_matches('/')).is_some_and(|rest| rest.starts_with(['/', '#', '?']))
+        };
+        self.resources.contains(uri) || self.resources.iter().any(inside)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Listener {
+    Session(ClientId),
+    /// A `subscriptions/listen` request, by a unique name.
+    Request(String),
+}
+
+struct Entry {
+    filter: Filter,
+    /// Where its notifications go, and the raw id of its request. None until it has been acknowledged.
+    sink: Option<(Arc<Outbox>, Option<String>)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Subscribers {
+    entries: Mutex<HashMap<Listener, Entry>>,
+    tools_version: AtomicU64,
+}
+
+impl Subscribers {
+    /// Starts delivery. `request_id` is the raw id of a `subscriptions/listen` request.
+    pub(crate) fn attach(&self, listener: Listener, lists: [bool; 3], outbox: &Arc<Outbox>, request_id: Option<&str>) {
+        let mut entries = self.entries.lock();
+        let entry = entries.entry(listener).or_insert(Entry { filter: Filter::default(), sink: None });
+        (entry.filter.lists, entry.sink) = (lists, Some((outbox.clone(), request_id.map(str::to_owned))));
+    }
+
+    pub(crate) fn add_resource(&self, listener: &Listener, uri: &str) -> Result<(), RpcError> {
+        let mut entries = self.entries.lock();
+        let entry = entries.entry(listener.clone()).or_insert(Entry { filter: Filter::default(), sink: None });
+        if entry.filter.resources.len() >= MAX_RESOURCES {
+            return Err(RpcError::invalid_params(format!(
+                "a client can subscribe to at most {MAX_RESOURCES} resources"
+            )));
+        }
+        entry.filter.resources.insert(uri.to_owned());
+        Ok(())
+    }
+
+    /// Removes one of a listener's resources, or the whole listener. Returns the resources that nobody wants now.
+    pub(crate) fn remove(&self, listener: &Listener, uri: Option<&str>) -> BTreeSet<String> {
+        let mut entries = self.entries.lock();
+        let mut removed = match uri {
+            Some(uri) => {
+                entries.get_mut(listener).and_then(|entry| entry.filter.resources.take(uri)).into_iter().collect()
+            }
+            None => entries.remove(listener).map(|entry| entry.filter.resources).unwrap_or_default(),
+        };
+        removed.retain(|uri| !entries.values().any(|entry| entry.filter.resources.contains(uri)));
+        removed
+    }
+
+    pub(crate) fn resources(&self) -> BTreeSet<String> {
+        self.entries.lock().values().flat_map(|entry| entry.filter.resources.iter().cloned()).collect()
+    }
+
+    /// Changes whenever the list of tools may have.
+    pub(crate) fn tools_version(&self) -> u64 {
+        self.tools_version.load(Ordering::Relaxed)
+    }
+
+    /// Delivers a notification of change. False when the message is something else.
+    pub(crate) fn publish(&self, message: &Message) -> bool {
+        let params = message.params();
+        let list = LISTS.iter().position(|(_, _, method)| *method == message.method());
+        let resource = params.string("uri").filter(|_| message.method() == "notifications/resources/updated");
+        if list.is_none() && resource.is_none() {
+            return false;
+        }
+        if list == Some(0) {
+            self.tools_version.fetch_add(1, Ordering::Relaxed);
+        }
+        let meta = message.meta();
+        for Entry { filter, sink } in self.entries.lock().values() {
+            let wanted =
+                list.is_some_and(|list| filter.lists[list]) || resource.as_ref().is_some_and(|uri| filter.covers(uri));
+            let Some((outbox, request_id)) = sink.as_ref().filter(|_| wanted) else { continue };
+            outbox.notify_once(if request_id.is_none() && !meta.has(meta::SUBSCRIPTION_ID) {
+                message.text().to_owned()
+            } else {
+                let meta = meta.edit().put(meta::SUBSCRIPTION_ID, request_id.as_deref()).finish();
+                message.rewrite(None, Some(&params.edit().set("_meta", meta).finish()))
+            });
+        }
+        true
+    }
+}
+
+impl Connection {
+    /// Subscribes a new process to the lists and resources that its pool's clients follow.
+    pub(super) async fn subscribe_all(self: &Arc<Self>) {
+        let lists = Filter::offered_by(self.hello());
+        let mut outcomes = Vec::new();
+        if self.hello().era() == Era::Modern && lists.lists.contains(&true) {
+            outcomes.push(self.listen(&lists).await.map(|(flight, _)| flight.detach()));
+        }
+        for uri in self.subscribers.resources() {
+            outcomes.push(self.watch(None, &uri).await);
+        }
+        for error in outcomes.into_iter().filter_map(Result::err) {
+            tracing::warn!(server = &*self.server, %error, "a subscription failed, so clients won't hear of some changes");
+        }
+    }
+
+    /// Has the server report changes to a resource.
+    pub(crate) async fn watch(self: &Arc<Self>, client: Option<&Client>, uri: &str) -> Result<(), RpcError> {
+        if self.hello().era() == Era::Legacy {
+            return self.begin(client, "resources/subscribe", &uri_params(uri)).await?.result().await.map(drop);
+        }
+        if self.table.lock().watches.contains_key(uri) {
+            return Ok(());
+        }
+        let (flight, granted) =
+            self.listen(&Filter { resources: [uri.to_owned()].into(), ..Filter::default() }).await?;
+        if granted.params().child("notifications").elements("resourceSubscriptions").is_empty() {
+            return Err(RpcError::invalid_params(format!("the server does not report changes to {uri:.200}")));
+        }
+        let replaced = self.table.lock().watches.insert(uri.to_owned(), flight);
+        drop(replaced);
+        Ok(())
+    }
+
+    pub(crate) fn unwatch(&self, uri: &str) {
+        let flight = self.table.lock().watches.remove(uri);
+        drop(flight);
+        if self.hello().era() == Era::Legacy {
+            self.post_request("resources/unsubscribe", &uri_params(uri));
+        }
+    }
+
+    /// Opens a `subscriptions/listen` request, and returns it with its acknowledgement. It belongs to no client.
+    async fn listen(self: &Arc<Self>, filter: &Filter) -> Result<(Flight, Message), RpcError> {
+        let mut flight = self.begin(None, "subscriptions/listen", &filter.to_params()).await?;
+        match flight.next().await {
+            Update::Notified(acknowledgement) => Ok((flight, acknowledgement)),
+            Update::Failed(error) => Err(error),
+            Update::Replied(response) => {
+                Err(response.outcome().err().unwrap_or_else(|| self.error("ended a subscription at once")))
+            }
+            Update::Asked(_) | Update::Answered => Err(self.error("did not acknowledge a subscription")),
+        }
+    }
+}
+
+fn uri_params(uri: &str) -> String {
+    Object::EMPTY.edit().set("uri", json::quote(uri)).finish()
+}

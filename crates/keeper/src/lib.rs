@@ -1,0 +1,29 @@
+//! A keeper owns one process tree. It is the `towline` binary run again as a small single-threaded process in a
+//! session of its own, and it is a child subreaper: a descendant that forks twice or calls `setsid` is handed to the
+//! keeper, not to init, so the keeper can always find it. Process groups are not enough for that.
+//!
+//! A [`Guard`] keeps an MCP server. It stays out of the data path: the server gets the daemon's pipes, and the keeper
+//! holds only a socket to the daemon. When that socket closes, for whatever reason, the keeper ends the tree.
+//!
+//! If the keeper itself is killed, the kernel kills its direct child, and the daemon ends the rest with
+//! [`end_orphans`].
+
+mod guard;
+mod program;
+mod sys;
+mod tree;
+
+pub use guard::{Guard, Pipes};
+pub use program::{Exit, Inherit, Program, RUN_ID_VARIABLE};
+pub use sys::end_orphans;
+
+/// The first argument that makes the binary a keeper.
+pub const SUBCOMMAND: &str = "keeper";
+
+/// The keeper's side. `mode` is the argument after [`SUBCOMMAND`].
+pub fn main(mode: &str) -> std::io::Result<()> {
+    match mode {
+        guard::MODE => guard::keep(),
+        _ => Err(std::io::Error::other("only the daemon starts a keeper")),
+    }
+}

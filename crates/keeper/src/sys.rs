@@ -1,0 +1,177 @@
+//! The system calls that differ between platforms, and all of the project's `unsafe`.
+//!
+//! Linux is the tested platform. Elsewhere there is no subreaper and no `/proc`, so a tree is its process group.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, OsStr};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use rustix::process::{self, Pid, Signal};
+
+pub(crate) fn own_binary() -> io::Result<PathBuf> {
+    // This name still works after an upgrade has replaced the file.
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
+/// Leaves the daemon's session, so that its terminal's signals stay there, and adopts orphaned descendants.
+pub(crate) fn become_keeper() -> io::Result<()> {
+    process::setsid()?;
+    #[cfg(target_os = "linux")]
+    {
+        process::set_child_subreaper(Some(process::getpid()))?;
+        // Not "towline", so that `pkill towline` means the daemon.
+        rustix::thread::set_name(c"tow-keeper")?;
+    }
+    Ok(())
+}
+
+pub(crate) struct Account {
+    name: CString,
+    home: CString,
+    uid: libc::uid_t,
+    gid: libc::gid_t,
+}
+
+impl Account {
+    /// Looks a user up by name or number. For the keeper's side only, which has one thread.
+    pub(crate) fn find(user: &str) -> Result<Self, String> {
+        let unknown = || format!("there is no user \"{user}\" on this machine");
+        let name = CString::new(user).map_err(|_| unknown())?;
+        // SAFETY: both calls return null or a static record with valid strings. No other thread can overwrite it, and
+        // it is copied at once.
+        let account = unsafe {
+            let entry = user.parse().map_or_else(|_| libc::getpwnam(name.as_ptr()), |uid| libc::getpwuid(uid));
+            entry.as_ref().map(|entry| Self {
+                name: CStr::from_ptr(entry.pw_name).into(),
+                home: CStr::from_ptr(entry.pw_dir).into(),
+                uid: entry.pw_uid,
+                gid: entry.pw_gid,
+            })
+        };
+        let account = account.ok_or_else(unknown)?;
+        if ![0, account.uid].contains(&process::geteuid().as_raw()) {
+            return Err(format!("running as \"{user}\" needs a daemon that runs as root; remove the user setting"));
+        }
+        Ok(account)
+    }
+}
+
+/// Makes `command` run as `account`, with no blocked signals, and die with the keeper.
+pub(crate) fn prepare(command: &mut Command, account: Option<Account>) {
+    let account = account.filter(|account| account.uid != process::geteuid().as_raw());
+    if let Some(Account { name, home, .. }) = &account {
+        let name = OsStr::from_bytes(name.as_bytes());
+        command.env("USER", name).env("LOGNAME", name).env("HOME", OsStr::from_bytes(home.as_bytes()));
+    }
+    let check = |result: libc::c_int| if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) };
+    // SAFETY: the keeper has one thread, so its forked child may call anything; every pointer is to a live value.
+    unsafe {
+        command.pre_exec(move || {
+            let mut none = std::mem::zeroed();
+            check(libc::sigemptyset(&raw mut none))?;
+            check(libc::sigprocmask(libc::SIG_SETMASK, &raw const none, std::ptr::null_mut()))?;
+            if let Some(account) = &account {
+                check(libc::initgroups(account.name.as_ptr(), account.gid as _))?;
+                check(libc::setgid(account.gid))?;
+                check(libc::setuid(account.uid))?;
+            }
+            // After the change of user, which would clear it.
+            #[cfg(target_os = "linux")]
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            Ok(())
+        });
+    }
+}
+
+/// Signals a process, or returns false when it is gone or not ours to signal.
+pub(crate) fn signal(pid: Pid, signal: Signal) -> bool {
+    process::kill_process(pid, signal).is_ok()
+}
+
+/// Every process below `root`, parents first.
+pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
+    // Some kernels are built without the `children` files.
+    let listed = std::fs::exists("/proc/thread-self/children").unwrap_or(false);
+    let parents: Vec<_> =
+        if listed { Vec::new() } else { all().filter_map(|pid| Some((pid, Stat::of(pid)?.parent))).collect() };
+    let mut found = vec![root];
+    let mut next = 0;
+    while let Some(&pid) = found.get(next) {
+        next += 1;
+        found.extend(parents.iter().filter(|(_, parent)| *parent == pid.as_raw_pid()).map(|(child, _)| child));
+        // A process that ends during the walk takes its files along, and the keeper adopts its children.
+        for thread in std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+            let children = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            found.extend(children.split_whitespace().filter_map(parse_pid));
+        }
+    }
+    found.split_off(1)
+}
+
+fn all() -> impl Iterator<Item = Pid> {
+    std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| parse_pid(entry.file_name().to_str()?))
+}
+
+fn parse_pid(text: &str) -> Option<Pid> {
+    Pid::from_raw(text.parse().ok().filter(|pid| *pid > 0)?)
+}
+
+/// The fields of `/proc/PID/stat` that matter here.
+pub(crate) struct Stat {
+    pub(crate) state: u8,
+    parent: i32,
+    session: i32,
+}
+
+impl Stat {
+    pub(crate) fn of(pid: Pid) -> Option<Self> {
+        let bytes = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        // The name before it may hold anything, brackets too.
+        let fields: Vec<_> = text.rsplit_once(')')?.1.split_whitespace().collect();
+        Some(Self {
+            state: *fields.first()?.as_bytes().first()?,
+            parent: fields.get(1)?.parse().ok()?,
+            session: fields.get(3)?.parse().ok()?,
+        })
+    }
+}
+
+/// Kills what is left of the tree `tree_id` after its keeper was killed, and returns how many processes that was.
+///
+/// No stored pid is trusted, since it may have been reused. A process belongs to the tree when its environment names
+/// it, when it descends from one that does, or when it is in `session`, which must be the pid of a keeper that the
+/// caller has not reaped yet. Only a process that left the session, cleared its environment and lost its parent is
+/// missed.
+pub fn end_orphans(tree_id: &str, session: Option<u32>) -> usize {
+    let marker = format!("{}={tree_id}", crate::RUN_ID_VARIABLE);
+    let belongs = |pid: &Pid| {
+        let Some(stat) = Stat::of(*pid).filter(|stat| stat.state != b'Z') else { return false };
+        let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        Some(stat.session.cast_unsigned()) == session
+            || environment.split(|byte| *byte == 0).any(|variable| variable == marker.as_bytes())
+    };
+    // Stop them all first, so that none forks or is orphaned while the others are being found.
+    let mut stopped = std::collections::HashSet::from([process::getpid()]);
+    for _ in 0..100 {
+        let before = stopped.len();
+        for pid in all().filter(belongs).flat_map(|pid| [vec![pid], descendants(pid)].concat()) {
+            if stopped.insert(pid) {
+                signal(pid, Signal::STOP);
+            }
+        }
+        if stopped.len() == before {
+            break;
+        }
+    }
+    stopped.remove(&process::getpid());
+    stopped.into_iter().filter(|pid| signal(*pid, Signal::KILL)).count()
+}

@@ -1,0 +1,96 @@
+//! Reads a request's body and query, within the limits.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::header::{CONTENT_TYPE, EXPECT};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
+use http_body_util::BodyExt;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+use towline_wire::Line;
+
+use crate::{Context, Problem};
+
+/// How long a body may stall.
+const STALL: Duration = Duration::from_secs(30);
+/// How long the rest of a refused body is read.
+const LINGER: Duration = Duration::from_secs(5);
+
+/// The whole body, which must be declared as JSON. A browser can't send that to another site without asking first.
+pub(crate) async fn read_json(headers: &HeaderMap, mut body: Body, limit: usize) -> Result<Vec<u8>, Problem> {
+    let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()?.split(';').next());
+    if !kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/json")) {
+        return Err(Problem::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "send the body with \"Content-Type: application/json\"",
+        ));
+    }
+    let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, Line::too_long("the message", limit).message);
+    let Some(declared) = usize::try_from(body.size_hint().lower()).ok().filter(|length| *length <= limit) else {
+        if !headers.contains_key(EXPECT) {
+            drain(body);
+        }
+        return Err(too_large());
+    };
+    let mut bytes = Vec::with_capacity(declared);
+    while !body.is_end_stream() {
+        let stalled = |_| {
+            Problem::new(StatusCode::REQUEST_TIMEOUT, format!("no part of the body came for {} s", STALL.as_secs()))
+        };
+        let Some(frame) = timeout(STALL, body.frame()).await.map_err(stalled)? else { break };
+        let frame =
+            frame.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("the body was cut off: {error}")))?;
+        let data = frame.data_ref().map_or(&[][..], |data| data);
+        if bytes.len() + data.len() > limit {
+            drain(body);
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(data);
+    }
+    Ok(bytes)
+}
+
+/// Lets go of a refused request.
+pub(crate) fn discard(request: Request) {
+    if !request.headers().contains_key(EXPECT) && !request.body().is_end_stream() {
+        drain(request.into_body());
+    }
+}
+
+/// Many clients read the answer only when they have sent everything, and would see a reset in place of the refusal.
+fn drain(mut body: Body) {
+    tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
+}
+
+/// A JSON body.
+pub(crate) struct Json<T>(pub(crate) T);
+
+impl<T: DeserializeOwned> FromRequest<Arc<Context>> for Json<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, context: &Arc<Context>) -> Result<Self, Problem> {
+        let (parts, body) = request.into_parts();
+        let value = serde_json::from_slice(&read_json(&parts.headers, body, context.max_message).await?);
+        value.map(Self).map_err(|error| {
+            Problem::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {:.300}", error.to_string()))
+        })
+    }
+}
+
+/// A query string.
+pub(crate) struct Query<T>(pub(crate) T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        query
+            .map(|query| Self(query.0))
+            .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("{:.300}", error.body_text())))
+    }
+}

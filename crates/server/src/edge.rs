@@ -1,0 +1,142 @@
+//! What every request passes: Host and Origin, the key and its rate, the request id, the log and the count.
+//!
+//! A route needs a key unless it is listed here, so a new one is closed until someone decides otherwise.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::FromRequestParts;
+use axum::http::header::{AUTHORIZATION, HeaderName, ORIGIN};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, Request, StatusCode};
+use axum::response::Response;
+use hyper::body::Incoming;
+use tower_service::Service;
+use towline_app::config;
+use towline_gate::{Access, Caller};
+
+use crate::origins::{self, Origins};
+use crate::{Context, Problem, mcp, rest};
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+pub(crate) struct Edge {
+    pub(crate) context: Arc<Context>,
+    origins: Origins,
+    router: Router,
+}
+
+impl Edge {
+    pub(crate) fn new(context: Arc<Context>, settings: &config::Edge) -> Self {
+        let router = rest::router().merge(mcp::router()).with_state(context.clone());
+        Self { context, origins: Origins::new(settings), router }
+    }
+
+    /// `local` is the address that the connection came in on.
+    pub(crate) async fn handle(&self, request: Request<Incoming>, local: SocketAddr) -> Response {
+        let (started, id) = (Instant::now(), request_id(request.headers()));
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let origin = request.headers().get(ORIGIN).filter(|origin| self.origins.allows(origin, local)).cloned();
+        let mut request = request.map(Body::new);
+        let admitted = self.admit(&mut request, local, origin.is_some());
+        let access = request.extensions().get::<Arc<Access>>().cloned();
+        let response = match admitted {
+            Ok(Some(preflight)) => preflight,
+            Ok(None) => self.router.clone().call(request).await.unwrap_or_else(|never| match never {}),
+            Err(problem) => {
+                crate::body::discard(request);
+                axum::response::IntoResponse::into_response(problem)
+            }
+        };
+
+        // The query is left out of the log, and so is all that a body holds.
+        let (id_text, path) = (id.to_str().unwrap_or_default(), uri.path());
+        let (mut response, problem) = Problem::render(response, id_text, mcp::serves(path));
+        let (status, key) = (response.status().as_u16(), access.as_ref().map(|access| access.caller.name.as_str()));
+        let (method, path) = (method.as_str(), path.get(..200).unwrap_or(path));
+        let ms = || started.elapsed().as_micros() as f64 / 1000.0;
+        match problem {
+            Some(problem) if status >= 500 => {
+                tracing::warn!(request_id = id_text, method, path, status, key, ms = ms(), problem, "request")
+            }
+            // Whoever is over the rate limit would flood the log too.
+            Some(problem) if status != 429 => {
+                tracing::info!(request_id = id_text, method, path, status, key, ms = ms(), problem, "request")
+            }
+            _ => tracing::debug!(request_id = id_text, method, path, status, key, ms = ms(), "request"),
+        }
+        self.context.app.metrics.count_response(status);
+        if let Some(origin) = origin {
+            origins::share(response.headers_mut(), origin);
+        }
+        response.headers_mut().insert(REQUEST_ID, id);
+        response
+    }
+
+    /// Leaves the caller in the request, or answers a preflight.
+    fn admit(
+        &self,
+        request: &mut Request<Body>,
+        local: SocketAddr,
+        known_origin: bool,
+    ) -> Result<Option<Response>, Problem> {
+        let path = request.uri().path();
+        // Monitors address a machine by whatever name they have for it.
+        let is_probe = matches!(path, "/health" | "/livez" | "/readyz");
+        if !is_probe && path != "/metrics" {
+            self.origins.check_host(request, local)?;
+        }
+        if request.headers().contains_key(ORIGIN) && !known_origin {
+            return Err(Problem::new(StatusCode::FORBIDDEN, "this Origin is not allowed; add it to allowed_origins"));
+        }
+        if let Some(preflight) = origins::preflight(request) {
+            return Ok(Some(preflight));
+        }
+        if !is_probe && !matches!(path, "/docs" | "/openapi.json") {
+            let access = self.context.app.identify(bearer(request.headers()))?;
+            request.extensions_mut().insert(access);
+        }
+        Ok(None)
+    }
+}
+
+/// The token of an `Authorization` header. One of another scheme is a token that no key has.
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let value = headers.get(AUTHORIZATION)?.to_str().unwrap_or_default();
+    Some(
+        value
+            .split_once(' ')
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map_or("", |(_, token)| token.trim()),
+    )
+}
+
+/// The caller's own id if it is fit for a log, or a new one.
+fn request_id(headers: &HeaderMap) -> HeaderValue {
+    let fit = |id: &&HeaderValue| {
+        (1..=64).contains(&id.len()) && id.as_bytes().iter().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(b))
+    };
+    headers.get(REQUEST_ID).filter(fit).cloned().unwrap_or_else(|| fastrand::u64(10_u64.pow(18)..10_u64.pow(19)).into())
+}
+
+/// Who the edge found the request to be from.
+pub(crate) struct Authenticated(pub(crate) Arc<Access>);
+
+impl<S: Sync> FromRequestParts<S> for Authenticated {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        parts.extensions.remove().map(Self).ok_or_else(|| towline_gate::Refusal::NoKey.into())
+    }
+}
+
+impl std::ops::Deref for Authenticated {
+    type Target = Caller;
+
+    fn deref(&self) -> &Caller {
+        &self.0.caller
+    }
+}

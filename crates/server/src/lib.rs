@@ -1,0 +1,31 @@
+//! The edge and the transports. Every request passes the edge, which turns it into a caller or refuses it; the
+//! handlers behind it only translate between HTTP and the app's calls.
+
+mod body;
+mod docs;
+mod edge;
+mod listener;
+mod mcp;
+mod origins;
+mod problem;
+mod rest;
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use towline_app::App;
+
+pub use listener::Listener;
+pub use problem::Problem;
+pub use rest::Page;
+
+/// What every handler can reach.
+struct Context {
+    app: Arc<App>,
+    /// Bytes.
+    max_message: usize,
+    /// Cancelled when shutdown begins.
+    draining: CancellationToken,
+}
+
+type State = axum::extract::State<Arc<Context>>;

@@ -1,0 +1,109 @@
+//! MCP over Streamable HTTP. One endpoint serves both eras: a request is stateless when its body or its version header
+//! says so, and otherwise belongs to a session.
+
+mod session;
+mod stateless;
+mod stream;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::any;
+use towline_app::Endpoint;
+use towline_gate::Access;
+use towline_wire::{Payload, Reply, RpcError};
+
+use crate::edge::Authenticated;
+use crate::{Context, Problem, State, body};
+
+pub(crate) fn router() -> Router<Arc<Context>> {
+    Router::new().route("/mcp", any(handle)).route("/mcp/", any(handle)).route("/mcp/{server}", any(handle))
+}
+
+/// Whether errors at `path` are read by an MCP client.
+pub(crate) fn serves(path: &str) -> bool {
+    path == "/mcp" || path.starts_with("/mcp/")
+}
+
+/// One HTTP request to an endpoint.
+struct Visit<'a> {
+    context: &'a Context,
+    access: Arc<Access>,
+    endpoint: Endpoint,
+    headers: &'a HeaderMap,
+}
+
+impl Visit<'_> {
+    fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(|value| value.to_str().unwrap_or_default())
+    }
+
+    fn require_accept(&self, kinds: &[&str]) -> Result<(), Problem> {
+        let ranges =
+            || self.headers.get_all(ACCEPT).iter().flat_map(|value| value.to_str().unwrap_or_default().split(','));
+        let covers = |range: &str, kind: &str| {
+            let range = range.split(';').next().unwrap_or_default().trim();
+            range.eq_ignore_ascii_case(kind)
+                || range == "*/*"
+                || range.strip_suffix('*').is_some_and(|family| kind.starts_with(family))
+        };
+        if !self.headers.contains_key(ACCEPT) || kinds.iter().all(|kind| ranges().any(|range| covers(range, kind))) {
+            return Ok(());
+        }
+        Err(Problem::new(StatusCode::NOT_ACCEPTABLE, format!("send \"Accept: {}\"", kinds.join(", "))))
+    }
+}
+
+async fn handle(context: State, Authenticated(access): Authenticated, request: Request) -> Result<Response, Problem> {
+    let (parts, body) = request.into_parts();
+    // A server's name holds nothing that needs escaping.
+    let name = parts.uri.path().strip_prefix("/mcp/").filter(|name| !name.is_empty());
+    let endpoint = context.app.endpoint(&access.caller, name)?;
+    let visit = Visit { context: &context, access, endpoint, headers: &parts.headers };
+    let has_session = parts.headers.contains_key(towline_wire::headers::SESSION) && !visit.names_stateless_revision();
+    Ok(match parts.method {
+        Method::POST => {
+            visit.require_accept(&["application/json", stream::CONTENT_TYPE])?;
+            match Payload::parse(body::read_json(&parts.headers, body, context.max_message).await?) {
+                Ok(Payload::One(message)) if visit.is_stateless(&message) => visit.post_stateless(message).await,
+                Ok(payload) => visit.post_in_session(payload).await,
+                Err(invalid) => json(StatusCode::BAD_REQUEST, invalid.reply().text),
+            }
+        }
+        Method::GET if has_session => {
+            visit.require_accept(&[stream::CONTENT_TYPE])?;
+            visit.open_stream()
+        }
+        Method::DELETE if has_session => visit.end_session(),
+        _ => {
+            let detail = "this endpoint speaks Streamable HTTP: POST a message; GET and DELETE need an Mcp-Session-Id";
+            ([(ALLOW, "POST, GET, DELETE")], Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)).into_response()
+        }
+    })
+}
+
+fn json(status: StatusCode, body: impl Into<Body>) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+/// Refuses the message with the raw id `id`.
+fn refuse(status: StatusCode, id: &str, error: &RpcError) -> Response {
+    json(status, Reply::error(id, error).text)
+}
+
+/// The answer to a notification or a response.
+fn accepted(outcome: Result<(), RpcError>) -> Response {
+    match outcome {
+        Ok(()) => StatusCode::ACCEPTED.into_response(),
+        Err(error) if error.code == towline_wire::code::INTERNAL => refuse(StatusCode::BAD_GATEWAY, "null", &error),
+        Err(error) => refuse(StatusCode::BAD_REQUEST, "null", &error),
+    }
+}

@@ -1,0 +1,90 @@
+//! Keeps web pages out. A page can make a browser call loopback, under a name of its own (DNS rebinding) or under the
+//! real one; the first shows in `Host` and the second in `Origin`.
+
+use std::net::{IpAddr, SocketAddr};
+
+use axum::body::Body;
+use axum::http::header::{self, HOST};
+use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
+use axum::response::{IntoResponse, Response};
+use towline_app::config;
+
+use crate::Problem;
+
+pub(crate) struct Origins {
+    hosts: Vec<String>,
+    origins: Vec<String>,
+}
+
+impl Origins {
+    pub(crate) fn new(settings: &config::Edge) -> Self {
+        let public = settings.public_url.iter();
+        Self {
+            hosts: settings.allowed_hosts.iter().cloned().chain(public.clone().map(|url| url.host.clone())).collect(),
+            origins: settings.allowed_origins.iter().chain(public).map(|url| url.origin.clone()).collect(),
+        }
+    }
+
+    /// The port is not compared, since a tunnel or a container changes it and a page gains nothing by it.
+    pub(crate) fn check_host(&self, request: &Request<Body>, local: SocketAddr) -> Result<(), Problem> {
+        let (host, _) = split_port(request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
+        if is_loopback(host)
+            || address(host) == Some(local.ip().to_canonical())
+            || self.hosts.iter().any(|name| name.eq_ignore_ascii_case(host))
+        {
+            return Ok(());
+        }
+        Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            format!("the Host \"{host:.100}\" is not allowed; add it to allowed_hosts"),
+        ))
+    }
+
+    /// Another port on loopback is another program, so here the port counts.
+    pub(crate) fn allows(&self, origin: &HeaderValue, local: SocketAddr) -> bool {
+        let origin = origin.to_str().unwrap_or_default();
+        let own = origin
+            .strip_prefix("http://")
+            .map(split_port)
+            .is_some_and(|(host, port)| is_loopback(host) && port.unwrap_or("80").parse() == Ok(local.port()));
+        own || self.origins.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
+    }
+}
+
+fn split_port(authority: &str) -> (&str, Option<&str>) {
+    let split = authority.rsplit_once(':').filter(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
+    split.map_or((authority, None), |(host, port)| (host, Some(port)))
+}
+
+fn address(host: &str) -> Option<IpAddr> {
+    host.trim_start_matches('[').trim_end_matches(']').parse().ok()
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "127.0.0.1"
+        || host.eq_ignore_ascii_case("localhost")
+        || address(host).is_some_and(|address| address.is_loopback())
+}
+
+/// Answers a browser's question whether an allowed origin may send a request. It comes without a key.
+pub(crate) fn preflight(request: &Request<Body>) -> Option<Response> {
+    let headers = request.headers();
+    if request.method() != Method::OPTIONS || !headers.contains_key(header::ACCESS_CONTROL_REQUEST_METHOD) {
+        return None;
+    }
+    let asked = headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned().unwrap_or(HeaderValue::from_static(""));
+    let granted = [
+        (header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE")),
+        (header::ACCESS_CONTROL_ALLOW_HEADERS, asked),
+        (header::ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("600")),
+    ];
+    Some((StatusCode::NO_CONTENT, granted).into_response())
+}
+
+/// Lets an allowed origin's page read a response.
+pub(crate) fn share(headers: &mut HeaderMap, origin: HeaderValue) {
+    headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+    let exposed = "mcp-session-id, x-request-id, retry-after, www-authenticate";
+    headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(exposed));
+    headers.append(header::VARY, HeaderValue::from_static("origin"));
+}

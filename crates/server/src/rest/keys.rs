@@ -1,0 +1,55 @@
+//! `/api/v1/keys`.
+
+use std::sync::Arc;
+
+use axum::extract::Path;
+use axum::http::StatusCode;
+use towline_app::{CreatedKey, KeyRequest};
+use towline_gate::Key;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::{Page, finish};
+use crate::body::Json;
+use crate::edge::Authenticated;
+use crate::{Context, Problem, State};
+
+pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
+    OpenApiRouter::new().routes(routes!(list_keys, create_key)).routes(routes!(get_key, revoke_key))
+}
+
+/// The keys that are not revoked.
+#[utoipa::path(get, path = "/api/v1/keys", tag = "Keys", security(("key" = ["admin"])),
+    responses((status = OK, description = "The keys, by name.", body = Page<Key>)))]
+async fn list_keys(context: State, caller: Authenticated) -> Result<axum::Json<Page<Key>>, Problem> {
+    Ok(Page::whole(context.app.keys(&caller)?))
+}
+
+/// Create a key.
+#[utoipa::path(post, path = "/api/v1/keys", tag = "Keys", security(("key" = ["admin"])), request_body = KeyRequest,
+    responses((status = CREATED, description = "The key, with its token.", body = CreatedKey)))]
+async fn create_key(
+    context: State,
+    caller: Authenticated,
+    Json(request): Json<KeyRequest>,
+) -> Result<(StatusCode, axum::Json<CreatedKey>), Problem> {
+    Ok((StatusCode::CREATED, axum::Json(finish(async move { context.app.create_key(&caller, request).await }).await?)))
+}
+
+/// One key.
+#[utoipa::path(get, path = "/api/v1/keys/{name}", tag = "Keys", security(("key" = ["admin"])), params(("name" = String, Path)),
+    responses((status = OK, description = "The key.", body = Key)))]
+async fn get_key(context: State, caller: Authenticated, Path(name): Path<String>) -> Result<axum::Json<Key>, Problem> {
+    Ok(axum::Json(context.app.key(&caller, &name)?))
+}
+
+/// Revoke a key, and end its sessions.
+#[utoipa::path(delete, path = "/api/v1/keys/{name}", tag = "Keys", security(("key" = ["admin"])), params(("name" = String, Path)),
+    responses((status = OK, description = "The key as it was.", body = Key)))]
+async fn revoke_key(
+    context: State,
+    caller: Authenticated,
+    Path(name): Path<String>,
+) -> Result<axum::Json<Key>, Problem> {
+    Ok(axum::Json(finish(async move { context.app.revoke_key(&caller, &name).await }).await?))
+}

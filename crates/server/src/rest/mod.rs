@@ -1,0 +1,91 @@
+//! The REST routes. A route is added through its OpenAPI description, so none can be missing from the document.
+
+mod keys;
+mod probes;
+mod servers;
+
+use std::sync::{Arc, LazyLock};
+
+use axum::Router;
+use axum::response::{Html, IntoResponse};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::{OpenApi, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::{Context, Problem};
+
+/// One page of a list.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// An opaque cursor for the next page; null on the last.
+    pub next: Option<String>,
+}
+
+impl<T> Page<T> {
+    fn whole(items: Vec<T>) -> axum::Json<Self> {
+        axum::Json(Self { items, next: None })
+    }
+}
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Towline",
+        description = "Send a key as `Authorization: Bearer TOKEN`. Bodies are JSON, times are RFC 3339, and errors \
+                       are RFC 9457 problems. MCP itself is served at `/mcp/{server}`.",
+    ),
+    components(schemas(Problem))
+)]
+struct Api;
+
+fn routes() -> OpenApiRouter<Arc<Context>> {
+    OpenApiRouter::with_openapi(Api::openapi())
+        .merge(servers::routes())
+        .merge(keys::routes())
+        .merge(probes::routes())
+        .routes(routes!(openapi))
+        .routes(routes!(docs))
+}
+
+pub(crate) fn router() -> Router<Arc<Context>> {
+    routes().into()
+}
+
+static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
+    let mut document = json!(routes().into_openapi());
+    document["components"]["securitySchemes"] = json!({"key": {"type": "http", "scheme": "bearer"}});
+    let problem = json!({
+        "description": "A refusal or a failure.",
+        "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    });
+    let paths = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
+    for operation in paths.filter_map(Value::as_object_mut).flat_map(|path| path.values_mut()) {
+        operation["responses"]["default"] = problem.clone();
+    }
+    document
+});
+
+/// This API's OpenAPI document.
+#[utoipa::path(get, path = "/openapi.json", tag = "Documentation", responses((status = OK, description = "The document.", body = Object)))]
+async fn openapi() -> impl IntoResponse {
+    axum::Json(&*DOCUMENT)
+}
+
+/// This API's reference, as a page.
+#[utoipa::path(get, path = "/docs", tag = "Documentation", responses((status = OK, description = "The page.", content_type = "text/html", body = String)))]
+async fn docs() -> impl IntoResponse {
+    let policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
+    ([("content-security-policy", policy)], Html(crate::docs::page(&DOCUMENT).into_string()))
+}
+
+/// Runs a change to its end even if the client leaves, which would drop the handler between two steps.
+async fn finish<T: Send + 'static>(
+    change: impl Future<Output = Result<T, towline_app::Error>> + Send + 'static,
+) -> Result<T, Problem> {
+    let failed =
+        |_| Problem::new(axum::http::StatusCode::INTERNAL_SERVER_ERROR, "Towline failed on this request; see its log");
+    Ok(tokio::spawn(change).await.map_err(failed)??)
+}

@@ -1,0 +1,58 @@
+//! What monitors ask. The three probes need no key, so they name nothing.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use serde::Serialize;
+use towline_app::Health;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::edge::Authenticated;
+use crate::{Context, Problem, State};
+
+#[derive(Serialize, ToSchema)]
+struct Probe {
+    status: Health,
+}
+
+pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
+    OpenApiRouter::new().routes(routes!(health)).routes(routes!(livez)).routes(routes!(readyz)).routes(routes!(metrics))
+}
+
+/// Whether every part works.
+#[utoipa::path(get, path = "/health", tag = "Monitoring",
+    responses((status = OK, description = "`degraded` while a server or the database is failing.", body = Probe)))]
+async fn health(context: State) -> Json<Probe> {
+    Json(Probe { status: context.app.health().await })
+}
+
+/// Whether the daemon answers at all.
+#[utoipa::path(get, path = "/livez", tag = "Monitoring", responses((status = OK, description = "It does.", body = Probe)))]
+async fn livez() -> Json<Probe> {
+    Json(Probe { status: Health::Ok })
+}
+
+/// Whether the daemon should be sent requests.
+#[utoipa::path(get, path = "/readyz", tag = "Monitoring",
+    responses((status = OK, description = "It should. Otherwise the answer is 503.", body = Probe)))]
+async fn readyz(context: State) -> Result<Json<Probe>, Problem> {
+    if context.draining.is_cancelled() || !context.app.is_ready().await {
+        return Err(Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the daemon is shutting down, or its database does not answer",
+        ));
+    }
+    Ok(Json(Probe { status: Health::Ok }))
+}
+
+/// Prometheus metrics.
+#[utoipa::path(get, path = "/metrics", tag = "Monitoring", security(("key" = ["metrics"])),
+    responses((status = OK, description = "The metrics.", content_type = "application/openmetrics-text", body = String)))]
+async fn metrics(context: State, caller: Authenticated) -> Result<impl IntoResponse, Problem> {
+    let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([("content-type", kind)], context.app.metrics_text(&caller)?.to_string()))
+}

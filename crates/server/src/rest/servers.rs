@@ -1,0 +1,68 @@
+//! `/api/v1/status`, `/api/v1/servers` and `/api/v1/tools`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::Path;
+use serde::Deserialize;
+use towline_app::{Status, ToolList};
+use towline_gateway::ServerStatus;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::Page;
+use crate::body::Query;
+use crate::edge::Authenticated;
+use crate::{Context, Problem, State};
+
+pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
+    OpenApiRouter::new()
+        .routes(routes!(get_status))
+        .routes(routes!(list_servers))
+        .routes(routes!(get_server))
+        .routes(routes!(list_tools))
+}
+
+/// The daemon and its parts.
+#[utoipa::path(get, path = "/api/v1/status", tag = "Status", security(("key" = ["read"])),
+    responses((status = OK, description = "The status.", body = Status)))]
+async fn get_status(context: State, caller: Authenticated) -> Result<Json<Status>, Problem> {
+    Ok(Json(context.app.status(&caller).await?))
+}
+
+/// The configured MCP servers.
+#[utoipa::path(get, path = "/api/v1/servers", tag = "Servers", security(("key" = ["read"])),
+    responses((status = OK, description = "The servers, by name.", body = Page<ServerStatus>)))]
+async fn list_servers(context: State, caller: Authenticated) -> Result<Json<Page<ServerStatus>>, Problem> {
+    Ok(Page::whole(context.app.servers(&caller)?))
+}
+
+/// One MCP server.
+#[utoipa::path(get, path = "/api/v1/servers/{name}", tag = "Servers", security(("key" = ["read"])), params(("name" = String, Path)),
+    responses((status = OK, description = "The server.", body = ServerStatus)))]
+async fn get_server(
+    context: State,
+    caller: Authenticated,
+    Path(name): Path<String>,
+) -> Result<Json<ServerStatus>, Problem> {
+    Ok(Json(context.app.server(&caller, &name)?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ToolsQuery {
+    /// Only this server's tools.
+    server: Option<String>,
+}
+
+/// The servers' tools. Starts the servers that are idle.
+#[utoipa::path(get, path = "/api/v1/tools", tag = "Servers", security(("key" = ["tools"])), params(ToolsQuery),
+    responses((status = OK, description = "The tools, and the servers that could not list theirs.", body = ToolList)))]
+async fn list_tools(
+    context: State,
+    caller: Authenticated,
+    Query(query): Query<ToolsQuery>,
+) -> Result<Json<ToolList>, Problem> {
+    Ok(Json(context.app.tools(&caller, query.server.as_deref()).await?))
+}

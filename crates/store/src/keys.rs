@@ -1,0 +1,122 @@
+//! Keys and the hashes of their tokens. A revoked key keeps its row, so that old records can name it.
+
+use jiff::Timestamp;
+use serde_json::json;
+use sqlx::Row;
+
+use crate::change::Change;
+use crate::{AuditEntry, Result, Store, new_id, time};
+
+pub struct NewKey<'a> {
+    pub name: &'a str,
+    /// Separated by spaces.
+    pub scopes: &'a str,
+    pub rate: Option<i64>,
+    pub token_hash: &'a str,
+}
+
+/// A live key with one of its tokens.
+#[derive(Debug, Clone)]
+pub struct KeyRow {
+    pub id: String,
+    pub name: String,
+    pub scopes: String,
+    pub rate: Option<i64>,
+    pub created_at: Timestamp,
+    pub token_hash: String,
+}
+
+impl Store {
+    pub async fn live_keys(&self) -> Result<Vec<KeyRow>> {
+        let rows = sqlx::query(
+            "SELECT id, name, scopes, rate, created_at, hash FROM keys JOIN key_tokens ON key_id = id WHERE revoked_at IS NULL",
+        );
+        let read = |row: sqlx::any::AnyRow| {
+            Ok(KeyRow {
+                id: row.try_get(0)?,
+                name: row.try_get(1)?,
+                scopes: row.try_get(2)?,
+                rate: row.try_get(3)?,
+                created_at: time(row.try_get(4)?)?,
+                token_hash: row.try_get(5)?,
+            })
+        };
+        rows.fetch_all(&self.writer).await?.into_iter().map(read).collect()
+    }
+
+    /// False when a live key has that name.
+    pub async fn create_key(&self, key: &NewKey<'_>, actor: &str) -> Result<bool> {
+        let mut change = self.change().await?;
+        if change.live_key(key.name).await?.is_some() {
+            return Ok(false);
+        }
+        let id = change.insert_key(key, actor).await?;
+        change.insert_token(key.token_hash, &id, None).await?;
+        change.commit().await.map(|()| true)
+    }
+
+    /// Makes each token the one that `node` keeps for the key of that name, which is created if need be. A token that
+    /// is known already stays as it is, so a revoked one stays revoked.
+    pub async fn adopt_tokens(&self, keys: &[NewKey<'_>], node: &str, actor: &str) -> Result<()> {
+        let mut change = self.change().await?;
+        let unchanged = change.audit_seq;
+        for key in keys {
+            let known = sqlx::query("SELECT key_id FROM key_tokens WHERE hash = $1").bind(key.token_hash);
+            if known.fetch_optional(change.db()).await?.is_some() {
+                continue;
+            }
+            let id = match change.live_key(key.name).await? {
+                Some(id) => {
+                    let replaced = sqlx::query("DELETE FROM key_tokens WHERE key_id = $1 AND node = $2");
+                    replaced.bind(&id).bind(node).execute(change.db()).await?;
+                    let detail = json!({"id": id, "node": node});
+                    change.audit(AuditEntry { actor, action: "key.rotate", subject: key.name, detail }).await?;
+                    id
+                }
+                None => change.insert_key(key, actor).await?,
+            };
+            change.insert_token(key.token_hash, &id, Some(node)).await?;
+        }
+        if change.audit_seq == unchanged { Ok(()) } else { change.commit().await }
+    }
+
+    /// False when no live key has that name.
+    pub async fn revoke_key(&self, name: &str, actor: &str) -> Result<bool> {
+        let mut change = self.change().await?;
+        let Some(id) = change.live_key(name).await? else { return Ok(false) };
+        sqlx::query("UPDATE keys SET revoked_at = $1 WHERE id = $2")
+            .bind(change.now)
+            .bind(&id)
+            .execute(change.db())
+            .await?;
+        change.audit(AuditEntry { actor, action: "key.revoke", subject: name, detail: json!({"id": id}) }).await?;
+        change.commit().await.map(|()| true)
+    }
+}
+
+impl Change {
+    async fn live_key(&mut self, name: &str) -> Result<Option<String>> {
+        let query = sqlx::query_scalar("SELECT id FROM keys WHERE name = $1 AND revoked_at IS NULL").bind(name);
+        Ok(query.fetch_optional(self.db()).await?)
+    }
+
+    async fn insert_key(&mut self, key: &NewKey<'_>, actor: &str) -> Result<String> {
+        let id = new_id();
+        sqlx::query("INSERT INTO keys (id, name, scopes, rate, created_at) VALUES ($1, $2, $3, $4, $5)")
+            .bind(&id)
+            .bind(key.name)
+            .bind(key.scopes)
+            .bind(key.rate)
+            .bind(self.now)
+            .execute(self.db())
+            .await?;
+        let detail = json!({"id": id, "scopes": key.scopes, "rate": key.rate});
+        self.audit(AuditEntry { actor, action: "key.create", subject: key.name, detail }).await?;
+        Ok(id)
+    }
+
+    async fn insert_token(&mut self, hash: &str, key_id: &str, node: Option<&str>) -> Result<()> {
+        let query = sqlx::query("INSERT INTO key_tokens (hash, key_id, node) VALUES ($1, $2, $3)");
+        Ok(query.bind(hash).bind(key_id).bind(node).execute(self.db()).await.map(drop)?)
+    }
+}

@@ -1,0 +1,101 @@
+//! Every SQL statement and migration. Each query is written once and runs on SQLite and PostgreSQL.
+//!
+//! A public method that changes something is one transaction, committed and synced before it returns, and writes its
+//! audit row in that transaction.
+
+mod audit;
+mod change;
+mod ids;
+mod keys;
+mod migrate;
+mod nodes;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::{AnyPool, ConnectOptions, Executor};
+
+pub use audit::{AuditEntry, AuditRow};
+pub use ids::{new_id, random_bytes};
+pub use keys::{KeyRow, NewKey};
+pub use nodes::Node;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the database failed: {0}")]
+    Sql(#[from] sqlx::Error),
+    #[error(
+        "the database has format {found}, and this version of Towline reads up to {known}; \
+         upgrade Towline, or use another data folder"
+    )]
+    Newer { found: i64, known: i64 },
+    #[error("the database holds {0}")]
+    Damaged(String),
+    #[error("the database's address is not valid: {0}")]
+    Address(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Location {
+    /// An absolute path.
+    Sqlite(PathBuf),
+    /// A URL, which may hold a password.
+    Postgres(String),
+}
+
+#[derive(Clone)]
+pub struct Store {
+    /// On SQLite this has one connection, so writers queue here and never meet a busy database.
+    writer: AnyPool,
+    reader: AnyPool,
+}
+
+impl Store {
+    /// Opens or creates the database, and brings it to the current format.
+    pub async fn open(location: &Location) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let pool = || AnyPoolOptions::new().acquire_timeout(Duration::from_secs(10));
+        let options = |url: &str| Ok::<_, Error>(url.parse::<AnyConnectOptions>()?.disable_statement_logging());
+        let store = match location {
+            Location::Postgres(url) => {
+                // A pool hides why it can't connect until it times out; a single connection says so at once.
+                sqlx::Connection::close(options(url)?.connect().await?).await?;
+                let pool = pool().max_connections(8).connect_lazy_with(options(url)?);
+                Self { writer: pool.clone(), reader: pool }
+            }
+            Location::Sqlite(path) => {
+                let url = url::Url::from_file_path(path).map_err(|()| Error::Address(path.display().to_string()))?;
+                let options = options(&format!("sqlite://{}?mode=rwc", url.path()))?;
+                let pool = || pool().test_before_acquire(false);
+                let writer =
+                    pool().max_connections(1).idle_timeout(None).max_lifetime(None).after_connect(|connection, _| {
+                        Box::pin(async {
+                            connection.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").await.map(drop)
+                        })
+                    });
+                let writer = writer.connect_with(options.clone()).await?;
+                Self { writer, reader: pool().max_connections(4).connect_lazy_with(options) }
+            }
+        };
+        migrate::run(&store.writer, matches!(location, Location::Postgres(_))).await?;
+        Ok(store)
+    }
+
+    /// Succeeds when the database answers.
+    pub async fn ping(&self) -> Result<()> {
+        Ok(sqlx::query("SELECT audit_seq FROM counter").execute(&self.reader).await.map(drop)?)
+    }
+
+    pub async fn close(&self) {
+        self.reader.close().await;
+        self.writer.close().await;
+    }
+}
+
+/// A stored time.
+fn time(milliseconds: i64) -> Result<jiff::Timestamp> {
+    jiff::Timestamp::from_millisecond(milliseconds).map_err(|_| Error::Damaged(format!("the time {milliseconds}")))
+}

@@ -1,0 +1,34 @@
+use towline_store::{Error, Location, Store};
+
+use crate::Database;
+
+#[tokio::test]
+async fn a_node_keeps_the_signing_key_and_counts_its_starts() {
+    let database = Database::new().await;
+    let store = database.open().await;
+    let first = store.start_node("a").await.unwrap();
+    store.close().await;
+
+    let store = database.open().await;
+    let (again, other) = (store.start_node("a").await.unwrap(), store.start_node("b").await.unwrap());
+    assert_eq!((first.epoch, again.epoch, other.epoch), (1, 2, 1));
+    assert_eq!(first.signing_key.len(), 32);
+    assert!(first.signing_key == again.signing_key && first.signing_key == other.signing_key);
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused() {
+    let database = Database::new().await;
+    database.open().await.close().await;
+    database.execute("INSERT INTO migrations VALUES (999)").await;
+    let Err(error) = Store::open(&database.location).await else { panic!("it opened") };
+    assert!(matches!(error, Error::Newer { found: 999, .. }), "{error}");
+}
+
+#[tokio::test]
+async fn a_path_may_hold_what_a_url_may_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a b?c#d%41é.db");
+    Store::open(&Location::Sqlite(path.clone())).await.unwrap().ping().await.unwrap();
+    assert!(path.is_file());
+}

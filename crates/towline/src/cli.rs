@@ -1,0 +1,55 @@
+//! The commands and their common options.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::commands::{call, key, serve, stdio, tools};
+
+#[derive(Parser)]
+#[command(name = "towline", version, about)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) common: Common,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub(crate) struct Common {
+    /// The daemon's data folder [default: $XDG_STATE_HOME/towline]
+    #[arg(long, global = true, env = "TOWLINE_DATA_DIR", value_name = "DIR")]
+    pub(crate) data_dir: Option<PathBuf>,
+    /// Print what the API returns, as JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct ConfigFile {
+    /// The config file [default: $XDG_CONFIG_HOME/towline/towline.toml, if there is one]
+    #[arg(long, env = "TOWLINE_CONFIG", value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run the daemon
+    Serve(serve::Args),
+    /// Show how the daemon and its servers are doing
+    Status,
+    /// Check the config file, with no daemon
+    Check(ConfigFile),
+    /// List the servers' tools
+    Tools(tools::Args),
+    /// Call a tool
+    Call(call::Args),
+    /// Serve MCP on standard input and output, for clients that only launch commands
+    Stdio(stdio::Args),
+    /// Create, list and revoke keys
+    #[command(subcommand)]
+    Key(key::Command),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}

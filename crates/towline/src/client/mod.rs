@@ -1,0 +1,114 @@
+//! The client of the daemon's API. It finds the daemon anew for every request, since a restart may move it.
+
+pub(crate) mod mcp;
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use reqwest::{Method, RequestBuilder, Response, Url};
+use serde::de::DeserializeOwned;
+use towline_app::config::Listen;
+use towline_app::{DataDir, OwnKey};
+use towline_server::Problem;
+
+use crate::cli::Common;
+use crate::output;
+
+/// How long the daemon may be silent. Its streams send something every ten seconds, but a server that is starting can
+/// hold an answer back for minutes.
+const SILENCE: Duration = Duration::from_secs(600);
+
+/// The request never reached a daemon, so it is safe to send again.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; start one with \"towline serve\", or name it with --data-dir or TOWLINE_URL")]
+pub(crate) struct Unreachable(String);
+
+#[derive(Clone)]
+pub(crate) struct Client {
+    http: reqwest::Client,
+    data: DataDir,
+    key: OwnKey,
+    json: bool,
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+impl Client {
+    /// `key` is the token to read from the data folder when `TOWLINE_TOKEN` gives none.
+    pub(crate) fn new(common: &Common, key: OwnKey) -> anyhow::Result<Self> {
+        let mut http = reqwest::Client::builder()
+            .connect_timeout(Duration::from_secs(10))
+            .read_timeout(SILENCE)
+            .redirect(reqwest::redirect::Policy::none());
+        if !variable("TOWLINE_URL").is_some_and(|url| url.starts_with("https:")) {
+            // Loading the system's roots would take longer than most commands, and a proxy would see the token.
+            http = http.tls_certs_only([]).no_proxy();
+        }
+        // A child of the daemon must not come by the admin key just by running the CLI.
+        let key = if variable(towline_keeper::RUN_ID_VARIABLE).is_some() { OwnKey::Agent } else { key };
+        Ok(Self { http: http.build()?, data: DataDir::locate(common.data_dir.as_deref())?, key, json: common.json })
+    }
+
+    pub(crate) fn request(&self, method: Method, path: &[&str]) -> anyhow::Result<RequestBuilder> {
+        let token = variable("TOWLINE_TOKEN");
+        let base = match variable("TOWLINE_URL") {
+            Some(url) => url,
+            None => match self.data.url()? {
+                Some(url) => url,
+                None if token.is_some() => format!("http://{}", Listen::default().0),
+                None => bail!(Unreachable(format!("no daemon is running on {}", self.data.path().display()))),
+            },
+        };
+        let invalid = || anyhow!("\"{base}\" is not a daemon's address; TOWLINE_URL looks like http://127.0.0.1:8003");
+        let mut url =
+            Url::parse(&base).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(invalid)?;
+        url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().extend(path);
+        let request = self.http.request(method, url);
+        Ok(match token.map_or_else(|| self.data.token(self.key), |token| Ok(Some(token)))? {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        })
+    }
+
+    /// A request under `/api/v1`.
+    pub(crate) fn api(&self, method: Method, path: &[&str]) -> anyhow::Result<RequestBuilder> {
+        self.request(method, &[&["api", "v1"], path].concat())
+    }
+
+    /// Sends a request and reads its answer. With `--json` the answer is printed as it came.
+    pub(crate) async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+        let response = send(request).await?;
+        let (status, url) = (response.status(), response.url().origin().ascii_serialization());
+        let body = response.text().await.context("the daemon's answer was cut off")?;
+        if self.json {
+            output::line(&body)?;
+        }
+        if !status.is_success() {
+            bail!(serde_json::from_str(&body).map_or_else(
+                |_| format!("{url} answered {status}; is that Towline?"),
+                |problem: Problem| problem.detail
+            ));
+        }
+        serde_json::from_str(&body).with_context(|| format!("{url} sent an answer that this version can't read"))
+    }
+
+    /// Whether the command should print its answer in words.
+    pub(crate) fn for_people(&self) -> bool {
+        !self.json
+    }
+}
+
+pub(crate) async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
+    request.send().await.map_err(|error| {
+        let (url, refused) =
+            (error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default(), error.is_connect());
+        let cause = anyhow::Error::new(error).root_cause().to_string();
+        if refused {
+            Unreachable(format!("no daemon answers at {url} ({cause})")).into()
+        } else {
+            anyhow!("the request to the daemon failed: {cause}")
+        }
+    })
+}

@@ -1,0 +1,51 @@
+//! One module for each command.
+
+pub(crate) mod call;
+mod check;
+pub(crate) mod key;
+pub(crate) mod serve;
+mod status;
+pub(crate) mod stdio;
+pub(crate) mod tools;
+
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::cli::{Cli, Command};
+
+pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Serve(args) => serve::run(&common, args).await?,
+        Command::Status => status::run(&common).await?,
+        Command::Check(file) => check::run(&common, &file)?,
+        Command::Tools(args) => return tools::run(&common, args).await,
+        Command::Call(args) => return call::run(&common, args).await,
+        Command::Stdio(args) => stdio::run(&common, args).await?,
+        Command::Key(command) => key::run(&common, command).await?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "towline", &mut script);
+            crate::output::write(&script)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// SIGINT and SIGTERM, which from its creation on no longer end the process by themselves.
+struct Interrupts([Signal; 2]);
+
+impl Interrupts {
+    fn new() -> std::io::Result<Self> {
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! `towline serve`: start-up and shutdown.
+
+mod banner;
+mod logging;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use towline_app::config::Listen;
+use towline_app::{App, Config, DataDir, Options};
+use towline_gate::{Scope, Scopes};
+use towline_server::Listener;
+
+use super::Interrupts;
+use crate::cli::{Common, ConfigFile};
+
+/// How long the last answers get to reach their clients once the servers have stopped.
+const FLUSH: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The address to listen on; port 0 picks a free one [default: 127.0.0.1:8003]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<Listen>,
+    #[command(flatten)]
+    file: ConfigFile,
+    /// Give callers without a key the scope "tools", or the scopes listed
+    #[arg(long, value_name = "SCOPES", num_args = 0..=1, require_equals = true, value_delimiter = ',', default_missing_value = "tools")]
+    no_auth: Option<Vec<Scope>>,
+    /// Allow --no-auth on an address that other machines can reach
+    #[arg(long)]
+    insecure_bind: bool,
+    /// A stdio MCP server to serve at /mcp, under the name "default"
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
+    let config = Config::load(args.file.config.as_deref(), &args.command)?;
+    let address = args.listen.map_or(config.listen, |listen| listen.0);
+    let options = Options { anonymous: anonymous(&args, address)?, admin_token: admin_token()? };
+    let open = options.anonymous.as_ref().is_some_and(|scopes| scopes.contains(&Scope::Tools));
+    let _flush_log = logging::start(&config);
+    let mut interrupts = Interrupts::new()?;
+    allow_descriptors(config.edge.max_connections);
+
+    let data = DataDir::locate(common.data_dir.as_deref())?.lock()?;
+    let app = App::start(&config, &data, options).await?;
+    let listener = Listener::bind(address)
+        .with_context(|| format!("could not listen on {address}; choose another address with --listen"))?;
+    let url = format!("http://{}", reachable(listener.address()));
+    let draining = CancellationToken::new();
+    let serving = tokio::spawn(listener.serve(app.clone(), config.edge.clone(), draining.clone()));
+    data.publish_url(&url)?;
+    if let Err(error) = banner::print(common, &config, data.dir(), &url, open) {
+        tracing::warn!(%error, "could not print how to connect");
+    }
+    tracing::info!(url, version = env!("CARGO_PKG_VERSION"), "listening");
+    config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+
+    interrupts.next().await;
+    tracing::info!("shutting down; a second signal skips the wait for calls in flight");
+    draining.cancel();
+    let withdrawn = data.withdraw_url();
+    tokio::select! {
+        () = app.drain() => {}
+        () = tokio::time::sleep(config.drain) => tracing::warn!("calls were still in flight after limits.drain"),
+        () = interrupts.next() => {}
+    }
+    app.stop().await;
+    if timeout(FLUSH, serving).await.is_err() {
+        tracing::warn!("closed connections that were still busy");
+    }
+    Ok(withdrawn?)
+}
+
+/// What callers without a key may do.
+fn anonymous(args: &Args, address: SocketAddr) -> anyhow::Result<Option<Scopes>> {
+    let Some(scopes) = &args.no_auth else { return Ok(None) };
+    if let Some(scope) = scopes.iter().find(|scope| matches!(scope, Scope::Approve | Scope::Admin)) {
+        bail!("--no-auth never gives the scope \"{scope}\"; use a key for that");
+    }
+    if !address.ip().is_loopback() && !args.insecure_bind {
+        bail!(
+            "--no-auth on {address} would let in anyone who can reach it; listen on 127.0.0.1, or add --insecure-bind"
+        );
+    }
+    Ok(Some(scopes.iter().copied().collect()))
+}
+
+fn admin_token() -> anyhow::Result<Option<String>> {
+    let token = std::env::var_os("TOWLINE_ADMIN_TOKEN").unwrap_or_default().to_string_lossy().trim().to_owned();
+    if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        bail!("TOWLINE_ADMIN_TOKEN must fit in a header: use printable ASCII with no spaces");
+    }
+    Ok(Some(token).filter(|token| !token.is_empty()))
+}
+
+/// The usual soft limit of 1,024 would be reached long before `limits.connections`.
+fn allow_descriptors(connections: usize) {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = (connections as u64).saturating_add(8192).min(limit.maximum.unwrap_or(u64::MAX));
+    if limit.current.is_some_and(|current| current < wanted)
+        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit })
+    {
+        tracing::warn!(%error, "could not raise the limit on open files");
+    }
+}
+
+/// An address at which this machine reaches a listener.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { IpAddr::from(Ipv4Addr::LOCALHOST) } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    address
+}

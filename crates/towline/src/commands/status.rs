@@ -1,0 +1,55 @@
+//! `towline status`.
+
+use reqwest::Method;
+use towline_app::{OwnKey, Status};
+use towline_gateway::ServerStatus;
+
+use crate::cli::Common;
+use crate::client::Client;
+use crate::output;
+
+/// How many lines of a failing server's stderr are shown.
+const STDERR_LINES: usize = 10;
+
+pub(super) async fn run(common: &Common) -> anyhow::Result<()> {
+    let client = Client::new(common, OwnKey::Admin)?;
+    let status: Status = client.fetch(client.api(Method::GET, &["status"])?).await?;
+    if !client.for_people() {
+        return Ok(());
+    }
+    let health =
+        if status.degraded.is_empty() { "ok".into() } else { format!("degraded ({})", status.degraded.join(", ")) };
+    let Status { version, pid, connections, sessions, .. } = &status;
+    let age = output::age(status.started_at);
+    output::line(format_args!(
+        "Towline {version} is {health}. Pid {pid}, up {age}, connections: {connections}, sessions: {sessions}.\n"
+    ))?;
+    if status.servers.is_empty() {
+        return output::line("No servers. Add one to the config, or run \"towline serve -- COMMAND\".");
+    }
+    let row = |server: &ServerStatus| {
+        let known = |value: &Option<String>| value.clone().unwrap_or("-".into());
+        [
+            server.name.clone(),
+            output::name(server.state),
+            server.pids.len().to_string(),
+            server.calls.to_string(),
+            server.failures.to_string(),
+            known(&server.protocol_version),
+            known(&server.implementation),
+        ]
+    };
+    output::table(
+        ["SERVER", "STATE", "PROCESSES", "CALLS", "FAILURES", "REVISION", "IMPLEMENTATION"],
+        status.servers.iter().map(row),
+    )?;
+    for server in &status.servers {
+        let Some(error) = &server.error else { continue };
+        output::line(format_args!("\n{}: {}{error}", server.name, if server.healthy { "earlier, " } else { "" }))?;
+        let lines: Vec<_> = server.stderr.lines().collect();
+        for line in &lines[lines.len().saturating_sub(STDERR_LINES)..] {
+            output::line(format_args!("  | {line}"))?;
+        }
+    }
+    Ok(())
+}

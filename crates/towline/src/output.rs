@@ -1,0 +1,86 @@
+//! Writing to the terminal. Text from a server is made harmless first, since it could hold escape sequences.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+#[derive(Debug, thiserror::Error)]
+#[error("standard output is closed")]
+pub(crate) struct Closed;
+
+/// Writes bytes to standard output.
+pub(crate) fn write(bytes: &[u8]) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Closed.into(),
+        _ => anyhow::Error::new(error).context("could not write to standard output"),
+    })
+}
+
+/// Writes a line to standard output: as it is to a file or a pipe, and harmless to a terminal.
+pub(crate) fn line(text: impl Display) -> anyhow::Result<()> {
+    let text = format!("{text}\n");
+    write(if io::stdout().is_terminal() { visible(&text) } else { text }.as_bytes())
+}
+
+/// Writes a line to standard error. If that fails there is nowhere left to say so.
+pub(crate) fn note(text: impl Display) {
+    writeln!(io::stderr(), "{}", visible(&text.to_string())).ok();
+}
+
+/// `text` with the characters that would steer a terminal, or reorder what it shows, spelled out.
+pub(crate) fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        let reorders = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if reorders || (character.is_control() && !matches!(character, '\n' | '\t')) {
+            shown.extend(character.escape_unicode());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// The first line of `text`, cut to `width` characters.
+pub(crate) fn brief(text: &str, width: usize) -> String {
+    let first = text.trim().lines().next().unwrap_or_default();
+    if first.chars().count() > width { format!("{first:.0$}…", width - 1) } else { first.to_owned() }
+}
+
+/// Writes rows in aligned columns under a heading.
+pub(crate) fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> anyhow::Result<()> {
+    let cells = rows.into_iter().map(|row| row.map(|cell| visible(&cell).replace(['\n', '\t'], " ")));
+    let rows: Vec<_> = std::iter::once(heading.map(String::from)).chain(cells).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let lines: Vec<_> = rows
+        .iter()
+        .map(|row| {
+            row.iter()
+                .zip(widths)
+                .map(|(cell, width)| format!("{cell:width$}  "))
+                .collect::<String>()
+                .trim_end()
+                .to_owned()
+        })
+        .collect();
+    line(lines.join("\n"))
+}
+
+/// How long ago, in its largest unit.
+pub(crate) fn age(since: jiff::Timestamp) -> String {
+    match jiff::Timestamp::now().duration_since(since).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+/// The name that a unit variant has in the API.
+pub(crate) fn name(variant: impl serde::Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,115 @@
+//! One spelling for JSON that means the same, so that two requests can be compared or hashed.
+
+use crate::json;
+
+/// The deepest nesting that is accepted wherever content is parsed.
+const MAX_DEPTH: usize = 128;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CanonicalError {
+    #[error("it is not valid JSON")]
+    Invalid,
+    #[error("it nests deeper than the limit of {MAX_DEPTH}")]
+    TooDeep,
+    #[error("it repeats the key {0}")]
+    RepeatedKey(String),
+}
+
+/// `text` without white space, with sorted keys and with one way to escape a string. Numbers keep their digits,
+/// since parsing them would make different large numbers equal.
+pub fn canonical(text: &str) -> Result<String, CanonicalError> {
+    serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|_| CanonicalError::Invalid)?;
+    let mut out = String::with_capacity(text.len());
+    Tokens(text).value(&mut out, 0)?;
+    Ok(out)
+}
+
+/// What is left of a text that is known to be valid.
+struct Tokens<'a>(&'a str);
+
+impl<'a> Tokens<'a> {
+    fn next(&mut self) -> &'a str {
+        let rest = self.0.trim_start_matches([' ', '\t', '\n', '\r', ',', ':']);
+        let length = match rest.as_bytes().first() {
+            None => 0,
+            Some(b'{' | b'}' | b'[' | b']') => 1,
+            Some(b'"') => {
+                let mut end = 1;
+                while let Some(found) = memchr::memchr2(b'"', b'\\', &rest.as_bytes()[end..]) {
+                    end += found + 1;
+                    if rest.as_bytes()[end - 1] == b'"' {
+                        break;
+                    }
+                    end += 1;
+                }
+                end
+            }
+            Some(_) => rest.find([' ', '\t', '\n', '\r', ',', '}', ']']).unwrap_or(rest.len()),
+        };
+        let (token, rest) = rest.split_at(length);
+        self.0 = rest;
+        token
+    }
+
+    /// Writes the next value. False at the end of the enclosing array or object.
+    fn value(&mut self, out: &mut String, depth: usize) -> Result<bool, CanonicalError> {
+        match self.next() {
+            "}" | "]" | "" => return Ok(false),
+            "{" | "[" if depth == MAX_DEPTH => return Err(CanonicalError::TooDeep),
+            "[" => {
+                out.push('[');
+                while self.value(out, depth + 1)? {
+                    out.push(',');
+                }
+                close(out, ']');
+            }
+            "{" => {
+                let mut members = Vec::new();
+                let (mut key, mut value) = (String::new(), String::new());
+                while self.value(&mut key, depth + 1)? && self.value(&mut value, depth + 1)? {
+                    members.push((std::mem::take(&mut key), std::mem::take(&mut value)));
+                }
+                members.sort_unstable();
+                if let Some(pair) = members.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+                    return Err(CanonicalError::RepeatedKey(pair[0].0.clone()));
+                }
+                out.push('{');
+                for (key, value) in &members {
+                    out.extend([key, ":", value, ","]);
+                }
+                close(out, '}');
+            }
+            token => match json::string(token) {
+                Some(std::borrow::Cow::Owned(unescaped)) => out.push_str(&json::quote(&unescaped)),
+                _ => out.push_str(token),
+            },
+        }
+        Ok(true)
+    }
+}
+
+fn close(out: &mut String, bracket: char) {
+    if out.ends_with(',') {
+        out.pop();
+    }
+    out.push(bracket);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn order_space_and_escapes_do_not_matter_but_digits_do() {
+        let text = r#" {"b": [1.0, {}, []], "\u0061": "\u00e9\"", "c": 18446744073709551617} "#;
+        assert_eq!(canonical(text).unwrap(), r#"{"a":"é\"","b":[1.0,{},[]],"c":18446744073709551617}"#);
+    }
+
+    #[test]
+    fn ambiguous_and_deep_content_is_refused() {
+        assert_eq!(canonical(r#"[{"a":1,"\u0061":2}]"#), Err(CanonicalError::RepeatedKey("\"a\"".into())));
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        assert!(canonical(&nested(128)).is_ok());
+        assert_eq!(canonical(&nested(100_000)), Err(CanonicalError::TooDeep));
+    }
+}

@@ -1,0 +1,115 @@
+//! Cuts a byte stream into lines, in bounded memory. Bytes are framed first and decoded later, so a character may be
+//! split across reads.
+
+use crate::{Message, Object, RpcError};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Line {
+    Whole(Vec<u8>),
+    /// A line over the limit, of which only the `outline` is left.
+    TooLong(Vec<u8>),
+}
+
+pub struct Lines {
+    limit: usize,
+    line: Vec<u8>,
+    /// Present while the rest of a line over the limit is being skipped.
+    skipping: Option<Outline>,
+}
+
+impl Lines {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, line: Vec::new(), skipping: None }
+    }
+
+    /// Takes bytes from the front of `input` up to the end of the next line that isn't blank, or all of them.
+    pub fn next(&mut self, input: &mut &[u8]) -> Option<Line> {
+        while !input.is_empty() {
+            let end = memchr::memchr(b'\n', input);
+            let (part, rest) = input.split_at(end.unwrap_or(input.len()));
+            *input = rest.get(1..).unwrap_or_default();
+            if self.skipping.is_none() && self.line.len() + part.len() > self.limit {
+                self.skipping.insert(Outline::default()).feed(&std::mem::take(&mut self.line));
+            }
+            match &mut self.skipping {
+                Some(outline) => outline.feed(part),
+                None => self.line.extend_from_slice(part),
+            }
+            if let Some(line) = end.and_then(|_| self.finish()) {
+                return Some(line);
+            }
+        }
+        None
+    }
+
+    /// Ends the current line, as at the end of the stream.
+    pub fn finish(&mut self) -> Option<Line> {
+        match self.skipping.take() {
+            Some(outline) => Some(Line::TooLong(outline.kept)),
+            None => Some(std::mem::take(&mut self.line)).filter(|line| !line.trim_ascii().is_empty()).map(Line::Whole),
+        }
+    }
+}
+
+/// The top level of a JSON object with everything nested left out: enough to learn the id of a message that is too
+/// long to keep or too broken to parse, wherever in the message the id stands.
+#[derive(Default)]
+struct Outline {
+    kept: Vec<u8>,
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl Outline {
+    const MAX_KEPT: usize = 4096;
+
+    fn feed(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            let before = self.depth;
+            match byte {
+                _ if self.escaped => self.escaped = false,
+                b'\\' if self.in_string => self.escaped = true,
+                b'"' => self.in_string = !self.in_string,
+                b'{' | b'[' if !self.in_string => self.depth += 1,
+                b'}' | b']' if !self.in_string => self.depth = self.depth.saturating_sub(1),
+                _ => {}
+            }
+            if before.min(self.depth) <= 1 && self.kept.len() < Self::MAX_KEPT {
+                self.kept.push(byte);
+            }
+        }
+    }
+}
+
+/// The envelope of a line that can't be used, if it has one: `{"result":{},"id":4}` of `{"result":{…},"id":4}`.
+pub fn outline(line: &[u8]) -> Option<Message> {
+    let mut outline = Outline::default();
+    outline.feed(line);
+    let text = String::from_utf8(outline.kept).ok()?;
+    Message::parse(Object::parse(&text).ok()?.edit().set("jsonrpc", r#""2.0""#).remove("params").finish()).ok()
+}
+
+impl Line {
+    /// The error for a line over `limit`.
+    pub fn too_long(what: &str, limit: usize) -> RpcError {
+        RpcError::invalid_request(format!(
+            "{what} is larger than the limit of {limit} bytes; raise limits.message to allow it"
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_over_the_limit_keeps_its_id_and_spares_the_next() {
+        let long = format!(r#"{{"result":{{"id":1,"text":"}}\"{}"}},"id":4}}"#, "x".repeat(10_000));
+        let stream = format!("{long}\n\r\nnext\n");
+        let (mut lines, mut input) = (Lines::new(100), stream.as_bytes());
+        let Some(Line::TooLong(kept)) = lines.next(&mut input) else { panic!("the line is over the limit") };
+        assert_eq!(outline(&kept).unwrap().id(), "4");
+        assert_eq!(lines.next(&mut input), Some(Line::Whole(b"next".to_vec())));
+    }
+}

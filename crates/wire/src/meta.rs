@@ -1,0 +1,108 @@
+//! What a client says about itself: in `initialize` once, or in the `_meta` of every request.
+
+use crate::{Era, Message, Object, Revision, RpcError, json};
+
+pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+pub const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
+pub const PROGRESS_TOKEN: &str = "progressToken";
+pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+/// How Towline names itself where it is the client or the server.
+pub const TOWLINE_INFO: &str = concat!(r#"{"name":"towline","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LogLevel(u8);
+
+impl LogLevel {
+    const NAMES: [&str; 8] = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+    pub const DEBUG: Self = Self(0);
+
+    /// Reads a raw JSON value.
+    pub fn read(raw: &str) -> Result<Self, RpcError> {
+        let name = json::string(raw).unwrap_or_default();
+        (0..).zip(Self::NAMES).find(|(_, known)| *known == name).map(|(rank, _)| Self(rank)).ok_or_else(|| {
+            RpcError::invalid_params(format!("{raw:.100} is not a log level; use one of {}", Self::NAMES.join(", ")))
+        })
+    }
+
+    pub fn to_json(self) -> String {
+        json::quote(Self::NAMES[usize::from(self.0)])
+    }
+}
+
+/// A client's revision, with its raw capabilities and implementation info.
+#[derive(Debug, Clone)]
+pub struct Profile {
+    pub revision: Revision,
+    pub capabilities: String,
+    pub info: Option<String>,
+}
+
+impl Profile {
+    /// Towline as a client that offers nothing.
+    pub fn towline(revision: Revision) -> Self {
+        Self { revision, capabilities: "{}".into(), info: Some(TOWLINE_INFO.into()) }
+    }
+
+    /// Settles a session's revision: the one asked for if it has sessions, else the last that has.
+    pub fn from_initialize(request: &Message) -> Result<Self, RpcError> {
+        let params = request.params();
+        let asked = params.string("protocolVersion");
+        let asked = asked.ok_or_else(|| RpcError::invalid_params("initialize needs the string \"protocolVersion\""))?;
+        Ok(Self {
+            revision: Revision::parse(&asked).filter(|r| r.era() == Era::Legacy).unwrap_or(Revision::LAST_LEGACY),
+            capabilities: params.child("capabilities").text().to_owned(),
+            info: params.object("clientInfo").map(|info| info.text().to_owned()),
+        })
+    }
+
+    /// Reads the `_meta` of a request that stands alone.
+    pub fn from_meta(meta: &Object) -> Result<Self, RpcError> {
+        let missing = |name| RpcError::invalid_params(format!("params._meta needs \"{name}\""));
+        let version = meta.string(VERSION).ok_or_else(|| missing(VERSION))?;
+        let revision = Revision::parse(&version).filter(|revision| revision.era() == Era::Modern);
+        Ok(Self {
+            revision: revision.ok_or_else(|| Revision::unsupported(&version))?,
+            capabilities: meta.object(CAPABILITIES).ok_or_else(|| missing(CAPABILITIES))?.text().to_owned(),
+            info: meta.get(CLIENT_INFO).map(str::to_owned),
+        })
+    }
+
+    /// The raw params of an `initialize` request that says the same.
+    pub fn initialize_params(&self) -> String {
+        let info = self.info.as_deref().unwrap_or(TOWLINE_INFO);
+        let version = self.revision.to_json();
+        json::object([("protocolVersion", &*version), ("capabilities", &self.capabilities), ("clientInfo", info)])
+    }
+
+    pub fn declares(&self, capability: &str) -> bool {
+        Object::or_empty(&self.capabilities).has(capability)
+    }
+
+    /// The raw capability that this client would need, and lacks, to answer a server's request.
+    pub fn lacks(&self, method: &str, params: &Object) -> Option<&'static str> {
+        let capabilities = Object::or_empty(&self.capabilities);
+        let (elicitation, sampling) = (capabilities.object("elicitation"), capabilities.object("sampling"));
+        let (has, needs) = match method {
+            "roots/list" => (capabilities.has("roots"), r#"{"roots":{}}"#),
+            "sampling/createMessage" if params.has("tools") => {
+                (sampling.is_some_and(|sampling| sampling.has("tools")), r#"{"sampling":{"tools":{}}}"#)
+            }
+            "sampling/createMessage" => (sampling.is_some(), r#"{"sampling":{}}"#),
+            "elicitation/create" if params.string("mode").as_deref() == Some("url") => {
+                (elicitation.is_some_and(|modes| modes.has("url")), r#"{"elicitation":{"url":{}}}"#)
+            }
+            "elicitation/create" => (
+                elicitation.is_some_and(|modes| modes.has("form") || !modes.has("url")),
+                r#"{"elicitation":{"form":{}}}"#,
+            ),
+            _ => return None,
+        };
+        (!has).then_some(needs)
+    }
+}

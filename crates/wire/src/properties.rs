@@ -1,0 +1,99 @@
+//! Seeded property tests of the parsers, with `serde_json`'s model as the judge.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use crate::{Line, Lines, Message, Object, Payload, canonical, headers, outline, sse};
+
+fn any_json() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        r#"[a-c"\\{}\[\],:\n é🦀]{0,8}"#.prop_map(Value::from),
+    ];
+    leaf.prop_recursive(4, 32, 4, |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+            prop::collection::vec((r#"[a-c"\\]{0,2}"#, inner), 0..4).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+fn pretty(value: &Value) -> String {
+    serde_json::to_string_pretty(value).unwrap()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn an_edit_means_what_the_same_change_to_the_model_means(
+        members in prop::collection::vec(("[a-c]", any_json()), 0..4), set in "[a-c]", remove in "[a-c]", value in any_json(),
+    ) {
+        let mut model: serde_json::Map<_, _> = members.into_iter().collect();
+        let text = pretty(&model.clone().into());
+        let edited = Object::parse(&text).unwrap().edit().set(&set, value.to_string()).remove(&remove).finish();
+        model.insert(set, value);
+        model.remove(&remove);
+        prop_assert_eq!(serde_json::from_str::<Value>(&edited).unwrap(), Value::from(model));
+    }
+
+    #[test]
+    fn the_canonical_form_ignores_layout_and_keeps_the_meaning(value in any_json()) {
+        let form = canonical(&pretty(&value)).unwrap();
+        prop_assert_eq!(&form, &canonical(&value.to_string()).unwrap());
+        prop_assert_eq!(serde_json::from_str::<Value>(&form).unwrap(), value);
+    }
+
+    #[test]
+    fn a_message_survives_a_new_id_and_its_outline_has_that_id(value in any_json(), id in any::<u64>()) {
+        let text = pretty(&json!({"jsonrpc": "2.0", "id": "a", "result": {"id": value}}));
+        let line = Message::parse(text).unwrap().rewrite(Some(&id.to_string()), None);
+        prop_assert!(!line.contains('\n'));
+        prop_assert_eq!(outline(line.as_bytes()).unwrap().id().parse(), Ok(id));
+        prop_assert_eq!(&serde_json::from_str::<Value>(&line).unwrap()["result"]["id"], &value);
+    }
+
+    #[test]
+    fn damaged_text_is_accepted_only_when_it_is_still_json(value in any_json(), at: prop::sample::Index, byte: u8) {
+        let mut bytes = json!({"jsonrpc": "2.0", "id": 1, "method": "a", "params": {"a": value}}).to_string().into_bytes();
+        *at.get_mut(&mut bytes) = byte;
+        let is_json = serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_ok();
+        outline(&bytes);
+        prop_assert!(Payload::parse(bytes).is_err() || is_json);
+    }
+
+    #[test]
+    fn lines_do_not_depend_on_where_reads_end(lines in prop::collection::vec("[aé🦀]{1,8}", 0..8), size in 1..9usize) {
+        let stream: String = lines.iter().map(|line| format!("{line}\n")).collect();
+        let (mut framer, mut got) = (Lines::new(16), Vec::new());
+        for mut chunk in stream.as_bytes().chunks(size) {
+            got.extend(std::iter::from_fn(|| framer.next(&mut chunk)));
+        }
+        let framed = |line: String| if line.len() > 16 { Line::TooLong(line.into()) } else { Line::Whole(line.into()) };
+        prop_assert_eq!(got, lines.into_iter().map(framed).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn events_do_not_depend_on_line_endings_or_reads(
+        events in prop::collection::vec(("[0-9]{1,2}", "[a: é]{0,8}"), 0..6), ending in "\n|\r\n|\r", size in 1..9usize,
+    ) {
+        let frames = events.iter().flat_map(|(id, data)| [sse::frame(Some(id), Some("message"), data.as_bytes()), sse::KEEP_ALIVE.into()]);
+        let stream = String::from_utf8(frames.flatten().collect()).unwrap().replace('\n', &ending);
+        let (mut parser, mut got) = (sse::Parser::new(100), Vec::new());
+        for mut chunk in stream.as_bytes().chunks(size) {
+            got.extend(std::iter::from_fn(|| parser.next(&mut chunk).unwrap()));
+        }
+        let expected: Vec<_> = events.into_iter().map(|(id, data)| sse::Event { id: Some(id), data: data.into() }).collect();
+        prop_assert_eq!(got, expected);
+    }
+
+    #[test]
+    fn a_header_carries_any_text(text in r"(=\?base64\?)?[a =?\né]{0,6}(\?=)?") {
+        let header = headers::encode(&text);
+        prop_assert!(header.bytes().all(|byte| (b' '..=b'~').contains(&byte)));
+        prop_assert_eq!(headers::decode(header.as_bytes()).unwrap(), text.as_str());
+    }
+}

@@ -1,0 +1,193 @@
+//! Rewrites the members of a request or result that differ between the client's revision and the server's.
+//!
+//! Each function leaves alone what needs no change, so a client and a server that agree exchange the same bytes.
+
+use crate::hello::without_tasks;
+use crate::json::{self, Edit};
+use crate::meta::{self, LogLevel, Profile};
+use crate::{Era, Hello, Object, Revision, RpcError, code};
+
+/// Whether a request may be answered with `input_required`.
+pub fn takes_input(method: &str) -> bool {
+    matches!(method, "tools/call" | "prompts/get" | "resources/read")
+}
+
+fn is_list(method: &str) -> bool {
+    matches!(method, "tools/list" | "prompts/list" | "resources/list" | "resources/templates/list")
+}
+
+/// The raw `_meta` that a server of `era` gets in place of `original`; `None` when it stays as it is.
+/// `token` replaces a progress token, which is unique only among one client's requests.
+pub fn request_meta(
+    original: &Object,
+    client: &Profile,
+    level: Option<LogLevel>,
+    era: Era,
+    token: u64,
+) -> Option<String> {
+    let edit = match (client.revision.era(), era) {
+        (Era::Legacy, Era::Modern) => {
+            stateless(original.edit(), client).put(meta::LOG_LEVEL, level.map(LogLevel::to_json))
+        }
+        (Era::Modern, Era::Legacy) => [meta::VERSION, meta::CAPABILITIES, meta::CLIENT_INFO, meta::LOG_LEVEL]
+            .into_iter()
+            .fold(original.edit(), Edit::remove),
+        _ if original.has(meta::PROGRESS_TOKEN) => original.edit(),
+        _ => return None,
+    };
+    Some(edit.put(meta::PROGRESS_TOKEN, original.has(meta::PROGRESS_TOKEN).then(|| token.to_string())).finish())
+}
+
+/// Raw `params` with the `_meta` that makes them a stateless request of `client`.
+pub fn stateless_params(params: &str, client: &Profile) -> String {
+    let params = Object::or_empty(params);
+    params.edit().set("_meta", stateless(params.child("_meta").edit(), client).finish()).finish()
+}
+
+fn stateless<'a>(meta: Edit<'a>, client: &'a Profile) -> Edit<'a> {
+    let capabilities = match client.revision.era() {
+        Era::Legacy => without_tasks(&client.capabilities),
+        Era::Modern => client.capabilities.clone(),
+    };
+    meta.set(meta::VERSION, Revision::MODERN.to_json())
+        .set(meta::CAPABILITIES, capabilities)
+        .put(meta::CLIENT_INFO, client.info.as_deref())
+}
+
+/// The raw result that a client of `revision` gets in place of `raw`; `None` when it stays as it is.
+pub fn result(method: &str, raw: &str, server: &Hello, revision: Revision) -> Option<String> {
+    let older_content = revision < server.revision && revision < Revision::V2025_06_18;
+    let edited = match (server.era(), revision.era()) {
+        (Era::Legacy, Era::Legacy) => None,
+        // What a list holds depends on the caller's key.
+        (Era::Modern, Era::Modern) if is_list(method) => {
+            Some(Object::parse(raw).ok()?.edit().set("cacheScope", r#""private""#).finish())
+        }
+        (Era::Modern, Era::Modern) => None,
+        (Era::Legacy, Era::Modern) => Some(modern_result(method, &Object::parse(raw).ok()?, server.info())),
+        (Era::Modern, Era::Legacy) => Some(legacy_result(method, &Object::parse(raw).ok()?)),
+    };
+    older_content.then(|| plain_content(method, edited.as_deref().unwrap_or(raw), revision)).flatten().or(edited)
+}
+
+/// A result with the members that every stateless result has. `info` is the server's raw implementation info.
+pub fn modern_result(method: &str, result: &Object, info: &str) -> String {
+    let meta = result.child("_meta").edit().default(meta::SERVER_INFO, info).finish();
+    let edit = result.edit().set("resultType", r#""complete""#).set("_meta", meta);
+    if is_list(method) || method == "resources/read" {
+        edit.default("ttlMs", "0").set("cacheScope", r#""private""#).finish()
+    } else {
+        edit.finish()
+    }
+}
+
+/// Before 2026-07-28, structured output had to be an object, and clients reject a whole list over one that isn't.
+fn legacy_result(method: &str, result: &Object) -> String {
+    let edit = result.edit().remove("resultType");
+    let edit =
+        if is_list(method) || method == "resources/read" { edit.remove("ttlMs").remove("cacheScope") } else { edit };
+    match (method, result.get("structuredContent")) {
+        ("tools/list", _) => {
+            let tools = result.elements("tools").into_iter().map(Object::or_empty).map(|tool| {
+                let fits = tool.child("outputSchema").string("type").as_deref() == Some("object");
+                if fits { tool.edit() } else { tool.edit().remove("outputSchema") }.finish()
+            });
+            edit.set("tools", json::array(tools)).finish()
+        }
+        ("tools/call", Some(value)) if !value.starts_with('{') => {
+            let edit = edit.remove("structuredContent");
+            let silent = result.elements("content").is_empty();
+            if silent { edit.set("content", json::array([text_block(value)])) } else { edit }.finish()
+        }
+        _ => edit.finish(),
+    }
+}
+
+/// Turns the content blocks that `revision` doesn't know into text.
+fn plain_content(method: &str, raw: &str, revision: Revision) -> Option<String> {
+    let plain = |block: &str| {
+        let block = Object::parse(block).ok()?;
+        match &*block.string("type")? {
+            "resource_link" => Some(text_block(block.text())),
+            "audio" if revision < Revision::V2025_03_26 => Some(text_block("[audio, which this client can't receive]")),
+            _ => None,
+        }
+    };
+    let in_message = |message: &str| {
+        let message = Object::parse(message).ok()?;
+        Some(message.edit().set("content", plain(message.get("content")?)?).finish())
+    };
+    let name = match method {
+        "tools/call" => "content",
+        "prompts/get" => "messages",
+        _ => return None,
+    };
+    let convert = |item| if name == "content" { plain(item) } else { in_message(item) };
+    let result = Object::parse(raw).ok()?;
+    let items: Vec<_> = result.elements(name).into_iter().map(|item| (item, convert(item))).collect();
+    items.iter().any(|(_, changed)| changed.is_some()).then(|| {
+        let items = items.iter().map(|(item, changed)| changed.as_deref().unwrap_or(item));
+        result.edit().set(name, json::array(items)).finish()
+    })
+}
+
+/// A raw text content block.
+pub fn text_block(text: &str) -> String {
+    format!(r#"{{"type":"text","text":{}}}"#, json::quote(text))
+}
+
+/// The error that a client of era `to` gets in place of `error`; `None` when it stays as it is.
+pub fn error(method: &str, error: RpcError, from: Era, to: Era) -> Option<RpcError> {
+    let names_resource = || Object::or_empty(error.data.as_deref().unwrap_or("")).has("uri");
+    let code = match (from, to, error.code) {
+        (Era::Legacy, Era::Modern, code::RESOURCE_NOT_FOUND) => code::INVALID_PARAMS,
+        // This range is reserved in the new era, and means something else there.
+        (Era::Legacy, Era::Modern, -32099..=-32020) => code::INTERNAL,
+        (Era::Modern, Era::Legacy, code::INVALID_PARAMS) if method == "resources/read" && names_resource() => {
+            code::RESOURCE_NOT_FOUND
+        }
+        _ => return None,
+    };
+    Some(RpcError { code, ..error })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn legacy() -> Hello {
+        Hello::from_initialize(r#"{"protocolVersion":"2025-11-25","serverInfo":{"name":"s"}}"#).unwrap()
+    }
+
+    fn modern() -> Hello {
+        Hello::from_discover(r#"{"supportedVersions":["2026-07-28"]}"#).unwrap()
+    }
+
+    #[test]
+    fn results_change_only_where_the_revisions_differ() {
+        let link = r#"{"content":[{"type":"resource_link","uri":"a:b"}]}"#;
+        assert_eq!(result("tools/call", link, &legacy(), Revision::V2025_06_18), None);
+        assert_eq!(result("tools/call", link, &modern(), Revision::MODERN), None);
+        assert_eq!(
+            result("tools/call", link, &legacy(), Revision::V2025_03_26).unwrap(),
+            r#"{"content":[{"type":"text","text":"{\"type\":\"resource_link\",\"uri\":\"a:b\"}"}]}"#
+        );
+        assert_eq!(
+            result("tools/list", r#"{"tools":[]}"#, &legacy(), Revision::MODERN).unwrap(),
+            r#"{"tools":[],"resultType":"complete","_meta":{"io.modelcontextprotocol/serverInfo":{"name":"s"}},"ttlMs":0,"cacheScope":"private"}"#
+        );
+    }
+
+    #[test]
+    fn structured_output_that_is_no_object_reaches_an_old_client_as_text() {
+        let old = |method, raw| result(method, raw, &modern(), Revision::LAST_LEGACY).unwrap();
+        assert_eq!(
+            old("tools/list", r#"{"tools":[{"name":"a","outputSchema":{"type":"array"}}],"ttlMs":5}"#),
+            r#"{"tools":[{"name":"a"}]}"#
+        );
+        assert_eq!(
+            old("tools/call", r#"{"resultType":"complete","content":[],"structuredContent":[1]}"#),
+            r#"{"content":[{"type":"text","text":"[1]"}]}"#
+        );
+    }
+}
