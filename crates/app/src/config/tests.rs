@@ -53,7 +53,7 @@ fn a_fault_is_shown_with_its_line_and_the_way_out() {
     check("[servers.'a b']\ncommand = 'x'", "1:10", "letters, digits");
     check("[servers.towline]\ncommand = 'x'", "1:10", "reserved");
     check("listen = '8003'", "1:10", "127.0.0.1:8003");
-    check("\nallowed_origins = ['*']", "2:20", "no path or wildcard");
+    check("\nallowed_origins = ['*']", "2:19", "no path or wildcard");
     check("listen = 'é", "1:12", "expected `'`");
 }
 

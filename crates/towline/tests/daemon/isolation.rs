@@ -1,0 +1,115 @@
+//! What is meant for one client never reaches another.
+
+use serde_json::json;
+
+use crate::fixture::{Daemon, Stage, Stream, all_end, assert_has, request, tool_call};
+
+#[tokio::test]
+async fn a_request_or_log_that_could_be_for_two_clients_reaches_neither() {
+    let (_stage, daemon, first, mut server) = Stage::session("").await;
+    let second = daemon.mcp("s").session().await;
+    let mut calls = [first.post(tool_call(1, "a")), second.post(tool_call(1, "b"))];
+    let upstream = [server.expect("tools/call").await, server.expect("tools/call").await];
+    server.notify("message", json!({"level": "error", "data": "whose?"})).await;
+    server.send(request("q", "elicitation/create", json!({"message": "whose?"}))).await;
+    assert_has(server.next().await["error"]["message"].as_str().unwrap(), "isolation = \"client\"");
+    for call in &upstream {
+        server.reply(call, json!({})).await;
+    }
+    for call in &mut calls {
+        assert_eq!(call.next().await["result"], json!({}));
+    }
+}
+
+#[tokio::test]
+async fn callers_without_a_key_are_not_taken_for_one_client() {
+    let stage = Stage::new().await;
+    let mut daemon = Daemon::prepare(&stage.server(""));
+    daemon.launch(|serve| _ = serve.arg("--no-auth")).await;
+    let keyless = |tool| {
+        let (http, request) = daemon.mcp("s").stateless_http(tool_call(1, tool)).build_split();
+        let mut request = request.unwrap();
+        request.headers_mut().remove("authorization");
+        Stream::of(reqwest::RequestBuilder::from_parts(http, request))
+    };
+    let _calls = [keyless("a"), keyless("b")];
+    let mut server = stage.legacy().await;
+    server.expect("tools/call").await;
+    server.expect("tools/call").await;
+    server.send(request("q", "elicitation/create", json!({}))).await;
+    assert_has(&server.next().await["error"], "can't tell which client");
+}
+
+#[tokio::test]
+async fn a_question_gets_a_fresh_id_and_a_client_without_the_capability_is_not_asked() {
+    let (_stage, _daemon, client, mut server) = Stage::session("").await;
+    let mut call = client.post(tool_call(1, "a"));
+    server.expect("tools/call").await;
+    server.send(request("s", "sampling/createMessage", json!({}))).await;
+    assert_has(&server.next().await["error"], "sampling");
+
+    server.send(request("q", "elicitation/create", json!({"message": "name?"}))).await;
+    let question = call.next().await;
+    assert_eq!(
+        client.post(json!({"jsonrpc": "2.0", "id": question["id"], "result": {"action": "decline"}})).status().await,
+        202
+    );
+    assert_eq!(server.next().await, json!({"jsonrpc": "2.0", "id": "q", "result": {"action": "decline"}}));
+
+    server.send(request("q", "elicitation/create", json!({}))).await;
+    let question = call.next().await;
+    server.notify("cancelled", json!({"requestId": "q"})).await;
+    assert_eq!(call.next().await["params"]["requestId"], question["id"]);
+}
+
+#[tokio::test]
+async fn roots_are_offered_only_to_a_process_that_one_client_owns() {
+    let (_stage, _daemon, _client, mut shared) = Stage::session("").await;
+    assert!(shared.hello["capabilities"]["roots"].is_null());
+    shared.send(request(0, "roots/list", json!({}))).await;
+    assert_has(&shared.next().await["error"], "isolation");
+
+    let (_stage, _daemon, client, mut own) = Stage::session("isolation = 'client'").await;
+    assert_eq!((&own.hello["capabilities"], &own.hello["clientInfo"]["name"]), (&client.capabilities, &json!("test")));
+    own.send(request(0, "roots/list", json!({}))).await;
+    let question = client.get(None).next().await;
+    client.post(json!({"jsonrpc": "2.0", "id": question["id"], "result": {"roots": []}})).status().await;
+    assert_eq!(own.next().await["result"], json!({"roots": []}));
+}
+
+#[tokio::test]
+async fn each_client_gets_its_own_process_up_to_the_limit_and_takes_it_along() {
+    let (stage, daemon, client, first) = Stage::session("isolation = 'client'\n[limits]\nprocesses = 2").await;
+    let keyed = daemon.mcp("s").with_token(daemon.key(&["other"]).await);
+    let mut call = keyed.stateless(tool_call(1, "a"));
+    let mut second = stage.legacy().await;
+    second.echo().await;
+    assert_eq!(call.next().await["result"]["content"][0]["text"], "a");
+    assert_has(daemon.mcp("s").stateless(tool_call(1, "a")).error(200, -32603).await, "limits.processes");
+
+    Stream::of(client.http(reqwest::Method::DELETE)).status().await;
+    daemon.cli(&["key", "revoke", "other"]).await;
+    all_end(&[first.pid, second.pid]).await;
+}
+
+#[tokio::test]
+async fn a_task_belongs_to_the_caller_that_made_it() {
+    let (_stage, daemon, owner, mut server) = Stage::session("").await;
+    let stranger = daemon.mcp("s").with_token(daemon.key(&["other"]).await).session().await;
+    let mut call = owner.post(request(1, "tools/call", json!({"name": "a", "task": {}})));
+    let upstream = server.expect("tools/call").await;
+    server.reply(&upstream, json!({"task": {"taskId": "t1"}})).await;
+    call.next().await;
+
+    stranger.post(request(1, "tasks/result", json!({"taskId": "t1"}))).error(200, -32602).await;
+    for (client, count) in [(&stranger, 0), (&owner, 1)] {
+        let mut list = client.post(request(2, "tasks/list", json!({})));
+        let upstream = server.expect("tasks/list").await;
+        server.reply(&upstream, json!({"tasks": [{"taskId": "t1"}]})).await;
+        assert_eq!(list.next().await["result"]["tasks"].as_array().unwrap().len(), count);
+    }
+    let _busy = stranger.post(tool_call(3, "b"));
+    server.expect("tools/call").await;
+    server.notify("tasks/status", json!({"taskId": "t1"})).await;
+    assert_eq!(owner.get(None).next().await["params"]["taskId"], "t1");
+}
