@@ -13,8 +13,9 @@ use std::process::Command;
 use rustix::process::{self, Pid, Signal};
 
 pub(crate) fn own_binary() -> io::Result<PathBuf> {
-    // This name still works after an upgrade has replaced the file.
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+    let path = std::env::current_exe()?;
+    // After an upgrade has replaced the file, Linux gives a path that doesn't exist, and the link still works.
+    Ok(if cfg!(target_os = "linux") && !path.exists() { "/proc/self/exe".into() } else { path })
 }
 
 /// Leaves the daemon's session, so that its terminal's signals stay there, and adopts orphaned descendants.

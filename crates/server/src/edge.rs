@@ -12,7 +12,7 @@ use axum::extract::FromRequestParts;
 use axum::http::header::{AUTHORIZATION, HeaderName, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Request, StatusCode};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use tower_service::Service;
 use towline_app::config;
@@ -29,9 +29,15 @@ pub(crate) struct Edge {
     router: Router,
 }
 
+enum Entry {
+    Preflight(Response),
+    Public,
+    Known(Arc<Access>),
+}
+
 impl Edge {
     pub(crate) fn new(context: Arc<Context>, settings: &config::Edge) -> Self {
-        let router = rest::router().merge(mcp::router()).with_state(context.clone());
+        let router = rest::router().with_state(context.clone());
         Self { context, origins: Origins::new(settings), router }
     }
 
@@ -40,15 +46,21 @@ impl Edge {
         let (started, id) = (Instant::now(), request_id(request.headers()));
         let (method, uri) = (request.method().clone(), request.uri().clone());
         let origin = request.headers().get(ORIGIN).filter(|origin| self.origins.allows(origin, local)).cloned();
-        let mut request = request.map(Body::new);
-        let admitted = self.admit(&mut request, local, origin.is_some());
-        let access = request.extensions().get::<Arc<Access>>().cloned();
-        let response = match admitted {
-            Ok(Some(preflight)) => preflight,
-            Ok(None) => self.router.clone().call(request).await.unwrap_or_else(|never| match never {}),
+        let (mut request, mut access) = (request.map(Body::new), None);
+        let response = match self.admit(&request, local, origin.is_some()) {
+            Ok(Entry::Preflight(response)) => response,
+            Ok(Entry::Public) => self.route(request).await,
+            // The hot path skips the router, which costs several allocations.
+            Ok(Entry::Known(known)) if mcp::serves(uri.path()) => {
+                mcp::handle(&self.context, access.insert(known), request).await.into_response()
+            }
+            Ok(Entry::Known(known)) => {
+                request.extensions_mut().insert(access.insert(known).clone());
+                self.route(request).await
+            }
             Err(problem) => {
                 crate::body::discard(request);
-                axum::response::IntoResponse::into_response(problem)
+                problem.into_response()
             }
         };
 
@@ -76,13 +88,11 @@ impl Edge {
         response
     }
 
-    /// Leaves the caller in the request, or answers a preflight.
-    fn admit(
-        &self,
-        request: &mut Request<Body>,
-        local: SocketAddr,
-        known_origin: bool,
-    ) -> Result<Option<Response>, Problem> {
+    async fn route(&self, request: Request<Body>) -> Response {
+        Box::pin(self.router.clone().call(request)).await.unwrap_or_else(|never| match never {})
+    }
+
+    fn admit(&self, request: &Request<Body>, local: SocketAddr, known_origin: bool) -> Result<Entry, Problem> {
         let path = request.uri().path();
         // Monitors address a machine by whatever name they have for it.
         let is_probe = matches!(path, "/health" | "/livez" | "/readyz");
@@ -93,13 +103,12 @@ impl Edge {
             return Err(Problem::new(StatusCode::FORBIDDEN, "this Origin is not allowed; add it to allowed_origins"));
         }
         if let Some(preflight) = origins::preflight(request) {
-            return Ok(Some(preflight));
+            return Ok(Entry::Preflight(preflight));
         }
-        if !is_probe && !matches!(path, "/docs" | "/openapi.json") {
-            let access = self.context.app.identify(bearer(request.headers()))?;
-            request.extensions_mut().insert(access);
+        if is_probe || matches!(path, "/docs" | "/openapi.json") {
+            return Ok(Entry::Public);
         }
-        Ok(None)
+        Ok(Entry::Known(self.context.app.identify(bearer(request.headers()))?))
     }
 }
 

@@ -9,6 +9,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// With the system's allocator, allocating is a quarter of the daemon's work on a call.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     // A keeper stays small: it builds no parser and no runtime.
     let mut args = std::env::args_os().skip(1);

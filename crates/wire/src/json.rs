@@ -8,11 +8,13 @@ use std::ops::Range;
 use serde::de::{Deserializer as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-/// Where one member's key (with its quotes) and value stand in the object's text.
+/// Where one member's key (without its quotes) and value stand in the object's text.
 #[derive(Debug, Clone)]
 pub(crate) struct Member {
     key: Range<usize>,
     value: Range<usize>,
+    /// The key is ASCII with no escapes, so its bytes are its text.
+    plain: bool,
 }
 
 /// A valid JSON object with an index of its members.
@@ -60,7 +62,7 @@ impl<'a> Object<'a> {
     }
 
     pub(crate) fn span(&self, name: &str) -> Option<Range<usize>> {
-        self.members.iter().rev().find(|member| self.key(member) == name).map(|member| member.value.clone())
+        self.members.iter().rev().find(|member| self.is_named(member, name)).map(|member| member.value.clone())
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -95,27 +97,32 @@ impl<'a> Object<'a> {
 
     /// A key that stands twice, ignoring case because some parsers (Go's) do.
     pub(crate) fn repeated_key(&self) -> Option<Cow<'a, str>> {
-        let mut keys = self.members.iter().map(|member| self.key(member));
-        if self.members.len() <= 8 && keys.clone().all(|key| key.is_ascii()) {
-            while let Some(key) = keys.next() {
-                if keys.clone().any(|later| later.eq_ignore_ascii_case(&key)) {
-                    return Some(key);
-                }
-            }
-            return None;
+        let members = &*self.members;
+        if members.len() <= 8 && members.iter().all(|member| member.plain) {
+            let key = |member: &Member| &self.text.as_bytes()[member.key.clone()];
+            let repeats =
+                |at: &usize| members[..*at].iter().any(|earlier| key(earlier).eq_ignore_ascii_case(key(&members[*at])));
+            return (1..members.len()).find(repeats).map(|at| self.key(&members[at]));
         }
         let mut seen = HashSet::new();
-        keys.find(|key| !seen.insert(key.to_lowercase().to_uppercase()))
+        members.iter().map(|member| self.key(member)).find(|key| !seen.insert(key.to_lowercase().to_uppercase()))
     }
 
     pub fn edit(&self) -> Edit<'_> {
         Edit { object: self, changes: Vec::new() }
     }
 
+    fn is_named(&self, member: &Member, name: &str) -> bool {
+        match member.plain {
+            true => member.key.len() == name.len() && self.text.as_bytes()[member.key.clone()] == *name.as_bytes(),
+            false => self.key(member) == name,
+        }
+    }
+
     fn key(&self, member: &Member) -> Cow<'a, str> {
-        let raw = &self.text[member.key.clone()];
+        let quoted = &self.text[member.key.start - 1..member.key.end + 1];
         // Only a key with half a surrogate pair can't be decoded, and that equals no name that anyone looks up.
-        string(raw).unwrap_or(Cow::Borrowed(raw))
+        string(quoted).unwrap_or(Cow::Borrowed(quoted))
     }
 }
 
@@ -135,7 +142,8 @@ impl<'a> Visitor<'a> for Indexer<'a> {
         };
         let mut members = Vec::new();
         while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            members.push(Member { key: span(key), value: span(value) });
+            let (quoted, plain) = (span(key), key.get().bytes().all(|byte| byte.is_ascii() && byte != b'\\'));
+            members.push(Member { key: quoted.start + 1..quoted.end - 1, value: span(value), plain });
         }
         Ok(members)
     }
@@ -181,8 +189,7 @@ impl<'a> Edit<'a> {
         for (index, member) in members.iter().enumerate() {
             let start = at + usize::from(index > 0);
             at = after_space(member.value.end);
-            let key = self.object.key(member);
-            let value = match self.changes.iter().find(|(name, _)| *name == key) {
+            let value = match self.changes.iter().find(|(name, _)| self.object.is_named(member, name)) {
                 Some((_, Some(value))) => value,
                 Some((_, None)) => continue,
                 None => &text[member.value.clone()],

@@ -36,7 +36,7 @@ struct State {
     error_code: Option<i64>,
     opened: bool,
     closed: Option<Instant>,
-    cancellation: Option<Message>,
+    cancellation: Option<Box<Message>>,
     task: Option<AbortHandle>,
     /// Counts the readers that were attached; only the last one reads.
     readers: u64,
@@ -145,7 +145,7 @@ impl Outbox {
     pub(crate) fn cancel(&self, notice: Option<&Message>) {
         let mut state = self.state.lock();
         if state.closed.is_none() {
-            state.cancellation = notice.cloned();
+            state.cancellation = notice.cloned().map(Box::new);
             state.close();
             state.task.take().inspect(AbortHandle::abort);
         }
@@ -153,7 +153,7 @@ impl Outbox {
 
     /// The notification by which the client cancelled, if it did.
     pub fn cancellation(&self) -> Option<Message> {
-        self.state.lock().cancellation.clone()
+        self.state.lock().cancellation.as_deref().cloned()
     }
 
     /// When the stream ended, whether all of it was sent, and the bytes that it holds.

@@ -59,21 +59,40 @@ impl Server {
             }
             return reply;
         }
-        let result = match (method, client.session()) {
+        match method {
+            "initialize"
+            | "server/discover"
+            | "resources/subscribe"
+            | "resources/unsubscribe"
+            | "subscriptions/listen" => {
+                // Boxed, like every rare branch on the way, so that the future of a plain call stays small.
+                Ok(Reply::result(request.id(), &Box::pin(self.serve(&pool, client, request, outbox)).await?))
+            }
+            _ => Call { server: self, client, request, outbox }.forward(&pool).await,
+        }
+    }
+
+    /// The raw result of a request that Towline answers for the server.
+    async fn serve(
+        &self,
+        pool: &Arc<Pool>,
+        client: &Client,
+        request: &Message,
+        outbox: &Arc<Outbox>,
+    ) -> Result<String, RpcError> {
+        match (request.method(), client.session()) {
             ("initialize", Some(session)) => {
                 let lease = pool.any().await?;
                 pool.subscribers.attach(Listener::Session(client.id()), [true; 3], session.main(), None);
                 if session.has_ended() {
                     self.release(&client.id());
                 }
-                lease.connection.hello().initialize_result(session.profile().revision)
+                Ok(lease.connection.hello().initialize_result(session.profile().revision))
             }
-            ("server/discover", _) => pool.any().await?.connection.hello().discover_result(),
-            ("resources/subscribe" | "resources/unsubscribe", _) => pool.change_subscription(client, request).await?,
-            ("subscriptions/listen", _) => pool.listen(client, request, outbox).await?,
-            _ => return Call { server: self, client, request, outbox }.forward(&pool).await,
-        };
-        Ok(Reply::result(request.id(), &result))
+            ("server/discover", _) => Ok(pool.any().await?.connection.hello().discover_result()),
+            ("subscriptions/listen", _) => pool.listen(client, request, outbox).await,
+            _ => pool.change_subscription(client, request).await,
+        }
     }
 
     /// Passes a client's notification on, to a process that is running anyway.

@@ -70,7 +70,7 @@ pub(crate) struct Flight {
     id: u64,
     mailbox: Arc<Mailbox>,
     over: bool,
-    notice: Option<Message>,
+    notice: Option<Box<Message>>,
 }
 
 impl Flight {
@@ -117,7 +117,7 @@ impl Flight {
 
     /// Makes a cancellation carry what the client said in its own.
     pub(crate) fn cancel_with(&mut self, notice: Option<Message>) {
-        self.notice = notice;
+        self.notice = notice.map(Box::new);
     }
 }
 
@@ -133,7 +133,7 @@ impl Drop for Flight {
         }
         drop(table);
         if pending.purpose != Purpose::Handshake {
-            let params = self.notice.as_ref().map_or(Object::EMPTY, Message::params);
+            let params = self.notice.as_deref().map_or(Object::EMPTY, Message::params);
             let params = params.edit().set("requestId", self.id.to_string()).finish();
             connection.post(Message::compose(None, "notifications/cancelled", &params));
         }

@@ -20,7 +20,7 @@ const LINGER: Duration = Duration::from_secs(2);
 impl Connection {
     pub(super) fn receive(self: &Arc<Self>, message: Message) {
         match (message.kind(), message.method()) {
-            (Kind::Response, _) => self.settle(message.id().to_owned().as_str(), Update::Replied(message)),
+            (Kind::Response, _) => self.settle(own_id(message.id()), Update::Replied(message)),
             (Kind::Request, "ping") => self.post(Reply::result(message.id(), "{}").text),
             (Kind::Request, _) => {
                 let id = message.id().to_owned();
@@ -49,15 +49,15 @@ impl Connection {
     /// Acts on a line that is too long or too broken to pass on, of which `outline` is the envelope.
     pub(super) fn reject(&self, outline: &Message, error: RpcError) {
         match outline.kind() {
-            Kind::Response => self.settle(outline.id(), Update::Failed(error)),
+            Kind::Response => self.settle(own_id(outline.id()), Update::Failed(error)),
             Kind::Request => self.post(Reply::error(outline.id(), &error).text),
             Kind::Notification => {}
         }
     }
 
-    fn settle(&self, id: &str, update: Update) {
+    fn settle(&self, id: Option<u64>, update: Update) {
         let mut table = self.table.lock();
-        let pending = own_id(id).and_then(|id| table.pending.remove(&id));
+        let pending = id.and_then(|id| table.pending.remove(&id));
         table.served |= pending.as_ref().is_some_and(|pending| pending.purpose.is_call());
         drop(table);
         match pending {

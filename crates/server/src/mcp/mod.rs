@@ -5,27 +5,17 @@ mod session;
 mod stateless;
 mod stream;
 
-use std::sync::Arc;
-
-use axum::Router;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::any;
 use towline_app::Endpoint;
 use towline_gate::Access;
 use towline_wire::{Payload, Reply, RpcError};
 
-use crate::edge::Authenticated;
-use crate::{Context, Problem, State, body};
+use crate::{Context, Problem, body};
 
-pub(crate) fn router() -> Router<Arc<Context>> {
-    Router::new().route("/mcp", any(handle)).route("/mcp/", any(handle)).route("/mcp/{server}", any(handle))
-}
-
-/// Whether errors at `path` are read by an MCP client.
 pub(crate) fn serves(path: &str) -> bool {
     path == "/mcp" || path.starts_with("/mcp/")
 }
@@ -33,7 +23,7 @@ pub(crate) fn serves(path: &str) -> bool {
 /// One HTTP request to an endpoint.
 struct Visit<'a> {
     context: &'a Context,
-    access: Arc<Access>,
+    access: &'a Access,
     endpoint: Endpoint,
     headers: &'a HeaderMap,
 }
@@ -44,6 +34,9 @@ impl Visit<'_> {
     }
 
     fn require_accept(&self, kinds: &[&str]) -> Result<(), Problem> {
+        if self.headers.get(ACCEPT).is_some_and(|usual| usual == "application/json, text/event-stream") {
+            return Ok(());
+        }
         let ranges =
             || self.headers.get_all(ACCEPT).iter().flat_map(|value| value.to_str().unwrap_or_default().split(','));
         let covers = |range: &str, kind: &str| {
@@ -59,27 +52,30 @@ impl Visit<'_> {
     }
 }
 
-async fn handle(context: State, Authenticated(access): Authenticated, request: Request) -> Result<Response, Problem> {
+pub(crate) async fn handle(context: &Context, access: &Access, request: Request) -> Result<Response, Problem> {
     let (parts, body) = request.into_parts();
     // A server's name holds nothing that needs escaping.
     let name = parts.uri.path().strip_prefix("/mcp/").filter(|name| !name.is_empty());
     let endpoint = context.app.endpoint(&access.caller, name)?;
-    let visit = Visit { context: &context, access, endpoint, headers: &parts.headers };
-    let has_session = parts.headers.contains_key(towline_wire::headers::SESSION) && !visit.names_stateless_revision();
+    let visit = Visit { context, access, endpoint, headers: &parts.headers };
+    let has_session =
+        || parts.headers.contains_key(towline_wire::headers::SESSION) && !visit.names_stateless_revision();
     Ok(match parts.method {
         Method::POST => {
             visit.require_accept(&["application/json", stream::CONTENT_TYPE])?;
             match Payload::parse(body::read_json(&parts.headers, body, context.max_message).await?) {
-                Ok(Payload::One(message)) if visit.is_stateless(&message) => visit.post_stateless(message).await,
+                Ok(Payload::One(message)) if visit.is_stateless(&message) => {
+                    Box::pin(visit.post_stateless(message)).await
+                }
                 Ok(payload) => visit.post_in_session(payload).await,
                 Err(invalid) => json(StatusCode::BAD_REQUEST, invalid.reply().text),
             }
         }
-        Method::GET if has_session => {
+        Method::GET if has_session() => {
             visit.require_accept(&[stream::CONTENT_TYPE])?;
             visit.open_stream()
         }
-        Method::DELETE if has_session => visit.end_session(),
+        Method::DELETE if has_session() => visit.end_session(),
         _ => {
             let detail = "this endpoint speaks Streamable HTTP: POST a message; GET and DELETE need an Mcp-Session-Id";
             ([(ALLOW, "POST, GET, DELETE")], Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)).into_response()
