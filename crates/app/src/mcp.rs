@@ -140,10 +140,10 @@ impl App {
         mirrors: Option<Vec<(String, Vec<u8>)>>,
         outbox: &Arc<Outbox>,
     ) -> Result<Reply, RpcError> {
+        let permit = self.admit(peer, request).await?;
         if let Some(mirrors) = mirrors.filter(|_| request.method() == "tools/call") {
             Box::pin(check_mirrors(peer, request, &mirrors)).await?;
         }
-        let permit = self.admit(peer, request).await?;
         peer.endpoint.call(permit, &peer.client, request, outbox).await
     }
 

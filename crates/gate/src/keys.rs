@@ -13,6 +13,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
 use towline_store::{KeyRow, NewKey, Store};
 use utoipa::ToSchema;
 
@@ -38,9 +39,11 @@ pub struct Key {
 /// Why a request gets no further than the edge.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    #[error("this needs a key; send it as \"Authorization: Bearer TOKEN\"")]
+    #[error("this needs a key; send it as \"Authorization: Bearer TOKEN\" (/docs describes the API)")]
     NoKey,
-    #[error("the key is unknown or revoked; make a new one with \"towline key create NAME\"")]
+    #[error(
+        "the key is unknown or revoked; make one with \"towline key create NAME\", or if its token is a file in the data folder, delete that and restart the daemon"
+    )]
     UnknownKey,
     #[error("over the limit of {rate} requests a second (limits.rate, or the key's own); slow down")]
     TooFast { rate: NonZeroU32, retry_after: Duration },
@@ -67,13 +70,20 @@ pub enum KeyError {
 /// A caller with its share of requests.
 pub struct Access {
     pub caller: Arc<Caller>,
+    /// Cancelled when the key is revoked. Whatever stays open for the caller ends on it.
+    pub revoked: CancellationToken,
     rate: NonZeroU32,
     limiter: DefaultDirectRateLimiter,
 }
 
 impl Access {
     fn new(caller: Caller, rate: NonZeroU32) -> Arc<Self> {
-        Arc::new(Self { caller: Arc::new(caller), rate, limiter: RateLimiter::direct(Quota::per_second(rate)) })
+        Arc::new(Self {
+            caller: Arc::new(caller),
+            revoked: CancellationToken::new(),
+            rate,
+            limiter: RateLimiter::direct(Quota::per_second(rate)),
+        })
     }
 
     /// Counts one request against the caller's rate.
@@ -206,6 +216,11 @@ impl Keys {
             new.by_hash.insert(token_hash, access.clone());
             new.by_name.insert(key.name.clone(), (key, access));
         }
+        let gone = old
+            .by_name
+            .values()
+            .filter(|(key, _)| new.by_name.get(&key.name).is_none_or(|(kept, _)| kept.id != key.id));
+        gone.for_each(|(_, access)| access.revoked.cancel());
         self.snapshot.store(Arc::new(new));
         Ok(())
     }

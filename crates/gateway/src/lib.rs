@@ -84,7 +84,13 @@ impl Gateway {
                 "the limit of {limit} sessions is reached; close one or raise limits.sessions"
             )));
         }
-        let session = Session::new(self.shared.signer.session_id(&owner), owner, endpoint, profile);
+        let session = Session::new(
+            self.shared.signer.session_id(&owner),
+            owner,
+            endpoint,
+            profile,
+            self.shared.limits.session_idle,
+        );
         sessions.insert(session.id().to_owned(), session.clone());
         Ok(session)
     }

@@ -49,7 +49,7 @@ pub struct Limits {
     /// Bytes.
     pub message: usize,
     pub sessions: usize,
-    /// Also how long a call waits for the retry that answers its question.
+    /// Also how long a call waits for a client to answer a question.
     pub session_idle: Duration,
     /// For each server.
     pub processes: usize,

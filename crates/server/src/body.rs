@@ -22,8 +22,8 @@ const LINGER: Duration = Duration::from_secs(5);
 
 /// The whole body, which must be declared as JSON. A browser can't send that to another site without asking first.
 pub(crate) async fn read_json(headers: &HeaderMap, mut body: Body, limit: usize) -> Result<Vec<u8>, Problem> {
-    let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()?.split(';').next());
-    if !kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/json")) {
+    let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().split(|byte| *byte == b';').next());
+    if !kind.is_some_and(|kind| kind.trim_ascii().eq_ignore_ascii_case(b"application/json")) {
         return Err(Problem::new(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "send the body with \"Content-Type: application/json\"",

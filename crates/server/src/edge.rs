@@ -21,7 +21,7 @@ use towline_gate::{Access, Caller};
 use crate::origins::{self, Origins};
 use crate::{Context, Problem, mcp, rest};
 
-const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+static REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 pub(crate) struct Edge {
     pub(crate) context: Arc<Context>,
@@ -84,7 +84,7 @@ impl Edge {
         if let Some(origin) = origin {
             origins::share(response.headers_mut(), origin);
         }
-        response.headers_mut().insert(REQUEST_ID, id);
+        response.headers_mut().insert(&REQUEST_ID, id);
         response
     }
 
@@ -128,7 +128,11 @@ fn request_id(headers: &HeaderMap) -> HeaderValue {
     let fit = |id: &&HeaderValue| {
         (1..=64).contains(&id.len()) && id.as_bytes().iter().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(b))
     };
-    headers.get(REQUEST_ID).filter(fit).cloned().unwrap_or_else(|| fastrand::u64(10_u64.pow(18)..10_u64.pow(19)).into())
+    headers
+        .get(&REQUEST_ID)
+        .filter(fit)
+        .cloned()
+        .unwrap_or_else(|| fastrand::u64(10_u64.pow(18)..10_u64.pow(19)).into())
 }
 
 /// Who the edge found the request to be from.

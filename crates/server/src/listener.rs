@@ -111,6 +111,8 @@ async fn refuse(mut stream: TcpStream, limit: usize) -> io::Result<()> {
     let detail = format!("the limit of {limit} connections is reached; try again, or raise limits.connections");
     let body = serde_json::to_string(&Problem::new(hyper::StatusCode::SERVICE_UNAVAILABLE, detail))?;
     let head = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-type: application/problem+json";
+    // A client takes an answer that comes before its request for a fault.
+    stream.readable().await?;
     stream.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
     stream.shutdown().await?;
     // Closing with the request unread would reset the connection, and could take the answer with it.

@@ -2,20 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::fmt;
 use std::ops::Range;
 
-use serde::de::{Deserializer as _, MapAccess, Visitor};
+use serde::de::{Error, IgnoredAny};
 use serde_json::value::RawValue;
 
-/// Where one member's key (without its quotes) and value stand in the object's text.
-#[derive(Debug, Clone)]
-pub(crate) struct Member {
-    key: Range<usize>,
-    value: Range<usize>,
-    /// The key is ASCII with no escapes, so its bytes are its text.
-    plain: bool,
-}
+use crate::scan::{self, Member};
 
 /// A valid JSON object with an index of its members.
 #[derive(Debug, Clone)]
@@ -29,15 +21,18 @@ impl<'a> Object<'a> {
 
     /// Validates all of `text`, at any depth, and indexes its top level.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        let mut parser = serde_json::Deserializer::from_str(text);
-        let members = parser.deserialize_map(Indexer(text))?;
-        parser.end()?;
-        Ok(Self { text, members: Cow::Owned(members) })
+        Self::scan(text).ok_or_else(|| {
+            serde_json::from_str::<IgnoredAny>(text).err().unwrap_or_else(|| Error::custom("it is not an object"))
+        })
+    }
+
+    fn scan(text: &'a str) -> Option<Self> {
+        scan::object(text).map(|members| Self { text, members: Cow::Owned(members) })
     }
 
     /// The object in `text`, or an empty one when it holds anything else.
     pub fn or_empty(text: &'a str) -> Self {
-        Self::parse(text).unwrap_or(Object::EMPTY)
+        Self::scan(text).unwrap_or(Object::EMPTY)
     }
 
     pub(crate) fn indexed(text: &'a str, members: &'a [Member]) -> Self {
@@ -78,7 +73,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn object(&self, name: &str) -> Option<Object<'a>> {
-        Object::parse(self.get(name)?).ok()
+        Object::scan(self.get(name)?)
     }
 
     /// The object under `name`, or an empty one.
@@ -112,6 +107,7 @@ impl<'a> Object<'a> {
         Edit { object: self, changes: Vec::new() }
     }
 
+    #[inline]
     fn is_named(&self, member: &Member, name: &str) -> bool {
         match member.plain {
             true => member.key.len() == name.len() && self.text.as_bytes()[member.key.clone()] == *name.as_bytes(),
@@ -123,29 +119,6 @@ impl<'a> Object<'a> {
         let quoted = &self.text[member.key.start - 1..member.key.end + 1];
         // Only a key with half a surrogate pair can't be decoded, and that equals no name that anyone looks up.
         string(quoted).unwrap_or(Cow::Borrowed(quoted))
-    }
-}
-
-struct Indexer<'a>(&'a str);
-
-impl<'a> Visitor<'a> for Indexer<'a> {
-    type Value = Vec<Member>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a JSON object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let span = |raw: &RawValue| {
-            let start = raw.get().as_ptr().addr() - self.0.as_ptr().addr();
-            start..start + raw.get().len()
-        };
-        let mut members = Vec::new();
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            let (quoted, plain) = (span(key), key.get().bytes().all(|byte| byte.is_ascii() && byte != b'\\'));
-            members.push(Member { key: quoted.start + 1..quoted.end - 1, value: span(value), plain });
-        }
-        Ok(members)
     }
 }
 

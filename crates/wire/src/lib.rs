@@ -12,6 +12,7 @@ mod lines;
 mod message;
 pub mod meta;
 mod revision;
+mod scan;
 pub mod sse;
 pub mod translate;
 

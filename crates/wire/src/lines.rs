@@ -85,7 +85,8 @@ impl Outline {
 /// The envelope of a line that can't be used, if it has one: `{"result":{},"id":4}` of `{"result":{…},"id":4}`.
 pub fn outline(line: &[u8]) -> Option<Message> {
     let mut outline = Outline::default();
-    outline.feed(line);
+    // A server may have printed something with no line break just before.
+    outline.feed(&line[memchr::memchr(b'{', line)?..]);
     let text = String::from_utf8(outline.kept).ok()?;
     Message::parse(Object::parse(&text).ok()?.edit().set("jsonrpc", r#""2.0""#).remove("params").finish()).ok()
 }

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::json::{self, Member, Object};
+use crate::json::{self, Object};
+use crate::scan::Member;
 use crate::{RpcError, code};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -181,17 +182,29 @@ impl Message {
 
     /// The text with another raw id and other raw params, where given.
     pub fn rewrite(&self, id: Option<&str>, params: Option<&str>) -> String {
-        let envelope = self.envelope();
-        let changes = [("id", id), ("params", params)].into_iter().filter_map(|(name, value)| Some((name, value?)));
-        changes.fold(envelope.edit(), |edit, (name, value)| edit.set(name, value)).finish()
+        self.replace(id, "params", params)
     }
 
     /// This response as the answer to the request `id`, with another raw result where given.
     pub fn reply_to(&self, id: &str, result: Option<&str>) -> Reply {
+        Reply {
+            text: self.replace(Some(id), "result", result),
+            error_code: self.outcome().err().map(|error| error.code),
+        }
+    }
+
+    fn replace(&self, id: Option<&str>, member: &str, value: Option<&str>) -> String {
+        // Nearly every message changes in its id alone. The spare byte is for a transport's line break.
+        if let (Some(id), Some(span), None) = (id, &self.id, value) {
+            let mut text = String::with_capacity(self.text.len() + id.len() + 1);
+            text.push_str(&self.text[..span.start]);
+            text.push_str(id);
+            text.push_str(&self.text[span.end..]);
+            return text;
+        }
         let envelope = self.envelope();
-        let edit = envelope.edit().set("id", id);
-        let text = if let Some(result) = result { edit.set("result", result) } else { edit }.finish();
-        Reply { text, error_code: self.outcome().err().map(|error| error.code) }
+        let changes = [("id", id), (member, value)].into_iter().filter_map(|(name, value)| Some((name, value?)));
+        changes.fold(envelope.edit(), |edit, (name, value)| edit.set(name, value)).finish()
     }
 
     /// What `tools/call`, `prompts/get` and `resources/read` act on, or the task of a `tasks/*` request.

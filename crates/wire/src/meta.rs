@@ -80,10 +80,6 @@ impl Profile {
         json::object([("protocolVersion", &*version), ("capabilities", &self.capabilities), ("clientInfo", info)])
     }
 
-    pub fn declares(&self, capability: &str) -> bool {
-        Object::or_empty(&self.capabilities).has(capability)
-    }
-
     /// The raw capability that this client would need, and lacks, to answer a server's request.
     pub fn lacks(&self, method: &str, params: &Object) -> Option<&'static str> {
         let capabilities = Object::or_empty(&self.capabilities);

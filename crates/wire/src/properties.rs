@@ -57,12 +57,28 @@ proptest! {
     }
 
     #[test]
-    fn damaged_text_is_accepted_only_when_it_is_still_json(value in any_json(), at: prop::sample::Index, byte: u8) {
-        let mut bytes = json!({"jsonrpc": "2.0", "id": 1, "method": "a", "params": {"a": value}}).to_string().into_bytes();
-        *at.get_mut(&mut bytes) = byte;
-        let is_json = serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_ok();
-        outline(&bytes);
-        prop_assert!(Payload::parse(bytes).is_err() || is_json);
+    fn a_damaged_object_is_accepted_exactly_when_it_is_still_json(value in any_json(), byte: u8) {
+        let text = json!({"jsonrpc": "2.0", "a": [value, -0.5e-7, "\u{1}a long stretch of text"]}).to_string().into_bytes();
+        for at in 1..text.len() {
+            let mut bytes = text.clone();
+            bytes[at] = *b"{}[]\",:\\ \n0e.u-".get((usize::from(byte) + at) % 24).unwrap_or(&byte);
+            if let Ok(text) = str::from_utf8(&bytes) {
+                prop_assert_eq!(Object::parse(text).is_ok(), serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok(), "{}", text);
+            }
+            outline(&bytes);
+            prop_assert!(Payload::parse(bytes).is_err());
+        }
+    }
+
+    #[test]
+    fn brackets_must_match_at_any_depth(objects in prop::collection::vec(any::<bool>(), 1..300), wrong: prop::sample::Index) {
+        let text = |wrong| {
+            let opening = objects.iter().map(|object| if *object { r#"{"a":"# } else { "[[0]," });
+            let closing = objects.iter().enumerate().rev().map(|(at, object)| if *object != (at == wrong) { "}" } else { "]" });
+            format!(r#"{{"a":{}0{}}}"#, opening.collect::<String>(), closing.collect::<String>())
+        };
+        prop_assert!(Object::parse(&text(usize::MAX)).is_ok());
+        prop_assert!(Object::parse(&text(wrong.index(objects.len()))).is_err());
     }
 
     #[test]

@@ -18,6 +18,9 @@ impl ConfigError {
 
     pub(super) fn at(path: &Path, text: &str, span: Option<Range<usize>>, problem: &str) -> Self {
         let problem = problem.replace("unknown field", "unknown key").replace("missing field", "missing key");
+        let problem = ["usize", "u32"]
+            .iter()
+            .fold(problem, |text, kind| text.replace(&format!("a nonzero {kind}"), "a number above zero"));
         let Some(span) = span else { return Self::whole(path, problem) };
         let (before, after) = text.split_at(text.floor_char_boundary(span.start));
         let lead = before.rsplit('\n').next().unwrap_or_default();

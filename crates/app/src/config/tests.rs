@@ -47,7 +47,7 @@ fn a_fault_is_shown_with_its_line_and_the_way_out() {
     };
     check("[servers.a]\ncommand = 'x'\ncomand = 'y'", "3:1", "unknown key `comand`, expected one of `command`");
     check("[servers.a]\ncommand = 'x'\ntimeout = 30", "3:11", "\"30s\"");
-    check("[servers.a]\ncommand = 'x'\npool = 0", "3:8", "nonzero");
+    check("[servers.a]\ncommand = 'x'\npool = 0", "3:8", "above zero");
     check("[servers.a]\ncommand = '${NOPE}'", "2:11", "${NOPE:-default}");
     check("[servers.a]\nargs = []", "1:1", "missing key `command`");
     check("[servers.'a b']\ncommand = 'x'", "1:10", "letters, digits");

@@ -151,7 +151,7 @@ mod tests {
     async fn a_suspended_request_in_a_session_outlives_its_connection() {
         let (client, exchange, release) = suspended(true);
         let position = stream(exchange).await.position();
-        tokio::time::sleep(Duration::from_secs(7200)).await;
+        tokio::time::sleep(Duration::from_secs(1800)).await;
         release.send(()).unwrap();
         let mut resumed = client.session().unwrap().reader(position.as_deref()).unwrap();
         assert!(resumed.next().await.unwrap().is_reply);

@@ -24,6 +24,8 @@ pub struct Session {
     profile: Profile,
     /// The GET stream, for all that belongs to no request.
     main: Arc<Outbox>,
+    /// How long the client may take over a question.
+    patience: Duration,
     state: Mutex<State>,
 }
 
@@ -31,7 +33,7 @@ struct State {
     /// Numbers both streams and questions.
     serial: u64,
     /// Each call's raw id and stream. A client may use one id twice, so the key is the stream's number.
-    calls: HashMap<u64, (Arc<str>, Arc<Outbox>)>,
+    calls: BTreeMap<u64, (Arc<str>, Arc<Outbox>)>,
     resumable: BTreeMap<u64, Arc<Outbox>>,
     questions: HashMap<u64, oneshot::Sender<Message>>,
     log_level: Option<LogLevel>,
@@ -40,18 +42,26 @@ struct State {
 }
 
 impl Session {
-    pub(crate) fn new(id: String, owner: Owner, endpoint: &str, profile: Profile) -> Arc<Self> {
+    pub(crate) fn new(id: String, owner: Owner, endpoint: &str, profile: Profile, patience: Duration) -> Arc<Self> {
         let state = Mutex::new(State {
             // Not from zero, so that an answer meant for an earlier session matches no question of this one.
             serial: fastrand::u64(..1 << 30),
-            calls: HashMap::new(),
+            calls: BTreeMap::new(),
             resumable: BTreeMap::new(),
             questions: HashMap::new(),
             log_level: None,
             used: Instant::now(),
             ended: false,
         });
-        Arc::new(Self { id: id.into(), owner, endpoint: endpoint.into(), profile, main: Outbox::new(Some(0)), state })
+        Arc::new(Self {
+            id: id.into(),
+            owner,
+            endpoint: endpoint.into(),
+            profile,
+            main: Outbox::new(Some(0)),
+            patience,
+            state,
+        })
     }
 
     pub fn id(&self) -> &str {
@@ -158,10 +168,10 @@ impl Session {
         }
     }
 
-    /// Forgets old streams, and returns how long the session has been idle.
+    /// Forgets old streams, and returns how long the session has had no client connected.
     pub(crate) fn sweep(&self) -> Duration {
         let mut state = self.state.lock();
-        if !state.calls.is_empty() || self.main.is_attached() {
+        if self.main.is_attached() || state.calls.values().any(|(_, outbox)| outbox.is_attached()) {
             state.used = Instant::now();
         }
         let (mut kept, mut expired) = (0, Vec::new());
@@ -202,7 +212,10 @@ pub(crate) struct Question {
 
 impl Question {
     pub(crate) async fn answer(mut self) -> Result<Message, RpcError> {
-        (&mut self.answer).await.map_err(|_| RpcError::internal("the client's session ended before it answered"))
+        match tokio::time::timeout(self.session.patience, &mut self.answer).await {
+            Ok(answer) => answer.map_err(|_| RpcError::internal("the client's session ended before it answered")),
+            Err(_) => Err(RpcError::internal("the client did not answer within limits.session_idle")),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout;
 use towline_wire::{Era, Message, Object, Reply, RpcError, json, meta, translate};
 
 use super::Server;
@@ -109,9 +109,8 @@ impl Call<'_> {
     pub(super) async fn step(&self, sent: &mut Sent) -> Result<Step, RpcError> {
         let launcher = &self.server.launcher;
         let mut waiting = Waiting(&mut sent.flight, Some(self.outbox));
-        let mut deadline = Instant::now() + launcher.settings.timeout;
         let step = loop {
-            match timeout_at(deadline, waiting.0.next()).await {
+            match timeout(launcher.settings.timeout, waiting.0.next()).await {
                 Ok(Update::Replied(response)) => break Ok(Step::Replied(response)),
                 Ok(Update::Failed(error)) => break Err(error),
                 Ok(Update::Notified(message)) => self.pass_on(message),
@@ -135,7 +134,6 @@ impl Call<'_> {
                 Err(_) if sent.lease.connection.awaits(self.client) => {}
                 Err(_) => break Err(launcher.silence()),
             }
-            deadline = Instant::now() + launcher.settings.timeout;
         };
         waiting.1 = None;
         step
@@ -220,18 +218,13 @@ impl Call<'_> {
             }
         };
         // The plain call between two peers of the old era is the hot path, and reads nothing inside the result.
-        let own = if hello.era() == Era::Modern || self.request.params().has("task") || method == "tasks/list" {
-            let result = Object::or_empty(raw);
-            match (method, result.string("resultType").as_deref()) {
-                ("tasks/list", _) => Some(connection.own_tasks(self.client.owner(), &result)),
-                (_, Some("input_required")) => Some(self.wrap_state(connection, &result)?),
-                _ => {
-                    connection.bind_task(self.client, &result);
-                    None
-                }
+        let result = || Object::or_empty(raw);
+        let own = match (method, hello.era()) {
+            ("tasks/list", _) => Some(connection.own_tasks(self.client.owner(), &result())),
+            (_, Era::Modern) if result().string("resultType").as_deref() == Some("input_required") => {
+                Some(self.wrap_state(connection, &result())?)
             }
-        } else {
-            None
+            _ => None,
         };
         let translated =
             translate::result(method, own.as_deref().unwrap_or(raw), hello, self.client.profile().revision);

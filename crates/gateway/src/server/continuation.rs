@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use towline_wire::{Era, Object, Reply, RpcError, canonical, code, json, translate};
 
 use super::call::{Call, Sent, Step};
+use crate::client::ClientId;
 use crate::upstream::{Ask, Connection};
 
 /// What a `requestState` holds.
@@ -32,6 +33,7 @@ enum Next {
 }
 
 pub(super) struct Parked {
+    pub(super) client: ClientId,
     sent: Sent,
     asks: Vec<Ask>,
     until: Instant,
@@ -104,7 +106,12 @@ impl Call<'_> {
             drop(parked);
             return Err(self.server.launcher.error("has too many calls that wait for input (limits.calls)"));
         }
-        parked.insert(name, Parked { sent, asks, until: Instant::now() + shared.limits.session_idle });
+        // On a shared process, a parked call keeps everyone else from being asked, so it gets less time.
+        let patience = match sent.lease.connection.owner {
+            Some(_) => shared.limits.session_idle,
+            None => shared.limits.session_idle.min(self.server.launcher.settings.timeout),
+        };
+        parked.insert(name, Parked { client: self.client.id(), sent, asks, until: Instant::now() + patience });
         Ok(reply)
     }
 

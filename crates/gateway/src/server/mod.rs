@@ -24,7 +24,7 @@ use self::pool::Pool;
 use self::supervisor::Launcher;
 use crate::client::ClientId;
 use crate::upstream::Listener;
-use crate::{Client, Isolation, Outbox, ServerSettings, Shared};
+use crate::{Client, Isolation, Outbox, Owner, ServerSettings, Shared};
 
 pub struct Server {
     launcher: Arc<Launcher>,
@@ -118,7 +118,9 @@ impl Server {
         if owner.and_then(Client::session).is_some_and(|session| session.has_ended()) {
             return Err(RpcError::invalid_request("the session has ended"));
         }
-        Ok(pools.entry(owner.map(Client::id)).or_insert_with(|| Pool::new(&self.launcher, owner.cloned())).clone())
+        // Callers with neither a key nor a session get one pool between them, so it is nobody's own.
+        let sole = owner.filter(|owner| owner.id() != ClientId::Owner(Owner::Anonymous));
+        Ok(pools.entry(owner.map(Client::id)).or_insert_with(|| Pool::new(&self.launcher, sole.cloned())).clone())
     }
 
     /// Lets go of a client that is gone.
@@ -126,13 +128,18 @@ impl Server {
         let mut pools = self.pools.lock();
         let (own, shared) = (pools.remove(&Some(client.clone())), pools.get(&None).cloned());
         drop(pools);
+        self.cancel_parked(|parked| parked.client == *client);
         own.inspect(|pool| pool.close());
         shared.inspect(|pool| pool.unsubscribe(&Listener::Session(client.clone()), None));
     }
 
     /// Cancels the parked calls whose clients never came back.
     pub(crate) fn sweep(&self) {
-        let expired: Vec<_> = self.parked.lock().extract_if(|_, parked| parked.has_expired()).collect();
-        drop(expired);
+        self.cancel_parked(Parked::has_expired);
+    }
+
+    fn cancel_parked(&self, unwanted: impl Fn(&Parked) -> bool) {
+        let calls: Vec<_> = self.parked.lock().extract_if(|_, parked| unwanted(parked)).collect();
+        drop(calls);
     }
 }

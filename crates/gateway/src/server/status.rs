@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use towline_wire::Object;
+use towline_wire::meta::TOWLINE_INFO;
 use utoipa::ToSchema;
 
 use super::Server;
@@ -62,7 +63,7 @@ impl Server {
         pids.sort_unstable();
         let health = self.launcher.health.lock();
         let state = best.unwrap_or(if health.failing { ServerState::Failed } else { ServerState::Idle });
-        let implementation = health.hello.as_ref().map(|hello| {
+        let implementation = health.hello.as_ref().filter(|hello| hello.info() != TOWLINE_INFO).map(|hello| {
             let info = Object::or_empty(hello.info());
             format!(
                 "{:.100} {:.40}",

@@ -38,6 +38,13 @@ pub(super) struct Health {
     era: Option<Era>,
 }
 
+/// Why there is no process, as what the server did.
+enum NoStart {
+    Failed(String),
+    /// It is one client's fault, so it must not count against the server.
+    Refused(String),
+}
+
 impl Launcher {
     pub(super) fn new(name: String, settings: ServerSettings, shared: &Arc<Shared>) -> Arc<Self> {
         let stderr = Arc::new(Stderr::new(&settings.program));
@@ -84,8 +91,8 @@ impl Launcher {
         })
     }
 
-    /// Starts a process and greets it. The error is what the server did.
-    async fn start(&self, pool: &Pool) -> Result<Process, String> {
+    /// Starts a process and greets it.
+    async fn start(&self, pool: &Pool) -> Result<Process, NoStart> {
         let mut era = match self.settings.protocol {
             Protocol::Legacy => Some(Era::Legacy),
             Protocol::Modern => Some(Era::Modern),
@@ -101,7 +108,7 @@ impl Launcher {
                 limits.calls,
             );
             let process = Process::spawn(connection, &self.settings.program, limits, self.stderr.clone()).await;
-            let process = process.map_err(|cause| format!("could not start: {cause}"))?;
+            let process = process.map_err(|cause| NoStart::Failed(format!("could not start: {cause}")))?;
             let greeting = timeout(self.settings.start_timeout, shake_hands(&process.connection, era));
             let what = match pool.closed.run_until_cancelled(greeting).await {
                 Some(Ok(Handshake::Done)) => return Ok(process),
@@ -109,6 +116,10 @@ impl Launcher {
                     process.stop("was restarted").await;
                     era = Some(found);
                     continue;
+                }
+                Some(Ok(Handshake::Refused(what))) => {
+                    process.stop(&what).await;
+                    return Err(NoStart::Refused(what));
                 }
                 Some(Ok(Handshake::Failed(what))) => what,
                 Some(Err(_)) => {
@@ -122,7 +133,7 @@ impl Launcher {
                 None => "was stopped".into(),
             };
             process.stop(&what).await;
-            return Err(what);
+            return Err(NoStart::Failed(what));
         }
     }
 
@@ -156,7 +167,8 @@ pub(super) async fn supervise(pool: Arc<Pool>, slot: Arc<Slot>, _permit: OwnedSe
         slot.state.send_replace(SlotState::Starting);
         let (what, working, process) = match launcher.start(&pool).await {
             Err(_) if pool.closed.is_cancelled() => break,
-            Err(what) => (what, false, None),
+            Err(NoStart::Refused(what)) => return leave(launcher.error(&what)),
+            Err(NoStart::Failed(what)) => (what, false, None),
             Ok(process) => {
                 let since = Instant::now();
                 launcher.started(&process);

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc::{self, error::TrySendError};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use towline_wire::{Era, Hello, Message, Profile, Revision, RpcError, translate};
 
 use super::ask::{Ask, OpenAsk};
@@ -47,8 +48,8 @@ pub(super) struct Table {
     pub(super) lingering: VecDeque<(Client, Instant)>,
     pub(super) users: Users,
     pub(super) tasks: Tasks,
-    /// The `subscriptions/listen` request that watches each resource of a stateless server.
-    pub(super) watches: HashMap<String, Flight>,
+    /// The tasks that listen to a stateless server: one for each resource, and one under `None` for the lists.
+    pub(super) watches: HashMap<Option<String>, AbortOnDropHandle<()>>,
     /// It has answered a client, so it is not failing from the start.
     pub(super) served: bool,
     verbose: bool,
@@ -93,6 +94,10 @@ impl Connection {
         self.hello.get().expect("a connection is handed out only after its handshake")
     }
 
+    pub(super) fn is_stateless(&self) -> bool {
+        self.hello.get().is_some_and(|hello| hello.era() == Era::Modern)
+    }
+
     /// An error that says what the server did.
     pub(crate) fn error(&self, what: &str) -> RpcError {
         RpcError::internal(format!("the server \"{}\" {what}", self.server))
@@ -129,7 +134,12 @@ impl Connection {
         table.pending.insert(id, Pending { client: client.cloned(), purpose, mailbox: mailbox.clone() });
         let unplaced = if purpose == Purpose::CallWithInput { std::mem::take(&mut table.unplaced) } else { Vec::new() };
         drop(table);
-        unplaced.into_iter().for_each(|ask| mailbox.push(Update::Asked(ask)));
+        for ask in unplaced {
+            match client.and_then(|client| client.profile().lacks(ask.request().method(), &ask.request().params())) {
+                Some(needed) => ask.refuse(needed),
+                None => mailbox.push(Update::Asked(ask)),
+            }
+        }
         room.send(text(id));
         Ok(Flight::new(self, id, mailbox))
     }

@@ -110,11 +110,6 @@ impl Flight {
         self.reply().await?.outcome().map(str::to_owned)
     }
 
-    /// Leaves the request open for as long as the connection lives.
-    pub(super) fn detach(mut self) {
-        self.over = true;
-    }
-
     /// Makes a cancellation carry what the client said in its own.
     pub(crate) fn cancel_with(&mut self, notice: Option<Message>) {
         self.notice = notice.map(Box::new);

@@ -23,6 +23,8 @@ pub(crate) enum Handshake {
     Done,
     /// The probe spoiled this process. A fresh one is to be greeted in this era.
     Again(Era),
+    /// The server works, and turned down the `initialize` of the session that owns the process.
+    Refused(String),
     /// What the server did.
     Failed(String),
 }
@@ -39,6 +41,9 @@ pub(crate) async fn shake_hands(connection: &Arc<Connection>, era: Option<Era>) 
     };
     let hello = match hello {
         Ok(hello) => connection.set_hello(hello),
+        Err(what) if connection.ended().is_none() && connection.owner.as_ref().and_then(Client::session).is_some() => {
+            return Handshake::Refused(what);
+        }
         Err(what) => return Handshake::Failed(connection.ended().unwrap_or(what)),
     };
     if hello.era() == Era::Legacy {
@@ -134,7 +139,7 @@ async fn initialize(connection: &Arc<Connection>) -> Result<Flight, RpcError> {
     let profile = match &connection.owner {
         Some(Client::Session(session)) => session.profile().clone(),
         owner => {
-            let roots = owner.as_ref().is_some_and(|owner| owner.profile().declares("roots")).then_some("{}");
+            let roots = owner.is_some().then_some("{}");
             let capabilities = Object::or_empty(ANY_CLIENT).edit().put("roots", roots).finish();
             Profile { capabilities, ..Profile::towline(Revision::LAST_LEGACY) }
         }

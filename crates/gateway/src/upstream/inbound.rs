@@ -11,7 +11,7 @@ use towline_wire::{Kind, LogLevel, Message, Reply, RpcError, code, meta};
 
 use super::connection::{Pending, Table, Users};
 use super::flight::{Purpose, Update};
-use super::{Ask, Connection};
+use super::{Ask, Connection, tasks};
 use crate::Client;
 
 /// How long a cancelled call still counts as in flight.
@@ -38,8 +38,12 @@ impl Connection {
                 self.notify_flight(id, message);
             }
             (_, "notifications/cancelled") => {
-                let withdrawn = message.params().get("requestId").and_then(|id| self.table.lock().asks.remove(id));
-                drop(withdrawn);
+                let id = message.params().get("requestId").unwrap_or_default();
+                let withdrawn = self.table.lock().asks.remove(id);
+                // A stateless server has no requests of its own; this is how it ends a subscription.
+                if withdrawn.is_none() && self.is_stateless() {
+                    self.settle(own_id(id), Update::Failed(self.error("cancelled the request")));
+                }
             }
             _ if self.subscribers.publish(&message) => {}
             _ => self.place_notification(message),
@@ -59,6 +63,12 @@ impl Connection {
         let mut table = self.table.lock();
         let pending = id.and_then(|id| table.pending.remove(&id));
         table.served |= pending.as_ref().is_some_and(|pending| pending.purpose.is_call());
+        // Here and not in the call, because the next line may already be about the task.
+        if let (Some(client), Update::Replied(response)) =
+            (pending.as_ref().and_then(|pending| pending.client.as_ref()), &update)
+        {
+            table.tasks.bind(client, response, self.max_calls);
+        }
         drop(table);
         match pending {
             Some(pending) => pending.mailbox.push(update),
@@ -75,8 +85,11 @@ impl Connection {
 
     /// The only client that a message can be meant for.
     fn addressee(&self, table: &Table, message: &Message) -> Option<Client> {
-        if let Some(client) = self.owner.as_ref().or_else(|| table.tasks.addressee(message)) {
-            return Some(client.clone());
+        match (&self.owner, tasks::named_in(message), &table.users) {
+            (Some(client), ..) | (_, Some(_), Users::One(client)) => return Some(client.clone()),
+            // A task works in the background, so the calls in flight say nothing about it.
+            (_, Some(task), _) => return table.tasks.client(&task).cloned(),
+            _ => {}
         }
         let lingering = table.lingering.iter().filter(|(_, since)| since.elapsed() < LINGER).map(|(client, _)| client);
         let mut clients = table.pending.values().filter_map(|pending| pending.client.as_ref()).chain(lingering);
@@ -116,7 +129,10 @@ impl Connection {
 
     fn place_ask(self: &Arc<Self>, request: Message) -> Result<(), RpcError> {
         let refusal = |code, why: &str| {
-            let advice = format!("set isolation = \"client\" for the server \"{}\" in Towline's config", self.server);
+            let advice = format!(
+                "set isolation = \"client\" for the server \"{}\" in Towline's config, and give each client a key",
+                self.server
+            );
             RpcError::new(code, format!("{why}; {advice}"))
         };
         if request.method() == "roots/list" && self.owner.is_none() {

@@ -3,8 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 use towline_wire::{Era, Hello, Message, Object, RpcError, json, meta};
 
 use super::flight::Update;
@@ -21,6 +23,9 @@ pub(crate) const LISTS: [(&str, &str, &str); 3] = [
 
 /// The most resources that one listener can subscribe to.
 const MAX_RESOURCES: usize = 1000;
+/// The pause before a subscription that the server ended is opened again. It doubles while that fails.
+const RELISTEN: Duration = Duration::from_millis(250);
+const LONGEST_RELISTEN: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Filter {
@@ -150,7 +155,7 @@ impl Connection {
         let lists = Filter::offered_by(self.hello());
         let mut outcomes = Vec::new();
         if self.hello().era() == Era::Modern && lists.lists.contains(&true) {
-            outcomes.push(self.listen(&lists).await.map(|(flight, _)| flight.detach()));
+            outcomes.push(self.keep_listening(lists).await);
         }
         for uri in self.subscribers.resources() {
             outcomes.push(self.watch(None, &uri).await);
@@ -165,32 +170,52 @@ impl Connection {
         if self.hello().era() == Era::Legacy {
             return self.begin(client, "resources/subscribe", &uri_params(uri)).await?.result().await.map(drop);
         }
-        if self.table.lock().watches.contains_key(uri) {
+        if self.table.lock().watches.contains_key(&Some(uri.to_owned())) {
             return Ok(());
         }
-        let (flight, granted) =
-            self.listen(&Filter { resources: [uri.to_owned()].into(), ..Filter::default() }).await?;
-        if granted.params().child("notifications").elements("resourceSubscriptions").is_empty() {
-            return Err(RpcError::invalid_params(format!("the server does not report changes to {uri:.200}")));
-        }
-        let replaced = self.table.lock().watches.insert(uri.to_owned(), flight);
-        drop(replaced);
-        Ok(())
+        self.keep_listening(Filter { resources: [uri.to_owned()].into(), ..Filter::default() }).await
     }
 
     pub(crate) fn unwatch(&self, uri: &str) {
-        let flight = self.table.lock().watches.remove(uri);
-        drop(flight);
+        self.table.lock().watches.remove(&Some(uri.to_owned()));
         if self.hello().era() == Era::Legacy {
             self.post_request("resources/unsubscribe", &uri_params(uri));
         }
     }
 
-    /// Opens a `subscriptions/listen` request, and returns it with its acknowledgement. It belongs to no client.
-    async fn listen(self: &Arc<Self>, filter: &Filter) -> Result<(Flight, Message), RpcError> {
+    /// Listens to the lists or to one resource, and does so again whenever the server ends the subscription.
+    async fn keep_listening(self: &Arc<Self>, filter: Filter) -> Result<(), RpcError> {
+        let (mut listening, connection, key) =
+            (Ok(self.listen(&filter).await?), self.clone(), filter.resources.first().cloned());
+        let task = tokio::spawn(async move {
+            let mut pause = RELISTEN;
+            while connection.ended().is_none() {
+                match listening {
+                    Ok(mut flight) => (_, pause) = (flight.reply().await, RELISTEN),
+                    Err(error) => {
+                        tracing::warn!(server = &*connection.server, %error, "could not subscribe again");
+                        pause = (2 * pause).min(LONGEST_RELISTEN);
+                    }
+                }
+                tokio::time::sleep(pause).await;
+                listening = connection.listen(&filter).await;
+            }
+        });
+        self.table.lock().watches.insert(key, AbortOnDropHandle::new(task));
+        Ok(())
+    }
+
+    /// Opens a `subscriptions/listen` request, which belongs to no client.
+    async fn listen(self: &Arc<Self>, filter: &Filter) -> Result<Flight, RpcError> {
         let mut flight = self.begin(None, "subscriptions/listen", &filter.to_params()).await?;
         match flight.next().await {
-            Update::Notified(acknowledgement) => Ok((flight, acknowledgement)),
+            Update::Notified(granted)
+                if granted.params().child("notifications").elements("resourceSubscriptions").len()
+                    < filter.resources.len() =>
+            {
+                Err(RpcError::invalid_params("the server does not report changes to this resource"))
+            }
+            Update::Notified(_) => Ok(flight),
             Update::Failed(error) => Err(error),
             Update::Replied(response) => {
                 Err(response.outcome().err().unwrap_or_else(|| self.error("ended a subscription at once")))

@@ -1,5 +1,6 @@
 //! Binds a server's tasks to the callers that made them. A stdio server sees one client, so it can't do that itself.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -17,37 +18,37 @@ const MAX_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 #[derive(Default)]
 pub(super) struct Tasks(HashMap<String, (Client, Instant)>);
 
+/// The task that a server's message is about.
+pub(super) fn named_in(message: &Message) -> Option<Cow<'_, str>> {
+    match message.method() {
+        method if method.starts_with("notifications/tasks") => message.params().string("taskId"),
+        _ => message.meta().child(meta::RELATED_TASK).string("taskId"),
+    }
+}
+
 impl Tasks {
-    /// The client of the task that a server's message is about.
-    pub(super) fn addressee(&self, message: &Message) -> Option<&Client> {
-        if self.0.is_empty() {
-            return None;
+    pub(super) fn client(&self, id: &str) -> Option<&Client> {
+        self.0.get(id).map(|(client, _)| client)
+    }
+
+    /// Records the task that a response creates, if it does. Beyond `limit`, the task nearest its end makes room.
+    pub(super) fn bind(&mut self, client: &Client, response: &Message, limit: usize) {
+        // Most results are not worth parsing.
+        let Some(result) = response.outcome().ok().filter(|result| result.contains("taskId")) else { return };
+        let result = Object::or_empty(result);
+        let task = if result.string("resultType").as_deref() == Some("task") { result } else { result.child("task") };
+        let Some(id) = task.string("taskId") else { return };
+        let life = task.get("ttlMs").or(task.get("ttl")).and_then(|ttl| ttl.parse().ok()).map(Duration::from_millis);
+        if self.0.len() >= limit {
+            let oldest = self.0.iter().min_by_key(|(_, (_, until))| *until).map(|(id, _)| id.clone());
+            self.0.remove(&oldest.unwrap_or_default());
         }
-        let id = match message.method() {
-            method if method.starts_with("notifications/tasks") => message.params().string("taskId"),
-            _ => message.meta().child(meta::RELATED_TASK).string("taskId"),
-        };
-        self.0.get(&*id?).map(|(client, _)| client)
+        let until = Instant::now() + life.unwrap_or(DEFAULT_LIFE).min(MAX_LIFE);
+        self.0.entry(id.into_owned()).or_insert((client.clone(), until));
     }
 }
 
 impl Connection {
-    /// Records the task that a raw result creates, if it does.
-    pub(crate) fn bind_task(&self, client: &Client, result: &Object) {
-        let task = match result.string("resultType").as_deref() {
-            Some("task") => result.clone(),
-            _ => result.child("task"),
-        };
-        let Some(id) = task.string("taskId") else { return };
-        let life = task.get("ttlMs").or(task.get("ttl")).and_then(|ttl| ttl.parse().ok()).map(Duration::from_millis);
-        let tasks = &mut self.table.lock().tasks.0;
-        if tasks.len() >= self.max_calls {
-            let oldest = tasks.iter().min_by_key(|(_, (_, until))| *until).map(|(id, _)| id.clone());
-            tasks.remove(&oldest.unwrap_or_default());
-        }
-        tasks.insert(id.into_owned(), (client.clone(), Instant::now() + life.unwrap_or(DEFAULT_LIFE).min(MAX_LIFE)));
-    }
-
     /// Whether `owner` has the task `id` here, or any task when there is no id.
     pub(crate) fn has_task(&self, owner: &Owner, id: Option<&str>) -> bool {
         let tasks = &self.table.lock().tasks.0;

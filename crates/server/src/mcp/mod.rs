@@ -8,11 +8,11 @@ mod stream;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use towline_app::Endpoint;
 use towline_gate::Access;
-use towline_wire::{Payload, Reply, RpcError};
+use towline_wire::{Payload, Reply, RpcError, headers};
 
 use crate::{Context, Problem, body};
 
@@ -26,19 +26,24 @@ struct Visit<'a> {
     access: &'a Access,
     endpoint: Endpoint,
     headers: &'a HeaderMap,
+    session_id: Option<&'a str>,
+    /// The `MCP-Protocol-Version` header.
+    version: Option<&'a str>,
+}
+
+static SESSION: HeaderName = HeaderName::from_static(headers::SESSION);
+static VERSION: HeaderName = HeaderName::from_static(headers::VERSION);
+
+fn text(value: &HeaderValue) -> &str {
+    value.to_str().unwrap_or_default()
 }
 
 impl Visit<'_> {
-    fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name).map(|value| value.to_str().unwrap_or_default())
-    }
-
     fn require_accept(&self, kinds: &[&str]) -> Result<(), Problem> {
         if self.headers.get(ACCEPT).is_some_and(|usual| usual == "application/json, text/event-stream") {
             return Ok(());
         }
-        let ranges =
-            || self.headers.get_all(ACCEPT).iter().flat_map(|value| value.to_str().unwrap_or_default().split(','));
+        let ranges = || self.headers.get_all(ACCEPT).iter().flat_map(|value| text(value).split(','));
         let covers = |range: &str, kind: &str| {
             let range = range.split(';').next().unwrap_or_default().trim();
             range.eq_ignore_ascii_case(kind)
@@ -57,9 +62,9 @@ pub(crate) async fn handle(context: &Context, access: &Access, request: Request)
     // A server's name holds nothing that needs escaping.
     let name = parts.uri.path().strip_prefix("/mcp/").filter(|name| !name.is_empty());
     let endpoint = context.app.endpoint(&access.caller, name)?;
-    let visit = Visit { context, access, endpoint, headers: &parts.headers };
-    let has_session =
-        || parts.headers.contains_key(towline_wire::headers::SESSION) && !visit.names_stateless_revision();
+    let (session_id, version) = (parts.headers.get(&SESSION).map(text), parts.headers.get(&VERSION).map(text));
+    let visit = Visit { context, access, endpoint, headers: &parts.headers, session_id, version };
+    let has_session = || session_id.is_some() && !visit.names_stateless_revision();
     Ok(match parts.method {
         Method::POST => {
             visit.require_accept(&["application/json", stream::CONTENT_TYPE])?;

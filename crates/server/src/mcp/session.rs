@@ -3,6 +3,7 @@
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use towline_app::Peer;
+use towline_gate::Access;
 use towline_gateway::{Answer, Exchange};
 use towline_wire::{Invalid, Kind, Message, Payload, Reply, Revision, RpcError, headers};
 
@@ -23,7 +24,7 @@ impl Visit<'_> {
         };
         match payload {
             Payload::One(request) if request.kind() == Kind::Request => {
-                answer(primes(&peer), self.context.app.request(peer, request, None)).await
+                answer(self.access, primes(&peer), self.context.app.request(peer, request, None)).await
             }
             Payload::One(message) => accepted(Box::pin(self.context.app.deliver(&peer, message)).await),
             Payload::Batch(messages) => Box::pin(self.batch(peer, messages)).await,
@@ -80,7 +81,7 @@ impl Visit<'_> {
         if requests.is_empty() && ready.is_empty() {
             return accepted(Ok(()));
         }
-        answer(false, app.batch(&peer, requests, ready)).await
+        answer(self.access, false, app.batch(&peer, requests, ready)).await
     }
 
     /// Serves GET: the stream for what belongs to no request, or the rest of any stream after `Last-Event-ID`.
@@ -89,10 +90,13 @@ impl Visit<'_> {
             Ok(peer) => peer,
             Err((status, error)) => return refuse(status, "null", &error),
         };
-        match peer.session().and_then(|session| session.reader(self.header(headers::LAST_EVENT_ID))) {
+        match peer
+            .session()
+            .and_then(|session| session.reader(self.headers.get(headers::LAST_EVENT_ID).map(super::text)))
+        {
             // This is how an event stream tells its client not to come back.
             Some(reader) if reader.is_exhausted() => StatusCode::NO_CONTENT.into_response(),
-            Some(reader) => stream::respond(reader, primes(&peer)),
+            Some(reader) => stream::respond(self.access, reader, primes(&peer)),
             None => {
                 let error = RpcError::invalid_request("this Last-Event-ID is unknown, or its stream is no longer kept");
                 refuse(StatusCode::BAD_REQUEST, "null", &error)
@@ -111,13 +115,11 @@ impl Visit<'_> {
     }
 
     fn rejoin(&self) -> Result<Peer, (StatusCode, RpcError)> {
-        if let Some(version) = self.header(headers::VERSION).filter(|version| Revision::parse(version).is_none()) {
+        if let Some(version) = self.version.filter(|version| Revision::parse(version).is_none()) {
             return Err((StatusCode::BAD_REQUEST, Revision::unsupported(version)));
         }
         let missing = "the Mcp-Session-Id header is missing; send initialize first, or use revision 2026-07-28, which has no batches or sessions";
-        let id = self
-            .header(headers::SESSION)
-            .ok_or_else(|| (StatusCode::BAD_REQUEST, RpcError::invalid_request(missing)))?;
+        let id = self.session_id.ok_or_else(|| (StatusCode::BAD_REQUEST, RpcError::invalid_request(missing)))?;
         let peer = self.context.app.rejoin(self.access.caller.clone(), self.endpoint.clone(), id);
         peer.ok_or_else(|| {
             (
@@ -133,9 +135,9 @@ fn primes(peer: &Peer) -> bool {
     peer.session().is_some_and(|session| session.profile().revision >= Revision::V2025_11_25)
 }
 
-async fn answer(prime: bool, exchange: Exchange) -> Response {
+async fn answer(access: &Access, prime: bool, exchange: Exchange) -> Response {
     match exchange.answer().await {
         Answer::Whole { body, .. } => json(StatusCode::OK, body),
-        Answer::Stream(reader) => stream::respond(reader, prime),
+        Answer::Stream(reader) => stream::respond(access, reader, prime),
     }
 }

@@ -10,7 +10,7 @@ use super::{Visit, accepted, json, refuse, stream};
 
 impl Visit<'_> {
     pub(super) fn names_stateless_revision(&self) -> bool {
-        self.header(headers::VERSION).and_then(Revision::parse).is_some_and(|revision| revision.era() == Era::Modern)
+        self.version.and_then(Revision::parse).is_some_and(|revision| revision.era() == Era::Modern)
     }
 
     pub(super) fn is_stateless(&self, message: &Message) -> bool {
@@ -34,7 +34,7 @@ impl Visit<'_> {
         let peer = Peer::stateless(self.access.caller.clone(), self.endpoint, profile, log_level);
         match app.request(peer, message, Some(mirrors)).answer().await {
             Answer::Whole { body, error_code } => json(status(error_code), body),
-            Answer::Stream(reader) => stream::respond(reader, false),
+            Answer::Stream(reader) => stream::respond(self.access, reader, false),
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
+use towline_gate::Access;
 use towline_gateway::Reader;
 use towline_wire::sse;
 
@@ -15,7 +16,7 @@ pub(super) const CONTENT_TYPE: &str = "text/event-stream";
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 /// With `prime`, the stream opens with an id to resume from, before there is a message.
-pub(super) fn respond(reader: Reader, prime: bool) -> Response {
+pub(super) fn respond(access: &Access, reader: Reader, prime: bool) -> Response {
     let first =
         reader.position().filter(|_| prime).map_or(sse::KEEP_ALIVE.into(), |id| sse::frame(Some(&id), None, b""));
     let events = stream::unfold(reader, async |mut reader| {
@@ -25,6 +26,7 @@ pub(super) fn respond(reader: Reader, prime: bool) -> Response {
         };
         Some((frame, reader))
     });
+    let events = events.take_until(access.revoked.clone().cancelled_owned());
     let headers = [("content-type", CONTENT_TYPE), ("cache-control", "no-store"), ("x-accel-buffering", "no")];
     (headers, Body::from_stream(stream::iter([first]).chain(events).map(Ok::<_, Infallible>))).into_response()
 }

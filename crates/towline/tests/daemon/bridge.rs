@@ -126,7 +126,7 @@ async fn a_broken_reply_fails_its_call_and_no_other() {
     let mut broken = client.post(tool_call(1, "a"));
     let id = server.expect("tools/call").await["id"].clone();
     let mut sound = client.post(tool_call(2, "b"));
-    server.write(format!("{{\"jsonrpc\":\"2.0\",\"result\":{{\"x\":NaN}},\"id\":{id}}}\n")).await;
+    server.write(format!("working...{{\"jsonrpc\":\"2.0\",\"result\":{{\"x\":NaN}},\"id\":{id}}}\n")).await;
     assert_has(broken.error(200, -32603).await, "sent an invalid message");
     server.echo().await;
     assert_eq!(sound.next().await["result"]["content"][0]["text"], "b");

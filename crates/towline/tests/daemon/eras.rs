@@ -198,3 +198,25 @@ async fn headers_must_mirror_the_arguments_and_the_cli_sends_them() {
     };
     tokio::join!(client, server.echo());
 }
+
+#[tokio::test]
+async fn a_subscription_that_a_stateless_server_ends_is_opened_again() {
+    let (stage, daemon) = Stage::daemon("").await;
+    let opening = daemon.mcp("s").open("2025-11-25");
+    let mut server = stage.enter().await;
+    let probe = server.expect("server/discover").await;
+    server
+        .reply(&probe, json!({"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {"listChanged": true}}}))
+        .await;
+    for ending in ["result", "cancelled", "none"] {
+        let listen = server.expect("subscriptions/listen").await;
+        let tag = json!({"_meta": {"io.modelcontextprotocol/subscriptionId": listen["id"]}});
+        server.notify("subscriptions/acknowledged", tag.clone()).await;
+        match ending {
+            "result" => server.reply(&listen, tag).await,
+            "cancelled" => server.notify("cancelled", json!({"requestId": listen["id"]})).await,
+            _ => server.notify("tools/list_changed", tag).await,
+        }
+    }
+    assert_eq!(opening.await.unwrap().get(None).next().await["params"], json!({"_meta": {}}));
+}

@@ -22,9 +22,9 @@ async fn a_request_or_log_that_could_be_for_two_clients_reaches_neither() {
 }
 
 #[tokio::test]
-async fn callers_without_a_key_are_not_taken_for_one_client() {
+async fn callers_without_a_key_are_not_taken_for_one_client_even_when_clients_are_isolated() {
     let stage = Stage::new().await;
-    let mut daemon = Daemon::prepare(&stage.server(""));
+    let mut daemon = Daemon::prepare(&(stage.server("") + "isolation = 'client'"));
     daemon.launch(|serve| _ = serve.arg("--no-auth")).await;
     let keyless = |tool| {
         let (http, request) = daemon.mcp("s").stateless_http(tool_call(1, tool)).build_split();
@@ -96,10 +96,17 @@ async fn each_client_gets_its_own_process_up_to_the_limit_and_takes_it_along() {
 async fn a_task_belongs_to_the_caller_that_made_it() {
     let (_stage, daemon, owner, mut server) = Stage::session("").await;
     let stranger = daemon.mcp("s").with_token(daemon.key(&["other"]).await).session().await;
+    let mut bystander = stranger.post(tool_call(3, "b"));
+    let busy = server.expect("tools/call").await;
     let mut call = owner.post(request(1, "tools/call", json!({"name": "a", "task": {}})));
-    let upstream = server.expect("tools/call").await;
-    server.reply(&upstream, json!({"task": {"taskId": "t1"}})).await;
+    let created =
+        json!({"jsonrpc": "2.0", "id": server.expect("tools/call").await["id"], "result": {"task": {"taskId": "t1"}}});
+    let status = |id| json!({"jsonrpc": "2.0", "method": "notifications/tasks/status", "params": {"taskId": id}});
+    server.write(format!("{created}\n{}\n{}\n", status("unknown"), status("t1"))).await;
     call.next().await;
+    assert_eq!(owner.get(None).next().await["params"]["taskId"], "t1");
+    server.reply(&busy, json!({})).await;
+    assert_eq!(bystander.next().await["id"], 3);
 
     stranger.post(request(1, "tasks/result", json!({"taskId": "t1"}))).error(200, -32602).await;
     for (client, count) in [(&stranger, 0), (&owner, 1)] {
@@ -108,8 +115,39 @@ async fn a_task_belongs_to_the_caller_that_made_it() {
         server.reply(&upstream, json!({"tasks": [{"taskId": "t1"}]})).await;
         assert_eq!(list.next().await["result"]["tasks"].as_array().unwrap().len(), count);
     }
-    let _busy = stranger.post(tool_call(3, "b"));
+}
+
+#[tokio::test]
+async fn a_refused_initialize_does_not_count_against_the_server() {
+    let (stage, daemon) = Stage::daemon("isolation = 'client'\nprotocol = 'legacy'").await;
+    let mut hello = daemon.mcp("s").post(request(1, "initialize", json!({"protocolVersion": "2025-11-25"})));
+    let mut server = stage.enter().await;
+    let upstream = server.expect("initialize").await;
+    server.fail(&upstream, -32602, json!(null)).await;
+    assert_has(hello.error(200, -32603).await, "refused to initialize");
+    assert_eq!(daemon.server_in("s", "idle").await["failures"], 0);
+}
+
+#[tokio::test]
+async fn a_client_that_vanishes_during_a_question_holds_nothing_for_long() {
+    let (_stage, daemon, client, mut server) = Stage::session("[limits]\nsession_idle = '2s'").await;
+    let mut call = client.post(tool_call(1, "a"));
     server.expect("tools/call").await;
-    server.notify("tasks/status", json!({"taskId": "t1"})).await;
-    assert_eq!(owner.get(None).next().await["params"]["taskId"], "t1");
+    server.send(request("q", "elicitation/create", json!({}))).await;
+    call.next().await;
+    drop(call);
+    let told = format!("{} {}", server.next().await, server.next().await);
+    assert!(told.contains("notifications/cancelled") && told.contains("\"id\":\"q\""), "{told}");
+    assert_eq!(daemon.get("/api/v1/status").await["sessions"], 0);
+}
+
+#[tokio::test]
+async fn a_revoked_key_hears_nothing_more() {
+    let (_stage, daemon, _client, _server) = Stage::session("").await;
+    let client = daemon.mcp("s").with_token(daemon.key(&["other"]).await);
+    let mut listening =
+        client.stateless(request(1, "subscriptions/listen", json!({"notifications": {"toolsListChanged": true}})));
+    listening.next().await;
+    daemon.cli(&["key", "revoke", "other"]).await;
+    assert_eq!(listening.next_text().await, None);
 }

@@ -80,8 +80,12 @@ async fn a_cancelled_call_gets_no_reply_and_the_end_of_input_waits_for_the_rest(
     assert_eq!(relay.next().await["error"]["code"], -32700);
 
     relay.send(tool_call(2, "last")).await;
+    let last = server.expect("tools/call").await;
+    server.send(request("q", "acme/question", json!({}))).await;
+    assert_eq!(relay.next().await["method"], "acme/question");
     relay.0.stdin.take();
-    server.echo().await;
+    assert_has(&server.next().await["error"], "input has ended");
+    server.reply(&last, json!({})).await;
     assert_eq!(relay.next().await["id"], 2);
     assert!(soon("the relay to exit", relay.0.wait()).await.unwrap().success());
     assert_eq!(daemon.get("/api/v1/status").await["sessions"], 0);

@@ -35,7 +35,7 @@ pub(crate) struct Args {
     #[arg(long)]
     insecure_bind: bool,
     /// A stdio MCP server to serve at /mcp, under the name "default"
-    #[arg(last = true, value_name = "COMMAND")]
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<String>,
 }
 

@@ -1,6 +1,6 @@
 //! Carries each of the client's messages to the daemon, and what comes back to the client.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,13 +32,15 @@ pub(super) struct Relay {
     room: Arc<Semaphore>,
     /// Hands each request in flight its cancellation, by raw id.
     cancellable: Mutex<HashMap<String, oneshot::Sender<Message>>>,
+    /// The raw ids of the requests that the client has yet to answer.
+    questions: Mutex<HashSet<String>>,
 }
 
 impl Relay {
     pub(super) fn new(endpoint: Endpoint, lines: mpsc::Sender<Option<String>>, patience: Duration) -> Arc<Self> {
-        let (sessions, ending, cancellable) = Default::default();
+        let (sessions, ending, cancellable, questions) = Default::default();
         let room = Arc::new(Semaphore::new(MAX_REQUESTS as usize));
-        Arc::new(Self { endpoint, sessions, ending, lines, patience, room, cancellable })
+        Arc::new(Self { endpoint, sessions, ending, lines, patience, room, cancellable, questions })
     }
 
     /// If this fails the client has gone, and the writer is about to end the command.
@@ -46,9 +48,32 @@ impl Relay {
         self.lines.send(Some(line)).await.ok();
     }
 
+    /// Passes on a request or notification from the daemon.
+    pub(super) async fn forward(&self, message: Message) {
+        match (message.kind(), message.params().get("requestId")) {
+            (Kind::Request, _) => self.questions.lock().insert(message.id().to_owned()),
+            (_, withdrawn) => withdrawn.is_some_and(|id| self.questions.lock().remove(id)),
+        };
+        self.emit(message.into_text()).await;
+        self.refuse_questions().await;
+    }
+
+    /// Once the client's input has ended it can answer nothing, and a call that asked would wait in vain.
+    async fn refuse_questions(&self) {
+        let unanswerable =
+            if self.ending.is_cancelled() { std::mem::take(&mut *self.questions.lock()) } else { [].into() };
+        for id in unanswerable {
+            let refusal = Reply::error(&id, &RpcError::internal("the client's input has ended"));
+            if let Err(error) = self.endpoint.post(self.sessions.current().as_ref(), &refusal.text).await {
+                output::note(format_args!("towline: {error:#}"));
+            }
+        }
+    }
+
     /// Waits for the replies that the client is owed, and ends the output.
     pub(super) async fn finish(&self) {
         self.ending.cancel();
+        self.refuse_questions().await;
         let _all = self.room.acquire_many(MAX_REQUESTS).await;
         self.lines.send(None).await.ok();
     }
@@ -136,6 +161,7 @@ impl Relay {
             }
             return Ok(());
         }
+        self.questions.lock().remove(message.id());
         let (mut incoming, _) = self.post(&message).await?;
         if !incoming.status.is_success() {
             incoming.reply().await?.outcome()?;
@@ -192,7 +218,7 @@ impl Relay {
             let broken = match incoming.next().await {
                 Ok(Some(reply)) if reply.kind() == Kind::Response => return Ok(reply),
                 Ok(Some(message)) => {
-                    self.emit(message.into_text()).await;
+                    self.forward(message).await;
                     continue;
                 }
                 Ok(None) => anyhow!("the daemon ended the stream without a reply"),
@@ -220,7 +246,7 @@ impl Relay {
                         } else if message.method() != "notifications/subscriptions/acknowledged"
                             || !std::mem::replace(&mut acknowledged, true)
                         {
-                            self.emit(message.into_text()).await;
+                            self.forward(message).await;
                         }
                     }
                 }

@@ -116,7 +116,7 @@ impl Relay {
                     }
                     Ok(mut incoming) if incoming.status == StatusCode::OK => {
                         while let Ok(Some(message)) = incoming.next().await {
-                            self.emit(message.into_text()).await;
+                            self.forward(message).await;
                         }
                         (position, pause) = (incoming.last_event.map(|last| (session, last)), RETRY);
                     }
