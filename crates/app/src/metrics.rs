@@ -41,19 +41,27 @@ pub struct Metrics {
     pub connections: Gauge,
     responses: Family<[(&'static str, u16); 1], Counter>,
     calls: Family<CallLabels, Histogram>,
+    /// The series of nearly every response, to spare its lookup.
+    successes: Counter,
 }
 
 impl Metrics {
     pub(crate) fn new() -> Self {
+        let responses = Family::<_, Counter>::default();
+        let successes = responses.get_or_create_owned(&[("status", 200)]);
         Self {
             connections: Gauge::default(),
-            responses: Family::default(),
+            responses,
             calls: Family::new_with_constructor(|| Histogram::new(SECONDS)),
+            successes,
         }
     }
 
     pub fn count_response(&self, status: u16) {
-        self.responses.get_or_create(&[("status", status)]).inc();
+        match status {
+            200 => self.successes.inc(),
+            _ => self.responses.get_or_create(&[("status", status)]).inc(),
+        };
     }
 
     pub(crate) fn call(&self, server: &Arc<str>, method: &str, started: Instant) -> Timing<'_> {

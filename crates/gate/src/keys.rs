@@ -1,13 +1,14 @@
 //! Keys. Only a token's SHA-256 is kept, which is enough for 256 random bits. Requests are checked against an
 //! immutable snapshot, so they never touch the database.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use foldhash::HashMap;
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;

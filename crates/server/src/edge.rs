@@ -43,11 +43,14 @@ impl Edge {
 
     /// `local` is the address that the connection came in on.
     pub(crate) async fn handle(&self, request: Request<Incoming>, local: SocketAddr) -> Response {
-        let (started, id) = (Instant::now(), request_id(request.headers()));
+        let (started, id) =
+            (tracing::enabled!(tracing::Level::DEBUG).then(Instant::now), request_id(request.headers()));
         let (method, uri) = (request.method().clone(), request.uri().clone());
-        let origin = request.headers().get(ORIGIN).filter(|origin| self.origins.allows(origin, local)).cloned();
+        // Either the origin that is allowed, or the fact that one is not.
+        let origin =
+            request.headers().get(ORIGIN).map(|origin| self.origins.allows(origin, local).then(|| origin.clone()));
         let (mut request, mut access) = (request.map(Body::new), None);
-        let response = match self.admit(&request, local, origin.is_some()) {
+        let response = match self.admit(&request, local, origin == Some(None)) {
             Ok(Entry::Preflight(response)) => response,
             Ok(Entry::Public) => self.route(request).await,
             // The hot path skips the router, which costs several allocations.
@@ -65,11 +68,11 @@ impl Edge {
         };
 
         // The query is left out of the log, and so is all that a body holds.
-        let (id_text, path) = (id.to_str().unwrap_or_default(), uri.path());
+        let (id_text, path) = (str::from_utf8(id.as_bytes()).unwrap_or_default(), uri.path());
         let (mut response, problem) = Problem::render(response, id_text, mcp::serves(path));
         let (status, key) = (response.status().as_u16(), access.as_ref().map(|access| access.caller.name.as_str()));
         let (method, path) = (method.as_str(), path.get(..200).unwrap_or(path));
-        let ms = || started.elapsed().as_micros() as f64 / 1000.0;
+        let ms = || started.map(|started| started.elapsed().as_micros() as f64 / 1000.0);
         match problem {
             Some(problem) if status >= 500 => {
                 tracing::warn!(request_id = id_text, method, path, status, key, ms = ms(), problem, "request")
@@ -81,7 +84,7 @@ impl Edge {
             _ => tracing::debug!(request_id = id_text, method, path, status, key, ms = ms(), "request"),
         }
         self.context.app.metrics.count_response(status);
-        if let Some(origin) = origin {
+        if let Some(Some(origin)) = origin {
             origins::share(response.headers_mut(), origin);
         }
         response.headers_mut().insert(&REQUEST_ID, id);
@@ -92,14 +95,14 @@ impl Edge {
         Box::pin(self.router.clone().call(request)).await.unwrap_or_else(|never| match never {})
     }
 
-    fn admit(&self, request: &Request<Body>, local: SocketAddr, known_origin: bool) -> Result<Entry, Problem> {
+    fn admit(&self, request: &Request<Body>, local: SocketAddr, foreign_origin: bool) -> Result<Entry, Problem> {
         let path = request.uri().path();
         // Monitors address a machine by whatever name they have for it.
         let is_probe = matches!(path, "/health" | "/livez" | "/readyz");
         if !is_probe && path != "/metrics" {
             self.origins.check_host(request, local)?;
         }
-        if request.headers().contains_key(ORIGIN) && !known_origin {
+        if foreign_origin {
             return Err(Problem::new(StatusCode::FORBIDDEN, "this Origin is not allowed; add it to allowed_origins"));
         }
         if let Some(preflight) = origins::preflight(request) {
@@ -114,12 +117,12 @@ impl Edge {
 
 /// The token of an `Authorization` header. One of another scheme is a token that no key has.
 fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let value = headers.get(AUTHORIZATION)?.to_str().unwrap_or_default();
+    let value = str::from_utf8(headers.get(AUTHORIZATION)?.as_bytes()).unwrap_or_default();
     Some(
         value
-            .split_once(' ')
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map_or("", |(_, token)| token.trim()),
+            .split_at_checked(7)
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer "))
+            .map_or("", |(_, token)| token.trim_ascii()),
     )
 }
 

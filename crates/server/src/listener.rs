@@ -6,6 +6,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -84,22 +86,19 @@ async fn connection(edge: Arc<Edge>, stream: TcpStream) {
 async fn converse(edge: &Arc<Edge>, stream: TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let local = stream.local_addr()?;
-    let service = service_fn(|request| {
-        let edge = edge.clone();
-        async move { Ok::<_, Infallible>(edge.handle(request, local).await) }
-    });
+    let service = service_fn(|request| edge.handle(request, local).map(Ok::<_, Infallible>));
     let mut http = http1::Builder::new();
     let connection = http
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
         .serve_connection(TokioIo::new(stream), service);
     let mut connection = std::pin::pin!(connection.with_upgrades());
-    // A token of its own, so that connections don't contend for one list of waiters.
-    let draining = edge.context.draining.child_token();
+    // Polling the token with every request would take its lock; this way it is polled when it wakes.
+    let mut draining = FuturesUnordered::from_iter([edge.context.draining.cancelled()]);
     let ended = tokio::select! {
         biased;
         ended = &mut connection => ended,
-        () = draining.cancelled() => {
+        _ = draining.next() => {
             connection.as_mut().graceful_shutdown();
             connection.await
         }

@@ -107,14 +107,17 @@ impl<'a> Object<'a> {
         Edit { object: self, changes: Vec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_named(&self, member: &Member, name: &str) -> bool {
-        match member.plain {
-            true => member.key.len() == name.len() && self.text.as_bytes()[member.key.clone()] == *name.as_bytes(),
-            false => self.key(member) == name,
+        if !member.plain {
+            return self.key(member) == name;
         }
+        // Keys are short and mostly differ at once, so this beats a call to `memcmp`.
+        member.key.len() == name.len()
+            && self.text.as_bytes()[member.key.clone()].iter().zip(name.bytes()).all(|(a, b)| *a == b)
     }
 
+    #[inline(never)]
     fn key(&self, member: &Member) -> Cow<'a, str> {
         let quoted = &self.text[member.key.start - 1..member.key.end + 1];
         // Only a key with half a surrogate pair can't be decoded, and that equals no name that anyone looks up.

@@ -19,14 +19,13 @@ pub(crate) struct Member {
 pub(crate) fn object(text: &str) -> Option<Vec<Member>> {
     let mut scanner = Scanner { bytes: text.as_bytes(), at: 0 };
     scanner.expect(b'{')?;
-    let mut members = Vec::new();
+    let mut members = Vec::with_capacity(4);
     let mut more = scanner.peek()? != b'}';
     while more {
-        let key = scanner.key()?;
+        let (key, plain) = scanner.plain_key().map(|key| (key, true)).or_else(|| Some((scanner.key()?, false)))?;
         scanner.peek()?;
         let start = scanner.at;
         scanner.value()?;
-        let plain = scanner.bytes[key.clone()].iter().all(|byte| byte.is_ascii() && *byte != b'\\');
         members.push(Member { key, value: start..scanner.at, plain });
         more = scanner.expect(b',').is_some();
     }
@@ -44,6 +43,7 @@ impl Scanner<'_> {
     fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.bytes.get(self.at)? {
+                byte @ b'!'.. => return Some(byte),
                 b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
                 byte => return Some(byte),
             }
@@ -59,6 +59,19 @@ impl Scanner<'_> {
         let found = self.bytes.get(self.at).is_some_and(|byte| bytes.contains(byte));
         self.at += usize::from(found);
         found
+    }
+
+    /// Consumes a key and its colon if the key is plain, and otherwise nothing.
+    fn plain_key(&mut self) -> Option<Range<usize>> {
+        let mut ahead = Scanner { bytes: self.bytes, at: self.at };
+        ahead.expect(b'"')?;
+        let start = ahead.at;
+        let end = start
+            + self.bytes[start..].iter().position(|byte| !matches!(byte, b' ' | b'!' | b'#'..=b'[' | b']'..=b'~'))?;
+        ahead.at = end + 1;
+        (self.bytes[end] == b'"').then(|| ahead.expect(b':'))??;
+        self.at = ahead.at;
+        Some(start..end)
     }
 
     /// Consumes a key and its colon.
@@ -140,6 +153,7 @@ impl Scanner<'_> {
         (count > 0).then(|| self.at += count)
     }
 
+    #[inline(always)]
     fn rest_of_string(&mut self) -> Option<()> {
         loop {
             self.at += plain_run(&self.bytes[self.at..]);
@@ -157,6 +171,7 @@ impl Scanner<'_> {
 }
 
 /// How many bytes come before the first quote, backslash or control character. It looks at eight at a time.
+#[inline(always)]
 fn plain_run(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 255;
     // The lowest byte of `word` that is below `limit` gets its high bit set; no lower byte does.

@@ -37,7 +37,7 @@ struct Ending {
 
 impl Drop for Ending {
     fn drop(&mut self) {
-        if self.outbox.ended().is_none() {
+        if !self.outbox.is_closed() {
             self.outbox
                 .finish(Reply::error(&self.id, &RpcError::internal("Towline failed on this request; see its log")));
         }

@@ -35,7 +35,9 @@ struct State {
     replied: bool,
     error_code: Option<i64>,
     opened: bool,
-    closed: Option<Instant>,
+    closed: bool,
+    /// When a sweep first found it closed.
+    closed_since: Option<Instant>,
     cancellation: Option<Box<Message>>,
     task: Option<AbortHandle>,
     /// Counts the readers that were attached; only the last one reads.
@@ -70,7 +72,7 @@ impl State {
     }
 
     fn close(&mut self) {
-        self.closed.get_or_insert_with(Instant::now);
+        self.closed = true;
         self.wake();
     }
 }
@@ -97,7 +99,7 @@ impl Outbox {
         state.trim(CAPACITY.saturating_sub(text.len()));
         if state.bytes >= CAPACITY {
             tracing::debug!("dropped a notification for a client that is not reading");
-        } else if state.closed.is_none() {
+        } else if !state.closed {
             state.push(text);
         }
     }
@@ -115,7 +117,7 @@ impl Outbox {
     /// Sends a message that must not be dropped, or gives it back when the stream has ended.
     pub(crate) fn send(&self, text: String) -> Result<(), String> {
         let mut state = self.state.lock();
-        if state.closed.is_some() {
+        if state.closed {
             return Err(text);
         }
         state.push(text);
@@ -125,7 +127,7 @@ impl Outbox {
     /// Ends the stream with its reply, unless it has ended.
     pub(crate) fn finish(&self, reply: Reply) {
         let mut state = self.state.lock();
-        if state.closed.is_none() {
+        if !state.closed {
             (state.replied, state.error_code) = (true, reply.error_code);
             state.push(reply.text);
             state.close();
@@ -134,7 +136,7 @@ impl Outbox {
 
     pub(crate) fn set_task(&self, task: AbortHandle) {
         let mut state = self.state.lock();
-        if state.closed.is_none() {
+        if !state.closed {
             state.task = Some(task);
         } else if !state.replied {
             task.abort();
@@ -144,7 +146,7 @@ impl Outbox {
     /// Ends the stream with no reply, and drops the work behind it. `notice` is the client's own word for that.
     pub(crate) fn cancel(&self, notice: Option<&Message>) {
         let mut state = self.state.lock();
-        if state.closed.is_none() {
+        if !state.closed {
             state.cancellation = notice.cloned().map(Box::new);
             state.close();
             state.task.take().inspect(AbortHandle::abort);
@@ -158,8 +160,14 @@ impl Outbox {
 
     /// When the stream ended, whether all of it was sent, and the bytes that it holds.
     pub(crate) fn ended(&self) -> Option<(Instant, bool, usize)> {
-        let state = self.state.lock();
-        state.closed.map(|at| (at, state.taken == state.end(), state.bytes))
+        let mut state = self.state.lock();
+        state
+            .closed
+            .then(|| (*state.closed_since.get_or_insert_with(Instant::now), state.taken == state.end(), state.bytes))
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.state.lock().closed
     }
 
     pub(crate) fn error_code(&self) -> Option<i64> {
@@ -207,7 +215,7 @@ impl Reader {
         }
         let Some(data) = state.events.get((state.taken - state.dropped) as usize).cloned() else {
             state.waker = Some(context.waker().clone());
-            return if state.closed.is_some() { Poll::Ready(None) } else { Poll::Pending };
+            return if state.closed { Poll::Ready(None) } else { Poll::Pending };
         };
         state.taken += 1;
         if self.outbox.number.is_none() {
@@ -234,7 +242,7 @@ impl Reader {
             if state.replied && state.events.len() == 1 {
                 return Poll::Ready(state.events.pop_front().map(|reply| (reply, state.error_code)));
             }
-            if state.opened || state.closed.is_some() || !state.events.is_empty() {
+            if state.opened || state.closed || !state.events.is_empty() {
                 return Poll::Ready(None);
             }
             state.waker = Some(context.waker().clone());

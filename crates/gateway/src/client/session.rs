@@ -37,7 +37,8 @@ struct State {
     resumable: BTreeMap<u64, Arc<Outbox>>,
     questions: HashMap<u64, oneshot::Sender<Message>>,
     log_level: Option<LogLevel>,
-    used: Instant,
+    /// When a sweep first found it unused.
+    idle_since: Option<Instant>,
     ended: bool,
 }
 
@@ -50,7 +51,7 @@ impl Session {
             resumable: BTreeMap::new(),
             questions: HashMap::new(),
             log_level: None,
-            used: Instant::now(),
+            idle_since: None,
             ended: false,
         });
         Arc::new(Self {
@@ -120,7 +121,7 @@ impl Session {
 
     pub(super) fn call_ended(&self, outbox: &Outbox) {
         let mut state = self.state.lock();
-        state.used = Instant::now();
+        state.idle_since = None;
         state.calls.remove(&outbox.number().unwrap_or_default());
     }
 
@@ -172,7 +173,7 @@ impl Session {
     pub(crate) fn sweep(&self) -> Duration {
         let mut state = self.state.lock();
         if self.main.is_attached() || state.calls.values().any(|(_, outbox)| outbox.is_attached()) {
-            state.used = Instant::now();
+            state.idle_since = None;
         }
         let (mut kept, mut expired) = (0, Vec::new());
         for (number, outbox) in state.resumable.iter().rev() {
@@ -183,7 +184,7 @@ impl Session {
             kept += bytes;
         }
         state.resumable.retain(|number, _| expired.binary_search_by(|other| number.cmp(other)).is_err());
-        state.used.elapsed()
+        state.idle_since.get_or_insert_with(Instant::now).elapsed()
     }
 
     pub(crate) fn close_main_stream(&self) {

@@ -9,9 +9,9 @@ mod status;
 mod subscriptions;
 mod supervisor;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use towline_wire::{Era, Message, Reply, RpcError};
 

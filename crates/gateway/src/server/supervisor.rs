@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -73,7 +74,12 @@ impl Launcher {
 
     /// Gives `work` the server's time limit.
     pub(super) async fn in_time<T>(&self, work: impl Future<Output = Result<T, RpcError>>) -> Result<T, RpcError> {
-        timeout(self.settings.timeout, work).await.unwrap_or_else(|_| Err(self.silence()))
+        // Most work is done at once, and needs no timer.
+        let mut work = std::pin::pin!(work);
+        match work.as_mut().now_or_never() {
+            Some(done) => done,
+            None => Box::pin(timeout(self.settings.timeout, work)).await.unwrap_or_else(|_| Err(self.silence())),
+        }
     }
 
     /// Leave to start one more process.

@@ -99,7 +99,8 @@ async fn write(mut stdin: pipe::Sender, mut outgoing: mpsc::Receiver<String>) ->
     while let Some(mut batch) = outgoing.recv().await {
         batch.push('\n');
         while let Some(line) = (batch.len() < CHUNK).then(|| outgoing.try_recv().ok()).flatten() {
-            batch.extend([&line, "\n"]);
+            batch.push_str(&line);
+            batch.push('\n');
         }
         if batch.len() > CHUNK {
             widen(&stdin, &mut widened);

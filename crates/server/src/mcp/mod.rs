@@ -35,7 +35,7 @@ static SESSION: HeaderName = HeaderName::from_static(headers::SESSION);
 static VERSION: HeaderName = HeaderName::from_static(headers::VERSION);
 
 fn text(value: &HeaderValue) -> &str {
-    value.to_str().unwrap_or_default()
+    str::from_utf8(value.as_bytes()).unwrap_or_default()
 }
 
 impl Visit<'_> {
