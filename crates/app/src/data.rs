@@ -141,6 +141,12 @@ impl LockedDataDir {
         at(&path, private_file().open(&path)).map(|_| path)
     }
 
+    /// The folder that holds each run's own.
+    pub(crate) fn runs(&self) -> Result<PathBuf, DataError> {
+        let path = self.dir.0.join("runs");
+        at(&path, fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)).map(|()| path)
+    }
+
     /// The token for one of the daemon's own keys: the one given, else the one on disk, else a new one. It is on disk
     /// before the database learns of it, so a crash can't leave a key whose token nobody has.
     pub(crate) fn keep_token(&self, key: OwnKey, given: Option<String>) -> Result<String, DataError> {

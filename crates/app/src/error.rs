@@ -14,6 +14,11 @@ pub enum Error {
     NotFound(String),
     #[error("{0}")]
     Conflict(String),
+    /// It will pass, and the same request may be sent again.
+    #[error("{0}")]
+    Busy(String),
+    #[error("{0}")]
+    Unavailable(String),
     #[error(transparent)]
     Store(#[from] towline_store::Error),
     #[error(transparent)]
@@ -27,6 +32,20 @@ impl From<KeyError> for Error {
             KeyError::Taken(_) | KeyError::LastAdmin(_) => Self::Conflict(error.to_string()),
             KeyError::Unknown(_) => Self::NotFound(error.to_string()),
             KeyError::Store(error) => Self::Store(error),
+        }
+    }
+}
+
+impl From<towline_runs::Error> for Error {
+    fn from(error: towline_runs::Error) -> Self {
+        use towline_runs::Error::{Busy, Conflict, Invalid, NotFound, Store, Unavailable};
+        match error {
+            Invalid(text) => Self::Invalid(text),
+            NotFound(text) => Self::NotFound(text),
+            Conflict(text) => Self::Conflict(text),
+            Busy(text) => Self::Busy(text),
+            Unavailable(text) => Self::Unavailable(text),
+            Store(error) => Self::Store(error),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Managing keys.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use towline_gate::{Caller, Key, Role, Scope, Scopes};
@@ -40,23 +41,31 @@ impl App {
         Ok(self.gate.keys.get(name)?)
     }
 
-    pub async fn create_key(&self, caller: &Caller, request: KeyRequest) -> Result<CreatedKey, Error> {
+    pub async fn create_key(self: &Arc<Self>, caller: &Caller, request: KeyRequest) -> Result<CreatedKey, Error> {
         caller.require(Scope::Admin)?;
         let scopes = match (request.role, request.scopes) {
             (Some(_), Some(_)) => return Err(Error::Invalid("give a role or scopes, not both".into())),
             (role, scopes) => scopes.unwrap_or_else(|| role.unwrap_or(Role::Agent).scopes()),
         };
-        let (key, token) = self.gate.keys.create(caller, &request.name, &scopes, request.rate).await?;
-        tracing::info!(key = key.name, by = caller.name, "created a key");
-        Ok(CreatedKey { key, token })
+        let (app, caller) = (self.clone(), caller.clone());
+        crate::finish(async move {
+            let (key, token) = app.gate.keys.create(&caller, &request.name, &scopes, request.rate).await?;
+            tracing::info!(key = key.name, by = caller.name, "created a key");
+            Ok(CreatedKey { key, token })
+        })
+        .await
     }
 
     /// Also ends the key's sessions, and the processes that were its alone.
-    pub async fn revoke_key(&self, caller: &Caller, name: &str) -> Result<Key, Error> {
+    pub async fn revoke_key(self: &Arc<Self>, caller: &Caller, name: &str) -> Result<Key, Error> {
         caller.require(Scope::Admin)?;
-        let key = self.gate.keys.revoke(caller, name).await?;
-        self.gateway.end_owner(&towline_gateway::Owner::Named(key.id.as_str().into()));
-        tracing::info!(key = key.name, by = caller.name, "revoked a key");
-        Ok(key)
+        let (app, caller, name) = (self.clone(), caller.clone(), name.to_owned());
+        crate::finish(async move {
+            let key = app.gate.keys.revoke(&caller, &name).await?;
+            app.gateway.end_owner(&towline_gateway::Owner::Named(key.id.as_str().into()));
+            tracing::info!(key = key.name, by = caller.name, "revoked a key");
+            Ok(key)
+        })
+        .await
     }
 }

@@ -1,25 +1,31 @@
 //! Config, wiring, and the calls that every door makes. Each call takes the `Caller` as a value and asks the gate,
 //! so a door is only a translation between its wire format and these calls.
 
+mod builtin;
 pub mod config;
 mod data;
 mod error;
+mod events;
 mod keys;
 mod mcp;
 mod metrics;
+mod runs;
 mod status;
 mod tools;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use tokio::task::AbortHandle;
 use towline_gate::{Access, Gate, Keys, Refusal, Role, Scopes};
 use towline_gateway::{Gateway, Signer};
+use towline_runs::Runs;
 use towline_store::{Location, Store};
 
 pub use config::Config;
 pub use data::{DataDir, DataError, LockedDataDir, OwnKey};
 pub use error::Error;
+pub use events::{Event, Events};
 pub use keys::{CreatedKey, KeyRequest};
 pub use mcp::{Endpoint, Peer};
 pub use metrics::Metrics;
@@ -41,7 +47,9 @@ pub struct App {
     gate: Gate,
     gateway: Arc<Gateway>,
     endpoints: BTreeMap<String, Endpoint>,
+    runs: Arc<Runs>,
     store: Store,
+    announcer: OnceLock<AbortHandle>,
     node: String,
     started_at: jiff::Timestamp,
 }
@@ -64,8 +72,12 @@ impl App {
 
         let gateway = Gateway::start(config.gateway.clone(), Signer::new(&node.id, node.epoch, &node.signing_key));
         let endpoints = gateway.servers().map(|server| (server.name().to_owned(), Endpoint::new(server))).collect();
-        let started_at = jiff::Timestamp::now();
-        Ok(Arc::new(Self { metrics: Metrics::new(), gate, gateway, endpoints, store, node: node.id, started_at }))
+        let runs = Runs::open(config.runs.clone(), data.runs()?, store.clone(), node.clone()).await?;
+        let (metrics, announcer, started_at) = (Metrics::new(), OnceLock::new(), jiff::Timestamp::now());
+        let app =
+            Arc::new(Self { metrics, gate, gateway, endpoints, runs, store, announcer, node: node.id, started_at });
+        app.announcer.get_or_init(|| tokio::spawn(app.clone().announce_servers()).abort_handle());
+        Ok(app)
     }
 
     /// Finds who holds `token`, and counts one request against their rate.
@@ -79,9 +91,17 @@ impl App {
         self.gateway.drain().await;
     }
 
-    /// Stops every server, which fails the calls that are still in flight, and closes the database.
+    /// Stops every server, which fails the calls that are still in flight, and closes the database. Runs go on.
     pub async fn stop(&self) {
-        self.gateway.stop().await;
+        tokio::join!(self.gateway.stop(), self.runs.stop());
+        self.announcer.get().inspect(|announcer| announcer.abort());
         self.store.close().await;
     }
+}
+
+/// Takes a change to its end even if its caller leaves, which would drop it between two steps.
+async fn finish<T: Send + 'static>(
+    change: impl Future<Output = Result<T, Error>> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::spawn(change).await.map_err(|_| Error::Unavailable("Towline failed on this request; see its log".into()))?
 }

@@ -8,35 +8,36 @@ use towline_gate::{Action, Caller, Permit, Scope};
 use towline_gateway::{Client, Exchange, Outbox, Owner, Server, Session};
 use towline_wire::{Era, Kind, LogLevel, Message, Profile, Reply, RpcError};
 
-use crate::{App, DEFAULT_SERVER, Error};
+use crate::{App, DEFAULT_SERVER, Error, builtin};
 
 /// What a client connects to.
 #[derive(Clone)]
 pub struct Endpoint {
     name: Arc<str>,
-    server: Arc<Server>,
+    /// `None` for Towline's own tools.
+    server: Option<Arc<Server>>,
 }
 
 impl Endpoint {
     pub(crate) fn new(server: &Arc<Server>) -> Self {
-        Self { name: server.name().into(), server: server.clone() }
+        Self { name: server.name().into(), server: Some(server.clone()) }
     }
+}
 
-    #[allow(clippy::disallowed_methods, reason = "this is the one way to a server, and it takes a Permit")]
-    async fn call(
-        &self,
-        _: Permit,
-        client: &Client,
-        request: &Message,
-        outbox: &Arc<Outbox>,
-    ) -> Result<Reply, RpcError> {
-        self.server.call(client, request, outbox).await
-    }
+#[allow(clippy::disallowed_methods, reason = "this is the one way to call a server, and it takes a Permit")]
+fn call<'a>(
+    _: Permit,
+    server: &'a Server,
+    client: &'a Client,
+    request: &'a Message,
+    outbox: &'a Arc<Outbox>,
+) -> impl Future<Output = Result<Reply, RpcError>> {
+    server.call(client, request, outbox)
+}
 
-    #[allow(clippy::disallowed_methods, reason = "this is the one way to a server, and it takes a Permit")]
-    async fn notify(&self, _: Permit, client: &Client, notification: &Message) -> Result<(), RpcError> {
-        self.server.notify(client, notification).await
-    }
+#[allow(clippy::disallowed_methods, reason = "this is the one way to notify a server, and it takes a Permit")]
+async fn notify(_: Permit, server: &Server, client: &Client, notification: &Message) -> Result<(), RpcError> {
+    server.notify(client, notification).await
 }
 
 /// A caller's MCP client at an endpoint.
@@ -73,6 +74,9 @@ impl Drop for Opening<'_> {
 impl App {
     /// The server `name`, or the default one.
     pub fn endpoint(&self, caller: &Caller, name: Option<&str>) -> Result<Endpoint, Error> {
+        if name == Some(builtin::NAME) {
+            return Ok(Endpoint { name: builtin::NAME.into(), server: None });
+        }
         caller.require(Scope::Tools)?;
         self.endpoints.get(name.unwrap_or(DEFAULT_SERVER)).cloned().ok_or_else(|| self.no_such_server(name))
     }
@@ -134,17 +138,21 @@ impl App {
     }
 
     async fn serve(
-        &self,
+        self: &Arc<Self>,
         peer: &Peer,
         request: &Message,
         mirrors: Option<Vec<(String, Vec<u8>)>>,
         outbox: &Arc<Outbox>,
     ) -> Result<Reply, RpcError> {
+        // A built-in tool meets the gate as the action that it takes.
+        let Some(server) = &peer.endpoint.server else {
+            return Box::pin(builtin::serve(self, &peer.caller, &peer.client, request)).await;
+        };
         let permit = self.admit(peer, request).await?;
         if let Some(mirrors) = mirrors.filter(|_| request.method() == "tools/call") {
-            Box::pin(check_mirrors(peer, request, &mirrors)).await?;
+            Box::pin(check_mirrors(server, peer, request, &mirrors)).await?;
         }
-        peer.endpoint.call(permit, &peer.client, request, outbox).await
+        call(permit, server, &peer.client, request, outbox).await
     }
 
     /// Takes a notification or a response.
@@ -161,7 +169,11 @@ impl App {
             (_, method, _) if is_request_only(method) => {
                 return Err(RpcError::invalid_request(format!("{method:.100} is a request, and needs an id")));
             }
-            _ => peer.endpoint.notify(self.admit(peer, &message).await?, &peer.client, &message).await?,
+            _ => {
+                if let Some(server) = &peer.endpoint.server {
+                    notify(self.admit(peer, &message).await?, server, &peer.client, &message).await?;
+                }
+            }
         }
         Ok(())
     }
@@ -184,8 +196,13 @@ fn is_request_only(method: &str) -> bool {
 }
 
 /// Checks the headers that a tool's schema wants. A server that is up but can't list its tools may still be called.
-async fn check_mirrors(peer: &Peer, request: &Message, mirrors: &[(String, Vec<u8>)]) -> Result<(), RpcError> {
-    let Ok(tools) = peer.endpoint.server.tools(&peer.client).await? else { return Ok(()) };
+async fn check_mirrors(
+    server: &Server,
+    peer: &Peer,
+    request: &Message,
+    mirrors: &[(String, Vec<u8>)],
+) -> Result<(), RpcError> {
+    let Ok(tools) = server.tools(&peer.client).await? else { return Ok(()) };
     let name = request.subject();
     let tool = tools.iter().find(|tool| Some(tool.name.as_str()) == name.as_deref());
     tool.map_or(Ok(()), |tool| tool.mirrored.check(&request.params(), mirrors))

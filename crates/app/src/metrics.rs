@@ -7,7 +7,7 @@ use std::time::Instant;
 use prometheus_client::encoding::{EncodeLabelSet, text};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use towline_gate::{Caller, Scope};
@@ -101,9 +101,12 @@ impl App {
             "MCP requests, from arrival to reply",
             self.metrics.calls.clone(),
         );
-        let sessions = Gauge::<i64>::default();
-        sessions.set(self.gateway.session_count() as i64);
-        registry.register("mcp_sessions", "Open MCP sessions", sessions);
+        for (name, help, count) in [
+            ("mcp_sessions", "Open MCP sessions", self.gateway.session_count()),
+            ("runs_live", "Runs that have not ended", self.runs.live_count()),
+        ] {
+            registry.register(name, help, ConstGauge::new(count as i64));
+        }
 
         let [healthy, processes, calls] = std::array::from_fn(|_| Family::<_, Gauge>::default());
         let failures = Family::<_, Counter>::default();

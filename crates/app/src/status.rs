@@ -30,6 +30,8 @@ pub struct Status {
     pub connections: i64,
     /// Open MCP sessions.
     pub sessions: usize,
+    /// Runs that have not ended.
+    pub runs: usize,
     pub servers: Vec<ServerStatus>,
 }
 
@@ -46,6 +48,7 @@ impl App {
             started_at: self.started_at,
             connections: self.metrics.connections.get(),
             sessions: self.gateway.session_count(),
+            runs: self.runs.live_count(),
             servers,
         })
     }

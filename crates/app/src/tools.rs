@@ -8,7 +8,7 @@ use towline_gateway::{Client, Server};
 use towline_wire::{Object, Profile, Revision};
 use utoipa::ToSchema;
 
-use crate::{App, Error};
+use crate::{App, Error, builtin};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct ListedTool {
@@ -38,6 +38,10 @@ pub struct ToolList {
 impl App {
     /// Starts the servers that are idle. One that fails hides nobody else's tools.
     pub async fn tools(&self, caller: &Caller, only: Option<&str>) -> Result<ToolList, Error> {
+        if only == Some(builtin::NAME) {
+            let tools = builtin::tools(caller).into_iter().filter_map(|tool| listed(builtin::NAME, &tool.to_string()));
+            return Ok(ToolList { items: tools.collect(), ..ToolList::default() });
+        }
         caller.require(Scope::Tools)?;
         if only.is_some_and(|name| self.gateway.server(name).is_none()) {
             return Err(self.no_such_server(only));
@@ -64,14 +68,16 @@ impl App {
         let _permit =
             self.gate.admit(caller, &Action::Mcp { server: server.name(), method: "tools/list", params: "{}" }).await?;
         let client = Client::stateless(crate::mcp::owner(caller), Profile::towline(Revision::MODERN), None);
-        let listed = |tool: &towline_gateway::Tool| {
-            Ok(ListedTool {
-                server: server.name().into(),
-                name: tool.name.clone(),
-                description: Object::or_empty(&tool.definition).string("description").map(Into::into),
-                definition: RawValue::from_string(tool.definition.clone())?,
-            })
-        };
-        server.tools(&client).await??.iter().map(listed).collect()
+        Ok(server.tools(&client).await??.iter().filter_map(|tool| listed(server.name(), &tool.definition)).collect())
     }
+}
+
+fn listed(server: &str, definition: &str) -> Option<ListedTool> {
+    let tool = Object::or_empty(definition);
+    Some(ListedTool {
+        server: server.into(),
+        name: tool.string("name")?.into(),
+        description: tool.string("description").map(Into::into),
+        definition: RawValue::from_string(definition.into()).ok()?,
+    })
 }

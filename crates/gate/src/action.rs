@@ -10,12 +10,15 @@ pub enum Action<'a> {
     Tool { server: &'a str, tool: &'a str, arguments: &'a str },
     /// Any other MCP message. `params` is raw JSON.
     Mcp { server: &'a str, method: &'a str, params: &'a str },
+    /// `arguments` is raw JSON.
+    Run { runner: &'a str, arguments: &'a str },
 }
 
 impl Action<'_> {
     pub(crate) fn scope(&self) -> Scope {
         match self {
             Self::Tool { .. } | Self::Mcp { .. } => Scope::Tools,
+            Self::Run { .. } => Scope::Run,
         }
     }
 }
@@ -25,6 +28,7 @@ impl fmt::Display for Action<'_> {
         match self {
             Self::Tool { server, tool, .. } => write!(formatter, "tool:{server}/{tool}"),
             Self::Mcp { server, method, .. } => write!(formatter, "mcp:{server}/{method}"),
+            Self::Run { runner, .. } => write!(formatter, "run:{runner}"),
         }
     }
 }

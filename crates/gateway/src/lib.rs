@@ -41,6 +41,8 @@ pub(crate) struct Shared {
     /// Cancelled once calls have had their time: processes stop.
     stopping: CancellationToken,
     supervisors: TaskTracker,
+    /// Told whenever a server's state may have changed.
+    changed: tokio::sync::Notify,
 }
 
 pub struct Gateway {
@@ -59,6 +61,7 @@ impl Gateway {
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
             supervisors: TaskTracker::new(),
+            changed: tokio::sync::Notify::new(),
         });
         let servers =
             settings.servers.into_iter().map(|(name, server)| (name.clone(), Server::new(name, server, &shared)));
@@ -74,6 +77,11 @@ impl Gateway {
 
     pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
         self.servers.values()
+    }
+
+    /// Waits until some server's status may have changed since the last call. It serves one waiter.
+    pub async fn changed(&self) {
+        self.shared.changed.notified().await;
     }
 
     /// Opens a session that only `owner` can use, and only at `endpoint`.

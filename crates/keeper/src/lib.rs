@@ -5,17 +5,19 @@
 //! A [`Guard`] keeps an MCP server. It stays out of the data path: the server gets the daemon's pipes, and the keeper
 //! holds only a socket to the daemon. When that socket closes, for whatever reason, the keeper ends the tree.
 //!
-//! If the keeper itself is killed, the kernel kills its direct child, and the daemon ends the rest with
-//! [`end_orphans`].
+//! The keeper of a [`run`] outlives the daemon, and writes all that its tree prints into a log.
+//!
+//! If the keeper itself is killed, the kernel kills its direct child, and the daemon ends what it can find of the rest.
 
 mod guard;
 mod program;
+pub mod run;
 mod sys;
 mod tree;
 
 pub use guard::{Guard, Pipes};
 pub use program::{Exit, Inherit, Program, RUN_ID_VARIABLE};
-pub use sys::end_orphans;
+pub use sys::own_binary;
 
 /// The first argument that makes the binary a keeper.
 pub const SUBCOMMAND: &str = "keeper";
@@ -24,6 +26,7 @@ pub const SUBCOMMAND: &str = "keeper";
 pub fn main(mode: &str) -> std::io::Result<()> {
     match mode {
         guard::MODE => guard::keep(),
+        run::MODE => run::keep(),
         _ => Err(std::io::Error::other("only the daemon starts a keeper")),
     }
 }

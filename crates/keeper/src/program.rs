@@ -65,10 +65,10 @@ impl Program {
             if !cwd.is_dir() {
                 return Err(format!("the folder {} does not exist; create it or change cwd", cwd.display()));
             }
-            command.current_dir(cwd).env("PWD", cwd);
+            command.env("PWD", cwd);
         }
         let account = self.user.as_deref().map(sys::Account::find).transpose()?;
-        sys::prepare(&mut command, account);
+        sys::prepare(&mut command, account, self.cwd.clone());
         command.envs(&self.env).env(RUN_ID_VARIABLE, tree_id);
         command.spawn().map(|child| child.id()).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => {

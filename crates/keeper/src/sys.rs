@@ -9,10 +9,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
 use rustix::process::{self, Pid, Signal};
 
-pub(crate) fn own_binary() -> io::Result<PathBuf> {
+/// A path at which this program can be run again.
+pub fn own_binary() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
     // After an upgrade has replaced the file, Linux gives a path that doesn't exist, and the link still works.
     Ok(if cfg!(target_os = "linux") && !path.exists() { "/proc/self/exe".into() } else { path })
@@ -61,8 +63,8 @@ impl Account {
     }
 }
 
-/// Makes `command` run as `account`, with no blocked signals, and die with the keeper.
-pub(crate) fn prepare(command: &mut Command, account: Option<Account>) {
+/// Makes `command` run as `account` in `cwd`, with no signal blocked or ignored, and die with the keeper.
+pub(crate) fn prepare(command: &mut Command, account: Option<Account>, cwd: Option<PathBuf>) {
     let account = account.filter(|account| account.uid != process::geteuid().as_raw());
     if let Some(Account { name, home, .. }) = &account {
         let name = OsStr::from_bytes(name.as_bytes());
@@ -75,12 +77,18 @@ pub(crate) fn prepare(command: &mut Command, account: Option<Account>) {
             let mut none = std::mem::zeroed();
             check(libc::sigemptyset(&raw mut none))?;
             check(libc::sigprocmask(libc::SIG_SETMASK, &raw const none, std::ptr::null_mut()))?;
+            // A shell's `&` and `nohup` have the daemon ignore these.
+            for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
+                libc::signal(signal, libc::SIG_DFL);
+            }
             if let Some(account) = &account {
                 check(libc::initgroups(account.name.as_ptr(), account.gid as _))?;
                 check(libc::setgid(account.gid))?;
                 check(libc::setuid(account.uid))?;
             }
-            // After the change of user, which would clear it.
+            // Both after the change of user: the folder must be one that the user can enter, and the change would clear
+            // the signal.
+            cwd.iter().try_for_each(std::env::set_current_dir)?;
             #[cfg(target_os = "linux")]
             process::set_parent_process_death_signal(Some(Signal::KILL))?;
             Ok(())
@@ -130,6 +138,8 @@ pub(crate) struct Stat {
     pub(crate) state: u8,
     parent: i32,
     session: i32,
+    /// Clock ticks of CPU time, with those of the children that it has reaped.
+    ticks: u64,
 }
 
 impl Stat {
@@ -142,8 +152,34 @@ impl Stat {
             state: *fields.first()?.as_bytes().first()?,
             parent: fields.get(1)?.parse().ok()?,
             session: fields.get(3)?.parse().ok()?,
+            ticks: fields.get(11..15)?.iter().filter_map(|ticks| ticks.parse::<u64>().ok()).sum(),
         })
     }
+}
+
+/// The CPU time that this keeper's tree has used so far, and the most memory that it is known to have held: the
+/// private memory of its live processes together, or the peak of one that has ended.
+pub(crate) fn usage() -> (Duration, u64) {
+    // SAFETY: `rusage` is plain numbers, and the call only writes to it. It fails only for an invalid first argument.
+    let ended = unsafe {
+        let mut ended: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut ended);
+        ended
+    };
+    let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    let (mut ticks, mut pages) = (0, 0);
+    for pid in descendants(process::getpid()) {
+        ticks += Stat::of(pid).map_or(0, |stat| stat.ticks);
+        let sizes = std::fs::read_to_string(format!("/proc/{pid}/statm")).unwrap_or_default();
+        if let [_, resident, shared, ..] =
+            sizes.split_whitespace().filter_map(|size| size.parse::<u64>().ok()).collect::<Vec<_>>()[..]
+        {
+            pages += resident.saturating_sub(shared);
+        }
+    }
+    let live = Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64);
+    let largest = ended.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 };
+    (time(ended.ru_utime) + time(ended.ru_stime) + live, largest.max(pages * rustix::param::page_size() as u64))
 }
 
 /// Kills what is left of the tree `tree_id` after its keeper was killed, and returns how many processes that was.
@@ -152,7 +188,7 @@ impl Stat {
 /// it, when it descends from one that does, or when it is in `session`, which must be the pid of a keeper that the
 /// caller has not reaped yet. Only a process that left the session, cleared its environment and lost its parent is
 /// missed.
-pub fn end_orphans(tree_id: &str, session: Option<u32>) -> usize {
+pub(crate) fn end_orphans(tree_id: &str, session: Option<u32>) -> usize {
     let marker = format!("{}={tree_id}", crate::RUN_ID_VARIABLE);
     let belongs = |pid: &Pid| {
         let Some(stat) = Stat::of(*pid).filter(|stat| stat.state != b'Z') else { return false };

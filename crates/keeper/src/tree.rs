@@ -1,6 +1,7 @@
 //! The process tree, seen from inside its keeper. The tree is over when the keeper has no child left, because every
 //! orphan becomes its child.
 
+use std::collections::HashSet;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -17,6 +18,10 @@ use crate::{Exit, Program, sys};
 
 /// How often SIGKILL is sent again, for processes that were forked during the last sweep.
 const SWEEP: Duration = Duration::from_millis(20);
+/// How long a pause waits for every process to stop.
+const STOPPING: Duration = Duration::from_secs(2);
+/// Some programs, such as `script`, stop themselves again on seeing that their child had stopped.
+const SECOND_CONTINUE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Tree {
     root: Pid,
@@ -24,6 +29,8 @@ pub(crate) struct Tree {
     grace: Duration,
     /// When SIGKILL is next due, once the tree is being ended.
     kill_at: Option<Instant>,
+    /// When SIGCONT is due again, after a resume.
+    continue_at: Option<Instant>,
     signals: UnixStream,
     terminated: Arc<AtomicBool>,
 }
@@ -35,7 +42,7 @@ impl Tree {
         let signals = Self::listen(&terminated).map_err(|error| format!("the keeper could not start: {error}"))?;
         let pid = program.spawn(id, stdio)?;
         let root = Pid::from_raw(pid.cast_signed()).ok_or("the command has no process id")?;
-        Ok(Self { root, exit: None, grace, kill_at: None, signals, terminated })
+        Ok(Self { root, exit: None, grace, kill_at: None, continue_at: None, signals, terminated })
     }
 
     fn listen(terminated: &Arc<AtomicBool>) -> io::Result<UnixStream> {
@@ -72,7 +79,36 @@ impl Tree {
 
     /// When [`Self::tend`] has work, even if nothing wakes the keeper.
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.kill_at
+        self.kill_at.into_iter().chain(self.continue_at).min()
+    }
+
+    /// Whether the command has exited, or the tree has been told to end.
+    pub(crate) fn is_ending(&self) -> bool {
+        self.kill_at.is_some()
+    }
+
+    /// Stops every process, and returns when they have stopped. One may fork until it has, so the tree is walked until
+    /// nothing in it runs.
+    pub(crate) fn pause(&mut self) {
+        self.continue_at = None;
+        let (started, mut signalled) = (Instant::now(), HashSet::new());
+        // A parent in `vfork`, or a process that waits for a disk, stays in state D, and stops when it leaves that.
+        let mut runs = |pid: &Pid| match sys::Stat::of(*pid).map(|stat| stat.state) {
+            None | Some(b'T' | b't' | b'X') if signalled.contains(pid) => false,
+            Some(b'D' | b'Z') if signalled.contains(pid) => false,
+            _ => (signalled.insert(*pid), sys::signal(*pid, Signal::STOP)).1,
+        };
+        self.signal(Signal::STOP);
+        while sys::descendants(process::getpid()).into_iter().filter(&mut runs).count() > 0
+            && started.elapsed() < STOPPING
+        {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    pub(crate) fn resume(&mut self) {
+        self.signal(Signal::CONT);
+        self.continue_at = Some(Instant::now() + SECOND_CONTINUE);
     }
 
     /// Sends SIGTERM to every process, and SIGKILL after the grace period. A repeat changes nothing.
@@ -107,6 +143,9 @@ impl Tree {
         if self.exit.is_some() || self.terminated() {
             self.end();
         }
+        if self.continue_at.take_if(|at| *at <= Instant::now()).is_some() {
+            self.signal(Signal::CONT);
+        }
         if self.kill_at.is_some_and(|at| at <= Instant::now()) {
             self.signal(Signal::KILL);
             self.kill_at = Some(Instant::now() + SWEEP);
@@ -116,7 +155,13 @@ impl Tree {
 
     fn signal(&self, signal: Signal) {
         if cfg!(target_os = "linux") {
-            for pid in sys::descendants(process::getpid()) {
+            let mut tree = sys::descendants(process::getpid());
+            // A parent is stopped before its children and continued after them, so it never sees them stopped: a shell
+            // with job control would take that for a job that was suspended, and go on without it.
+            if signal == Signal::CONT {
+                tree.reverse();
+            }
+            for pid in tree {
                 sys::signal(pid, signal);
             }
         } else {

@@ -18,8 +18,9 @@ use tower_service::Service;
 use towline_app::config;
 use towline_gate::{Access, Caller};
 
+use crate::listener::Seat;
 use crate::origins::{self, Origins};
-use crate::{Context, Problem, mcp, rest};
+use crate::{Context, Problem, mcp, rest, socket};
 
 static REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -41,8 +42,8 @@ impl Edge {
         Self { context, origins: Origins::new(settings), router }
     }
 
-    /// `local` is the address that the connection came in on.
-    pub(crate) async fn handle(&self, request: Request<Incoming>, local: SocketAddr) -> Response {
+    pub(crate) async fn handle(&self, request: Request<Incoming>, seat: &Arc<Seat>) -> Response {
+        let local = seat.local;
         let (started, id) =
             (tracing::enabled!(tracing::Level::DEBUG).then(Instant::now), request_id(request.headers()));
         let (method, uri) = (request.method().clone(), request.uri().clone());
@@ -59,6 +60,7 @@ impl Edge {
             }
             Ok(Entry::Known(known)) => {
                 request.extensions_mut().insert(access.insert(known).clone());
+                request.extensions_mut().insert(seat.clone());
                 self.route(request).await
             }
             Err(problem) => {
@@ -111,7 +113,9 @@ impl Edge {
         if is_probe || matches!(path, "/docs" | "/openapi.json") {
             return Ok(Entry::Public);
         }
-        Ok(Entry::Known(self.context.app.identify(bearer(request.headers()))?))
+        Ok(Entry::Known(
+            self.context.app.identify(bearer(request.headers()).or_else(|| socket::bearer(request.headers())))?,
+        ))
     }
 }
 

@@ -4,11 +4,14 @@
 mod body;
 mod docs;
 mod edge;
+mod executor;
 mod listener;
 mod mcp;
 mod origins;
 mod problem;
 mod rest;
+mod socket;
+mod streaming;
 
 use std::sync::Arc;
 
@@ -17,7 +20,7 @@ use towline_app::App;
 
 pub use listener::Listener;
 pub use problem::Problem;
-pub use rest::Page;
+pub use rest::{InputRequest, LogLine, Page};
 
 /// What every handler can reach.
 struct Context {

@@ -17,6 +17,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use towline_app::{App, config};
 
 use crate::edge::Edge;
@@ -60,7 +61,7 @@ impl Listener {
                         tokio::spawn(async move { (refusal.await, permit) });
                     }
                 }
-                Ok((stream, _)) => drop(connections.spawn(connection(edge.clone(), stream))),
+                Ok((stream, _)) => drop(tokio::spawn(connection(edge.clone(), stream, connections.token()))),
                 Err(error) => {
                     // Most likely the process is out of descriptors, which only time can mend.
                     tracing::warn!(%error, "could not accept a connection");
@@ -74,19 +75,31 @@ impl Listener {
     }
 }
 
-async fn connection(edge: Arc<Edge>, stream: TcpStream) {
-    let open = &edge.context.app.metrics.connections;
-    open.inc();
-    if let Err(error) = converse(&edge, stream).await {
-        tracing::debug!(%error, "a connection ended badly");
-    }
-    open.dec();
+/// A connection's place among those that are open. A WebSocket takes it over from the connection that it began as.
+pub(crate) struct Seat {
+    /// The address that the connection came in on.
+    pub(crate) local: SocketAddr,
+    app: Arc<App>,
+    _counted: TaskTrackerToken,
 }
 
-async fn converse(edge: &Arc<Edge>, stream: TcpStream) -> io::Result<()> {
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.app.metrics.connections.dec();
+    }
+}
+
+async fn connection(edge: Arc<Edge>, stream: TcpStream, counted: TaskTrackerToken) {
+    if let Err(error) = converse(&edge, stream, counted).await {
+        tracing::debug!(%error, "a connection ended badly");
+    }
+}
+
+async fn converse(edge: &Edge, stream: TcpStream, counted: TaskTrackerToken) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let local = stream.local_addr()?;
-    let service = service_fn(|request| edge.handle(request, local).map(Ok::<_, Infallible>));
+    let seat = Arc::new(Seat { local: stream.local_addr()?, app: edge.context.app.clone(), _counted: counted });
+    seat.app.metrics.connections.inc();
+    let service = service_fn(|request| edge.handle(request, &seat).map(Ok::<_, Infallible>));
     let mut http = http1::Builder::new();
     let connection = http
         .timer(TokioTimer::new())

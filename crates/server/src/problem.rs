@@ -100,8 +100,16 @@ impl From<Error> for Problem {
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Conflict(_) => StatusCode::CONFLICT,
-            Error::Store(_) | Error::Data(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Busy(_) | Error::Unavailable(_) | Error::Store(_) | Error::Data(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         };
-        Self::new(status, error.to_string())
+        Self { retry_after: matches!(error, Error::Busy(_)).then_some(1), ..Self::new(status, error.to_string()) }
+    }
+}
+
+impl From<towline_runs::Error> for Problem {
+    fn from(error: towline_runs::Error) -> Self {
+        Error::from(error).into()
     }
 }

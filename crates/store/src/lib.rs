@@ -1,14 +1,16 @@
 //! Every SQL statement and migration. Each query is written once and runs on SQLite and PostgreSQL.
 //!
 //! A public method that changes something is one transaction, committed and synced before it returns, and writes its
-//! audit row in that transaction.
+//! event and its audit row in that transaction.
 
 mod audit;
 mod change;
+mod events;
 mod ids;
 mod keys;
 mod migrate;
 mod nodes;
+mod runs;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,9 +19,11 @@ use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::{AnyPool, ConnectOptions, Executor};
 
 pub use audit::{AuditEntry, AuditRow};
+pub use events::{Event, Feed, Follower};
 pub use ids::{new_id, random_bytes};
 pub use keys::{KeyRow, NewKey};
 pub use nodes::Node;
+pub use runs::{RunFilter, RunRecord, RunRow};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -51,6 +55,7 @@ pub struct Store {
     /// On SQLite this has one connection, so writers queue here and never meet a busy database.
     writer: AnyPool,
     reader: AnyPool,
+    events: tokio::sync::broadcast::Sender<std::sync::Arc<Event>>,
 }
 
 impl Store {
@@ -59,12 +64,13 @@ impl Store {
         sqlx::any::install_default_drivers();
         let pool = || AnyPoolOptions::new().acquire_timeout(Duration::from_secs(10));
         let options = |url: &str| Ok::<_, Error>(url.parse::<AnyConnectOptions>()?.disable_statement_logging());
+        let events = tokio::sync::broadcast::Sender::new(events::BACKLOG);
         let store = match location {
             Location::Postgres(url) => {
                 // A pool hides why it can't connect until it times out; a single connection says so at once.
                 sqlx::Connection::close(options(url)?.connect().await?).await?;
                 let pool = pool().max_connections(8).connect_lazy_with(options(url)?);
-                Self { writer: pool.clone(), reader: pool }
+                Self { writer: pool.clone(), reader: pool, events }
             }
             Location::Sqlite(path) => {
                 let url = url::Url::from_file_path(path).map_err(|()| Error::Address(path.display().to_string()))?;
@@ -77,7 +83,7 @@ impl Store {
                         })
                     });
                 let writer = writer.connect_with(options.clone()).await?;
-                Self { writer, reader: pool().max_connections(4).connect_lazy_with(options) }
+                Self { writer, reader: pool().max_connections(4).connect_lazy_with(options), events }
             }
         };
         migrate::run(&store.writer, matches!(location, Location::Postgres(_))).await?;

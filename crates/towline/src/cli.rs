@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{call, key, serve, stdio, tools};
+use crate::commands::{call, key, run, runs, serve, stdio, tools, verify};
 
 #[derive(Parser)]
 #[command(name = "towline", version, about)]
@@ -47,9 +47,34 @@ pub(crate) enum Command {
     Call(call::Args),
     /// Serve MCP on standard input and output, for clients that only launch commands
     Stdio(stdio::Args),
+    /// Run a command under the daemon, as if it ran here
+    Run(run::Args),
+    /// List runs
+    Ps(runs::PsArgs),
+    /// Print a run's output
+    Logs(runs::LogsArgs),
+    /// Stop every process of a run, until it is resumed
+    Pause(runs::RunId),
+    /// Let a paused run go on
+    Resume(runs::RunId),
+    /// End every process of a run
+    Cancel(runs::RunId),
+    /// Check whether a text was really printed, or only claimed
+    Verify(verify::Args),
     /// Create, list and revoke keys
     #[command(subcommand)]
     Key(key::Command),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    /// The exit code for a failure of Towline's own, where 1 would mean something else.
+    pub(crate) fn failure_code(&self) -> u8 {
+        match self {
+            Self::Run(_) => run::FAILED,
+            Self::Verify(_) => verify::FAILED,
+            _ => 1,
+        }
+    }
 }

@@ -3,16 +3,29 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use towline_runs::Stream;
+
 #[derive(Debug, thiserror::Error)]
 #[error("standard output is closed")]
 pub(crate) struct Closed;
 
 /// Writes bytes to standard output.
 pub(crate) fn write(bytes: &[u8]) -> anyhow::Result<()> {
-    let mut stdout = io::stdout().lock();
-    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+    write_to(io::stdout().lock(), bytes)
+}
+
+/// Writes a run's bytes, as they are, to the same stream of this process. A slow reader doesn't hold up Ctrl-C.
+pub(crate) async fn copy(stream: Stream, bytes: Vec<u8>) -> anyhow::Result<()> {
+    tokio::task::spawn_blocking(move || {
+        if stream == Stream::Stdout { write(&bytes) } else { write_to(io::stderr().lock(), &bytes) }
+    })
+    .await?
+}
+
+fn write_to(mut output: impl Write, bytes: &[u8]) -> anyhow::Result<()> {
+    output.write_all(bytes).and_then(|()| output.flush()).map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Closed.into(),
-        _ => anyhow::Error::new(error).context("could not write to standard output"),
+        _ => anyhow::Error::new(error).context("could not write the output"),
     })
 }
 

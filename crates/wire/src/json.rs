@@ -192,7 +192,30 @@ pub fn string(raw: &str) -> Option<Cow<'_, str>> {
 
 /// `text` as a raw JSON string.
 pub fn quote(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+    let mut quoted = String::with_capacity(text.len() + 2);
+    push_quoted(&mut quoted, text);
+    quoted
+}
+
+/// Appends `text` as a raw JSON string.
+pub fn push_quoted(out: &mut String, mut text: &str) {
+    out.push('"');
+    loop {
+        let (plain, rest) = text.split_at(scan::plain_run(text.as_bytes()));
+        out.push_str(plain);
+        match rest.as_bytes().first() {
+            None => return out.push('"'),
+            Some(b'"') => out.push_str("\\\""),
+            Some(b'\\') => out.push_str("\\\\"),
+            Some(b'\n') => out.push_str("\\n"),
+            Some(b'\r') => out.push_str("\\r"),
+            Some(b'\t') => out.push_str("\\t"),
+            Some(control) => out.extend("\\u00".chars().chain(
+                [control >> 4, control & 15].into_iter().filter_map(|digit| char::from_digit(digit.into(), 16)),
+            )),
+        }
+        text = &rest[1..];
+    }
 }
 
 /// The raw elements of a JSON array.

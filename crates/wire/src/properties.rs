@@ -107,6 +107,11 @@ proptest! {
     }
 
     #[test]
+    fn any_text_can_be_quoted(text in r#"[\x00-\x23\\aé🦀]{0,24}"#) {
+        prop_assert_eq!(serde_json::from_str::<String>(&crate::json::quote(&text)).unwrap(), text);
+    }
+
+    #[test]
     fn a_header_carries_any_text(text in r"(=\?base64\?)?[a =?\né]{0,6}(\?=)?") {
         let header = headers::encode(&text);
         prop_assert!(header.bytes().all(|byte| (b' '..=b'~').contains(&byte)));

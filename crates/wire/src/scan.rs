@@ -172,7 +172,7 @@ impl Scanner<'_> {
 
 /// How many bytes come before the first quote, backslash or control character. It looks at eight at a time.
 #[inline(always)]
-fn plain_run(bytes: &[u8]) -> usize {
+pub(crate) fn plain_run(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 255;
     // The lowest byte of `word` that is below `limit` gets its high bit set; no lower byte does.
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);

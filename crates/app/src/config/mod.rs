@@ -5,6 +5,7 @@
 mod expand;
 mod file;
 mod problem;
+mod programs;
 mod values;
 
 use std::net::SocketAddr;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use towline_keeper::Program;
+use towline_runs::RunnerKind;
 
 pub use problem::ConfigError;
 pub use values::{Listen, LogFormat, LogLevel, Origin};
@@ -34,6 +36,7 @@ pub struct Config {
     /// How long calls in flight get to finish at shutdown.
     pub drain: Duration,
     pub gateway: towline_gateway::Settings,
+    pub runs: towline_runs::Settings,
     pub(crate) database: Option<String>,
     pub(crate) rate: NonZeroU32,
 }
@@ -59,7 +62,7 @@ impl Config {
         };
         if let [command, args @ ..] = command {
             let program = Program { command: command.clone(), args: args.to_vec(), ..Program::default() };
-            if config.gateway.servers.insert(DEFAULT_SERVER.into(), file::default_server(program)).is_some() {
+            if config.gateway.servers.insert(DEFAULT_SERVER.into(), programs::default_server(program)).is_some() {
                 let problem = "it has a server named \"default\", and so is the command after \"--\"; rename it or leave the command out";
                 return Err(ConfigError::whole(&config.path.unwrap_or_default(), problem));
             }
@@ -82,10 +85,15 @@ impl Config {
 
     /// What is allowed but will fail when it is used.
     pub fn warnings(&self) -> Vec<String> {
-        let servers = self.gateway.servers.iter();
+        let servers = self.gateway.servers.iter().map(|(name, server)| ("server", name, &server.program));
+        let runners = self.runs.runners.iter().filter_map(|(name, runner)| match &runner.kind {
+            RunnerKind::Local(program) => Some(("runner", name, program)),
+            RunnerKind::Remote(_) => None,
+        });
         servers
-            .filter_map(|(name, server)| {
-                Some(format!("the server \"{name}\" won't start: {}", obstacle(&server.program)?))
+            .chain(runners)
+            .filter_map(|(kind, name, program)| {
+                Some(format!("the {kind} \"{name}\" won't start: {}", obstacle(program)?))
             })
             .collect()
     }

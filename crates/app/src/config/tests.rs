@@ -52,6 +52,8 @@ fn a_fault_is_shown_with_its_line_and_the_way_out() {
     check("[servers.a]\nargs = []", "1:1", "missing key `command`");
     check("[servers.'a b']\ncommand = 'x'", "1:10", "letters, digits");
     check("[servers.towline]\ncommand = 'x'", "1:10", "reserved");
+    check("[runners.a]\nurl = 'http://a'\ncommand = 'x'", "1:1", "takes no command");
+    check("[runners.a]\nurl = 'a:8000'", "2:7", "http://runner:8000");
     check("listen = '8003'", "1:10", "127.0.0.1:8003");
     check("\nallowed_origins = ['*']", "2:19", "no path or wildcard");
     check("listen = 'é", "1:12", "expected `'`");

@@ -63,7 +63,7 @@ impl TryFrom<Value> for Size {
     }
 }
 
-/// The name of a server. It stands in URLs and in rules.
+/// The name of a server or a runner. It stands in URLs and in rules.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub(super) struct Name(pub(super) String);
@@ -144,6 +144,34 @@ impl TryFrom<String> for Database {
         let fits = url::Url::parse(&text).is_ok_and(|url| matches!(url.scheme(), "postgres" | "postgresql"));
         fits.then_some(Self(text))
             .ok_or("expected a URL such as \"postgres://user@host/towline\"; leave it out to use SQLite")
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct HttpUrl(pub(super) String);
+
+impl TryFrom<String> for HttpUrl {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let url = url::Url::parse(&text).ok().filter(|url| {
+            matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none()
+        });
+        url.map(|url| Self(url.into())).ok_or("expected a URL with no query, such as \"http://runner:8000\"")
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct HeaderName(pub(super) String);
+
+impl TryFrom<String> for HeaderName {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        let fits = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        fits.then_some(Self(name)).ok_or("a header's name holds letters, digits, \"-\" and \"_\"")
     }
 }
 

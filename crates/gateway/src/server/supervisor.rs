@@ -165,12 +165,16 @@ impl Launcher {
 
 pub(super) async fn supervise(pool: Arc<Pool>, slot: Arc<Slot>, _permit: OwnedSemaphorePermit) {
     let launcher = &pool.launcher;
+    let enter = |state: SlotState| {
+        slot.state.send_replace(state);
+        launcher.shared.changed.notify_one();
+    };
     let leave = |error: RpcError| {
         pool.retire(&slot, |_| true);
-        slot.state.send_replace(SlotState::Gone(error));
+        enter(SlotState::Gone(error));
     };
     while !pool.closed.is_cancelled() {
-        slot.state.send_replace(SlotState::Starting);
+        enter(SlotState::Starting);
         let (what, working, process) = match launcher.start(&pool).await {
             Err(_) if pool.closed.is_cancelled() => break,
             Err(NoStart::Refused(what)) => return leave(launcher.error(&what)),
@@ -178,7 +182,7 @@ pub(super) async fn supervise(pool: Arc<Pool>, slot: Arc<Slot>, _permit: OwnedSe
             Ok(process) => {
                 let since = Instant::now();
                 launcher.started(&process);
-                slot.state.send_replace(SlotState::Ready { connection: process.connection.clone(), pid: process.pid });
+                enter(SlotState::Ready { connection: process.connection.clone(), pid: process.pid });
                 let Some(what) = serve(&pool, &slot, &process.connection).await else {
                     launcher.health.lock().breaker.reset();
                     leave(launcher.error("was stopped"));
@@ -190,9 +194,7 @@ pub(super) async fn supervise(pool: Arc<Pool>, slot: Arc<Slot>, _permit: OwnedSe
         };
         let delay = launcher.failed(&what, working);
         match delay {
-            Some(_) => {
-                drop(slot.state.send_replace(SlotState::Backoff(process.is_none().then(|| launcher.error(&what)))))
-            }
+            Some(_) => enter(SlotState::Backoff(process.is_none().then(|| launcher.error(&what)))),
             None => leave(launcher.error(&what)),
         }
         // What the old process left must be gone before a new one wants the same ports and locks.

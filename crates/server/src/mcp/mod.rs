@@ -14,6 +14,7 @@ use towline_app::Endpoint;
 use towline_gate::Access;
 use towline_wire::{Payload, Reply, RpcError, headers};
 
+use crate::streaming::EVENT_STREAM;
 use crate::{Context, Problem, body};
 
 pub(crate) fn serves(path: &str) -> bool {
@@ -67,7 +68,7 @@ pub(crate) async fn handle(context: &Context, access: &Access, request: Request)
     let has_session = || session_id.is_some() && !visit.names_stateless_revision();
     Ok(match parts.method {
         Method::POST => {
-            visit.require_accept(&["application/json", stream::CONTENT_TYPE])?;
+            visit.require_accept(&["application/json", EVENT_STREAM])?;
             match Payload::parse(body::read_json(&parts.headers, body, context.max_message).await?) {
                 Ok(Payload::One(message)) if visit.is_stateless(&message) => {
                     Box::pin(visit.post_stateless(message)).await
@@ -77,7 +78,7 @@ pub(crate) async fn handle(context: &Context, access: &Access, request: Request)
             }
         }
         Method::GET if has_session() => {
-            visit.require_accept(&[stream::CONTENT_TYPE])?;
+            visit.require_accept(&[EVENT_STREAM])?;
             visit.open_stream()
         }
         Method::DELETE if has_session() => visit.end_session(),

@@ -9,7 +9,7 @@ use towline_gate::Key;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Page, finish};
+use super::Page;
 use crate::body::Json;
 use crate::edge::Authenticated;
 use crate::{Context, Problem, State};
@@ -33,7 +33,7 @@ async fn create_key(
     caller: Authenticated,
     Json(request): Json<KeyRequest>,
 ) -> Result<(StatusCode, axum::Json<CreatedKey>), Problem> {
-    Ok((StatusCode::CREATED, axum::Json(finish(async move { context.app.create_key(&caller, request).await }).await?)))
+    Ok((StatusCode::CREATED, axum::Json(context.app.create_key(&caller, request).await?)))
 }
 
 /// One key.
@@ -51,5 +51,5 @@ async fn revoke_key(
     caller: Authenticated,
     Path(name): Path<String>,
 ) -> Result<axum::Json<Key>, Problem> {
-    Ok(axum::Json(finish(async move { context.app.revoke_key(&caller, &name).await }).await?))
+    Ok(axum::Json(context.app.revoke_key(&caller, &name).await?))
 }

@@ -1,7 +1,10 @@
 //! The REST routes. A route is added through its OpenAPI description, so none can be missing from the document.
 
+mod events;
 mod keys;
+mod output;
 mod probes;
+mod runs;
 mod servers;
 
 use std::sync::{Arc, LazyLock};
@@ -14,6 +17,8 @@ use utoipa::{OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use self::output::LogLine;
+pub use self::runs::InputRequest;
 use crate::{Context, Problem};
 
 /// One page of a list.
@@ -44,6 +49,10 @@ struct Api;
 fn routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::with_openapi(Api::openapi())
         .merge(servers::routes())
+        .merge(runs::routes())
+        .merge(output::routes())
+        .merge(events::routes())
+        .merge(crate::executor::routes())
         .merge(keys::routes())
         .merge(probes::routes())
         .routes(routes!(openapi))
@@ -79,13 +88,4 @@ async fn openapi() -> impl IntoResponse {
 async fn docs() -> impl IntoResponse {
     let policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
     ([("content-security-policy", policy)], Html(crate::docs::page(&DOCUMENT).into_string()))
-}
-
-/// Runs a change to its end even if the client leaves, which would drop the handler between two steps.
-async fn finish<T: Send + 'static>(
-    change: impl Future<Output = Result<T, towline_app::Error>> + Send + 'static,
-) -> Result<T, Problem> {
-    let failed =
-        |_| Problem::new(axum::http::StatusCode::INTERNAL_SERVER_ERROR, "Towline failed on this request; see its log");
-    Ok(tokio::spawn(change).await.map_err(failed)??)
 }

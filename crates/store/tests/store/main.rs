@@ -4,6 +4,7 @@
 
 mod format;
 mod keys;
+mod runs;
 
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 use towline_store::{Location, Store, new_id};

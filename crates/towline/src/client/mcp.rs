@@ -10,7 +10,7 @@ use towline_app::{DEFAULT_SERVER, ToolList};
 use towline_wire::headers::{self, Mirrored};
 use towline_wire::{Kind, Message, Object, Payload, code, meta, sse};
 
-use super::{Client, send};
+use super::{Client, checked, send};
 
 /// The daemon has its own limit on messages; this one only bounds a stream that has gone wrong.
 pub(crate) const MAX_MESSAGE: usize = 1 << 30;
@@ -65,7 +65,7 @@ impl Endpoint {
             .client
             .api(Method::GET, &["tools"])?
             .query(&[("server", self.server.as_deref().unwrap_or(DEFAULT_SERVER))]);
-        let list: ToolList = send(request).await?.error_for_status()?.json().await?;
+        let list: ToolList = checked(request).await?.json().await?;
         *self.mirrored.lock() = list
             .items
             .into_iter()

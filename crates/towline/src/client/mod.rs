@@ -1,11 +1,12 @@
 //! The client of the daemon's API. It finds the daemon anew for every request, since a restart may move it.
 
 pub(crate) mod mcp;
+mod runs;
 
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use reqwest::{Method, RequestBuilder, Response, Url};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use towline_app::config::Listen;
 use towline_app::{DataDir, OwnKey};
@@ -22,6 +23,17 @@ const SILENCE: Duration = Duration::from_secs(600);
 #[derive(Debug, thiserror::Error)]
 #[error("{0}; start one with \"towline serve\", or name it with --data-dir or TOWLINE_URL")]
 pub(crate) struct Unreachable(String);
+
+/// The daemon answered, and said no.
+#[derive(Debug, thiserror::Error)]
+#[error("{detail}")]
+pub(crate) struct Refused {
+    pub(crate) status: StatusCode,
+    /// It said that the same request may be sent again.
+    passing: bool,
+    detail: String,
+    body: String,
+}
 
 #[derive(Clone)]
 pub(crate) struct Client {
@@ -79,19 +91,23 @@ impl Client {
 
     /// Sends a request and reads its answer. With `--json` the answer is printed as it came.
     pub(crate) async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
-        let response = send(request).await?;
-        let (status, url) = (response.status(), response.url().origin().ascii_serialization());
-        let body = response.text().await.context("the daemon's answer was cut off")?;
+        let response = checked(request).await;
+        if let Some(refused) =
+            response.as_ref().err().and_then(|error| error.downcast_ref::<Refused>()).filter(|_| self.json)
+        {
+            output::line(&refused.body)?;
+        }
+        let body = response?.text().await.context("the daemon's answer was cut off")?;
         if self.json {
             output::line(&body)?;
         }
-        if !status.is_success() {
-            bail!(serde_json::from_str(&body).map_or_else(
-                |_| format!("{url} answered {status}; is that Towline?"),
-                |problem: Problem| problem.detail
-            ));
-        }
-        serde_json::from_str(&body).with_context(|| format!("{url} sent an answer that this version can't read"))
+        serde_json::from_str(&body).context("the daemon sent an answer that this version can't read")
+    }
+
+    /// Whether the daemon is on this machine, as far as its address tells.
+    pub(crate) fn is_local(&self) -> bool {
+        let is_loopback = |url: Url| matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"));
+        variable("TOWLINE_URL").is_none_or(|url| Url::parse(&url).is_ok_and(is_loopback))
     }
 
     /// Whether the command should print its answer in words.
@@ -100,7 +116,20 @@ impl Client {
     }
 }
 
-pub(crate) async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
+/// Sends a request, and makes a refusal an error.
+pub(crate) async fn checked(request: RequestBuilder) -> anyhow::Result<Response> {
+    let response = send(request).await?;
+    let (status, passing) = (response.status(), response.headers().contains_key(reqwest::header::RETRY_AFTER));
+    if status.is_success() {
+        return Ok(response);
+    }
+    let strange = format!("{} answered {status}; is that Towline?", response.url().origin().ascii_serialization());
+    let body = response.text().await.context("the daemon's answer was cut off")?;
+    let detail = serde_json::from_str(&body).map_or(strange, |problem: Problem| problem.detail);
+    bail!(Refused { status, passing, detail, body })
+}
+
+async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
     request.send().await.map_err(|error| {
         let (url, refused) =
             (error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default(), error.is_connect());

@@ -3,10 +3,13 @@
 pub(crate) mod call;
 mod check;
 pub(crate) mod key;
+pub(crate) mod run;
+pub(crate) mod runs;
 pub(crate) mod serve;
 mod status;
 pub(crate) mod stdio;
 pub(crate) mod tools;
+pub(crate) mod verify;
 
 use std::process::ExitCode;
 
@@ -23,6 +26,13 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
         Command::Tools(args) => return tools::run(&common, args).await,
         Command::Call(args) => return call::run(&common, args).await,
         Command::Stdio(args) => stdio::run(&common, args).await?,
+        Command::Run(args) => return run::run(&common, args).await,
+        Command::Ps(args) => runs::ps(&common, args).await?,
+        Command::Logs(args) => runs::logs(&common, args).await?,
+        Command::Pause(run) => runs::control(&common, run, "pause").await?,
+        Command::Resume(run) => runs::control(&common, run, "resume").await?,
+        Command::Cancel(run) => runs::control(&common, run, "cancel").await?,
+        Command::Verify(args) => return verify::run(&common, args).await,
         Command::Key(command) => key::run(&common, command).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -19,10 +19,10 @@ pub(super) async fn run(common: &Common) -> anyhow::Result<()> {
     }
     let health =
         if status.degraded.is_empty() { "ok".into() } else { format!("degraded ({})", status.degraded.join(", ")) };
-    let Status { version, pid, connections, sessions, .. } = &status;
+    let Status { version, pid, connections, sessions, runs, .. } = &status;
     let age = output::age(status.started_at);
     output::line(format_args!(
-        "Towline {version} is {health}. Pid {pid}, up {age}, connections: {connections}, sessions: {sessions}.\n"
+        "Towline {version} is {health}. Pid {pid}, up {age}, connections: {connections}, sessions: {sessions}, live runs: {runs}.\n"
     ))?;
     if status.servers.is_empty() {
         return output::line("No servers. Add one to the config, or run \"towline serve -- COMMAND\".");

@@ -1,0 +1,161 @@
+//! The tables of the config file that describe programs: servers and runners.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use towline_gateway::{Isolation, Protocol, ServerSettings};
+use towline_keeper::Program;
+use towline_runs::RunnerKind;
+use towline_runs::remote::Remote;
+
+use super::file::{MINUTE, count, time};
+use super::values::{EnvName, EnvValue, HeaderName, HttpUrl, InheritEnv, Lifetime, Time};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Server {
+    command: String,
+    #[serde(default)]
+    args: Vec<String>,
+    #[serde(default)]
+    env: BTreeMap<EnvName, EnvValue>,
+    #[serde(default)]
+    inherit_env: InheritEnv,
+    cwd: Option<PathBuf>,
+    user: Option<String>,
+    #[serde(default)]
+    isolation: Isolation,
+    #[serde(default)]
+    protocol: Protocol,
+    pool: Option<NonZeroUsize>,
+    timeout: Option<Time>,
+    start_timeout: Option<Time>,
+    idle_timeout: Option<Lifetime>,
+}
+
+pub(super) fn default_server(program: Program) -> ServerSettings {
+    ServerSettings {
+        program,
+        isolation: Isolation::default(),
+        protocol: Protocol::default(),
+        pool: 1,
+        timeout: 5 * MINUTE,
+        start_timeout: MINUTE,
+        idle_timeout: Some(30 * MINUTE),
+    }
+}
+
+/// A path from the file: `~/` is the home folder, and a relative one starts at `base`.
+fn resolve(base: &Path, path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path).components().collect(),
+    }
+}
+
+impl Server {
+    pub(super) fn into_settings(self, base: &Path) -> ServerSettings {
+        let cwd = Some(self.cwd.unwrap_or_default());
+        let defaults =
+            default_server(program(base, self.command, self.args, self.env, self.inherit_env, cwd, self.user));
+        ServerSettings {
+            isolation: self.isolation,
+            protocol: self.protocol,
+            pool: count(self.pool, defaults.pool),
+            timeout: time(self.timeout, defaults.timeout),
+            start_timeout: time(self.start_timeout, defaults.start_timeout),
+            idle_timeout: self.idle_timeout.map_or(defaults.idle_timeout, |lifetime| lifetime.0),
+            ..defaults
+        }
+    }
+}
+
+/// The keys that mean the same for every program.
+fn program(
+    base: &Path,
+    command: String,
+    args: Vec<String>,
+    env: BTreeMap<EnvName, EnvValue>,
+    inherit: InheritEnv,
+    cwd: Option<PathBuf>,
+    user: Option<String>,
+) -> Program {
+    Program {
+        command: if command.contains('/') {
+            resolve(base, command.as_ref()).to_string_lossy().into_owned()
+        } else {
+            command
+        },
+        args,
+        env: env.into_iter().map(|(name, value)| (name.0, value.0)).collect(),
+        inherit: inherit.0,
+        cwd: cwd.map(|cwd| resolve(base, &cwd)),
+        user,
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RunnerKeys {
+    command: Option<String>,
+    args: Option<Vec<String>>,
+    env: Option<BTreeMap<EnvName, EnvValue>>,
+    inherit_env: Option<InheritEnv>,
+    cwd: Option<PathBuf>,
+    user: Option<String>,
+    url: Option<HttpUrl>,
+    headers: Option<BTreeMap<HeaderName, EnvValue>>,
+    timeout: Option<Time>,
+    silence_timeout: Option<Time>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "RunnerKeys")]
+pub(super) struct Runner(RunnerKeys);
+
+impl TryFrom<RunnerKeys> for Runner {
+    type Error = &'static str;
+
+    fn try_from(keys: RunnerKeys) -> Result<Self, Self::Error> {
+        let RunnerKeys { command, args, env, inherit_env, cwd, user, .. } = &keys;
+        let local =
+            [command.is_some(), args.is_some(), env.is_some(), inherit_env.is_some(), cwd.is_some(), user.is_some()];
+        match (&keys.url, &keys.headers) {
+            (Some(_), _) if local.contains(&true) => {
+                Err("a runner with url is remote, and takes no command, args, env, inherit_env, cwd or user")
+            }
+            (None, Some(_)) => Err("headers are for a remote runner; give it a url"),
+            (None, _) if args.is_some() && command.is_none() => Err("args need a command"),
+            _ => Ok(Self(keys)),
+        }
+    }
+}
+
+impl Runner {
+    pub(super) fn into_settings(self, base: &Path) -> towline_runs::Runner {
+        let RunnerKeys { command, args, env, inherit_env, cwd, user, url, headers, timeout, silence_timeout } = self.0;
+        let kind = match url {
+            Some(url) => {
+                let headers = headers.into_iter().flatten().map(|(name, value)| (name.0, value.0)).collect();
+                RunnerKind::Remote(Remote { url: url.0, headers })
+            }
+            None => {
+                let shell = towline_runs::shell();
+                let (command, args) =
+                    command.map_or((shell.command, shell.args), |command| (command, args.unwrap_or_default()));
+                RunnerKind::Local(program(
+                    base,
+                    command,
+                    args,
+                    env.unwrap_or_default(),
+                    inherit_env.unwrap_or_default(),
+                    cwd,
+                    user,
+                ))
+            }
+        };
+        towline_runs::Runner { kind, timeout: timeout.map(|time| time.0), silence: silence_timeout.map(|time| time.0) }
+    }
+}

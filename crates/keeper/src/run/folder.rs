@@ -1,0 +1,183 @@
+//! The daemon's handle on a run. It only reads the log and sends commands, so any daemon can pick any run up.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+
+use super::{Command, Log, MODE, Order, Response, Status, log, protocol};
+use crate::Program;
+
+/// The pause before a keeper that is still starting, or just leaving, is tried again.
+const RETRY: Duration = Duration::from_millis(5);
+
+/// One run's folder.
+#[derive(Debug, Clone)]
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    /// Creates the folder and starts a keeper in it, which runs nothing until it has its order. So the keeper's own
+    /// start can overlap the recording of the run; if this is dropped, it leaves and takes the folder along.
+    pub fn launch(&self, program: &Program) -> io::Result<Launch> {
+        fs::create_dir(&self.0)?;
+        let start = || {
+            let lock = File::open(&self.0)?;
+            lock.try_lock()?;
+            let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+            ours.set_nonblocking(true)?;
+            let socket = UnixStream::from_std(ours)?;
+            let mut keeper = tokio::process::Command::from(program.keeper(MODE)?)
+                .stdin(OwnedFd::from(theirs))
+                .stdout(lock)
+                .spawn()?;
+            tokio::spawn(async move { keeper.wait().await });
+            Ok(Launch(Link::new(socket)))
+        };
+        start().or_else(|error| fs::remove_dir(&self.0).and(Err(error)))
+    }
+
+    /// Follows the run's status; `None` when its keeper is gone.
+    pub async fn watch(&self) -> io::Result<Option<Watch>> {
+        Ok(self.connect().await?.map(|link| Watch { link, asked: false }))
+    }
+
+    /// Sends a command, with the data of an input. `None` when the keeper is gone.
+    pub async fn ask(&self, command: &Command, data: &[u8]) -> io::Result<Option<Response>> {
+        // Every command is safe to repeat.
+        while let Some(mut link) = self.connect().await? {
+            link.send(command, data).await?;
+            if let Some(response) = link.receive().await? {
+                return Ok(Some(response));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn connect(&self) -> io::Result<Option<Link>> {
+        loop {
+            let folder = match File::open(&self.0) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+                folder => folder?,
+            };
+            // Shared, so that two who look at once don't take each other for the keeper.
+            match folder.try_lock_shared() {
+                Ok(()) => return Ok(None),
+                Err(TryLockError::WouldBlock) => {}
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+            // The folder's own path may be longer than a socket's can be.
+            let short = if cfg!(target_os = "linux") {
+                format!("/proc/self/fd/{}", folder.as_raw_fd()).into()
+            } else {
+                self.0.clone()
+            };
+            match UnixStream::connect(short.join("socket")).await {
+                Ok(socket) => return Ok(Some(Link::new(socket))),
+                Err(error)
+                    if is_hang_up(&error)
+                        || matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::WouldBlock) =>
+                {
+                    tokio::time::sleep(RETRY).await;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    pub fn log(&self) -> io::Result<Log> {
+        Log::open(&self.0)
+    }
+
+    /// The last status of the run `id`, read from its log once its keeper is gone. What a killed keeper left running
+    /// is ended. This blocks.
+    pub fn conclude(&self, id: &str) -> io::Result<Status> {
+        let (pid, outcome, end) = log::conclude(&self.0)?;
+        if outcome.ending == super::Ending::Lost {
+            crate::sys::end_orphans(id, None);
+        }
+        Ok(Status {
+            pid,
+            paused: false,
+            revision: 0,
+            end,
+            usage: outcome.usage.unwrap_or_default(),
+            outcome: Some(outcome),
+        })
+    }
+
+    /// This blocks.
+    pub fn remove(&self) -> io::Result<()> {
+        match fs::remove_dir_all(&self.0) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
+    }
+}
+
+/// A keeper that waits for its order.
+pub struct Launch(Link);
+
+impl Launch {
+    pub async fn start(mut self, order: &Order) -> io::Result<Watch> {
+        self.0.send(order, &[]).await?;
+        Ok(Watch { link: self.0, asked: true })
+    }
+}
+
+/// Follows a run's status. Changes that come faster than they are taken are merged.
+pub struct Watch {
+    link: Link,
+    asked: bool,
+}
+
+impl Watch {
+    /// The status once it has changed; `None` when the keeper has hung up.
+    pub async fn next(&mut self) -> io::Result<Option<Response>> {
+        if !std::mem::take(&mut self.asked) {
+            self.link.send(&Command::Watch, &[]).await?;
+        }
+        self.link.receive().await
+    }
+}
+
+struct Link {
+    socket: UnixStream,
+    received: Vec<u8>,
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset | io::ErrorKind::ConnectionRefused
+    )
+}
+
+impl Link {
+    fn new(socket: UnixStream) -> Self {
+        Self { socket, received: Vec::new() }
+    }
+
+    /// A keeper that has hung up may still have left its last word, so that is for `receive` to find.
+    async fn send(&mut self, message: &impl serde::Serialize, data: &[u8]) -> io::Result<()> {
+        let sent = self.socket.write_all(&protocol::encode(message, data)?).await;
+        sent.or_else(|error| if is_hang_up(&error) { Ok(()) } else { Err(error) })
+    }
+
+    async fn receive(&mut self) -> io::Result<Option<Response>> {
+        loop {
+            if let Some((response, _)) = protocol::decode(&mut self.received)? {
+                return Ok(Some(response));
+            }
+            self.received.reserve(1024);
+            match self.socket.read_buf(&mut self.received).await {
+                Ok(1..) => {}
+                Err(error) if !is_hang_up(&error) => return Err(error),
+                _ => return Ok(None),
+            }
+        }
+    }
+}

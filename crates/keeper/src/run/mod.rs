@@ -1,0 +1,30 @@
+//! The keeper of a run, and the daemon's handle on it. They share nothing but the run's folder:
+//!
+//! | File | What |
+//! |---|---|
+//! | the folder itself | locked for as long as the keeper lives |
+//! | `log` | every byte of output and input, and how the run ended; only the keeper writes it |
+//! | `index` | positions in the log, to find an offset of a stream quickly |
+//! | `socket` | control and input, and word of how far the log has grown |
+//!
+//! The keeper outlives the daemon, and the next daemon may be a newer version, so the log and the socket protocol are
+//! versioned formats. The daemon takes the lock before it starts the keeper and hands it over open, so there is no
+//! moment at which a starting run looks lost.
+
+mod folder;
+mod frame;
+mod input;
+mod keep;
+mod log;
+mod meter;
+mod outcome;
+mod peers;
+mod protocol;
+
+pub use folder::{Folder, Launch, Watch};
+pub(crate) use keep::keep;
+pub use log::{Entry, Log, Position, Stream};
+pub use outcome::{Digest, Ending, Outcome, Usage};
+pub use protocol::{Command, MAX_INPUT, Order, Response, Status};
+
+pub(crate) const MODE: &str = "run";

@@ -1,0 +1,98 @@
+//! What the daemon and a run's keeper say on the socket.
+//!
+//! A message is a frame whose kind is the protocol's version, and whose payload is a line of JSON followed by any input
+//! data. The daemon sends a request and the keeper answers it, one at a time on each connection. A keeper refuses a
+//! version that it doesn't know, so a newer daemon must keep speaking this one to the keepers that it finds.
+
+use std::io;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::frame::{self, Frame};
+use super::{Outcome, Position, Usage};
+use crate::Program;
+
+const VERSION: u8 = 1;
+
+/// The most bytes of one input.
+pub const MAX_INPUT: usize = 1 << 20;
+
+/// What to run. It is the first message, from the daemon that started the keeper.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Order {
+    pub id: String,
+    pub program: Program,
+    /// Input that is there from the start.
+    pub stdin: Option<String>,
+    /// Whether more input may follow.
+    pub stdin_open: bool,
+    /// Neither limit counts paused time.
+    pub timeout: Option<Duration>,
+    pub silence: Option<Duration>,
+    pub grace: Duration,
+    /// Bytes.
+    pub log_limit: u64,
+    /// The program only relays work that is done elsewhere: what it writes to stderr is why that failed.
+    pub relay: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    /// Answered once the status differs from the last that this connection was told.
+    Watch,
+    Pause,
+    Resume,
+    Cancel,
+    /// An id that was seen before is acknowledged and ignored.
+    Input {
+        id: String,
+        eof: bool,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Response {
+    /// It is done.
+    Status(Box<Status>),
+    /// The command has not read the earlier input yet; try again.
+    Busy,
+    /// A sentence for a person.
+    Refused(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub pid: Option<u32>,
+    pub paused: bool,
+    /// Counts pauses and resumes.
+    pub revision: u64,
+    /// Where the log ends.
+    pub end: Position,
+    pub usage: Usage,
+    /// Present once the log is complete and synced.
+    pub outcome: Option<Outcome>,
+}
+
+pub(super) fn encode(message: &impl Serialize, data: &[u8]) -> io::Result<Vec<u8>> {
+    Ok(frame::encode(VERSION, &[&serde_json::to_vec(message)?, b"\n", data]))
+}
+
+/// Takes the first message and its data off `buffer`; `None` while it is incomplete.
+pub(super) fn decode<T: DeserializeOwned>(buffer: &mut Vec<u8>) -> io::Result<Option<(T, Vec<u8>)>> {
+    let mut rest = buffer.as_slice();
+    let Some(Frame { kind, payload }) = frame::decode(&mut rest)? else { return Ok(None) };
+    if kind != VERSION {
+        let problem =
+            format!("the keeper's protocol has version {kind} on one side and {VERSION} on the other; upgrade Towline");
+        return Err(io::Error::new(io::ErrorKind::Unsupported, problem));
+    }
+    let mut parts = payload.splitn(2, |byte| *byte == b'\n');
+    let message =
+        (serde_json::from_slice(parts.next().unwrap_or_default())?, parts.next().unwrap_or_default().to_vec());
+    *buffer = rest.to_vec();
+    Ok(Some(message))
+}

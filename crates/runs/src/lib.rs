@@ -1,0 +1,179 @@
+//! Runs: supervised process trees with a durable, ordered log.
+//!
+//! A run's row is committed before its command starts. From then on its keeper holds the truth, and one task for each
+//! live run copies that into the row. Viewers read the log at their own pace, so none can slow the run or another
+//! viewer, and a daemon that starts again only has to follow the keepers that it finds.
+
+mod control;
+mod live;
+pub mod remote;
+mod request;
+mod retention;
+mod run;
+mod text;
+pub mod verify;
+mod viewer;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
+use tokio_util::sync::CancellationToken;
+use towline_gate::{Caller, Permit};
+use towline_keeper::run::Folder;
+use towline_store::{AuditEntry, Node, RunFilter, Store};
+
+pub use control::{Control, Input, Tie};
+pub use live::Handle;
+pub use request::{DEFAULT_RUNNER, Plan, RunRequest, Runner, RunnerKind, Stdin, shell};
+pub use run::{Reason, Run, State, StreamSummary};
+pub use text::{TextPage, TextPiece, TextViewer};
+pub use towline_keeper::run::{MAX_INPUT, Stream};
+pub use viewer::{From, Piece, Viewer};
+
+#[derive(Clone)]
+pub struct Settings {
+    pub runners: BTreeMap<String, Runner>,
+    /// How many runs may be live at once.
+    pub max_live: usize,
+    /// Bytes of one run's log.
+    pub max_log: u64,
+    /// Between SIGTERM and SIGKILL.
+    pub grace: Duration,
+    /// How long finished runs are kept, and how many bytes of their logs.
+    pub keep_for: Duration,
+    pub keep_bytes: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// The run is in no state for this.
+    #[error("{0}")]
+    Conflict(String),
+    /// It will pass, and the same request may be sent again.
+    #[error("{0}")]
+    Busy(String),
+    #[error("{0}")]
+    Unavailable(String),
+    #[error(transparent)]
+    Store(#[from] towline_store::Error),
+}
+
+pub struct Runs {
+    settings: Settings,
+    /// Holds a folder for each run.
+    folder: PathBuf,
+    store: Store,
+    node: Node,
+    live: Mutex<HashMap<String, Handle>>,
+    room: Arc<Semaphore>,
+    finished: Notify,
+    stopping: CancellationToken,
+}
+
+impl Runs {
+    /// Picks up the runs that an earlier daemon left.
+    pub async fn open(settings: Settings, folder: PathBuf, store: Store, node: Node) -> Result<Arc<Self>, Error> {
+        let room = Arc::new(Semaphore::new(settings.max_live.min(Semaphore::MAX_PERMITS)));
+        let (live, finished, stopping) = Default::default();
+        let runs = Arc::new(Self { settings, folder, store, node, live, room, finished, stopping });
+        for row in runs.store.adopt_runs(&runs.node).await? {
+            let handle =
+                runs.track(Run::from_row(&row)?, row.caller_id, None, runs.room.clone().try_acquire_owned().ok());
+            // The connection that it was tied to went with the daemon.
+            if handle.run().tied {
+                drop(Tie::new(handle));
+            }
+        }
+        tokio::spawn(runs.stopping.clone().run_until_cancelled_owned(runs.clone().retain()));
+        Ok(runs)
+    }
+
+    /// Records the run and starts it. The handle's run may have no pid yet, and may go on to fail with reason `spawn`.
+    /// Dropping the future could leave it half done, so a door spawns it.
+    pub async fn start(self: &Arc<Self>, _: Permit, caller: &Caller, plan: Plan) -> Result<Handle, Error> {
+        let limit = self.settings.max_live;
+        let room = self.room.clone().try_acquire_owned().map_err(|_| {
+            Error::Busy(format!("the limit of {limit} live runs is reached; wait for one to end, or raise limits.runs"))
+        })?;
+        let (run, order) = plan.into_parts(caller, &self.settings);
+        let launch = self.folder_of(&run.id).launch(&order.program);
+        let launch = launch
+            .map_err(|error| Error::Unavailable(format!("the run's folder or keeper could not be made: {error}")))?;
+        let detail = serde_json::json!({"runner": run.runner, "command": run.command, "cwd": run.cwd});
+        let audit = AuditEntry { actor: &caller.name, action: "run.start", subject: &run.id, detail };
+        self.store.create_run(&run.record(&caller.id, &run.to_json(), 0), &self.node, audit).await?;
+        let watch = launch
+            .start(&order)
+            .await
+            .inspect_err(|error| tracing::error!(run = run.id, %error, "could not instruct a keeper"));
+        Ok(self.track(run, caller.id.to_string(), watch.ok(), Some(room)))
+    }
+
+    /// The run whose id starts with `prefix`, among one caller's if one is given.
+    pub async fn find(&self, prefix: &str, caller_id: Option<&str>) -> Result<Handle, Error> {
+        let live = |id: &str| {
+            self.live.lock().get(id).filter(|handle| caller_id.is_none_or(|id| handle.caller_id() == id)).cloned()
+        };
+        if let Some(handle) = live(prefix) {
+            return Ok(handle);
+        }
+        let unknown =
+            || Error::NotFound(format!("there is no run \"{prefix:.40}\"; \"towline ps\" lists those that are kept"));
+        if prefix.is_empty() || !prefix.bytes().all(|byte| byte.is_ascii_digit() || byte.is_ascii_lowercase()) {
+            return Err(unknown());
+        }
+        let row = match <[_; 1]>::try_from(self.store.find_runs(prefix, caller_id).await?) {
+            Ok([row]) => row,
+            Err(rows) if rows.is_empty() => return Err(unknown()),
+            Err(_) => return Err(Error::Invalid(format!("several runs start with \"{prefix}\"; give more of the id"))),
+        };
+        let run = Run::from_row(&row)?;
+        match live(&run.id) {
+            Some(handle) => Ok(handle),
+            None if run.state.is_final() => Ok(Handle::finished(self.folder_of(&run.id), run, row)),
+            // It began or ended while the row was being read.
+            None => {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+                if self.stopping.is_cancelled() {
+                    return Err(live::shutting_down());
+                }
+                Box::pin(self.find(&run.id, caller_id)).await
+            }
+        }
+    }
+
+    /// Newest first, with the position of the next page if there is one.
+    pub async fn list(&self, filter: &RunFilter<'_>, limit: usize) -> Result<(Vec<Run>, Option<i64>), Error> {
+        let mut rows = self.store.list_runs(filter, limit as i64 + 1).await?;
+        let more = rows.len() > limit;
+        rows.truncate(limit);
+        let current = |run: Run| {
+            self.live.lock().get(&run.id).map(Handle::run).filter(|live| live.state == run.state).unwrap_or(run)
+        };
+        let runs = rows.iter().map(|row| Run::from_row(row).map(current)).collect::<Result<_, _>>()?;
+        Ok((runs, rows.last().filter(|_| more).map(|row| row.seq)))
+    }
+
+    pub fn live_count(&self) -> usize {
+        self.live.lock().len()
+    }
+
+    /// Lets go of the runs, which go on. Those that are tied to a connection are told to end.
+    pub async fn stop(&self) {
+        let tied: Vec<_> = self.live.lock().values().filter(|handle| handle.run().tied).cloned().collect();
+        futures_util::future::join_all(tied.iter().map(Handle::abandon)).await;
+        self.stopping.cancel();
+    }
+
+    fn folder_of(&self, id: &str) -> Folder {
+        Folder(self.folder.join(id))
+    }
+}

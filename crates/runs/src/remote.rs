@@ -1,0 +1,77 @@
+//! Remote runners: `POST {url}/execute/stream`, answered by a stream of plain text whose clean end means success.
+//!
+//! The request is made by a relay, this binary run again under a keeper like any command. So a remote run has the same
+//! log and limits as a local one, and outlives the daemon too; cancelling it drops the request.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use towline_keeper::Program;
+
+/// The first argument that makes the binary a relay.
+pub const SUBCOMMAND: &str = "relay";
+/// Holds the `Remote` as JSON. Its headers are secrets, which other users could read among the arguments.
+const VARIABLE: &str = "TOWLINE_REMOTE";
+
+const CONNECT: Duration = Duration::from_secs(10);
+const SILENCE: Duration = Duration::from_secs(30 * 60);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Remote {
+    pub url: String,
+    pub headers: BTreeMap<String, String>,
+}
+
+impl Remote {
+    /// The program that has this runner do `command`.
+    pub(crate) fn relay(&self, command: &str) -> io::Result<Program> {
+        Ok(Program {
+            command: towline_keeper::own_binary()?.to_string_lossy().into_owned(),
+            args: vec![SUBCOMMAND.into(), command.into()],
+            env: [(VARIABLE.into(), serde_json::to_string(self)?)].into(),
+            cwd: Some("/".into()),
+            ..Program::default()
+        })
+    }
+}
+
+/// The relay's side: copies the answer to standard output. The error is a sentence for the person who asked.
+pub async fn relay(command: &str) -> Result<(), String> {
+    let remote = std::env::var(VARIABLE).ok().and_then(|remote| serde_json::from_str(&remote).ok());
+    let Remote { url, headers } = remote.ok_or("only the daemon starts a relay")?;
+    // The URL may hold a password, so it is left out.
+    let failed = |what: &str, error: reqwest::Error| {
+        let error = error.without_url();
+        let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+        format!("{what}: {}", cause.map(ToString::to_string).unwrap_or_default())
+    };
+    // A redirect would take the headers elsewhere.
+    let mut client = reqwest::Client::builder()
+        .connect_timeout(CONNECT)
+        .read_timeout(SILENCE)
+        .redirect(reqwest::redirect::Policy::none());
+    if url.starts_with("http:") {
+        client = client.tls_certs_only([]);
+    }
+    let request = client.build().map_err(|error| failed("the relay could not start", error))?;
+    let request = request
+        .post(format!("{}/execute/stream", url.trim_end_matches('/')))
+        .json(&serde_json::json!({"question": command}));
+    let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+    let mut response = request.send().await.map_err(|error| failed("the remote runner could not be reached", error))?;
+    let status = response.status();
+    if !status.is_success() {
+        let body = response.chunk().await.ok().flatten().unwrap_or_default();
+        return Err(format!("the remote runner answered {status}: {:.500}", String::from_utf8_lossy(&body)));
+    }
+    let mut stdout = io::stdout();
+    while let Some(chunk) = response.chunk().await.map_err(|error| failed("the remote runner's stream broke", error))? {
+        stdout
+            .write_all(&chunk)
+            .and_then(|()| stdout.flush())
+            .map_err(|error| format!("the output could not be passed on: {error}"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::Verdict::{Claimed, Confirmed};
+use super::*;
+
+const STREAM: &str = r#"starting up
+{"type":"system","subtype":"init","session_id":"s","cwd":"/only/in/init"}
+{"type":"user","message":{"role":"user","content":"only in the prompt"},"session_id":"s"}
+{"type":"assistant","message":{"content":[{"type":"text","text":"All 12 tests pass"},{"type":"tool_use","id":"a","name":"Bash","input":{"command":"echo only-typed"}},{"type":"tool_use","id":"b","name":"Task","input":{}}]}}
+{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"a","content":"3 \"tests\"\nfailed \u00e9"}]}}
+{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"b","content":[{"type":"text","text":"a subagent's word"}]}]}}
+{"type":"user","toolUseResult":{"stdout":"from the transcript","exitCode":714}}
+[plain] output
+in two lines
+{"type":"result","subtype":"success","result":"Deployed.","session_id":"s"}
+{"type":"assistant","message":{"content":[{"type":"text","text":"cut off"#;
+
+fn search(text: &str, source: Source, input: &str, size: usize) -> Option<(Verdict, u64)> {
+    let mut search = Search::new(text, source);
+    input.as_bytes().chunks(size).for_each(|chunk| search.feed(chunk));
+    search.finish().0.map(|found| (found.verdict, found.line))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 32, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_tool_s_result_is_evidence_and_the_model_s_words_are_a_claim(size in 1..400_usize) {
+        for (text, expected) in [
+            ("starting", Some((Confirmed, 1))),
+            ("3 \"tests\"\nfailed é", Some((Confirmed, 5))),
+            ("tests", Some((Confirmed, 5))),
+            ("from the transcript", Some((Confirmed, 7))),
+            ("714", Some((Confirmed, 7))),
+            ("output\nin two", Some((Confirmed, 8))),
+            ("All 12 tests pass", Some((Claimed, 4))),
+            ("only-typed", Some((Claimed, 4))),
+            ("a subagent's word", Some((Claimed, 6))),
+            ("Deployed.", Some((Claimed, 10))),
+            ("cut off", Some((Claimed, 11))),
+            ("only in the prompt", None),
+            ("/only/in/init", None),
+            ("tool_result", None),
+        ] {
+            prop_assert_eq!(search(text, Source::Output, STREAM, size), expected, "{}", text);
+        }
+        prop_assert_eq!(search("starting", Source::Transcript, STREAM, size), None);
+    }
+
+    #[test]
+    fn output_that_is_no_agent_s_is_searched_as_it_is(output in r#"[ab{\[\]}"\n]{0,40}"#, text in r"[ab{\n]{1,3}", size in 1..9_usize) {
+        let expected = output.find(&text).map(|at| (Confirmed, output[..at].matches('\n').count() as u64 + 1));
+        prop_assert_eq!(search(&text, Source::Output, &output, size), expected);
+    }
+}
+
+#[test]
+fn a_transcript_may_have_a_byte_order_mark_and_crlf() {
+    let transcript = "\u{feff}{\"toolUseResult\":\"first\"}\r\n\r\n{\"toolUseResult\":\"last\"}\r\n";
+    assert_eq!(search("first", Source::Transcript, transcript, 7), Some((Confirmed, 1)));
+    assert_eq!(search("last", Source::Transcript, transcript, 7), Some((Confirmed, 3)));
+}

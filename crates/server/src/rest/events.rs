@@ -1,0 +1,62 @@
+//! `/api/v1/events`.
+
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::response::Response;
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+use towline_wire::{headers, sse};
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::body::Query;
+use crate::edge::Authenticated;
+use crate::socket::{self, Socket};
+use crate::{Context, Problem, State, streaming};
+
+pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
+    OpenApiRouter::new().routes(routes!(follow_events))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct EventsQuery {
+    /// Replays what followed the event with this cursor, or sends `reset` when that is no longer kept.
+    after: Option<String>,
+}
+
+/// Follow changes, as a WebSocket or as server-sent events.
+///
+/// Each is `{event, cursor, data}`, where `event` is `run-status` or `server-status` and `data` is the whole object.
+#[utoipa::path(get, path = "/api/v1/events", tag = "Status", security(("key" = ["read"])), params(EventsQuery),
+    responses((status = OK, description = "The events.", content_type = "text/event-stream", body = String),
+        (status = SWITCHING_PROTOCOLS, description = "The same, one to a text frame.")))]
+async fn follow_events(
+    context: State,
+    caller: Authenticated,
+    Query(query): Query<EventsQuery>,
+    request: Request,
+) -> Result<Response, Problem> {
+    // An EventSource that reconnects repeats its first URL, so its header is the later word.
+    let resumed = request.headers().get(headers::LAST_EVENT_ID).and_then(|cursor| cursor.to_str().ok());
+    let events = context.app.events(&caller, resumed.or(query.after.as_deref())).await?;
+    let first = format!("id: {}\n\n", events.cursor());
+    let events = stream::unfold(events, |mut events| async move {
+        // The client reconnects with its cursor, and misses nothing.
+        let event = events.next().await.inspect_err(|error| tracing::warn!(%error, "an event stream ended")).ok()?;
+        Some((event, events))
+    });
+    if !socket::is_upgrade(request.headers()) {
+        let frames = events.map(|event| sse::frame(Some(&event.cursor), Some(&event.name), event.json.as_bytes()));
+        return Ok(streaming::events(first.into(), frames.take_until(context.closing(&caller.0))));
+    }
+    socket::accept(&context, &caller.0, request, |Socket { outgoing, incoming }| async move {
+        drop(incoming);
+        let mut events = std::pin::pin!(events);
+        while let (Ok(room), Some(event)) = (outgoing.reserve().await, events.next().await) {
+            room.send(event.json);
+        }
+    })
+}

@@ -1,0 +1,115 @@
+//! A run's output: one stream's exact bytes, or both streams in their order.
+
+use std::sync::Arc;
+
+use axum::extract::Path;
+use axum::response::Response;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::{Stream as Chunks, stream};
+use serde::{Deserialize, Serialize};
+use towline_runs::{From, Piece, Run, Stream, Viewer};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::runs::RunId;
+use crate::body::Query;
+use crate::edge::Authenticated;
+use crate::{Context, Problem, State, streaming};
+
+pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
+    OpenApiRouter::new().routes(routes!(get_output)).routes(routes!(get_log))
+}
+
+/// The chunks that `render` makes of a viewer's pieces.
+fn chunks(
+    viewer: Viewer,
+    render: fn(Piece, &Viewer) -> Option<Vec<u8>>,
+) -> impl Chunks<Item = Result<Vec<u8>, String>> {
+    stream::try_unfold(viewer, move |mut viewer| async move {
+        while let Some(piece) = viewer.next().await.map_err(|error| error.to_string())? {
+            if let Some(chunk) = render(piece, &viewer) {
+                return Ok(Some((chunk, viewer)));
+            }
+        }
+        Ok(None)
+    })
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct OutputQuery {
+    /// `stdout`, which is the default, or `stderr`.
+    #[param(value_type = Option<String>, pattern = "^std(out|err)$")]
+    stream: Option<Stream>,
+    /// How many of the stream's bytes to skip.
+    offset: Option<u64>,
+    /// Goes on until the run ends.
+    follow: Option<bool>,
+}
+
+/// One stream's exact bytes. If the daemon stops meanwhile, the connection is broken; go on from the offset reached.
+#[utoipa::path(get, path = "/api/v1/runs/{id}/output", tag = "Runs", security(("key" = ["read"])), params(RunId, OutputQuery),
+    responses((status = OK, description = "The bytes.", content_type = "application/octet-stream")))]
+async fn get_output(
+    context: State,
+    caller: Authenticated,
+    Path(run): Path<RunId>,
+    Query(query): Query<OutputQuery>,
+) -> Result<Response, Problem> {
+    let from = From::Offset(query.stream.unwrap_or(Stream::Stdout), query.offset.unwrap_or(0));
+    let viewer = context.app.run(&caller, &run.id).await?.view(from, query.follow.unwrap_or(false)).await?;
+    let bytes = chunks(viewer, |piece, _| if let Piece::Output(_, bytes) = piece { Some(bytes) } else { None });
+    Ok(streaming::whole_or_broken("application/octet-stream", bytes, context.closing(&caller.0)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct LogQuery {
+    /// Starts after the line with this cursor.
+    cursor: Option<String>,
+    /// Goes on until the run ends.
+    follow: Option<bool>,
+}
+
+/// One line of a run's log.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum LogLine {
+    Output {
+        #[schema(value_type = String)]
+        stream: Stream,
+        base64: String,
+        cursor: String,
+    },
+    /// The last line, when the run has ended.
+    Ended { run: Box<Run> },
+}
+
+/// Both streams in the order in which they were written, as lines of JSON. Blank lines keep it alive.
+#[utoipa::path(get, path = "/api/v1/runs/{id}/log", tag = "Runs", security(("key" = ["read"])), params(RunId, LogQuery),
+    responses((status = OK, description = "The lines.", content_type = "application/x-ndjson", body = LogLine)))]
+async fn get_log(
+    context: State,
+    caller: Authenticated,
+    Path(run): Path<RunId>,
+    Query(query): Query<LogQuery>,
+) -> Result<Response, Problem> {
+    let from = query.cursor.as_deref().map_or(From::Start, From::Cursor);
+    let viewer = context.app.run(&caller, &run.id).await?.view(from, query.follow.unwrap_or(false)).await?;
+    let lines = chunks(viewer, |piece, viewer| {
+        let line = match piece {
+            Piece::Output(stream, bytes) => {
+                LogLine::Output { stream, base64: BASE64_STANDARD.encode(bytes), cursor: viewer.cursor() }
+            }
+            Piece::Ended(run) => LogLine::Ended { run },
+            _ => return None,
+        };
+        Some((serde_json::json!(line).to_string() + "\n").into())
+    });
+    Ok(streaming::whole_or_broken(
+        "application/x-ndjson",
+        streaming::kept_alive(lines, || Ok(b"\n".into())),
+        context.closing(&caller.0),
+    ))
+}

@@ -1,0 +1,130 @@
+//! `/api/v1/runs`: starting, listing and steering runs.
+
+use std::sync::Arc;
+
+use axum::extract::Path;
+use axum::http::StatusCode;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+use towline_runs::{Control, Input, Run, RunRequest};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::Page;
+use crate::body::{Json, Query};
+use crate::edge::Authenticated;
+use crate::{Context, Problem, State};
+
+type Answer = Result<axum::Json<Run>, Problem>;
+
+pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
+    let router =
+        OpenApiRouter::new().routes(routes!(list_runs, start_run)).routes(routes!(get_run)).routes(routes!(send_input));
+    router.routes(routes!(pause_run)).routes(routes!(resume_run)).routes(routes!(cancel_run))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct RunId {
+    /// The run's id, or a prefix that no other has.
+    pub(super) id: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct RunsQuery {
+    #[param(inline)]
+    state: Option<towline_runs::State>,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+    /// 50 by default, and at most 500.
+    limit: Option<usize>,
+}
+
+/// The runs, newest first. A key with the scope `run` alone sees its own.
+#[utoipa::path(get, path = "/api/v1/runs", tag = "Runs", security(("key" = ["read"])), params(RunsQuery),
+    responses((status = OK, description = "One page.", body = Page<Run>)))]
+async fn list_runs(
+    context: State,
+    caller: Authenticated,
+    Query(query): Query<RunsQuery>,
+) -> Result<axum::Json<Page<Run>>, Problem> {
+    let (items, next) = context.app.list_runs(&caller, query.state, query.cursor.as_deref(), query.limit).await?;
+    Ok(axum::Json(Page { items, next }))
+}
+
+/// Start a run.
+#[utoipa::path(post, path = "/api/v1/runs", tag = "Runs", security(("key" = ["run"])), request_body = RunRequest,
+    responses((status = CREATED, description = "The run, once its command has started or has failed to.", body = Run)))]
+async fn start_run(
+    context: State,
+    caller: Authenticated,
+    Json(request): Json<RunRequest>,
+) -> Result<(StatusCode, axum::Json<Run>), Problem> {
+    let (handle, _) = context.app.start_run(&caller, request, false).await?;
+    // The run exists, so the answer names it even if the daemon is shutting down.
+    Ok((StatusCode::CREATED, axum::Json(handle.started().await.unwrap_or_else(|_| handle.run()))))
+}
+
+/// One run.
+#[utoipa::path(get, path = "/api/v1/runs/{id}", tag = "Runs", security(("key" = ["read"])), params(RunId),
+    responses((status = OK, description = "The run.", body = Run)))]
+async fn get_run(context: State, caller: Authenticated, Path(run): Path<RunId>) -> Answer {
+    Ok(axum::Json(context.app.run(&caller, &run.id).await?.run()))
+}
+
+/// Stop every process of a run. Its time limits stand still.
+#[utoipa::path(post, path = "/api/v1/runs/{id}/pause", tag = "Runs", security(("key" = ["run"])), params(RunId),
+    responses((status = OK, description = "The run, once it is paused.", body = Run)))]
+async fn pause_run(context: State, caller: Authenticated, Path(run): Path<RunId>) -> Answer {
+    Ok(axum::Json(context.app.control_run(&caller, &run.id, Control::Pause).await?))
+}
+
+/// Let a paused run go on.
+#[utoipa::path(post, path = "/api/v1/runs/{id}/resume", tag = "Runs", security(("key" = ["run"])), params(RunId),
+    responses((status = OK, description = "The run, once it is running.", body = Run)))]
+async fn resume_run(context: State, caller: Authenticated, Path(run): Path<RunId>) -> Answer {
+    Ok(axum::Json(context.app.control_run(&caller, &run.id, Control::Resume).await?))
+}
+
+/// End every process of a run.
+#[utoipa::path(post, path = "/api/v1/runs/{id}/cancel", tag = "Runs", security(("key" = ["run"])), params(RunId),
+    responses((status = OK, description = "The run, once no process of it is left.", body = Run)))]
+async fn cancel_run(context: State, caller: Authenticated, Path(run): Path<RunId>) -> Answer {
+    Ok(axum::Json(context.app.control_run(&caller, &run.id, Control::Cancel).await?))
+}
+
+/// Up to 1 MiB for a run's stdin.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct InputRequest {
+    /// Makes it safe to send again: an input with an id that the run has had is ignored.
+    pub id: Option<String>,
+    /// Text.
+    pub data: Option<String>,
+    /// Any bytes, in place of `data`.
+    pub base64: Option<String>,
+    /// Closes stdin afterwards.
+    pub eof: bool,
+}
+
+/// Write to the stdin of a run that was started with `stdin: true`.
+#[utoipa::path(post, path = "/api/v1/runs/{id}/input", tag = "Runs", security(("key" = ["run"])), params(RunId), request_body = InputRequest,
+    responses((status = OK, description = "The run, once the input is in its log.", body = Run)))]
+async fn send_input(
+    context: State,
+    caller: Authenticated,
+    Path(run): Path<RunId>,
+    Json(input): Json<InputRequest>,
+) -> Answer {
+    let invalid = |detail: String| Problem::new(StatusCode::BAD_REQUEST, detail);
+    let data = match (input.data, input.base64) {
+        (Some(_), Some(_)) => return Err(invalid("give data or base64, not both".into())),
+        (_, Some(encoded)) => {
+            BASE64_STANDARD.decode(encoded).map_err(|error| invalid(format!("base64 is not valid: {error}")))?
+        }
+        (text, None) => text.unwrap_or_default().into(),
+    };
+    Ok(axum::Json(context.app.send_input(&caller, &run.id, Input { id: input.id, data, eof: input.eof }).await?))
+}
