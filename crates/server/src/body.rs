@@ -1,5 +1,7 @@
 //! Reads a request's body and query, within the limits.
 
+use std::convert::Infallible;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +13,7 @@ use axum::http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
+use towline_gate::{Caller, Scope};
 use towline_wire::Line;
 
 use crate::{Context, Problem};
@@ -66,16 +69,28 @@ fn drain(mut body: Body) {
     tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
 }
 
-/// A JSON body.
-pub(crate) struct Json<T>(pub(crate) T);
+/// A JSON body that has not been read yet.
+pub(crate) struct Json<T> {
+    request: Request,
+    limit: usize,
+    shape: PhantomData<fn() -> T>,
+}
 
-impl<T: DeserializeOwned> FromRequest<Arc<Context>> for Json<T> {
-    type Rejection = Problem;
+impl<T> FromRequest<Arc<Context>> for Json<T> {
+    type Rejection = Infallible;
 
-    async fn from_request(request: Request, context: &Arc<Context>) -> Result<Self, Problem> {
-        let (parts, body) = request.into_parts();
-        let value = serde_json::from_slice(&read_json(&parts.headers, body, context.max_message).await?);
-        value.map(Self).map_err(|error| {
+    async fn from_request(request: Request, context: &Arc<Context>) -> Result<Self, Infallible> {
+        Ok(Self { request, limit: context.max_message, shape: PhantomData })
+    }
+}
+
+impl<T: DeserializeOwned> Json<T> {
+    /// A caller without `scope` is told that, and doesn't get a large body parsed first.
+    pub(crate) async fn read(self, caller: &Caller, scope: Scope) -> Result<T, Problem> {
+        caller.require(scope).map_err(towline_app::Error::from)?;
+        let (parts, body) = self.request.into_parts();
+        let value = serde_json::from_slice(&read_json(&parts.headers, body, self.limit).await?);
+        value.map_err(|error| {
             Problem::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {:.300}", error.to_string()))
         })
     }

@@ -11,7 +11,7 @@ use futures_util::{FutureExt, StreamExt};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -124,7 +124,7 @@ async fn refuse(mut stream: TcpStream, limit: usize) -> io::Result<()> {
     let body = serde_json::to_string(&Problem::new(hyper::StatusCode::SERVICE_UNAVAILABLE, detail))?;
     let head = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-type: application/problem+json";
     // A client takes an answer that comes before its request for a fault.
-    stream.readable().await?;
+    stream.read_u8().await?;
     stream.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
     stream.shutdown().await?;
     // Closing with the request unread would reset the connection, and could take the answer with it.

@@ -42,13 +42,15 @@ struct Question {
 /// Run a command, as a remote runner does. Closing the connection cancels it.
 #[utoipa::path(post, path = "/execute/stream", tag = "Executor protocol", security(("key" = ["run"])), request_body = Question,
     responses((status = OK, description = "Both streams as they come. The body ends cleanly only if the command exits 0.", content_type = "text/plain", body = String)))]
-async fn execute_stream(
-    context: State,
-    caller: Authenticated,
-    Json(body): Json<Question>,
-) -> Result<Response, Problem> {
-    let (handle, tie) =
-        context.app.start_run(&caller, RunRequest { command: body.question, ..RunRequest::default() }, true).await?;
+async fn execute_stream(context: State, caller: Authenticated, body: Json<Question>) -> Result<Response, Problem> {
+    let (handle, tie) = context
+        .app
+        .start_run(
+            &caller,
+            RunRequest { command: body.read(&caller, Scope::Run).await?.question, ..RunRequest::default() },
+            true,
+        )
+        .await?;
     let chunks = stream::try_unfold((handle.view(From::Start, true).await?, tie), |(mut viewer, tie)| async move {
         loop {
             match viewer.next().await.map_err(|error| error.to_string())? {

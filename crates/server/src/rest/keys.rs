@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use towline_app::{CreatedKey, KeyRequest};
-use towline_gate::Key;
+use towline_gate::{Key, Scope};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -31,9 +31,12 @@ async fn list_keys(context: State, caller: Authenticated) -> Result<axum::Json<P
 async fn create_key(
     context: State,
     caller: Authenticated,
-    Json(request): Json<KeyRequest>,
+    body: Json<KeyRequest>,
 ) -> Result<(StatusCode, axum::Json<CreatedKey>), Problem> {
-    Ok((StatusCode::CREATED, axum::Json(context.app.create_key(&caller, request).await?)))
+    Ok((
+        StatusCode::CREATED,
+        axum::Json(context.app.create_key(&caller, body.read(&caller, Scope::Admin).await?).await?),
+    ))
 }
 
 /// One key.

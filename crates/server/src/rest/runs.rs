@@ -6,6 +6,7 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use towline_gate::Scope;
 use towline_runs::{Control, Input, Run, RunRequest};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
@@ -60,9 +61,9 @@ async fn list_runs(
 async fn start_run(
     context: State,
     caller: Authenticated,
-    Json(request): Json<RunRequest>,
+    body: Json<RunRequest>,
 ) -> Result<(StatusCode, axum::Json<Run>), Problem> {
-    let (handle, _) = context.app.start_run(&caller, request, false).await?;
+    let (handle, _) = context.app.start_run(&caller, body.read(&caller, Scope::Run).await?, false).await?;
     // The run exists, so the answer names it even if the daemon is shutting down.
     Ok((StatusCode::CREATED, axum::Json(handle.started().await.unwrap_or_else(|_| handle.run()))))
 }
@@ -112,12 +113,8 @@ pub struct InputRequest {
 /// Write to the stdin of a run that was started with `stdin: true`.
 #[utoipa::path(post, path = "/api/v1/runs/{id}/input", tag = "Runs", security(("key" = ["run"])), params(RunId), request_body = InputRequest,
     responses((status = OK, description = "The run, once the input is in its log.", body = Run)))]
-async fn send_input(
-    context: State,
-    caller: Authenticated,
-    Path(run): Path<RunId>,
-    Json(input): Json<InputRequest>,
-) -> Answer {
+async fn send_input(context: State, caller: Authenticated, Path(run): Path<RunId>, body: Json<InputRequest>) -> Answer {
+    let input = body.read(&caller, Scope::Run).await?;
     let invalid = |detail: String| Problem::new(StatusCode::BAD_REQUEST, detail);
     let data = match (input.data, input.base64) {
         (Some(_), Some(_)) => return Err(invalid("give data or base64, not both".into())),

@@ -24,9 +24,7 @@ async fn every_documented_route_exists_and_needs_the_scope_that_it_names() {
         assert_has(&page, path);
         for (method, operation) in operations.as_object().unwrap() {
             let request = || {
-                daemon
-                    .request(method.to_uppercase().parse().unwrap(), &path.replace(['{', '}'], ""))
-                    .json(&json!({"name": "x"}))
+                daemon.request(method.to_uppercase().parse().unwrap(), &path.replace(['{', '}'], "")).json(&json!({}))
             };
             let Some(scope) = operation["security"][0]["key"][0].as_str() else {
                 assert_eq!(status(request()).await, 200, "{path}");

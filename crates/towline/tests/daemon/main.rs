@@ -2,11 +2,17 @@
 #![allow(clippy::unwrap_used)]
 
 mod bridge;
+mod builtin;
 mod cli;
 mod edge;
 mod eras;
+mod events;
+mod executor;
 mod fixture;
 mod isolation;
 mod processes;
+mod recovery;
+mod run_commands;
+mod runs;
 mod sessions;
 mod stdio;
