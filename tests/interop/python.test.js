@@ -8,8 +8,7 @@ import { promisify } from "node:util";
 
 import { Daemon } from "./support/daemon.js";
 import { ERAS, EVERYTHING, REVISION } from "./support/eras.js";
-
-const PYTHON = process.env.TOWLINE_PYTHON ?? join(import.meta.dirname, "../../target/tools/interop/bin/python");
+import { PYTHON } from "./support/python.js";
 
 const CLIENT = join(import.meta.dirname, "support/client.py");
 

@@ -1,13 +1,13 @@
 // A real Towline daemon on a free loopback port, in a temporary folder, untouched by the user's own settings.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 
 import { descendants, isRunning } from "./processes.js";
-import { until } from "./wait.js";
+import { PATIENCE_MS, until } from "./wait.js";
 
 /** @import { ChildProcess } from "node:child_process" */
 /** @import { TestContext } from "node:test" */
@@ -25,21 +25,35 @@ const LOG_CHARACTERS = 8000;
  */
 
 /**
+ * A `[runners.NAME]` table.
+ * @typedef {{command: string, args: string[]} | {url: string, headers?: Record<string, string>}} Runner
+ */
+
+/**
  * @typedef {object} Options
  * @property {Record<string, Server>} [servers] Written to a config file.
+ * @property {Record<string, Runner>} [runners] Written to the same file.
  * @property {Server} [only] Given as `-- COMMAND`.
- * @property {boolean} [noAuth]
+ * @property {boolean | "run"} [noAuth] A string is given as `--no-auth=STRING`.
  */
 
 /**
  * JSON's strings and arrays are valid TOML too.
- * @param {Record<string, Server>} servers
+ * @param {unknown} value
+ * @returns {string[]} A `key = value` for each of its members.
  */
-function toToml(servers) {
-  const lines = Object.entries(servers).flatMap(([name, server]) => [
-    `[servers.${name}]`,
-    ...Object.entries(server).map(([key, value]) => `${key} = ${JSON.stringify(value)}`),
-  ]);
+function toPairs(value) {
+  return Object.entries(value ?? {}).map(([key, member]) => {
+    const isTable = typeof member === "object" && !Array.isArray(member);
+    return `${key} = ${isTable ? `{ ${toPairs(member).join(", ")} }` : JSON.stringify(member)}`;
+  });
+}
+
+/** @param {Record<string, Record<string, Server | Runner> | undefined>} sections */
+function toToml(sections) {
+  const lines = Object.entries(sections).flatMap(([section, tables]) =>
+    Object.entries(tables ?? {}).flatMap(([name, table]) => [`[${section}.${name}]`, ...toPairs(table)]),
+  );
   return `${lines.join("\n")}\n`;
 }
 
@@ -62,12 +76,12 @@ export class Daemon {
    * Prepares the folder. Whatever `start` then does, the caller must `dispose`.
    * @param {Options} options
    */
-  constructor({ servers, only, noAuth }) {
+  constructor({ servers, runners, only, noAuth }) {
     mkdirSync(this.#configHome);
-    if (noAuth) this.#args.push("--no-auth");
-    if (servers) {
+    if (noAuth) this.#args.push(noAuth === true ? "--no-auth" : `--no-auth=${noAuth}`);
+    if (servers || runners) {
       const config = join(this.#folder, "towline.toml");
-      writeFileSync(config, toToml(servers));
+      writeFileSync(config, toToml({ servers, runners }));
       this.#args.push("--config", config);
     }
     if (only) this.#args.push("--", only.command, ...only.args);
@@ -140,6 +154,32 @@ export class Daemon {
     // Node's type declarations lack `passed`.
     if (!Reflect.get(t, "passed")) t.diagnostic(`the daemon's output:\n${this.#log}`);
     this.#log = "";
+  }
+
+  get url() {
+    return this.#url;
+  }
+
+  /** The processes below the daemon that have not ended. */
+  get processes() {
+    return this.#child?.pid ? descendants(this.#child.pid).filter(isRunning) : [];
+  }
+
+  /**
+   * How another daemon uses this one as a remote runner.
+   * @returns {Runner}
+   */
+  asRunner() {
+    const key = readFileSync(join(this.#data, "admin.token"), "utf8").trim();
+    return { url: this.#url, headers: { Authorization: `Bearer ${key}` } };
+  }
+
+  /**
+   * Runs a `towline` command against this daemon, to its end.
+   * @param {string[]} args
+   */
+  cli(...args) {
+    return spawnSync(BINARY, args, { env: this.stdio().env, encoding: "utf8", timeout: PATIENCE_MS });
   }
 
   /**
