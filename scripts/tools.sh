@@ -4,6 +4,7 @@
 #   need_node       puts Node 24 or later and npm on PATH
 #   need_python     puts a python3, 3.11 or later and able to make a venv, on PATH
 #   need_postgres   sets POSTGRES_BIN to the folder of the server programs of PostgreSQL 14 or later
+#   need_websocketd puts websocketd on PATH, with apt-get if it is not there
 #   need_venv DIR REQUIREMENTS   keeps a venv in DIR that has exactly what that file asks for
 #   need_npm DIR    keeps DIR/node_modules in step with DIR/package-lock.json
 #
@@ -119,6 +120,12 @@ need_postgres() {
     conda_install postgres 'postgresql>=14' && find_postgres && return
     apt_install postgresql && find_postgres && return
     die "install the PostgreSQL server, 14 or later, or put micromamba on PATH"
+}
+
+need_websocketd() {
+    have websocketd && return
+    apt_install websocketd && have websocketd && return
+    die "put websocketd on PATH (Debian and Ubuntu have a package of that name), or leave it out with --only"
 }
 
 # Each of the next two keeps a copy of the list that it installed, written last, and starts over when that differs.

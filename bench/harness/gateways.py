@@ -32,13 +32,18 @@ def _relay(port: int, _folder: Path) -> Command:
     return [paths.RELAY, str(port), paths.ECHO]
 
 
-def _towline(port: int, folder: Path) -> Command:
+def towline_serve(port: int, folder: Path) -> Command:
+    """The daemon with no MCP server."""
     config = folder / "towline.toml"
     config.write_text("[limits]\nrate = 10000000\n")  # the limiter runs, but never refuses
     listen = f"127.0.0.1:{port}"
     data = folder / "data"
     data.mkdir(mode=0o700, exist_ok=True)
-    return [paths.TOWLINE, "serve", "--listen", listen, "--data-dir", data, "--config", config, "--", paths.ECHO]
+    return [paths.TOWLINE, "serve", "--listen", listen, "--data-dir", data, "--config", config]
+
+
+def _towline(port: int, folder: Path) -> Command:
+    return [*towline_serve(port, folder), "--", paths.ECHO]
 
 
 def _supergateway(port: int, _folder: Path) -> Command:

@@ -14,14 +14,17 @@ class Memory:
     pss_mib: float
 
 
+def parent(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+
+
 def descendants(excluding: Collection[int] = ()) -> list[int]:
     """Every process below this one, less those in `excluding` and all below them."""
     children: defaultdict[int, list[int]] = defaultdict(list)
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         if pid not in excluding:
             with suppress(OSError):
-                _state, parent, *_ = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-                children[int(parent)].append(pid)
+                children[parent(pid)].append(pid)
     found = [os.getpid()]
     for pid in found:
         found.extend(children.pop(pid, []))
@@ -45,3 +48,19 @@ def memory(pids: Iterable[int]) -> Memory:
                 if name in kib:
                     kib[name] += int(amount)
     return Memory(kib["Rss:"] / 1024, kib["Pss:"] / 1024)
+
+
+def peak_rss_mib(pid: int) -> float:
+    return _sum_mib(Path(f"/proc/{pid}/status"), "VmHWM:")
+
+
+def private_mib(pid: int) -> float:
+    """The resident pages that no other process maps."""
+    return _sum_mib(Path(f"/proc/{pid}/smaps_rollup"), "Private_Clean:", "Private_Dirty:")
+
+
+def _sum_mib(file: Path, *names: str) -> float:
+    kib = [int(line.split()[1]) for line in file.read_text().splitlines() if line.startswith(names)]
+    if len(kib) != len(names):
+        raise ProcessLookupError(f"{file} lacks {' or '.join(names)}")  # as a zombie's does
+    return sum(kib) / 1024

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 T = TypeVar("T")
 
-Registry = Literal["npm", "pypi"]
+Registry = Literal["npm", "pypi", "websocketd"]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The suites, in the order that they run. To add one, define a `Suite` in this package and list it here."""
 
 from ..suite import Suite
-from . import bridge
+from . import bridge, runs
 
-SUITES: dict[str, Suite] = {"bridge": bridge.SUITE}
+SUITES: dict[str, Suite] = {"bridge": bridge.SUITE, "runs": runs.SUITE}

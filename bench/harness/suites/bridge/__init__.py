@@ -2,6 +2,7 @@
 
 from ... import gateways, serving
 from ...suite import Options, Suite
+from ...targets import verdicts
 from . import footprint, report, targets, throughput
 
 
@@ -14,7 +15,7 @@ def _run(options: Options) -> list[str]:
         *report.method(options, left_out=[gateway for gateway in chosen if gateway not in measured]),
         *report.summary(results, footprints),
         *report.details(results),
-        *report.verdicts(targets.check(results, footprints)),
+        *verdicts(targets.check(results, footprints)),
     ]
 
 

@@ -7,7 +7,6 @@ from ...load import Failure
 from ...markdown import table
 from ...suite import Options
 from .footprint import STARTS, Footprint
-from .targets import Target
 from .throughput import Results, Throughput
 
 _LEGEND = """\
@@ -58,21 +57,6 @@ def details(results: Results) -> list[str]:
                 rows.append([case.name, gateway.name, *rates, f"{outcome.p50_ms:.3f}", f"{outcome.p99_ms:.3f}"])
     header = ["Case", "Gateway", "Calls a second", "Slowest round", "Fastest round", "p50, ms", "p99, ms"]
     return [table(header, rows, labels=2), *(["\n".join(notes)] if notes else [])]
-
-
-def verdicts(targets: Sequence[Target]) -> list[str]:
-    if not targets:
-        return ["Towline was not measured, so its targets were not checked."]
-    rows = [
-        [
-            target.name,
-            f"{target.relation} {target.bound:g}",
-            "" if target.measured is None else f"{target.measured:.3f}",
-            target.verdict,
-        ]
-        for target in targets
-    ]
-    return [table(["Towline", "Target", "Measured", "Result"], rows, labels=2)]
 
 
 def _ratio(outcome: Throughput | Failure) -> str:

@@ -1,29 +1,11 @@
 """What Towline must reach as a bridge."""
 
-import operator
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
 
 from ...gateways import RELAY, SUPERGATEWAY, TOWLINE, Gateway
+from ...targets import Target
 from .footprint import Footprint
 from .throughput import CONCURRENT, LARGE, SINGLE, Case, Results, Throughput
-
-_RELATIONS = {"at least": operator.ge, "over": operator.gt, "at most": operator.le, "under": operator.lt}
-
-
-@dataclass(frozen=True)
-class Target:
-    name: str
-    relation: Literal["at least", "over", "at most", "under"]
-    bound: float
-    measured: float | None
-
-    @property
-    def verdict(self) -> str:
-        if self.measured is None:
-            return "not measured"
-        return "met" if _RELATIONS[self.relation](self.measured, self.bound) else "missed"
 
 
 def check(results: Results, footprints: Mapping[Gateway, Footprint]) -> list[Target]:
