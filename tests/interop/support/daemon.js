@@ -6,6 +6,7 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 
+import { withDisk } from "./disk.js";
 import { descendants, isRunning } from "./processes.js";
 import { PATIENCE_MS, until } from "./wait.js";
 
@@ -35,6 +36,7 @@ const LOG_CHARACTERS = 8000;
  * @property {Record<string, Runner>} [runners] Written to the same file.
  * @property {Server} [only] Given as `-- COMMAND`.
  * @property {boolean | "run"} [noAuth] A string is given as `--no-auth=STRING`.
+ * @property {number} [runsDisk] The size in bytes of a disk for the runs' logs, which only the daemon sees.
  */
 
 /**
@@ -66,6 +68,8 @@ export class Daemon {
   #folder = mkdtempSync(join(tmpdir(), "towline-interop-"));
   #data = join(this.#folder, "data");
   #configHome = join(this.#folder, "config");
+  /** @type {string[]} A command that sets the scene and then becomes the daemon. */
+  #wrapper = [];
   #args = ["serve", "--listen", "127.0.0.1:0", "--data-dir", this.#data];
   /** @type {ChildProcess | undefined} */
   #child;
@@ -76,8 +80,13 @@ export class Daemon {
    * Prepares the folder. Whatever `start` then does, the caller must `dispose`.
    * @param {Options} options
    */
-  constructor({ servers, runners, only, noAuth }) {
+  constructor({ servers, runners, only, noAuth, runsDisk }) {
     mkdirSync(this.#configHome);
+    if (runsDisk) {
+      const runs = join(this.#data, "runs");
+      mkdirSync(runs, { recursive: true, mode: 0o700 });
+      this.#wrapper = withDisk(runs, runsDisk);
+    }
     if (noAuth) this.#args.push(noAuth === true ? "--no-auth" : `--no-auth=${noAuth}`);
     if (servers || runners) {
       const config = join(this.#folder, "towline.toml");
@@ -109,7 +118,8 @@ export class Daemon {
 
     const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("TOWLINE_"));
     const env = { ...Object.fromEntries(inherited), XDG_CONFIG_HOME: this.#configHome };
-    const child = spawn(BINARY, this.#args, { env, stdio: ["ignore", "pipe", "pipe"] });
+    const [command = BINARY, ...args] = [...this.#wrapper, BINARY, ...this.#args];
+    const child = spawn(command, args, { env, stdio: ["ignore", "pipe", "pipe"] });
     this.#child = child;
     for (const stream of [child.stdout, child.stderr]) {
       stream.setEncoding("utf8").on("data", (text) => (this.#log = (this.#log + text).slice(-LOG_CHARACTERS)));
