@@ -14,7 +14,7 @@ const LAST = 200_000;
 
 const sha256 = (text) => createHash("sha256").update(text).digest("hex");
 
-test("a full disk fails the run clearly, corrupts nothing, and the daemon serves on", { skip: whyNoDisk() }, async (t) => {
+test("a full disk fails its run clearly and corrupts nothing", { skip: whyNoDisk() }, async (t) => {
   const daemon = await Daemon.forTest(t, { runsDisk: DISK });
   assert.equal(daemon.cli("run", "--", "echo before").stdout, "before\n");
 
