@@ -10,6 +10,7 @@ mod mcp;
 mod origins;
 mod problem;
 mod rest;
+mod sidecar;
 mod socket;
 mod streaming;
 
@@ -21,6 +22,7 @@ use towline_app::App;
 pub use listener::Listener;
 pub use problem::Problem;
 pub use rest::{InputRequest, LogLine, Page};
+pub use sidecar::Sidecar;
 
 /// What every handler can reach.
 struct Context {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{call, key, run, runs, serve, stdio, tools, verify};
+use crate::commands::{call, key, run, runs, serve, stdio, supervise, tools, verify};
 
 #[derive(Parser)]
 #[command(name = "towline", version, about)]
@@ -61,6 +61,8 @@ pub(crate) enum Command {
     Cancel(runs::RunId),
     /// Check whether a text was really printed, or only claimed
     Verify(verify::Args),
+    /// Take file proposals inside a sandbox, and pass them to the host through a folder
+    Supervise(supervise::Args),
     /// Create, list and revoke keys
     #[command(subcommand)]
     Key(key::Command),

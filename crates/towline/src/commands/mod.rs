@@ -8,6 +8,7 @@ pub(crate) mod runs;
 pub(crate) mod serve;
 mod status;
 pub(crate) mod stdio;
+pub(crate) mod supervise;
 pub(crate) mod tools;
 pub(crate) mod verify;
 
@@ -33,6 +34,7 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
         Command::Resume(run) => runs::control(&common, run, "resume").await?,
         Command::Cancel(run) => runs::control(&common, run, "cancel").await?,
         Command::Verify(args) => return verify::run(&common, args).await,
+        Command::Supervise(args) => supervise::run(args).await?,
         Command::Key(command) => key::run(&common, command).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

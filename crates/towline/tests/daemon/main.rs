@@ -15,4 +15,5 @@ mod recovery;
 mod run_commands;
 mod runs;
 mod sessions;
+mod sidecar;
 mod stdio;
