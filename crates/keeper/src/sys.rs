@@ -82,6 +82,8 @@ pub(crate) fn prepare(command: &mut Command, account: Option<Account>, cwd: Opti
                 libc::signal(signal, libc::SIG_DFL);
             }
             if let Some(account) = &account {
+                // Or it could not open `/dev/stderr`.
+                (0..3).try_for_each(|pipe| check(libc::fchown(pipe, account.uid, account.gid)))?;
                 check(libc::initgroups(account.name.as_ptr(), account.gid as _))?;
                 check(libc::setgid(account.gid))?;
                 check(libc::setuid(account.uid))?;

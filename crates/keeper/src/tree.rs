@@ -20,8 +20,9 @@ use crate::{Exit, Program, sys};
 const SWEEP: Duration = Duration::from_millis(20);
 /// How long a pause waits for every process to stop.
 const STOPPING: Duration = Duration::from_secs(2);
-/// Some programs, such as `script`, stop themselves again on seeing that their child had stopped.
-const SECOND_CONTINUE: Duration = Duration::from_millis(50);
+/// When SIGCONT is sent again after a resume, in milliseconds, last first. Some programs, such as `script`, stop
+/// themselves again on seeing that their child had stopped, and take their time over it.
+const CONTINUES: [u64; 6] = [3000, 2000, 1000, 500, 200, 50];
 
 pub(crate) struct Tree {
     root: Pid,
@@ -30,7 +31,7 @@ pub(crate) struct Tree {
     /// When SIGKILL is next due, once the tree is being ended.
     kill_at: Option<Instant>,
     /// When SIGCONT is due again, after a resume.
-    continue_at: Option<Instant>,
+    continue_at: Vec<Instant>,
     signals: UnixStream,
     terminated: Arc<AtomicBool>,
 }
@@ -42,7 +43,7 @@ impl Tree {
         let signals = Self::listen(&terminated).map_err(|error| format!("the keeper could not start: {error}"))?;
         let pid = program.spawn(id, stdio)?;
         let root = Pid::from_raw(pid.cast_signed()).ok_or("the command has no process id")?;
-        Ok(Self { root, exit: None, grace, kill_at: None, continue_at: None, signals, terminated })
+        Ok(Self { root, exit: None, grace, kill_at: None, continue_at: Vec::new(), signals, terminated })
     }
 
     fn listen(terminated: &Arc<AtomicBool>) -> io::Result<UnixStream> {
@@ -79,7 +80,7 @@ impl Tree {
 
     /// When [`Self::tend`] has work, even if nothing wakes the keeper.
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.kill_at.into_iter().chain(self.continue_at).min()
+        self.kill_at.into_iter().chain(self.continue_at.last().copied()).min()
     }
 
     /// Whether the command has exited, or the tree has been told to end.
@@ -90,7 +91,7 @@ impl Tree {
     /// Stops every process, and returns when they have stopped. One may fork until it has, so the tree is walked until
     /// nothing in it runs.
     pub(crate) fn pause(&mut self) {
-        self.continue_at = None;
+        self.continue_at.clear();
         let (started, mut signalled) = (Instant::now(), HashSet::new());
         // A parent in `vfork`, or a process that waits for a disk, stays in state D, and stops when it leaves that.
         let mut runs = |pid: &Pid| match sys::Stat::of(*pid).map(|stat| stat.state) {
@@ -108,7 +109,7 @@ impl Tree {
 
     pub(crate) fn resume(&mut self) {
         self.signal(Signal::CONT);
-        self.continue_at = Some(Instant::now() + SECOND_CONTINUE);
+        self.continue_at = CONTINUES.map(|delay| Instant::now() + Duration::from_millis(delay)).into();
     }
 
     /// Sends SIGTERM to every process, and SIGKILL after the grace period. A repeat changes nothing.
@@ -143,7 +144,7 @@ impl Tree {
         if self.exit.is_some() || self.terminated() {
             self.end();
         }
-        if self.continue_at.take_if(|at| *at <= Instant::now()).is_some() {
+        if self.continue_at.pop_if(|at| *at <= Instant::now()).is_some() {
             self.signal(Signal::CONT);
         }
         if self.kill_at.is_some_and(|at| at <= Instant::now()) {

@@ -24,6 +24,7 @@ pub enum Control {
     Cancel,
 }
 
+#[derive(Clone)]
 pub struct Input {
     /// An input with an id that the run has had before is acknowledged and ignored, so it is safe to send again.
     pub id: Option<String>,

@@ -28,7 +28,7 @@ pub use runs::{RunFilter, RunRecord, RunRow};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the database failed: {0}")]
-    Sql(#[from] sqlx::Error),
+    Sql(sqlx::Error),
     #[error(
         "the database has format {found}, and this version of Towline reads up to {known}; \
          upgrade Towline, or use another data folder"
@@ -38,6 +38,13 @@ pub enum Error {
     Damaged(String),
     #[error("the database's address is not valid: {0}")]
     Address(String),
+}
+
+// Not as a source, since its text repeats its own source's already.
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Sql(error)
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -80,3 +80,12 @@ impl Command {
         }
     }
 }
+
+/// The same for a command line that can't be parsed, where 2, or 0 after help, would mean something else.
+pub(crate) fn usage_code(words: &[&str]) -> Option<u8> {
+    let command = words.iter().find(|word| Command::has_subcommand(word))?;
+    [("run", run::FAILED), ("verify", verify::FAILED)]
+        .into_iter()
+        .find(|(name, _)| name == command)
+        .map(|(_, code)| code)
+}

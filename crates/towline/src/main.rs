@@ -29,12 +29,13 @@ fn main() -> ExitCode {
                 let failure = cli.command.failure_code();
                 conclude(block_on(commands::run(cli)).map_err(Into::into).flatten(), failure)
             }
-            // A wrong option usually exits 2, which from `verify` would be a verdict.
-            Err(error) if error.use_stderr() && words.contains(&"verify") => {
-                output::note(error.to_string().trim_end());
-                commands::verify::FAILED.into()
-            }
-            Err(error) => error.exit(),
+            Err(error) => match cli::usage_code(words).filter(|_| error.use_stderr() || words.len() > 2) {
+                Some(code) => {
+                    output::note(error.to_string().trim_end());
+                    code.into()
+                }
+                None => error.exit(),
+            },
         },
     }
 }

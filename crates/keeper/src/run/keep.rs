@@ -255,26 +255,30 @@ impl Keeper {
         if self.input.is_full() {
             return Err(Response::Busy);
         }
+        // Going on without this input would leave the command waiting, or with a gap in what it reads.
         if id.len() + data.len() + 2 > self.room() {
-            return Err(Response::Refused(self.full()));
+            self.ending = Some(Ending::OutputLimit(self.full()));
+        } else if let Err(error) = self.log.input(id, eof, data) {
+            self.unrecorded(&error);
         }
-        self.log
-            .input(id, eof, data)
-            .map_err(|error| Response::Refused(format!("its input could not be recorded: {error}")))?;
+        if let Some(Ending::OutputLimit(cause)) = &self.ending {
+            return Err(Response::Refused(cause.clone()));
+        }
         self.input.accept(id, data, eof);
         Ok(())
     }
 
     fn set_paused(&mut self, paused: bool, tree: &mut Tree) {
-        if paused == self.meter.is_paused() {
-            return;
-        }
         if paused {
             tree.pause();
             // What was written before the pause belongs before it in the log.
             self.drain_rest();
         } else {
             tree.resume();
+        }
+        // A repeat signals again, for a process that stopped or went on by itself, but is no change of state.
+        if paused == self.meter.is_paused() {
+            return;
         }
         self.meter.set_paused(paused);
         self.revision += 1;

@@ -30,6 +30,9 @@ const ENDED: u8 = 7;
 const WINDOW: usize = 128 << 10;
 /// How much log lies between two entries of the index.
 const INDEX_STEP: u64 = 1 << 20;
+/// The free space that output leaves to the database, or an eighth of a small disk: the run's end must be recorded, and
+/// the daemon must be able to remove old runs.
+const FLOOR: u64 = 64 << 20;
 /// Disk space that is set aside, so that the last record fits on a disk that the output has filled.
 const RESERVE: [u8; 8192] = [0; 8192];
 
@@ -93,6 +96,8 @@ pub(super) struct Writer {
     file: File,
     end: Position,
     indexed: u64,
+    /// The length at which the disk's free space is next looked at.
+    space_checked: u64,
     hashers: [Sha256; 2],
 }
 
@@ -101,7 +106,7 @@ impl Writer {
         fs::write("reserve", RESERVE)?;
         let mut file = File::options().append(true).create_new(true).open("log")?;
         file.write_all(&[&MAGIC[..], &[VERSION]].concat())?;
-        Ok(Self { file, end: Position::START, indexed: 0, hashers: Default::default() })
+        Ok(Self { file, end: Position::START, indexed: 0, space_checked: 0, hashers: Default::default() })
     }
 
     pub(super) fn end(&self) -> Position {
@@ -142,6 +147,13 @@ impl Writer {
 
     /// Appends a whole record or nothing.
     fn append(&mut self, kind: u8, parts: &[&[u8]]) -> io::Result<()> {
+        if matches!(kind, STDOUT | STDERR | INPUT) && self.end.log >= self.space_checked {
+            let disk = rustix::fs::fstatvfs(&self.file)?;
+            if disk.f_bavail * disk.f_frsize < FLOOR.min(disk.f_blocks * disk.f_frsize / 8) {
+                return Err(rustix::io::Errno::NOSPC.into());
+            }
+            self.space_checked = self.end.log + (64 << 10);
+        }
         if self.end.log >= self.indexed + INDEX_STEP && kind != ENDED {
             let entry = [self.end.log, self.end.streams[0], self.end.streams[1]].map(u64::to_le_bytes);
             File::options().append(true).create(true).open("index")?.write_all(entry.as_flattened())?;

@@ -59,7 +59,7 @@ pub struct Search {
 impl Search {
     /// `text` is not empty.
     pub fn new(text: &str, source: Source) -> Self {
-        let (finder, turns) = (Finder::new(text).into_owned(), claude::Turns::default());
+        let (finder, turns) = (Finder::new(text).into_owned(), claude::Turns::new(text));
         Self {
             text: text.into(),
             finder,

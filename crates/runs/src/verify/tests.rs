@@ -61,3 +61,16 @@ fn a_transcript_may_have_a_byte_order_mark_and_crlf() {
     assert_eq!(search("first", Source::Transcript, transcript, 7), Some((Confirmed, 1)));
     assert_eq!(search("last", Source::Transcript, transcript, 7), Some((Confirmed, 3)));
 }
+
+#[test]
+fn what_a_tool_only_repeats_is_a_claim_and_json_that_is_no_turn_is_output() {
+    let output = r#"{"type":"user","message":{"content":"an app's own"}}
+{"type":"assistant","message":{"content":[{"id":"a","name":"Write","input":{"content":"12 passed"}}]}}
+{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"a","content":"File created"}]},"toolUseResult":{"content":"12 passed"}}
+{"toolUseResult":{"task":{"task_type":"local_agent","output":"a report"}}}
+{"toolUseResult":"cut short \ud83d"}
+{"type":"test","event":"an event"}"#;
+    let verdicts = ["an app's own", "12 passed", "File created", "a report", "cut short", "an event"]
+        .map(|text| search(text, Source::Output, output, 50).unwrap().0);
+    assert_eq!(verdicts, [Confirmed, Claimed, Confirmed, Claimed, Confirmed, Confirmed]);
+}

@@ -8,17 +8,19 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, FutureExt, OptionFuture};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use towline_app::{App, Error};
 use towline_gate::Access;
-use towline_runs::{Handle, Piece, Run, State, TextPiece, Tie};
+use towline_runs::{Handle, Input, Piece, Run, State, TextPiece, Tie};
 use towline_wire::{Reply, RpcError};
 
 use super::messages::{self, Call};
 use crate::socket::Socket;
 
 /// How many controls, and how many inputs, may wait their turn.
-const QUEUE: usize = 64;
+const QUEUE: usize = 4096;
+/// How many bytes of input may.
+const QUEUED_BYTES: usize = 16 << 20;
 
 /// A request's raw id, and the work that answers it.
 type Job<'a> = (Option<String>, BoxFuture<'a, Result<Run, Error>>);
@@ -29,6 +31,11 @@ struct Session {
     outgoing: mpsc::Sender<String>,
     /// The id of the run that is being followed, or was last.
     current: Mutex<Option<(String, Following)>>,
+    input_room: Semaphore,
+    /// The run of which an input was turned away at the queue, and the one of which a queued input failed. No later
+    /// input may reach such a run, or its stdin would have a gap.
+    turned_away: Mutex<String>,
+    failed: Mutex<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +45,9 @@ enum Following {
 }
 
 pub(super) async fn serve(app: Arc<App>, access: Arc<Access>, Socket { incoming, outgoing }: Socket) {
-    let session = Session { app, access, outgoing, current: Mutex::default() };
+    let (current, turned_away, failed) = Default::default();
+    let session =
+        Session { app, access, outgoing, current, input_room: Semaphore::new(QUEUED_BYTES), turned_away, failed };
     session
         .send(messages::notification("connected", &json!({"sessionId": format!("{:032x}", fastrand::u128(..))})))
         .await;
@@ -78,12 +87,16 @@ impl Session {
         let caller = &*self.access.caller;
         while let Some(bytes) = incoming.recv().await {
             let (id, call) = messages::parse(&bytes);
-            let call = self.access.spend().map_err(|refusal| RpcError::invalid_request(refusal.to_string())).and(call);
+            // Input is held back by its queue, and refusing one part of it for speed would spoil the rest.
+            let allowed = if matches!(call, Ok(Call::Input(_))) { Ok(()) } else { self.access.spend() };
             let current = self.current.lock().clone();
-            let (queue, work) = match (call, current) {
-                (Err(error), _) => (None, Err(error)),
+            let refusal = match (
+                allowed.map_err(|refusal| RpcError::invalid_request(refusal.to_string())).and(call),
+                current,
+            ) {
+                (Err(error), _) => error,
                 (Ok(Call::Execute { .. } | Call::Attach { .. }), Some((_, Following::Still))) => {
-                    (None, Err(RpcError::invalid_request("A task is already running for this session.")))
+                    RpcError::invalid_request("A task is already running for this session.")
                 }
                 (Ok(Call::Execute { request, detach }), _) => {
                     let started = self.app.start_run(caller, *request, !detach).await;
@@ -95,18 +108,42 @@ impl Session {
                         .await;
                     continue;
                 }
-                (Ok(_), None) => (None, Err(RpcError::invalid_request("No task is running for this session."))),
+                (Ok(_), None) => RpcError::invalid_request("No task is running for this session."),
                 (Ok(Call::Control(control)), Some((run, _))) => {
-                    (Some(&controls), Ok(async move { self.app.control_run(caller, &run, control).await }.boxed()))
+                    match controls.try_send((
+                        id.clone(),
+                        async move { self.app.control_run(caller, &run, control).await }.boxed(),
+                    )) {
+                        Ok(()) => continue,
+                        Err(_) => RpcError::invalid_request("too many controls are waiting their turn"),
+                    }
                 }
                 (Ok(Call::Input(input)), Some((run, _))) => {
-                    (Some(&inputs), Ok(async move { self.app.send_input(caller, &run, input).await }.boxed()))
+                    let room = self.input_room.try_acquire_many(u32::try_from(input.data.len()).unwrap_or(u32::MAX));
+                    let mut turned_away = self.turned_away.lock();
+                    if let (Ok(room), Ok(place), false) = (room, inputs.try_reserve(), *turned_away == run) {
+                        place.send((id, self.feed(run, input).inspect(move |_| drop(room)).boxed()));
+                        continue;
+                    }
+                    *turned_away = run;
+                    RpcError::invalid_request(
+                        "over 16 MiB or 4,096 inputs were waiting for the command to read, so this connection sends it no more",
+                    )
                 }
             };
-            match (queue, work) {
-                // A full queue holds the client back, which is all that keeps a long input whole and in order.
-                (Some(queue), Ok(work)) => drop(queue.send((id, work)).await),
-                (_, work) => self.answer(id, work.map(|_| Value::Null)).await,
+            self.answer(id, Err(refusal)).await;
+        }
+    }
+
+    /// Delivers one input, however long the command takes to make room for it.
+    async fn feed(&self, run: String, input: Input) -> Result<Run, Error> {
+        if *self.failed.lock() == run {
+            return Err(Error::Conflict("an earlier input failed, so this connection sends the run no more".into()));
+        }
+        loop {
+            match self.app.send_input(&self.access.caller, &run, input.clone()).await {
+                Err(Error::Busy(_)) => tokio::time::sleep(std::time::Duration::from_millis(100)).await,
+                sent => return sent.inspect_err(|_| *self.failed.lock() = run),
             }
         }
     }

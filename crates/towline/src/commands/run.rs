@@ -26,7 +26,7 @@ const SIGPIPE: u8 = 13;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Print the run's id and return
+    /// Print the run's id and return; it gets no input
     #[arg(short, long)]
     detach: bool,
     /// A runner from the config, in place of the default
@@ -72,7 +72,7 @@ fn variable(text: &str) -> Result<(String, String), String> {
 /// The words as one text, in which a shell finds the same words.
 fn shell_text(words: &[String]) -> String {
     let is_plain = |word: &str| {
-        !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-+=/.,:@%".contains(&byte))
+        !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-+/.,:@%".contains(&byte))
     };
     let quoted = words
         .iter()
@@ -123,7 +123,7 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<ExitCode>
     };
     let ended = tokio::select! {
         ended = client.copy_output(&run.id, true) => ended,
-        Err(error) = send_input(&client, &run) => Err(error),
+        Err(error) = send_input(&client, &run) => return cancel().await.and(Err(error.context("the run was cancelled, as its input was incomplete"))),
         again = interrupted => return again.map(|()| (SIGNALLED + SIGINT).into()),
     };
     match ended {
@@ -145,6 +145,12 @@ fn has_ended(error: &anyhow::Error) -> bool {
 async fn send_input(client: &Client, run: &Run) -> anyhow::Result<()> {
     let (mut stdin, mut chunk) = (tokio::io::stdin(), vec![0; 256 << 10]);
     for part in (0_u64..).take_while(|_| run.stdin) {
+        // Reading a terminal from the background would stop this process, though the command may want no input.
+        while rustix::termios::tcgetpgrp(std::io::stdin())
+            .is_ok_and(|foreground| foreground != rustix::process::getpgrp())
+        {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
         let read = stdin.read(&mut chunk).await.context("could not read standard input")?;
         let input = InputRequest {
             id: Some(format!("cli-{part}")),

@@ -12,6 +12,7 @@ use crate::output;
 #[derive(clap::Args)]
 pub(crate) struct RunId {
     /// The run's id, or a prefix that no other has
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     id: String,
 }
 

@@ -168,3 +168,17 @@ async fn a_remote_runner_streams_fails_clearly_and_is_cancelled_by_dropping_it()
     assert_eq!(run["reason"], "upstream");
     assert_has(&run["error"], "could not be reached");
 }
+
+#[tokio::test]
+async fn input_that_is_not_read_neither_blocks_a_cancel_nor_gets_a_gap() {
+    let daemon = Daemon::start("").await;
+    let mut socket = daemon.executor().await;
+    socket.execute(json!({"command": "sleep 600", "stdin": true})).await;
+    for _ in 0..20 {
+        socket.send("input", json!({"data": "x".repeat(1 << 20)})).await;
+    }
+    socket.send_text(json!({"id": 1, "method": "input", "params": {"data": "would fit"}})).await;
+    while socket.next().await["error"].is_null() {}
+    socket.send("control", json!({"type": "CANCEL"})).await;
+    while socket.next().await["params"]["status"] != "CANCELLED" {}
+}

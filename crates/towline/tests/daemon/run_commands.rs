@@ -21,9 +21,12 @@ async fn run_has_the_command_s_arguments_folder_streams_and_exit_code() {
     let ran = printed(command.current_dir("/dev").stdin(fs::File::open(daemon.path("input")).unwrap())).await;
     assert_eq!((ran.code, ran.stdout == input, ran.stderr.as_str()), (3, true, "1 /dev\n"));
 
-    for (args, code) in
-        [(&["kill -9 $$"][..], 137), (&["--timeout", "50ms", "sleep 600"], 124), (&["--runner", "nope", "x"], 125)]
-    {
+    for (args, code) in [
+        (&["kill -9 $$"][..], 137),
+        (&["--timeout", "50ms", "sleep 600"], 124),
+        (&["--runner", "nope", "x"], 125),
+        (&["--bogus"], 125),
+    ] {
         assert_eq!(daemon.cli(&[&["run"], args].concat()).await.code, code, "{args:?}");
     }
 }
@@ -82,9 +85,22 @@ async fn verify_tells_evidence_from_a_claim_from_nothing_from_a_failure() {
         daemon.cli(&["verify", &id, "warning"]).await.stdout,
         &format!("line 1 of stderr of the run {id}:\n  a warning"),
     );
-    for args in
-        [&["nope", "x"][..], &["--transcript", "missing", "x"], &["--transcript", "log", "x"], &["--wrong"], &["x"]]
-    {
+    for args in [
+        &["nope", "x"][..],
+        &["--transcript", "missing", "x"],
+        &["--transcript", "log", "x"],
+        &["--wrong"],
+        &[&id, "-h"],
+        &["x"],
+    ] {
         assert_eq!(daemon.cli(&[&["verify"], args].concat()).await.code, 3, "{args:?}");
     }
+}
+
+#[tokio::test]
+async fn input_that_fills_the_log_fails_the_run() {
+    let daemon = Daemon::start("[limits]\nrun_log = 100000").await;
+    let ran = printed(daemon.command(&["run", "wc -c"]).stdin(fs::File::open("/dev/zero").unwrap())).await;
+    assert_eq!(ran.code, 125);
+    assert_has(ran.stderr, "limits.run_log");
 }

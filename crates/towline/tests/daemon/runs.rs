@@ -165,7 +165,7 @@ async fn a_runner_gives_its_program_folder_environment_and_user() {
     let id = daemon.run("echo $TOWLINE_RUN_ID").await;
     assert_eq!(daemon.output(&id, "follow=true").await, format!("{id}\n").as_bytes());
 
-    let id = daemon.run(json!({"runner": "other", "command": "id -un"})).await;
+    let id = daemon.run(json!({"runner": "other", "command": "id -un > /dev/stdout"})).await;
     if rustix::process::geteuid().is_root() {
         assert_eq!(daemon.output(&id, "follow=true").await, b"nobody\n");
     } else {
