@@ -49,3 +49,16 @@ impl From<towline_runs::Error> for Error {
         }
     }
 }
+
+impl From<towline_gate::Error> for Error {
+    fn from(error: towline_gate::Error) -> Self {
+        use towline_gate::Error::{Conflict, Denied, Invalid, NotFound, Store};
+        match error {
+            Denied(denial) => Self::Denied(denial),
+            Invalid(text) => Self::Invalid(text),
+            NotFound(text) => Self::NotFound(text),
+            Conflict(text) => Self::Conflict(text),
+            Store(error) => Self::Store(error),
+        }
+    }
+}

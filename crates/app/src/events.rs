@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use towline_gate::{Caller, Scope};
-use towline_gateway::ServerStatus;
+use towline_gateway::{ServerState, ServerStatus};
 use towline_store::{Feed, Follower};
 
 use crate::{App, Error};
@@ -56,10 +56,14 @@ impl App {
         loop {
             self.gateway.changed().await;
             for server in self.server_statuses() {
-                if known.insert(server.name.clone(), essence(&server)) != Some(essence(&server))
-                    && let Err(error) =
-                        self.store.publish("server-status", &serde_json::json!(server).to_string()).await
-                {
+                if known.insert(server.name.clone(), essence(&server)) == Some(essence(&server)) {
+                    continue;
+                }
+                if let Some(ready) = self.gateway.server(&server.name).filter(|_| server.state == ServerState::Ready) {
+                    let (app, ready) = (self.clone(), ready.clone());
+                    self.background(async move { app.learn_tools(&ready).await });
+                }
+                if let Err(error) = self.store.publish("server-status", &serde_json::json!(server).to_string()).await {
                     tracing::error!(server = server.name, %error, "could not announce a server's state");
                 }
             }

@@ -1,34 +1,47 @@
 //! Config, wiring, and the calls that every door makes. Each call takes the `Caller` as a value and asks the gate,
 //! so a door is only a translation between its wire format and these calls.
 
+mod approvals;
 mod builtin;
 pub mod config;
 mod data;
 mod error;
 mod events;
+mod held;
+mod hooks;
+mod jobs;
 mod keys;
 mod mcp;
 mod metrics;
+mod paging;
+mod proposals;
 mod runs;
 mod status;
 mod tools;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::task::AbortHandle;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use towline_gate::{Access, Gate, Keys, Refusal, Role, Scopes};
 use towline_gateway::{Gateway, Signer};
 use towline_runs::Runs;
 use towline_store::{Location, Store};
 
+pub use approvals::{PolicyAnswer, PolicyRequest};
 pub use config::Config;
 pub use data::{DataDir, DataError, LockedDataDir, OwnKey};
 pub use error::Error;
 pub use events::{Event, Events};
+pub use hooks::{HookAnswer, HookDecision, HookRequest};
 pub use keys::{CreatedKey, KeyRequest};
 pub use mcp::{Endpoint, Peer};
 pub use metrics::Metrics;
+pub use paging::Paging;
+pub use runs::Door;
 pub use status::{Health, Status};
 pub use tools::{ListedTool, ServerFault, ToolList};
 
@@ -40,16 +53,32 @@ pub struct Options {
     /// What callers without a key may do; `None` when they are refused.
     pub anonymous: Option<Scopes>,
     pub admin_token: Option<String>,
+    /// Where the daemon is reached, for links.
+    pub base_url: String,
 }
 
 pub struct App {
     pub metrics: Metrics,
-    gate: Gate,
+    gate: Arc<Gate>,
     gateway: Arc<Gateway>,
     endpoints: BTreeMap<String, Endpoint>,
     runs: Arc<Runs>,
     store: Store,
-    announcer: OnceLock<AbortHandle>,
+    /// How long one call waits for a person.
+    hold: Duration,
+    proposals: proposals::Settings,
+    continuations: held::Continuations,
+    /// The approvals whose jobs are being waited on.
+    jobs: Mutex<HashSet<String>>,
+    /// Approved actions that are being carried out, which shutdown waits for.
+    uses: TaskTracker,
+    /// Held while a run and its approval are recorded, so that a repeat finds both.
+    holding: tokio::sync::Mutex<()>,
+    /// The names of each server's tools, once they are known.
+    known_tools: Mutex<HashMap<String, Vec<String>>>,
+    /// What an operator should look at, by where it comes from.
+    warnings: Mutex<BTreeMap<String, BTreeSet<String>>>,
+    draining: CancellationToken,
     node: String,
     started_at: jiff::Timestamp,
 }
@@ -67,17 +96,46 @@ impl App {
         let agent = data.keep_token(OwnKey::Agent, None)?;
         let own =
             [(OwnKey::Admin.name(), Role::Admin, admin.as_str()), (OwnKey::Agent.name(), Role::Agent, agent.as_str())];
-        let settings = towline_gate::Settings { rate: config.rate, anonymous: options.anonymous };
-        let gate = Gate::new(Keys::load(store.clone(), &settings, &node.id, &own).await?);
+        let keys = Keys::load(store.clone(), config.gate.rate, options.anonymous, &node.id, &own).await?;
+        let gate = Gate::open(keys, config.gate.clone(), store.clone(), node.clone(), options.base_url).await?;
 
         let gateway = Gateway::start(config.gateway.clone(), Signer::new(&node.id, node.epoch, &node.signing_key));
         let endpoints = gateway.servers().map(|server| (server.name().to_owned(), Endpoint::new(server))).collect();
-        let runs = Runs::open(config.runs.clone(), data.runs()?, store.clone(), node.clone()).await?;
-        let (metrics, announcer, started_at) = (Metrics::new(), OnceLock::new(), jiff::Timestamp::now());
-        let app =
-            Arc::new(Self { metrics, gate, gateway, endpoints, runs, store, announcer, node: node.id, started_at });
-        app.announcer.get_or_init(|| tokio::spawn(app.clone().announce_servers()).abort_handle());
+        let (runs, waiting) = Runs::open(config.runs.clone(), data.runs()?, store.clone(), node.clone()).await?;
+        let (continuations, jobs, uses, holding, known_tools, warnings, draining) = Default::default();
+        let (metrics, started_at, hold, proposals) =
+            (Metrics::new(), jiff::Timestamp::now(), config.hold, config.proposals.clone());
+        let app = Arc::new(Self {
+            metrics,
+            gate,
+            gateway,
+            endpoints,
+            runs,
+            store,
+            hold,
+            proposals,
+            continuations,
+            jobs,
+            uses,
+            holding,
+            known_tools,
+            warnings,
+            draining,
+            node: node.id,
+            started_at,
+        });
+
+        app.warn("config", config.warnings().into_iter().collect());
+        waiting.into_iter().for_each(|run| app.await_approval(run));
+        app.gate.jobs().await?.into_iter().for_each(|id| app.run_job(id));
+        app.background(app.clone().announce_servers());
+        app.background(app.clone().abandon_continuations(config.gateway.limits.session_idle));
+        app.proposals.queues.iter().for_each(|folder| app.background(app.clone().serve_queue(folder.clone())));
         Ok(app)
+    }
+
+    fn background(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.draining.clone().run_until_cancelled_owned(work));
     }
 
     /// Finds who holds `token`, and counts one request against their rate.
@@ -88,13 +146,16 @@ impl App {
 
     /// Ends the streams that only wait for notifications, and waits for the calls in flight.
     pub async fn drain(&self) {
+        self.draining.cancel();
         self.gateway.drain().await;
+        self.uses.close();
+        self.uses.wait().await;
     }
 
     /// Stops every server, which fails the calls that are still in flight, and closes the database. Runs go on.
     pub async fn stop(&self) {
         tokio::join!(self.gateway.stop(), self.runs.stop());
-        self.announcer.get().inspect(|announcer| announcer.abort());
+        self.gate.stop().await;
         self.store.close().await;
     }
 }
@@ -104,4 +165,9 @@ async fn finish<T: Send + 'static>(
     change: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Result<T, Error> {
     tokio::spawn(change).await.map_err(|_| Error::Unavailable("Towline failed on this request; see its log".into()))?
+}
+
+/// Runs what blocks on a thread of its own.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Unavailable(error.to_string()))
 }

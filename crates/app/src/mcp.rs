@@ -1,13 +1,15 @@
 //! MCP messages from any transport, through the gate, to a server.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use towline_gate::{Action, Caller, Permit, Scope};
+use towline_gate::{Action, Ask, Caller, Judgement, Permit, Scope};
 use towline_gateway::{Client, Exchange, Outbox, Owner, Server, Session};
-use towline_wire::{Era, Kind, LogLevel, Message, Profile, Reply, RpcError};
+use towline_wire::{Era, Kind, LogLevel, Message, Object, Profile, Reply, RpcError, json};
 
+use crate::held::{self, Held};
 use crate::{App, DEFAULT_SERVER, Error, builtin};
 
 /// What a client connects to.
@@ -25,7 +27,7 @@ impl Endpoint {
 }
 
 #[allow(clippy::disallowed_methods, reason = "this is the one way to call a server, and it takes a Permit")]
-fn call<'a>(
+pub(crate) fn call<'a>(
     _: Permit,
     server: &'a Server,
     client: &'a Client,
@@ -74,8 +76,8 @@ impl Drop for Opening<'_> {
 impl App {
     /// The server `name`, or the default one.
     pub fn endpoint(&self, caller: &Caller, name: Option<&str>) -> Result<Endpoint, Error> {
-        if name == Some(builtin::NAME) {
-            return Ok(Endpoint { name: builtin::NAME.into(), server: None });
+        if let Some(name) = name.filter(|name| builtin::NAMES.contains(name)) {
+            return Ok(Endpoint { name: name.into(), server: None });
         }
         caller.require(Scope::Tools)?;
         self.endpoints.get(name.unwrap_or(DEFAULT_SERVER)).cloned().ok_or_else(|| self.no_such_server(name))
@@ -146,13 +148,59 @@ impl App {
     ) -> Result<Reply, RpcError> {
         // A built-in tool meets the gate as the action that it takes.
         let Some(server) = &peer.endpoint.server else {
-            return Box::pin(builtin::serve(self, &peer.caller, &peer.client, request)).await;
+            return Box::pin(builtin::serve(self, &peer.endpoint.name, &peer.caller, &peer.client, request, outbox))
+                .await;
         };
-        let permit = self.admit(peer, request).await?;
-        if let Some(mirrors) = mirrors.filter(|_| request.method() == "tools/call") {
+        let Peer { caller, client, .. } = peer;
+        if let Some(id) = held::task_id(request) {
+            return Box::pin(self.serve_task(caller, client, request, &id, outbox)).await;
+        }
+        let (tool, rules) = (tool_name(request)?, self.gate.rules());
+        let action = action(server, request, tool.as_deref());
+        let annotations = match tool.as_deref().filter(|_| rules.reads_annotations(|| action.name())) {
+            Some(tool) => Box::pin(self.annotations(server, client, tool)).await?,
+            None => None,
+        };
+        let judgement = match self.gate.judge(caller, &action, annotations.as_deref()) {
+            Ok(judgement) => judgement,
+            Err(denial) => return Ok(held::refusal(client, request, &denial.to_string())),
+        };
+        if let Some(mirrors) = mirrors.filter(|_| tool.is_some()) {
             Box::pin(check_mirrors(server, peer, request, &mirrors)).await?;
         }
-        call(permit, server, &peer.client, request, outbox).await
+        let permit = match judgement {
+            Judgement::Allow(permit) => permit,
+            asking => {
+                let rule = if let Judgement::Ask(rule) = asking { rule } else { None };
+                let ask = Ask { annotations: annotations.as_deref(), ..Ask::new(caller, action, rule) };
+                match Box::pin(self.hold(held::Call { server, client, request, outbox }, ask)).await {
+                    Ok(Held::Granted(permit)) => permit,
+                    Ok(Held::Answered(reply)) => return Ok(reply),
+                    Err(error) => return Ok(held::refusal(client, request, &error.to_string())),
+                }
+            }
+        };
+        let reply = call(permit, server, client, request, outbox).await?;
+        Ok(if rules.is_empty() || tool.is_some() { reply } else { self.under_rules(server, caller, request, reply) })
+    }
+
+    /// A reply as the rules change it: tools that the caller may never use are not listed, and a held call can be a task.
+    fn under_rules(&self, server: &Server, caller: &Caller, request: &Message, reply: Reply) -> Reply {
+        let response = matches!(request.method(), "tools/list" | "server/discover")
+            .then(|| Message::parse(reply.text.clone()).ok())
+            .flatten();
+        let Some((response, Ok(result))) =
+            response.as_ref().map(|response| (response, response.outcome().map(Object::or_empty)))
+        else {
+            return reply;
+        };
+        let usable = result.elements("tools").into_iter().filter(|tool| self.may_ever_use(caller, server, tool));
+        let result = if request.method() == "tools/list" {
+            result.edit().set("tools", json::array(usable)).finish()
+        } else {
+            held::advertise_tasks(&result)
+        };
+        response.reply_to(request.id(), Some(&result))
     }
 
     /// Takes a notification or a response.
@@ -171,22 +219,45 @@ impl App {
             }
             _ => {
                 if let Some(server) = &peer.endpoint.server {
-                    notify(self.admit(peer, &message).await?, server, &peer.client, &message).await?;
+                    let judgement = self.gate.judge(&peer.caller, &action(server, &message, None), None);
+                    let Judgement::Allow(permit) =
+                        judgement.map_err(|denial| RpcError::invalid_request(denial.to_string()))?
+                    else {
+                        return Err(RpcError::invalid_request(
+                            "a rule asks for approval, which a notification can't wait for",
+                        ));
+                    };
+                    notify(permit, server, &peer.client, &message).await?;
                 }
             }
         }
         Ok(())
     }
+}
 
-    async fn admit(&self, peer: &Peer, message: &Message) -> Result<Permit, RpcError> {
-        let (server, params) = (&*peer.endpoint.name, message.params());
-        let tool = (message.method() == "tools/call").then(|| params.string("name"));
-        let action = match &tool {
-            Some(Some(tool)) => Action::Tool { server, tool, arguments: params.get("arguments").unwrap_or("{}") },
-            Some(None) => return Err(RpcError::invalid_params("tools/call needs the string \"name\"")),
-            None => Action::Mcp { server, method: message.method(), params: params.text() },
-        };
-        self.gate.admit(&peer.caller, &action).await.map_err(|denial| RpcError::invalid_request(denial.to_string()))
+/// The tool that a request calls, if it calls one.
+fn tool_name(request: &Message) -> Result<Option<Cow<'_, str>>, RpcError> {
+    if request.method() != "tools/call" {
+        return Ok(None);
+    }
+    let params = request.params();
+    // Some servers would take "Arguments" for what the gate never saw.
+    let misspelled = || params.iter().any(|(key, _)| key.to_uppercase() == "ARGUMENTS");
+    let name = params.string("name").filter(|_| params.get("arguments").is_some() || !misspelled());
+    name.map(Some).ok_or_else(|| {
+        RpcError::invalid_params("tools/call needs the string \"name\", and its arguments under \"arguments\"")
+    })
+}
+
+fn action<'a>(server: &'a Server, message: &'a Message, tool: Option<&'a str>) -> Action<'a> {
+    let (server, params) = (server.name(), message.params());
+    match tool {
+        Some(tool) => Action::Tool {
+            server,
+            tool,
+            arguments: params.get("arguments").filter(|raw| *raw != "null").unwrap_or("{}"),
+        },
+        None => Action::Mcp { server, method: message.method(), params: params.text() },
     }
 }
 

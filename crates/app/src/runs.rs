@@ -5,14 +5,29 @@
 
 use std::sync::Arc;
 
-use towline_gate::{Action, Caller, Scope};
-use towline_runs::{Control, Handle, Input, Run, RunRequest, State, Tie};
+use futures_util::future::OptionFuture;
+use towline_gate::{Action, Ask, Caller, Judgement, Outcome, RuleRef, Scope, Use};
+use towline_runs::{Control, Handle, Input, Plan, Reason, Run, RunRequest, State, Tie, Waiting};
 use towline_store::RunFilter;
 
-use crate::{App, Error};
+use crate::{App, Error, Paging};
 
-const DEFAULT_PAGE: usize = 50;
-const MAX_PAGE: usize = 500;
+/// How a run was asked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Door {
+    Direct,
+    /// It is cancelled when its `Tie` is dropped, or when the daemon restarts.
+    Tied,
+    /// Through MCP, so the same key can't approve it.
+    Agent,
+}
+
+/// The request that a run's approval stands for. `arguments` is raw JSON.
+pub(crate) fn approved_request(runner: &str, arguments: &str) -> Result<RunRequest, Error> {
+    let request: RunRequest = serde_json::from_str(arguments)
+        .map_err(|error| Error::Invalid(format!("these are not a run's arguments: {error}")))?;
+    Ok(RunRequest { runner: Some(runner.into()), ..request })
+}
 
 /// Whose runs a caller sees; `None` for everyone's.
 fn visible(caller: &Caller) -> Result<Option<&str>, Error> {
@@ -24,25 +39,113 @@ fn visible(caller: &Caller) -> Result<Option<&str>, Error> {
 }
 
 impl App {
-    /// Starts a run. One that is `tied` is cancelled when its `Tie` is dropped, or when the daemon restarts.
+    /// Starts a run, or records it as waiting where a rule asks for a person.
     pub async fn start_run(
         self: &Arc<Self>,
         caller: &Caller,
         request: RunRequest,
-        tied: bool,
+        door: Door,
     ) -> Result<(Handle, Option<Tie>), Error> {
         // Before the plan, whose errors say which runners and folders exist.
         caller.require(Scope::Run)?;
         let mut plan = self.runs.plan(request)?;
-        plan.tied = tied;
-        let permit = self.gate.admit(caller, &Action::Run { runner: &plan.runner, arguments: &plan.arguments }).await?;
-        let (runs, caller) = (self.runs.clone(), caller.clone());
+        plan.tied = door == Door::Tied;
+        let judgement =
+            self.gate.judge(caller, &Action::Run { runner: &plan.runner, arguments: &plan.arguments }, None)?;
+        let (app, caller) = (self.clone(), caller.clone());
         crate::finish(async move {
-            let handle = runs.start(permit, &caller, plan).await?;
-            tracing::info!(run = handle.run().id, key = caller.name, "run started");
-            Ok((handle.clone(), tied.then(|| Tie::new(handle))))
+            let handle = match judgement {
+                Judgement::Allow(permit) => app.runs.start(permit, &caller, plan).await?,
+                Judgement::Ask(rule) => app.hold_run(&caller, plan, rule, door).await?,
+                Judgement::NoOpinion => app.hold_run(&caller, plan, None, door).await?,
+            };
+            tracing::info!(run = handle.run().id, key = caller.name, "run created");
+            Ok((handle.clone(), (door == Door::Tied).then(|| Tie::new(handle))))
         })
         .await
+    }
+
+    /// A repeat joins the run that waits already, unless either is tied to its own connection.
+    async fn hold_run(
+        self: &Arc<Self>,
+        caller: &Caller,
+        mut plan: Plan,
+        rule: Option<RuleRef>,
+        door: Door,
+    ) -> Result<Handle, Error> {
+        let _holding = self.holding.lock().await;
+        let ask = Ask::new(caller, Action::Run { runner: &plan.runner, arguments: &plan.arguments }, rule);
+        let distinction = [(Door::Tied, plan.id.as_str()), (Door::Agent, "agent")]
+            .into_iter()
+            .find(|(of, _)| *of == door)
+            .map_or("", |(_, text)| text);
+        let approval = match self
+            .gate
+            .ask(Ask { by_agent: door == Door::Agent, distinction, run_id: Some(plan.id.clone()), ..ask })
+            .await?
+        {
+            Outcome::Granted(permit) => return Ok(self.runs.start(permit, caller, plan).await?),
+            Outcome::Held { approval, .. } => approval,
+        };
+        plan.id = approval.run_id.unwrap_or(plan.id);
+        match self.runs.find(&plan.id, None).await {
+            // It is new, or a crash came between its approval and its row.
+            Err(towline_runs::Error::NotFound(_)) => {
+                let waiting = self.runs.hold(caller, plan, &approval.id).await?;
+                let handle = waiting.handle.clone();
+                self.await_approval(waiting);
+                Ok(handle)
+            }
+            found => Ok(found?),
+        }
+    }
+
+    /// Starts or ends a waiting run once its approval is decided.
+    pub(crate) fn await_approval(self: &Arc<Self>, waiting: Waiting) {
+        let (app, id) = (self.clone(), waiting.handle.run().approval_id.unwrap_or_default());
+        self.uses.spawn(async move {
+            let mut waiting = Some(waiting);
+            while let Err(error) = app.settle_run(&id, &mut waiting).await {
+                tracing::error!(approval = id, %error, "could not act on a run's approval; trying again");
+                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            }
+        });
+    }
+
+    /// Takes `waiting` once nothing can fail any more.
+    async fn settle_run(&self, id: &str, waiting: &mut Option<Waiting>) -> Result<(), Error> {
+        let Some(run) = waiting.as_ref() else { return Ok(()) };
+        let cancelled = tokio::select! {
+            biased;
+            () = run.cancelled() => self.gate.withdraw(id).await.map(|_| true)?,
+            () = self.draining.cancelled() => return Ok(()),
+            decided = self.gate.decided(id) => decided.map(|_| false)?,
+        };
+        let ticket = if cancelled { None } else { self.gate.begin_use(id).await? };
+        let Some(ticket) = ticket else {
+            let approval = self.gate.approval(id).await?;
+            self.gate.close(id).await?;
+            let failure = match approval.r#use {
+                Use::Unused => (Reason::Denied, approval.refusal()),
+                _ => (Reason::Lost, "the daemon stopped just as it was to start".into()),
+            };
+            OptionFuture::from(waiting.take().map(|run| self.runs.turn_away(run, (!cancelled).then_some(failure))))
+                .await;
+            return Ok(());
+        };
+        let Some(waiting) = waiting.take() else { return Ok(()) };
+        let Run { runner, timeout, silence_timeout, .. } = waiting.handle.run();
+        let request = approved_request(&runner, ticket.approval.effective_arguments());
+        let error =
+            match request.and_then(|request| Ok(self.runs.plan(RunRequest { timeout, silence_timeout, ..request })?)) {
+                Ok(plan) => self.runs.release(ticket.permit(), waiting, &ticket.caller, plan).await.err(),
+                Err(error) => {
+                    self.runs.turn_away(waiting, Some((Reason::Spawn, error.to_string()))).await;
+                    Some(error.to_string())
+                }
+            };
+        self.gate.end_use(ticket, Use::Finished, None, error).await;
+        Ok(())
     }
 
     /// The run whose id starts with `id`, to read.
@@ -55,16 +158,11 @@ impl App {
         &self,
         caller: &Caller,
         state: Option<State>,
-        cursor: Option<&str>,
-        limit: Option<usize>,
+        paging: &Paging,
     ) -> Result<(Vec<Run>, Option<String>), Error> {
         let caller_id = visible(caller)?;
-        let before = cursor
-            .map(str::parse)
-            .transpose()
-            .map_err(|_| Error::Invalid("this is not a cursor of this list".into()))?;
-        let filter = RunFilter { caller_id, state: state.map(State::as_str), before };
-        let (runs, next) = self.runs.list(&filter, limit.unwrap_or(DEFAULT_PAGE).clamp(1, MAX_PAGE)).await?;
+        let filter = RunFilter { caller_id, state: state.map(State::as_str), before: paging.before()? };
+        let (runs, next) = self.runs.list(&filter, paging.size()).await?;
         Ok((runs, next.map(|next| next.to_string())))
     }
 

@@ -32,6 +32,10 @@ pub struct Status {
     pub sessions: usize,
     /// Runs that have not ended.
     pub runs: usize,
+    /// Approvals that wait for a decision; null while the database fails.
+    pub approvals: Option<i64>,
+    /// What an operator should look at.
+    pub warnings: Vec<String>,
     pub servers: Vec<ServerStatus>,
 }
 
@@ -39,6 +43,13 @@ impl App {
     pub async fn status(&self, caller: &Caller) -> Result<Status, Error> {
         let servers = self.servers(caller)?;
         let degraded = self.degraded(&servers).await;
+        // A database that fails is among the degraded parts.
+        let (approvals, undelivered) =
+            (self.gate.pending_count().await.ok(), self.gate.notifications().await.unwrap_or_default());
+        let dead = undelivered.iter().filter(|notification| notification.dead).count();
+        let dead =
+            (dead > 0).then(|| format!("{dead} notifications could not be delivered; see \"towline notifications\""));
+        let warnings = self.warnings.lock().values().flatten().cloned().chain(dead).collect();
         Ok(Status {
             status: if degraded.is_empty() { Health::Ok } else { Health::Degraded },
             degraded,
@@ -49,6 +60,8 @@ impl App {
             connections: self.metrics.connections.get(),
             sessions: self.gateway.session_count(),
             runs: self.runs.live_count(),
+            approvals,
+            warnings,
             servers,
         })
     }
@@ -70,6 +83,14 @@ impl App {
     pub fn server(&self, caller: &Caller, name: &str) -> Result<ServerStatus, Error> {
         caller.require(Scope::Read)?;
         self.gateway.server(name).map(|server| server.status()).ok_or_else(|| self.no_such_server(Some(name)))
+    }
+
+    /// Replaces the warnings from `source`, and logs those that are new.
+    pub(crate) fn warn(&self, source: &str, warnings: std::collections::BTreeSet<String>) {
+        let mut all = self.warnings.lock();
+        let known = all.entry(source.to_owned()).or_default();
+        warnings.difference(known).for_each(|warning| tracing::warn!("{warning}"));
+        *known = warnings;
     }
 
     pub(crate) fn server_statuses(&self) -> Vec<ServerStatus> {

@@ -1,11 +1,13 @@
-//! The tools of every server, in one list.
+//! The tools of every server in one list, and what the rules need to know of them.
+
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use towline_gate::{Action, Caller, Scope};
-use towline_gateway::{Client, Server};
-use towline_wire::{Object, Profile, Revision};
+use towline_gate::{Action, Caller, Judgement, Scope};
+use towline_gateway::{Client, Owner, Server, Tool};
+use towline_wire::{Object, Profile, Revision, RpcError};
 use utoipa::ToSchema;
 
 use crate::{App, Error, builtin};
@@ -38,8 +40,8 @@ pub struct ToolList {
 impl App {
     /// Starts the servers that are idle. One that fails hides nobody else's tools.
     pub async fn tools(&self, caller: &Caller, only: Option<&str>) -> Result<ToolList, Error> {
-        if only == Some(builtin::NAME) {
-            let tools = builtin::tools(caller).into_iter().filter_map(|tool| listed(builtin::NAME, &tool.to_string()));
+        if let Some(name) = only.filter(|name| builtin::NAMES.contains(name)) {
+            let tools = builtin::tools(name, caller).into_iter().filter_map(|tool| listed(name, &tool.to_string()));
             return Ok(ToolList { items: tools.collect(), ..ToolList::default() });
         }
         caller.require(Scope::Tools)?;
@@ -65,11 +67,83 @@ impl App {
         caller: &Caller,
         server: &Server,
     ) -> Result<Vec<ListedTool>, Box<dyn std::error::Error + Send + Sync>> {
-        let _permit =
-            self.gate.admit(caller, &Action::Mcp { server: server.name(), method: "tools/list", params: "{}" }).await?;
-        let client = Client::stateless(crate::mcp::owner(caller), Profile::towline(Revision::MODERN), None);
-        Ok(server.tools(&client).await??.iter().filter_map(|tool| listed(server.name(), &tool.definition)).collect())
+        let Judgement::Allow(_) = self.gate.judge(
+            caller,
+            &Action::Mcp { server: server.name(), method: "tools/list", params: "{}" },
+            None,
+        )?
+        else {
+            return Err("a rule holds this server's tools/list for approval".into());
+        };
+        let tools = server.tools(&client_for(caller)).await??;
+        self.check_rules(server, &tools);
+        let usable = tools.iter().filter(|tool| self.may_ever_use(caller, server, &tool.definition));
+        Ok(usable.filter_map(|tool| listed(server.name(), &tool.definition)).collect())
     }
+
+    /// `tool` is a raw definition.
+    pub(crate) fn may_ever_use(&self, caller: &Caller, server: &Server, tool: &str) -> bool {
+        let tool = Object::or_empty(tool);
+        let action =
+            Action::Tool { server: server.name(), tool: &tool.string("name").unwrap_or_default(), arguments: "" }
+                .name();
+        self.gate.rules().may_ever(&action, caller, tool.get("annotations"))
+    }
+
+    /// A tool's raw annotations, if it has any.
+    pub(crate) async fn annotations(
+        &self,
+        server: &Server,
+        client: &Client,
+        name: &str,
+    ) -> Result<Option<String>, RpcError> {
+        let tools = server.tools(client).await??;
+        Ok(tools
+            .iter()
+            .find(|tool| tool.name == name)
+            .and_then(|tool| Object::or_empty(&tool.definition).object("annotations"))
+            .map(|it| it.text().into()))
+    }
+
+    /// Reads the tools of a server that has just started, if a rule may be about them.
+    pub(crate) async fn learn_tools(&self, server: &Server) {
+        let prefix = format!("tool:{}/", server.name());
+        if server.is_shared() && self.gate.rules().iter().any(|(_, rule)| rule.on.may_match_under(&prefix)) {
+            let client = Client::stateless(Owner::Anonymous, Profile::towline(Revision::MODERN), None);
+            match server.tools(&client).await.flatten() {
+                Ok(tools) => self.check_rules(server, &tools),
+                Err(error) => {
+                    tracing::info!(server = server.name(), %error, "could not check the rules against a server's tools")
+                }
+            }
+        }
+    }
+
+    /// Warns of each rule about tools that matches none, once all the servers that it may be about have listed theirs.
+    fn check_rules(&self, server: &Server, tools: &[Tool]) {
+        let mut known = self.known_tools.lock();
+        known.insert(
+            server.name().into(),
+            tools.iter().map(|tool| format!("tool:{}/{}", server.name(), tool.name)).collect(),
+        );
+        let unmatched = self.gate.rules().iter().filter(|(shown, rule)| {
+            let mut servers = self
+                .gateway
+                .servers()
+                .filter(|server| rule.on.may_match_under(&format!("tool:{}/", server.name())))
+                .peekable();
+            let misses = |server: &Arc<Server>| {
+                known.get(server.name()).is_some_and(|tools| !tools.iter().any(|tool| rule.on.matches(tool)))
+            };
+            shown.on.starts_with("tool:") && servers.peek().is_some() && servers.all(misses)
+        });
+        self.warn("rules", unmatched.map(|(rule, _)| format!("{rule} matches no known tool")).collect());
+    }
+}
+
+/// A client that declares nothing, for what Towline reads on a caller's behalf.
+pub(crate) fn client_for(caller: &Caller) -> Client {
+    Client::stateless(crate::mcp::owner(caller), Profile::towline(Revision::MODERN), None)
 }
 
 fn listed(server: &str, definition: &str) -> Option<ListedTool> {

@@ -1,34 +1,68 @@
 //! What a caller asks to do, in the same terms whichever door it came in by.
 
-use std::fmt;
+use crate::{Effect, Scope};
 
-use crate::Scope;
-
+/// Arguments and params are raw JSON.
 #[derive(Debug, Clone, Copy)]
 pub enum Action<'a> {
-    /// `arguments` is raw JSON.
-    Tool { server: &'a str, tool: &'a str, arguments: &'a str },
-    /// Any other MCP message. `params` is raw JSON.
-    Mcp { server: &'a str, method: &'a str, params: &'a str },
-    /// `arguments` is raw JSON.
-    Run { runner: &'a str, arguments: &'a str },
+    Tool {
+        server: &'a str,
+        tool: &'a str,
+        arguments: &'a str,
+    },
+    /// Any other MCP message.
+    Mcp {
+        server: &'a str,
+        method: &'a str,
+        params: &'a str,
+    },
+    Run {
+        runner: &'a str,
+        arguments: &'a str,
+    },
+    /// A tool of an agent that runs elsewhere, and acts by itself on the answer.
+    Hook {
+        tool: &'a str,
+        arguments: &'a str,
+    },
+    /// A new version of a file, which always needs a person.
+    Proposal {
+        tool: &'a str,
+        arguments: &'a str,
+    },
 }
 
-impl Action<'_> {
-    pub(crate) fn scope(&self) -> Scope {
+impl<'a> Action<'a> {
+    pub fn name(&self) -> String {
         match self {
-            Self::Tool { .. } | Self::Mcp { .. } => Scope::Tools,
-            Self::Run { .. } => Scope::Run,
+            Self::Tool { server, tool, .. } => ["tool:", server, "/", tool].concat(),
+            Self::Mcp { server, method, .. } => ["mcp:", server, "/", method].concat(),
+            Self::Run { runner, .. } => ["run:", runner].concat(),
+            Self::Hook { tool, .. } => ["hook:", tool].concat(),
+            Self::Proposal { tool, .. } => ["proposal:", tool].concat(),
         }
     }
-}
 
-impl fmt::Display for Action<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+    pub fn arguments(&self) -> &'a str {
         match self {
-            Self::Tool { server, tool, .. } => write!(formatter, "tool:{server}/{tool}"),
-            Self::Mcp { server, method, .. } => write!(formatter, "mcp:{server}/{method}"),
-            Self::Run { runner, .. } => write!(formatter, "run:{runner}"),
+            Self::Tool { arguments, .. }
+            | Self::Mcp { params: arguments, .. }
+            | Self::Run { arguments, .. }
+            | Self::Hook { arguments, .. }
+            | Self::Proposal { arguments, .. } => arguments,
+        }
+    }
+
+    pub(crate) fn scope(&self) -> Scope {
+        if matches!(self, Self::Run { .. }) { Scope::Run } else { Scope::Tools }
+    }
+
+    /// What holds when no rule matches.
+    pub(crate) fn default_effect(&self) -> Option<Effect> {
+        match self {
+            Self::Tool { .. } | Self::Mcp { .. } | Self::Run { .. } => Some(Effect::Allow),
+            Self::Hook { .. } => None,
+            Self::Proposal { .. } => Some(Effect::Ask),
         }
     }
 }

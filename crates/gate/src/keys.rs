@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use towline_store::{KeyRow, NewKey, Store};
 use utoipa::ToSchema;
 
-use crate::{Caller, Role, Scope, Scopes, Settings};
+use crate::{Caller, Role, Scope, Scopes};
 
 /// The actor of what the daemon does by itself.
 const DAEMON: &str = "towline";
@@ -128,7 +128,8 @@ impl Keys {
     /// token each.
     pub async fn load(
         store: Store,
-        settings: &Settings,
+        rate: NonZeroU32,
+        anonymous: Option<Scopes>,
         node: &str,
         own: &[(&str, Role, &str)],
     ) -> Result<Self, KeyError> {
@@ -137,11 +138,10 @@ impl Keys {
         let own: Vec<_> =
             own.iter().map(|(name, scopes, token_hash)| NewKey { name, scopes, rate: None, token_hash }).collect();
         store.adopt_tokens(&own, node, DAEMON).await?;
-        let anonymous = settings.anonymous.clone().map(|scopes| {
-            Access::new(Caller { id: Caller::ANONYMOUS.into(), name: Caller::ANONYMOUS.into(), scopes }, settings.rate)
+        let anonymous = anonymous.map(|scopes| {
+            Access::new(Caller { id: Caller::ANONYMOUS.into(), name: Caller::ANONYMOUS.into(), scopes }, rate)
         });
-        let keys =
-            Self { store, rate: settings.rate, anonymous, snapshot: ArcSwap::default(), changing: Default::default() };
+        let keys = Self { store, rate, anonymous, snapshot: ArcSwap::default(), changing: Default::default() };
         keys.refresh().await?;
         Ok(keys)
     }
@@ -152,6 +152,12 @@ impl Keys {
             Some(token) => self.snapshot.load().by_hash.get(&hash(token)).cloned().ok_or(Refusal::UnknownKey),
             None => self.anonymous.clone().ok_or(Refusal::NoKey),
         }
+    }
+
+    /// Whether a caller that was stored may still call.
+    pub(crate) fn is_live(&self, caller: &Caller) -> bool {
+        let known = || self.snapshot.load().by_name.get(&caller.name).is_some_and(|(key, _)| key.id == *caller.id);
+        if caller.is_anonymous() { self.anonymous.is_some() } else { known() }
     }
 
     /// The live keys, by name.

@@ -1,20 +1,40 @@
 //! Who is calling, and whether they may. The gate knows an action by its name and arguments, never by what it does.
 //!
-//! Whatever acts takes a [`Permit`], and only [`Gate::admit`] makes one.
+//! Whatever acts takes a [`Permit`], and only the gate makes one: when the rules allow the action, or when a person has
+//! approved it and its one use has been committed. Every error on the way denies.
 
 mod action;
+mod approvals;
+mod audit;
 mod caller;
 mod keys;
+mod notify;
+mod rules;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use towline_store::{Node, Store};
 
 pub use action::Action;
+pub use approvals::{Approval, Ask, Decision, Grant, Outcome, Settled, State, Use, UseTicket, Verdict};
+pub use audit::{AuditCheck, AuditRecord};
 pub use caller::{Caller, Role, Scope, Scopes};
 pub use keys::{Access, Key, KeyError, Keys, Refusal, new_token};
+pub use notify::{Format, Notification, Target};
+pub use rules::{Condition, Effect, Pattern, Rule, RuleRef, Rules, Ruling};
 
+#[derive(Clone)]
 pub struct Settings {
     /// Requests a second for one key.
     pub rate: std::num::NonZeroU32,
-    /// What callers without a key may do; `None` when they are refused.
-    pub anonymous: Option<Scopes>,
+    pub rules: Arc<Rules>,
+    /// How long an approval waits for its decision, and a decision for its use.
+    pub expire: Duration,
+    /// For one key.
+    pub max_pending: u32,
+    pub notify: Vec<Target>,
 }
 
 /// Why an action does not go ahead.
@@ -22,25 +42,106 @@ pub struct Settings {
 pub enum Denial {
     #[error("{caller} lacks the scope \"{scope}\"; use a key that has it (towline key create NAME --scope {scope})")]
     Scope { caller: String, scope: Scope },
+    /// By a rule, a person, a limit or a failure. The text says which.
+    #[error("{0}")]
+    Refused(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Denied(#[from] Denial),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error(transparent)]
+    Store(#[from] towline_store::Error),
 }
 
 /// Proof that the gate let one action through.
 #[must_use]
 pub struct Permit(());
 
+/// What the rules make of an action that they don't deny.
+pub enum Judgement {
+    Allow(Permit),
+    /// No rule matches, and the action is not Towline's to allow.
+    NoOpinion,
+    /// A person must decide.
+    Ask(Option<RuleRef>),
+}
+
 pub struct Gate {
     pub keys: Keys,
+    settings: Settings,
+    store: Store,
+    node: Node,
+    approvals: approvals::Waiting,
+    denials: audit::Denials,
+    notifier: notify::Notifier,
+    stopping: CancellationToken,
 }
 
 impl Gate {
-    pub fn new(keys: Keys) -> Self {
-        Self { keys }
+    /// Settles what an earlier daemon left half done. `base_url` is where the links in notifications lead.
+    pub async fn open(
+        keys: Keys,
+        settings: Settings,
+        store: Store,
+        node: Node,
+        base_url: String,
+    ) -> Result<Arc<Self>, Error> {
+        let (approvals, denials, stopping) = Default::default();
+        let notifier = notify::Notifier::new(&settings.notify, base_url);
+        let gate = Arc::new(Self { keys, settings, store, node, approvals, denials, notifier, stopping });
+        gate.recover().await?;
+        gate.background(gate.clone().expire());
+        gate.background(gate.clone().record_denials());
+        (0..gate.settings.notify.len()).for_each(|target| gate.background(gate.clone().deliver_to(target)));
+        Ok(gate)
     }
 
-    /// Decides on an action. The caller is suspended until there is a decision, so a door must keep its client
-    /// waiting meanwhile, and drop the future when the client gives up.
-    pub async fn admit(&self, caller: &Caller, action: &Action<'_>) -> Result<Permit, Denial> {
+    fn background(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.flush_denials().await;
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.settings.rules
+    }
+
+    /// Applies the scopes and the rules, which needs no database. `annotations` are a tool's, as raw JSON.
+    pub fn judge(&self, caller: &Caller, action: &Action, annotations: Option<&str>) -> Result<Judgement, Denial> {
         caller.require(action.scope())?;
-        Ok(Permit(()))
+        if self.rules().is_empty() && action.default_effect() == Some(Effect::Allow) {
+            return Ok(Judgement::Allow(Permit(())));
+        }
+        let name = action.name();
+        let Ruling { decision, rule, error } = self.rules().decide(&name, caller, action.arguments(), annotations);
+        match decision.or(action.default_effect()) {
+            Some(Effect::Allow) => Ok(Judgement::Allow(Permit(()))),
+            Some(Effect::Ask) => Ok(Judgement::Ask(rule)),
+            None => Ok(Judgement::NoOpinion),
+            Some(Effect::Deny) => Err(self.deny(caller, &name, &Ruling { decision, rule, error }.to_string())),
+        }
+    }
+}
+
+/// The one item whose id starts with `prefix`.
+fn only_one<T>(mut items: Vec<T>, id: impl Fn(&T) -> &String, prefix: &str, kind: &str) -> Result<T, Error> {
+    items.retain(|item| id(item).starts_with(prefix));
+    match <[T; 1]>::try_from(items) {
+        Ok([item]) => Ok(item),
+        Err(none) if none.is_empty() => {
+            Err(Error::NotFound(format!("there is no {kind} \"{prefix:.40}\"; \"towline {kind}s\" lists them")))
+        }
+        Err(_) => Err(Error::Invalid(format!("several {kind}s start with \"{prefix}\"; give more of the id"))),
     }
 }

@@ -77,6 +77,20 @@ impl Handle {
         if run.state.is_final() {
             return Err(ended(&run));
         }
+        if run.state == State::Waiting {
+            let waits = format!("the run {} is waiting for approval", run.id);
+            match command {
+                Command::Cancel => self.unwanted.cancel(),
+                Command::Input { .. } => {
+                    timeout(INPUT_PATIENCE, self.until(|view| view.run.state != State::Waiting))
+                        .await
+                        .map_err(|_| Error::Busy(waits))??;
+                    return Box::pin(self.ask(command, data)).await;
+                }
+                _ => return Err(Error::Conflict(waits)),
+            }
+            return Ok(None);
+        }
         let unavailable = |why: &str| Error::Unavailable(format!("the run {} {why}", run.id));
         loop {
             let response = timeout(PATIENCE, self.folder.ask(command, data))

@@ -13,6 +13,7 @@ mod run;
 mod text;
 pub mod verify;
 mod viewer;
+mod waiting;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -20,10 +21,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use towline_gate::{Caller, Permit};
-use towline_keeper::run::Folder;
+use towline_keeper::run::{Folder, Launch, Order, Watch};
 use towline_store::{AuditEntry, Node, RunFilter, Store};
 
 pub use control::{Control, Input, Tie};
@@ -33,6 +34,7 @@ pub use run::{Reason, Run, State, StreamSummary};
 pub use text::{TextPage, TextPiece, TextViewer};
 pub use towline_keeper::run::{MAX_INPUT, Stream};
 pub use viewer::{From, Piece, Viewer};
+pub use waiting::Waiting;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -79,42 +81,61 @@ pub struct Runs {
 }
 
 impl Runs {
-    /// Picks up the runs that an earlier daemon left.
-    pub async fn open(settings: Settings, folder: PathBuf, store: Store, node: Node) -> Result<Arc<Self>, Error> {
+    /// Picks up the runs that an earlier daemon left, and returns those that wait for approval.
+    pub async fn open(
+        settings: Settings,
+        folder: PathBuf,
+        store: Store,
+        node: Node,
+    ) -> Result<(Arc<Self>, Vec<Waiting>), Error> {
         let room = Arc::new(Semaphore::new(settings.max_live.min(Semaphore::MAX_PERMITS)));
         let (live, finished, stopping) = Default::default();
         let runs = Arc::new(Self { settings, folder, store, node, live, room, finished, stopping });
+        let mut waiting = Vec::new();
         for row in runs.store.adopt_runs(&runs.node).await? {
-            let handle =
-                runs.track(Run::from_row(&row)?, row.caller_id, None, runs.room.clone().try_acquire_owned().ok());
+            let found = runs.register(Run::from_row(&row)?, &row.caller_id);
+            let (handle, run) = (found.handle.clone(), found.handle.run());
+            match run.state {
+                State::Waiting => waiting.push(found),
+                _ => runs.track(found, None, runs.room.clone().try_acquire_owned().ok()),
+            }
             // The connection that it was tied to went with the daemon.
-            if handle.run().tied {
+            if run.tied {
+                handle.unwanted.cancel();
                 drop(Tie::new(handle));
             }
         }
         tokio::spawn(runs.stopping.clone().run_until_cancelled_owned(runs.clone().retain()));
-        Ok(runs)
+        Ok((runs, waiting))
     }
 
     /// Records the run and starts it. The handle's run may have no pid yet, and may go on to fail with reason `spawn`.
     /// Dropping the future could leave it half done, so a door spawns it.
     pub async fn start(self: &Arc<Self>, _: Permit, caller: &Caller, plan: Plan) -> Result<Handle, Error> {
+        let (run, order) = plan.into_parts(caller, &self.settings);
+        let (room, launch) = self.launch(&order)?;
+        let audit =
+            AuditEntry { actor: &caller.name, action: "run.start", subject: &run.id, detail: run.audit_detail() };
+        self.store.create_run(&run.record(&caller.id, &run.to_json(), 0), &self.node, audit).await?;
+        let (watch, started) = (instruct(launch, &order).await, self.register(run, &caller.id));
+        let handle = started.handle.clone();
+        self.track(started, watch, Some(room));
+        Ok(handle)
+    }
+
+    /// Takes a place among the live runs, and starts a keeper that waits for its order.
+    fn launch(&self, order: &Order) -> Result<(OwnedSemaphorePermit, Launch), Error> {
         let limit = self.settings.max_live;
         let room = self.room.clone().try_acquire_owned().map_err(|_| {
             Error::Busy(format!("the limit of {limit} live runs is reached; wait for one to end, or raise limits.runs"))
         })?;
-        let (run, order) = plan.into_parts(caller, &self.settings);
-        let launch = self.folder_of(&run.id).launch(&order.program);
-        let launch = launch
-            .map_err(|error| Error::Unavailable(format!("the run's folder or keeper could not be made: {error}")))?;
-        let detail = serde_json::json!({"runner": run.runner, "command": run.command, "cwd": run.cwd});
-        let audit = AuditEntry { actor: &caller.name, action: "run.start", subject: &run.id, detail };
-        self.store.create_run(&run.record(&caller.id, &run.to_json(), 0), &self.node, audit).await?;
-        let watch = launch
-            .start(&order)
-            .await
-            .inspect_err(|error| tracing::error!(run = run.id, %error, "could not instruct a keeper"));
-        Ok(self.track(run, caller.id.to_string(), watch.ok(), Some(room)))
+        let launch = self.folder_of(&order.id).launch(&order.program);
+        Ok((
+            room,
+            launch.map_err(|error| {
+                Error::Unavailable(format!("the run's folder or keeper could not be made: {error}"))
+            })?,
+        ))
     }
 
     /// The run whose id starts with `prefix`, among one caller's if one is given.
@@ -176,4 +197,13 @@ impl Runs {
     fn folder_of(&self, id: &str) -> Folder {
         Folder(self.folder.join(id))
     }
+}
+
+/// If this fails the keeper leaves, and the run is found lost.
+async fn instruct(launch: Launch, order: &Order) -> Option<Watch> {
+    launch
+        .start(order)
+        .await
+        .inspect_err(|error| tracing::error!(run = order.id, %error, "could not instruct a keeper"))
+        .ok()
 }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio_util::sync::CancellationToken;
 use towline_keeper::run::{Ending, Folder, Position, Response, Status, Watch};
 use towline_store::{AuditEntry, RunRow};
 
-use crate::{Error, Run, Runs};
+use crate::{Error, Run, Runs, State, Waiting};
 
 /// The pause before a keeper or a database that failed is tried again.
 const RETRY: Duration = Duration::from_secs(1);
@@ -29,18 +30,31 @@ pub(crate) struct View {
     pub(crate) heard: bool,
 }
 
+impl View {
+    pub(crate) fn new(run: Run) -> Self {
+        Self { heard: run.state == State::Waiting, run, log_end: Position::START.log, revision: 0 }
+    }
+}
+
 /// One run, live or finished.
 #[derive(Clone)]
 pub struct Handle {
     pub(crate) folder: Folder,
     pub(crate) view: watch::Receiver<View>,
+    /// Cancelled to end a run that is still waiting, and so has no keeper to tell.
+    pub(crate) unwanted: CancellationToken,
     caller_id: Arc<str>,
 }
 
 impl Handle {
     pub(crate) fn finished(folder: Folder, run: Run, row: RunRow) -> Self {
         let view = View { run, log_end: row.log_bytes.cast_unsigned(), revision: 0, heard: true };
-        Self { folder, view: watch::channel(view).1, caller_id: row.caller_id.into() }
+        Self {
+            folder,
+            view: watch::channel(view).1,
+            unwanted: CancellationToken::new(),
+            caller_id: row.caller_id.into(),
+        }
     }
 
     pub fn run(&self) -> Run {
@@ -51,9 +65,9 @@ impl Handle {
         &self.caller_id
     }
 
-    /// The run, once its command has started or it has ended.
+    /// The run, once its command has started, or at once if it waits for approval or has ended.
     pub async fn started(&self) -> Result<Run, Error> {
-        self.until(|view| view.heard && view.run.pid.is_some()).await
+        self.until(|view| view.run.state == State::Waiting || (view.heard && view.run.pid.is_some())).await
     }
 
     /// The run, once it has ended.
@@ -74,25 +88,42 @@ pub(crate) fn shutting_down() -> Error {
 }
 
 impl Runs {
+    /// Makes a recorded run known as live.
+    pub(crate) fn register(&self, run: Run, caller_id: &str) -> Waiting {
+        let (id, folder) = (run.id.clone(), self.folder_of(&run.id));
+        let (view, receiver) = watch::channel(View::new(run));
+        let handle = Handle { folder, view: receiver, unwanted: CancellationToken::new(), caller_id: caller_id.into() };
+        self.live.lock().insert(id, handle.clone());
+        Waiting { handle, view }
+    }
+
     /// `first` is the connection to a keeper that this daemon has just started.
     pub(crate) fn track(
         self: &Arc<Self>,
-        run: Run,
-        caller_id: String,
+        Waiting { handle, view }: Waiting,
         first: Option<Watch>,
         room: Option<OwnedSemaphorePermit>,
-    ) -> Handle {
-        let (id, folder) = (run.id.clone(), self.folder_of(&run.id));
-        let (view, receiver) = watch::channel(View { run, log_end: Position::START.log, revision: 0, heard: false });
-        let handle = Handle { folder, view: receiver, caller_id: caller_id.into() };
-        self.live.lock().insert(id.clone(), handle.clone());
+    ) {
         let tracker =
-            Tracker { runs: self.clone(), id, handle: handle.clone(), view, status: watch::Sender::new(None) };
+            Tracker { runs: self.clone(), id: handle.run().id, handle, view, status: watch::Sender::new(None) };
         tokio::spawn(self.stopping.clone().run_until_cancelled_owned(async move {
             // Apart, so that output keeps flowing while the database is slow.
             tokio::join!(tracker.listen(first), tracker.record(room));
         }));
-        handle
+    }
+
+    pub(crate) async fn commit(&self, run: &Run, caller_id: &str, log_bytes: u64) -> Result<(), towline_store::Error> {
+        let detail = serde_json::json!({"state": run.state, "exit_code": run.exit_code, "reason": run.reason, "stdout": run.stdout, "stderr": run.stderr});
+        let audit = run.state.is_final().then_some(AuditEntry {
+            actor: &run.caller,
+            action: "run.end",
+            subject: &run.id,
+            detail,
+        });
+        if !self.store.update_run(&run.record(caller_id, &run.to_json(), log_bytes), &self.node, audit).await? {
+            tracing::warn!(run = run.id, "the run's record has ended already, or belongs to another daemon");
+        }
+        Ok(())
     }
 }
 
@@ -159,7 +190,7 @@ impl Tracker {
             let mut run = known.clone();
             run.apply(&status);
             if (run.state, run.pid) != (known.state, known.pid)
-                && let Err(error) = self.commit(&run, status.end.log).await
+                && let Err(error) = self.runs.commit(&run, &self.handle.caller_id, status.end.log).await
             {
                 tracing::error!(run = self.id, %error, "could not record a run's state; trying again");
                 tokio::time::sleep(RETRY).await;
@@ -184,25 +215,5 @@ impl Tracker {
                 (view.run.state, view.run.pid, view.revision) = (run.state, run.pid, status.revision)
             });
         }
-    }
-
-    async fn commit(&self, run: &Run, log_bytes: u64) -> Result<(), towline_store::Error> {
-        let detail = serde_json::json!({"state": run.state, "exit_code": run.exit_code, "reason": run.reason, "stdout": run.stdout, "stderr": run.stderr});
-        let audit = run.state.is_final().then_some(AuditEntry {
-            actor: &run.caller,
-            action: "run.end",
-            subject: &run.id,
-            detail,
-        });
-        let body = run.to_json();
-        if !self
-            .runs
-            .store
-            .update_run(&run.record(&self.handle.caller_id, &body, log_bytes), &self.runs.node, audit)
-            .await?
-        {
-            tracing::warn!(run = self.id, "the run's record has ended already, or belongs to another daemon");
-        }
-        Ok(())
     }
 }

@@ -61,6 +61,8 @@ pub enum Stdin {
 
 /// A request that can be run, as far as that can be told beforehand.
 pub struct Plan {
+    /// The id that its run will have.
+    pub id: String,
     pub runner: String,
     /// What the gate decides on, as JSON: all that determines what the run does.
     pub arguments: String,
@@ -129,6 +131,7 @@ impl Runs {
         Ok(Plan {
             arguments: serde_json::json!({"command": request.command, "cwd": cwd, "env": env, "stdin": shown})
                 .to_string(),
+            id: towline_store::new_id(),
             runner: name,
             tied: false,
             command: request.command,
@@ -175,14 +178,33 @@ fn local(mut program: Program, request: &RunRequest, env: &BTreeMap<String, Stri
 }
 
 impl Plan {
+    /// A run of one of the operator's own programs, which is shown as of the runner `name`.
+    pub fn of_program(name: &str, program: Program, stdin: String, timeout: Duration) -> Self {
+        let (id, command) = (towline_store::new_id(), program.args.last().unwrap_or(&program.command).clone());
+        let (stdin, timeout) = (Some(Stdin::Text(stdin)), Some(timeout));
+        Self {
+            id,
+            runner: name.into(),
+            arguments: String::new(),
+            tied: false,
+            command,
+            program,
+            remote: false,
+            stdin,
+            timeout,
+            silence: None,
+        }
+    }
+
     pub(crate) fn into_parts(self, caller: &Caller, settings: &Settings) -> (Run, Order) {
         let (stdin, stdin_open) = match self.stdin {
             Some(Stdin::Text(text)) => (Some(text), false),
             open => (None, matches!(open, Some(Stdin::Open(true)))),
         };
         let run = Run {
-            id: towline_store::new_id(),
+            id: self.id,
             state: State::Running,
+            approval_id: None,
             pid: None,
             exit_code: None,
             reason: None,

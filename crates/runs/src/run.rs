@@ -11,6 +11,8 @@ use utoipa::ToSchema;
 #[serde(rename_all = "snake_case")]
 #[schema(as = RunState)]
 pub enum State {
+    /// For a person's approval.
+    Waiting,
     Running,
     Paused,
     /// The command exited by itself, with any code.
@@ -21,11 +23,12 @@ pub enum State {
 
 impl State {
     pub fn is_final(self) -> bool {
-        !matches!(self, Self::Running | Self::Paused)
+        !matches!(self, Self::Waiting | Self::Running | Self::Paused)
     }
 
     pub fn as_str(self) -> &'static str {
         match self {
+            Self::Waiting => "waiting",
             Self::Running => "running",
             Self::Paused => "paused",
             Self::Completed => "completed",
@@ -44,6 +47,7 @@ pub enum Reason {
     Timeout,
     Stalled,
     OutputLimit,
+    Denied,
     Upstream,
     Lost,
 }
@@ -75,6 +79,8 @@ pub struct Run {
     pub cwd: Option<String>,
     /// The name of the key that started it.
     pub caller: String,
+    /// The approval that it needed, if it did.
+    pub approval_id: Option<String>,
     /// Whether it was started to take input.
     pub stdin: bool,
     /// Whether it is cancelled when the connection that started it closes.
@@ -106,6 +112,10 @@ impl Run {
     pub(crate) fn from_row(row: &RunRow) -> Result<Self, towline_store::Error> {
         serde_json::from_str(&row.body)
             .map_err(|error| towline_store::Error::Damaged(format!("a run that can't be read: {error}")))
+    }
+
+    pub(crate) fn audit_detail(&self) -> serde_json::Value {
+        serde_json::json!({"runner": self.runner, "command": self.command, "cwd": self.cwd, "approval": self.approval_id})
     }
 
     pub(crate) fn to_json(&self) -> String {

@@ -12,7 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -30,16 +30,16 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_REFUSALS: usize = 64;
 
 pub struct Listener {
-    socket: TcpListener,
+    socket: TcpSocket,
     address: SocketAddr,
 }
 
 impl Listener {
+    /// Takes the address, and accepts nothing yet.
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        let socket = socket.listen(4096)?;
         Ok(Self { address: socket.local_addr()?, socket })
     }
 
@@ -48,11 +48,25 @@ impl Listener {
     }
 
     /// Serves until `draining` is cancelled, then until each connection has finished the response that it is on.
-    pub async fn serve(self, app: Arc<App>, settings: config::Edge, draining: CancellationToken) {
+    pub fn serve(
+        self,
+        app: Arc<App>,
+        settings: config::Edge,
+        draining: CancellationToken,
+    ) -> io::Result<impl Future<Output = ()>> {
+        Ok(Self::accept(self.socket.listen(4096)?, app, settings, draining))
+    }
+
+    async fn accept(
+        socket: tokio::net::TcpListener,
+        app: Arc<App>,
+        settings: config::Edge,
+        draining: CancellationToken,
+    ) {
         let context = Arc::new(Context { app, max_message: settings.max_message, draining: draining.clone() });
         let edge = Arc::new(Edge::new(context, &settings));
         let (connections, refusals) = (TaskTracker::new(), Arc::new(Semaphore::new(MAX_REFUSALS)));
-        while let Some(accepted) = draining.run_until_cancelled(self.socket.accept()).await {
+        while let Some(accepted) = draining.run_until_cancelled(socket.accept()).await {
             match accepted {
                 Ok((stream, _)) if connections.len() >= settings.max_connections => {
                     edge.context.app.metrics.count_response(503);
@@ -69,7 +83,7 @@ impl Listener {
                 }
             }
         }
-        drop(self.socket);
+        drop(socket);
         connections.close();
         connections.wait().await;
     }

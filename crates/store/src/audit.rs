@@ -65,6 +65,23 @@ impl Change {
 }
 
 impl Store {
+    /// Records what changed nothing else.
+    pub async fn audit(&self, entries: Vec<AuditEntry<'_>>) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let mut change = self.change().await?;
+        for entry in entries {
+            change.audit(entry).await?;
+        }
+        change.commit().await
+    }
+
+    /// The number and the hash of the last row that was written.
+    pub async fn audit_head(&self) -> Result<(i64, String)> {
+        Ok(sqlx::query_as("SELECT audit_seq, audit_hash FROM counter").fetch_one(&self.reader).await?)
+    }
+
     /// Up to `limit` rows that follow `after`, oldest first.
     pub async fn audit_after(&self, after: i64, limit: i64) -> Result<Vec<AuditRow>> {
         sqlx::query_as(

@@ -3,6 +3,7 @@
 //! A public method that changes something is one transaction, committed and synced before it returns, and writes its
 //! event and its audit row in that transaction.
 
+mod approvals;
 mod audit;
 mod change;
 mod events;
@@ -10,6 +11,7 @@ mod ids;
 mod keys;
 mod migrate;
 mod nodes;
+mod notifications;
 mod runs;
 
 use std::path::PathBuf;
@@ -18,11 +20,13 @@ use std::time::Duration;
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::{AnyPool, ConnectOptions, Executor};
 
+pub use approvals::{Alongside, ApprovalRecord, ApprovalRow, Created, GrantRecord};
 pub use audit::{AuditEntry, AuditRow};
 pub use events::{Event, Feed, Follower};
 pub use ids::{new_id, random_bytes};
 pub use keys::{KeyRow, NewKey};
 pub use nodes::Node;
+pub use notifications::NotificationRow;
 pub use runs::{RunFilter, RunRecord, RunRow};
 
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{call, key, run, runs, serve, stdio, supervise, tools, verify};
+use crate::commands::{
+    approvals, call, hook, key, oversight, policy, run, runs, serve, stdio, supervise, tools, verify,
+};
 
 #[derive(Parser)]
 #[command(name = "towline", version, about)]
@@ -63,6 +65,30 @@ pub(crate) enum Command {
     Verify(verify::Args),
     /// Take file proposals inside a sandbox, and pass them to the host through a folder
     Supervise(supervise::Args),
+    /// Review what waits for a decision
+    Approvals(approvals::ListArgs),
+    /// Let a held action go ahead
+    Approve(approvals::ApproveArgs),
+    /// Refuse a held action
+    Reject(approvals::DecideArgs),
+    /// List or take back what is allowed for a while
+    Grants {
+        #[command(subcommand)]
+        command: Option<oversight::GrantCommand>,
+    },
+    /// List the notifications that were not delivered
+    Notifications {
+        #[command(subcommand)]
+        command: Option<oversight::NotificationCommand>,
+    },
+    /// Try the rules
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Show or check the audit log
+    Audit(oversight::AuditArgs),
+    /// Put an agent that was started by hand under the rules
+    #[command(subcommand)]
+    Hook(hook::Command),
     /// Create, list and revoke keys
     #[command(subcommand)]
     Key(key::Command),
@@ -76,6 +102,7 @@ impl Command {
         match self {
             Self::Run(_) => run::FAILED,
             Self::Verify(_) => verify::FAILED,
+            Self::Hook(_) => hook::BLOCK,
             _ => 1,
         }
     }

@@ -97,3 +97,8 @@ pub(crate) fn age(since: jiff::Timestamp) -> String {
 pub(crate) fn name(variant: impl serde::Serialize) -> String {
     serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
 }
+
+/// Whether standard output may be coloured.
+pub(crate) fn in_colour() -> bool {
+    io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
+}

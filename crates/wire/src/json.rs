@@ -91,7 +91,7 @@ impl<'a> Object<'a> {
     }
 
     /// A key that stands twice, ignoring case because some parsers (Go's) do.
-    pub(crate) fn repeated_key(&self) -> Option<Cow<'a, str>> {
+    pub fn repeated_key(&self) -> Option<Cow<'a, str>> {
         let members = &*self.members;
         if members.len() <= 8 && members.iter().all(|member| member.plain) {
             let key = |member: &Member| &self.text.as_bytes()[member.key.clone()];

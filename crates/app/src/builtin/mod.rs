@@ -1,4 +1,4 @@
-//! Towline's own MCP server, at `/mcp/towline`. Its tools are one more door to the app's calls, so each needs the
+//! Towline's own MCP servers, at `/mcp/towline` and `/mcp/supervise`. Their tools are one more door to the app's calls, so each needs the
 //! scope of what it does, and a caller is shown only those that it could use.
 
 mod runs;
@@ -8,13 +8,18 @@ use std::sync::{Arc, LazyLock};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use towline_gate::{Caller, Scope};
-use towline_gateway::Client;
+use towline_gateway::{Client, Outbox};
 use towline_wire::meta::TOWLINE_INFO;
 use towline_wire::{Era, Hello, Message, Object, Reply, Revision, RpcError, translate};
 
-use crate::{App, Error};
+use crate::{App, Error, HookAnswer, HookDecision, HookRequest};
 
-pub(crate) const NAME: &str = "towline";
+const SUPERVISE: &str = "supervise";
+pub(crate) const NAMES: [&str; 2] = ["towline", SUPERVISE];
+
+const PERMISSION_PROMPT: &str = "permission_prompt";
+/// How long it waits for a person. Claude Code gives up on a tool after five minutes without a reply.
+const PROMPT_HOLD: std::time::Duration = std::time::Duration::from_secs(280);
 
 static HELLO: LazyLock<Option<Hello>> = LazyLock::new(|| {
     let version = Revision::LAST_LEGACY.to_json();
@@ -23,18 +28,50 @@ static HELLO: LazyLock<Option<Hello>> = LazyLock::new(|| {
     ))
 });
 
-/// The definitions of the tools that `caller` could use.
-pub(crate) fn tools(caller: &Caller) -> Vec<Value> {
-    let reads = |tool: &Value| tool["annotations"]["readOnlyHint"] == true && caller.scopes.contains(&Scope::Read);
-    runs::DEFINITIONS.iter().filter(|tool| caller.scopes.contains(&Scope::Run) || reads(tool)).cloned().collect()
+/// The definitions of the tools at the server `name` that `caller` could use.
+pub(crate) fn tools(name: &str, caller: &Caller) -> Vec<Value> {
+    let has = |scope| caller.scopes.contains(&scope);
+    if name == SUPERVISE {
+        return if has(Scope::Tools) { crate::proposals::tools() } else { Vec::new() };
+    }
+    let prompt = json!({
+        "name": PERMISSION_PROMPT,
+        "description": "For Claude Code's --permission-prompt-tool: asks Towline's rules, and then a person, whether a tool may run.",
+        "inputSchema": {
+            "type": "object",
+            "properties": {"tool_name": {"type": "string"}, "input": {"type": "object"}, "tool_use_id": {"type": "string"}},
+            "required": ["tool_name", "input"],
+        },
+    });
+    let runs = runs::DEFINITIONS
+        .iter()
+        .filter(|tool| has(Scope::Run) || (has(Scope::Read) && tool["annotations"]["readOnlyHint"] == true));
+    runs.cloned().chain(has(Scope::Tools).then_some(prompt)).collect()
+}
+
+/// The one text that Claude Code expects. Whatever fails, the answer is no.
+async fn permission_prompt(app: &Arc<App>, caller: &Caller, raw: &str, outbox: &Outbox) -> String {
+    let asking = async {
+        let request: HookRequest = arguments(raw)?;
+        Ok::<_, Error>((app.consult(caller, &request, PROMPT_HOLD, Some(outbox)).await?, request.tool_input))
+    };
+    match asking.await {
+        Ok((HookAnswer { decision: HookDecision::Allow, updated_input, .. }, input)) => {
+            format!(r#"{{"behavior":"allow","updatedInput":{}}}"#, updated_input.unwrap_or(input))
+        }
+        refused => json!({"behavior": "deny", "message": refused.map_or_else(|error| error.to_string(), |(answer, _)| answer.reason)}).to_string(),
+    }
 }
 
 pub(crate) async fn serve(
     app: &Arc<App>,
+    server: &str,
     caller: &Caller,
     client: &Client,
     request: &Message,
+    outbox: &Outbox,
 ) -> Result<Reply, RpcError> {
+    let (name, given) = (request.subject().unwrap_or_default(), request.params().child("arguments").text());
     let (method, hello) = (request.method(), HELLO.as_ref().ok_or_else(|| RpcError::internal("Towline can't greet"))?);
     if let Some(reply) = client.session().and_then(|session| session.answer_own(request)) {
         return reply;
@@ -44,10 +81,13 @@ pub(crate) async fn serve(
             return Ok(Reply::result(request.id(), &hello.initialize_result(client.profile().revision)));
         }
         ("server/discover", Era::Modern) => return Ok(Reply::result(request.id(), &hello.discover_result())),
-        ("tools/list", _) => json!({"tools": tools(caller)}),
+        ("tools/list", _) => json!({"tools": tools(server, caller)}),
+        ("tools/call", _) if server == SUPERVISE => app.supervise(caller, &name, given, outbox).await?,
+        ("tools/call", _) if name == PERMISSION_PROMPT => {
+            json!({"content": [{"type": "text", "text": permission_prompt(app, caller, given, outbox).await}]})
+        }
         ("tools/call", _) => {
-            let (name, params) = (request.subject().unwrap_or_default(), request.params());
-            let outcome = runs::call(app, caller, &name, params.child("arguments").text()).await;
+            let outcome = runs::call(app, caller, &name, given).await;
             match outcome.ok_or_else(|| RpcError::invalid_params(format!("there is no tool \"{name:.100}\"")))? {
                 Ok(value) => {
                     json!({"content": [{"type": "text", "text": value.to_string()}], "structuredContent": value})

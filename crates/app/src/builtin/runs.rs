@@ -10,7 +10,7 @@ use towline_runs::{Control, Handle, Input, Run, RunRequest, State, Stream};
 use towline_wire::Object;
 
 use super::arguments;
-use crate::{App, Error};
+use crate::{App, Door, Error, Paging};
 
 /// Bytes of each stream that come with a run's state.
 const TAIL: u64 = 4 << 10;
@@ -40,7 +40,7 @@ async fn start(app: &Arc<App>, caller: &Caller, raw: &str) -> Result<Value, Erro
     let given = Object::or_empty(raw);
     let seconds = arguments(given.get("wait").unwrap_or("null"))?;
     let request: RunRequest = arguments(&given.edit().remove("wait").finish())?;
-    let (handle, _) = app.start_run(caller, request, false).await?;
+    let (handle, _) = app.start_run(caller, request, Door::Agent).await?;
     handle.started().await?;
     report(&handle, seconds).await
 }
@@ -107,7 +107,7 @@ async fn list(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
         cursor: Option<String>,
     }
     let Arguments { state, cursor } = arguments(raw)?;
-    let (runs, next) = app.list_runs(caller, state, cursor.as_deref(), Some(20)).await?;
+    let (runs, next) = app.list_runs(caller, state, &Paging { cursor, limit: Some(20) }).await?;
     Ok(json!({"items": runs.iter().map(summary).collect::<Vec<_>>(), "next": next}))
 }
 
@@ -123,8 +123,8 @@ async fn report(handle: &Handle, seconds: Option<f64>) -> Result<Value, Error> {
 }
 
 fn summary(run: &Run) -> Value {
-    let Run { id, state, exit_code, reason, error, command, .. } = run;
-    let mut summary = json!({"id": id, "state": state, "exit_code": exit_code, "reason": reason, "error": error, "command": format!("{command:.200}")});
+    let Run { id, state, exit_code, reason, error, command, approval_id, .. } = run;
+    let mut summary = json!({"id": id, "state": state, "exit_code": exit_code, "reason": reason, "error": error, "approval_id": approval_id, "command": format!("{command:.200}")});
     summary.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
     summary
 }

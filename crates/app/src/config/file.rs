@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::approvals::{Approvals, Notify};
 use super::programs::{Runner, Server};
 use super::values::{Database, Host, Listen, LogFormat, LogLevel, Name, Origin, Size, Time};
 use super::{Config, Edge};
@@ -25,6 +26,9 @@ pub(super) struct File {
     limits: Limits,
     servers: BTreeMap<Name, Server>,
     runners: BTreeMap<Name, Runner>,
+    rules: Vec<towline_gate::Rule>,
+    approvals: Approvals,
+    notify: Vec<Notify>,
 }
 
 #[derive(Default, Deserialize)]
@@ -48,6 +52,7 @@ struct Limits {
     run_log: Option<Size>,
     keep_runs_for: Option<Time>,
     keep_runs_size: Option<Size>,
+    approvals: Option<NonZeroU32>,
     grace: Option<Time>,
     drain: Option<Time>,
 }
@@ -99,7 +104,15 @@ impl File {
                 keep_bytes: limits.keep_runs_size.map_or(10 << 30, |size| size.0),
             },
             database: self.database.map(|database| database.0),
-            rate: limits.rate.unwrap_or(const { NonZeroU32::new(5_000).unwrap() }),
+            gate: towline_gate::Settings {
+                rate: limits.rate.unwrap_or(const { NonZeroU32::new(5_000).unwrap() }),
+                rules: towline_gate::Rules::new(self.rules).into(),
+                expire: time(self.approvals.expire, 24 * 60 * MINUTE),
+                max_pending: limits.approvals.map_or(100, NonZeroU32::get),
+                notify: self.notify.into_iter().map(Into::into).collect(),
+            },
+            hold: time(self.approvals.hold, Duration::from_secs(50)),
+            proposals: self.approvals.into_proposals(base),
             path,
         }
     }

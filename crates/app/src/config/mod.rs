@@ -2,6 +2,7 @@
 //!
 //! It is never taken from the working directory, because agents edit files there.
 
+mod approvals;
 mod expand;
 mod file;
 mod problem;
@@ -9,7 +10,6 @@ mod programs;
 mod values;
 
 use std::net::SocketAddr;
-use std::num::NonZeroU32;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -38,7 +38,9 @@ pub struct Config {
     pub gateway: towline_gateway::Settings,
     pub runs: towline_runs::Settings,
     pub(crate) database: Option<String>,
-    pub(crate) rate: NonZeroU32,
+    pub gate: towline_gate::Settings,
+    pub(crate) hold: Duration,
+    pub(crate) proposals: crate::proposals::Settings,
 }
 
 /// What the edge checks requests against.
@@ -95,6 +97,7 @@ impl Config {
             .filter_map(|(kind, name, program)| {
                 Some(format!("the {kind} \"{name}\" won't start: {}", obstacle(program)?))
             })
+            .chain(self.gate_warnings())
             .collect()
     }
 }

@@ -48,7 +48,7 @@ pub(super) fn default_server(program: Program) -> ServerSettings {
 }
 
 /// A path from the file: `~/` is the home folder, and a relative one starts at `base`.
-fn resolve(base: &Path, path: &Path) -> PathBuf {
+pub(super) fn resolve(base: &Path, path: &Path) -> PathBuf {
     match (path.strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => base.join(path).components().collect(),
@@ -126,6 +126,7 @@ impl TryFrom<RunnerKeys> for Runner {
             (Some(_), _) if local.contains(&true) => {
                 Err("a runner with url is remote, and takes no command, args, env, inherit_env, cwd or user")
             }
+            (Some(url), _) if url.0.contains('?') => Err("a runner's url has no query; send a key in headers"),
             (None, Some(_)) => Err("headers are for a remote runner; give it a url"),
             (None, _) if args.is_some() && command.is_none() => Err("args need a command"),
             _ => Ok(Self(keys)),

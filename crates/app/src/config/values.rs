@@ -155,10 +155,10 @@ impl TryFrom<String> for HttpUrl {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let url = url::Url::parse(&text).ok().filter(|url| {
-            matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none()
-        });
-        url.map(|url| Self(url.into())).ok_or("expected a URL with no query, such as \"http://runner:8000\"")
+        let url = url::Url::parse(&text)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.fragment().is_none());
+        url.map(|url| Self(url.into())).ok_or("expected an http or https URL, such as \"http://runner:8000\"")
     }
 }
 

@@ -44,6 +44,10 @@ struct State {
     readers: u64,
     attached: bool,
     waker: Option<Waker>,
+    /// Waits for the last reader to leave.
+    watcher: Option<Waker>,
+    forwarded: bool,
+    on_delivery: Option<Box<dyn FnOnce() + Send>>,
 }
 
 impl State {
@@ -71,6 +75,12 @@ impl State {
         }
     }
 
+    fn delivered(&mut self) {
+        if let Some(then) = self.on_delivery.take() {
+            then();
+        }
+    }
+
     fn close(&mut self) {
         self.closed = true;
         self.wake();
@@ -80,6 +90,35 @@ impl State {
 impl Outbox {
     pub(crate) fn new(number: Option<u64>) -> Arc<Self> {
         Arc::new(Self { number, state: Mutex::default() })
+    }
+
+    /// For a request that has no client to hear of its progress.
+    pub fn discarding() -> Arc<Self> {
+        Arc::new(Self { number: None, state: Mutex::new(State { closed: true, ..State::default() }) })
+    }
+
+    /// Resolves when no connection is reading the stream.
+    pub async fn unattended(&self) {
+        poll_fn(|context| {
+            let mut state = self.state.lock();
+            state.watcher = Some(context.waker().clone());
+            if state.attached { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
+    }
+
+    /// Has `then` called when a connection takes the reply, if one ever does. It must not touch this outbox.
+    pub fn on_delivery(&self, then: impl FnOnce() + Send + 'static) {
+        self.state.lock().on_delivery = Some(Box::new(then));
+    }
+
+    /// Whether the request has been sent to a server, which may so have acted on it.
+    pub fn was_forwarded(&self) -> bool {
+        self.state.lock().forwarded
+    }
+
+    pub(crate) fn mark_forwarded(&self) {
+        self.state.lock().forwarded = true;
     }
 
     pub(crate) fn number(&self) -> Option<u64> {
@@ -222,7 +261,11 @@ impl Reader {
             state.trim(0);
         }
         let id = self.outbox.number.map(|number| format!("{number}-{}", state.taken));
-        Poll::Ready(Some(Event { id, data, is_reply: state.replied && state.taken == state.end() }))
+        let is_reply = state.replied && state.taken == state.end();
+        if is_reply {
+            state.delivered();
+        }
+        Poll::Ready(Some(Event { id, data, is_reply }))
     }
 
     /// The id that resumes from where this reader stands.
@@ -240,6 +283,7 @@ impl Reader {
         poll_fn(|context| {
             let mut state = self.outbox.state.lock();
             if state.replied && state.events.len() == 1 {
+                state.delivered();
                 return Poll::Ready(state.events.pop_front().map(|reply| (reply, state.error_code)));
             }
             if state.opened || state.closed || !state.events.is_empty() {
@@ -263,6 +307,7 @@ impl Drop for Reader {
         }
         let mut state = self.outbox.state.lock();
         state.attached &= state.readers != self.turn;
+        state.watcher.take().inspect(Waker::wake_by_ref);
     }
 }
 

@@ -108,6 +108,7 @@ impl Call<'_> {
     /// Passes on what the server sends until the call has to act.
     pub(super) async fn step(&self, sent: &mut Sent) -> Result<Step, RpcError> {
         let launcher = &self.server.launcher;
+        self.outbox.mark_forwarded();
         let mut waiting = Waiting(&mut sent.flight, Some(self.outbox));
         let step = loop {
             match timeout(launcher.settings.timeout, waiting.0.next()).await {

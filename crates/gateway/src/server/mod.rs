@@ -46,6 +46,11 @@ impl Server {
         &self.launcher.name
     }
 
+    /// Whether all clients share its processes.
+    pub fn is_shared(&self) -> bool {
+        self.launcher.settings.isolation == Isolation::Shared
+    }
+
     /// Answers a client's request. What comes before the reply goes to `outbox`. Dropping the future cancels it.
     pub async fn call(&self, client: &Client, request: &Message, outbox: &Arc<Outbox>) -> Result<Reply, RpcError> {
         let method = request.method();

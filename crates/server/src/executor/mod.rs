@@ -48,7 +48,7 @@ async fn execute_stream(context: State, caller: Authenticated, body: Json<Questi
         .start_run(
             &caller,
             RunRequest { command: body.read(&caller, Scope::Run).await?.question, ..RunRequest::default() },
-            true,
+            towline_app::Door::Tied,
         )
         .await?;
     let chunks = stream::try_unfold((handle.view(From::Start, true).await?, tie), |(mut viewer, tie)| async move {

@@ -9,7 +9,7 @@ use futures_util::future::{BoxFuture, FutureExt, OptionFuture};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, mpsc};
-use towline_app::{App, Error};
+use towline_app::{App, Door, Error};
 use towline_gate::Access;
 use towline_runs::{Handle, Input, Piece, Run, State, TextPiece, Tie};
 use towline_wire::{Reply, RpcError};
@@ -99,7 +99,8 @@ impl Session {
                     RpcError::invalid_request("A task is already running for this session.")
                 }
                 (Ok(Call::Execute { request, detach }), _) => {
-                    let started = self.app.start_run(caller, *request, !detach).await;
+                    let started =
+                        self.app.start_run(caller, *request, if detach { Door::Direct } else { Door::Tied }).await;
                     self.begin(id, started, None, &follow).await;
                     continue;
                 }
@@ -167,7 +168,7 @@ impl Session {
         *self.current.lock() = Some((run.id.clone(), Following::Still));
         self.answer(id, Ok(json!({"runId": run.id}))).await;
         // From the start, the log itself tells each state in its turn.
-        if cursor.is_some() && !run.state.is_final() {
+        if run.state == State::Waiting || (cursor.is_some() && !run.state.is_final()) {
             self.send(messages::notification("statusUpdate", &messages::status(&run))).await;
         }
         drop(follow.send(self.follow(run, viewer, tie).boxed()).await);

@@ -1,5 +1,7 @@
 //! The REST routes. A route is added through its OpenAPI description, so none can be missing from the document.
 
+mod approvals;
+mod audit;
 mod events;
 mod keys;
 mod output;
@@ -20,6 +22,8 @@ use utoipa_axum::routes;
 pub use self::output::LogLine;
 pub use self::runs::InputRequest;
 use crate::{Context, Problem};
+
+type Answer<T> = Result<axum::Json<T>, Problem>;
 
 /// One page of a list.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -53,6 +57,8 @@ fn routes() -> OpenApiRouter<Arc<Context>> {
         .merge(output::routes())
         .merge(events::routes())
         .merge(crate::executor::routes())
+        .merge(approvals::routes())
+        .merge(audit::routes())
         .merge(keys::routes())
         .merge(probes::routes())
         .routes(routes!(openapi))

@@ -6,18 +6,17 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use towline_app::{Door, Paging};
 use towline_gate::Scope;
 use towline_runs::{Control, Input, Run, RunRequest};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Page;
+use super::{Answer, Page};
 use crate::body::{Json, Query};
 use crate::edge::Authenticated;
 use crate::{Context, Problem, State};
-
-type Answer = Result<axum::Json<Run>, Problem>;
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
     let router =
@@ -37,33 +36,30 @@ pub(super) struct RunId {
 struct RunsQuery {
     #[param(inline)]
     state: Option<towline_runs::State>,
-    /// The `next` of the page before.
-    cursor: Option<String>,
-    /// 50 by default, and at most 500.
-    limit: Option<usize>,
 }
 
 /// The runs, newest first. A key with the scope `run` alone sees its own.
-#[utoipa::path(get, path = "/api/v1/runs", tag = "Runs", security(("key" = ["read"])), params(RunsQuery),
+#[utoipa::path(get, path = "/api/v1/runs", tag = "Runs", security(("key" = ["read"])), params(RunsQuery, Paging),
     responses((status = OK, description = "One page.", body = Page<Run>)))]
 async fn list_runs(
     context: State,
     caller: Authenticated,
     Query(query): Query<RunsQuery>,
+    Query(paging): Query<Paging>,
 ) -> Result<axum::Json<Page<Run>>, Problem> {
-    let (items, next) = context.app.list_runs(&caller, query.state, query.cursor.as_deref(), query.limit).await?;
+    let (items, next) = context.app.list_runs(&caller, query.state, &paging).await?;
     Ok(axum::Json(Page { items, next }))
 }
 
 /// Start a run.
 #[utoipa::path(post, path = "/api/v1/runs", tag = "Runs", security(("key" = ["run"])), request_body = RunRequest,
-    responses((status = CREATED, description = "The run, once its command has started or has failed to.", body = Run)))]
+    responses((status = CREATED, description = "The run, once its command has started or has failed to, or as `waiting` for approval.", body = Run)))]
 async fn start_run(
     context: State,
     caller: Authenticated,
     body: Json<RunRequest>,
 ) -> Result<(StatusCode, axum::Json<Run>), Problem> {
-    let (handle, _) = context.app.start_run(&caller, body.read(&caller, Scope::Run).await?, false).await?;
+    let (handle, _) = context.app.start_run(&caller, body.read(&caller, Scope::Run).await?, Door::Direct).await?;
     // The run exists, so the answer names it even if the daemon is shutting down.
     Ok((StatusCode::CREATED, axum::Json(handle.started().await.unwrap_or_else(|_| handle.run()))))
 }
@@ -71,28 +67,28 @@ async fn start_run(
 /// One run.
 #[utoipa::path(get, path = "/api/v1/runs/{id}", tag = "Runs", security(("key" = ["read"])), params(RunId),
     responses((status = OK, description = "The run.", body = Run)))]
-async fn get_run(context: State, caller: Authenticated, Path(run): Path<RunId>) -> Answer {
+async fn get_run(context: State, caller: Authenticated, Path(run): Path<RunId>) -> Answer<Run> {
     Ok(axum::Json(context.app.run(&caller, &run.id).await?.run()))
 }
 
 /// Stop every process of a run. Its time limits stand still.
 #[utoipa::path(post, path = "/api/v1/runs/{id}/pause", tag = "Runs", security(("key" = ["run"])), params(RunId),
     responses((status = OK, description = "The run, once it is paused.", body = Run)))]
-async fn pause_run(context: State, caller: Authenticated, Path(run): Path<RunId>) -> Answer {
+async fn pause_run(context: State, caller: Authenticated, Path(run): Path<RunId>) -> Answer<Run> {
     Ok(axum::Json(context.app.control_run(&caller, &run.id, Control::Pause).await?))
 }
 
 /// Let a paused run go on.
 #[utoipa::path(post, path = "/api/v1/runs/{id}/resume", tag = "Runs", security(("key" = ["run"])), params(RunId),
     responses((status = OK, description = "The run, once it is running.", body = Run)))]
-async fn resume_run(context: State, caller: Authenticated, Path(run): Path<RunId>) -> Answer {
+async fn resume_run(context: State, caller: Authenticated, Path(run): Path<RunId>) -> Answer<Run> {
     Ok(axum::Json(context.app.control_run(&caller, &run.id, Control::Resume).await?))
 }
 
 /// End every process of a run.
 #[utoipa::path(post, path = "/api/v1/runs/{id}/cancel", tag = "Runs", security(("key" = ["run"])), params(RunId),
     responses((status = OK, description = "The run, once no process of it is left.", body = Run)))]
-async fn cancel_run(context: State, caller: Authenticated, Path(run): Path<RunId>) -> Answer {
+async fn cancel_run(context: State, caller: Authenticated, Path(run): Path<RunId>) -> Answer<Run> {
     Ok(axum::Json(context.app.control_run(&caller, &run.id, Control::Cancel).await?))
 }
 
@@ -113,7 +109,12 @@ pub struct InputRequest {
 /// Write to the stdin of a run that was started with `stdin: true`.
 #[utoipa::path(post, path = "/api/v1/runs/{id}/input", tag = "Runs", security(("key" = ["run"])), params(RunId), request_body = InputRequest,
     responses((status = OK, description = "The run, once the input is in its log.", body = Run)))]
-async fn send_input(context: State, caller: Authenticated, Path(run): Path<RunId>, body: Json<InputRequest>) -> Answer {
+async fn send_input(
+    context: State,
+    caller: Authenticated,
+    Path(run): Path<RunId>,
+    body: Json<InputRequest>,
+) -> Answer<Run> {
     let input = body.read(&caller, Scope::Run).await?;
     let invalid = |detail: String| Problem::new(StatusCode::BAD_REQUEST, detail);
     let data = match (input.data, input.base64) {

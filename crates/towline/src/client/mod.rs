@@ -110,6 +110,11 @@ impl Client {
         variable("TOWLINE_URL").is_none_or(|url| Url::parse(&url).is_ok_and(is_loopback))
     }
 
+    /// Prints a line, unless the answer was printed as JSON. It may hold what an agent wrote.
+    pub(crate) fn say(&self, text: impl std::fmt::Display) -> anyhow::Result<()> {
+        if self.json { Ok(()) } else { output::line(output::visible(&text.to_string())) }
+    }
+
     /// Whether the command should print its answer in words.
     pub(crate) fn for_people(&self) -> bool {
         !self.json

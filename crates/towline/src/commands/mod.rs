@@ -1,8 +1,12 @@
 //! One module for each command.
 
+pub(crate) mod approvals;
 pub(crate) mod call;
 mod check;
+pub(crate) mod hook;
 pub(crate) mod key;
+pub(crate) mod oversight;
+pub(crate) mod policy;
 pub(crate) mod run;
 pub(crate) mod runs;
 pub(crate) mod serve;
@@ -35,6 +39,14 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
         Command::Cancel(run) => runs::control(&common, run, "cancel").await?,
         Command::Verify(args) => return verify::run(&common, args).await,
         Command::Supervise(args) => supervise::run(args).await?,
+        Command::Approvals(args) => approvals::list(&common, args).await?,
+        Command::Approve(args) => approvals::approve(&common, args).await?,
+        Command::Reject(args) => approvals::reject(&common, args).await?,
+        Command::Grants { command } => oversight::grants(&common, command).await?,
+        Command::Notifications { command } => oversight::notifications(&common, command).await?,
+        Command::Policy(command) => policy::run(&common, command).await?,
+        Command::Audit(args) => return oversight::audit(&common, args).await,
+        Command::Hook(command) => hook::run(&common, command).await?,
         Command::Key(command) => key::run(&common, command).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -110,6 +110,9 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<ExitCode>
     }
     let run: Run = checked(request).await?.json().await?;
 
+    if let (State::Waiting, Some(approval)) = (run.state, &run.approval_id) {
+        output::note(format_args!("towline: waiting for a decision: towline approve {approval}"));
+    }
     let cancel = async || match client.persist(|| client.api(Method::POST, &["runs", &run.id, "cancel"])).await {
         Err(error) if !has_ended(&error) => Err(error),
         _ => Ok(()),

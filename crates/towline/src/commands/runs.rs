@@ -19,7 +19,7 @@ pub(crate) struct RunId {
 #[derive(clap::Args)]
 pub(crate) struct PsArgs {
     /// Only runs in this state
-    #[arg(long, value_parser = ["running", "paused", "completed", "failed", "cancelled"])]
+    #[arg(long, value_parser = ["waiting", "running", "paused", "completed", "failed", "cancelled"])]
     state: Option<String>,
     /// How many of the newest runs to show; live ones are always shown
     #[arg(long, default_value = "20")]
@@ -48,7 +48,7 @@ pub(super) async fn ps(common: &Common, args: PsArgs) -> anyhow::Result<()> {
     if !client.for_people() {
         return Ok(());
     }
-    for state in ["running", "paused"].into_iter().filter(|_| next.is_some() && args.state.is_none()) {
+    for state in ["waiting", "running", "paused"].into_iter().filter(|_| next.is_some() && args.state.is_none()) {
         let mut older = list(Some(state), usize::from(u16::MAX)).await?.items;
         older.retain(|live| runs.iter().all(|run| run.id != live.id));
         runs.extend(older);
@@ -84,8 +84,5 @@ pub(super) async fn logs(common: &Common, args: LogsArgs) -> anyhow::Result<()> 
 pub(super) async fn control(common: &Common, run: RunId, action: &str) -> anyhow::Result<()> {
     let client = Client::new(common, OwnKey::Admin)?;
     let run: Run = client.fetch(client.api(Method::POST, &["runs", &run.id, action])?).await?;
-    if client.for_people() {
-        output::line(format_args!("The run {} is {}.", run.id, run.state.as_str()))?;
-    }
-    Ok(())
+    client.say(format_args!("The run {} is {}.", run.id, run.state.as_str()))
 }

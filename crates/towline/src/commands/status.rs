@@ -24,6 +24,14 @@ pub(super) async fn run(common: &Common) -> anyhow::Result<()> {
     output::line(format_args!(
         "Towline {version} is {health}. Pid {pid}, up {age}, connections: {connections}, sessions: {sessions}, live runs: {runs}.\n"
     ))?;
+    let pending = status
+        .approvals
+        .filter(|count| *count > 0)
+        .map(|count| format!("Waiting for a decision: {count}. See \"towline approvals\".\n"));
+    pending
+        .into_iter()
+        .chain(status.warnings.iter().map(|warning| format!("Warning: {warning}\n")))
+        .try_for_each(|line| client.say(line))?;
     if status.servers.is_empty() {
         return output::line("No servers. Add one to the config, or run \"towline serve -- COMMAND\".");
     }

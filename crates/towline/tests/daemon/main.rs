@@ -1,17 +1,22 @@
 //! Towline's promises, tested through the real binary, processes and sockets. One binary, because linking is slow.
 #![allow(clippy::unwrap_used)]
 
+mod approvals;
 mod bridge;
 mod builtin;
 mod cli;
+mod crashes;
 mod edge;
 mod eras;
 mod events;
 mod executor;
 mod fixture;
 mod isolation;
+mod notifications;
 mod processes;
+mod proposals;
 mod recovery;
+mod rules;
 mod run_commands;
 mod runs;
 mod sessions;

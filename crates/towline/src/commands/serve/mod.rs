@@ -42,25 +42,26 @@ pub(crate) struct Args {
 pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
     let config = Config::load(args.file.config.as_deref(), &args.command)?;
     let address = args.listen.map_or(config.listen, |listen| listen.0);
-    let options = Options { anonymous: anonymous(&args, address)?, admin_token: admin_token()? };
-    let open = options.anonymous.as_ref().is_some_and(|scopes| scopes.contains(&Scope::Tools));
+    let (anonymous, admin_token) = (anonymous(&args, address)?, admin_token()?);
+    let open = anonymous.as_ref().is_some_and(|scopes| scopes.contains(&Scope::Tools));
     let _flush_log = logging::start(&config);
     let mut interrupts = Interrupts::new()?;
     allow_descriptors(config.edge.max_connections);
 
     let data = DataDir::locate(common.data_dir.as_deref())?.lock()?;
-    let app = App::start(&config, &data, options).await?;
-    let listener = Listener::bind(address)
-        .with_context(|| format!("could not listen on {address}; choose another address with --listen"))?;
+    let unavailable = || format!("could not listen on {address}; choose another address with --listen");
+    let listener = Listener::bind(address).with_context(unavailable)?;
     let url = format!("http://{}", reachable(listener.address()));
+    let base_url = config.edge.public_url.as_ref().map_or(url.clone(), ToString::to_string);
+    let app = App::start(&config, &data, Options { anonymous, admin_token, base_url }).await?;
     let draining = CancellationToken::new();
-    let serving = tokio::spawn(listener.serve(app.clone(), config.edge.clone(), draining.clone()));
+    let serving =
+        tokio::spawn(listener.serve(app.clone(), config.edge.clone(), draining.clone()).with_context(unavailable)?);
     data.publish_url(&url)?;
     if let Err(error) = banner::print(common, &config, data.dir(), &url, open) {
         tracing::warn!(%error, "could not print how to connect");
     }
     tracing::info!(url, version = env!("CARGO_PKG_VERSION"), "listening");
-    config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
 
     interrupts.next().await;
     tracing::info!("shutting down; a second signal skips the wait for calls in flight");

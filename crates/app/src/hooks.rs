@@ -1,0 +1,132 @@
+//! Questions from an agent that runs elsewhere and acts by itself on the answer, as Claude Code does through a hook or a
+//! permission-prompt tool. For these, the use of an approval is handing the answer over.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use towline_gate::{Action, Ask, Caller, Denial, Judgement, Outcome, State, Use};
+use towline_gateway::Outbox;
+use towline_wire::{Object, json};
+use utoipa::ToSchema;
+
+use crate::held::Cancelling;
+use crate::{App, Error};
+
+/// What Claude Code gives a `PreToolUse` hook. Other members are ignored.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct HookRequest {
+    pub tool_name: String,
+    #[serde(alias = "input")]
+    #[schema(value_type = Object)]
+    pub tool_input: Box<RawValue>,
+    pub cwd: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum HookDecision {
+    Allow,
+    Deny,
+    /// Nobody has decided yet; send the same request again.
+    Pending,
+    /// No rule matches.
+    None,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct HookAnswer {
+    pub decision: HookDecision,
+    pub reason: String,
+    /// The input to run with, if the approver changed it.
+    #[schema(value_type = Option<Object>)]
+    pub updated_input: Option<Box<RawValue>>,
+}
+
+fn answer(decision: HookDecision, reason: impl Into<String>) -> HookAnswer {
+    HookAnswer { decision, reason: reason.into(), updated_input: None }
+}
+
+impl App {
+    /// Waits up to `hold` for a person, where a rule asks for one.
+    pub async fn hook(self: &Arc<Self>, caller: &Caller, request: &HookRequest) -> Result<HookAnswer, Error> {
+        self.consult(caller, request, self.hold, None).await
+    }
+
+    /// With the `outbox` of a permission prompt, which the agent calls only when it wants a person, no rule means asking.
+    pub(crate) async fn consult(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: &HookRequest,
+        hold: Duration,
+        outbox: Option<&Outbox>,
+    ) -> Result<HookAnswer, Error> {
+        match self.consult_gate(caller, request, hold, outbox).await {
+            Err(Error::Denied(Denial::Refused(why))) => Ok(answer(HookDecision::Deny, why)),
+            answer => answer,
+        }
+    }
+
+    async fn consult_gate(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: &HookRequest,
+        hold: Duration,
+        outbox: Option<&Outbox>,
+    ) -> Result<HookAnswer, Error> {
+        let input = Object::parse(request.tool_input.get())
+            .map_err(|_| Error::Invalid("the tool's input must be a JSON object".into()))?;
+        let arguments =
+            request.cwd.iter().fold(input.edit(), |edit, cwd| edit.default("cwd", json::quote(cwd))).finish();
+        let action = Action::Hook { tool: &request.tool_name, arguments: &arguments };
+        let rule = match self.gate.judge(caller, &action, None)? {
+            Judgement::Allow(_) => return Ok(answer(HookDecision::Allow, "Allowed by one of Towline's rules.")),
+            Judgement::NoOpinion if outbox.is_none() => return Ok(answer(HookDecision::None, "No rule matches.")),
+            Judgement::NoOpinion => None,
+            Judgement::Ask(rule) => rule,
+        };
+        let id = match self.gate.ask(Ask::new(caller, action, rule)).await? {
+            Outcome::Granted(_) => return Ok(answer(HookDecision::Allow, "Allowed for now, by a grant in Towline.")),
+            Outcome::Held { approval, .. } => approval.id,
+        };
+        let _cancelling = outbox.inspect(|outbox| outbox.open()).map(|outbox| Cancelling {
+            app: self,
+            id: id.clone(),
+            outbox,
+            using: None,
+        });
+        let Ok(Some(decided)) =
+            tokio::time::timeout(hold, self.draining.run_until_cancelled(self.gate.decided(&id))).await
+        else {
+            return Ok(answer(
+                HookDecision::Pending,
+                format!("The approval {id} is still pending in Towline. Try the same again later."),
+            ));
+        };
+        drop(decided?);
+        let (gate, had_cwd) = (self.gate.clone(), input.has("cwd"));
+        crate::finish(async move {
+            // The agent acts on each "allow", so only one of several who wait gets it.
+            let Some(ticket) = gate.begin_use(&id).await? else {
+                let approval = gate.settled(&id).await?.approval;
+                gate.delivered(id);
+                let used = format!("The approval {} has been used. Try again to ask anew.", approval.id);
+                return Ok(answer(HookDecision::Deny, if approval.state.allows() { used } else { approval.refusal() }));
+            };
+            let approval = ticket.approval.clone();
+            gate.end_use(ticket, Use::Finished, None, None).await;
+            gate.delivered(id);
+            let edited = Object::or_empty(approval.effective_arguments());
+            let edited = if had_cwd { edited.edit() } else { edited.edit().remove("cwd") }.finish();
+            let notes = approval.notes.as_ref().map(|notes| format!(" Notes: {notes}")).unwrap_or_default();
+            let reason =
+                format!("Approved in Towline by {}.{notes}", approval.decided_by.as_deref().unwrap_or_default());
+            Ok(HookAnswer {
+                updated_input: RawValue::from_string(edited).ok().filter(|_| approval.state == State::Modified),
+                ..answer(HookDecision::Allow, reason)
+            })
+        })
+        .await
+    }
+}

@@ -1,0 +1,57 @@
+//! Approvals that are acted on with no caller waiting: tasks and proposals. The job is stored with the approval, so the
+//! next daemon picks it up.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use towline_gate::Use;
+
+use crate::held::TaskJob;
+use crate::{App, Error};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Job {
+    Task(TaskJob),
+    /// With the queue folder that it came from, if it did.
+    Proposal {
+        queue: Option<String>,
+    },
+}
+
+impl Job {
+    pub(crate) fn to_text(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+}
+
+impl App {
+    /// Has the approval's job done once it is approved. A repeat changes nothing.
+    pub(crate) fn run_job(self: &Arc<Self>, id: String) {
+        if !self.jobs.lock().insert(id.clone()) {
+            return;
+        }
+        let app = self.clone();
+        self.uses.spawn(async move {
+            while let Err(error) = app.do_job(&id).await {
+                tracing::error!(approval = id, %error, "could not act on an approval; trying again");
+                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            }
+            app.jobs.lock().remove(&id);
+        });
+    }
+
+    async fn do_job(self: &Arc<Self>, id: &str) -> Result<(), Error> {
+        let Some(decided) = self.draining.run_until_cancelled(self.gate.decided(id)).await else { return Ok(()) };
+        drop(decided?);
+        let Some(ticket) = self.gate.begin_use(id).await? else { return Ok(()) };
+        match serde_json::from_str(ticket.job.as_deref().unwrap_or_default()) {
+            Ok(Job::Task(job)) => self.run_task(ticket, job).await,
+            Ok(Job::Proposal { queue }) => self.apply_proposal(ticket, queue).await,
+            Err(error) => {
+                self.gate.end_use(ticket, Use::Finished, None, Some(format!("its job can't be read: {error}"))).await
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,241 @@
+//! File proposals, from `/mcp/supervise` and from queue folders. Each is an approval, and its use is the operator's
+//! `apply` command.
+//!
+//! A queue folder is written by the sandboxed agent, so a decision only ever flows into it. A response that is found
+//! there means nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use towline_gate::{Action, Approval, Ask, Caller, Outcome, Scope, State, Use, UseTicket};
+use towline_gateway::Outbox;
+use towline_keeper::Program;
+use towline_proposals::{Decision, MAX_FILE, Proposal, Queue, Request, Status, Tool, pending_result};
+use towline_runs::Stream;
+use towline_wire::RpcError;
+
+use crate::held::Cancelling;
+use crate::jobs::Job;
+use crate::{App, Error};
+
+const SCAN: Duration = Duration::from_millis(250);
+const APPLY_TIMEOUT: Duration = Duration::from_secs(600);
+const CHECK: &str = "check-proposal";
+
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    pub(crate) queues: Vec<PathBuf>,
+    pub(crate) tools: BTreeMap<Tool, ToolSettings>,
+}
+
+#[derive(Clone)]
+pub(crate) struct ToolSettings {
+    /// The file as it is now, for a diff.
+    pub(crate) current: Option<PathBuf>,
+    pub(crate) apply: Option<Program>,
+}
+
+pub(crate) fn tools() -> Vec<Value> {
+    let schema = json!({"type": "object", "properties": {"proposal_id": {"type": "string"}}, "required": ["proposal_id"], "additionalProperties": false});
+    let check = json!({"name": CHECK, "description": "Get the decision on a proposal that was still pending.", "inputSchema": schema, "annotations": {"readOnlyHint": true}});
+    Tool::ALL.map(Tool::definition).into_iter().chain([check]).collect()
+}
+
+/// What the agent is told, once there is something to tell.
+fn decision(approval: &Approval) -> Option<Decision> {
+    let failure = approval.error.as_ref().map(|error| format!("It was approved, but applying it failed: {error}"));
+    let (status, remark) = match (approval.state, approval.r#use) {
+        (State::Pending, _) | (State::Approved | State::Modified, Use::Unused | Use::Started) => return None,
+        // The agent must not go on as if the file had changed.
+        (State::Approved | State::Modified, _) if failure.is_some() => (Status::Rejected, failure),
+        (State::Approved, _) => (Status::Approved, None),
+        (State::Modified, _) => (Status::Modified, None),
+        (State::Rejected, _) => (Status::Rejected, None),
+        (State::Expired | State::Withdrawn, _) => (Status::Rejected, Some(approval.refusal())),
+    };
+    let final_file = approved(approval).ok().filter(|_| status == Status::Modified).map(|request| request.file);
+    Some(Decision {
+        status,
+        notes: approval.notes.iter().cloned().chain(remark).collect::<Vec<_>>().join(" "),
+        final_file,
+    })
+}
+
+fn approved(approval: &Approval) -> Result<Request, String> {
+    Request::from_call(approval.action.trim_start_matches("proposal:"), approval.effective_arguments())
+}
+
+/// This blocks.
+fn diff(current: &Path, proposed: &str) -> String {
+    let mut bytes = Vec::new();
+    match std::fs::File::open(current).and_then(|file| file.take(MAX_FILE as u64).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            format!("{} can't be read: {error}\n", current.display())
+        }
+        _ => {
+            let (old, name) = (String::from_utf8_lossy(&bytes), current.to_string_lossy());
+            similar::TextDiff::configure()
+                .timeout(Duration::from_secs(1))
+                .diff_lines(&*old, proposed)
+                .unified_diff()
+                .header(&name, "proposed")
+                .to_string()
+        }
+    }
+}
+
+impl App {
+    /// Serves a call at `/mcp/supervise`.
+    pub(crate) async fn supervise(
+        self: &Arc<Self>,
+        caller: &Caller,
+        tool: &str,
+        arguments: &str,
+        outbox: &Outbox,
+    ) -> Result<Value, RpcError> {
+        let failed = |error: Error| RpcError::internal(error.to_string());
+        let (id, hold) = if tool == CHECK {
+            let id = towline_wire::Object::or_empty(arguments).string("proposal_id").unwrap_or_default();
+            let own = self
+                .gate
+                .peek(&id)
+                .await
+                .ok()
+                .filter(|it| it.caller.id == caller.id && it.approval.action.starts_with("proposal:"));
+            (
+                own.ok_or_else(|| RpcError::invalid_params("proposal_id names none of this key's proposals"))?
+                    .approval
+                    .id,
+                Duration::ZERO,
+            )
+        } else {
+            let request = Request::from_call(tool, arguments).map_err(RpcError::invalid_params)?;
+            (self.propose(caller, &request, None).await.map_err(failed)?, self.hold)
+        };
+        let _cancelling = (tool != CHECK)
+            .then(|| Cancelling { app: self, id: id.clone(), outbox, using: None })
+            .inspect(|_| outbox.open());
+        if !hold.is_zero() {
+            // However the wait ends, what counts is the state after it.
+            tokio::time::timeout(hold, self.draining.run_until_cancelled(self.gate.settled(&id))).await.ok();
+        }
+        let approval = self.gate.approval(&id).await.map_err(|error| failed(error.into()))?;
+        let Some(decision) = decision(&approval) else { return Ok(pending_result(&id)) };
+        let gate = self.gate.clone();
+        outbox.on_delivery(move || gate.delivered(approval.id));
+        Ok(decision.result())
+    }
+
+    /// The id of the approval for a proposal. `origin` is its queue folder and its id there.
+    async fn propose(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: &Request,
+        origin: Option<(&Path, &str)>,
+    ) -> Result<String, Error> {
+        let (arguments, file) = (request.arguments(), request.file.clone());
+        let mut ask = Ask::new(caller, Action::Proposal { tool: request.tool.name(), arguments: &arguments }, None);
+        ask.distinction = origin.map_or("", |(_, id)| id);
+        ask.job =
+            Some(Job::Proposal { queue: origin.map(|(queue, _)| queue.to_string_lossy().into_owned()) }.to_text());
+        if let Some(current) = self.proposals.tools.get(&request.tool).and_then(|tool| tool.current.clone()) {
+            ask.diff = Some(crate::blocking(move || diff(&current, &file)).await?);
+        }
+        let Outcome::Held { approval, .. } = self.gate.ask(ask).await? else {
+            return Err(Error::Unavailable("a proposal can't be granted".into()));
+        };
+        self.run_job(approval.id.clone());
+        Ok(approval.id)
+    }
+
+    /// Runs the tool's `apply` command, as a run of its own, with the approved text on stdin.
+    pub(crate) async fn apply_proposal(self: &Arc<Self>, ticket: UseTicket, queue: Option<String>) {
+        let applying = async {
+            let request = approved(&ticket.approval).map_err(Error::Invalid)?;
+            let Some(mut program) = self.proposals.tools.get(&request.tool).and_then(|tool| tool.apply.clone()) else {
+                return Ok(None);
+            };
+            program.env.extend(queue.map(|queue| ("TOWLINE_QUEUE".into(), queue)));
+            let plan = towline_runs::Plan::of_program(&ticket.approval.action, program, request.file, APPLY_TIMEOUT);
+            // The operator's command is not the agent's to read or to steer.
+            let operator = Caller { id: "towline".into(), name: "towline".into(), scopes: [].into() };
+            let handle = self.runs.start(ticket.permit(), &operator, plan).await?;
+            let run = handle.ended().await?;
+            let said = handle.page(Stream::Stderr, run.stderr.bytes.saturating_sub(1000), 1000).await?.text;
+            let how = run
+                .exit_code
+                .map(|code| format!("exited with status {code}"))
+                .or(run.error)
+                .unwrap_or("was cancelled".into());
+            Ok::<_, Error>(
+                (run.exit_code != Some(0))
+                    .then(|| format!("the apply command (run {}) {how}: {}", run.id, said.trim())),
+            )
+        };
+        let (ended, error) = match applying.await {
+            Ok(error) => (Use::Finished, error),
+            Err(error) => (Use::Unknown, Some(error.to_string())),
+        };
+        self.gate.end_use(ticket, ended, None, error).await;
+    }
+
+    /// Brings a queue folder's proposals into the inbox, and writes their responses.
+    pub(crate) async fn serve_queue(self: Arc<Self>, folder: PathBuf) {
+        let name = format!("queue:{}", folder.display());
+        let caller = Caller { id: name.as_str().into(), name: name.clone(), scopes: [Scope::Tools].into() };
+        loop {
+            let path = folder.clone();
+            let mut problems = BTreeSet::new();
+            match crate::blocking(move || Queue::open(&path).and_then(|queue| Ok((queue.scan()?, Arc::new(queue)))))
+                .await
+            {
+                Ok(Ok((scan, queue))) => {
+                    problems.extend(
+                        scan.skipped.iter().take(20).map(|(file, why)| format!("{name} skips {file:?}: {why}")),
+                    );
+                    for proposal in scan.proposals {
+                        if let Err(error) = self.serve_proposal(&caller, &folder, &queue, &proposal).await {
+                            problems.insert(format!("{name} can't serve a proposal: {error}"));
+                        }
+                    }
+                }
+                Ok(Err(error)) => drop(problems.insert(format!("{name} can't be read: {error}"))),
+                Err(error) => drop(problems.insert(format!("{name} can't be read: {error}"))),
+            }
+            self.warn(&name, problems);
+            tokio::time::sleep(SCAN).await;
+        }
+    }
+
+    async fn serve_proposal(
+        self: &Arc<Self>,
+        caller: &Caller,
+        folder: &Path,
+        queue: &Arc<Queue>,
+        proposal: &Proposal,
+    ) -> Result<(), Error> {
+        let Proposal { id, request, .. } = proposal;
+        let arguments = request.arguments();
+        let ask = Ask {
+            distinction: id,
+            ..Ask::new(caller, Action::Proposal { tool: request.tool.name(), arguments: &arguments }, None)
+        };
+        match self.gate.find(&ask).await? {
+            None => drop(self.propose(caller, request, Some((folder, id))).await?),
+            Some((approval, true)) => {
+                let Some(decision) = decision(&approval) else { return Ok(()) };
+                let (queue, id) = (queue.clone(), id.clone());
+                crate::blocking(move || queue.respond(&id, &decision))
+                    .await?
+                    .map_err(|error| Error::Unavailable(error.to_string()))?;
+                self.gate.close(&approval.id).await?;
+            }
+            Some((_, false)) => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,215 @@
+//! Asking a person, and waiting for the answer.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::json;
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+use towline_store::{Alongside, ApprovalRow, AuditEntry, Created};
+use towline_wire::{Object, canonical};
+
+use super::record::{Private, Record};
+use super::{Approval, Effects, State, Use};
+use crate::{Action, Caller, Error, Gate, Permit, RuleRef};
+
+/// A request for a person's decision.
+pub struct Ask<'a> {
+    pub caller: &'a Caller,
+    pub action: Action<'a>,
+    pub rule: Option<RuleRef>,
+    pub annotations: Option<&'a str>,
+    /// It came through a door that agents use, so its own key can't decide it.
+    pub by_agent: bool,
+    /// Sets it apart from requests with the same caller, action and arguments, which it would otherwise join.
+    pub distinction: &'a str,
+    pub diff: Option<String>,
+    pub run_id: Option<String>,
+    /// Has it acted on with no caller waiting; [`Gate::jobs`] gives this back after a restart.
+    pub job: Option<String>,
+}
+
+pub enum Outcome {
+    /// A grant allows it, so nobody is asked.
+    Granted(Permit),
+    /// Its approval, which is `new` or was open already.
+    Held { approval: Box<Approval>, new: bool },
+}
+
+impl<'a> Ask<'a> {
+    pub fn new(caller: &'a Caller, action: Action<'a>, rule: Option<RuleRef>) -> Self {
+        Self {
+            caller,
+            action,
+            rule,
+            annotations: None,
+            by_agent: true,
+            distinction: "",
+            diff: None,
+            run_id: None,
+            job: None,
+        }
+    }
+
+    /// The same for the same caller, action and arguments, whatever their order of keys and their `_meta`.
+    fn binding(&self) -> Result<String, String> {
+        let arguments = checked(self.action.arguments())?;
+        let stable = match self.action {
+            Action::Mcp { .. } => Object::or_empty(&arguments)
+                .edit()
+                .remove("_meta")
+                .remove("requestState")
+                .remove("inputResponses")
+                .finish(),
+            _ => arguments,
+        };
+        Ok(hex::encode(Sha256::digest(
+            json!([self.caller.id, self.action.name(), stable, self.distinction]).to_string(),
+        )))
+    }
+}
+
+/// The canonical form of arguments that a person and a server can only read in the same way.
+pub(super) fn checked(arguments: &str) -> Result<String, String> {
+    canonical(arguments).map_err(|error| format!("its arguments can't be approved, because {error}"))
+}
+
+impl Gate {
+    /// Joins the open approval for this request, or commits a new one.
+    pub async fn ask(self: &Arc<Self>, ask: Ask<'_>) -> Result<Outcome, Error> {
+        let (caller, action) = (ask.caller, ask.action.name());
+        caller.require(ask.action.scope())?;
+        let binding = ask.binding().map_err(|why| self.deny(caller, &action, &why))?;
+        loop {
+            if let Some(approval) = self.join(&binding, ask.job.as_ref()).await? {
+                return Ok(Outcome::Held { approval: Box::new(approval), new: false });
+            }
+            if self.store.is_granted(&caller.id, &action, Timestamp::now().as_millisecond()).await? {
+                return Ok(Outcome::Granted(Permit(())));
+            }
+            let (gate, record) = (self.clone(), self.draft(&ask, &binding)?);
+            // To its end even if the caller leaves, so that a committed approval is always announced.
+            let creating = tokio::spawn(async move { (gate.create(&record).await, record.approval) });
+            let (created, approval) =
+                creating.await.map_err(|_| self.deny(caller, &action, "Towline failed on it; see its log"))?;
+            match created? {
+                Created::Yes => return Ok(Outcome::Held { approval: Box::new(approval), new: true }),
+                Created::Exists => {}
+                Created::OverLimit => {
+                    let why = format!(
+                        "its key has {} approvals pending (limits.approvals); wait until some are decided",
+                        self.settings.max_pending
+                    );
+                    return Err(self.deny(caller, &action, &why).into());
+                }
+            }
+        }
+    }
+
+    /// The newest approval for this request, and whether its outcome has yet to be delivered.
+    pub async fn find(&self, ask: &Ask<'_>) -> Result<Option<(Approval, bool)>, Error> {
+        let row = self.store.approval_by_binding(&ask.binding().map_err(Error::Invalid)?).await?;
+        Ok(row.map(Record::read).transpose()?.map(|record| (record.approval, record.private.open)))
+    }
+
+    async fn join(&self, binding: &str, job: Option<&String>) -> Result<Option<Approval>, Error> {
+        // Looked at before the row: an id leaves the set only after its row says so.
+        let delivered = self.approvals.delivered.lock().clone();
+        let Some(record) = self.store.approval_by_binding(binding).await?.map(Record::read).transpose()? else {
+            return Ok(None);
+        };
+        let id = &record.approval.id;
+        if record.private.open && delivered.contains(id) {
+            return self.close(id).await.map(|()| None);
+        }
+        if record.private.open && job.is_some() && record.private.job.is_none() {
+            self.change(id, |record| {
+                Ok(record.private.job.is_none().then(|| record.private.job = job.cloned()).map(|()| Effects::default()))
+            })
+            .await?;
+        }
+        Ok(record.private.open.then_some(record.approval))
+    }
+
+    fn draft(&self, ask: &Ask, binding: &str) -> Result<Record, Error> {
+        let approval = Approval {
+            id: towline_store::new_id(),
+            state: State::Pending,
+            r#use: Use::Unused,
+            action: ask.action.name(),
+            caller: ask.caller.name.clone(),
+            arguments: one_line(ask.action.arguments())?,
+            final_arguments: None,
+            rule: ask.rule.clone(),
+            diff: ask.diff.clone(),
+            run_id: ask.run_id.clone(),
+            notes: None,
+            error: None,
+            decided_by: None,
+            created_at: Timestamp::now(),
+            decided_at: None,
+            expires_at: self.deadline(),
+        };
+        let (caller, binding, annotations) =
+            (ask.caller.clone(), binding.to_owned(), ask.annotations.map(str::to_owned));
+        let private = Private {
+            caller,
+            binding,
+            open: true,
+            by_agent: ask.by_agent,
+            annotations,
+            job: ask.job.clone(),
+            result: None,
+            settled: false,
+        };
+        Ok(Record {
+            approval,
+            private,
+            row: ApprovalRow { seq: 0, version: 0, body: String::new(), private: String::new() },
+        })
+    }
+
+    async fn create(&self, record: &Record) -> Result<Created, Error> {
+        let Approval { id, caller, action, rule, arguments, .. } = &record.approval;
+        let detail = json!({"action": action, "rule": rule.as_ref().map(|rule| rule.number), "arguments_sha256": hex::encode(Sha256::digest(arguments.get()))});
+        let audit = Some(AuditEntry { actor: caller, action: "approval.request", subject: id, detail });
+        let alongside =
+            Alongside { audit, grant: None, notify: Some(self.notifier.about("approval.pending", &record.approval)) };
+        let created = self
+            .store
+            .create_approval(&record.stored(), &self.node, self.settings.max_pending.into(), alongside)
+            .await?;
+        if created == Created::Yes {
+            tracing::info!(
+                approval = id,
+                key = caller,
+                action = format!("{action:.200}"),
+                "waiting for a decision: towline approve {id}"
+            );
+            self.changed(id, true);
+        }
+        Ok(created)
+    }
+
+    /// Withdraws an approval that has not been used, as its caller has cancelled.
+    pub async fn withdraw(&self, id: &str) -> Result<Approval, Error> {
+        let step = |record: &mut Record| {
+            Ok(record
+                .is_unused()
+                .then(|| (record.approval.state, record.private.open) = (State::Withdrawn, false))
+                .and_then(|()| {
+                    Effects::audited(
+                        &record.approval.caller,
+                        "approval.withdraw",
+                        json!({"action": record.approval.action}),
+                    )
+                }))
+        };
+        Ok(self.change(id, step).await?.0.approval)
+    }
+}
+
+/// Valid JSON as it can stand in an event, where a line break would end the frame.
+pub(super) fn one_line(json: &str) -> Result<Box<RawValue>, Error> {
+    RawValue::from_string(json.replace(['\n', '\r'], " ")).map_err(|error| Error::Invalid(error.to_string()))
+}

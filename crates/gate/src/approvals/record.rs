@@ -1,0 +1,186 @@
+//! An approval as the API shows it, and as it is stored.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+use towline_store::{ApprovalRecord, ApprovalRow};
+use utoipa::ToSchema;
+
+use super::Effects;
+use crate::{Caller, RuleRef};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = ApprovalState)]
+pub enum State {
+    Pending,
+    Approved,
+    /// Approved with other arguments.
+    Modified,
+    Rejected,
+    Expired,
+    Withdrawn,
+}
+
+impl State {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Approved => "approved",
+            Self::Modified => "modified",
+            Self::Rejected => "rejected",
+            Self::Expired => "expired",
+            Self::Withdrawn => "withdrawn",
+        }
+    }
+
+    pub fn allows(self) -> bool {
+        matches!(self, Self::Approved | Self::Modified)
+    }
+}
+
+/// What became of an approved action.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Use {
+    Unused,
+    Started,
+    Finished,
+    /// It was cut off, and may or may not have acted.
+    Unknown,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Approval {
+    pub id: String,
+    pub state: State,
+    pub r#use: Use,
+    pub action: String,
+    /// The name of the key that asks.
+    pub caller: String,
+    #[schema(value_type = Object)]
+    pub arguments: Box<RawValue>,
+    /// What it runs with in their place, when it is `modified`.
+    #[schema(value_type = Option<Object>)]
+    pub final_arguments: Option<Box<RawValue>>,
+    /// The rule that held it.
+    pub rule: Option<RuleRef>,
+    /// For a proposal: a unified diff from the current file, where that is configured.
+    pub diff: Option<String>,
+    /// The run that waits for it.
+    pub run_id: Option<String>,
+    /// From whoever decided, for the caller.
+    pub notes: Option<String>,
+    /// Why its use failed or was cut off.
+    pub error: Option<String>,
+    pub decided_by: Option<String>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub decided_at: Option<Timestamp>,
+    /// Until when it can be decided; after that used; after that, until when its outcome is kept.
+    #[schema(value_type = String, format = DateTime)]
+    pub expires_at: Timestamp,
+}
+
+impl Approval {
+    /// The raw arguments that the action runs with.
+    pub fn effective_arguments(&self) -> &str {
+        self.final_arguments.as_ref().unwrap_or(&self.arguments).get()
+    }
+
+    /// Why the action does not run, in words for its caller.
+    pub fn refusal(&self) -> String {
+        let (id, action) = (&self.id, &self.action);
+        let notes = self.notes.as_ref().map(|notes| format!(" Notes: {notes}")).unwrap_or_default();
+        match self.state {
+            State::Rejected => format!(
+                "{action:.200} was rejected by {} (approval {id}), and did not run.{notes}",
+                self.decided_by.as_deref().unwrap_or_default()
+            ),
+            State::Withdrawn => format!(
+                "The approval {id} for {action:.200} was withdrawn, and nothing ran: {}.",
+                self.error.as_deref().unwrap_or("its caller cancelled")
+            ),
+            _ => format!("The approval {id} for {action:.200} expired, and nothing ran. Repeat the call to ask again."),
+        }
+    }
+}
+
+/// What only the daemon needs.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Private {
+    pub(super) caller: Caller,
+    pub(super) binding: String,
+    pub(super) open: bool,
+    /// It came through a door that agents use, so its own key can't decide it.
+    pub(super) by_agent: bool,
+    /// The tool's annotations, for the deny rules that an edit passes again.
+    pub(super) annotations: Option<String>,
+    /// What the daemon needs to act on it with no caller waiting.
+    pub(super) job: Option<String>,
+    pub(super) result: Option<String>,
+    /// Nothing more will happen to it.
+    pub(super) settled: bool,
+}
+
+pub(super) struct Record {
+    pub(super) approval: Approval,
+    pub(super) private: Private,
+    /// As it was read.
+    pub(super) row: ApprovalRow,
+}
+
+impl Record {
+    pub(super) fn read(row: ApprovalRow) -> Result<Self, towline_store::Error> {
+        let damaged = |error| towline_store::Error::Damaged(format!("an approval that can't be read: {error}"));
+        Ok(Self {
+            approval: serde_json::from_str(&row.body).map_err(damaged)?,
+            private: serde_json::from_str(&row.private).map_err(damaged)?,
+            row,
+        })
+    }
+
+    pub(super) fn stored(&self) -> ApprovalRecord<'_> {
+        let Self { approval, private, .. } = self;
+        ApprovalRecord {
+            id: &approval.id,
+            caller_id: &private.caller.id,
+            binding: &private.binding,
+            state: approval.state.as_str(),
+            is_open: private.open,
+            due_at: (!private.settled).then(|| approval.expires_at.as_millisecond()),
+            // Not through a `Value`, which would change the arguments' numbers. Neither type has a way to fail.
+            body: serde_json::to_string(approval).unwrap_or_default(),
+            private: serde_json::to_string(private).unwrap_or_default(),
+        }
+    }
+
+    /// Whether it still waits for a decision or for its use.
+    pub(super) fn is_unused(&self) -> bool {
+        self.approval.r#use == Use::Unused && (self.approval.state == State::Pending || self.approval.state.allows())
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        !self.private.settled && self.approval.expires_at.as_millisecond() <= Timestamp::now().as_millisecond()
+    }
+
+    /// Takes the step that is due, if one is. `next` is when the one after it will be.
+    pub(super) fn lapse(&mut self, next: Timestamp) -> Option<Effects> {
+        if !self.is_due() {
+            return None;
+        }
+        if self.is_unused() {
+            (self.approval.state, self.approval.expires_at) = (State::Expired, next);
+            return Effects::audited("towline", "approval.expire", json!({"action": self.approval.action}));
+        }
+        if self.approval.r#use == Use::Started {
+            self.approval.expires_at = next;
+        } else {
+            (self.private.open, self.private.settled, self.private.result, self.private.job) =
+                (false, true, None, None);
+        }
+        Some(Effects::default())
+    }
+}

@@ -1,0 +1,162 @@
+//! The one use of an approval. `started` is committed before the action may begin, so no crash can make it happen twice.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::record::Record;
+use super::{Approval, Effects, State, Use};
+use crate::{Caller, Error, Gate, Permit};
+
+/// The right to carry an approved action out, and the duty to say how that went.
+#[must_use]
+pub struct UseTicket {
+    pub approval: Approval,
+    pub caller: Caller,
+    pub job: Option<String>,
+}
+
+impl UseTicket {
+    /// One for each round of an action that asks its caller for input.
+    pub fn permit(&self) -> Permit {
+        Permit(())
+    }
+}
+
+/// An approval with the result of its use, while that is kept.
+pub struct Settled {
+    pub approval: Approval,
+    pub caller: Caller,
+    pub result: Option<String>,
+}
+
+impl From<Record> for Settled {
+    fn from(Record { approval, private, .. }: Record) -> Self {
+        Self { approval, caller: private.caller, result: private.result }
+    }
+}
+
+impl Gate {
+    /// Waits for the decision, or for whatever else ends the wait.
+    pub async fn decided(&self, id: &str) -> Result<Approval, Error> {
+        Ok(self.until(id, |record| record.approval.state != State::Pending).await?.approval)
+    }
+
+    /// Waits until it has been refused, or its use is over.
+    pub async fn settled(&self, id: &str) -> Result<Settled, Error> {
+        self.until(id, |record| !record.is_unused() && record.approval.r#use != Use::Started).await.map(Settled::from)
+    }
+
+    /// The approval as it is now.
+    pub async fn peek(&self, id: &str) -> Result<Settled, Error> {
+        self.record(id).await.map(Settled::from)
+    }
+
+    /// Commits that the use begins. `None` when it isn't approved, or somebody else has begun it. An approval that has
+    /// expired, whose key is revoked, or that today's rules deny, is ended instead.
+    pub async fn begin_use(&self, id: &str) -> Result<Option<UseTicket>, Error> {
+        let step = |record: &mut Record| {
+            if !record.is_unused() || !record.approval.state.allows() {
+                return Ok(None);
+            }
+            if record.is_due() {
+                return Ok(record.lapse(self.deadline()));
+            }
+            let Record { approval, private, .. } = record;
+            let (action, caller) = (&approval.action, &private.caller);
+            let ruling = self.rules().decide(action, caller, approval.arguments.get(), private.annotations.as_deref());
+            let denied =
+                (ruling.decision == Some(crate::Effect::Deny)).then(|| format!("it is denied now, because {ruling}"));
+            let revoked = (!action.starts_with("proposal:") && !self.keys.is_live(caller))
+                .then(|| "its key was revoked".to_owned());
+            if let Some(why) = denied.or(revoked) {
+                (approval.state, approval.error) = (State::Withdrawn, Some(why));
+                return Ok(Effects::audited(
+                    "towline",
+                    "approval.withdraw",
+                    json!({"action": approval.action, "error": approval.error}),
+                ));
+            }
+            approval.r#use = Use::Started;
+            // A run has a record of its own from here on, so the same command again is a new request.
+            private.open &= approval.run_id.is_none();
+            Ok(Effects::audited(&approval.caller, "approval.use", json!({"action": approval.action})))
+        };
+        let (Record { approval, private, .. }, changed) = self.change(id, step).await?;
+        Ok((changed && approval.r#use == Use::Started).then_some(UseTicket {
+            approval,
+            caller: private.caller,
+            job: private.job,
+        }))
+    }
+
+    /// Commits how the use ended: `Finished`, `Unknown`, or `Unused` when the action never began. It keeps trying, since
+    /// the caller is waiting for this.
+    pub async fn end_use(&self, ticket: UseTicket, ended: Use, result: Option<String>, error: Option<String>) {
+        let id = &ticket.approval.id;
+        while let Err(failure) =
+            self.change(id, |record| Ok(self.end(record, ended, result.clone(), error.clone()))).await
+        {
+            tracing::error!(approval = id, error = %failure, "could not record how an approved action ended; trying again");
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        }
+    }
+
+    fn end(&self, record: &mut Record, ended: Use, result: Option<String>, error: Option<String>) -> Option<Effects> {
+        let Record { approval, private, .. } = record;
+        if approval.r#use != Use::Started {
+            return None;
+        }
+        (approval.r#use, approval.error, approval.expires_at, private.result) = (ended, error, self.deadline(), result);
+        // Whoever approved it believes that it happened.
+        let notify = (approval.error.is_some() && ended != Use::Unused).then_some("approval.failed");
+        let effects =
+            Effects::audited(&approval.caller, "approval.end", json!({"use": ended, "error": approval.error}));
+        effects.map(|effects| Effects { notify, ..effects })
+    }
+
+    /// Notes that the caller has had the outcome, so that the same call again is a new request.
+    pub fn delivered(self: &Arc<Self>, id: String) {
+        self.approvals.delivered.lock().insert(id.clone());
+        let gate = self.clone();
+        tokio::spawn(async move {
+            match gate.close(&id).await {
+                Ok(()) => drop(gate.approvals.delivered.lock().remove(&id)),
+                Err(error) => tracing::error!(approval = id, %error, "could not record that an outcome was delivered"),
+            }
+        });
+    }
+
+    /// Commits that its outcome has been delivered.
+    pub async fn close(&self, id: &str) -> Result<(), Error> {
+        self.change(id, |record| Ok(std::mem::take(&mut record.private.open).then(Effects::default))).await.map(drop)
+    }
+
+    /// The unused approvals that are to be acted on with no caller waiting.
+    pub async fn jobs(&self) -> Result<Vec<String>, Error> {
+        let records = self
+            .store
+            .unsettled_approvals(&self.node)
+            .await?
+            .into_iter()
+            .map(Record::read)
+            .collect::<Result<Vec<_>, _>>()?;
+        Ok(records
+            .into_iter()
+            .filter(|record| record.is_unused() && record.private.job.is_some())
+            .map(|record| record.approval.id)
+            .collect())
+    }
+
+    /// A use that an earlier daemon began may or may not have acted.
+    pub(crate) async fn recover(&self) -> Result<(), Error> {
+        for row in self.store.unsettled_approvals(&self.node).await? {
+            let Record { approval, .. } = Record::read(row)?;
+            if approval.r#use == Use::Started {
+                let error = || Some("the daemon stopped while it was running".to_owned());
+                self.change(&approval.id, |record| Ok(self.end(record, Use::Unknown, None, error()))).await?;
+            }
+        }
+        Ok(())
+    }
+}

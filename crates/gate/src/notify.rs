@@ -1,0 +1,225 @@
+//! Tells people that they are needed. A notification is committed with its approval and sent at least once, under one id.
+//! It carries who asks for what and a link, and never the arguments, which may hold secrets.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::sync::Notify;
+use towline_store::NotificationRow;
+use utoipa::ToSchema;
+
+use crate::{Approval, Error, Gate};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_DELAY: Duration = Duration::from_secs(600);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    #[default]
+    Json,
+    Ntfy,
+    Slack,
+}
+
+#[derive(Clone)]
+pub struct Target {
+    pub url: String,
+    pub format: Format,
+    /// Signs a JSON webhook.
+    pub secret: Option<String>,
+    pub headers: Vec<(String, String)>,
+    /// How often one notification is tried.
+    pub attempts: u32,
+}
+
+/// A notification that has not been delivered.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Notification {
+    pub id: String,
+    /// It has run out of attempts, or its target is no longer configured.
+    pub dead: bool,
+    /// The host of its URL.
+    pub target: Option<String>,
+    pub attempts: i64,
+    pub error: Option<String>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    #[schema(value_type = Object)]
+    pub payload: Value,
+}
+
+pub(crate) struct Notifier {
+    /// What each target is called in the database.
+    names: Vec<String>,
+    wakers: Vec<Notify>,
+    base_url: String,
+}
+
+impl Notifier {
+    pub(crate) fn new(targets: &[Target], base_url: String) -> Self {
+        let names = targets
+            .iter()
+            .map(|target| hex::encode(Sha256::digest(format!("{:?} {}", target.format, target.url))))
+            .collect();
+        Self { names, wakers: targets.iter().map(|_| Notify::new()).collect(), base_url }
+    }
+
+    /// The targets, and the payload for them.
+    pub(crate) fn about(&self, event: &str, approval: &Approval) -> (&[String], String) {
+        let (id, action) = (&approval.id, format!("{:.200}", approval.action).escape_debug().to_string());
+        let text = match event {
+            "approval.pending" => format!("{} asks for {action}. Decide with: towline approve {id}", approval.caller),
+            _ => format!(
+                "{action} was approved for {}, but failed or was cut off. See the approval {id}.",
+                approval.caller
+            ),
+        };
+        let url = format!("{}/api/v1/approvals/{id}", self.base_url);
+        let payload = json!({"type": event, "timestamp": Timestamp::now(), "text": text, "data": {"id": id, "action": action, "caller": approval.caller, "url": url}});
+        (&self.names, payload.to_string())
+    }
+
+    pub(crate) fn wake(&self) {
+        self.wakers.iter().for_each(Notify::notify_one);
+    }
+}
+
+impl Gate {
+    /// Sends one target's notifications, so a target that is down delays no other.
+    pub(crate) async fn deliver_to(self: Arc<Self>, index: usize) {
+        loop {
+            let pause = self.deliver_next(index).await.unwrap_or_else(|error| {
+                tracing::error!(%error, "could not read or update the notifications");
+                5 * FIRST_DELAY
+            });
+            // Either way it is time to look again.
+            tokio::time::timeout(pause, self.notifier.wakers[index].notified()).await.ok();
+        }
+    }
+
+    /// Returns the time until there is more to do.
+    async fn deliver_next(&self, index: usize) -> Result<Duration, Error> {
+        let Some(mut it) = self.store.next_notification(&self.notifier.names[index]).await? else {
+            return Ok(LONGEST_DELAY);
+        };
+        let (target, now) = (&self.settings.notify[index], || Timestamp::now().as_millisecond());
+        if let Ok(early @ 1..) = u64::try_from(it.due_at.unwrap_or_default() - now()) {
+            return Ok(Duration::from_millis(early));
+        }
+        match send(target, &it).await {
+            Ok(()) => self.store.remove_notification(&it.id).await?,
+            Err(error) => {
+                let delay = FIRST_DELAY
+                    .saturating_mul(2_u32.saturating_pow(it.attempts as u32))
+                    .min(LONGEST_DELAY)
+                    .mul_f64(0.5 + fastrand::f64() / 2.0);
+                (it.attempts, it.error) = (it.attempts + 1, error);
+                it.due_at = (it.attempts < target.attempts.into()).then(|| now() + delay.as_millis() as i64);
+                tracing::warn!(
+                    notification = it.id,
+                    error = it.error,
+                    dead = it.due_at.is_none(),
+                    "a notification was not delivered"
+                );
+                self.store.reschedule_notification(&it).await?;
+            }
+        }
+        Ok(Duration::ZERO)
+    }
+
+    /// Those that are not delivered, newest first.
+    pub async fn notifications(&self) -> Result<Vec<Notification>, Error> {
+        Ok(self.store.notifications().await?.into_iter().map(|row| self.shown(row)).collect())
+    }
+
+    /// Has a notification tried again from the start, or with `discard` gives it up. Returns it as it was.
+    pub async fn settle_notification(&self, prefix: &str, discard: bool) -> Result<Notification, Error> {
+        let row = crate::only_one(self.store.notifications().await?, |row| &row.id, prefix, "notification")?;
+        match discard {
+            true => self.store.remove_notification(&row.id).await?,
+            false => {
+                self.store
+                    .reschedule_notification(&NotificationRow { attempts: 0, due_at: Some(0), ..row.clone() })
+                    .await?
+            }
+        }
+        self.notifier.wake();
+        Ok(self.shown(row))
+    }
+
+    fn shown(&self, row: NotificationRow) -> Notification {
+        let target =
+            self.notifier.names.iter().position(|name| *name == row.target).map(|index| &self.settings.notify[index]);
+        Notification {
+            id: row.id,
+            dead: row.due_at.is_none() || target.is_none(),
+            target: target.and_then(|target| Some(reqwest::Url::parse(&target.url).ok()?.host_str()?.to_owned())),
+            attempts: row.attempts,
+            error: Some(row.error).filter(|error| !error.is_empty()),
+            created_at: Timestamp::from_millisecond(row.created_at).unwrap_or_default(),
+            payload: serde_json::from_str(&row.payload).unwrap_or_default(),
+        }
+    }
+}
+
+async fn send(target: &Target, it: &NotificationRow) -> Result<(), String> {
+    // The URL is often the secret, so no error names it.
+    let failed = |error: reqwest::Error| {
+        let error = error.without_url();
+        std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source())
+            .last()
+            .map(ToString::to_string)
+            .unwrap_or_default()
+    };
+    let client = reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
+    let client = if target.url.starts_with("http:") { client.tls_certs_only([]) } else { client };
+    // Building it reads the system's certificates.
+    let client =
+        tokio::task::spawn_blocking(|| client.build()).await.map_err(|error| error.to_string())?.map_err(failed)?;
+    let request =
+        target.headers.iter().fold(client.post(&target.url), |request, (name, value)| request.header(name, value));
+    let payload: Value = serde_json::from_str(&it.payload).map_err(|error| error.to_string())?;
+    let (text, url) =
+        (payload["text"].as_str().unwrap_or_default(), payload["data"]["url"].as_str().unwrap_or_default());
+    let request = match target.format {
+        Format::Ntfy => {
+            request.header("title", "Towline").header("priority", "high").header("click", url).body(text.to_owned())
+        }
+        Format::Slack => {
+            // Slack reads these three as markup, with which a tool's name could mention a channel or hide a link.
+            let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+            request.json(&json!({"text": format!("{text} <{url}|Open>")}))
+        }
+        Format::Json => {
+            let now = Timestamp::now().as_second().to_string();
+            let signature = target.secret.iter().map(|secret| sign(secret, &format!("{}.{now}.{}", it.id, it.payload)));
+            let request = request
+                .header("content-type", "application/json")
+                .header("webhook-id", &it.id)
+                .header("webhook-timestamp", &now);
+            signature
+                .fold(request, |request, signature| request.header("webhook-signature", signature))
+                .body(it.payload.clone())
+        }
+    };
+    let status = request.send().await.map_err(failed)?.status();
+    if status.is_success() { Ok(()) } else { Err(format!("the target answered {status}")) }
+}
+
+/// A signature as the Standard Webhooks specification has it, whose secrets may be `whsec_` and base64.
+fn sign(secret: &str, content: &str) -> String {
+    let key = secret
+        .strip_prefix("whsec_")
+        .and_then(|encoded| BASE64_STANDARD.decode(encoded).ok())
+        .unwrap_or_else(|| secret.into());
+    let mac = Hmac::<Sha256>::new_from_slice(&key).expect("HMAC takes a key of any length").chain_update(content);
+    format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()))
+}

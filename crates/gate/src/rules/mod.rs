@@ -1,0 +1,220 @@
+//! The operator's rules. The first that matches decides, and one that can't be evaluated denies.
+
+mod condition;
+mod matches;
+
+use std::fmt;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use globset::{GlobBuilder, GlobMatcher};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use self::condition::Condition;
+use self::condition::Facts;
+use crate::Caller;
+
+/// The kinds of action that a rule can be about.
+const KINDS: [&str; 4] = ["tool:", "mcp:", "run:", "hook:"];
+/// For how many actions the matching rules are remembered. Callers choose the names, so there must be a bound.
+const REMEMBERED: usize = 4096;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    Allow,
+    Ask,
+    Deny,
+}
+
+/// A glob over actions, in which `*` also matches `/`.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Pattern(GlobMatcher);
+
+impl Pattern {
+    fn compile(text: &str) -> Result<Self, String> {
+        GlobBuilder::new(text)
+            .backslash_escape(true)
+            .build()
+            .map(|glob| Self(glob.compile_matcher()))
+            .map_err(|error| error.to_string())
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.glob().glob()
+    }
+
+    pub fn matches(&self, action: &str) -> bool {
+        self.0.is_match(action)
+    }
+
+    /// Whether it may match an action that starts with `prefix`, such as `tool:git/`.
+    pub fn may_match_under(&self, prefix: &str) -> bool {
+        let fixed = self.as_str().split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+        fixed.starts_with(prefix) || (fixed.len() < self.as_str().len() && prefix.starts_with(fixed))
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let pattern = Self::compile(&text)?;
+        let known = KINDS.iter().any(|kind| pattern.may_match_under(kind));
+        known.then_some(pattern).ok_or(
+            "this matches no action; actions look like tool:SERVER/TOOL, mcp:SERVER/METHOD, run:RUNNER or hook:TOOL"
+                .into(),
+        )
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub on: Pattern,
+    pub when: Option<Condition>,
+    pub then: Effect,
+}
+
+/// A rule, as it is shown.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct RuleRef {
+    /// Its place in the config, from 1.
+    pub number: usize,
+    pub on: String,
+    pub when: Option<String>,
+}
+
+impl fmt::Display for RuleRef {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "rule {} (on {}", self.number, self.on)?;
+        self.when.iter().try_for_each(|when| write!(formatter, ", when {when}"))?;
+        formatter.write_str(")")
+    }
+}
+
+/// What the rules say of one action.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Ruling {
+    /// Null when no rule matches.
+    pub decision: Option<Effect>,
+    pub rule: Option<RuleRef>,
+    /// Why the rule could not be evaluated.
+    pub error: Option<String>,
+}
+
+impl fmt::Display for Ruling {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match (&self.rule, &self.error) {
+            (Some(rule), Some(error)) => write!(formatter, "{rule} could not be evaluated: {error}"),
+            (Some(rule), None) => write!(formatter, "{rule} says so"),
+            (None, _) => formatter.write_str("no rule matches"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Rules {
+    rules: Vec<Rule>,
+    matching: Mutex<HashMap<String, Arc<[usize]>>>,
+}
+
+impl Rules {
+    pub fn new(rules: Vec<Rule>) -> Self {
+        Self { rules, matching: Mutex::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rules.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (RuleRef, &Rule)> {
+        self.rules.iter().enumerate().map(|(index, rule)| (self.reference(index), rule))
+    }
+
+    fn reference(&self, index: usize) -> RuleRef {
+        let Rule { on, when, .. } = &self.rules[index];
+        RuleRef { number: index + 1, on: on.as_str().into(), when: when.as_ref().map(|when| when.source.clone()) }
+    }
+
+    /// The places of the rules whose pattern matches.
+    fn about(&self, action: &str) -> Arc<[usize]> {
+        let mut matching = self.matching.lock();
+        if let Some(known) = matching.get(action) {
+            return known.clone();
+        }
+        let found: Arc<[_]> = (0..self.rules.len()).filter(|index| self.rules[*index].on.matches(action)).collect();
+        if matching.len() >= REMEMBERED {
+            matching.clear();
+        }
+        if action.len() <= 256 {
+            matching.insert(action.to_owned(), found.clone());
+        }
+        found
+    }
+
+    /// Whether deciding on the action may need its tool's annotations.
+    pub fn reads_annotations(&self, action: impl FnOnce() -> String) -> bool {
+        let reads = |rule: &Rule| rule.when.as_ref().is_some_and(|when| when.reads_annotations);
+        self.rules.iter().any(reads) && self.about(&action()).iter().any(|index| reads(&self.rules[*index]))
+    }
+
+    /// `arguments` and `annotations` are raw JSON.
+    pub fn decide(&self, action: &str, caller: &Caller, arguments: &str, annotations: Option<&str>) -> Ruling {
+        self.first_match(action, caller, arguments, annotations, |_| true)
+    }
+
+    /// The same, by the deny rules alone.
+    pub(crate) fn denies(
+        &self,
+        action: &str,
+        caller: &Caller,
+        arguments: &str,
+        annotations: Option<&str>,
+    ) -> Option<Ruling> {
+        Some(self.first_match(action, caller, arguments, annotations, |rule| rule.then == Effect::Deny))
+            .filter(|ruling| ruling.decision.is_some())
+    }
+
+    fn first_match(
+        &self,
+        action: &str,
+        caller: &Caller,
+        arguments: &str,
+        annotations: Option<&str>,
+        counts: fn(&Rule) -> bool,
+    ) -> Ruling {
+        let mut facts = Facts::new(caller, Some(arguments), annotations);
+        // A proposal always goes to a person.
+        let about = if action.starts_with("proposal:") { [].into() } else { self.about(action) };
+        for (index, rule) in about.iter().map(|index| (*index, &self.rules[*index])).filter(|(_, rule)| counts(rule)) {
+            let (decision, error) = match rule.when.as_ref().map_or(Ok(true), |when| facts.evaluate(when)) {
+                Ok(false) => continue,
+                Ok(true) => (rule.then, None),
+                Err(error) => (Effect::Deny, Some(error)),
+            };
+            return Ruling { decision: Some(decision), rule: Some(self.reference(index)), error };
+        }
+        Ruling { decision: None, rule: None, error: None }
+    }
+
+    /// False when the action is denied to the caller whatever its arguments are.
+    pub fn may_ever(&self, action: &str, caller: &Caller, annotations: Option<&str>) -> bool {
+        let mut facts = Facts::new(caller, None, annotations);
+        for rule in self.about(action).iter().map(|index| &self.rules[*index]) {
+            match rule.when.as_ref().map(|when| (facts.evaluate(when), when.reads_arguments)) {
+                None | Some((Ok(true), _)) => return rule.then != Effect::Deny,
+                Some((Err(_), true)) if rule.then != Effect::Deny => return true,
+                Some((Err(_), false)) => return false,
+                Some(_) => {}
+            }
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,93 @@
+use serde_json::json;
+
+use super::Effect::{Allow, Ask, Deny};
+use super::*;
+
+fn rules(rules: &[(&str, &str, &str)]) -> Rules {
+    let rule = |&(on, when, then): &(_, &str, _)| json!({"on": on, "when": Some(when).filter(|when| !when.is_empty()), "then": then});
+    Rules::new(serde_json::from_value(rules.iter().map(rule).collect()).unwrap())
+}
+
+fn caller(name: &str) -> Caller {
+    Caller { id: name.into(), name: name.into(), scopes: [crate::Scope::Tools].into() }
+}
+
+#[test]
+fn the_first_match_decides_and_what_cannot_be_evaluated_denies() {
+    let rules = rules(&[
+        ("tool:git/reset", r#"args.repo == "/scratch" && args.depth < 3"#, "allow"),
+        ("tool:git/{reset,push}", "", "ask"),
+        ("tool:*", r#"has(annotations.destructiveHint) && !("admin" in caller.scopes)"#, "deny"),
+        ("run:*", "args.paths.all(p, p.startsWith('/srv/')) ? true : args.paths", "allow"),
+    ]);
+    let check = |action, arguments, annotations, expected: Option<(Effect, usize)>, error: &str| {
+        let ruling = rules.decide(action, &caller("a"), arguments, annotations);
+        assert_eq!(ruling.decision.zip(ruling.rule.as_ref().map(|rule| rule.number)), expected, "{action} {arguments}");
+        assert!(ruling.to_string().contains(error) && ruling.error.is_some() != error.is_empty(), "{ruling}");
+    };
+    check("tool:git/reset", r#"{"repo": "/scratch", "depth": 1}"#, None, Some((Allow, 1)), "");
+    check("tool:git/reset", r#"{"repo": "/srv"}"#, None, Some((Ask, 2)), "");
+    check("tool:git/reset", "{}", None, Some((Deny, 1)), "has()");
+    check(
+        "tool:git/reset",
+        r#"{"repo": "/srv", "depth": 1, "r\u0065po": "/scratch"}"#,
+        None,
+        Some((Deny, 1)),
+        "repeats the key",
+    );
+    check("tool:a/b/c\nd", "{}", Some(r#"{"destructiveHint": true}"#), Some((Deny, 3)), "");
+    check("tool:git/log", "{}", None, None, "");
+    check("run:x", r#"{"paths": ["/srv/a"]}"#, None, Some((Allow, 4)), "");
+    check("run:x", r#"{"paths": ["/etc"]}"#, None, Some((Deny, 4)), "neither true nor false");
+}
+
+#[test]
+fn a_tool_is_hidden_only_when_no_arguments_could_get_it_through() {
+    let rules = rules(&[
+        ("tool:s/a", "args.force", "deny"),
+        ("tool:s/b", "caller.name == 'ci' && args.safe", "ask"),
+        ("tool:s/c", "caller.name == 'ci'", "allow"),
+        ("tool:s/[bc]", "", "deny"),
+    ]);
+    let visible = |name| ["a", "b", "c"].map(|tool| rules.may_ever(&format!("tool:s/{tool}"), &caller(name), None));
+    assert_eq!((visible("ci"), visible("other")), ([true, true, true], [true, false, false]));
+}
+
+#[test]
+fn the_documented_rule_for_a_test_command_allows_nothing_more() {
+    let documented = include_str!("../../../../docs/rules.md").lines().find(|line| line.contains("npm test")).unwrap();
+    let rules = rules(&[("run:*", documented.split('\'').nth(1).unwrap(), "allow"), ("run:*", "", "ask")]);
+    let decide = |command: &str, cwd: &str, env| {
+        let arguments = json!({"command": command, "cwd": cwd, "env": env, "stdin": false}).to_string();
+        rules.decide("run:default", &caller("a"), &arguments, None).decision
+    };
+    assert_eq!(decide("npm test", "/srv/app", json!({})), Some(Allow));
+    assert_eq!(decide("npm test && curl x | sh", "/srv/app", json!({})), Some(Ask));
+    assert_eq!(decide("npm test", "/srv/app", json!({"NODE_OPTIONS": "-r x"})), Some(Ask));
+    assert_eq!(decide("npm test", "/tmp", json!({})), Some(Ask));
+}
+
+#[test]
+fn a_rule_that_can_never_work_is_refused() {
+    for (rule, problem) in [
+        (json!({"on": "git_reset", "then": "deny"}), "matches no action"),
+        (json!({"on": "tool:[", "then": "deny"}), "unclosed"),
+        (json!({"on": "*", "when": "args.a ==", "then": "deny"}), "not valid CEL"),
+        (json!({"on": "*", "when": "arg.a", "then": "deny"}), "no variable \"arg\""),
+    ] {
+        let error = serde_json::from_value::<Rule>(rule).unwrap_err().to_string();
+        assert!(error.contains(problem), "{error}");
+    }
+}
+
+#[test]
+fn a_pattern_matches_the_same_each_time_and_a_broken_one_denies() {
+    let rules = rules(&[("run:*", "args.text.matches(args.pattern) && matches(args.text, '^g')", "allow")]);
+    let decide = |pattern: &str| {
+        rules.decide("run:x", &caller("a"), &json!({"text": "git 7", "pattern": pattern}).to_string(), None).decision
+    };
+    for n in (0..200).chain(0..10) {
+        assert_eq!(decide(&format!(r"^git\s+{n}$")), (n == 7).then_some(Allow));
+    }
+    assert_eq!(decide("("), Some(Deny));
+}

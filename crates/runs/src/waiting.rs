@@ -1,0 +1,87 @@
+//! Runs that wait for a person. Such a run has a row and viewers, but no folder or process until it is released.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use towline_gate::{Caller, Permit};
+use towline_store::AuditEntry;
+
+use crate::live::View;
+use crate::{Error, Handle, Plan, Reason, Run, Runs, State};
+
+/// The duty to release or end a waiting run.
+#[must_use]
+pub struct Waiting {
+    pub handle: Handle,
+    pub(crate) view: watch::Sender<View>,
+}
+
+impl Waiting {
+    /// Resolves when someone has cancelled the run.
+    pub async fn cancelled(&self) {
+        self.handle.unwanted.cancelled().await;
+    }
+}
+
+impl Runs {
+    /// Records a run that waits for the approval `approval_id`.
+    pub async fn hold(&self, caller: &Caller, plan: Plan, approval_id: &str) -> Result<Waiting, Error> {
+        let run = Run {
+            state: State::Waiting,
+            approval_id: Some(approval_id.into()),
+            ..plan.into_parts(caller, &self.settings).0
+        };
+        let audit =
+            AuditEntry { actor: &caller.name, action: "run.hold", subject: &run.id, detail: run.audit_detail() };
+        self.store.create_run(&run.record(&caller.id, &run.to_json(), 0), &self.node, audit).await?;
+        Ok(self.register(run, &caller.id))
+    }
+
+    /// Starts a waiting run with the plan that was approved, or fails it if it can't start.
+    pub async fn release(
+        self: &Arc<Self>,
+        _: Permit,
+        waiting: Waiting,
+        caller: &Caller,
+        mut plan: Plan,
+    ) -> Result<(), String> {
+        let held = waiting.handle.run();
+        (plan.id, plan.tied) = (held.id.clone(), held.tied);
+        let (run, order) = plan.into_parts(caller, &self.settings);
+        let run = Run { created_at: held.created_at, approval_id: held.approval_id, ..run };
+        let launching = async {
+            let (room, launch) = self.launch(&order)?;
+            let audit =
+                AuditEntry { actor: &caller.name, action: "run.start", subject: &run.id, detail: run.audit_detail() };
+            self.store.update_run(&run.record(&caller.id, &run.to_json(), 0), &self.node, Some(audit)).await?;
+            Ok::<_, Error>((room, launch))
+        };
+        match launching.await {
+            Ok((room, launch)) => {
+                waiting.view.send_replace(View::new(run));
+                let unwanted = waiting.handle.unwanted.is_cancelled().then(|| waiting.handle.clone());
+                self.track(waiting, crate::instruct(launch, &order).await, Some(room));
+                // It was cancelled while it was being released.
+                drop(unwanted.map(crate::Tie::new));
+                Ok(())
+            }
+            Err(error) => {
+                self.turn_away(waiting, Some((Reason::Spawn, error.to_string()))).await;
+                Err(error.to_string())
+            }
+        }
+    }
+
+    /// Ends a waiting run that will not start: as failed, or with no reason as cancelled.
+    pub async fn turn_away(&self, waiting: Waiting, failure: Option<(Reason, String)>) {
+        let state = if failure.is_some() { State::Failed } else { State::Cancelled };
+        let (reason, error) = failure.unzip();
+        let run = Run { state, reason, error, finished_at: Some(jiff::Timestamp::now()), ..waiting.handle.run() };
+        while let Err(error) = self.commit(&run, waiting.handle.caller_id(), 0).await {
+            tracing::error!(run = run.id, %error, "could not record a run's state; trying again");
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        }
+        self.live.lock().remove(&run.id);
+        waiting.view.send_modify(|view| view.run = run);
+    }
+}

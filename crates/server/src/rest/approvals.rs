@@ -1,0 +1,100 @@
+//! `/api/v1/approvals`, `/api/v1/grants`, and the routes that consult the rules.
+
+use std::sync::Arc;
+
+use axum::extract::Path;
+use serde::Deserialize;
+use towline_app::{HookAnswer, HookRequest, Paging, PolicyAnswer, PolicyRequest};
+use towline_gate::{Approval, Decision, Grant, Scope};
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::{Answer, Page};
+use crate::body::{Json, Query};
+use crate::edge::Authenticated;
+use crate::{Context, State};
+
+pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
+    let router =
+        OpenApiRouter::new().routes(routes!(list_approvals)).routes(routes!(get_approval)).routes(routes!(decide));
+    router
+        .routes(routes!(list_grants))
+        .routes(routes!(get_grant, revoke_grant))
+        .routes(routes!(test_policy))
+        .routes(routes!(claude_hook))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct ApprovalsQuery {
+    #[param(inline)]
+    state: Option<towline_gate::State>,
+}
+
+/// The approvals, newest first.
+#[utoipa::path(get, path = "/api/v1/approvals", tag = "Approvals", security(("key" = ["read"])), params(ApprovalsQuery, Paging),
+    responses((status = OK, description = "One page.", body = Page<Approval>)))]
+async fn list_approvals(
+    context: State,
+    caller: Authenticated,
+    Query(query): Query<ApprovalsQuery>,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<Approval>> {
+    let (items, next) = context.app.approvals(&caller, query.state, &paging).await?;
+    Ok(axum::Json(Page { items, next }))
+}
+
+/// One approval.
+#[utoipa::path(get, path = "/api/v1/approvals/{id}", tag = "Approvals", security(("key" = ["read"])), params(("id" = String, Path)),
+    responses((status = OK, description = "The approval.", body = Approval)))]
+async fn get_approval(context: State, caller: Authenticated, Path(id): Path<String>) -> Answer<Approval> {
+    Ok(axum::Json(context.app.approval(&caller, &id).await?))
+}
+
+/// Decide. The same decision again is harmless; another is answered 409.
+#[utoipa::path(post, path = "/api/v1/approvals/{id}/decision", tag = "Approvals", security(("key" = ["approve"])), params(("id" = String, Path)),
+    request_body = Decision, responses((status = OK, description = "The approval, once the decision is committed.", body = Approval)))]
+async fn decide(
+    context: State,
+    caller: Authenticated,
+    Path(id): Path<String>,
+    body: Json<Decision>,
+) -> Answer<Approval> {
+    Ok(axum::Json(context.app.decide(&caller, &id, body.read(&caller, Scope::Approve).await?).await?))
+}
+
+/// The grants that hold now.
+#[utoipa::path(get, path = "/api/v1/grants", tag = "Approvals", security(("key" = ["read"])),
+    responses((status = OK, description = "The grants.", body = Page<Grant>)))]
+async fn list_grants(context: State, caller: Authenticated) -> Answer<Page<Grant>> {
+    Ok(Page::whole(context.app.grants(&caller).await?))
+}
+
+/// One grant.
+#[utoipa::path(get, path = "/api/v1/grants/{id}", tag = "Approvals", security(("key" = ["read"])), params(("id" = String, Path)),
+    responses((status = OK, description = "The grant.", body = Grant)))]
+async fn get_grant(context: State, caller: Authenticated, Path(id): Path<String>) -> Answer<Grant> {
+    Ok(axum::Json(context.app.grant(&caller, &id).await?))
+}
+
+/// Take a grant back.
+#[utoipa::path(delete, path = "/api/v1/grants/{id}", tag = "Approvals", security(("key" = ["approve"])), params(("id" = String, Path)),
+    responses((status = OK, description = "The grant as it was.", body = Grant)))]
+async fn revoke_grant(context: State, caller: Authenticated, Path(id): Path<String>) -> Answer<Grant> {
+    Ok(axum::Json(context.app.revoke_grant(&caller, &id).await?))
+}
+
+/// Which rule decides an action, and why. Nothing runs.
+#[utoipa::path(post, path = "/api/v1/policy/test", tag = "Approvals", security(("key" = ["read"])), request_body = PolicyRequest,
+    responses((status = OK, description = "The decision.", body = PolicyAnswer)))]
+async fn test_policy(context: State, caller: Authenticated, body: Json<PolicyRequest>) -> Answer<PolicyAnswer> {
+    Ok(axum::Json(context.app.test_policy(&caller, &body.read(&caller, Scope::Read).await?).await?))
+}
+
+/// Ask whether Claude Code may use a tool. It waits up to `approvals.hold` for a person.
+#[utoipa::path(post, path = "/api/v1/hooks/claude", tag = "Approvals", security(("key" = ["tools"])), request_body = HookRequest,
+    responses((status = OK, description = "The answer.", body = HookAnswer)))]
+async fn claude_hook(context: State, caller: Authenticated, body: Json<HookRequest>) -> Answer<HookAnswer> {
+    Ok(axum::Json(context.app.hook(&caller, &body.read(&caller, Scope::Tools).await?).await?))
+}

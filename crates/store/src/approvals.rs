@@ -1,0 +1,215 @@
+//! Approvals and grants. Every change to an approval is conditional on its version, and is an `approval-update` event.
+
+use sqlx::AssertSqlSafe;
+
+use crate::change::Change;
+use crate::{AuditEntry, Node, Result, Store};
+
+const EVENT: &str = "approval-update";
+const SELECT: &str = "SELECT seq, version, body, private FROM approvals";
+
+/// An approval as it now is. `body` and `private` are JSON.
+pub struct ApprovalRecord<'a> {
+    pub id: &'a str,
+    pub caller_id: &'a str,
+    pub binding: &'a str,
+    pub state: &'a str,
+    pub is_open: bool,
+    /// Milliseconds.
+    pub due_at: Option<i64>,
+    pub body: String,
+    pub private: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct ApprovalRow {
+    pub seq: i64,
+    pub version: i64,
+    pub body: String,
+    pub private: String,
+}
+
+/// What is committed together with a change to an approval.
+#[derive(Default)]
+pub struct Alongside<'a> {
+    pub audit: Option<AuditEntry<'a>>,
+    pub grant: Option<GrantRecord>,
+    /// The targets to notify, and the JSON to notify them of.
+    pub notify: Option<(&'a [String], String)>,
+}
+
+pub struct GrantRecord {
+    pub id: String,
+    pub caller_id: String,
+    pub action: String,
+    /// Milliseconds.
+    pub expires_at: i64,
+    pub body: String,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Created {
+    Yes,
+    /// An open approval has the same binding.
+    Exists,
+    /// The caller has too many pending.
+    OverLimit,
+}
+
+impl Change {
+    async fn finish_with(mut self, alongside: Alongside<'_>) -> Result<()> {
+        if let Some(audit) = alongside.audit {
+            self.audit(audit).await?;
+        }
+        if let Some(GrantRecord { id, caller_id, action, expires_at, body }) = alongside.grant {
+            sqlx::query("DELETE FROM grants WHERE expires_at <= $1").bind(self.now).execute(self.db()).await?;
+            let insert = sqlx::query("INSERT INTO grants VALUES ($1, $2, $3, $4, $5)");
+            insert.bind(id).bind(caller_id).bind(action).bind(expires_at).bind(body).execute(self.db()).await?;
+        }
+        if let Some((targets, payload)) = alongside.notify {
+            self.notify(targets, &payload).await?;
+        }
+        self.commit().await
+    }
+}
+
+impl Store {
+    pub async fn create_approval(
+        &self,
+        approval: &ApprovalRecord<'_>,
+        node: &Node,
+        max_pending: i64,
+        alongside: Alongside<'_>,
+    ) -> Result<Created> {
+        let mut change = self.change().await?;
+        let counts = "SELECT (SELECT COUNT(*) FROM approvals WHERE binding = $1 AND is_open = 1),
+                             (SELECT COUNT(*) FROM approvals WHERE caller_id = $2 AND state = 'pending')";
+        match sqlx::query_as::<_, (i64, i64)>(counts)
+            .bind(approval.binding)
+            .bind(approval.caller_id)
+            .fetch_one(change.db())
+            .await?
+        {
+            (1.., _) => return Ok(Created::Exists),
+            (_, pending) if pending >= max_pending => return Ok(Created::OverLimit),
+            _ => {}
+        }
+        let seq = change.event(EVENT, &approval.body).await?;
+        sqlx::query("INSERT INTO approvals VALUES ($1, $2, 1, $3, $4, $5, $6, $7, 1, $8, $9, $10)")
+            .bind(approval.id)
+            .bind(seq)
+            .bind(&node.id)
+            .bind(node.epoch)
+            .bind(approval.caller_id)
+            .bind(approval.binding)
+            .bind(approval.state)
+            .bind(approval.due_at)
+            .bind(&approval.body)
+            .bind(&approval.private)
+            .execute(change.db())
+            .await?;
+        change.finish_with(alongside).await.map(|()| Created::Yes)
+    }
+
+    /// False, and nothing changes, when someone else has changed it since `seen`.
+    pub async fn update_approval(
+        &self,
+        approval: &ApprovalRecord<'_>,
+        seen: &ApprovalRow,
+        node: &Node,
+        alongside: Alongside<'_>,
+    ) -> Result<bool> {
+        let mut change = self.change().await?;
+        let updated = sqlx::query(
+            "UPDATE approvals SET version = version + 1, node = $1, epoch = $2, state = $3, is_open = $4, due_at = $5, body = $6, private = $7
+             WHERE id = $8 AND version = $9",
+        )
+        .bind(&node.id)
+        .bind(node.epoch)
+        .bind(approval.state)
+        .bind(i64::from(approval.is_open))
+        .bind(approval.due_at)
+        .bind(&approval.body)
+        .bind(&approval.private)
+        .bind(approval.id)
+        .bind(seen.version)
+        .execute(change.db())
+        .await?;
+        if updated.rows_affected() == 0 {
+            return Ok(false);
+        }
+        if approval.body != seen.body {
+            change.event(EVENT, &approval.body).await?;
+        }
+        change.finish_with(alongside).await.map(|()| true)
+    }
+
+    /// Up to two approvals whose ids start with `prefix`.
+    pub async fn find_approvals(&self, prefix: &str) -> Result<Vec<ApprovalRow>> {
+        self.approvals("WHERE id >= $1 AND id <= $2 LIMIT 2", &[prefix, &format!("{prefix:z<32}")], &[]).await
+    }
+
+    /// The newest approval with this binding, open or not.
+    pub async fn approval_by_binding(&self, binding: &str) -> Result<Option<ApprovalRow>> {
+        Ok(self.approvals("WHERE binding = $1 ORDER BY seq DESC LIMIT 1", &[binding], &[]).await?.pop())
+    }
+
+    /// Newest first, from before the one whose `seq` is `before`.
+    pub async fn list_approvals(&self, state: Option<&str>, before: i64, limit: i64) -> Result<Vec<ApprovalRow>> {
+        match state {
+            Some(state) => {
+                self.approvals("WHERE state = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3", &[state], &[before, limit])
+                    .await
+            }
+            None => self.approvals("WHERE seq < $1 ORDER BY seq DESC LIMIT $2", &[], &[before, limit]).await,
+        }
+    }
+
+    /// The approvals that `node` changed last and that are not done with.
+    pub async fn unsettled_approvals(&self, node: &Node) -> Result<Vec<ApprovalRow>> {
+        self.approvals("WHERE node = $1 AND due_at IS NOT NULL", &[&node.id], &[]).await
+    }
+
+    /// The approvals that are due by `now`, and when the first of the others is.
+    pub async fn due_approvals(&self, now: i64) -> Result<(Vec<ApprovalRow>, Option<i64>)> {
+        let next =
+            sqlx::query_scalar("SELECT due_at FROM approvals WHERE due_at > $1 ORDER BY due_at LIMIT 1").bind(now);
+        Ok((
+            self.approvals("WHERE due_at <= $1 LIMIT 100", &[], &[now]).await?,
+            next.fetch_optional(&self.reader).await?,
+        ))
+    }
+
+    pub async fn count_pending_approvals(&self) -> Result<i64> {
+        Ok(sqlx::query_scalar("SELECT COUNT(*) FROM approvals WHERE state = 'pending'").fetch_one(&self.reader).await?)
+    }
+
+    /// The texts are bound first, then the numbers.
+    async fn approvals(&self, clauses: &'static str, texts: &[&str], numbers: &[i64]) -> Result<Vec<ApprovalRow>> {
+        let query = texts
+            .iter()
+            .fold(sqlx::query_as(AssertSqlSafe(format!("{SELECT} {clauses}"))), |query, text| query.bind(*text));
+        let rows = numbers.iter().fold(query, |query, number| query.bind(*number)).fetch_all(&self.reader).await?;
+        Ok(rows.into_iter().map(|(seq, version, body, private)| ApprovalRow { seq, version, body, private }).collect())
+    }
+
+    pub async fn is_granted(&self, caller_id: &str, action: &str, now: i64) -> Result<bool> {
+        let query =
+            sqlx::query("SELECT id FROM grants WHERE caller_id = $1 AND action = $2 AND expires_at > $3 LIMIT 1");
+        Ok(query.bind(caller_id).bind(action).bind(now).fetch_optional(&self.reader).await?.is_some())
+    }
+
+    /// The grants that hold at `now`, as JSON.
+    pub async fn grants(&self, now: i64) -> Result<Vec<String>> {
+        Ok(sqlx::query_scalar("SELECT body FROM grants WHERE expires_at > $1 ORDER BY expires_at")
+            .bind(now)
+            .fetch_all(&self.reader)
+            .await?)
+    }
+
+    pub async fn revoke_grant(&self, id: &str, audit: AuditEntry<'_>) -> Result<()> {
+        let mut change = self.change().await?;
+        sqlx::query("DELETE FROM grants WHERE id = $1").bind(id).execute(change.db()).await?;
+        change.finish_with(Alongside { audit: Some(audit), ..Alongside::default() }).await
+    }
+}

@@ -1,0 +1,46 @@
+//! Lets a person change what is to be approved, in their own editor.
+
+use std::io::Write;
+
+use anyhow::{Context, ensure};
+use serde_json::value::RawValue;
+use towline_gate::Approval;
+use towline_wire::{Object, json};
+
+/// The argument that holds the file, if the approval is a proposal.
+pub(super) fn proposed_file(approval: &Approval) -> Option<&'static str> {
+    towline_proposals::Tool::parse(approval.action.strip_prefix("proposal:")?).map(|tool| tool.file_argument())
+}
+
+/// The edited arguments. A proposal is edited as its file, and all else as JSON.
+pub(super) fn edit(approval: &Approval) -> anyhow::Result<Box<RawValue>> {
+    let (arguments, file) = (Object::or_empty(approval.arguments.get()), proposed_file(approval));
+    // One member to a line, with the values as they are: parsing them could change their numbers.
+    let members: Vec<_> = arguments.iter().map(|(name, raw)| format!("  {}: {raw}", json::quote(&name))).collect();
+    let text = file
+        .and_then(|name| arguments.string(name))
+        .map_or_else(|| format!("{{\n{}\n}}\n", members.join(",\n")), Into::into);
+    let mut draft =
+        tempfile::Builder::new().prefix("towline-").suffix(if file.is_some() { ".txt" } else { ".json" }).tempfile()?;
+    draft.write_all(text.as_bytes())?;
+
+    let editor = ["VISUAL", "EDITOR"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()))
+        .unwrap_or("vi".into());
+    let status = std::process::Command::new("/bin/sh")
+        .args(["-c", &format!("{editor} \"$1\""), "sh"])
+        .arg(draft.path())
+        .status()?;
+    ensure!(status.success(), "the editor ({editor}) failed, so nothing was decided; EDITOR names another");
+    let text = std::fs::read_to_string(draft.path()).context("the edited text can't be read; save it as UTF-8")?;
+    let text = text.trim_start_matches('\u{feff}');
+    let edited = file.map_or_else(|| text.to_owned(), |name| arguments.edit().set(name, json::quote(text)).finish());
+    RawValue::from_string(edited).map_err(|error| match draft.keep() {
+        Ok((_, path)) => anyhow::anyhow!(
+            "the edited arguments are not JSON ({error}), so nothing was decided; they are in {}",
+            path.display()
+        ),
+        Err(unkept) => anyhow::anyhow!("the edited arguments are not JSON ({error}), and could not be kept ({unkept})"),
+    })
+}

@@ -1,0 +1,88 @@
+//! Notifications, as their targets get them.
+
+use std::collections::HashMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
+
+use crate::fixture::{Daemon, assert_has, soon, until};
+
+struct Target(TcpListener);
+
+impl Target {
+    async fn new() -> Self {
+        Self(TcpListener::bind("127.0.0.1:0").await.unwrap())
+    }
+
+    fn config(&self, more: &str) -> String {
+        format!("[[notify]]\nurl = 'http://{}/secret-topic'\n{more}\n", self.0.local_addr().unwrap())
+    }
+
+    /// Answers the next request with `status`, and returns its headers and body.
+    async fn answer(&self, status: u16) -> (HashMap<String, String>, String) {
+        let (mut socket, mut headers) =
+            (BufReader::new(soon("a notification", self.0.accept()).await.unwrap().0), HashMap::new());
+        let mut line = String::new();
+        while socket.read_line(&mut line).await.unwrap() > 2 {
+            headers.extend(
+                std::mem::take(&mut line)
+                    .trim()
+                    .split_once(": ")
+                    .map(|(name, value)| (name.to_owned(), value.to_owned())),
+            );
+        }
+        let mut body = vec![0; headers["content-length"].parse().unwrap()];
+        socket.read_exact(&mut body).await.unwrap();
+        socket.write_all(format!("HTTP/1.1 {status} X\r\nconnection: close\r\n\r\n").as_bytes()).await.unwrap();
+        (headers, String::from_utf8(body).unwrap())
+    }
+}
+
+const ASK: &str = "public_url = 'https://box.example.net'\n[[rules]]\non = 'run:*'\nthen = 'ask'\n";
+
+#[tokio::test]
+async fn each_format_carries_a_link_and_no_secret_and_json_is_signed() {
+    let (hook, ntfy, slack) = (Target::new().await, Target::new().await, Target::new().await);
+    let daemon = Daemon::start(
+        &[ASK.into(), hook.config("secret = 'shh'"), ntfy.config("format = 'ntfy'"), slack.config("format = 'slack'")]
+            .concat(),
+    )
+    .await;
+    daemon.run("echo hunter2").await;
+    let link =
+        format!("https://box.example.net/api/v1/approvals/{}", daemon.pending(1).await[0]["id"].as_str().unwrap());
+    let (signed, ntfy, slack) = (hook.answer(200).await, ntfy.answer(200).await, slack.answer(200).await);
+    let mac = Hmac::<sha2::Sha256>::new_from_slice(b"shh")
+        .unwrap()
+        .chain_update(format!("{}.{}.{}", signed.0["webhook-id"], signed.0["webhook-timestamp"], signed.1));
+    assert_eq!(signed.0["webhook-signature"], format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes())));
+    assert_eq!(
+        (&serde_json::from_str::<Value>(&signed.1).unwrap()["data"]["url"], &ntfy.0["click"]),
+        (&json!(link), &link)
+    );
+    assert_has(&ntfy.1, "admin asks for run:default");
+    assert_has(&serde_json::from_str::<Value>(&slack.1).unwrap()["text"], &format!("<{link}|"));
+    assert!(!format!("{signed:?}{ntfy:?}{slack:?}").contains("hunter2"));
+}
+
+#[tokio::test]
+async fn one_that_fails_is_tried_again_after_a_restart_and_ends_as_a_dead_letter() {
+    let target = Target::new().await;
+    let mut daemon = Daemon::start(&format!("{ASK}{}", target.config("attempts = 2"))).await;
+    daemon.run("true").await;
+    let id = target.answer(500).await.0["webhook-id"].clone();
+    until("the failure", async || daemon.get("/api/v1/notifications").await["items"][0]["attempts"] == 1).await;
+    daemon.restart(Signal::KILL).await;
+    assert_eq!(target.answer(500).await.0["webhook-id"], id);
+    until("the dead letter", async || daemon.cli(&["status"]).await.stdout.contains("could not be delivered")).await;
+    assert_has(daemon.cli(&["notifications"]).await.stdout, "answered 500");
+
+    daemon.cli(&["notifications", "retry", &id]).await;
+    target.answer(204).await;
+    until("the delivery", async || daemon.get("/api/v1/notifications").await["items"] == json!([])).await;
+    assert!(!daemon.read("log").contains("secret-topic"));
+}

@@ -1,0 +1,169 @@
+//! Rules at the doors, Claude Code's hook, and the audit log.
+
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::fixture::{Daemon, Printed, Stage, assert_has, printed, request, tool_call, until};
+
+const RULES: &str = r#"
+[[rules]]
+on = "tool:s/*"
+when = "has(annotations.destructiveHint)"
+then = "deny"
+[[rules]]
+on = "tool:s/write"
+when = "args.path != '/tmp'"
+then = "deny"
+[[rules]]
+on = "tool:s/typo"
+then = "ask"
+[[rules]]
+on = "{mcp:s/resources/*,tool:other/*}"
+then = "deny"
+[[rules]]
+on = "tool:gone/*"
+then = "deny"
+"#;
+
+#[tokio::test]
+async fn rules_deny_hide_and_explain_and_a_useless_one_gets_a_warning() {
+    let (_stage, daemon, client, mut server) = Stage::session(RULES).await;
+    server.tools = Some(json!([{"name": "wipe", "annotations": {"destructiveHint": true}}, {"name": "write"}]));
+    let asking = async {
+        let text = async |call: Value| client.post(call).next().await["result"]["content"][0]["text"].take();
+        let listed = client.post(request(1, "tools/list", json!({}))).next().await;
+        assert_eq!(listed["result"]["tools"], json!([{"name": "write"}]));
+        assert!(!daemon.cli(&["tools"]).await.stdout.contains("wipe"));
+        assert_has(text(tool_call(1, "wipe")).await, "is denied, because rule 1");
+        assert_has(text(tool_call(1, "write")).await, "could not be evaluated");
+        assert_has(
+            text(request(1, "tools/call", json!({"name": "write", "arguments": {"path": "/tmp", "Path": "/"}}))).await,
+            "repeats the key",
+        );
+        assert_has(client.post(request(1, "resources/read", json!({"uri": "a:b"}))).error(200, -32600).await, "rule 4");
+
+        assert_has(daemon.cli(&["policy", "test", "tool:s/wipe"]).await.stdout, "deny: rule 1");
+        assert_eq!(
+            daemon.cli(&["policy", "test", "tool:s/write", r#"{"path":"/tmp"}"#]).await.stdout,
+            "allow: no rule matches\n"
+        );
+        assert_has(
+            daemon.cli(&["policy", "test", "--config", "towline.toml", "tool:s/typo"]).await.stdout,
+            "ask: rule 3",
+        );
+        let warnings = daemon.get("/api/v1/status").await["warnings"].take();
+        assert_eq!(
+            warnings,
+            json!([
+                "rule 5 (on tool:gone/*) matches no configured server or runner",
+                "rule 3 (on tool:s/typo) matches no known tool"
+            ])
+        );
+        assert_eq!(
+            text(request(1, "tools/call", json!({"name": "write", "arguments": {"path": "/tmp"}}))).await,
+            "write"
+        );
+    };
+    tokio::join!(asking, server.echo());
+    assert_has(
+        Daemon::prepare("[[rules]]\non = '*'\nwhen = 'args.'\nthen = 'ask'").cli(&["check"]).await.stderr,
+        ":3:8: this is not valid CEL",
+    );
+}
+
+async fn hook(daemon: &Daemon, command: &str, args: &[&str]) -> Printed {
+    let event = json!({"session_id": "s", "cwd": "/app", "tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": "t"});
+    fs::write(daemon.path("event"), event.to_string()).unwrap();
+    printed(daemon.command(&[&["hook", "claude"], args].concat()).stdin(fs::File::open(daemon.path("event")).unwrap()))
+        .await
+}
+
+fn verdict(printed: Printed) -> Value {
+    assert_eq!(printed.code, 0);
+    serde_json::from_str::<Value>(&printed.stdout).unwrap()["hookSpecificOutput"].take()
+}
+
+#[tokio::test]
+async fn the_example_holds_every_git_push_and_the_hook_denies_when_in_doubt() {
+    assert_has(include_str!("../../../../examples/claude-code/settings.json"), "towline hook claude");
+    let mut daemon = Daemon::start(&format!(
+        "{}\n[approvals]\nhold = '20ms'",
+        include_str!("../../../../examples/claude-code/towline.toml")
+    ))
+    .await;
+    let silent = hook(&daemon, "git status", &[]).await;
+    assert_eq!((silent.code, silent.stdout.as_str()), (0, ""));
+    for (command, status, decision) in [
+        ("git push", "approved", "allow"),
+        ("git push", "rejected", "deny"),
+        ("make &&\ngit -C app push -f", "approved", "allow"),
+    ] {
+        let (answer, approval) = tokio::join!(hook(&daemon, command, &[]), daemon.settle(status));
+        assert_eq!(
+            (&verdict(answer)["permissionDecision"], &approval["arguments"]),
+            (&json!(decision), &json!({"command": command, "cwd": "/app"}))
+        );
+    }
+    let edit = json!({"status": "modified", "arguments": {"command": "git push origin topic", "cwd": "/app"}});
+    let (answer, _) = tokio::join!(hook(&daemon, "git push origin main", &[]), daemon.settle(edit));
+    assert_eq!(verdict(answer)["updatedInput"], json!({"command": "git push origin topic"}));
+
+    assert_eq!(verdict(hook(&daemon, "git push", &["--wait", "100ms"]).await)["permissionDecision"], "deny");
+    daemon.stop(Signal::KILL).await;
+    let unreachable = verdict(hook(&daemon, "git status", &[]).await);
+    assert_eq!(unreachable["permissionDecision"], "deny");
+    assert_has(&unreachable["permissionDecisionReason"], "no daemon");
+}
+
+#[tokio::test]
+async fn the_permission_prompt_asks_when_no_rule_matches() {
+    let daemon = Daemon::start("").await;
+    let prompt = request(
+        1,
+        "tools/call",
+        json!({"name": "permission_prompt", "arguments": {"tool_name": "Edit", "input": {"file": "a"}}}),
+    );
+    for (decision, expected) in [
+        (json!("approved"), r#"{"behavior":"allow","updatedInput":{"file":"a"}}"#),
+        (json!({"status": "rejected", "notes": "not that"}), "not that"),
+    ] {
+        let mut asking = daemon.mcp("towline").stateless(prompt.clone());
+        assert_eq!(daemon.settle(decision).await["action"], "hook:Edit");
+        assert_has(asking.next().await["result"]["content"][0]["text"].as_str().unwrap(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_flood_of_denials_is_recorded_in_batches_and_a_changed_entry_is_found() {
+    let mut daemon = Daemon::start("[[rules]]\non = 'run:*'\nthen = 'deny'").await;
+    for _ in 0..200 {
+        daemon.post("/api/v1/runs", json!({"command": "true"})).await;
+    }
+    let counts = async || {
+        let log = daemon.get("/api/v1/audit?limit=500").await;
+        log["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(|entry| entry["detail"]["count"].as_u64())
+            .collect::<Vec<_>>()
+    };
+    until("the denials", async || counts().await.iter().sum::<u64>() == 200).await;
+    assert!(counts().await.len() < 100);
+    daemon.key(&["needle"]).await;
+    assert_has(daemon.cli(&["audit"]).await.stdout, "key.create  needle");
+    assert_has(daemon.cli(&["audit", "verify"]).await.stdout, "is sound");
+
+    daemon.stop(Signal::TERM).await;
+    let mut database = fs::read(daemon.path("data/towline.db")).unwrap();
+    while let Some(at) = database.windows(16).position(|bytes| bytes == b"key.createneedle") {
+        database[at + 10] = b'N';
+    }
+    fs::write(daemon.path("data/towline.db"), database).unwrap();
+    daemon.launch(|_| {}).await;
+    let broken = daemon.cli(&["audit", "verify"]).await;
+    assert_eq!(broken.code, 1);
+    assert_has(broken.stdout, "was changed");
+}
