@@ -34,6 +34,8 @@ const LOG_CHARACTERS = 8000;
  * @typedef {object} Options
  * @property {Record<string, Server>} [servers] Written to a config file.
  * @property {Record<string, Runner>} [runners] Written to the same file.
+ * @property {{on: string, when?: string, then: "allow" | "ask" | "deny"}[]} [rules] Written to the same file.
+ * @property {{hold?: string, expire?: string}} [approvals] Written to the same file.
  * @property {Server} [only] Given as `-- COMMAND`.
  * @property {boolean | "run"} [noAuth] A string is given as `--no-auth=STRING`.
  * @property {number} [runsDisk] The size in bytes of a disk for the runs' logs, which only the daemon sees.
@@ -80,7 +82,7 @@ export class Daemon {
    * Prepares the folder. Whatever `start` then does, the caller must `dispose`.
    * @param {Options} options
    */
-  constructor({ servers, runners, only, noAuth, runsDisk }) {
+  constructor({ servers, runners, rules = [], approvals, only, noAuth, runsDisk }) {
     mkdirSync(this.#configHome);
     if (runsDisk) {
       const runs = join(this.#data, "runs");
@@ -88,9 +90,11 @@ export class Daemon {
       this.#wrapper = withDisk(runs, runsDisk);
     }
     if (noAuth) this.#args.push(noAuth === true ? "--no-auth" : `--no-auth=${noAuth}`);
-    if (servers || runners) {
+    if (servers || runners || rules.length || approvals) {
       const config = join(this.#folder, "towline.toml");
-      writeFileSync(config, toToml({ servers, runners }));
+      const gate = rules.flatMap((rule) => ["[[rules]]", ...toPairs(rule)]);
+      if (approvals) gate.push("[approvals]", ...toPairs(approvals));
+      writeFileSync(config, toToml({ servers, runners }) + gate.join("\n"));
       this.#args.push("--config", config);
     }
     if (only) this.#args.push("--", only.command, ...only.args);
@@ -131,13 +135,16 @@ export class Daemon {
     });
   }
 
-  /** Sends SIGTERM, and fails unless the daemon exits cleanly and takes its servers with it. */
-  async stop() {
+  /**
+   * Fails unless the daemon takes its servers with it and, after SIGTERM, exits cleanly.
+   * @param {"SIGTERM" | "SIGKILL"} signal
+   */
+  async stop(signal = "SIGTERM") {
     const child = this.#child;
     this.#child = undefined;
     if (!child?.pid) return;
     const tree = ending(child) === null ? descendants(child.pid) : [];
-    child.kill("SIGTERM");
+    child.kill(signal);
     try {
       await until("the daemon to exit", () => ending(child) !== null);
       await until("the daemon's servers to exit", () => !tree.some(isRunning));
@@ -145,7 +152,8 @@ export class Daemon {
       child.kill("SIGKILL");
       for (const pid of tree.filter(isRunning)) process.kill(pid, "SIGKILL");
     }
-    assert.equal(ending(child), 0, `the daemon ended with ${ending(child)}:\n${this.#log}`);
+    const expected = signal === "SIGKILL" ? signal : 0;
+    assert.equal(ending(child), expected, `the daemon ended with ${ending(child)}:\n${this.#log}`);
   }
 
   async dispose() {
