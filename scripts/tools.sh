@@ -5,6 +5,7 @@
 #   need_python     puts a python3, 3.11 or later and able to make a venv, on PATH
 #   need_postgres   sets POSTGRES_BIN to the folder of the server programs of PostgreSQL 14 or later
 #   need_websocketd puts websocketd on PATH, with apt-get if it is not there
+#   need_valgrind   the same for valgrind
 #   need_venv DIR REQUIREMENTS   keeps a venv in DIR that has exactly what that file asks for
 #   need_npm DIR    keeps DIR/node_modules in step with DIR/package-lock.json
 #
@@ -126,6 +127,12 @@ need_websocketd() {
     have websocketd && return
     apt_install websocketd && have websocketd && return
     die "put websocketd on PATH (Debian and Ubuntu have a package of that name), or leave it out with --only"
+}
+
+need_valgrind() {
+    have valgrind && return
+    apt_install valgrind && have valgrind && return
+    die "put valgrind on PATH, or name only the suites that do without it"
 }
 
 # Each of the next two keeps a copy of the list that it installed, written last, and starts over when that differs.

@@ -13,11 +13,11 @@ _MAX_SECONDS = 600
 _DESCRIPTION = """\
 Measures Towline beside its peers and prints a Markdown report on standard
 output; progress goes to standard error. It first installs the pinned peers
-under target/tools/ (websocketd with apt-get, unless it is on PATH) and makes a
-release build. Linux only.
+under target/tools/ (websocketd and valgrind with apt-get, unless they are on
+PATH) and makes a release build. Linux only.
 
 Client, gateway and server share this machine, so keep it otherwise idle and
-compare figures only within one run. The defaults take about seven minutes."""
+compare figures only within one run. The defaults take about eight minutes."""
 
 _EPILOG = """\
 network:

@@ -13,6 +13,7 @@ _GRACE_SECONDS = 70
 
 @dataclass(frozen=True)
 class Sample:
+    calls: int
     calls_per_s: float
     p50_ms: float
     p99_ms: float
@@ -37,7 +38,7 @@ def run(instance: Instance, connections: int, payload_bytes: int, seconds: float
         return Failure("the load client did not finish", refused=False)
     result = json.loads(done.stdout or "{}")
     if done.returncode == 0 and result["calls"] > 0:
-        return Sample(result["calls_per_s"], result["p50_us"] / 1000, result["p99_us"] / 1000)
+        return Sample(result["calls"], result["calls_per_s"], result["p50_us"] / 1000, result["p99_us"] / 1000)
     complaints = (line for line in done.stderr.splitlines() if line not in ("start", "stop"))
     reason = next(complaints, f"the load client made no call or was killed (status {done.returncode})")
     return Failure(reason, refused=result.get("calls") == 0)

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 T = TypeVar("T")
 
-Registry = Literal["npm", "pypi", "websocketd"]
+Registry = Literal["npm", "pypi", "websocketd", "valgrind"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Suite:
     summary: str
     """Its paragraph in `--help`."""
     contenders: Mapping[str, Registry | None]
-    """The names that `--only` takes, each with the set of peers that `bench/run` must install for it."""
+    """The names that `--only` takes, each with the peers or the tool that `bench/run` must install for it."""
     run: Callable[[Options], list[str]]
     """Measures, and returns the report as blocks of Markdown."""
 

@@ -1,13 +1,12 @@
 """Towline's REST calls for runs."""
 
-import json
 import time
 from collections.abc import Callable
 from contextlib import closing
-from http.client import HTTPConnection, HTTPException
 from typing import Any
 
-from ...serving import HOST, Instance
+from ...api import Api
+from ...serving import Instance
 
 Run = dict[str, Any]
 
@@ -39,16 +38,5 @@ def wait(daemon: Instance, run_id: str, done: Callable[[Run], bool] = has_ended)
 
 
 def _call(daemon: Instance, method: str, path: str, body: object = None) -> Run:
-    path = f"/api/v1/runs{path}"
-    headers = {"Authorization": f"Bearer {daemon.token}", "Content-Type": "application/json"}
-    try:
-        with closing(HTTPConnection(HOST, daemon.port, timeout=30)) as connection:
-            connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
-            response = connection.getresponse()
-            reply = response.read().decode(errors="replace")
-    except (OSError, HTTPException) as error:
-        raise daemon.error(f"{method} {path}: {error!r}") from error
-    if response.status >= 300:
-        raise daemon.error(f"{method} {path}: HTTP {response.status}: {reply[:200]}")
-    run: Run = json.loads(reply or "{}")
-    return run
+    with closing(Api(daemon)) as api:
+        return api.call(method, f"/runs{path}", body)

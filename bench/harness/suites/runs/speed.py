@@ -1,15 +1,13 @@
 """How soon output arrives, and how fast."""
 
 import json
-import os
 import subprocess
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from statistics import median
 
-from ... import paths, serving
+from ... import machine, paths
 from ...errors import BenchError
 from ...serving import Instance
 from ...suite import Options, interleave
@@ -17,7 +15,6 @@ from . import contenders
 from .contenders import Contender
 
 _GRACE_SECONDS = 600
-_FSYNCS = 100
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class Speeds:
 
 def measure(chosen: Sequence[Contender], options: Options) -> Speeds:
     # Before the bulk case, whose logs the disk may still be writing long afterwards.
-    fsync_ms = _fsync_ms()
+    fsync_ms = machine.fsync_ms()
     return Speeds(_measure(FIRST, chosen, options), _measure(BULK, chosen, options), fsync_ms)
 
 
@@ -84,15 +81,3 @@ def _round(case: Case, contender: Contender, server: Instance | None, seconds: f
         reason = done.stderr.strip() or f"the viewer ended with status {done.returncode}"
     problem = f"{case.command}: {reason}"
     raise server.error(problem) if server else BenchError(f"{contender.name}: {problem}")
-
-
-def _fsync_ms() -> float:
-    """The median time to append a page and sync it, on the disk that has Towline's data."""
-    taken = []
-    with serving.scratch_folder() as folder, (folder / "probe").open("wb", buffering=0) as file:
-        for _ in range(_FSYNCS):
-            start = time.perf_counter()
-            file.write(bytes(4096))
-            os.fsync(file)
-            taken.append((time.perf_counter() - start) * 1000)
-    return median(taken)
