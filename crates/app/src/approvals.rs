@@ -46,7 +46,8 @@ impl PolicyRequest {
 
     fn answer(&self, rules: &Rules, caller: &Caller, annotations: Option<&str>) -> Result<PolicyAnswer, Error> {
         let default = match self.action.split_once(':') {
-            Some(("tool" | "mcp" | "run", _)) => Some(Effect::Allow),
+            Some(("tool" | "mcp", name)) if name.contains('/') => Some(Effect::Allow),
+            Some(("run", _)) => Some(Effect::Allow),
             Some(("hook", _)) => None,
             Some(("proposal", _)) => Some(Effect::Ask),
             _ => {
@@ -59,6 +60,9 @@ impl PolicyRequest {
             self.arguments.as_deref().map_or("{}", RawValue::get),
             self.annotations.as_deref().map(RawValue::get).or(annotations),
         );
+        if !arguments.starts_with('{') {
+            return Err(Error::Invalid("arguments must be a JSON object".into()));
+        }
         let ruling: Ruling = rules.decide(&self.action, caller, arguments, annotations);
         Ok(PolicyAnswer { why: ruling.to_string(), decision: ruling.decision.or(default), rule: ruling.rule })
     }
@@ -90,6 +94,9 @@ impl App {
     ) -> Result<Approval, Error> {
         caller.require(Scope::Approve)?;
         let approval = self.gate.approval(id).await?;
+        if decision.status != towline_gate::Verdict::Rejected {
+            self.check_diff(&approval).await?;
+        }
         // An edit is checked as a request would be, so that what is approved can run, and is what the deny rules saw.
         if let Some(edited) = &mut decision.arguments {
             match approval.action.split_once(':') {

@@ -127,6 +127,9 @@ impl App {
 
         app.warn("config", config.warnings().into_iter().collect());
         waiting.into_iter().for_each(|run| app.await_approval(run));
+        for ticket in app.gate.interrupted_proposals().await? {
+            app.uses.spawn(app.clone().resume_applying(ticket));
+        }
         app.gate.jobs().await?.into_iter().for_each(|id| app.run_job(id));
         app.background(app.clone().announce_servers());
         app.background(app.clone().abandon_continuations(config.gateway.limits.session_idle));

@@ -11,11 +11,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use towline_gate::{Action, Approval, Ask, Caller, Outcome, Scope, State, Use, UseTicket};
 use towline_gateway::Outbox;
 use towline_keeper::Program;
 use towline_proposals::{Decision, MAX_FILE, Proposal, Queue, Request, Status, Tool, pending_result};
-use towline_runs::Stream;
+use towline_runs::{Handle, Stream};
 use towline_wire::RpcError;
 
 use crate::held::Cancelling;
@@ -47,7 +48,8 @@ pub(crate) fn tools() -> Vec<Value> {
 
 /// What the agent is told, once there is something to tell.
 fn decision(approval: &Approval) -> Option<Decision> {
-    let failure = approval.error.as_ref().map(|error| format!("It was approved, but applying it failed: {error}"));
+    let how = if approval.r#use == Use::Unknown { "whether it was applied is unknown" } else { "applying it failed" };
+    let failure = approval.error.as_ref().map(|error| format!("It was approved, but {how}: {error}"));
     let (status, remark) = match (approval.state, approval.r#use) {
         (State::Pending, _) | (State::Approved | State::Modified, Use::Unused | Use::Started) => return None,
         // The agent must not go on as if the file had changed.
@@ -69,7 +71,7 @@ fn approved(approval: &Approval) -> Result<Request, String> {
     Request::from_call(approval.action.trim_start_matches("proposal:"), approval.effective_arguments())
 }
 
-/// This blocks.
+/// Its first line names the current file and the digest of its text. This blocks.
 fn diff(current: &Path, proposed: &str) -> String {
     let mut bytes = Vec::new();
     match std::fs::File::open(current).and_then(|file| file.take(MAX_FILE as u64).read_to_end(&mut bytes)) {
@@ -77,7 +79,8 @@ fn diff(current: &Path, proposed: &str) -> String {
             format!("{} can't be read: {error}\n", current.display())
         }
         _ => {
-            let (old, name) = (String::from_utf8_lossy(&bytes), current.to_string_lossy());
+            let old = String::from_utf8_lossy(&bytes);
+            let name = format!("{} ({:.12})", current.display(), hex::encode(Sha256::digest(&bytes)));
             similar::TextDiff::configure()
                 .timeout(Duration::from_secs(1))
                 .diff_lines(&*old, proposed)
@@ -100,12 +103,8 @@ impl App {
         let failed = |error: Error| RpcError::internal(error.to_string());
         let (id, hold) = if tool == CHECK {
             let id = towline_wire::Object::or_empty(arguments).string("proposal_id").unwrap_or_default();
-            let own = self
-                .gate
-                .peek(&id)
-                .await
-                .ok()
-                .filter(|it| it.caller.id == caller.id && it.approval.action.starts_with("proposal:"));
+            let own =
+                self.gate.peek(&id).await.ok().filter(|it| it.caller.id == caller.id && it.approval.is_proposal());
             (
                 own.ok_or_else(|| RpcError::invalid_params("proposal_id names none of this key's proposals"))?
                     .approval
@@ -137,14 +136,12 @@ impl App {
         request: &Request,
         origin: Option<(&Path, &str)>,
     ) -> Result<String, Error> {
-        let (arguments, file) = (request.arguments(), request.file.clone());
+        let arguments = request.arguments();
         let mut ask = Ask::new(caller, Action::Proposal { tool: request.tool.name(), arguments: &arguments }, None);
         ask.distinction = origin.map_or("", |(_, id)| id);
         ask.job =
             Some(Job::Proposal { queue: origin.map(|(queue, _)| queue.to_string_lossy().into_owned()) }.to_text());
-        if let Some(current) = self.proposals.tools.get(&request.tool).and_then(|tool| tool.current.clone()) {
-            ask.diff = Some(crate::blocking(move || diff(&current, &file)).await?);
-        }
+        ask.diff = self.diff_of(request).await?;
         let Outcome::Held { approval, .. } = self.gate.ask(ask).await? else {
             return Err(Error::Unavailable("a proposal can't be granted".into()));
         };
@@ -152,18 +149,63 @@ impl App {
         Ok(approval.id)
     }
 
-    /// Runs the tool's `apply` command, as a run of its own, with the approved text on stdin.
-    pub(crate) async fn apply_proposal(self: &Arc<Self>, ticket: UseTicket, queue: Option<String>) {
-        let applying = async {
+    async fn diff_of(&self, request: &Request) -> Result<Option<String>, Error> {
+        let Some(current) = self.proposals.tools.get(&request.tool).and_then(|tool| tool.current.clone()) else {
+            return Ok(None);
+        };
+        let file = request.file.clone();
+        crate::blocking(move || Some(diff(&current, &file))).await
+    }
+
+    /// Refuses to approve a proposal by a diff from an older file, which would hide what it reverts.
+    pub(crate) async fn check_diff(&self, approval: &Approval) -> Result<(), Error> {
+        let Some(shown) = approval.diff.as_ref().filter(|_| approval.state == State::Pending) else { return Ok(()) };
+        let fresh = self.diff_of(&approved(approval).map_err(Error::Invalid)?).await?;
+        let Some(fresh) = fresh.filter(|fresh| fresh.lines().next() != shown.lines().next()) else { return Ok(()) };
+        self.gate.renew_diff(&approval.id, &fresh).await?;
+        Err(towline_gate::Error::Conflict(
+            "the current file has changed, so the proposal has a new diff; read that, and decide again".into(),
+        )
+        .into())
+    }
+
+    fn apply_command(&self, request: &Request) -> Option<Program> {
+        self.proposals.tools.get(&request.tool).and_then(|tool| tool.apply.clone())
+    }
+
+    /// Runs the tool's `apply` command with the approved text on stdin. The run takes the approval's id, so that the
+    /// next daemon can find it.
+    pub(crate) async fn apply_proposal(&self, ticket: UseTicket, queue: Option<String>) {
+        let starting = async {
             let request = approved(&ticket.approval).map_err(Error::Invalid)?;
-            let Some(mut program) = self.proposals.tools.get(&request.tool).and_then(|tool| tool.apply.clone()) else {
-                return Ok(None);
-            };
+            let Some(mut program) = self.apply_command(&request) else { return Ok(None) };
             program.env.extend(queue.map(|queue| ("TOWLINE_QUEUE".into(), queue)));
-            let plan = towline_runs::Plan::of_program(&ticket.approval.action, program, request.file, APPLY_TIMEOUT);
+            let mut plan =
+                towline_runs::Plan::of_program(&ticket.approval.action, program, request.file, APPLY_TIMEOUT);
+            plan.id.clone_from(&ticket.approval.id);
             // The operator's command is not the agent's to read or to steer.
             let operator = Caller { id: "towline".into(), name: "towline".into(), scopes: [].into() };
-            let handle = self.runs.start(ticket.permit(), &operator, plan).await?;
+            Ok(Some(self.runs.start(ticket.permit(), &operator, plan).await?))
+        };
+        let run = starting.await;
+        self.finish_applying(ticket, run).await;
+    }
+
+    /// Takes over from a daemon that stopped while it was applying.
+    pub(crate) async fn resume_applying(self: Arc<Self>, ticket: UseTicket) {
+        let has_command = approved(&ticket.approval).is_ok_and(|request| self.apply_command(&request).is_some());
+        match self.runs.find(&ticket.approval.id, None).await {
+            Err(towline_runs::Error::NotFound(_)) => {
+                let error = has_command.then(|| "the daemon stopped before the apply command began".into());
+                self.gate.end_use(ticket, Use::Finished, None, error).await;
+            }
+            found => self.finish_applying(ticket, found.map(Some).map_err(Error::from)).await,
+        }
+    }
+
+    async fn finish_applying(&self, ticket: UseTicket, run: Result<Option<Handle>, Error>) {
+        let failure = async {
+            let Some(handle) = run? else { return Ok(None) };
             let run = handle.ended().await?;
             let said = handle.page(Stream::Stderr, run.stderr.bytes.saturating_sub(1000), 1000).await?.text;
             let how = run
@@ -176,7 +218,7 @@ impl App {
                     .then(|| format!("the apply command (run {}) {how}: {}", run.id, said.trim())),
             )
         };
-        let (ended, error) = match applying.await {
+        let (ended, error) = match failure.await {
             Ok(error) => (Use::Finished, error),
             Err(error) => (Use::Unknown, Some(error.to_string())),
         };
@@ -225,6 +267,9 @@ impl App {
             ..Ask::new(caller, Action::Proposal { tool: request.tool.name(), arguments: &arguments }, None)
         };
         match self.gate.find(&ask).await? {
+            None if !self.gate.has_room(caller).await? => {
+                return Err(Error::Unavailable("it waits until fewer are pending (limits.approvals)".into()));
+            }
             None => drop(self.propose(caller, request, Some((folder, id))).await?),
             Some((approval, true)) => {
                 let Some(decision) = decision(&approval) else { return Ok(()) };

@@ -79,6 +79,7 @@ impl App {
             .into_iter()
             .find(|(of, _)| *of == door)
             .map_or("", |(_, text)| text);
+        let distinction = &serde_json::json!([distinction, plan.timeout, plan.silence]).to_string();
         let approval = match self
             .gate
             .ask(Ask { by_agent: door == Door::Agent, distinction, run_id: Some(plan.id.clone()), ..ask })

@@ -71,8 +71,8 @@ pub struct Plan {
     program: Program,
     remote: bool,
     stdin: Option<Stdin>,
-    timeout: Option<Duration>,
-    silence: Option<Duration>,
+    pub timeout: Option<Duration>,
+    pub silence: Option<Duration>,
 }
 
 /// The program of a runner that names none.

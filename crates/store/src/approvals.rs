@@ -184,6 +184,11 @@ impl Store {
         Ok(sqlx::query_scalar("SELECT COUNT(*) FROM approvals WHERE state = 'pending'").fetch_one(&self.reader).await?)
     }
 
+    pub async fn count_pending_approvals_of(&self, caller_id: &str) -> Result<i64> {
+        let count = sqlx::query_scalar("SELECT COUNT(*) FROM approvals WHERE caller_id = $1 AND state = 'pending'");
+        Ok(count.bind(caller_id).fetch_one(&self.reader).await?)
+    }
+
     /// The texts are bound first, then the numbers.
     async fn approvals(&self, clauses: &'static str, texts: &[&str], numbers: &[i64]) -> Result<Vec<ApprovalRow>> {
         let query = texts

@@ -159,7 +159,11 @@ impl App {
             if let Some(interim) = using.await.map_err(|error| Error::Unavailable(error.to_string()))?? {
                 return Ok(interim);
             }
-            let settled = self.gate.settled(&id).await?;
+            let settled = self.gate.use_ended(&id).await?;
+            let Approval { state, r#use, error, .. } = &settled.approval;
+            if state.allows() && *r#use == Use::Unused {
+                return Ok(Reply::error(request.id(), &RpcError::internal(error.clone().unwrap_or_default())));
+            }
             let gate = self.gate.clone();
             let id = id.clone();
             outbox.on_delivery(move || gate.delivered(id));

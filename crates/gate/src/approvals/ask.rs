@@ -106,6 +106,21 @@ impl Gate {
         }
     }
 
+    /// Whether `limits.approvals` leaves the caller room for another.
+    pub async fn has_room(&self, caller: &Caller) -> Result<bool, Error> {
+        Ok(self.store.count_pending_approvals_of(&caller.id).await? < self.settings.max_pending.into())
+    }
+
+    /// Replaces the diff of a pending approval.
+    pub async fn renew_diff(&self, id: &str, diff: &str) -> Result<(), Error> {
+        let step = |Record { approval, .. }: &mut Record| {
+            Ok((approval.state == State::Pending)
+                .then(|| approval.diff = Some(diff.into()))
+                .map(|()| Effects::default()))
+        };
+        self.change(id, step).await.map(drop)
+    }
+
     /// The newest approval for this request, and whether its outcome has yet to be delivered.
     pub async fn find(&self, ask: &Ask<'_>) -> Result<Option<(Approval, bool)>, Error> {
         let row = self.store.approval_by_binding(&ask.binding().map_err(Error::Invalid)?).await?;
@@ -160,6 +175,7 @@ impl Gate {
             annotations,
             job: ask.job.clone(),
             result: None,
+            allow_for: None,
             settled: false,
         };
         Ok(Record {

@@ -54,12 +54,13 @@ impl Decision {
     /// The state that it leads to, with the edited arguments.
     fn resolve(&self, approval: &Approval) -> Result<(State, Option<Box<RawValue>>), Error> {
         let invalid = |problem: &str| Err(Error::Invalid(problem.into()));
-        if self.notes.as_ref().is_some_and(|notes| notes.len() > MAX_NOTES)
-            || self.allow_for.is_some_and(|seconds| !(1..=MAX_GRANT).contains(&seconds))
-        {
-            return invalid("notes hold at most 16 KiB, and allow_for is from a second to 30 days");
+        if self.notes.as_ref().is_some_and(|notes| notes.len() > MAX_NOTES) {
+            return invalid("notes hold at most 16 KiB");
         }
-        if self.allow_for.is_some() && (self.status == Verdict::Rejected || approval.action.starts_with("proposal:")) {
+        if self.allow_for.is_some_and(|seconds| !(1..=MAX_GRANT).contains(&seconds)) {
+            return invalid("a grant lasts from a second to 30 days");
+        }
+        if self.allow_for.is_some() && (self.status == Verdict::Rejected || approval.is_proposal()) {
             return invalid("allow_for goes only with an approval, and not with a proposal, which always asks");
         }
         match (self.status, &self.arguments) {
@@ -92,7 +93,10 @@ impl Gate {
             }
             let (state, edited) = decision.resolve(approval)?;
             let same = |a: &Option<Box<RawValue>>| a.as_ref().map(|arguments| checked(arguments.get()));
-            if approval.state == state && same(&approval.final_arguments) == same(&edited) {
+            let notes = decision.notes.clone().filter(|notes| !notes.trim().is_empty());
+            if (approval.state, &approval.notes, private.allow_for) == (state, &notes, decision.allow_for)
+                && same(&approval.final_arguments) == same(&edited)
+            {
                 return Ok(None);
             }
             if approval.state != State::Pending || due {
@@ -109,10 +113,10 @@ impl Gate {
                     by.unwrap_or_default()
                 )));
             }
-            let denial = edited.as_ref().and_then(|edited| {
-                self.rules().denies(&approval.action, &private.caller, edited.get(), private.annotations.as_deref())
+            let ruling = edited.as_ref().map(|edited| {
+                self.rules().decide(&approval.action, &private.caller, edited.get(), private.annotations.as_deref())
             });
-            if let Some(ruling) = denial {
+            if let Some(ruling) = ruling.filter(|ruling| ruling.decision == Some(crate::Effect::Deny)) {
                 return Err(Denial::Refused(format!(
                     "the edited arguments are denied, because {ruling}; the approval is still pending"
                 ))
@@ -120,7 +124,7 @@ impl Gate {
             }
             let now = Timestamp::now();
             (approval.state, approval.final_arguments, approval.expires_at) = (state, edited, self.deadline());
-            approval.notes = decision.notes.clone().filter(|notes| !notes.trim().is_empty());
+            (approval.notes, private.allow_for) = (notes, decision.allow_for);
             (approval.decided_by, approval.decided_at) = (Some(decider.name.clone()), Some(now));
             let grant = decision.allow_for.map(|seconds| {
                 let (id, action, expires_at) =

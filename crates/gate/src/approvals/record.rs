@@ -85,6 +85,10 @@ pub struct Approval {
 }
 
 impl Approval {
+    pub fn is_proposal(&self) -> bool {
+        self.action.starts_with("proposal:")
+    }
+
     /// The raw arguments that the action runs with.
     pub fn effective_arguments(&self) -> &str {
         self.final_arguments.as_ref().unwrap_or(&self.arguments).get()
@@ -116,11 +120,13 @@ pub(super) struct Private {
     pub(super) open: bool,
     /// It came through a door that agents use, so its own key can't decide it.
     pub(super) by_agent: bool,
-    /// The tool's annotations, for the deny rules that an edit passes again.
+    /// The tool's annotations, for when the rules are consulted again.
     pub(super) annotations: Option<String>,
     /// What the daemon needs to act on it with no caller waiting.
     pub(super) job: Option<String>,
     pub(super) result: Option<String>,
+    /// Of its decision, to tell a repeat of that from another.
+    pub(super) allow_for: Option<u64>,
     /// Nothing more will happen to it.
     pub(super) settled: bool,
 }

@@ -17,6 +17,10 @@ pub struct UseTicket {
 }
 
 impl UseTicket {
+    fn of(Record { approval, private, .. }: Record) -> Self {
+        Self { approval, caller: private.caller, job: private.job }
+    }
+
     /// One for each round of an action that asks its caller for input.
     pub fn permit(&self) -> Permit {
         Permit(())
@@ -47,6 +51,11 @@ impl Gate {
         self.until(id, |record| !record.is_unused() && record.approval.r#use != Use::Started).await.map(Settled::from)
     }
 
+    /// Waits while somebody else's use is under way. If that never reached the server, it is unused again.
+    pub async fn use_ended(&self, id: &str) -> Result<Settled, Error> {
+        self.until(id, |record| record.approval.r#use != Use::Started).await.map(Settled::from)
+    }
+
     /// The approval as it is now.
     pub async fn peek(&self, id: &str) -> Result<Settled, Error> {
         self.record(id).await.map(Settled::from)
@@ -64,11 +73,12 @@ impl Gate {
             }
             let Record { approval, private, .. } = record;
             let (action, caller) = (&approval.action, &private.caller);
-            let ruling = self.rules().decide(action, caller, approval.arguments.get(), private.annotations.as_deref());
+            let ruling =
+                self.rules().decide(action, caller, approval.effective_arguments(), private.annotations.as_deref());
             let denied =
                 (ruling.decision == Some(crate::Effect::Deny)).then(|| format!("it is denied now, because {ruling}"));
-            let revoked = (!action.starts_with("proposal:") && !self.keys.is_live(caller))
-                .then(|| "its key was revoked".to_owned());
+            let revoked =
+                (!approval.is_proposal() && !self.keys.is_live(caller)).then(|| "its key was revoked".to_owned());
             if let Some(why) = denied.or(revoked) {
                 (approval.state, approval.error) = (State::Withdrawn, Some(why));
                 return Ok(Effects::audited(
@@ -82,12 +92,8 @@ impl Gate {
             private.open &= approval.run_id.is_none();
             Ok(Effects::audited(&approval.caller, "approval.use", json!({"action": approval.action})))
         };
-        let (Record { approval, private, .. }, changed) = self.change(id, step).await?;
-        Ok((changed && approval.r#use == Use::Started).then_some(UseTicket {
-            approval,
-            caller: private.caller,
-            job: private.job,
-        }))
+        let (record, changed) = self.change(id, step).await?;
+        Ok((changed && record.approval.r#use == Use::Started).then(|| UseTicket::of(record)))
     }
 
     /// Commits how the use ended: `Finished`, `Unknown`, or `Unused` when the action never began. It keeps trying, since
@@ -107,9 +113,10 @@ impl Gate {
         if approval.r#use != Use::Started {
             return None;
         }
+        // Whoever approved it believes that it happened. A server that stays down is news only once.
+        let notify =
+            (error.is_some() && (ended != Use::Unused || approval.error.is_none())).then_some("approval.failed");
         (approval.r#use, approval.error, approval.expires_at, private.result) = (ended, error, self.deadline(), result);
-        // Whoever approved it believes that it happened.
-        let notify = (approval.error.is_some() && ended != Use::Unused).then_some("approval.failed");
         let effects =
             Effects::audited(&approval.caller, "approval.end", json!({"use": ended, "error": approval.error}));
         effects.map(|effects| Effects { notify, ..effects })
@@ -132,27 +139,27 @@ impl Gate {
         self.change(id, |record| Ok(std::mem::take(&mut record.private.open).then(Effects::default))).await.map(drop)
     }
 
-    /// The unused approvals that are to be acted on with no caller waiting.
-    pub async fn jobs(&self) -> Result<Vec<String>, Error> {
-        let records = self
-            .store
-            .unsettled_approvals(&self.node)
-            .await?
-            .into_iter()
-            .map(Record::read)
-            .collect::<Result<Vec<_>, _>>()?;
-        Ok(records
-            .into_iter()
-            .filter(|record| record.is_unused() && record.private.job.is_some())
-            .map(|record| record.approval.id)
-            .collect())
+    async fn unsettled(&self) -> Result<impl Iterator<Item = Record>, Error> {
+        let rows = self.store.unsettled_approvals(&self.node).await?;
+        Ok(rows.into_iter().map(Record::read).collect::<Result<Vec<_>, _>>()?.into_iter())
     }
 
-    /// A use that an earlier daemon began may or may not have acted.
+    /// The unused approvals that are to be acted on with no caller waiting.
+    pub async fn jobs(&self) -> Result<Vec<String>, Error> {
+        let jobs = self.unsettled().await?.filter(|record| record.is_unused() && record.private.job.is_some());
+        Ok(jobs.map(|record| record.approval.id).collect())
+    }
+
+    /// The proposals that an earlier daemon was applying. Their runs have outlived it, and know how that went.
+    pub async fn interrupted_proposals(&self) -> Result<Vec<UseTicket>, Error> {
+        let started = self.unsettled().await?.filter(|record| record.approval.r#use == Use::Started);
+        Ok(started.filter(|record| record.approval.is_proposal()).map(UseTicket::of).collect())
+    }
+
+    /// Any other use that an earlier daemon began may or may not have acted.
     pub(crate) async fn recover(&self) -> Result<(), Error> {
-        for row in self.store.unsettled_approvals(&self.node).await? {
-            let Record { approval, .. } = Record::read(row)?;
-            if approval.r#use == Use::Started {
+        for Record { approval, .. } in self.unsettled().await? {
+            if approval.r#use == Use::Started && !approval.is_proposal() {
                 let error = || Some("the daemon stopped while it was running".to_owned());
                 self.change(&approval.id, |record| Ok(self.end(record, Use::Unknown, None, error()))).await?;
             }

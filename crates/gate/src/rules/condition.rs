@@ -52,9 +52,25 @@ impl TryFrom<String> for Condition {
                 "there is no variable \"{unknown}\"; a condition has args, caller and annotations, and a text needs quotes"
             ));
         }
+        if let Some(unknown) = references.functions().into_iter().find(|name| !is_function(name)) {
+            return Err(format!(
+                "there is no function \"{unknown}\"; texts have contains, startsWith, endsWith, matches and size"
+            ));
+        }
         let [reads_arguments, reads_caller, reads_annotations] = VARIABLES.map(|name| references.has_variable(name));
         Ok(Self { source, reads_arguments, reads_annotations, reads_caller, program })
     }
+}
+
+/// The library does not list its functions, but it says when it has none of a name. Operators don't parse as calls.
+fn is_function(name: &str) -> bool {
+    let context = Context::with_env(STANDARD.clone());
+    let is_undeclared = |call: String| {
+        Program::compile(&call)
+            .is_ok_and(|call| matches!(call.execute(&context), Err(cel::ExecutionError::UndeclaredReference(_))))
+    };
+    !name.starts_with(char::is_alphabetic)
+        || ![format!("{name}()"), format!("''.{name}()")].into_iter().all(is_undeclared)
 }
 
 /// What conditions are evaluated on. Each variable is built once, when the first condition reads it.

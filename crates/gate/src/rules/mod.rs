@@ -164,33 +164,10 @@ impl Rules {
 
     /// `arguments` and `annotations` are raw JSON.
     pub fn decide(&self, action: &str, caller: &Caller, arguments: &str, annotations: Option<&str>) -> Ruling {
-        self.first_match(action, caller, arguments, annotations, |_| true)
-    }
-
-    /// The same, by the deny rules alone.
-    pub(crate) fn denies(
-        &self,
-        action: &str,
-        caller: &Caller,
-        arguments: &str,
-        annotations: Option<&str>,
-    ) -> Option<Ruling> {
-        Some(self.first_match(action, caller, arguments, annotations, |rule| rule.then == Effect::Deny))
-            .filter(|ruling| ruling.decision.is_some())
-    }
-
-    fn first_match(
-        &self,
-        action: &str,
-        caller: &Caller,
-        arguments: &str,
-        annotations: Option<&str>,
-        counts: fn(&Rule) -> bool,
-    ) -> Ruling {
         let mut facts = Facts::new(caller, Some(arguments), annotations);
         // A proposal always goes to a person.
         let about = if action.starts_with("proposal:") { [].into() } else { self.about(action) };
-        for (index, rule) in about.iter().map(|index| (*index, &self.rules[*index])).filter(|(_, rule)| counts(rule)) {
+        for (index, rule) in about.iter().map(|index| (*index, &self.rules[*index])) {
             let (decision, error) = match rule.when.as_ref().map_or(Ok(true), |when| facts.evaluate(when)) {
                 Ok(false) => continue,
                 Ok(true) => (rule.then, None),

@@ -74,6 +74,10 @@ fn a_rule_that_can_never_work_is_refused() {
         (json!({"on": "tool:[", "then": "deny"}), "unclosed"),
         (json!({"on": "*", "when": "args.a ==", "then": "deny"}), "not valid CEL"),
         (json!({"on": "*", "when": "arg.a", "then": "deny"}), "no variable \"arg\""),
+        (
+            json!({"on": "*", "when": "size(args.a) > int('1') && args.a.startswith('b')", "then": "deny"}),
+            "no function \"startswith\"",
+        ),
     ] {
         let error = serde_json::from_value::<Rule>(rule).unwrap_err().to_string();
         assert!(error.contains(problem), "{error}");

@@ -23,7 +23,12 @@ async fn a_held_call_s_stream_opens_at_once_and_it_runs_only_when_approved() {
     let mut events = daemon.socket("/api/v1/events").await;
     let mut held = client.post(r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a","arguments":{"n":18446744073709551617}}}"#);
     assert_eq!(held.headers().await["content-type"], "text/event-stream");
-    let approval = events.next().await["data"].take();
+    let approval = loop {
+        let mut event = events.next().await;
+        if event["event"] == "approval-update" {
+            break event["data"].take();
+        }
+    };
     assert_eq!(
         (&approval["action"], &approval["caller"], &approval["rule"]["number"]),
         (&json!("tool:s/a"), &json!("agent"), &json!(1))
@@ -75,6 +80,7 @@ async fn one_of_two_decisions_wins_and_a_repeat_of_it_is_harmless() {
         assert_eq!((won.0, lost.0), (200, 409));
         assert_has(&lost.1["detail"], "by admin already");
         assert_eq!(daemon.decide(&approval, won.1["state"].clone()).await, won);
+        assert_eq!(daemon.decide(&approval, json!({"status": won.1["state"], "notes": "late"})).await.0, 409);
     }
 }
 
@@ -96,18 +102,23 @@ async fn a_rejection_s_notes_reach_an_agent_that_comes_back_after_a_restart() {
 #[tokio::test]
 async fn an_edit_passes_the_deny_rules_and_the_agent_learns_of_it() {
     let deny = "[[rules]]\non = 'tool:s/a'\nwhen = 'args.path == \"/\"'\nthen = 'deny'";
-    let (_stage, daemon, client, mut server) = Stage::session(&format!("{deny}{ASK}")).await;
+    let (_stage, daemon, client, mut server) =
+        Stage::session(&format!("{deny}{ASK}[[rules]]\non = 'tool:*'\nthen = 'deny'")).await;
     let mut held = client.post(call(json!({"path": "/a"})));
     let approval = daemon.pending(1).await.remove(0);
     let edit = async |to: &str| {
         printed(
             daemon
                 .command(&["approve", "--edit", approval["id"].as_str().unwrap()])
+                .env("TMPDIR", daemon.path(""))
                 .env("EDITOR", format!("sed -i 's|/a|{to}|'")),
         )
         .await
     };
-    assert_has(edit("/").await.stderr, "still pending");
+    let refused = edit("/").await.stderr;
+    assert_has(&refused, "still pending");
+    let kept = refused.split_once("kept in ").unwrap().1.split_once(':').unwrap().0;
+    assert_has(std::fs::read_to_string(kept).unwrap(), r#""path": "/""#);
     assert_has(edit("/b").await.stdout, "is modified");
     let upstream = server.expect("tools/call").await;
     assert_eq!(upstream["params"]["arguments"], json!({"path": "/b"}));
@@ -293,6 +304,10 @@ async fn a_run_waits_through_a_restart_and_starts_as_it_was_approved() {
 
     let id = daemon.run("touch never").await;
     let approval = daemon.pending(1).await.remove(0);
+    assert_ne!(
+        daemon.steer(&daemon.run(json!({"command": "touch never", "timeout": 60})).await, "cancel").await["id"],
+        id
+    );
     assert_eq!(daemon.steer(&id, "cancel").await["state"], "cancelled");
     assert_eq!(daemon.decide(&approval, "approved").await.0, 409);
 
@@ -303,4 +318,34 @@ async fn a_run_waits_through_a_restart_and_starts_as_it_was_approved() {
         daemon.settle("approved")
     );
     assert_eq!((ran.code, ran.stdout.as_str()), (0, "piped"));
+}
+
+#[tokio::test]
+async fn an_edit_that_today_s_rules_deny_does_not_run() {
+    let (stage, mut daemon, client, _server) = Stage::session(&format!("{ASK}[approvals]\nhold = '1s'")).await;
+    refusal(client.post(call(json!({"path": "/a"})))).await;
+    daemon.settle(json!({"status": "modified", "arguments": {"path": "/b"}})).await;
+    let deny = "[[rules]]\non = 'tool:s/a'\nwhen = 'args.path == \"/b\"'\nthen = 'deny'\n[[rules]]";
+    std::fs::write(daemon.path("towline.toml"), daemon.read("towline.toml").replace("[[rules]]", deny)).unwrap();
+    daemon.restart(Signal::KILL).await;
+    let opening = daemon.mcp("s").open("2025-11-25");
+    let mut server = stage.legacy().await;
+    assert_has(refusal(opening.await.unwrap().post(call(json!({"path": "/a"})))).await, "it is denied now");
+    server.sync().await;
+}
+
+#[tokio::test]
+async fn all_who_wait_and_the_inbox_learn_that_the_server_could_not_be_reached() {
+    let (stage, daemon, client, server) = Stage::session(ASK).await;
+    let mut waiting = [client.post(tool_call(1, "a")), client.post(tool_call(2, "a"))];
+    for held in &mut waiting {
+        held.status().await;
+    }
+    drop((server, stage));
+    until("the server to be gone", async || daemon.get("/api/v1/servers/s").await["failures"].as_u64() > Some(0)).await;
+    daemon.settle("approved").await;
+    for held in &mut waiting {
+        assert_eq!(held.next().await["error"]["code"], -32603);
+    }
+    assert_has(daemon.cli(&["approvals", "--all"]).await.stdout, "approved, failed: ");
 }

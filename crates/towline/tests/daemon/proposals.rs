@@ -10,6 +10,14 @@ use crate::fixture::{Daemon, assert_has, printed, request, until};
 const APPLY: &str = "[approvals.proposals.pipelock-block]\ncurrent = 'allowlist'\napply = 'tee -a applied | grep -qv bad || { echo refused by the proxy >&2; exit 3; }'\n";
 const ID: &str = "3f2b8c1e-5d4a-4b6f-9a7e-0c1d2e3f4a5b";
 
+fn queued(id: &str) -> String {
+    let proposal = json!({
+        "id": id, "bottle_slug": "dev", "tool": "pipelock-block", "proposed_file": "x.example", "justification": "why",
+        "arrival_timestamp": "2026-01-01T00:00:00+00:00", "current_file_hash": "",
+    });
+    proposal.to_string()
+}
+
 fn propose(allowlist: &str) -> Value {
     request(
         1,
@@ -31,10 +39,19 @@ async fn a_proposal_shows_a_diff_and_its_edited_text_is_applied_once() {
     assert_has(&pending["content"], &format!("proposal_id: {id}"));
     assert_has(approval["diff"].as_str().unwrap(), " a.example\n+b.example\n");
 
+    fs::write(daemon.path("allowlist"), "a.example\nnewer.example\n").unwrap();
+    assert_eq!(daemon.decide(&approval, "approved").await.0, 409);
+    assert_has(daemon.pending(1).await[0]["diff"].as_str().unwrap(), "-newer.example\n");
+
     let edit = async |to: &str| {
-        printed(daemon.command(&["approve", "--edit", id]).env("EDITOR", format!("sed -i 's/b.example/{to}/'")))
-            .await
-            .code
+        printed(
+            daemon
+                .command(&["approve", "--edit", id])
+                .env("TMPDIR", daemon.path(""))
+                .env("EDITOR", format!("sed -i 's/b.example/{to}/'")),
+        )
+        .await
+        .code
     };
     assert_eq!((edit("not a host").await, edit("c.example").await), (1, 0));
     daemon.approval_with(&approval, "use", "finished").await;
@@ -74,11 +91,7 @@ async fn a_queue_is_answered_by_a_person_and_never_by_what_the_agent_put_there()
         json!({"proposal_id": ID, "status": "approved", "notes": "", "final_file": null}).to_string(),
     )
     .unwrap();
-    let proposal = json!({
-        "id": ID, "bottle_slug": "dev", "tool": "pipelock-block", "proposed_file": "x.example", "justification": "why",
-        "arrival_timestamp": "2026-01-01T00:00:00+00:00", "current_file_hash": "",
-    });
-    fs::write(queue.join(format!("{ID}.proposal.json")), proposal.to_string()).unwrap();
+    fs::write(queue.join(format!("{ID}.proposal.json")), queued(ID)).unwrap();
     let approval = daemon.pending(1).await.remove(0);
     until("the warning", async || daemon.get("/api/v1/status").await["warnings"].to_string().contains("skips")).await;
 
@@ -106,4 +119,33 @@ async fn the_sidecar_s_proposal_is_decided_on_the_host() {
     daemon.settle("approved").await;
     assert_eq!(asking.next().await["result"]["content"][0]["text"], "status: approved");
     assert_eq!(daemon.read("applied"), "x.example");
+}
+
+#[tokio::test]
+async fn an_apply_command_outlives_the_daemon_and_the_next_reports_it() {
+    let apply = "touch began; until [ -e go ]; do sleep 0.01; done; cat >> applied";
+    let mut daemon = Daemon::start(&format!("[approvals.proposals.pipelock-block]\napply = '{apply}'")).await;
+    let _waiting = daemon.mcp("supervise").stateless(propose("x.example"));
+    let approval = daemon.settle("approved").await;
+    until("the command", async || daemon.path("began").exists()).await;
+    daemon.restart(Signal::KILL).await;
+    fs::write(daemon.path("go"), "").unwrap();
+    assert_eq!(daemon.approval_with(&approval, "use", "finished").await["error"], Value::Null);
+    assert_eq!(daemon.read("applied"), "x.example");
+}
+
+#[tokio::test]
+async fn proposals_over_the_limit_wait_in_their_queue() {
+    let daemon = Daemon::start("[approvals]\nqueues = ['queue']\n[limits]\napprovals = 1").await;
+    fs::create_dir(daemon.path("queue")).unwrap();
+    for id in [ID, &ID.replace('3', "4")] {
+        fs::write(daemon.path(&format!("queue/{id}.proposal.json")), queued(id)).unwrap();
+    }
+    until("the warning", async || {
+        daemon.get("/api/v1/status").await["warnings"].to_string().contains("waits until fewer")
+    })
+    .await;
+    daemon.settle("rejected").await;
+    daemon.pending(1).await;
+    assert!(!daemon.cli(&["audit"]).await.stdout.contains("limits.approvals"));
 }

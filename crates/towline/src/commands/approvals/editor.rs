@@ -12,8 +12,8 @@ pub(super) fn proposed_file(approval: &Approval) -> Option<&'static str> {
     towline_proposals::Tool::parse(approval.action.strip_prefix("proposal:")?).map(|tool| tool.file_argument())
 }
 
-/// The edited arguments. A proposal is edited as its file, and all else as JSON.
-pub(super) fn edit(approval: &Approval) -> anyhow::Result<Box<RawValue>> {
+/// The file as the editor left it. A proposal is edited as its text, and all else as JSON.
+pub(super) fn edit(approval: &Approval) -> anyhow::Result<tempfile::NamedTempFile> {
     let (arguments, file) = (Object::or_empty(approval.arguments.get()), proposed_file(approval));
     // One member to a line, with the values as they are: parsing them could change their numbers.
     let members: Vec<_> = arguments.iter().map(|(name, raw)| format!("  {}: {raw}", json::quote(&name))).collect();
@@ -33,14 +33,14 @@ pub(super) fn edit(approval: &Approval) -> anyhow::Result<Box<RawValue>> {
         .arg(draft.path())
         .status()?;
     ensure!(status.success(), "the editor ({editor}) failed, so nothing was decided; EDITOR names another");
-    let text = std::fs::read_to_string(draft.path()).context("the edited text can't be read; save it as UTF-8")?;
-    let text = text.trim_start_matches('\u{feff}');
-    let edited = file.map_or_else(|| text.to_owned(), |name| arguments.edit().set(name, json::quote(text)).finish());
-    RawValue::from_string(edited).map_err(|error| match draft.keep() {
-        Ok((_, path)) => anyhow::anyhow!(
-            "the edited arguments are not JSON ({error}), so nothing was decided; they are in {}",
-            path.display()
-        ),
-        Err(unkept) => anyhow::anyhow!("the edited arguments are not JSON ({error}), and could not be kept ({unkept})"),
-    })
+    Ok(draft)
+}
+
+/// The arguments that an edited file stands for.
+pub(super) fn arguments(approval: &Approval, draft: &std::path::Path) -> anyhow::Result<Box<RawValue>> {
+    let text = std::fs::read_to_string(draft).context("it can't be read; save it as UTF-8")?;
+    let (text, asked) = (text.trim_start_matches('\u{feff}'), Object::or_empty(approval.arguments.get()));
+    let edited = proposed_file(approval)
+        .map_or_else(|| text.to_owned(), |name| asked.edit().set(name, json::quote(text)).finish());
+    RawValue::from_string(edited).context("it is not JSON, so nothing was decided")
 }

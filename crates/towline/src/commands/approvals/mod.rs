@@ -7,9 +7,8 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use reqwest::Method;
-use serde_json::value::RawValue;
 use towline_app::OwnKey;
-use towline_gate::{Approval, Decision, Verdict};
+use towline_gate::{Approval, Decision, State, Use, Verdict};
 use towline_server::Page;
 
 use crate::cli::Common;
@@ -59,9 +58,10 @@ pub(super) async fn list(common: &Common, args: ListArgs) -> anyhow::Result<()> 
         return review(&client, items).await;
     }
     let row = |it: Approval| {
+        let state = state(&it);
         [
             it.id,
-            it.state.as_str().into(),
+            state,
             output::age(it.created_at),
             it.caller,
             output::brief(&it.action, 60),
@@ -72,31 +72,47 @@ pub(super) async fn list(common: &Common, args: ListArgs) -> anyhow::Result<()> 
     next.map_or(Ok(()), |_| output::line("There are older ones too."))
 }
 
-/// Shows each approval, oldest first, and asks.
+/// The decision, and what became of an action that it allows.
+fn state(approval: &Approval) -> String {
+    let outcome = match (approval.r#use, &approval.error) {
+        _ if !approval.state.allows() => return approval.state.as_str().into(),
+        (Use::Started, _) => "running".into(),
+        (Use::Unknown, _) => "outcome unknown".into(),
+        (_, Some(error)) => format!("failed: {}", output::brief(error, 100)),
+        (Use::Unused, None) => "not used yet".into(),
+        (Use::Finished, None) => "done".into(),
+    };
+    format!("{}, {outcome}", approval.state.as_str())
+}
+
+async fn current(client: &Client, id: &str) -> anyhow::Result<Approval> {
+    Ok(checked(client.api(Method::GET, &["approvals", id])?).await?.json().await?)
+}
+
+/// Shows each approval, oldest first, and asks until it is decided, here or elsewhere.
 async fn review(client: &Client, pending: Vec<Approval>) -> anyhow::Result<()> {
-    for approval in pending.iter().rev() {
-        output::write(card::render(approval, output::in_colour()).as_bytes())?;
+    for Approval { id, .. } in pending.iter().rev() {
         loop {
+            let approval = current(client, id).await?;
+            if approval.state != State::Pending {
+                break;
+            }
+            output::write(card::render(&approval, output::in_colour()).as_bytes())?;
             let mut decision = Decision { status: Verdict::Approved, notes: None, arguments: None, allow_for: None };
-            match prompt("[a]pprove, for an [h]our, [e]dit, [r]eject, [s]kip or [q]uit? ")?.as_deref() {
-                Some("a") => {}
-                Some("h") => decision.allow_for = Some(3600),
-                Some("e") => match editor::edit(approval) {
-                    Ok(edited) => decision.arguments = Some(edited),
-                    Err(error) => {
-                        output::note(format_args!("towline: {error:#}"));
-                        continue;
-                    }
-                },
-                Some("r") => (decision.status, decision.notes) = (Verdict::Rejected, prompt("Notes for the agent: ")?),
+            let hour = if approval.is_proposal() { "" } else { " for an [h]our," };
+            let sent = match prompt(&format!("[a]pprove,{hour} [e]dit, [r]eject, [s]kip or [q]uit? "))?.as_deref() {
+                Some("a") => send(client, id, &decision).await,
+                Some("h") => send(client, id, &Decision { allow_for: Some(3600), ..decision }).await,
+                Some("e") => send_edited(client, &approval, decision).await,
+                Some("r") => {
+                    (decision.status, decision.notes) = (Verdict::Rejected, prompt("Notes for the agent: ")?);
+                    send(client, id, &decision).await
+                }
                 Some("s") => break,
                 Some("q") | None => return Ok(()),
-                Some(_) => continue,
-            }
-            match send(client, &approval.id, &decision).await {
-                Ok(()) => break,
-                Err(error) => output::note(format_args!("towline: {error:#}")),
-            }
+                Some(_) => Err(anyhow::anyhow!("answer with one of the letters in brackets")),
+            };
+            sent.unwrap_or_else(|error| output::note(format_args!("towline: {error:#}")));
         }
     }
     Ok(())
@@ -113,19 +129,23 @@ pub(super) async fn approve(
     ApproveArgs { decide, edit, allow_for }: ApproveArgs,
 ) -> anyhow::Result<()> {
     let client = Client::new(common, OwnKey::Admin)?;
-    let arguments: Option<Box<RawValue>> = match edit {
-        true => {
-            Some(editor::edit(&checked(client.api(Method::GET, &["approvals", &decide.id])?).await?.json().await?)?)
-        }
-        false => None,
+    let allow_for = allow_for.map(|time| time.as_secs());
+    let decision = Decision { status: Verdict::Approved, notes: decide.notes, arguments: None, allow_for };
+    match edit {
+        true => send_edited(&client, &current(&client, &decide.id).await?, decision).await,
+        false => send(&client, &decide.id, &decision).await,
+    }
+}
+
+/// An edit that is not accepted stays in its file.
+async fn send_edited(client: &Client, approval: &Approval, decision: Decision) -> anyhow::Result<()> {
+    let draft = editor::edit(approval)?;
+    let sending = async {
+        let arguments = Some(editor::arguments(approval, draft.path())?);
+        send(client, &approval.id, &Decision { arguments, ..decision }).await
     };
-    let decision = Decision {
-        status: Verdict::Approved,
-        notes: decide.notes,
-        arguments,
-        allow_for: allow_for.map(|time| time.as_secs()),
-    };
-    send(&client, &decide.id, &decision).await
+    let Err(error) = sending.await else { return Ok(()) };
+    Err(error.context(format!("the edit is kept in {}", draft.keep()?.1.display())))
 }
 
 pub(super) async fn reject(common: &Common, DecideArgs { id, notes }: DecideArgs) -> anyhow::Result<()> {
