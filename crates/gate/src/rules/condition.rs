@@ -1,13 +1,11 @@
 //! A rule's `when`: a CEL expression over `args`, `caller` and `annotations`.
 
-use std::collections::HashMap;
-use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use cel::objects::{Key, Map};
 use cel::{Context, Env, Program, Value};
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
 
+use super::json::Json;
+use super::shortcut::Shortcut;
 use crate::Caller;
 
 const VARIABLES: [&str; 3] = ["args", "caller", "annotations"];
@@ -26,6 +24,7 @@ pub struct Condition {
     pub(super) reads_annotations: bool,
     reads_caller: bool,
     program: Program,
+    shortcut: Option<Shortcut>,
 }
 
 impl TryFrom<String> for Condition {
@@ -58,7 +57,8 @@ impl TryFrom<String> for Condition {
             ));
         }
         let [reads_arguments, reads_caller, reads_annotations] = VARIABLES.map(|name| references.has_variable(name));
-        Ok(Self { source, reads_arguments, reads_annotations, reads_caller, program })
+        let shortcut = Shortcut::compile(program.expression(), &VARIABLES);
+        Ok(Self { source, reads_arguments, reads_annotations, reads_caller, program, shortcut })
     }
 }
 
@@ -78,35 +78,57 @@ pub(super) struct Facts<'a> {
     caller: Option<&'a Caller>,
     arguments: Option<&'a str>,
     annotations: Option<&'a str>,
+    /// In the order of `VARIABLES`.
+    values: [Option<Json<'a>>; 3],
+    /// The library's copy of those values.
     context: Option<Context<'static, 'static>>,
 }
 
 impl<'a> Facts<'a> {
     /// With no `arguments`, a condition that depends on them fails.
     pub(super) fn new(caller: &'a Caller, arguments: Option<&'a str>, annotations: Option<&'a str>) -> Self {
-        Self { caller: Some(caller), arguments, annotations: Some(annotations.unwrap_or("{}")), context: None }
+        let annotations = Some(annotations.unwrap_or("{}"));
+        Self { caller: Some(caller), arguments, annotations, values: Default::default(), context: None }
     }
 
     pub(super) fn evaluate(&mut self, condition: &Condition) -> Result<bool, String> {
-        let context = self.context.get_or_insert_with(|| Context::with_env(STANDARD.clone()));
-        let caller = self
-            .caller
-            .take_if(|_| condition.reads_caller)
-            .map(|caller| serde_json::json!({"name": caller.name, "scopes": caller.scopes}).to_string());
-        let arguments = self.arguments.take_if(|_| condition.reads_arguments);
-        for (name, json) in VARIABLES.into_iter().zip([
-            arguments,
-            caller.as_deref(),
-            self.annotations.take_if(|_| condition.reads_annotations),
-        ]) {
-            let Some(json) = json else { continue };
-            // Some parsers, such as Go's, take "Path" for "path".
-            if let Some(key) = towline_wire::Object::or_empty(json).repeated_key() {
-                return Err(format!("{name} can't be read: it repeats the key \"{key:.100}\""));
-            }
-            let Strict(value) = serde_json::from_str(json).map_err(|error| format!("{name} can't be read: {error}"))?;
-            context.add_variable_from_value(name, value);
+        self.build(condition)?;
+        self.by_shortcut(condition).map_or_else(|| self.by_library(condition), Ok)
+    }
+
+    pub(super) fn build(&mut self, condition: &Condition) -> Result<(), String> {
+        if let Some(json) = self.arguments.take_if(|_| condition.reads_arguments) {
+            self.set(0, read("args", json)?);
         }
+        if let Some(caller) = self.caller.take_if(|_| condition.reads_caller) {
+            let scopes = Json::List(caller.scopes.iter().map(|scope| Json::Text(scope.to_string().into())).collect());
+            self.set(
+                1,
+                Json::Map(vec![("name".into(), Json::Text(caller.name.as_str().into())), ("scopes".into(), scopes)]),
+            );
+        }
+        if let Some(json) = self.annotations.take_if(|_| condition.reads_annotations) {
+            self.set(2, read("annotations", json)?);
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, variable: usize, value: Json<'a>) {
+        (self.values[variable], self.context) = (Some(value), None);
+    }
+
+    pub(super) fn by_shortcut(&self, condition: &Condition) -> Option<bool> {
+        condition.shortcut.as_ref()?.holds(&self.values)
+    }
+
+    pub(super) fn by_library(&mut self, condition: &Condition) -> Result<bool, String> {
+        let context = self.context.get_or_insert_with(|| {
+            let mut context = Context::with_env(STANDARD.clone());
+            for (name, json) in VARIABLES.into_iter().zip(&self.values) {
+                json.iter().for_each(|json| context.add_variable_from_value(name, Value::from(json)));
+            }
+            context
+        });
         match condition.program.execute(context) {
             Ok(Value::Bool(holds)) => Ok(holds),
             Ok(_) => Err("it is neither true nor false".into()),
@@ -119,61 +141,10 @@ impl<'a> Facts<'a> {
     }
 }
 
-/// JSON as a CEL value. A repeated key is refused, since the rule and the server might each read another value.
-struct Strict(Value);
-
-impl<'de> Deserialize<'de> for Strict {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Visitor).map(Self)
+fn read<'a>(name: &str, json: &'a str) -> Result<Json<'a>, String> {
+    // Some parsers, such as Go's, take "Path" for "path".
+    if let Some(key) = towline_wire::Object::or_empty(json).repeated_key() {
+        return Err(format!("{name} can't be read: it repeats the key \"{key:.100}\""));
     }
-}
-
-struct Visitor;
-
-impl<'de> de::Visitor<'de> for Visitor {
-    type Value = Value;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("JSON")
-    }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
-        Ok(Value::Bool(value))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
-        Ok(Value::Int(value))
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
-        Ok(i64::try_from(value).map_or(Value::UInt(value), Value::Int))
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(Value::Float(value))
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
-        Ok(Value::String(Arc::new(value.to_owned())))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        let items = std::iter::from_fn(|| items.next_element().transpose()).map(|item| item.map(|Strict(value)| value));
-        Ok(Value::List(Arc::new(items.collect::<Result<_, _>>()?)))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
-        let mut map = HashMap::new();
-        while let Some((name, Strict(value))) = members.next_entry::<String, _>()? {
-            let name = Arc::new(name);
-            if map.insert(Key::String(name.clone()), value).is_some() {
-                return Err(de::Error::custom(format_args!("it repeats the key \"{name:.100}\"")));
-            }
-        }
-        Ok(Value::Map(Map { map: Arc::new(map) }))
-    }
+    serde_json::from_str(json).map_err(|error| format!("{name} can't be read: {error}"))
 }

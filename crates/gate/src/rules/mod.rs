@@ -1,7 +1,9 @@
 //! The operator's rules. The first that matches decides, and one that can't be evaluated denies.
 
 mod condition;
+mod json;
 mod matches;
+mod shortcut;
 
 use std::fmt;
 use std::sync::Arc;

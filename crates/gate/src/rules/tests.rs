@@ -1,3 +1,6 @@
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::json;
 
 use super::Effect::{Allow, Ask, Deny};
@@ -94,4 +97,65 @@ fn a_pattern_matches_the_same_each_time_and_a_broken_one_denies() {
         assert_eq!(decide(&format!(r"^git\s+{n}$")), (n == 7).then_some(Allow));
     }
     assert_eq!(decide("("), Some(Deny));
+}
+
+/// Conditions that are mostly well typed for `any_arguments`, and sometimes not.
+fn any_condition() -> impl Strategy<Value = String> {
+    let text = || select(&["args.t", "args.t", "args.m.t", "args.any", "caller.name", "'a'", "'é'", "''"]);
+    let number = || select(&["args.n", "args.any", "size(args.t)", "args.l.size()", "size(args.m)", "1", "2"]);
+    let list = || select(&["args.l", "args.m", "args.any", "caller.scopes", "['a', 'é']", "['a', 1]", "[]"]);
+    let method = select(&["contains", "startsWith", "endsWith", "matches"]);
+    let leaf = prop_oneof![
+        (text(), select(&["==", "!=", "<"]), text()).prop_map(|(a, is, b)| format!("{a} {is} {b}")),
+        (number(), select(&["==", "!=", "<", "<=", ">", ">="]), number())
+            .prop_map(|(a, is, b)| format!("{a} {is} {b}")),
+        (text(), method, text()).prop_map(|(a, method, b)| format!("{a}.{method}({b})")),
+        (text(), list()).prop_map(|(item, list)| format!("{item} in {list}")),
+        select(&["has(args.any)", "has(args.any.t)", "has(annotations.x)", "args.any", "args.any == null", "true"])
+            .prop_map(str::to_owned),
+    ];
+    leaf.prop_recursive(3, 8, 2, move |inner| {
+        prop_oneof![
+            inner.clone().prop_map(|a| format!("!({a})")),
+            (inner.clone(), select(&["&&", "||", "=="]), inner.clone())
+                .prop_map(|(a, and, b)| format!("({a}) {and} ({b})")),
+            (list(), select(&["exists", "all"]), select(&["x", "caller"]), inner).prop_map(
+                |(list, each, name, body)| { format!("{list}.{each}({name}, {})", body.replacen("args.t", name, 1)) }
+            ),
+        ]
+    })
+}
+
+fn any_arguments() -> impl Strategy<Value = String> {
+    let any =
+        [json!(null), json!(true), json!(1), json!(1.0), json!(u64::MAX), json!("a"), json!([1]), json!({"t": 1})];
+    ("[aé]{0,2}", 0..3, prop::collection::vec("[aé]?", 0..3), prop::option::of(select(any.to_vec()))).prop_map(
+        |(t, n, l, any)| {
+            let mut arguments = json!({"t": t, "n": n, "l": l, "m": {"t": "a", "a": 1}});
+            any.into_iter().for_each(|any| arguments["any"] = any);
+            arguments.to_string()
+        },
+    )
+}
+
+#[test]
+fn a_shortcut_that_answers_agrees_with_the_library() {
+    let config =
+        ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(400) };
+    let answered = std::cell::Cell::new(0);
+    let cases = (any_condition(), prop::collection::vec(any_arguments(), 10));
+    let outcome = TestRunner::new(config).run(&cases, |(source, calls)| {
+        let (condition, caller) = (Condition::try_from(source).unwrap(), caller("a"));
+        for arguments in &calls {
+            let mut facts = Facts::new(&caller, Some(arguments), None);
+            facts.build(&condition).unwrap();
+            if let Some(holds) = facts.by_shortcut(&condition) {
+                prop_assert_eq!(facts.by_library(&condition), Ok(holds));
+                answered.set(answered.get() + 1);
+            }
+        }
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!((1000..3900).contains(&answered.get()), "{} of 4000 cases were answered", answered.get());
 }
