@@ -166,11 +166,11 @@ impl App {
             .filter(|_| request.annotations.is_none());
         let annotations = match tool.and_then(|(server, tool)| Some((self.gateway.server(server)?, tool))) {
             Some((server, tool)) => self
-                .annotations(server, &crate::tools::client_for(caller), tool)
+                .annotations(&server, &crate::tools::client_for(caller), tool)
                 .await
                 .map_err(|error| Error::Unavailable(error.message))?,
             None => None,
         };
-        request.answer(self.gate.rules(), &subject, annotations.as_deref())
+        request.answer(&self.gate.rules(), &subject, annotations.as_deref())
     }
 }

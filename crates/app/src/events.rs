@@ -60,7 +60,7 @@ impl App {
                     continue;
                 }
                 if let Some(ready) = self.gateway.server(&server.name).filter(|_| server.state == ServerState::Ready) {
-                    let (app, ready) = (self.clone(), ready.clone());
+                    let app = self.clone();
                     self.background(async move { app.learn_tools(&ready).await });
                 }
                 if let Err(error) = self.store.publish("server-status", &serde_json::json!(server).to_string()).await {

@@ -51,7 +51,7 @@ fn answer(decision: HookDecision, reason: impl Into<String>) -> HookAnswer {
 impl App {
     /// Waits up to `hold` for a person, where a rule asks for one.
     pub async fn hook(self: &Arc<Self>, caller: &Caller, request: &HookRequest) -> Result<HookAnswer, Error> {
-        self.consult(caller, request, self.hold, None).await
+        self.consult(caller, request, self.config().hold, None).await
     }
 
     /// With the `outbox` of a permission prompt, which the agent calls only when it wants a person, no rule means asking.

@@ -12,17 +12,21 @@ mod hooks;
 mod jobs;
 mod keys;
 mod mcp;
+mod merged;
 mod metrics;
 mod paging;
 mod proposals;
+mod reload;
 mod runs;
 mod status;
 mod tools;
+mod typed;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -41,11 +45,13 @@ pub use keys::{CreatedKey, KeyRequest};
 pub use mcp::{Endpoint, Peer};
 pub use metrics::Metrics;
 pub use paging::Paging;
+pub use reload::Reloaded;
 pub use runs::Door;
 pub use status::{Health, Status};
 pub use tools::{ListedTool, ServerFault, ToolList};
+pub use typed::TypedCall;
 
-/// The server that `serve -- COMMAND` adds, and that `/mcp` serves.
+/// The server that `serve -- COMMAND` adds. Its names get no prefix.
 pub const DEFAULT_SERVER: &str = "default";
 
 /// What `serve` takes from its command line and environment.
@@ -53,20 +59,21 @@ pub struct Options {
     /// What callers without a key may do; `None` when they are refused.
     pub anonymous: Option<Scopes>,
     pub admin_token: Option<String>,
-    /// Where the daemon is reached, for links.
-    pub base_url: String,
+    /// Where this machine reaches the daemon.
+    pub url: String,
 }
 
 pub struct App {
     pub metrics: Metrics,
     gate: Arc<Gate>,
     gateway: Arc<Gateway>,
-    endpoints: BTreeMap<String, Endpoint>,
     runs: Arc<Runs>,
     store: Store,
-    /// How long one call waits for a person.
-    hold: Duration,
-    proposals: proposals::Settings,
+    config: ArcSwap<Config>,
+    reloading: tokio::sync::Mutex<()>,
+    url: String,
+    /// The queue folders that are being served.
+    queues: Mutex<HashSet<PathBuf>>,
     continuations: held::Continuations,
     /// The approvals whose jobs are being waited on.
     jobs: Mutex<HashSet<String>>,
@@ -84,7 +91,7 @@ pub struct App {
 }
 
 impl App {
-    pub async fn start(config: &Config, data: &LockedDataDir, options: Options) -> Result<Arc<Self>, Error> {
+    pub async fn start(config: Arc<Config>, data: &LockedDataDir, options: Options) -> Result<Arc<Self>, Error> {
         let location = match &config.database {
             Some(url) => Location::Postgres(url.clone()),
             None => Location::Sqlite(data.database()?),
@@ -97,23 +104,23 @@ impl App {
         let own =
             [(OwnKey::Admin.name(), Role::Admin, admin.as_str()), (OwnKey::Agent.name(), Role::Agent, agent.as_str())];
         let keys = Keys::load(store.clone(), config.gate.rate, options.anonymous, &node.id, &own).await?;
-        let gate = Gate::open(keys, config.gate.clone(), store.clone(), node.clone(), options.base_url).await?;
+        let links = base_url(&config, &options.url);
+        let gate = Gate::open(keys, config.gate.clone(), store.clone(), node.clone(), links).await?;
 
         let gateway = Gateway::start(config.gateway.clone(), Signer::new(&node.id, node.epoch, &node.signing_key));
-        let endpoints = gateway.servers().map(|server| (server.name().to_owned(), Endpoint::new(server))).collect();
         let (runs, waiting) = Runs::open(config.runs.clone(), data.runs()?, store.clone(), node.clone()).await?;
         let (continuations, jobs, uses, holding, known_tools, warnings, draining) = Default::default();
-        let (metrics, started_at, hold, proposals) =
-            (Metrics::new(), jiff::Timestamp::now(), config.hold, config.proposals.clone());
+        let (reloading, queues) = Default::default();
         let app = Arc::new(Self {
-            metrics,
+            metrics: Metrics::new(),
             gate,
             gateway,
-            endpoints,
             runs,
             store,
-            hold,
-            proposals,
+            config: ArcSwap::new(config.clone()),
+            reloading,
+            url: options.url,
+            queues,
             continuations,
             jobs,
             uses,
@@ -122,7 +129,7 @@ impl App {
             warnings,
             draining,
             node: node.id,
-            started_at,
+            started_at: jiff::Timestamp::now(),
         });
 
         app.warn("config", config.warnings().into_iter().collect());
@@ -133,8 +140,13 @@ impl App {
         app.gate.jobs().await?.into_iter().for_each(|id| app.run_job(id));
         app.background(app.clone().announce_servers());
         app.background(app.clone().abandon_continuations(config.gateway.limits.session_idle));
-        app.proposals.queues.iter().for_each(|folder| app.background(app.clone().serve_queue(folder.clone())));
+        app.serve_queues();
         Ok(app)
+    }
+
+    /// The config as it is now.
+    pub fn config(&self) -> Arc<Config> {
+        self.config.load_full()
     }
 
     fn background(&self, work: impl Future<Output = ()> + Send + 'static) {
@@ -161,6 +173,11 @@ impl App {
         self.gate.stop().await;
         self.store.close().await;
     }
+}
+
+/// Where links lead. `url` is where this machine reaches the daemon.
+fn base_url(config: &Config, url: &str) -> String {
+    config.edge.public_url.as_ref().map_or(url.into(), ToString::to_string)
 }
 
 /// Takes a change to its end even if its caller leaves, which would drop it between two steps.

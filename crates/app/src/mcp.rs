@@ -1,28 +1,44 @@
 //! MCP messages from any transport, through the gate, to a server.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use towline_gate::{Action, Ask, Caller, Judgement, Permit, Scope};
-use towline_gateway::{Client, Exchange, Outbox, Owner, Server, Session};
+use towline_gateway::{Client, Exchange, Item, List, Merge, Outbox, Owner, Server, Session};
 use towline_wire::{Era, Kind, LogLevel, Message, Object, Profile, Reply, RpcError, json};
 
 use crate::held::{self, Held};
-use crate::{App, DEFAULT_SERVER, Error, builtin};
+use crate::metrics::Timing;
+use crate::tools::may_ever_use;
+use crate::{App, Error, builtin};
 
-/// What a client connects to.
+/// The name of the merged endpoint, in sessions and metrics.
+static MERGED: LazyLock<Arc<str>> = LazyLock::new(|| "*".into());
+
+/// The `Mcp-Param-*` headers, on a transport that must have them.
+pub(crate) type Mirrors = Option<Vec<(String, Vec<u8>)>>;
+
+/// What a client connects to, as the config has it at the moment.
 #[derive(Clone)]
 pub struct Endpoint {
+    /// A session stays with this name, whatever it comes to stand for.
     name: Arc<str>,
-    /// `None` for Towline's own tools.
-    server: Option<Arc<Server>>,
+    target: Target,
+}
+
+#[derive(Clone)]
+enum Target {
+    Builtin,
+    Server(Arc<Server>),
+    Merged(Arc<Merge>),
 }
 
 impl Endpoint {
-    pub(crate) fn new(server: &Arc<Server>) -> Self {
-        Self { name: server.name().into(), server: Some(server.clone()) }
+    fn of(server: Arc<Server>) -> Self {
+        Self { name: server.label().clone(), target: Target::Server(server) }
     }
 }
 
@@ -45,14 +61,18 @@ async fn notify(_: Permit, server: &Server, client: &Client, notification: &Mess
 /// A caller's MCP client at an endpoint.
 #[derive(Clone)]
 pub struct Peer {
-    caller: Arc<Caller>,
+    pub(crate) caller: Arc<Caller>,
     endpoint: Endpoint,
-    client: Client,
+    pub(crate) client: Client,
 }
 
 impl Peer {
     pub fn stateless(caller: Arc<Caller>, endpoint: Endpoint, profile: Profile, log_level: Option<LogLevel>) -> Self {
         Self { client: Client::stateless(owner(&caller), profile, log_level), caller, endpoint }
+    }
+
+    pub(crate) fn at_server(caller: Arc<Caller>, server: Arc<Server>, session: Arc<Session>) -> Self {
+        Self { caller, endpoint: Endpoint::of(server), client: Client::Session(session) }
     }
 
     pub fn session(&self) -> Option<&Arc<Session>> {
@@ -74,19 +94,25 @@ impl Drop for Opening<'_> {
 }
 
 impl App {
-    /// The server `name`, or the default one.
+    /// The server `name`, or all servers as one.
     pub fn endpoint(&self, caller: &Caller, name: Option<&str>) -> Result<Endpoint, Error> {
         if let Some(name) = name.filter(|name| builtin::NAMES.contains(name)) {
-            return Ok(Endpoint { name: name.into(), server: None });
+            return Ok(Endpoint { name: name.into(), target: Target::Builtin });
         }
         caller.require(Scope::Tools)?;
-        self.endpoints.get(name.unwrap_or(DEFAULT_SERVER)).cloned().ok_or_else(|| self.no_such_server(name))
+        if let Some(name) = name {
+            return self.gateway.server(name).map(Endpoint::of).ok_or_else(|| self.no_such_server(name));
+        }
+        let merge = self.gateway.merge();
+        Ok(Endpoint {
+            name: MERGED.clone(),
+            target: merge.sole().cloned().map_or(Target::Merged(merge), Target::Server),
+        })
     }
 
-    pub(crate) fn no_such_server(&self, name: Option<&str>) -> Error {
-        let problem =
-            name.map_or("there is no default server".into(), |name| format!("there is no server \"{name:.100}\""));
-        let names: Vec<_> = self.endpoints.keys().take(20).map(String::as_str).collect();
+    pub(crate) fn no_such_server(&self, name: &str) -> Error {
+        let (problem, merge) = (format!("there is no server \"{name:.100}\""), self.gateway.merge());
+        let names: Vec<_> = merge.servers().take(20).map(|server| server.name()).collect();
         Error::NotFound(match names.as_slice() {
             [] => format!("{problem}; add one to the config, or run \"towline serve -- COMMAND\""),
             names => format!("{problem}; name one of: {}", names.join(", ")),
@@ -102,6 +128,9 @@ impl App {
     ) -> Result<(Option<Arc<Session>>, Bytes), RpcError> {
         let session = self.gateway.open_session(owner(&caller), &endpoint.name, Profile::from_initialize(&request)?)?;
         let mut opening = Opening(self, Some(session.clone()));
+        if endpoint.name == *MERGED {
+            self.gateway.merge().follow(&session);
+        }
         let peer = Peer { caller, endpoint, client: Client::Session(session) };
         let reply = self.request(peer, request, None).reply().await;
         let (body, error_code) = reply.ok_or_else(|| RpcError::internal("the session ended before it began"))?;
@@ -118,44 +147,61 @@ impl App {
         self.gateway.end_session(session);
     }
 
-    /// Starts on a request. `mirrors` are the `Mcp-Param-*` headers, on a transport that must have them.
-    pub fn request(
-        self: &Arc<Self>,
-        peer: Peer,
-        request: Message,
-        mirrors: Option<Vec<(String, Vec<u8>)>>,
-    ) -> Exchange {
+    /// Starts on a request.
+    pub fn request(self: &Arc<Self>, peer: Peer, request: Message, mirrors: Mirrors) -> Exchange {
         let (app, client) = (self.clone(), peer.client.clone());
         self.gateway.exchange(&client, request.id().into(), async move |outbox| {
             let mut timing = app.metrics.call(&peer.endpoint.name, request.method(), Instant::now());
-            let reply = app.serve(&peer, &request, mirrors, &outbox).await;
+            let reply = app.serve(&peer, &request, mirrors, &outbox, &mut timing).await;
             timing.finish(reply.as_ref().is_ok_and(|reply| reply.error_code.is_none()));
             reply
         })
     }
 
     /// Joins the requests of a batch, and the replies that are `ready`, into one exchange.
-    pub fn batch(&self, peer: &Peer, requests: Vec<Exchange>, ready: Vec<Reply>) -> Exchange {
-        self.gateway.batch(&peer.client, requests, ready)
+    pub fn batch(&self, requests: Vec<Exchange>, ready: Vec<Reply>) -> Exchange {
+        self.gateway.batch(requests, ready)
     }
 
     async fn serve(
         self: &Arc<Self>,
         peer: &Peer,
         request: &Message,
-        mirrors: Option<Vec<(String, Vec<u8>)>>,
+        mirrors: Mirrors,
+        outbox: &Arc<Outbox>,
+        timing: &mut Timing<'_>,
+    ) -> Result<Reply, RpcError> {
+        let Peer { caller, client, endpoint } = peer;
+        match (&endpoint.target, held::task_id(request)) {
+            // A built-in tool meets the gate as the action that it takes.
+            (Target::Builtin, _) => {
+                Box::pin(builtin::serve(self, &endpoint.name, caller, client, request, outbox)).await
+            }
+            (_, Some(id)) => Box::pin(self.serve_task(caller, client, request, &id, outbox)).await,
+            (Target::Merged(merge), _) => {
+                Box::pin(self.serve_merged(merge, peer, request, mirrors, outbox, timing)).await
+            }
+            (Target::Server(server), _) => {
+                timing.at(server);
+                self.serve_at(server, peer, request, mirrors, outbox).await
+            }
+        }
+    }
+
+    /// Takes a request through the gate to its server. Every door's calls pass here, under the server's own names.
+    pub(crate) async fn serve_at(
+        self: &Arc<Self>,
+        server: &Arc<Server>,
+        peer: &Peer,
+        request: &Message,
+        mirrors: Mirrors,
         outbox: &Arc<Outbox>,
     ) -> Result<Reply, RpcError> {
-        // A built-in tool meets the gate as the action that it takes.
-        let Some(server) = &peer.endpoint.server else {
-            return Box::pin(builtin::serve(self, &peer.endpoint.name, &peer.caller, &peer.client, request, outbox))
-                .await;
-        };
         let Peer { caller, client, .. } = peer;
-        if let Some(id) = held::task_id(request) {
-            return Box::pin(self.serve_task(caller, client, request, &id, outbox)).await;
-        }
         let (tool, rules) = (tool_name(request)?, self.gate.rules());
+        if let Some(tool) = tool.as_deref().filter(|tool| !server.exposure().offers(tool)) {
+            return Err(no_such_tool(server, tool));
+        }
         let action = action(server, request, tool.as_deref());
         let annotations = match tool.as_deref().filter(|_| rules.reads_annotations(|| action.name())) {
             Some(tool) => Box::pin(self.annotations(server, client, tool)).await?,
@@ -181,20 +227,25 @@ impl App {
             }
         };
         let reply = call(permit, server, client, request, outbox).await?;
-        Ok(if rules.is_empty() || tool.is_some() { reply } else { self.under_rules(server, caller, request, reply) })
+        Ok(if tool.is_some() { reply } else { self.as_configured(server, caller, request, reply) })
     }
 
-    /// A reply as the rules change it: tools that the caller may never use are not listed, and a held call can be a task.
-    fn under_rules(&self, server: &Server, caller: &Caller, request: &Message, reply: Reply) -> Reply {
-        let response = matches!(request.method(), "tools/list" | "server/discover")
-            .then(|| Message::parse(reply.text.clone()).ok())
-            .flatten();
+    /// A reply as the config changes it: tools that the caller may never use are not listed, and a held call can be a task.
+    fn as_configured(&self, server: &Server, caller: &Caller, request: &Message, reply: Reply) -> Reply {
+        let (rules, exposure) = (self.gate.rules(), server.exposure());
+        let changes = match request.method() {
+            "tools/list" => !rules.is_empty() || !exposure.offers_all(),
+            method => method == "server/discover" && !rules.is_empty(),
+        };
+        let response = changes.then(|| Message::parse(reply.text.clone()).ok()).flatten();
         let Some((response, Ok(result))) =
             response.as_ref().map(|response| (response, response.outcome().map(Object::or_empty)))
         else {
             return reply;
         };
-        let usable = result.elements("tools").into_iter().filter(|tool| self.may_ever_use(caller, server, tool));
+        let is_usable = |tool: Item| exposure.offers(&tool.name) && may_ever_use(&rules, caller, server, &tool);
+        let usable =
+            result.elements("tools").into_iter().filter(|tool| Item::read(List::Tools, tool).is_some_and(is_usable));
         let result = if request.method() == "tools/list" {
             result.edit().set("tools", json::array(usable)).finish()
         } else {
@@ -217,22 +268,31 @@ impl App {
             (_, method, _) if is_request_only(method) => {
                 return Err(RpcError::invalid_request(format!("{method:.100} is a request, and needs an id")));
             }
-            _ => {
-                if let Some(server) = &peer.endpoint.server {
-                    let judgement = self.gate.judge(&peer.caller, &action(server, &message, None), None);
-                    let Judgement::Allow(permit) =
-                        judgement.map_err(|denial| RpcError::invalid_request(denial.to_string()))?
-                    else {
-                        return Err(RpcError::invalid_request(
-                            "a rule asks for approval, which a notification can't wait for",
-                        ));
-                    };
-                    notify(permit, server, &peer.client, &message).await?;
+            _ => match &peer.endpoint.target {
+                Target::Server(server) => self.notify_server(server, peer, &message).await?,
+                Target::Merged(merge) if message.method() == "notifications/roots/list_changed" => {
+                    let own = merge.servers().filter(|server| !server.is_shared());
+                    let outcomes = join_all(own.map(|server| self.notify_server(server, peer, &message))).await;
+                    outcomes.into_iter().collect::<Result<(), _>>()?;
                 }
-            }
+                // Nothing says which server it is for.
+                Target::Merged(_) | Target::Builtin => {}
+            },
         }
         Ok(())
     }
+
+    async fn notify_server(&self, server: &Server, peer: &Peer, message: &Message) -> Result<(), RpcError> {
+        let judgement = self.gate.judge(&peer.caller, &action(server, message, None), None);
+        match judgement.map_err(|denial| RpcError::invalid_request(denial.to_string()))? {
+            Judgement::Allow(permit) => notify(permit, server, &peer.client, message).await,
+            _ => Err(RpcError::invalid_request("a rule asks for approval, which a notification can't wait for")),
+        }
+    }
+}
+
+pub(crate) fn no_such_tool(server: &Server, tool: &str) -> RpcError {
+    RpcError::invalid_params(format!("the server \"{}\" offers no tool \"{tool:.100}\"", server.name()))
 }
 
 /// The tool that a request calls, if it calls one.

@@ -78,6 +78,11 @@ pub(crate) struct Timing<'a> {
 }
 
 impl Timing<'_> {
+    /// Counts it for the server that it turned out to be for.
+    pub(crate) fn at(&mut self, server: &towline_gateway::Server) {
+        self.labels.server = server.label().clone();
+    }
+
     pub(crate) fn finish(&mut self, succeeded: bool) {
         self.labels.outcome = if succeeded { "ok" } else { "error" };
     }
@@ -108,18 +113,20 @@ impl App {
             registry.register(name, help, ConstGauge::new(count as i64));
         }
 
-        let [healthy, processes, calls] = std::array::from_fn(|_| Family::<_, Gauge>::default());
+        let [healthy, processes, calls, queued] = std::array::from_fn(|_| Family::<_, Gauge>::default());
         let failures = Family::<_, Counter>::default();
         for server in self.server_statuses() {
             let labels = [("server", server.name)];
             healthy.get_or_create(&labels).set(server.healthy.into());
             processes.get_or_create(&labels).set(server.pids.len() as i64);
             calls.get_or_create(&labels).set(server.calls as i64);
+            queued.get_or_create(&labels).set(server.queued as i64);
             failures.get_or_create(&labels).inc_by(server.failures);
         }
         registry.register("server_healthy", "0 from a server's failure until it has started again", healthy);
         registry.register("server_processes", "Running processes of a server", processes);
         registry.register("server_calls", "Calls in flight or waiting for a process", calls);
+        registry.register("server_queued", "Calls that wait for their turn", queued);
         registry.register("server_failures", "Times that a server died or failed to start", failures);
         Ok(fmt::from_fn(move |formatter| text::encode(formatter, &registry)))
     }

@@ -113,7 +113,7 @@ impl App {
             )
         } else {
             let request = Request::from_call(tool, arguments).map_err(RpcError::invalid_params)?;
-            (self.propose(caller, &request, None).await.map_err(failed)?, self.hold)
+            (self.propose(caller, &request, None).await.map_err(failed)?, self.config().hold)
         };
         let _cancelling = (tool != CHECK)
             .then(|| Cancelling { app: self, id: id.clone(), outbox, using: None })
@@ -150,7 +150,8 @@ impl App {
     }
 
     async fn diff_of(&self, request: &Request) -> Result<Option<String>, Error> {
-        let Some(current) = self.proposals.tools.get(&request.tool).and_then(|tool| tool.current.clone()) else {
+        let Some(current) = self.config().proposals.tools.get(&request.tool).and_then(|tool| tool.current.clone())
+        else {
             return Ok(None);
         };
         let file = request.file.clone();
@@ -170,7 +171,7 @@ impl App {
     }
 
     fn apply_command(&self, request: &Request) -> Option<Program> {
-        self.proposals.tools.get(&request.tool).and_then(|tool| tool.apply.clone())
+        self.config().proposals.tools.get(&request.tool).and_then(|tool| tool.apply.clone())
     }
 
     /// Runs the tool's `apply` command with the approved text on stdin. The run takes the approval's id, so that the
@@ -225,11 +226,20 @@ impl App {
         self.gate.end_use(ticket, ended, None, error).await;
     }
 
-    /// Brings a queue folder's proposals into the inbox, and writes their responses.
-    pub(crate) async fn serve_queue(self: Arc<Self>, folder: PathBuf) {
+    /// Starts on the config's queue folders that are not being served yet.
+    pub(crate) fn serve_queues(self: &Arc<Self>) {
+        for folder in
+            self.config().proposals.queues.iter().filter(|folder| self.queues.lock().insert((*folder).clone()))
+        {
+            self.background(self.clone().serve_queue(folder.clone()));
+        }
+    }
+
+    /// Brings a queue folder's proposals into the inbox, and writes their responses, while the config has it.
+    async fn serve_queue(self: Arc<Self>, folder: PathBuf) {
         let name = format!("queue:{}", folder.display());
         let caller = Caller { id: name.as_str().into(), name: name.clone(), scopes: [Scope::Tools].into() };
-        loop {
+        while self.config().proposals.queues.contains(&folder) {
             let path = folder.clone();
             let mut problems = BTreeSet::new();
             match crate::blocking(move || Queue::open(&path).and_then(|queue| Ok((queue.scan()?, Arc::new(queue)))))
@@ -251,6 +261,8 @@ impl App {
             self.warn(&name, problems);
             tokio::time::sleep(SCAN).await;
         }
+        self.queues.lock().remove(&folder);
+        self.warn(&name, [].into());
     }
 
     async fn serve_proposal(

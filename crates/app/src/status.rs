@@ -82,7 +82,7 @@ impl App {
 
     pub fn server(&self, caller: &Caller, name: &str) -> Result<ServerStatus, Error> {
         caller.require(Scope::Read)?;
-        self.gateway.server(name).map(|server| server.status()).ok_or_else(|| self.no_such_server(Some(name)))
+        self.gateway.server(name).map(|server| server.status()).ok_or_else(|| self.no_such_server(name))
     }
 
     /// Replaces the warnings from `source`, and logs those that are new.
@@ -94,7 +94,7 @@ impl App {
     }
 
     pub(crate) fn server_statuses(&self) -> Vec<ServerStatus> {
-        self.gateway.servers().map(|server| server.status()).collect()
+        self.gateway.merge().servers().map(|server| server.status()).collect()
     }
 
     async fn degraded(&self, servers: &[ServerStatus]) -> Vec<String> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use towline_gate::{Action, Caller, Judgement, Scope};
-use towline_gateway::{Client, Owner, Server, Tool};
+use towline_gate::{Action, Caller, Judgement, Rules, Scope};
+use towline_gateway::{Client, Item, Owner, Server, ServerState};
 use towline_wire::{Object, Profile, Revision, RpcError};
 use utoipa::ToSchema;
 
@@ -45,11 +45,11 @@ impl App {
             return Ok(ToolList { items: tools.collect(), ..ToolList::default() });
         }
         caller.require(Scope::Tools)?;
-        if only.is_some_and(|name| self.gateway.server(name).is_none()) {
-            return Err(self.no_such_server(only));
+        let merge = self.gateway.merge();
+        if let Some(name) = only.filter(|name| merge.server(name).is_none()) {
+            return Err(self.no_such_server(name));
         }
-        let servers: Vec<_> =
-            self.gateway.servers().filter(|server| only.is_none_or(|name| name == server.name())).collect();
+        let servers: Vec<_> = merge.servers().filter(|server| only.is_none_or(|name| name == server.name())).collect();
         let mut list = ToolList::default();
         for (server, tools) in
             servers.iter().zip(join_all(servers.iter().map(|server| self.tools_of(caller, server))).await)
@@ -77,17 +77,10 @@ impl App {
         };
         let tools = server.tools(&client_for(caller)).await??;
         self.check_rules(server, &tools);
-        let usable = tools.iter().filter(|tool| self.may_ever_use(caller, server, &tool.definition));
+        let (rules, exposure) = (self.gate.rules(), server.exposure());
+        let usable =
+            tools.iter().filter(|tool| exposure.offers(&tool.name) && may_ever_use(&rules, caller, server, tool));
         Ok(usable.filter_map(|tool| listed(server.name(), &tool.definition)).collect())
-    }
-
-    /// `tool` is a raw definition.
-    pub(crate) fn may_ever_use(&self, caller: &Caller, server: &Server, tool: &str) -> bool {
-        let tool = Object::or_empty(tool);
-        let action =
-            Action::Tool { server: server.name(), tool: &tool.string("name").unwrap_or_default(), arguments: "" }
-                .name();
-        self.gate.rules().may_ever(&action, caller, tool.get("annotations"))
     }
 
     /// A tool's raw annotations, if it has any.
@@ -98,11 +91,7 @@ impl App {
         name: &str,
     ) -> Result<Option<String>, RpcError> {
         let tools = server.tools(client).await??;
-        Ok(tools
-            .iter()
-            .find(|tool| tool.name == name)
-            .and_then(|tool| Object::or_empty(&tool.definition).object("annotations"))
-            .map(|it| it.text().into()))
+        Ok(tools.iter().find(|tool| tool.name == name).and_then(|tool| tool.annotations.clone()))
     }
 
     /// Reads the tools of a server that has just started, if a rule may be about them.
@@ -119,16 +108,26 @@ impl App {
         }
     }
 
+    /// Checks the rules anew, after they or the servers have changed.
+    pub(crate) fn forget_tools(self: &Arc<Self>) {
+        self.known_tools.lock().clear();
+        self.warn("rules", [].into());
+        for server in self.gateway.merge().servers().filter(|server| server.status().state == ServerState::Ready) {
+            let (app, server) = (self.clone(), server.clone());
+            self.background(async move { app.learn_tools(&server).await });
+        }
+    }
+
     /// Warns of each rule about tools that matches none, once all the servers that it may be about have listed theirs.
-    fn check_rules(&self, server: &Server, tools: &[Tool]) {
+    fn check_rules(&self, server: &Server, tools: &[Item]) {
         let mut known = self.known_tools.lock();
         known.insert(
             server.name().into(),
             tools.iter().map(|tool| format!("tool:{}/{}", server.name(), tool.name)).collect(),
         );
-        let unmatched = self.gate.rules().iter().filter(|(shown, rule)| {
-            let mut servers = self
-                .gateway
+        let (rules, merge) = (self.gate.rules(), self.gateway.merge());
+        let unmatched = rules.iter().filter(|(shown, rule)| {
+            let mut servers = merge
                 .servers()
                 .filter(|server| rule.on.may_match_under(&format!("tool:{}/", server.name())))
                 .peekable();
@@ -139,6 +138,12 @@ impl App {
         });
         self.warn("rules", unmatched.map(|(rule, _)| format!("{rule} matches no known tool")).collect());
     }
+}
+
+/// False when the rules deny the caller a tool whatever its arguments are.
+pub(crate) fn may_ever_use(rules: &Rules, caller: &Caller, server: &Server, tool: &Item) -> bool {
+    let action = Action::Tool { server: server.name(), tool: &tool.name, arguments: "" };
+    rules.is_empty() || rules.may_ever(&action.name(), caller, tool.annotations.as_deref())
 }
 
 /// A client that declares nothing, for what Towline reads on a caller's behalf.

@@ -14,6 +14,7 @@ mod rules;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use tokio_util::sync::CancellationToken;
 use towline_store::{Node, Store};
 
@@ -76,12 +77,12 @@ pub enum Judgement {
 
 pub struct Gate {
     pub keys: Keys,
-    settings: Settings,
+    settings: ArcSwap<Settings>,
     store: Store,
     node: Node,
     approvals: approvals::Waiting,
     denials: audit::Denials,
-    notifier: notify::Notifier,
+    notifier: ArcSwap<notify::Notifier>,
     stopping: CancellationToken,
 }
 
@@ -94,14 +95,23 @@ impl Gate {
         node: Node,
         base_url: String,
     ) -> Result<Arc<Self>, Error> {
-        let (approvals, denials, stopping) = Default::default();
-        let notifier = notify::Notifier::new(&settings.notify, base_url);
-        let gate = Arc::new(Self { keys, settings, store, node, approvals, denials, notifier, stopping });
+        let (approvals, denials, notifier, stopping) = Default::default();
+        let own = ArcSwap::from_pointee(settings.clone());
+        let gate = Arc::new(Self { keys, settings: own, store, node, approvals, denials, notifier, stopping });
+        gate.configure(&settings, base_url);
         gate.recover().await?;
         gate.background(gate.clone().expire());
         gate.background(gate.clone().record_denials());
-        (0..gate.settings.notify.len()).for_each(|target| gate.background(gate.clone().deliver_to(target)));
         Ok(gate)
+    }
+
+    /// Goes by these settings from now on, except for `rate`. What was asked or decided before keeps its time.
+    pub fn configure(self: &Arc<Self>, settings: &Settings, base_url: String) {
+        let notifier = Arc::new(notify::Notifier::new(&settings.notify, base_url));
+        self.settings.store(Arc::new(settings.clone()));
+        self.notifier.swap(notifier.clone()).replaced.cancel();
+        (0..settings.notify.len())
+            .for_each(|target| self.background(self.clone().deliver_to(notifier.clone(), target)));
     }
 
     fn background(&self, work: impl Future<Output = ()> + Send + 'static) {
@@ -113,18 +123,27 @@ impl Gate {
         self.flush_denials().await;
     }
 
-    pub fn rules(&self) -> &Rules {
-        &self.settings.rules
+    pub fn rules(&self) -> Arc<Rules> {
+        self.settings.load().rules.clone()
+    }
+
+    /// Whether an action would go ahead at once. Nothing is recorded, so this is for what is left out, not refused.
+    pub fn allows(&self, caller: &Caller, action: &Action) -> bool {
+        let rules = self.rules();
+        let decision =
+            (!rules.is_empty()).then(|| rules.decide(&action.name(), caller, action.arguments(), None).decision);
+        caller.require(action.scope()).is_ok() && decision.flatten().or(action.default_effect()) == Some(Effect::Allow)
     }
 
     /// Applies the scopes and the rules, which needs no database. `annotations` are a tool's, as raw JSON.
     pub fn judge(&self, caller: &Caller, action: &Action, annotations: Option<&str>) -> Result<Judgement, Denial> {
         caller.require(action.scope())?;
-        if self.rules().is_empty() && action.default_effect() == Some(Effect::Allow) {
+        let rules = &self.settings.load().rules;
+        if rules.is_empty() && action.default_effect() == Some(Effect::Allow) {
             return Ok(Judgement::Allow(Permit(())));
         }
         let name = action.name();
-        let Ruling { decision, rule, error } = self.rules().decide(&name, caller, action.arguments(), annotations);
+        let Ruling { decision, rule, error } = rules.decide(&name, caller, action.arguments(), annotations);
         match decision.or(action.default_effect()) {
             Some(Effect::Allow) => Ok(Judgement::Allow(Permit(()))),
             Some(Effect::Ask) => Ok(Judgement::Ask(rule)),

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 use towline_store::NotificationRow;
 use utoipa::ToSchema;
 
@@ -56,7 +57,11 @@ pub struct Notification {
     pub payload: Value,
 }
 
+#[derive(Default)]
 pub(crate) struct Notifier {
+    /// Cancelled when a new config has brought another.
+    pub(crate) replaced: CancellationToken,
+    targets: Vec<Target>,
     /// What each target is called in the database.
     names: Vec<String>,
     wakers: Vec<Notify>,
@@ -69,7 +74,8 @@ impl Notifier {
             .iter()
             .map(|target| hex::encode(Sha256::digest(format!("{:?} {}", target.format, target.url))))
             .collect();
-        Self { names, wakers: targets.iter().map(|_| Notify::new()).collect(), base_url }
+        let wakers = targets.iter().map(|_| Notify::new()).collect();
+        Self { replaced: CancellationToken::new(), targets: targets.into(), names, wakers, base_url }
     }
 
     /// The targets, and the payload for them.
@@ -94,23 +100,25 @@ impl Notifier {
 
 impl Gate {
     /// Sends one target's notifications, so a target that is down delays no other.
-    pub(crate) async fn deliver_to(self: Arc<Self>, index: usize) {
-        loop {
-            let pause = self.deliver_next(index).await.unwrap_or_else(|error| {
+    pub(crate) async fn deliver_to(self: Arc<Self>, notifier: Arc<Notifier>, index: usize) {
+        while !notifier.replaced.is_cancelled() {
+            let pause = self.deliver_next(&notifier, index).await.unwrap_or_else(|error| {
                 tracing::error!(%error, "could not read or update the notifications");
                 5 * FIRST_DELAY
             });
             // Either way it is time to look again.
-            tokio::time::timeout(pause, self.notifier.wakers[index].notified()).await.ok();
+            tokio::time::timeout(pause, notifier.replaced.run_until_cancelled(notifier.wakers[index].notified()))
+                .await
+                .ok();
         }
     }
 
     /// Returns the time until there is more to do.
-    async fn deliver_next(&self, index: usize) -> Result<Duration, Error> {
-        let Some(mut it) = self.store.next_notification(&self.notifier.names[index]).await? else {
+    async fn deliver_next(&self, notifier: &Notifier, index: usize) -> Result<Duration, Error> {
+        let Some(mut it) = self.store.next_notification(&notifier.names[index]).await? else {
             return Ok(LONGEST_DELAY);
         };
-        let (target, now) = (&self.settings.notify[index], || Timestamp::now().as_millisecond());
+        let (target, now) = (&notifier.targets[index], || Timestamp::now().as_millisecond());
         if let Ok(early @ 1..) = u64::try_from(it.due_at.unwrap_or_default() - now()) {
             return Ok(Duration::from_millis(early));
         }
@@ -151,13 +159,13 @@ impl Gate {
                     .await?
             }
         }
-        self.notifier.wake();
+        self.notifier.load().wake();
         Ok(self.shown(row))
     }
 
     fn shown(&self, row: NotificationRow) -> Notification {
-        let target =
-            self.notifier.names.iter().position(|name| *name == row.target).map(|index| &self.settings.notify[index]);
+        let notifier = self.notifier.load();
+        let target = notifier.names.iter().position(|name| *name == row.target).map(|index| &notifier.targets[index]);
         Notification {
             id: row.id,
             dead: row.due_at.is_none() || target.is_none(),

@@ -1,8 +1,8 @@
 //! Carries MCP between clients and servers of any revision. Of a caller it knows only an opaque [`Owner`].
 //!
 //! ```text
-//! client ── Exchange ── Outbox <── Call ── Flight ── Connection ── stdio process
-//!           (a task)    (to the    (the    (one upstream    (ids, routing)    (under a keeper,
+//! client ── Exchange ── Outbox <── Call ── Flight ── Connection ── Link
+//!           (a task)    (to the    (the    (one upstream    (ids, routing)    (a process or HTTP,
 //!                        client)    eras)   request)                           in a Pool's slot)
 //! ```
 //!
@@ -10,27 +10,33 @@
 //! never waits for a client: it puts each message in the bounded mailbox of the flight that it belongs to.
 
 mod client;
+mod merge;
 mod server;
 mod settings;
 mod signer;
 mod upstream;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use towline_wire::{Profile, RpcError};
 
-pub use client::{Answer, Client, Event, Exchange, Outbox, Owner, Reader, Session};
-pub use server::{Server, ServerState, ServerStatus, Tool};
-pub use settings::{Isolation, Limits, Protocol, ServerSettings, Settings};
+pub use client::{Answer, Cancel, Client, Event, Exchange, Outbox, Owner, Reader, Session};
+pub use merge::{Merge, Route};
+pub use server::{Server, ServerState, ServerStatus};
+pub use settings::{
+    Exposure, Isolation, Limits, Protocol, Remote, RemoteKind, ServerSettings, Servers, Settings, Transport,
+};
 pub use signer::Signer;
+pub use upstream::{Item, List};
 
 use client::ClientId;
+use upstream::{Listener, Subscribers};
 
 /// What every part of the gateway shares.
 pub(crate) struct Shared {
@@ -43,11 +49,14 @@ pub(crate) struct Shared {
     supervisors: TaskTracker,
     /// Told whenever a server's state may have changed.
     changed: tokio::sync::Notify,
+    /// Who follows the merged lists.
+    merged: Arc<Subscribers>,
+    cache: server::Cache,
 }
 
 pub struct Gateway {
     shared: Arc<Shared>,
-    servers: BTreeMap<String, Arc<Server>>,
+    servers: ArcSwap<Merge>,
     sessions: Mutex<HashMap<String, Arc<Session>>>,
     exchanges: TaskTracker,
 }
@@ -62,21 +71,54 @@ impl Gateway {
             stopping: CancellationToken::new(),
             supervisors: TaskTracker::new(),
             changed: tokio::sync::Notify::new(),
+            merged: Arc::default(),
+            cache: server::Cache::default(),
         });
-        let servers =
-            settings.servers.into_iter().map(|(name, server)| (name.clone(), Server::new(name, server, &shared)));
-        let servers = servers.collect();
+        let servers = ArcSwap::from_pointee(Merge::new(&shared, [].into()));
         let gateway = Arc::new(Self { shared, servers, sessions: Mutex::default(), exchanges: TaskTracker::new() });
+        gateway.configure(settings.servers);
         tokio::spawn(gateway.shared.stopping.clone().run_until_cancelled_owned(gateway.clone().sweep()));
         gateway
     }
 
-    pub fn server(&self, name: &str) -> Option<&Arc<Server>> {
-        self.servers.get(name)
+    /// Makes these the servers. One whose settings stay the same is not touched. Sessions at the endpoint of one that
+    /// is removed end, and all others are told to list again.
+    pub fn configure(&self, servers: Servers) {
+        let old = self.merge();
+        let server = |(name, (settings, exposure)): (String, _)| {
+            let kept = old.server(&name).filter(|server| *server.settings() == settings).cloned();
+            let server = kept.unwrap_or_else(|| Server::new(name.clone(), settings, &self.shared));
+            server.expose(exposure);
+            (name, server)
+        };
+        let new = Arc::new(Merge::new(&self.shared, servers.into_iter().map(server).collect()));
+        self.servers.store(new.clone());
+        for server in old.servers() {
+            let heir = new.server(server.name());
+            if heir.is_some_and(|heir| Arc::ptr_eq(heir, server)) {
+                continue;
+            }
+            let succeeded = heir.is_some_and(|heir| heir.succeed(server));
+            let orphans = self.open_sessions().into_iter().filter(|it| !succeeded && it.endpoint() == server.name());
+            let (orphans, server): (Vec<_>, _) = (orphans.collect(), server.clone());
+            orphans.iter().for_each(|session| drop(self.sessions.lock().remove(session.id())));
+            let retiring = server.retire(succeeded, self.shared.limits.drain);
+            tokio::spawn(async move {
+                retiring.await;
+                orphans.iter().for_each(|session| session.close_main_stream());
+            });
+        }
+        self.shared.merged.announce_all();
+        self.shared.changed.notify_one();
     }
 
-    pub fn servers(&self) -> impl Iterator<Item = &Arc<Server>> {
-        self.servers.values()
+    /// The servers as they are now.
+    pub fn merge(&self) -> Arc<Merge> {
+        self.servers.load_full()
+    }
+
+    pub fn server(&self, name: &str) -> Option<Arc<Server>> {
+        self.servers.load().server(name).cloned()
     }
 
     /// Waits until some server's status may have changed since the last call. It serves one waiter.
@@ -117,7 +159,8 @@ impl Gateway {
     pub fn end_session(&self, session: &Session) {
         self.sessions.lock().remove(session.id());
         session.end();
-        self.servers().for_each(|server| server.release(&session.client_id()));
+        self.shared.merged.remove(&Listener::Session(session.client_id()), None);
+        self.merge().servers().for_each(|server| server.release(&session.client_id()));
     }
 
     /// Ends all that `owner` holds.
@@ -126,7 +169,7 @@ impl Gateway {
             .iter()
             .filter(|session| session.owner() == owner)
             .for_each(|session| self.end_session(session));
-        self.servers().for_each(|server| server.release(&ClientId::Owner(owner.clone())));
+        self.merge().servers().for_each(|server| server.release(&ClientId::Owner(owner.clone())));
     }
 
     fn open_sessions(&self) -> Vec<Arc<Session>> {
@@ -145,7 +188,8 @@ impl Gateway {
                     self.end_session(&session);
                 }
             }
-            self.servers().for_each(|server| server.sweep());
+            self.merge().servers().for_each(|server| server.sweep());
+            self.shared.cache.sweep().await;
         }
     }
 

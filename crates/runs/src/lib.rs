@@ -70,6 +70,8 @@ pub enum Error {
 
 pub struct Runs {
     settings: Settings,
+    /// Taken from the settings, since they can be replaced.
+    runners: Mutex<BTreeMap<String, Runner>>,
     /// Holds a folder for each run.
     folder: PathBuf,
     store: Store,
@@ -83,14 +85,15 @@ pub struct Runs {
 impl Runs {
     /// Picks up the runs that an earlier daemon left, and returns those that wait for approval.
     pub async fn open(
-        settings: Settings,
+        mut settings: Settings,
         folder: PathBuf,
         store: Store,
         node: Node,
     ) -> Result<(Arc<Self>, Vec<Waiting>), Error> {
         let room = Arc::new(Semaphore::new(settings.max_live.min(Semaphore::MAX_PERMITS)));
         let (live, finished, stopping) = Default::default();
-        let runs = Arc::new(Self { settings, folder, store, node, live, room, finished, stopping });
+        let runners = Mutex::new(std::mem::take(&mut settings.runners));
+        let runs = Arc::new(Self { settings, runners, folder, store, node, live, room, finished, stopping });
         let mut waiting = Vec::new();
         for row in runs.store.adopt_runs(&runs.node).await? {
             let found = runs.register(Run::from_row(&row)?, &row.caller_id);
@@ -107,6 +110,11 @@ impl Runs {
         }
         tokio::spawn(runs.stopping.clone().run_until_cancelled_owned(runs.clone().retain()));
         Ok((runs, waiting))
+    }
+
+    /// Runs that have begun go on as they are.
+    pub fn set_runners(&self, runners: BTreeMap<String, Runner>) {
+        *self.runners.lock() = runners;
     }
 
     /// Records the run and starts it. The handle's run may have no pid yet, and may go on to fail with reason `spawn`.

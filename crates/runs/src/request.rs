@@ -144,13 +144,14 @@ impl Runs {
     }
 
     fn runner(&self, name: &str) -> Result<Runner, Error> {
-        match self.settings.runners.get(name) {
+        let runners = self.runners.lock();
+        match runners.get(name) {
             Some(runner) => Ok(runner.clone()),
             None if name == DEFAULT_RUNNER => {
                 Ok(Runner { kind: RunnerKind::Local(shell()), timeout: None, silence: None })
             }
             None => {
-                let others = self.settings.runners.keys().map(String::as_str).filter(|name| *name != DEFAULT_RUNNER);
+                let others = runners.keys().map(String::as_str).filter(|name| *name != DEFAULT_RUNNER);
                 let known: Vec<_> = [DEFAULT_RUNNER].into_iter().chain(others).collect();
                 invalid(format!("there is no runner \"{name:.100}\"; name one of: {}", known.join(", ")))
             }

@@ -11,22 +11,19 @@ use axum::body::Body;
 use axum::extract::FromRequestParts;
 use axum::http::header::{AUTHORIZATION, HeaderName, ORIGIN};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue, Request, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use tower_service::Service;
-use towline_app::config;
 use towline_gate::{Access, Caller};
 
 use crate::listener::Seat;
-use crate::origins::{self, Origins};
-use crate::{Context, Problem, mcp, rest, socket};
+use crate::{Context, Problem, mcp, origins, rest, socket};
 
 static REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 pub(crate) struct Edge {
     pub(crate) context: Arc<Context>,
-    origins: Origins,
     router: Router,
 }
 
@@ -37,9 +34,9 @@ enum Entry {
 }
 
 impl Edge {
-    pub(crate) fn new(context: Arc<Context>, settings: &config::Edge) -> Self {
+    pub(crate) fn new(context: Arc<Context>) -> Self {
         let router = rest::router().with_state(context.clone());
-        Self { context, origins: Origins::new(settings), router }
+        Self { context, router }
     }
 
     pub(crate) async fn handle(&self, request: Request<Incoming>, seat: &Arc<Seat>) -> Response {
@@ -48,12 +45,20 @@ impl Edge {
             (tracing::enabled!(tracing::Level::DEBUG).then(Instant::now), request_id(request.headers()));
         let (method, uri) = (request.method().clone(), request.uri().clone());
         // Either the origin that is allowed, or the fact that one is not.
-        let origin =
-            request.headers().get(ORIGIN).map(|origin| self.origins.allows(origin, local).then(|| origin.clone()));
+        let origin = request
+            .headers()
+            .get(ORIGIN)
+            .map(|origin| origins::allows(&self.context.app, origin, local).then(|| origin.clone()));
         let (mut request, mut access) = (request.map(Body::new), None);
         let response = match self.admit(&request, local, origin == Some(None)) {
             Ok(Entry::Preflight(response)) => response,
             Ok(Entry::Public) => self.route(request).await,
+            Ok(Entry::Known(known))
+                if method == Method::GET && mcp::serves(uri.path()) && socket::is_upgrade(request.headers()) =>
+            {
+                request.extensions_mut().insert(seat.clone());
+                mcp::socket::accept(&self.context, access.insert(known), request).into_response()
+            }
             // The hot path skips the router, which costs several allocations.
             Ok(Entry::Known(known)) if mcp::serves(uri.path()) => {
                 mcp::handle(&self.context, access.insert(known), request).await.into_response()
@@ -102,7 +107,7 @@ impl Edge {
         // Monitors address a machine by whatever name they have for it.
         let is_probe = matches!(path, "/health" | "/livez" | "/readyz");
         if !is_probe && path != "/metrics" {
-            self.origins.check_host(request, local)?;
+            origins::check_host(&self.context.app, request, local)?;
         }
         if foreign_origin {
             return Err(Problem::new(StatusCode::FORBIDDEN, "this Origin is not allowed; add it to allowed_origins"));

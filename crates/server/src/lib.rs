@@ -13,6 +13,7 @@ mod rest;
 mod sidecar;
 mod socket;
 mod streaming;
+mod typed;
 
 use std::sync::Arc;
 
@@ -29,6 +30,8 @@ struct Context {
     app: Arc<App>,
     /// Bytes.
     max_message: usize,
+    /// Between a WebSocket's pings.
+    ping: std::time::Duration,
     /// Cancelled when shutdown begins.
     draining: CancellationToken,
 }

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
-use towline_app::{App, config};
+use towline_app::App;
 
 use crate::edge::Edge;
 use crate::{Context, Problem};
@@ -48,23 +48,15 @@ impl Listener {
     }
 
     /// Serves until `draining` is cancelled, then until each connection has finished the response that it is on.
-    pub fn serve(
-        self,
-        app: Arc<App>,
-        settings: config::Edge,
-        draining: CancellationToken,
-    ) -> io::Result<impl Future<Output = ()>> {
-        Ok(Self::accept(self.socket.listen(4096)?, app, settings, draining))
+    pub fn serve(self, app: Arc<App>, draining: CancellationToken) -> io::Result<impl Future<Output = ()>> {
+        Ok(Self::accept(self.socket.listen(4096)?, app, draining))
     }
 
-    async fn accept(
-        socket: tokio::net::TcpListener,
-        app: Arc<App>,
-        settings: config::Edge,
-        draining: CancellationToken,
-    ) {
-        let context = Arc::new(Context { app, max_message: settings.max_message, draining: draining.clone() });
-        let edge = Arc::new(Edge::new(context, &settings));
+    async fn accept(socket: tokio::net::TcpListener, app: Arc<App>, draining: CancellationToken) {
+        let settings = app.config().edge.clone();
+        let (max_message, ping) = (settings.max_message, settings.ping);
+        let context = Arc::new(Context { app, max_message, ping, draining: draining.clone() });
+        let edge = Arc::new(Edge::new(context));
         let (connections, refusals) = (TaskTracker::new(), Arc::new(Semaphore::new(MAX_REFUSALS)));
         while let Some(accepted) = draining.run_until_cancelled(socket.accept()).await {
             match accepted {

@@ -7,48 +7,41 @@ use axum::body::Body;
 use axum::http::header::{self, HOST};
 use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
-use towline_app::config;
+use towline_app::App;
 
 use crate::Problem;
 
-pub(crate) struct Origins {
-    hosts: Vec<String>,
-    origins: Vec<String>,
+/// The port is not compared, since a tunnel or a container changes it and a page gains nothing by it.
+pub(crate) fn check_host(app: &App, request: &Request<Body>, local: SocketAddr) -> Result<(), Problem> {
+    let (host, _) = split_port(request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
+    let is_listed = || {
+        let edge = &app.config().edge;
+        edge.allowed_hosts
+            .iter()
+            .chain(edge.public_url.iter().map(|url| &url.host))
+            .any(|it| it.eq_ignore_ascii_case(host))
+    };
+    if is_loopback(host) || address(host) == Some(local.ip().to_canonical()) || is_listed() {
+        return Ok(());
+    }
+    Err(Problem::new(
+        StatusCode::FORBIDDEN,
+        format!("the Host \"{host:.100}\" is not allowed; add it to allowed_hosts"),
+    ))
 }
 
-impl Origins {
-    pub(crate) fn new(settings: &config::Edge) -> Self {
-        let public = settings.public_url.iter();
-        Self {
-            hosts: settings.allowed_hosts.iter().cloned().chain(public.clone().map(|url| url.host.clone())).collect(),
-            origins: settings.allowed_origins.iter().chain(public).map(|url| url.origin.clone()).collect(),
-        }
-    }
-
-    /// The port is not compared, since a tunnel or a container changes it and a page gains nothing by it.
-    pub(crate) fn check_host(&self, request: &Request<Body>, local: SocketAddr) -> Result<(), Problem> {
-        let (host, _) = split_port(request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
-        if is_loopback(host)
-            || address(host) == Some(local.ip().to_canonical())
-            || self.hosts.iter().any(|name| name.eq_ignore_ascii_case(host))
-        {
-            return Ok(());
-        }
-        Err(Problem::new(
-            StatusCode::FORBIDDEN,
-            format!("the Host \"{host:.100}\" is not allowed; add it to allowed_hosts"),
-        ))
-    }
-
-    /// Another port on loopback is another program, so here the port counts.
-    pub(crate) fn allows(&self, origin: &HeaderValue, local: SocketAddr) -> bool {
-        let origin = origin.to_str().unwrap_or_default();
-        let own = origin
-            .strip_prefix("http://")
-            .map(split_port)
-            .is_some_and(|(host, port)| is_loopback(host) && port.unwrap_or("80").parse() == Ok(local.port()));
-        own || self.origins.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin))
-    }
+/// Another port on loopback is another program, so here the port counts.
+pub(crate) fn allows(app: &App, origin: &HeaderValue, local: SocketAddr) -> bool {
+    let (origin, edge) = (origin.to_str().unwrap_or_default(), &app.config().edge);
+    let own = origin
+        .strip_prefix("http://")
+        .map(split_port)
+        .is_some_and(|(host, port)| is_loopback(host) && port.unwrap_or("80").parse() == Ok(local.port()));
+    own || edge
+        .allowed_origins
+        .iter()
+        .chain(&edge.public_url)
+        .any(|allowed| allowed.origin.eq_ignore_ascii_case(origin))
 }
 
 fn split_port(authority: &str) -> (&str, Option<&str>) {

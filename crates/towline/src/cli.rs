@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use towline_app::config::Sources;
 
 use crate::commands::{
-    approvals, call, hook, key, oversight, policy, run, runs, serve, stdio, supervise, tools, verify,
+    approvals, call, connect, hook, import, key, oversight, policy, run, runs, serve, stdio, supervise, tools, verify,
 };
 
 #[derive(Parser)]
@@ -35,6 +36,21 @@ pub(crate) struct ConfigFile {
     pub(crate) config: Option<PathBuf>,
 }
 
+#[derive(Args)]
+pub(crate) struct ConfigFiles {
+    #[command(flatten)]
+    own: ConfigFile,
+    /// Also serve the servers in this MCP client's config; may be repeated
+    #[arg(long, value_name = "FILE")]
+    mcp_config: Vec<PathBuf>,
+}
+
+impl ConfigFiles {
+    pub(crate) fn sources(&self) -> Sources {
+        Sources { file: self.own.config.clone(), mcp_configs: self.mcp_config.clone(), ..Sources::default() }
+    }
+}
+
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run the daemon
@@ -42,7 +58,13 @@ pub(crate) enum Command {
     /// Show how the daemon and its servers are doing
     Status,
     /// Check the config file, with no daemon
-    Check(ConfigFile),
+    Check(ConfigFiles),
+    /// Have the daemon apply its changed config
+    Reload,
+    /// Copy the servers of an MCP client's config into Towline's
+    Import(import::Args),
+    /// Make a key for an MCP client, and print the entry for its config
+    Connect(connect::Args),
     /// List the servers' tools
     Tools(tools::Args),
     /// Call a tool

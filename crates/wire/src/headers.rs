@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::{Object, RpcError, code, json};
+use crate::{Message, Object, Revision, RpcError, code, json, meta};
 
 pub const SESSION: &str = "mcp-session-id";
 pub const VERSION: &str = "mcp-protocol-version";
@@ -43,16 +43,56 @@ pub fn mismatch(header: &str, problem: &str) -> RpcError {
     RpcError::new(code::HEADER_MISMATCH, format!("Header mismatch: {header} {problem}"))
 }
 
+/// The headers that a client sends with a stateless message. `mirrored` is of the tool that it calls.
+pub fn mirroring(message: &Message, mirrored: &Mirrored) -> Vec<(String, String)> {
+    let version = message.meta().string(meta::VERSION).unwrap_or(Revision::MODERN.as_str().into());
+    let standard = [(VERSION, Some(version)), (METHOD, Some(message.method().into())), (NAME, message.subject())];
+    let standard =
+        standard.into_iter().filter_map(|(name, value)| Some((name.to_owned(), encode(&value?).into_owned())));
+    standard.chain(mirrored.headers(&message.params())).collect()
+}
+
+const ANNOTATION: &str = "x-mcp-header";
+
 /// The arguments that one tool wants mirrored, each with its header's name in lower case.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Mirrored(Vec<(String, Vec<String>)>);
 
+/// How many annotations there are anywhere in a schema.
+fn annotations(schema: &serde_json::Value) -> usize {
+    use serde_json::Value;
+    match schema {
+        Value::Array(items) => items.iter().map(annotations).sum(),
+        Value::Object(members) => {
+            usize::from(members.get(ANNOTATION).is_some_and(Value::is_string))
+                + members.values().map(annotations).sum::<usize>()
+        }
+        _ => 0,
+    }
+}
+
 impl Mirrored {
-    /// Reads the `x-mcp-header` annotations of a tool's definition.
+    /// Reads the `x-mcp-header` annotations of a tool's definition, and skips those that are not valid.
     pub fn of(tool: &Object) -> Self {
         let mut found = Self::default();
-        found.collect(&tool.child("inputSchema"), &mut Vec::new());
+        if tool.text().contains(ANNOTATION) {
+            found.collect(&tool.child("inputSchema"), &mut Vec::new());
+        }
         found
+    }
+
+    /// The same, but the error says that some are not valid.
+    pub fn checked(tool: &Object) -> Result<Self, &'static str> {
+        let schema = tool.get("inputSchema").filter(|schema| schema.contains(ANNOTATION));
+        let count =
+            schema.and_then(|schema| serde_json::from_str(schema).ok()).map_or(0, |schema| annotations(&schema));
+        Some(Self::of(tool)).filter(|found| found.0.len() >= count).ok_or(
+            "each x-mcp-header must be a header's name of its own, on a plain string, integer or boolean property",
+        )
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     fn collect(&mut self, schema: &Object, path: &mut Vec<String>) {
@@ -62,8 +102,12 @@ impl Mirrored {
             let is_token = |name: &Cow<str>| {
                 !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&b))
             };
-            if let Some(header) = property.string("x-mcp-header").filter(is_token) {
-                self.0.push((format!("{PARAM_PREFIX}{}", header.to_ascii_lowercase()), path.clone()));
+            // The specification rules out "number" too, but JavaScript's schema libraries write it for any number.
+            let is_primitive = !matches!(property.string("type").as_deref(), Some("object" | "array" | "null"));
+            let header = property.string(ANNOTATION).filter(is_token).filter(|_| is_primitive);
+            let header = header.map(|header| format!("{PARAM_PREFIX}{}", header.to_ascii_lowercase()));
+            if let Some(header) = header.filter(|header| self.0.iter().all(|(earlier, _)| earlier != header)) {
+                self.0.push((header, path.clone()));
             }
             if path.len() < MAX_DEPTH {
                 self.collect(&property, path);
@@ -82,8 +126,7 @@ impl Mirrored {
         })
     }
 
-    /// The headers that a client sends with a call.
-    pub fn headers(&self, params: &Object) -> Vec<(String, String)> {
+    fn headers(&self, params: &Object) -> Vec<(String, String)> {
         let text = |raw| encode(&json::string(raw).unwrap_or(raw.into())).into_owned();
         self.values(params).filter_map(|(header, raw)| Some((header.to_owned(), text(raw?)))).collect()
     }

@@ -45,6 +45,10 @@ impl Hello {
         &self.info
     }
 
+    pub fn instructions(&self) -> Option<String> {
+        Object::or_empty(&self.result).string("instructions").map(Into::into)
+    }
+
     pub fn offers(&self, capability: &str) -> bool {
         Object::or_empty(&self.capabilities).has(capability)
     }

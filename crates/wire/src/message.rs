@@ -80,6 +80,13 @@ impl Payload {
         }
         Ok(Self::Batch(elements.into_iter().map(|element| Message::parse(element.to_owned())).collect()))
     }
+
+    pub fn into_messages(self) -> Vec<Result<Message, Invalid>> {
+        match self {
+            Self::One(message) => vec![Ok(message)],
+            Self::Batch(messages) => messages,
+        }
+    }
 }
 
 impl Message {

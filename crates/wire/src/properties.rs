@@ -102,7 +102,7 @@ proptest! {
         for mut chunk in stream.as_bytes().chunks(size) {
             got.extend(std::iter::from_fn(|| parser.next(&mut chunk).unwrap()));
         }
-        let expected: Vec<_> = events.into_iter().map(|(id, data)| sse::Event { id: Some(id), data: data.into() }).collect();
+        let expected: Vec<_> = events.into_iter().map(|(id, data)| sse::Event { id: Some(id), name: Some("message".into()), data: data.into(), retry: None }).collect();
         prop_assert_eq!(got, expected);
     }
 

@@ -20,7 +20,10 @@ pub fn frame(id: Option<&str>, event: Option<&str>, data: &[u8]) -> Vec<u8> {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Event {
     pub id: Option<String>,
+    pub name: Option<String>,
     pub data: Vec<u8>,
+    /// Milliseconds to wait before the stream is opened again.
+    pub retry: Option<u64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,6 +76,8 @@ impl Parser {
         let value = value.strip_prefix(b" ").unwrap_or(value);
         match field {
             b"id" => self.event.get_or_insert_default().id = Some(String::from_utf8_lossy(value).into_owned()),
+            b"event" => self.event.get_or_insert_default().name = Some(String::from_utf8_lossy(value).into_owned()),
+            b"retry" => self.event.get_or_insert_default().retry = String::from_utf8_lossy(value).parse().ok(),
             b"data" => {
                 let data = &mut self.event.get_or_insert_default().data;
                 data.extend_from_slice(value);

@@ -81,17 +81,22 @@ pub fn modern_result(method: &str, result: &Object, info: &str) -> String {
     }
 }
 
-/// Before 2026-07-28, structured output had to be an object, and clients reject a whole list over one that isn't.
+/// A raw tool as a client with a session gets it; `None` when it stays as it is. Before 2026-07-28, structured output
+/// had to be an object, and clients reject a whole list over one that isn't.
+pub fn legacy_tool(tool: &str) -> Option<String> {
+    let tool = Object::or_empty(tool);
+    let fits = Object::or_empty(tool.get("outputSchema")?).string("type").as_deref() == Some("object");
+    (!fits).then(|| tool.edit().remove("outputSchema").finish())
+}
+
 fn legacy_result(method: &str, result: &Object) -> String {
     let edit = result.edit().remove("resultType");
     let edit =
         if is_list(method) || method == "resources/read" { edit.remove("ttlMs").remove("cacheScope") } else { edit };
     match (method, result.get("structuredContent")) {
         ("tools/list", _) => {
-            let tools = result.elements("tools").into_iter().map(Object::or_empty).map(|tool| {
-                let fits = tool.child("outputSchema").string("type").as_deref() == Some("object");
-                if fits { tool.edit() } else { tool.edit().remove("outputSchema") }.finish()
-            });
+            let tools =
+                result.elements("tools").into_iter().map(|tool| legacy_tool(tool).unwrap_or_else(|| tool.into()));
             edit.set("tools", json::array(tools)).finish()
         }
         ("tools/call", Some(value)) if !value.starts_with('{') => {

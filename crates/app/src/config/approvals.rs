@@ -59,7 +59,7 @@ impl From<Notify> for Target {
     fn from(Notify { url, format, secret, headers, attempts }: Notify) -> Self {
         let headers = headers.into_iter().map(|(name, value)| (name.0, value.0)).collect();
         Self {
-            url: url.0,
+            url: url.0.into(),
             format,
             secret: secret.map(|secret| secret.0),
             headers,

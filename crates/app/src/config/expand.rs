@@ -5,7 +5,7 @@ use std::ops::Range;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(super) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// The error is where the string stands, and what is wrong with it.
 pub(super) fn table(table: &mut DeTable, variable: Lookup) -> Result<(), (Range<usize>, String)> {
@@ -23,6 +23,15 @@ fn value(item: &mut Spanned<DeValue>, variable: Lookup) -> Result<(), (Range<usi
     Ok(())
 }
 
+pub(super) fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
+/// What expands to `text`.
+pub(super) fn literal(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
 /// `$${` stands for `${` itself.
 pub(super) fn text(mut rest: &str, variable: Lookup) -> Result<String, String> {
     let mut out = String::new();
@@ -35,10 +44,7 @@ pub(super) fn text(mut rest: &str, variable: Lookup) -> Result<String, String> {
         let (inside, after) =
             after.split_once('}').ok_or("\"${\" is never closed; write \"$${\" to mean those characters")?;
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-        if name.is_empty()
-            || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-            || inside.contains("${")
-        {
+        if !is_name(name) || inside.contains("${") {
             return Err("expected ${VAR} or ${VAR:-default}; write \"$${\" to mean those characters".into());
         }
         let value = match (variable(name), default) {

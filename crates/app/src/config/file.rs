@@ -1,16 +1,23 @@
 //! The shape of the config file, with its defaults.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
+use toml::de::{DeTable, DeValue};
+use towline_gateway::{Exposure, ServerSettings};
 
 use super::approvals::{Approvals, Notify};
-use super::programs::{Runner, Server};
-use super::values::{Database, Host, Listen, LogFormat, LogLevel, Name, Origin, Size, Time};
-use super::{Config, Edge};
+use super::bridge::{Bridge, MessageType};
+use super::expand::{self, Lookup};
+use super::programs::{Runner, resolve};
+use super::servers::Server;
+use super::values::{Database, Host, Listen, LogFormat, LogLevel, Name, Origin, Paths, Size, Time};
+use super::{Config, ConfigError, Edge, Sources};
 
 pub(super) const MINUTE: Duration = Duration::from_secs(60);
 
@@ -24,21 +31,47 @@ pub(super) struct File {
     database: Option<Database>,
     log: Log,
     limits: Limits,
+    mcp_config: Paths,
     servers: BTreeMap<Name, Server>,
+    /// The names of all servers, with those that are not enabled.
+    #[serde(skip)]
+    declared: BTreeSet<String>,
+    bridge: BTreeMap<MessageType, Bridge>,
     runners: BTreeMap<Name, Runner>,
     rules: Vec<towline_gate::Rule>,
     approvals: Approvals,
     notify: Vec<Notify>,
 }
 
-#[derive(Default, Deserialize)]
+/// The keys that can't change while the daemon runs.
+#[derive(Clone)]
+pub(super) struct Fixed {
+    listen: SocketAddr,
+    database: Option<String>,
+    log: Log,
+    limits: Limits,
+}
+
+impl Fixed {
+    pub(super) fn changed(&self, other: &Self) -> impl Iterator<Item = &'static str> + use<> {
+        let keys = [
+            ("listen", self.listen != other.listen),
+            ("database", self.database != other.database),
+            ("[log]", self.log != other.log),
+            ("[limits]", self.limits != other.limits),
+        ];
+        keys.into_iter().filter(|(_, changed)| *changed).map(|(key, _)| key)
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Log {
     level: LogLevel,
     format: LogFormat,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Limits {
     message: Option<Size>,
@@ -55,6 +88,9 @@ struct Limits {
     approvals: Option<NonZeroU32>,
     grace: Option<Time>,
     drain: Option<Time>,
+    list_wait: Option<Time>,
+    cache: Option<Size>,
+    ping: Option<Time>,
 }
 
 pub(super) fn count(given: Option<NonZeroUsize>, default: usize) -> usize {
@@ -65,14 +101,55 @@ pub(super) fn time(given: Option<Time>, default: Duration) -> Duration {
     given.map_or(default, |time| time.0)
 }
 
+/// The settings of the one server in `text`; `None` when it is not enabled.
+pub(super) fn read_server(
+    text: &str,
+    name: &str,
+    base: &Path,
+    variable: Lookup,
+) -> Result<Option<(ServerSettings, Exposure)>, String> {
+    let server = File::parse(text, variable).map_err(|(_, problem)| problem)?.servers.into_values().next();
+    server.map(|server| server.into_settings(name, base).map_err(|error| error.to_string())).transpose()
+}
+
 impl File {
-    /// `path` is absolute.
-    pub(super) fn into_config(self, path: Option<PathBuf>) -> Config {
+    /// The error is where the fault stands, and what it is.
+    pub(super) fn parse(text: &str, variable: Lookup) -> Result<Self, (Option<Range<usize>>, String)> {
+        let located = |error: toml::de::Error| (error.span(), error.message().to_owned());
+        let (mut table, mut declared) = (DeTable::parse(text).map_err(located)?, BTreeSet::new());
+        // A server that is not enabled is not read any further, so its variables need not be set.
+        if let Some(DeValue::Table(servers)) = table.get_mut().get_mut("servers").map(toml::Spanned::get_mut) {
+            declared.extend(servers.keys().map(|name| name.get_ref().to_string()));
+            let is_enabled =
+                |server: &DeValue| server.get("enabled").and_then(|it| it.get_ref().as_bool()) != Some(false);
+            *servers = std::mem::take(servers).into_iter().filter(|(_, server)| is_enabled(server.get_ref())).collect();
+        }
+        expand::table(table.get_mut(), variable).map_err(|(span, problem)| (Some(span), problem))?;
+        Ok(Self { declared, ..Self::deserialize(toml::de::Deserializer::from(table)).map_err(located)? })
+    }
+
+    /// `path` is absolute. The clients' config files that it names are returned too.
+    pub(super) fn into_config(
+        self,
+        path: Option<PathBuf>,
+        sources: Sources,
+        digest: String,
+    ) -> Result<(Config, Vec<PathBuf>), ConfigError> {
         let limits = self.limits;
         let base = path.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
         let message = limits.message.map_or(32 << 20, |size| usize::try_from(size.0).unwrap_or(usize::MAX));
         let grace = time(limits.grace, Duration::from_secs(5));
-        Config {
+        let database = self.database.map(|database| database.0);
+        let server = |(Name(name), server): (_, Server)| Ok((name.clone(), server.into_settings(&name, base)?));
+        let mapping = |(MessageType(name), bridge): (_, Bridge)| (name.clone(), bridge.into_mapping(&name).into());
+        let mcp_configs = self.mcp_config.0.iter().map(|path| resolve(base, path)).collect();
+        let config = Config {
+            sources,
+            digest,
+            fixed: Fixed { listen: self.listen.0, database: database.clone(), log: self.log, limits },
+            declared: self.declared,
+            notes: Vec::new(),
+            bridge: self.bridge.into_iter().map(mapping).collect(),
             listen: self.listen.0,
             edge: Edge {
                 public_url: self.public_url,
@@ -80,12 +157,12 @@ impl File {
                 allowed_origins: self.allowed_origins,
                 max_message: message,
                 max_connections: count(limits.connections, 10_000),
+                ping: time(limits.ping, Duration::from_secs(20)),
             },
             log_level: self.log.level,
             log_format: self.log.format,
-            drain: time(limits.drain, Duration::from_secs(10)),
             gateway: towline_gateway::Settings {
-                servers: self.servers.into_iter().map(|(name, server)| (name.0, server.into_settings(base))).collect(),
+                servers: self.servers.into_iter().map(server).collect::<Result<_, ConfigError>>()?,
                 limits: towline_gateway::Limits {
                     message,
                     sessions: count(limits.sessions, 10_000),
@@ -93,6 +170,9 @@ impl File {
                     processes: count(limits.processes, 32),
                     calls: count(limits.calls, 10_000),
                     grace,
+                    drain: time(limits.drain, Duration::from_secs(10)),
+                    list_wait: time(limits.list_wait, Duration::from_secs(3)),
+                    cache: limits.cache.map_or(64 << 20, |size| size.0),
                 },
             },
             runs: towline_runs::Settings {
@@ -103,7 +183,7 @@ impl File {
                 keep_for: time(limits.keep_runs_for, 30 * 24 * 60 * MINUTE),
                 keep_bytes: limits.keep_runs_size.map_or(10 << 30, |size| size.0),
             },
-            database: self.database.map(|database| database.0),
+            database,
             gate: towline_gate::Settings {
                 rate: limits.rate.unwrap_or(const { NonZeroU32::new(5_000).unwrap() }),
                 rules: towline_gate::Rules::new(self.rules).into(),
@@ -114,6 +194,7 @@ impl File {
             hold: time(self.approvals.hold, Duration::from_secs(50)),
             proposals: self.approvals.into_proposals(base),
             path,
-        }
+        };
+        Ok((config, mcp_configs))
     }
 }

@@ -3,44 +3,75 @@
 //! It is never taken from the working directory, because agents edit files there.
 
 mod approvals;
+mod bridge;
+mod clients;
 mod expand;
 mod file;
+mod import;
+mod own;
 mod problem;
 mod programs;
+mod servers;
+mod text;
 mod values;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use towline_gateway::Transport;
 use towline_keeper::Program;
 use towline_runs::RunnerKind;
 
+pub use import::{Imported, import};
 pub use problem::ConfigError;
 pub use values::{Listen, LogFormat, LogLevel, Origin};
 
+use self::clients::ClientFile;
+use self::expand::Lookup;
+use self::own::Own;
 use crate::DEFAULT_SERVER;
+use crate::typed::Mapping;
 
-/// A config is a few hundred lines; more is a wrong path.
-const MAX_BYTES: u64 = 8 << 20;
+/// Where a config comes from, which is where it is read again.
+#[derive(Clone, Default)]
+pub struct Sources {
+    /// By default the user's, if there is one.
+    pub file: Option<PathBuf>,
+    /// Clients' config files, whose servers are served too.
+    pub mcp_configs: Vec<PathBuf>,
+    /// Becomes the default server.
+    pub command: Vec<String>,
+    /// Where the daemon listens, if the file does not decide that.
+    pub listen: Option<SocketAddr>,
+}
 
 pub struct Config {
-    /// The file that it was read from.
+    pub sources: Sources,
+    /// The file that it was read from, and the SHA-256 of its text.
     pub path: Option<PathBuf>,
+    pub(crate) digest: String,
     pub listen: SocketAddr,
     pub edge: Edge,
     pub log_level: LogLevel,
     pub log_format: LogFormat,
-    /// How long calls in flight get to finish at shutdown.
-    pub drain: Duration,
     pub gateway: towline_gateway::Settings,
     pub runs: towline_runs::Settings,
     pub(crate) database: Option<String>,
     pub gate: towline_gate::Settings,
     pub(crate) hold: Duration,
     pub(crate) proposals: crate::proposals::Settings,
+    /// By message type.
+    pub(crate) bridge: BTreeMap<String, Arc<Mapping>>,
+    /// The servers that the file has a table for, enabled or not.
+    declared: BTreeSet<String>,
+    /// What was left out in reading.
+    notes: Vec<String>,
+    fixed: file::Fixed,
 }
 
 /// What the edge checks requests against.
@@ -52,42 +83,89 @@ pub struct Edge {
     /// Bytes.
     pub max_message: usize,
     pub max_connections: usize,
+    /// Between a WebSocket's pings.
+    pub ping: Duration,
+}
+
+fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
+fn usual_path() -> Option<PathBuf> {
+    crate::data::xdg_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("towline.toml"))
 }
 
 impl Config {
-    /// Reads the file that was asked for, or else the user's if there is one. `command` becomes the default server.
-    pub fn load(given: Option<&Path>, command: &[String]) -> Result<Self, ConfigError> {
-        let usual = || crate::data::xdg_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("towline.toml"));
-        let mut config = match given.map(Path::to_owned).or_else(|| usual().filter(|path| path.exists())) {
-            Some(path) => Self::parse(&read(&path)?, &path, &|name| std::env::var(name).ok())?,
-            None => file::File::default().into_config(None),
-        };
-        if let [command, args @ ..] = command {
+    pub fn load(mut sources: Sources) -> Result<Self, ConfigError> {
+        // From now on it is asked for, so that its rules can't vanish with the file.
+        sources.file = sources.file.or_else(|| usual_path().filter(|path| path.exists()));
+        let (path, text) = (sources.file.clone(), sources.file.as_deref().map(text::read).transpose()?);
+        Self::parse(&text.unwrap_or_default(), path.as_deref(), sources, &environment)
+    }
+
+    fn parse(text: &str, path: Option<&Path>, sources: Sources, variable: Lookup) -> Result<Self, ConfigError> {
+        let shown = path.unwrap_or(Path::new(""));
+        if text.trim_start().starts_with('{') {
+            let problem = "this is JSON, and Towline's config is TOML; give a client's config to --mcp-config";
+            return Err(ConfigError::whole(shown, problem));
+        }
+        let file = file::File::parse(text, variable)
+            .map_err(|(span, problem)| ConfigError::at(shown, text, span, &problem))?;
+        let path = path.map(std::path::absolute).transpose().map_err(|error| ConfigError::whole(shown, error))?;
+        let (mut config, mcp_configs) = file.into_config(path, sources, hex::encode(Sha256::digest(text)))?;
+        if let [command, args @ ..] = &*config.sources.command {
             let program = Program { command: command.clone(), args: args.to_vec(), ..Program::default() };
-            if config.gateway.servers.insert(DEFAULT_SERVER.into(), programs::default_server(program)).is_some() {
+            if config.gateway.servers.insert(DEFAULT_SERVER.into(), servers::of_command(program)).is_some() {
                 let problem = "it has a server named \"default\", and so is the command after \"--\"; rename it or leave the command out";
-                return Err(ConfigError::whole(&config.path.unwrap_or_default(), problem));
+                return Err(ConfigError::whole(shown, problem));
             }
+        }
+        let loops = config.gateway.servers.iter().filter(|(_, (server, _))| config.own().is(&server.transport));
+        for name in loops.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            config.gateway.servers.remove(&name);
+            config.notes.push(format!("the server \"{name}\" is Towline itself, and is left out"));
+        }
+        for path in mcp_configs.into_iter().chain(config.sources.mcp_configs.clone()) {
+            config.add_servers(ClientFile::read(&path, &config.own(), variable)?, &path);
         }
         Ok(config)
     }
 
-    fn parse(text: &str, path: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
-        let located = |span, message: &str| ConfigError::at(path, text, span, message);
-        if text.trim_start().starts_with('{') {
-            return Err(ConfigError::whole(path, "this is JSON, and Towline's config is TOML; see docs/config.md"));
+    /// Of two servers with one name, the first stays.
+    fn add_servers(&mut self, file: ClientFile, path: &Path) {
+        self.notes.extend(file.warnings);
+        for (name, server) in file.servers.into_iter().filter_map(|found| Some((found.name, found.settings?))) {
+            match self.gateway.servers.get(&name) {
+                None if !self.declared.contains(&name) => drop(self.gateway.servers.insert(name, server)),
+                Some((earlier, _)) if earlier.transport != server.0.transport => self.notes.push(format!(
+                    "{}: the server \"{name}\" is left out, because an earlier one has its name",
+                    path.display()
+                )),
+                _ => {}
+            }
         }
-        let mut table = toml::de::DeTable::parse(text).map_err(|error| located(error.span(), error.message()))?;
-        expand::table(table.get_mut(), variable).map_err(|(span, message)| located(Some(span), &message))?;
-        let file = file::File::deserialize(toml::de::Deserializer::from(table));
-        let file = file.map_err(|error| located(error.span(), error.message()))?;
-        let path = std::path::absolute(path).map_err(|error| ConfigError::whole(path, error))?;
-        Ok(file.into_config(Some(path)))
     }
 
-    /// What is allowed but will fail when it is used.
+    fn own(&self) -> Own<'_> {
+        Own { address: self.sources.listen.unwrap_or(self.listen), public_url: self.edge.public_url.as_ref() }
+    }
+
+    /// Goes back to what `running` has for the keys that can't change without a restart, and warns of each that did.
+    pub(crate) fn keep_fixed(&mut self, running: &Self) -> Vec<String> {
+        let changed = self.fixed.changed(&running.fixed);
+        (self.fixed, self.gate.max_pending) = (running.fixed.clone(), running.gate.max_pending);
+        changed.map(|key| format!("{key} has changed, which takes effect only after a restart")).collect()
+    }
+
+    /// What was left out, and what is allowed but will fail when it is used.
     pub fn warnings(&self) -> Vec<String> {
-        let servers = self.gateway.servers.iter().map(|(name, server)| ("server", name, &server.program));
+        let servers = self.gateway.servers.iter().filter_map(|(name, (server, _))| match &server.transport {
+            Transport::Stdio(program) => Some(("server", name, program)),
+            Transport::Remote(_) => None,
+        });
+        let unmapped = self.bridge.iter().filter(|(_, mapping)| !self.gateway.servers.contains_key(&mapping.server));
+        let unmapped =
+            unmapped.map(|(kind, it)| format!("bridge.{kind} names no configured server: \"{}\"", it.server));
         let runners = self.runs.runners.iter().filter_map(|(name, runner)| match &runner.kind {
             RunnerKind::Local(program) => Some(("runner", name, program)),
             RunnerKind::Remote(_) => None,
@@ -97,6 +175,8 @@ impl Config {
             .filter_map(|(kind, name, program)| {
                 Some(format!("the {kind} \"{name}\" won't start: {}", obstacle(program)?))
             })
+            .chain(self.notes.iter().cloned())
+            .chain(unmapped)
             .chain(self.gate_warnings())
             .collect()
     }
@@ -116,33 +196,6 @@ fn obstacle(program: &Program) -> Option<String> {
     };
     let hint = if program.command.contains(' ') { "; its arguments belong in args" } else { "" };
     (!found).then(|| format!("the command \"{}\" was not found or is not executable{hint}", program.command))
-}
-
-/// The file's text, whichever Unicode encoding an editor saved it in.
-fn read(path: &Path) -> Result<String, ConfigError> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| ConfigError::whole(path, error))? as u64 > MAX_BYTES {
-        return Err(ConfigError::whole(path, "it is larger than 8 MiB, so it is hardly a config"));
-    }
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|_| ConfigError::whole(path, "it is not valid UTF-16; save it as UTF-8"))
-    };
-    match bytes.as_slice() {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => str::from_utf8(rest).map(str::to_owned).map_err(|error| {
-            let at = error.valid_up_to();
-            ConfigError::at(
-                path,
-                &String::from_utf8_lossy(rest),
-                Some(at..at),
-                "this is not UTF-8; save the file as UTF-8",
-            )
-        }),
-    }
 }
 
 #[cfg(test)]

@@ -16,6 +16,11 @@ impl ConfigError {
         Self(format!("{}: {problem}", path.display()))
     }
 
+    /// The place and the fault, without the line, which may hold a secret.
+    pub(super) fn headline(&self) -> &str {
+        self.0.lines().next().unwrap_or_default()
+    }
+
     pub(super) fn at(path: &Path, text: &str, span: Option<Range<usize>>, problem: &str) -> Self {
         let problem = problem.replace("unknown field", "unknown key").replace("missing field", "missing key");
         let problem = ["usize", "u32"]

@@ -1,51 +1,14 @@
-//! The tables of the config file that describe programs: servers and runners.
+//! The tables of the config file that describe runners, and the keys that all programs share.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use towline_gateway::{Isolation, Protocol, ServerSettings};
 use towline_keeper::Program;
 use towline_runs::RunnerKind;
 use towline_runs::remote::Remote;
 
-use super::file::{MINUTE, count, time};
-use super::values::{EnvName, EnvValue, HeaderName, HttpUrl, InheritEnv, Lifetime, Time};
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Server {
-    command: String,
-    #[serde(default)]
-    args: Vec<String>,
-    #[serde(default)]
-    env: BTreeMap<EnvName, EnvValue>,
-    #[serde(default)]
-    inherit_env: InheritEnv,
-    cwd: Option<PathBuf>,
-    user: Option<String>,
-    #[serde(default)]
-    isolation: Isolation,
-    #[serde(default)]
-    protocol: Protocol,
-    pool: Option<NonZeroUsize>,
-    timeout: Option<Time>,
-    start_timeout: Option<Time>,
-    idle_timeout: Option<Lifetime>,
-}
-
-pub(super) fn default_server(program: Program) -> ServerSettings {
-    ServerSettings {
-        program,
-        isolation: Isolation::default(),
-        protocol: Protocol::default(),
-        pool: 1,
-        timeout: 5 * MINUTE,
-        start_timeout: MINUTE,
-        idle_timeout: Some(30 * MINUTE),
-    }
-}
+use super::values::{EnvName, EnvValue, HeaderName, HttpUrl, InheritEnv, Time};
 
 /// A path from the file: `~/` is the home folder, and a relative one starts at `base`.
 pub(super) fn resolve(base: &Path, path: &Path) -> PathBuf {
@@ -55,25 +18,8 @@ pub(super) fn resolve(base: &Path, path: &Path) -> PathBuf {
     }
 }
 
-impl Server {
-    pub(super) fn into_settings(self, base: &Path) -> ServerSettings {
-        let cwd = Some(self.cwd.unwrap_or_default());
-        let defaults =
-            default_server(program(base, self.command, self.args, self.env, self.inherit_env, cwd, self.user));
-        ServerSettings {
-            isolation: self.isolation,
-            protocol: self.protocol,
-            pool: count(self.pool, defaults.pool),
-            timeout: time(self.timeout, defaults.timeout),
-            start_timeout: time(self.start_timeout, defaults.start_timeout),
-            idle_timeout: self.idle_timeout.map_or(defaults.idle_timeout, |lifetime| lifetime.0),
-            ..defaults
-        }
-    }
-}
-
 /// The keys that mean the same for every program.
-fn program(
+pub(super) fn program(
     base: &Path,
     command: String,
     args: Vec<String>,
@@ -126,7 +72,7 @@ impl TryFrom<RunnerKeys> for Runner {
             (Some(_), _) if local.contains(&true) => {
                 Err("a runner with url is remote, and takes no command, args, env, inherit_env, cwd or user")
             }
-            (Some(url), _) if url.0.contains('?') => Err("a runner's url has no query; send a key in headers"),
+            (Some(url), _) if url.0.query().is_some() => Err("a runner's url has no query; send a key in headers"),
             (None, Some(_)) => Err("headers are for a remote runner; give it a url"),
             (None, _) if args.is_some() && command.is_none() => Err("args need a command"),
             _ => Ok(Self(keys)),
@@ -140,7 +86,7 @@ impl Runner {
         let kind = match url {
             Some(url) => {
                 let headers = headers.into_iter().flatten().map(|(name, value)| (name.0, value.0)).collect();
-                RunnerKind::Remote(Remote { url: url.0, headers })
+                RunnerKind::Remote(Remote { url: url.0.into(), headers })
             }
             None => {
                 let shell = towline_runs::shell();

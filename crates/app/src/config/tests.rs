@@ -2,6 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use towline_keeper::Inherit;
 
+use super::text::read;
 use super::*;
 
 const SAMPLE: &str = r#"
@@ -18,14 +19,16 @@ idle_timeout = "never"
 "#;
 
 fn parse(text: &str) -> Result<Config, ConfigError> {
-    Config::parse(text, Path::new("/etc/t/towline.toml"), &|name| (name == "SET").then(|| "\"\n[x]".into()))
+    Config::parse(text, Some(Path::new("/etc/t/towline.toml")), Sources::default(), &|name| {
+        (name == "SET").then(|| "\"\n[x]".into())
+    })
 }
 
 #[test]
 fn values_are_expanded_after_parsing_and_paths_start_at_the_file() {
     let config = parse(SAMPLE).unwrap();
     assert_eq!((config.listen.to_string().as_str(), config.edge.max_message), ("127.0.0.1:9000", 1 << 20));
-    let server = &config.gateway.servers["git"];
+    let (server, _) = &config.gateway.servers["git"];
     let expected = Program {
         command: "/etc/t/bin/git-server".into(),
         args: ["\"\n[x]", "fallback", "${SET}", "$SET"].map(String::from).into(),
@@ -34,7 +37,7 @@ fn values_are_expanded_after_parsing_and_paths_start_at_the_file() {
         cwd: Some("/etc/t/répo".into()),
         user: None,
     };
-    assert_eq!((&server.program, server.idle_timeout), (&expected, None));
+    assert!(server.transport == Transport::Stdio(expected) && server.idle_timeout.is_none());
 }
 
 #[test]
@@ -53,7 +56,12 @@ fn a_fault_is_shown_with_its_line_and_the_way_out() {
     check("[servers.'a b']\ncommand = 'x'", "1:10", "letters, digits");
     check("[servers.towline]\ncommand = 'x'", "1:10", "reserved");
     check("[runners.a]\nurl = 'http://a'\ncommand = 'x'", "1:1", "takes no command");
-    check("[runners.a]\nurl = 'a:8000'", "2:7", "http://runner:8000");
+    check("[runners.a]\nurl = 'a:8000'", "2:7", "http://host:8000");
+    check("[servers.a]\nurl = 'http://a'\ncwd = 'x'", "1:1", "takes no command");
+    check("[servers.a]\ncommand = 'x'\nprefix = 'a.b'", "3:10", "a prefix is");
+    check("[servers.a]\ncommand = 'x'\nexclude = ['[']", "3:11", "unclosed");
+    check("[bridge.a]\ntool = 'x'", "2:8", "SERVER/TOOL");
+    check("[bridge.ping]\ntool = 'a/b'", "1:9", "itself");
     check("listen = '8003'", "1:10", "127.0.0.1:8003");
     check("\nallowed_origins = ['*']", "2:19", "no path or wildcard");
     check("listen = 'é", "1:12", "expected `'`");
@@ -87,6 +95,6 @@ proptest! {
 
     #[test]
     fn any_text_can_be_written_so_that_it_is_not_expanded(text in "[a{}$:-]{0,12}") {
-        prop_assert_eq!(expand::text(&text.replace("${", "$${"), &|_| None), Ok(text));
+        prop_assert_eq!(expand::text(&expand::literal(&text), &|_| None), Ok(text));
     }
 }

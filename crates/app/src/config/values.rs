@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use towline_keeper::Inherit;
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 /// A duration above zero, such as `"30s"`.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub(super) struct Time(pub(super) Duration);
 
@@ -46,7 +47,7 @@ impl TryFrom<Value> for Lifetime {
 }
 
 /// A number of bytes above zero, such as `1024` or `"32MiB"`.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub(super) struct Size(pub(super) u64);
 
@@ -149,7 +150,7 @@ impl TryFrom<String> for Database {
 
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct HttpUrl(pub(super) String);
+pub(super) struct HttpUrl(pub(super) url::Url);
 
 impl TryFrom<String> for HttpUrl {
     type Error = &'static str;
@@ -158,7 +159,7 @@ impl TryFrom<String> for HttpUrl {
         let url = url::Url::parse(&text)
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https") && url.fragment().is_none());
-        url.map(|url| Self(url.into())).ok_or("expected an http or https URL, such as \"http://runner:8000\"")
+        url.map(Self).ok_or("expected an http or https URL, such as \"http://host:8000\"")
     }
 }
 
@@ -172,6 +173,62 @@ impl TryFrom<String> for HeaderName {
     fn try_from(name: String) -> Result<Self, Self::Error> {
         let fits = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         fits.then_some(Self(name)).ok_or("a header's name holds letters, digits, \"-\" and \"_\"")
+    }
+}
+
+/// Its error never repeats the value, which may be a secret.
+#[derive(Deserialize)]
+#[serde(try_from = "EnvValue")]
+pub(super) struct HeaderValue(pub(super) http::HeaderValue);
+
+impl TryFrom<EnvValue> for HeaderValue {
+    type Error = &'static str;
+
+    fn try_from(EnvValue(text): EnvValue) -> Result<Self, Self::Error> {
+        let mut value = http::HeaderValue::from_str(text.trim()).map_err(|_| "a header's value is one line of text")?;
+        value.set_sensitive(true);
+        Ok(Self(value))
+    }
+}
+
+/// What goes before a server's names.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Prefix(pub(super) String);
+
+impl TryFrom<String> for Prefix {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let fits = text.len() <= 32 && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        fits.then_some(Self(text)).ok_or("a prefix is up to 32 ASCII letters, digits, \"_\" or \"-\"")
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub(super) struct Globs(pub(super) globset::GlobSet);
+
+impl TryFrom<Vec<String>> for Globs {
+    type Error = globset::Error;
+
+    fn try_from(patterns: Vec<String>) -> Result<Self, Self::Error> {
+        let globs: Result<Vec<_>, _> = patterns.iter().map(|pattern| globset::Glob::new(pattern)).collect();
+        globset::GlobSet::new(globs?).map(Self)
+    }
+}
+
+/// One path, or a list of them.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Paths(pub(super) Vec<PathBuf>);
+
+impl TryFrom<Value> for Paths {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let list = if value.is_str() { Value::Array(vec![value]) } else { value };
+        list.try_into().map(Self).map_err(|_| "expected a path, or a list of paths")
     }
 }
 

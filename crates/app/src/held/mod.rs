@@ -121,7 +121,7 @@ impl App {
             biased;
             () = outbox.unattended() => return Ok(Held::Answered(undecided)),
             decided = self.gate.decided(&id) => drop(decided?),
-            () = sleep_until(arrived + self.hold) => return Ok(Held::Answered(undecided)),
+            () = sleep_until(arrived + self.config().hold) => return Ok(Held::Answered(undecided)),
             () = self.draining.cancelled() => return Ok(Held::Answered(undecided)),
         }
 
@@ -137,8 +137,9 @@ impl App {
         };
         let (stop, stopped) = oneshot::channel();
         cancelling.using = Some(stop);
-        let (app, server, own) =
-            (self.clone(), call.server.clone(), ((*client).clone(), (*request).clone(), (*outbox).clone(), id.clone()));
+        // A reload may have replaced the server while the call waited.
+        let server = self.gateway.server(call.server.name()).unwrap_or_else(|| call.server.clone());
+        let (app, own) = (self.clone(), ((*client).clone(), (*request).clone(), (*outbox).clone(), id.clone()));
         let using = self.uses.spawn(async move {
             let (client, request, outbox, id) = own;
             let ticket = match ticket {
@@ -169,7 +170,7 @@ impl App {
             outbox.on_delivery(move || gate.delivered(id));
             Ok(answer(client, request, &settled))
         };
-        tokio::time::timeout_at(arrived + self.hold.max(PATIENCE), outcome)
+        tokio::time::timeout_at(arrived + self.config().hold.max(PATIENCE), outcome)
             .await
             .unwrap_or(Ok(running))
             .map(Held::Answered)

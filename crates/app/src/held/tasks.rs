@@ -126,7 +126,7 @@ impl App {
         let (_never, stopped) = tokio::sync::oneshot::channel();
         self.carry_out(
             ticket,
-            Call { server, client: &client, request: &request, outbox: &Outbox::discarding() },
+            Call { server: &server, client: &client, request: &request, outbox: &Outbox::discarding() },
             stopped,
         )
         .await;

@@ -98,7 +98,7 @@ impl Gate {
                 Created::OverLimit => {
                     let why = format!(
                         "its key has {} approvals pending (limits.approvals); wait until some are decided",
-                        self.settings.max_pending
+                        self.settings.load().max_pending
                     );
                     return Err(self.deny(caller, &action, &why).into());
                 }
@@ -108,7 +108,7 @@ impl Gate {
 
     /// Whether `limits.approvals` leaves the caller room for another.
     pub async fn has_room(&self, caller: &Caller) -> Result<bool, Error> {
-        Ok(self.store.count_pending_approvals_of(&caller.id).await? < self.settings.max_pending.into())
+        Ok(self.store.count_pending_approvals_of(&caller.id).await? < self.settings.load().max_pending.into())
     }
 
     /// Replaces the diff of a pending approval.
@@ -189,12 +189,11 @@ impl Gate {
         let Approval { id, caller, action, rule, arguments, .. } = &record.approval;
         let detail = json!({"action": action, "rule": rule.as_ref().map(|rule| rule.number), "arguments_sha256": hex::encode(Sha256::digest(arguments.get()))});
         let audit = Some(AuditEntry { actor: caller, action: "approval.request", subject: id, detail });
+        let notifier = self.notifier.load_full();
         let alongside =
-            Alongside { audit, grant: None, notify: Some(self.notifier.about("approval.pending", &record.approval)) };
-        let created = self
-            .store
-            .create_approval(&record.stored(), &self.node, self.settings.max_pending.into(), alongside)
-            .await?;
+            Alongside { audit, grant: None, notify: Some(notifier.about("approval.pending", &record.approval)) };
+        let limit = self.settings.load().max_pending.into();
+        let created = self.store.create_approval(&record.stored(), &self.node, limit, alongside).await?;
         if created == Created::Yes {
             tracing::info!(
                 approval = id,

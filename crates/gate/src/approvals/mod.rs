@@ -149,8 +149,9 @@ impl Gate {
                 subject: id,
                 detail: detail.clone(),
             });
+            let notifier = self.notifier.load_full();
             let alongside =
-                Alongside { audit, grant, notify: notify.map(|event| self.notifier.about(event, &record.approval)) };
+                Alongside { audit, grant, notify: notify.map(|event| notifier.about(event, &record.approval)) };
             if self.store.update_approval(&record.stored(), &record.row, &self.node, alongside).await? {
                 self.changed(id, notify.is_some());
                 return Ok((record, true));
@@ -162,13 +163,13 @@ impl Gate {
         self.approvals.watchers.lock().get(id).inspect(|watchers| watchers.send_replace(()));
         self.approvals.rescheduled.notify_one();
         if notified {
-            self.notifier.wake();
+            self.notifier.load().wake();
         }
     }
 
     /// When something that begins now expires.
     fn deadline(&self) -> Timestamp {
-        Timestamp::now().saturating_add(self.settings.expire).unwrap_or(Timestamp::MAX)
+        Timestamp::now().saturating_add(self.settings.load().expire).unwrap_or(Timestamp::MAX)
     }
 
     /// Expires what nobody decided or used in time, and forgets the results that nobody came back for.

@@ -3,12 +3,12 @@
 //! In a session a dropped connection does not cancel the request, so the work can't belong to the connection. The
 //! work may be suspended for any time, by the gate or by a server: the client then gets a stream to wait on.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use towline_wire::{Reply, RpcError};
+use towline_wire::{Message, Reply, RpcError};
 
 use super::{Client, Outbox, Reader, Session};
 use crate::Gateway;
@@ -26,6 +26,19 @@ pub struct Exchange {
 pub enum Answer {
     Whole { body: Bytes, error_code: Option<i64> },
     Stream(Reader),
+}
+
+/// Cancels a request that has no session to be cancelled through.
+pub struct Cancel(Weak<Outbox>);
+
+impl Cancel {
+    pub fn cancel(&self, notice: &Message) {
+        self.0.upgrade().inspect(|outbox| outbox.cancel(Some(notice)));
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.0.strong_count() == 0
+    }
 }
 
 /// Ends an exchange however its task ends.
@@ -53,7 +66,18 @@ impl Gateway {
     where
         F: Future<Output = Result<Reply, RpcError>> + Send + 'static,
     {
-        let session = client.session().cloned();
+        self.start_exchange(client.session().cloned(), id, work)
+    }
+
+    fn start_exchange<F>(
+        &self,
+        session: Option<Arc<Session>>,
+        id: Arc<str>,
+        work: impl FnOnce(Arc<Outbox>) -> F,
+    ) -> Exchange
+    where
+        F: Future<Output = Result<Reply, RpcError>> + Send + 'static,
+    {
         let outbox = session.as_ref().map_or_else(|| Outbox::new(None), |session| session.call_began(&id));
         let reader = outbox.reader(None);
         let ending = Ending { id, outbox: outbox.clone(), session: session.clone() };
@@ -68,8 +92,9 @@ impl Gateway {
     }
 
     /// Joins the exchanges of a batch into one, which ends with an array of their replies and of `ready`.
-    pub fn batch(&self, client: &Client, parts: Vec<Exchange>, ready: Vec<Reply>) -> Exchange {
-        self.exchange(client, "null".into(), async move |outbox| {
+    pub fn batch(&self, parts: Vec<Exchange>, ready: Vec<Reply>) -> Exchange {
+        let session = parts.iter().find_map(|part| part.session.clone());
+        self.start_exchange(session, "null".into(), async move |outbox| {
             let relay = async |mut part: Exchange| {
                 while let Some(event) = part.reader.next().await {
                     let text = String::from_utf8_lossy(&event.data).into_owned();
@@ -92,6 +117,15 @@ impl Gateway {
 }
 
 impl Exchange {
+    pub fn canceller(&self) -> Cancel {
+        Cancel(Arc::downgrade(self.reader.outbox()))
+    }
+
+    /// For a door that is one stream anyway.
+    pub fn into_reader(self) -> Reader {
+        self.reader
+    }
+
     /// Waits for the reply and its error code, for a door that has no stream. `None` when it was cancelled.
     pub async fn reply(mut self) -> Option<(Bytes, Option<i64>)> {
         loop {
@@ -118,7 +152,7 @@ impl Exchange {
 #[cfg(test)]
 mod tests {
     use tokio::sync::oneshot;
-    use towline_wire::{Message, Profile, Revision};
+    use towline_wire::{Profile, Revision};
 
     use super::*;
     use crate::{Limits, Owner, Settings, Signer};
@@ -126,7 +160,17 @@ mod tests {
     /// A request that is suspended until the sender says so. The sender closes when the work is dropped.
     fn suspended(session: bool) -> (Client, Exchange, oneshot::Sender<()>) {
         let hour = Duration::from_secs(3600);
-        let limits = Limits { message: 1, sessions: 1, session_idle: hour, processes: 1, calls: 1, grace: hour };
+        let limits = Limits {
+            message: 1,
+            sessions: 1,
+            session_idle: hour,
+            processes: 1,
+            calls: 1,
+            grace: hour,
+            drain: hour,
+            list_wait: hour,
+            cache: 1,
+        };
         let gateway = Gateway::start(Settings { servers: [].into(), limits }, Signer::new("n", 1, b"key"));
         let client = match session {
             true => Client::Session(

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use towline_wire::{Era, LogLevel, Profile};
 
-pub use exchange::{Answer, Exchange};
+pub use exchange::{Answer, Cancel, Exchange};
 pub use outbox::{Event, Outbox, Reader};
 pub use session::Session;
 

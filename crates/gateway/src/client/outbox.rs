@@ -47,6 +47,7 @@ struct State {
     /// Waits for the last reader to leave.
     watcher: Option<Waker>,
     forwarded: bool,
+    asked: bool,
     on_delivery: Option<Box<dyn FnOnce() + Send>>,
 }
 
@@ -121,6 +122,11 @@ impl Outbox {
         self.state.lock().forwarded = true;
     }
 
+    /// Whether the client has been sent a request on this stream.
+    pub(crate) fn has_asked(&self) -> bool {
+        self.state.lock().asked
+    }
+
     pub(crate) fn number(&self) -> Option<u64> {
         self.number
     }
@@ -159,6 +165,7 @@ impl Outbox {
         if state.closed {
             return Err(text);
         }
+        state.asked = true;
         state.push(text);
         Ok(())
     }
@@ -276,6 +283,19 @@ impl Reader {
     /// Whether the stream has ended and nothing is left to read.
     pub fn is_exhausted(&self) -> bool {
         self.outbox.ended().is_some_and(|(_, sent, _)| sent)
+    }
+
+    /// Waits for the first sign of life, and says whether that is the work's word that it will take long.
+    pub async fn is_held(&self) -> bool {
+        poll_fn(|context| {
+            let mut state = self.outbox.state.lock();
+            if state.opened || state.closed || !state.events.is_empty() {
+                return Poll::Ready(state.opened && !state.closed);
+            }
+            state.waker = Some(context.waker().clone());
+            Poll::Pending
+        })
+        .await
     }
 
     /// Waits for the first sign of life. When that is the reply, nothing else needs a stream.

@@ -81,6 +81,10 @@ impl Session {
         ClientId::Session(self.id.clone())
     }
 
+    pub(crate) fn endpoint(&self) -> &str {
+        &self.endpoint
+    }
+
     pub(crate) fn belongs_to(&self, owner: &Owner, endpoint: &str) -> bool {
         self.owner == *owner && self.endpoint == endpoint
     }

@@ -12,7 +12,7 @@ use super::Server;
 use super::continuation::Resumption;
 use super::pool::{Lease, Pool};
 use crate::upstream::{Ask, Flight, Purpose, Update};
-use crate::{Client, Outbox, Session};
+use crate::{Client, List, Outbox, Session};
 
 /// How often a stateless server may ask a session's client for input within one request.
 const MAX_ROUNDS: u32 = 100;
@@ -58,10 +58,18 @@ impl Call<'_> {
             Resumption::Retry { process, params } => (pool.find(|connection| connection.id == process), Some(params)),
             Resumption::None => (self.task_holder(pool)?, None),
         };
-        let lease = match process {
+        // A list must not wait behind the calls, nor a request about a task behind its task.
+        let queues = |method| List::asked_by(method).is_none() && !method.starts_with("tasks/");
+        let launcher = &self.server.launcher;
+        let turn = match launcher.queue.is_limited() && queues(self.request.method()) {
+            true => Box::pin(launcher.turn()).await?,
+            false => None,
+        };
+        let mut lease = match process {
             Some(lease) => lease,
             None => pool.least_busy().await?,
         };
+        lease.turn = turn;
         let mut sent = self.send(lease, params.as_deref()).await?;
         match (self.step(&mut sent).await?, self.client.session()) {
             (Step::Asked(ask), _) => self.park(sent, vec![ask]),

@@ -1,12 +1,15 @@
 //! One configured server: its pools of processes, and the requests that clients make of it.
 
 mod breaker;
+mod cache;
 mod call;
 mod catalogue;
 mod continuation;
 mod pool;
+mod queue;
 mod status;
 mod subscriptions;
+mod succession;
 mod supervisor;
 
 use std::sync::Arc;
@@ -15,19 +18,21 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use towline_wire::{Era, Message, Reply, RpcError};
 
-pub use catalogue::Tool;
+pub(crate) use cache::Cache;
 pub use status::{ServerState, ServerStatus};
+pub(crate) use subscriptions::Listen;
 
 use self::call::Call;
 use self::continuation::Parked;
 use self::pool::Pool;
 use self::supervisor::Launcher;
 use crate::client::ClientId;
-use crate::upstream::Listener;
-use crate::{Client, Isolation, Outbox, Owner, ServerSettings, Shared};
+use crate::upstream::{Listener, Subscribers};
+use crate::{Client, Exposure, Isolation, List, Outbox, Owner, ServerSettings, Shared};
 
 pub struct Server {
     launcher: Arc<Launcher>,
+    exposure: Mutex<Arc<Exposure>>,
     /// The one shared pool under `None`, or a pool for each client.
     pools: Mutex<HashMap<Option<ClientId>, Arc<Pool>>>,
     parked: Mutex<HashMap<String, Parked>>,
@@ -37,6 +42,7 @@ impl Server {
     pub(crate) fn new(name: String, settings: ServerSettings, shared: &Arc<Shared>) -> Arc<Self> {
         Arc::new(Self {
             launcher: Launcher::new(name, settings, shared),
+            exposure: Mutex::default(),
             pools: Mutex::default(),
             parked: Mutex::default(),
         })
@@ -44,6 +50,39 @@ impl Server {
 
     pub fn name(&self) -> &str {
         &self.launcher.name
+    }
+
+    /// Its name, to keep.
+    pub fn label(&self) -> &Arc<str> {
+        &self.launcher.name
+    }
+
+    pub(crate) fn settings(&self) -> &ServerSettings {
+        &self.launcher.settings
+    }
+
+    pub fn exposure(&self) -> Arc<Exposure> {
+        self.exposure.lock().clone()
+    }
+
+    /// Also tells its clients to list the tools again.
+    pub(crate) fn expose(&self, exposure: Exposure) {
+        *self.exposure.lock() = Arc::new(exposure);
+        self.pools.lock().values().for_each(|pool| pool.subscribers.announce(List::Tools));
+    }
+
+    /// Whether it had the capability when it last started.
+    pub(crate) fn offers(&self, capability: &str) -> bool {
+        self.launcher.health.lock().hello.as_ref().is_some_and(|hello| hello.offers(capability))
+    }
+
+    /// What it last told a model about itself, unless that may have been for one client alone.
+    pub(crate) fn instructions(&self) -> Option<String> {
+        self.launcher.health.lock().hello.as_ref().filter(|_| self.is_shared())?.instructions()
+    }
+
+    pub(crate) fn holds_task(&self, client: &Client, id: &str) -> bool {
+        self.pool(client).is_ok_and(|pool| pool.connections().iter().any(|it| it.has_task(client.owner(), Some(id))))
     }
 
     /// Whether all clients share its processes.
@@ -73,7 +112,10 @@ impl Server {
                 // Boxed, like every rare branch on the way, so that the future of a plain call stays small.
                 Ok(Reply::result(request.id(), &Box::pin(self.serve(&pool, client, request, outbox)).await?))
             }
-            _ => Call { server: self, client, request, outbox }.forward(&pool).await,
+            _ if self.settings().cache.is_empty() => {
+                Call { server: self, client, request, outbox }.forward(&pool).await
+            }
+            _ => Box::pin(Call { server: self, client, request, outbox }.through_cache(&pool)).await,
         }
     }
 
@@ -95,7 +137,7 @@ impl Server {
                 Ok(lease.connection.hello().initialize_result(session.profile().revision))
             }
             ("server/discover", _) => Ok(pool.any().await?.connection.hello().discover_result()),
-            ("subscriptions/listen", _) => pool.listen(client, request, outbox).await,
+            ("subscriptions/listen", _) => self.listen(client, request, outbox).await,
             _ => pool.change_subscription(client, request).await,
         }
     }
@@ -125,7 +167,10 @@ impl Server {
         }
         // Callers with neither a key nor a session get one pool between them, so it is nobody's own.
         let sole = owner.filter(|owner| owner.id() != ClientId::Owner(Owner::Anonymous));
-        Ok(pools.entry(owner.map(Client::id)).or_insert_with(|| Pool::new(&self.launcher, sole.cloned())).clone())
+        let pool = pools.entry(owner.map(Client::id)).or_insert_with_key(|id| {
+            Pool::new(&self.launcher, sole.cloned(), Subscribers::new(&self.launcher.shared.merged, id.clone()))
+        });
+        Ok(pool.clone())
     }
 
     /// Lets go of a client that is gone.

@@ -4,21 +4,23 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use towline_wire::RpcError;
 
-use super::catalogue::Catalogue;
+use super::catalogue::Shelf;
 use super::supervisor::{self, Launcher};
 use crate::Client;
 use crate::upstream::{Connection, Subscribers};
 
 pub(crate) struct Pool {
+    pub(super) id: String,
     pub(super) launcher: Arc<Launcher>,
     pub(super) owner: Option<Client>,
     pub(super) subscribers: Arc<Subscribers>,
-    pub(super) catalogue: tokio::sync::Mutex<Option<Catalogue>>,
+    /// One for each `List`.
+    pub(super) shelves: [Mutex<Shelf>; 4],
     pub(super) closed: CancellationToken,
     slots: Mutex<Vec<Arc<Slot>>>,
 }
@@ -35,7 +37,7 @@ pub(super) enum SlotState {
     Starting,
     Ready {
         connection: Arc<Connection>,
-        pid: u32,
+        pid: Option<u32>,
     },
     /// It waits to restart. The error is for those who waited for a start that failed.
     Backoff(Option<RpcError>),
@@ -80,14 +82,16 @@ impl Drop for Claim {
 /// A running process, which is not stopped as idle while this lives.
 pub(crate) struct Lease {
     pub(crate) connection: Arc<Connection>,
+    /// Its call's turn, where the server has a `concurrency`.
+    pub(super) turn: Option<OwnedSemaphorePermit>,
     _claim: Claim,
 }
 
 impl Pool {
-    pub(super) fn new(launcher: &Arc<Launcher>, owner: Option<Client>) -> Arc<Self> {
-        let closed = launcher.shared.stopping.child_token();
-        let (subscribers, catalogue, slots) = Default::default();
-        Arc::new(Self { launcher: launcher.clone(), owner, subscribers, catalogue, closed, slots })
+    pub(super) fn new(launcher: &Arc<Launcher>, owner: Option<Client>, subscribers: Arc<Subscribers>) -> Arc<Self> {
+        let (id, closed) = (launcher.shared.signer.unique(), launcher.retired.child_token());
+        let (shelves, slots) = Default::default();
+        Arc::new(Self { id, launcher: launcher.clone(), owner, subscribers, shelves, closed, slots })
     }
 
     /// The least busy process, or a new one when all are busy and there is room.
@@ -103,22 +107,24 @@ impl Pool {
     /// The running process that `wanted` picks out.
     pub(super) fn find(&self, wanted: impl Fn(&Connection) -> bool) -> Option<Lease> {
         self.slots.lock().iter().find_map(|slot| {
-            slot.connection()
-                .filter(|connection| wanted(connection))
-                .map(|connection| Lease { connection, _claim: Claim::new(slot) })
+            slot.connection().filter(|connection| wanted(connection)).map(|connection| Lease {
+                connection,
+                turn: None,
+                _claim: Claim::new(slot),
+            })
         })
     }
 
     async fn lease(self: &Arc<Self>, size: usize) -> Result<Lease, RpcError> {
         let claim = self.claim(size)?;
         if let Some(connection) = claim.0.connection() {
-            return Ok(Lease { connection, _claim: claim });
+            return Ok(Lease { connection, turn: None, _claim: claim });
         }
         // A failure from before this call is not its answer: it waits for the next attempt.
         let mut state = claim.0.state.subscribe();
         loop {
             if let Some(connection) = claim.0.connection() {
-                return Ok(Lease { connection, _claim: claim });
+                return Ok(Lease { connection, turn: None, _claim: claim });
             }
             if let SlotState::Gone(error) = &*state.borrow() {
                 return Err(error.clone());
@@ -178,5 +184,6 @@ impl Pool {
     /// Stops every process, and with them any restarts.
     pub(super) fn close(&self) {
         self.closed.cancel();
+        self.subscribers.ended.cancel();
     }
 }

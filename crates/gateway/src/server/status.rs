@@ -7,6 +7,8 @@ use utoipa::ToSchema;
 
 use super::Server;
 use super::pool::SlotState;
+use crate::Transport;
+use crate::upstream::remote::SIGN_IN;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -28,9 +30,15 @@ pub struct ServerStatus {
     pub state: ServerState,
     /// False from a failure until a process has started again.
     pub healthy: bool,
+    /// It is reached over HTTP, and so has no pids.
+    pub remote: bool,
+    /// It answers 401, for want of OAuth or of a valid token in its headers.
+    pub wants_sign_in: bool,
     pub pids: Vec<u32>,
     /// Calls in flight or waiting for a process.
     pub calls: usize,
+    /// Calls that wait for their turn under its `concurrency`.
+    pub queued: usize,
     /// The MCP revision that it speaks, once it has been started.
     pub protocol_version: Option<String>,
     /// The name and version that it gives itself.
@@ -53,7 +61,7 @@ impl Server {
             calls += slot.load();
             best = best.max(Some(match &*slot.state.borrow() {
                 SlotState::Ready { connection, pid } if connection.ended().is_none() => {
-                    pids.push(*pid);
+                    pids.extend(*pid);
                     ServerState::Ready
                 }
                 SlotState::Starting => ServerState::Starting,
@@ -75,8 +83,11 @@ impl Server {
             name: self.name().to_owned(),
             state,
             healthy: state == ServerState::Ready || (state != ServerState::Backoff && !health.failing),
+            remote: matches!(self.settings().transport, Transport::Remote(_)),
+            wants_sign_in: health.failing && health.last_failure.as_ref().is_some_and(|what| what.starts_with(SIGN_IN)),
             pids,
             calls,
+            queued: self.launcher.queue.len(),
             protocol_version: health.hello.as_ref().map(|hello| hello.revision.as_str().to_owned()),
             implementation,
             failures: health.failures,

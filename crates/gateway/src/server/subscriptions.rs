@@ -4,16 +4,106 @@ use std::sync::Arc;
 
 use towline_wire::{Message, Object, RpcError, code, json, meta, translate};
 
+use super::Server;
 use super::pool::Pool;
-use crate::upstream::{Filter, LISTS, Listener};
-use crate::{Client, Outbox};
+use crate::upstream::{CHANGES, Filter, Listener, Subscribers};
+use crate::{Client, Outbox, Shared};
 
-/// Ends a listener's subscriptions when its request ends.
-struct Listening<'a>(&'a Pool, Listener);
+/// One `subscriptions/listen` request, at one server or at several. Dropping it ends its subscriptions.
+pub(crate) struct Listen<'a> {
+    shared: &'a Shared,
+    client: &'a Client,
+    request: &'a Message,
+    outbox: &'a Arc<Outbox>,
+    asked: Object<'a>,
+    listener: Listener,
+    granted: Filter,
+    /// Where it follows resources, and where it follows lists.
+    pools: Vec<Arc<Pool>>,
+    lists: Option<&'a Subscribers>,
+}
 
-impl Drop for Listening<'_> {
+impl Drop for Listen<'_> {
     fn drop(&mut self) {
-        self.0.unsubscribe(&self.1, None);
+        self.pools.iter().for_each(|pool| pool.unsubscribe(&self.listener, None));
+        self.lists.inspect(|lists| drop(lists.remove(&self.listener, None)));
+    }
+}
+
+impl<'a> Listen<'a> {
+    pub(crate) fn new(
+        shared: &'a Shared,
+        client: &'a Client,
+        request: &'a Message,
+        outbox: &'a Arc<Outbox>,
+    ) -> Result<Self, RpcError> {
+        let asked = request.params().object("notifications");
+        let asked = asked.ok_or_else(|| RpcError::invalid_params("params needs the object \"notifications\""))?;
+        let (listener, granted) = (Listener::Request(client.id(), shared.signer.unique()), Filter::default());
+        Ok(Self { shared, client, request, outbox, asked, listener, granted, pools: Vec::new(), lists: None })
+    }
+
+    pub(crate) fn asked_resources(&self) -> Vec<String> {
+        self.asked.elements("resourceSubscriptions").into_iter().filter_map(json::string).map(Into::into).collect()
+    }
+
+    /// Follows a resource that the client knows as `shown`, unless its server refuses that.
+    pub(crate) async fn add_resource(&mut self, server: &Server, uri: &str, shown: &str) -> Result<(), RpcError> {
+        let pool = server.pool(self.client)?;
+        if !pool.any().await?.connection.hello().offers_flag("resources", "subscribe") {
+            return Ok(());
+        }
+        if !self.pools.iter().any(|known| Arc::ptr_eq(known, &pool)) {
+            self.pools.push(pool.clone());
+        }
+        match pool.subscribe(self.client, &self.listener, uri).await {
+            Ok(()) => {
+                pool.subscribers.show_as(&self.listener, uri, shown);
+                self.granted.resources.insert(shown.to_owned());
+            }
+            Err(error) if error.code == code::INTERNAL => return Err(error),
+            // The acknowledgement leaves out what the server refused.
+            Err(error) => tracing::debug!(server = server.name(), %error, "a subscription was refused"),
+        }
+        Ok(())
+    }
+
+    /// Acknowledges, and delivers until `lists` ends or Towline shuts down. Returns the raw result that ends it.
+    pub(crate) async fn serve(mut self, lists: &'a Subscribers, offered: [bool; 3], info: &str) -> String {
+        self.granted.lists = std::array::from_fn(|list| offered[list] && self.asked.is_true(CHANGES[list].1));
+        let (id, tag) = (Some(self.request.id()), json::object([(meta::SUBSCRIPTION_ID, self.request.id())]));
+        let params = Object::or_empty(&self.granted.to_params()).edit().set("_meta", &tag).finish();
+        self.outbox.notify(Message::compose(None, "notifications/subscriptions/acknowledged", &params));
+        self.pools.iter().for_each(|pool| pool.subscribers.attach(self.listener.clone(), [false; 3], self.outbox, id));
+        self.lists.insert(lists).attach(self.listener.clone(), self.granted.lists, self.outbox, id);
+        tokio::select! {
+            () = self.shared.draining.cancelled() => {}
+            () = lists.ended.cancelled() => {}
+        }
+        translate::modern_result(self.request.method(), &Object::or_empty(&json::object([("_meta", tag)])), info)
+    }
+}
+
+impl Server {
+    /// Serves `subscriptions/listen`, and returns the raw result that ends it.
+    pub(super) async fn listen(
+        &self,
+        client: &Client,
+        request: &Message,
+        outbox: &Arc<Outbox>,
+    ) -> Result<String, RpcError> {
+        let pool = self.pool(client)?;
+        let mut listen = Listen::new(&self.launcher.shared, client, request, outbox)?;
+        let hello = pool.any().await?.connection.hello().clone();
+        for uri in listen.asked_resources() {
+            listen.add_resource(self, &uri, &uri).await?;
+        }
+        Ok(listen.serve(&pool.subscribers, Filter::offered_by(&hello).lists, hello.info()).await)
+    }
+
+    /// Has a session hear of changes to the resource `uri` under the URI `shown`.
+    pub(crate) fn show_as(&self, client: &Client, uri: &str, shown: &str) {
+        self.pool(client).iter().for_each(|pool| pool.subscribers.show_as(&Listener::Session(client.id()), uri, shown));
     }
 }
 
@@ -29,48 +119,15 @@ impl Pool {
             .string("uri")
             .ok_or_else(|| RpcError::invalid_params("params needs the string \"uri\""))?;
         let listener = Listener::Session(client.id());
-        match request.method() {
-            "resources/subscribe" => self.subscribe(client, &listener, &uri).await?,
+        match (request.method(), client.session()) {
+            ("resources/subscribe", Some(session)) => {
+                // A session of the merged endpoint has not greeted this server.
+                self.subscribers.attach(listener.clone(), [false; 3], session.main(), None);
+                self.subscribe(client, &listener, &uri).await?;
+            }
             _ => self.unsubscribe(&listener, Some(&uri)),
         }
         Ok("{}".into())
-    }
-
-    /// Serves `subscriptions/listen` until Towline shuts down, and returns the raw result that ends it.
-    pub(super) async fn listen(
-        self: &Arc<Self>,
-        client: &Client,
-        request: &Message,
-        outbox: &Arc<Outbox>,
-    ) -> Result<String, RpcError> {
-        let asked = request.params().object("notifications");
-        let asked = asked.ok_or_else(|| RpcError::invalid_params("params needs the object \"notifications\""))?;
-        let hello = self.any().await?.connection.hello().clone();
-        let mut granted = Filter::offered_by(&hello);
-        granted.lists = std::array::from_fn(|list| granted.lists[list] && asked.is_true(LISTS[list].1));
-
-        let listening = Listening(self, Listener::Request(self.launcher.shared.signer.unique()));
-        for uri in asked.elements("resourceSubscriptions").into_iter().filter_map(json::string) {
-            if !hello.offers_flag("resources", "subscribe") {
-                break;
-            }
-            match self.subscribe(client, &listening.1, &uri).await {
-                Ok(()) => drop(granted.resources.insert(uri.into_owned())),
-                Err(error) if error.code == code::INTERNAL => return Err(error),
-                // The acknowledgement leaves out what the server refused.
-                Err(error) => tracing::debug!(server = &*self.launcher.name, %error, "a subscription was refused"),
-            }
-        }
-        let tag = json::object([(meta::SUBSCRIPTION_ID, request.id())]);
-        let params = Object::or_empty(&granted.to_params()).edit().set("_meta", &tag).finish();
-        outbox.notify(Message::compose(None, "notifications/subscriptions/acknowledged", &params));
-        self.subscribers.attach(listening.1.clone(), granted.lists, outbox, Some(request.id()));
-
-        tokio::select! {
-            () = self.launcher.shared.draining.cancelled() => {}
-            () = self.closed.cancelled() => {}
-        }
-        Ok(translate::modern_result(request.method(), &Object::or_empty(&json::object([("_meta", tag)])), hello.info()))
     }
 
     async fn subscribe(self: &Arc<Self>, client: &Client, listener: &Listener, uri: &str) -> Result<(), RpcError> {

@@ -1,18 +1,21 @@
-//! The life of one slot: start a process, greet it, restart it when it dies, stop it when it idles.
+//! The life of one slot: start a process, greet it, restart it when it dies, stop it when it idles. A
+//! conversation with a remote server counts as a process.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
 use towline_wire::{Era, Hello, RpcError};
 
 use super::breaker::Breaker;
 use super::pool::{Pool, Slot, SlotState};
-use crate::upstream::{Connection, Handshake, Process, Stderr, shake_hands};
-use crate::{Protocol, ServerSettings, Shared};
+use super::queue::Queue;
+use crate::upstream::{Connection, Handshake, Link, Stderr, remote, shake_hands, stdio};
+use crate::{Protocol, RemoteKind, ServerSettings, Shared, Transport};
 
 /// A process that has lived this long was working, even if nobody called it.
 const STEADY: Duration = Duration::from_secs(10);
@@ -24,7 +27,11 @@ pub(crate) struct Launcher {
     pub(super) shared: Arc<Shared>,
     pub(super) stderr: Arc<Stderr>,
     pub(super) health: Mutex<Health>,
+    pub(super) queue: Queue,
+    /// Cancelled when the server is gone from the config, or Towline stops.
+    pub(super) retired: CancellationToken,
     processes: Arc<Semaphore>,
+    http: OnceCell<reqwest::Client>,
 }
 
 #[derive(Default)]
@@ -48,10 +55,13 @@ enum NoStart {
 
 impl Launcher {
     pub(super) fn new(name: String, settings: ServerSettings, shared: &Arc<Shared>) -> Arc<Self> {
-        let stderr = Arc::new(Stderr::new(&settings.program));
+        let stderr = Arc::new(Stderr::new(&settings.transport));
         let processes = Arc::new(Semaphore::new(shared.limits.processes.min(Semaphore::MAX_PERMITS)));
         Arc::new(Self {
             name: name.into(),
+            queue: Queue::new(&settings),
+            retired: shared.stopping.child_token(),
+            http: OnceCell::new(),
             settings,
             shared: shared.clone(),
             stderr,
@@ -97,27 +107,38 @@ impl Launcher {
         })
     }
 
+    /// The error says why it could not start.
+    async fn open(&self, pool: &Pool) -> Result<Link, String> {
+        let (Shared { limits, signer, .. }, stderr) = (&*self.shared, self.stderr.clone());
+        let (owner, subscribers) = (pool.owner.clone(), pool.subscribers.clone());
+        let connection = Connection::new(signer.unique(), self.name.clone(), owner, subscribers, limits.calls);
+        match &self.settings.transport {
+            Transport::Stdio(program) => stdio::spawn(connection, program, limits, stderr).await,
+            Transport::Remote(settings) => {
+                let own = settings.clone();
+                let building = async || tokio::task::spawn_blocking(move || remote::client(&own)).await;
+                let http = self.http.get_or_try_init(async || building().await.map_err(|it| it.to_string())?).await?;
+                Ok(remote::open(connection, settings, http.clone(), limits.message, stderr))
+            }
+        }
+    }
+
     /// Starts a process and greets it.
-    async fn start(&self, pool: &Pool) -> Result<Process, NoStart> {
-        let mut era = match self.settings.protocol {
-            Protocol::Legacy => Some(Era::Legacy),
-            Protocol::Modern => Some(Era::Modern),
-            Protocol::Auto => self.health.lock().era.take(),
+    async fn start(&self, pool: &Pool) -> Result<Link, NoStart> {
+        let remote = if let Transport::Remote(remote) = &self.settings.transport { Some(remote.kind) } else { None };
+        let mut era = match (self.settings.protocol, remote) {
+            (Protocol::Legacy, _) | (_, Some(RemoteKind::Sse)) => Some(Era::Legacy),
+            (Protocol::Modern, _) => Some(Era::Modern),
+            (Protocol::Auto, _) => self.health.lock().era.take(),
         };
         loop {
-            let Shared { limits, signer, .. } = &*self.shared;
-            let connection = Connection::new(
-                signer.unique(),
-                self.name.clone(),
-                pool.owner.clone(),
-                pool.subscribers.clone(),
-                limits.calls,
-            );
-            let process = Process::spawn(connection, &self.settings.program, limits, self.stderr.clone()).await;
-            let process = process.map_err(|cause| NoStart::Failed(format!("could not start: {cause}")))?;
+            let process =
+                self.open(pool).await.map_err(|cause| NoStart::Failed(format!("could not start: {cause}")))?;
             let greeting = timeout(self.settings.start_timeout, shake_hands(&process.connection, era));
             let what = match pool.closed.run_until_cancelled(greeting).await {
                 Some(Ok(Handshake::Done)) => return Ok(process),
+                // A probe can't have spoiled a remote server.
+                Some(Ok(Handshake::Again(Era::Legacy))) if remote.is_some() => process.connection.closed().await,
                 Some(Ok(Handshake::Again(found))) => {
                     process.stop("was restarted").await;
                     era = Some(found);
@@ -132,8 +153,9 @@ impl Launcher {
                     // Some old servers hang on a request that comes before `initialize`.
                     self.health.lock().era = era.is_none().then_some(Era::Legacy);
                     let seconds = self.settings.start_timeout.as_secs_f64();
+                    let how = if remote.is_some() { "at that url" } else { "on stdio" };
                     format!(
-                        "did not answer within {seconds} s of its start; check that it speaks MCP on stdio, or raise start_timeout"
+                        "did not answer within {seconds} s of its start; check that it speaks MCP {how}, or raise start_timeout"
                     )
                 }
                 None => "was stopped".into(),
@@ -143,7 +165,7 @@ impl Launcher {
         }
     }
 
-    fn started(&self, process: &Process) {
+    fn started(&self, process: &Link) {
         let hello = process.connection.hello();
         tracing::info!(server = &*self.name, pid = process.pid, revision = hello.revision.as_str(), "server is ready");
         let mut health = self.health.lock();
@@ -183,6 +205,7 @@ pub(super) async fn supervise(pool: Arc<Pool>, slot: Arc<Slot>, _permit: OwnedSe
                 let since = Instant::now();
                 launcher.started(&process);
                 enter(SlotState::Ready { connection: process.connection.clone(), pid: process.pid });
+                pool.reread();
                 let Some(what) = serve(&pool, &slot, &process.connection).await else {
                     launcher.health.lock().breaker.reset();
                     leave(launcher.error("was stopped"));

@@ -11,7 +11,7 @@ use tokio::sync::mpsc::{self, error::TrySendError};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use towline_wire::{Era, Hello, Message, Profile, Revision, RpcError, translate};
+use towline_wire::{Era, Hello, Message, Object, Profile, Revision, RpcError, translate};
 
 use super::ask::{Ask, OpenAsk};
 use super::flight::{Flight, Mailbox, Purpose, Update};
@@ -73,7 +73,7 @@ pub(super) struct Pending {
 }
 
 impl Connection {
-    /// The transport writes what the receiver yields, one message a line.
+    /// The transport sends the messages that the receiver yields.
     pub(crate) fn new(
         id: String,
         server: Arc<str>,
@@ -153,9 +153,34 @@ impl Connection {
     ) -> Result<Flight, RpcError> {
         let params = match self.hello().era() {
             Era::Legacy => params.to_owned(),
-            Era::Modern => translate::stateless_params(params, &Profile::towline(Revision::MODERN)),
+            Era::Modern => translate::stateless_params(params, &self.profile(Revision::MODERN)),
         };
         self.send(client, Purpose::Own, |id| Message::compose(Some(&id.to_string()), method, &params)).await
+    }
+
+    /// What Towline says of itself as this server's client. Servers hide the tools that need a capability unless it is
+    /// declared, so one that serves several clients is told of all. A request that a client can't answer is refused
+    /// when it comes.
+    pub(super) fn profile(&self, revision: Revision) -> Profile {
+        if let Some(Client::Session(session)) = &self.owner {
+            return session.profile().clone();
+        }
+        let roots = (self.owner.is_some() || revision.era() == Era::Modern).then_some("{}");
+        let any = Object::or_empty(r#"{"sampling":{"tools":{}},"elicitation":{"form":{},"url":{}}}"#);
+        Profile { capabilities: any.edit().put("roots", roots).finish(), ..Profile::towline(revision) }
+    }
+
+    /// Catches up with a remote server that has forgotten the conversation, and has been greeted again.
+    pub(super) fn begin_again(self: &Arc<Self>) {
+        let mut table = self.table.lock();
+        let (asks, verbose) = (std::mem::take(&mut table.asks), std::mem::take(&mut table.verbose));
+        drop((table, asks));
+        if verbose {
+            self.want_logs();
+        }
+        self.subscribers.announce_all();
+        let connection = self.clone();
+        tokio::spawn(async move { connection.subscribe_all().await });
     }
 
     /// Sends a message that has no reply. Waits while the server is not reading.

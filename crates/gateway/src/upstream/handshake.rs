@@ -15,10 +15,6 @@ const PROBE: Duration = Duration::from_secs(3);
 /// How long a new process may take over Towline's subscriptions before clients get to use it.
 const SUBSCRIBE: Duration = Duration::from_secs(2);
 
-/// Servers hide the tools that need a capability unless it is declared, so a process that serves several clients is
-/// told of all. A request that a client can't answer is refused when it comes.
-const ANY_CLIENT: &str = r#"{"sampling":{"tools":{}},"elicitation":{"form":{},"url":{}}}"#;
-
 pub(crate) enum Handshake {
     Done,
     /// The probe spoiled this process. A fresh one is to be greeted in this era.
@@ -136,15 +132,7 @@ async fn discovered(flight: Result<Flight, RpcError>) -> Result<Discovery, Strin
 }
 
 async fn initialize(connection: &Arc<Connection>) -> Result<Flight, RpcError> {
-    let profile = match &connection.owner {
-        Some(Client::Session(session)) => session.profile().clone(),
-        owner => {
-            let roots = owner.is_some().then_some("{}");
-            let capabilities = Object::or_empty(ANY_CLIENT).edit().put("roots", roots).finish();
-            Profile { capabilities, ..Profile::towline(Revision::LAST_LEGACY) }
-        }
-    };
-    send(connection, "initialize", &profile.initialize_params()).await
+    send(connection, "initialize", &connection.profile(Revision::LAST_LEGACY).initialize_params()).await
 }
 
 async fn initialized(flight: Result<Flight, RpcError>) -> Result<Hello, String> {

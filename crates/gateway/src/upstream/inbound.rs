@@ -1,13 +1,13 @@
 //! Decides who each message from a server is for.
 //!
 //! A reply or progress names its request, and a change goes to those who listen. A server's own requests and its log
-//! messages name nothing. They are delivered only when a single client can be meant: a wrong guess would show one
-//! person's data to another.
+//! messages name nothing, unless they come on a request's own HTTP stream. They are delivered only when a single client
+//! can be meant: a wrong guess would show one person's data to another.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use towline_wire::{Kind, LogLevel, Message, Reply, RpcError, code, meta};
+use towline_wire::{Kind, LogLevel, Message, Reply, RpcError, code, meta, outline};
 
 use super::connection::{Pending, Table, Users};
 use super::flight::{Purpose, Update};
@@ -18,13 +18,14 @@ use crate::Client;
 const LINGER: Duration = Duration::from_secs(2);
 
 impl Connection {
-    pub(super) fn receive(self: &Arc<Self>, message: Message) {
+    /// `origin` is the request on whose stream it came.
+    pub(super) fn receive(self: &Arc<Self>, message: Message, origin: Option<u64>) {
         match (message.kind(), message.method()) {
             (Kind::Response, _) => self.settle(own_id(message.id()), Update::Replied(message)),
             (Kind::Request, "ping") => self.post(Reply::result(message.id(), "{}").text),
             (Kind::Request, _) => {
                 let id = message.id().to_owned();
-                if let Err(error) = self.place_ask(message) {
+                if let Err(error) = self.place_ask(message, origin) {
                     tracing::info!(server = &*self.server, %error, "refused a server's request");
                     self.post(Reply::error(&id, &error).text);
                 }
@@ -46,17 +47,31 @@ impl Connection {
                 }
             }
             _ if self.subscribers.publish(&message) => {}
-            _ => self.place_notification(message),
+            _ => self.place_notification(message, origin),
         }
     }
 
-    /// Acts on a line that is too long or too broken to pass on, of which `outline` is the envelope.
-    pub(super) fn reject(&self, outline: &Message, error: RpcError) {
-        match outline.kind() {
-            Kind::Response => self.settle(own_id(outline.id()), Update::Failed(error)),
-            Kind::Request => self.post(Reply::error(outline.id(), &error).text),
-            Kind::Notification => {}
+    /// Acts on a message that is too long or too broken to pass on, if its id can be told.
+    pub(super) fn skip(&self, text: &[u8], error: RpcError) {
+        match outline(text) {
+            Some(reply) if reply.kind() == Kind::Response => self.reject(reply.id(), error),
+            Some(request) if request.kind() == Kind::Request => self.post(Reply::error(request.id(), &error).text),
+            _ => {}
         }
+    }
+
+    /// Fails the request with the raw id `id`.
+    pub(super) fn reject(&self, id: &str, error: RpcError) {
+        self.settle(own_id(id), Update::Failed(error));
+    }
+
+    pub(super) fn waits_for(&self, id: &str) -> bool {
+        own_id(id).is_some_and(|id| self.table.lock().pending.contains_key(&id))
+    }
+
+    /// Whether a client's call is in flight, besides the request with the raw id `id`.
+    pub(super) fn serves_others(&self, id: &str) -> bool {
+        self.table.lock().pending.iter().any(|(other, pending)| pending.purpose.is_call() && Some(*other) != own_id(id))
     }
 
     fn settle(&self, id: Option<u64>, update: Update) {
@@ -84,7 +99,10 @@ impl Connection {
     }
 
     /// The only client that a message can be meant for.
-    fn addressee(&self, table: &Table, message: &Message) -> Option<Client> {
+    fn addressee(&self, table: &Table, message: &Message, origin: Option<u64>) -> Option<Client> {
+        if let Some(id) = origin {
+            return table.pending.get(&id).and_then(|pending| pending.client.clone()).or_else(|| self.owner.clone());
+        }
         match (&self.owner, tasks::named_in(message), &table.users) {
             (Some(client), ..) | (_, Some(_), Users::One(client)) => return Some(client.clone()),
             // A task works in the background, so the calls in flight say nothing about it.
@@ -105,29 +123,31 @@ impl Connection {
         &'a self,
         table: &'a Table,
         client: &'a Client,
+        origin: Option<u64>,
     ) -> impl Iterator<Item = (u64, &'a Pending, &'a Client)> {
         let calls = table.pending.iter().rev().filter(|(_, pending)| pending.purpose.is_call());
+        let calls = calls.filter(move |(id, _)| origin.is_none_or(|origin| origin == **id));
         let calls = calls.filter_map(|(id, pending)| Some((*id, pending, pending.client.as_ref()?)));
         calls.filter(move |(_, _, caller)| self.owner.is_some() || caller.is(client))
     }
 
-    fn place_notification(&self, message: Message) {
+    fn place_notification(&self, message: Message, origin: Option<u64>) {
         let level = (message.method() == "notifications/message").then(|| {
             message.params().get("level").and_then(|level| LogLevel::read(level).ok()).unwrap_or(LogLevel::DEBUG)
         });
         let wants = |client: &Client| level.is_none_or(|level| client.log_level().is_some_and(|least| least <= level));
         let table = self.table.lock();
-        let Some(client) = self.addressee(&table, &message) else {
+        let Some(client) = self.addressee(&table, &message, origin) else {
             return tracing::debug!(server = &*self.server, "dropped a notification that could be for several clients");
         };
-        match (self.calls_of(&table, &client).find(|(_, _, caller)| wants(caller)), client.session()) {
+        match (self.calls_of(&table, &client, origin).find(|(_, _, caller)| wants(caller)), client.session()) {
             (Some((_, pending, _)), _) => pending.mailbox.push(Update::Notified(message)),
             (None, Some(session)) if wants(&client) => session.main().notify(message.into_text()),
             (None, _) => {}
         }
     }
 
-    fn place_ask(self: &Arc<Self>, request: Message) -> Result<(), RpcError> {
+    fn place_ask(self: &Arc<Self>, request: Message, origin: Option<u64>) -> Result<(), RpcError> {
         let refusal = |code, why: &str| {
             let advice = format!(
                 "set isolation = \"client\" for the server \"{}\" in Towline's config, and give each client a key",
@@ -142,12 +162,12 @@ impl Connection {
         if table.asks.len() >= self.max_calls || table.asks.contains_key(request.id()) {
             return Err(RpcError::invalid_request("too many requests are open (limits.calls), or one has this id"));
         }
-        let client = self.addressee(&table, &request);
+        let client = self.addressee(&table, &request, origin);
         let client =
             client.ok_or_else(|| refusal(code::INTERNAL, "Towline can't tell which client this request is for"))?;
         // Each ask goes to a call of its own where there is one, since a stateless call pauses to carry it.
         let carrier = self
-            .calls_of(&table, &client)
+            .calls_of(&table, &client, origin)
             .filter(|(_, pending, _)| client.session().is_some() || pending.purpose == Purpose::CallWithInput)
             .min_by_key(|(id, _, _)| table.asks.values().any(|ask| ask.carrier == Some(*id)))
             .map(|(id, pending, caller)| (id, pending.mailbox.clone(), caller.clone()));

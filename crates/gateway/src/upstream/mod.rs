@@ -1,12 +1,15 @@
-//! The server's side: one conversation with one process.
+//! The server's side: one conversation with one process or remote server.
 
 mod ask;
 mod connection;
 mod flight;
 mod handshake;
 mod inbound;
+mod link;
+mod lists;
+pub(crate) mod remote;
 mod stderr;
-mod stdio;
+pub(crate) mod stdio;
 mod subscribers;
 mod tasks;
 
@@ -14,6 +17,7 @@ pub(crate) use ask::Ask;
 pub(crate) use connection::Connection;
 pub(crate) use flight::{Flight, Purpose, Update};
 pub(crate) use handshake::{Handshake, shake_hands};
+pub(crate) use link::Link;
+pub use lists::{Item, List};
 pub(crate) use stderr::Stderr;
-pub(crate) use stdio::Process;
-pub(crate) use subscribers::{Filter, LISTS, Listener, Subscribers};
+pub(crate) use subscribers::{CHANGES, Filter, Listener, Subscribers};

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
-use towline_keeper::Program;
+
+use crate::Transport;
 
 const CAPACITY: usize = 4096;
 /// Shorter values of `env` are taken for switches and not for secrets.
@@ -15,8 +16,15 @@ pub(crate) struct Stderr {
 }
 
 impl Stderr {
-    pub(crate) fn new(program: &Program) -> Self {
-        let secrets = program.env.values().filter(|value| value.len() >= SHORTEST_SECRET).cloned().collect();
+    pub(crate) fn new(transport: &Transport) -> Self {
+        let values: Vec<_> = match transport {
+            Transport::Stdio(program) => program.env.values().map(String::as_str).collect(),
+            Transport::Remote(remote) => {
+                let headers = remote.headers.values().filter_map(|value| value.to_str().ok());
+                headers.flat_map(str::split_whitespace).chain(remote.url.query()).collect()
+            }
+        };
+        let secrets = values.into_iter().filter(|value| value.len() >= SHORTEST_SECRET).map(Into::into).collect();
         Self { tail: Mutex::default(), secrets }
     }
 
@@ -27,7 +35,7 @@ impl Stderr {
         tail.drain(..excess);
     }
 
-    /// `text` without the values of the server's `env`.
+    /// `text` without the values of the server's `env` or `headers`.
     pub(super) fn redact(&self, text: &[u8]) -> String {
         self.secrets
             .iter()

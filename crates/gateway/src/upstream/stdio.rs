@@ -8,12 +8,11 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use towline_keeper::{Guard, Pipes, Program};
-use towline_wire::{Line, Lines, Payload, RpcError, outline};
+use towline_wire::{Line, Lines, Payload, RpcError};
 
-use super::{Connection, Stderr};
+use super::{Connection, Link, Stderr};
 use crate::Limits;
 
 const CHUNK: usize = 64 << 10;
@@ -22,32 +21,16 @@ const SETTLE: Duration = Duration::from_millis(250);
 /// How many lines of junk from one process reach the log as warnings.
 const MAX_WARNINGS: u32 = 5;
 
-pub(crate) struct Process {
-    pub(crate) connection: Arc<Connection>,
-    pub(crate) pid: u32,
-    task: JoinHandle<()>,
-}
-
-impl Process {
-    /// The error says why it could not start.
-    pub(crate) async fn spawn(
-        (connection, outgoing): (Arc<Connection>, mpsc::Receiver<String>),
-        program: &Program,
-        limits: &Limits,
-        stderr: Arc<Stderr>,
-    ) -> Result<Self, String> {
-        let (guard, pipes) = Guard::spawn(&connection.id, program, limits.grace).await?;
-        let reader = Reader { connection: connection.clone(), stderr, limit: limits.message, junk: 0 };
-        Ok(Self { connection, pid: guard.pid(), task: tokio::spawn(carry(guard, pipes, outgoing, reader)) })
-    }
-
-    /// Ends the conversation if it still lasts, and returns when no process of the tree is left.
-    pub(crate) async fn stop(self, what: &str) {
-        self.connection.close(what);
-        if let Err(error) = self.task.await {
-            tracing::error!(server = &*self.connection.server, %error, "the task that served a process failed");
-        }
-    }
+/// The error says why it could not start.
+pub(crate) async fn spawn(
+    (connection, outgoing): (Arc<Connection>, mpsc::Receiver<String>),
+    program: &Program,
+    limits: &Limits,
+    stderr: Arc<Stderr>,
+) -> Result<Link, String> {
+    let (guard, pipes) = Guard::spawn(&connection.id, program, limits.grace).await?;
+    let reader = Reader { connection: connection.clone(), stderr, limit: limits.message, junk: 0 };
+    Ok(Link { connection, pid: Some(guard.pid()), task: tokio::spawn(carry(guard, pipes, outgoing, reader)) })
 }
 
 async fn carry(mut guard: Guard, pipes: Pipes, outgoing: mpsc::Receiver<String>, reader: Reader) {
@@ -159,14 +142,14 @@ impl Reader {
                 return self.skip(&outline, RpcError::internal(Line::too_long(&what, self.limit).message));
             }
             Line::Whole(bytes) => match Payload::parse(bytes) {
-                Ok(Payload::One(message)) => return self.connection.receive(message),
+                Ok(Payload::One(message)) => return self.connection.receive(message, None),
                 Ok(Payload::Batch(messages)) => messages,
                 Err(invalid) => vec![Err(invalid)],
             },
         };
         for message in messages {
             match message {
-                Ok(message) => self.connection.receive(message),
+                Ok(message) => self.connection.receive(message, None),
                 Err(invalid) => {
                     self.skip(&invalid.text, self.connection.error(&format!("sent an invalid message: {invalid}")))
                 }
@@ -174,7 +157,7 @@ impl Reader {
         }
     }
 
-    /// Logs a line that can't be passed on, and fails the call that it was the reply to, if that can be told.
+    /// Logs a line that can't be passed on, and skips it.
     fn skip(&mut self, line: &[u8], error: RpcError) {
         self.junk = self.junk.saturating_add(1);
         if self.junk <= MAX_WARNINGS {
@@ -183,8 +166,6 @@ impl Reader {
             let server = &*self.connection.server;
             tracing::warn!(server, %error, line = format!("{line:.200}"), "skipped a line of a server's output");
         }
-        if let Some(outline) = outline(line) {
-            self.connection.reject(&outline, error);
-        }
+        self.connection.skip(line, error);
     }
 }

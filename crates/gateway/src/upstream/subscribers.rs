@@ -6,16 +6,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use towline_wire::{Era, Hello, Message, Object, RpcError, json, meta};
 
 use super::flight::Update;
 use super::{Connection, Flight};
 use crate::client::ClientId;
-use crate::{Client, Outbox};
+use crate::{Client, List, Outbox};
 
 /// Each list that can change: its capability, its member in a filter, and its notification.
-pub(crate) const LISTS: [(&str, &str, &str); 3] = [
+pub(crate) const CHANGES: [(&str, &str, &str); 3] = [
     ("tools", "toolsListChanged", "notifications/tools/list_changed"),
     ("prompts", "promptsListChanged", "notifications/prompts/list_changed"),
     ("resources", "resourcesListChanged", "notifications/resources/list_changed"),
@@ -29,7 +30,7 @@ const LONGEST_RELISTEN: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Filter {
-    /// In the order of `LISTS`.
+    /// In the order of `CHANGES`.
     pub(crate) lists: [bool; 3],
     pub(crate) resources: BTreeSet<String>,
 }
@@ -38,15 +39,18 @@ impl Filter {
     /// Every list that a server says can change.
     pub(crate) fn offered_by(hello: &Hello) -> Self {
         Self {
-            lists: LISTS.map(|(capability, _, _)| hello.offers_flag(capability, "listChanged")),
+            lists: CHANGES.map(|(capability, _, _)| hello.offers_flag(capability, "listChanged")),
             resources: [].into(),
         }
     }
 
     /// The raw params of a `subscriptions/listen` request or of its acknowledgement.
     pub(crate) fn to_params(&self) -> String {
-        let lists =
-            LISTS.iter().zip(self.lists).filter(|(_, on)| *on).map(|((_, member, _), _)| (*member, "true".to_owned()));
+        let lists = CHANGES
+            .iter()
+            .zip(self.lists)
+            .filter(|(_, on)| *on)
+            .map(|((_, member, _), _)| (*member, "true".to_owned()));
         let resources = json::array(self.resources.iter().map(|uri| json::quote(uri)));
         let resources = (!self.resources.is_empty()).then_some(("resourceSubscriptions", resources));
         json::object([("notifications", json::object(lists.chain(resources)))])
@@ -65,32 +69,57 @@ impl Filter {
 pub(crate) enum Listener {
     Session(ClientId),
     /// A `subscriptions/listen` request, by a unique name.
-    Request(String),
+    Request(ClientId, String),
 }
 
+#[derive(Default)]
 struct Entry {
     filter: Filter,
+    /// The URIs under which it knows some of its resources.
+    aliases: HashMap<String, String>,
     /// Where its notifications go, and the raw id of its request. None until it has been acknowledged.
     sink: Option<(Arc<Outbox>, Option<String>)>,
 }
 
 #[derive(Default)]
 pub(crate) struct Subscribers {
+    /// Cancelled when nothing more will be published.
+    pub(crate) ended: CancellationToken,
     entries: Mutex<HashMap<Listener, Entry>>,
-    tools_version: AtomicU64,
+    /// In the order of `CHANGES`.
+    versions: [AtomicU64; 3],
+    /// Those who follow the merged lists, and the only one of them that these lists concern, if they are one client's.
+    merged: Option<(Arc<Subscribers>, Option<ClientId>)>,
+}
+
+fn notice(change: usize) -> Option<Message> {
+    Message::parse(Message::compose(None, CHANGES[change].2, "{}")).ok()
 }
 
 impl Subscribers {
-    /// Starts delivery. `request_id` is the raw id of a `subscriptions/listen` request.
+    pub(crate) fn new(merged: &Arc<Self>, owner: Option<ClientId>) -> Arc<Self> {
+        Arc::new(Self { merged: Some((merged.clone(), owner)), ..Self::default() })
+    }
+
+    /// Starts delivery, of `lists` too. `request_id` is the raw id of a `subscriptions/listen` request.
     pub(crate) fn attach(&self, listener: Listener, lists: [bool; 3], outbox: &Arc<Outbox>, request_id: Option<&str>) {
         let mut entries = self.entries.lock();
-        let entry = entries.entry(listener).or_insert(Entry { filter: Filter::default(), sink: None });
-        (entry.filter.lists, entry.sink) = (lists, Some((outbox.clone(), request_id.map(str::to_owned))));
+        let entry = entries.entry(listener).or_default();
+        entry.filter.lists = std::array::from_fn(|list| entry.filter.lists[list] || lists[list]);
+        entry.sink = Some((outbox.clone(), request_id.map(str::to_owned)));
+    }
+
+    /// Has a listener hear of its resource `uri` under the URI `shown`.
+    pub(crate) fn show_as(&self, listener: &Listener, uri: &str, shown: &str) {
+        if let Some(entry) = self.entries.lock().get_mut(listener) {
+            entry.aliases.insert(uri.to_owned(), shown.to_owned());
+            entry.aliases.retain(|uri, shown| uri != shown && entry.filter.resources.contains(uri));
+        }
     }
 
     pub(crate) fn add_resource(&self, listener: &Listener, uri: &str) -> Result<(), RpcError> {
         let mut entries = self.entries.lock();
-        let entry = entries.entry(listener.clone()).or_insert(Entry { filter: Filter::default(), sink: None });
+        let entry = entries.entry(listener.clone()).or_default();
         if entry.filter.resources.len() >= MAX_RESOURCES {
             return Err(RpcError::invalid_params(format!(
                 "a client can subscribe to at most {MAX_RESOURCES} resources"
@@ -117,35 +146,60 @@ impl Subscribers {
         self.entries.lock().values().flat_map(|entry| entry.filter.resources.iter().cloned()).collect()
     }
 
-    /// Changes whenever the list of tools may have.
-    pub(crate) fn tools_version(&self) -> u64 {
-        self.tools_version.load(Ordering::Relaxed)
+    /// Changes whenever the list may have.
+    pub(crate) fn version(&self, list: List) -> u64 {
+        self.versions[list.change()].load(Ordering::Relaxed)
+    }
+
+    /// Tells everyone that any list may have changed.
+    pub(crate) fn announce_all(&self) {
+        for notice in (0..CHANGES.len()).filter_map(notice) {
+            self.publish(&notice);
+        }
+    }
+
+    /// Tells those who get the list from the server itself that they may see other items of it.
+    pub(crate) fn announce(&self, list: List) {
+        notice(list.change()).inspect(|notice| self.deliver(notice, None));
+    }
+
+    /// Tells those who follow the merged lists that this part of one has changed.
+    pub(crate) fn announce_merged(&self, list: List) {
+        if let Some(((merged, owner), notice)) = self.merged.as_ref().zip(notice(list.change())) {
+            merged.deliver(&notice, owner.as_ref());
+        }
     }
 
     /// Delivers a notification of change. False when the message is something else.
     pub(crate) fn publish(&self, message: &Message) -> bool {
-        let params = message.params();
-        let list = LISTS.iter().position(|(_, _, method)| *method == message.method());
-        let resource = params.string("uri").filter(|_| message.method() == "notifications/resources/updated");
-        if list.is_none() && resource.is_none() {
-            return false;
+        match CHANGES.iter().position(|(_, _, method)| *method == message.method()) {
+            Some(change) => {
+                self.versions[change].fetch_add(1, Ordering::Relaxed);
+                self.merged.iter().for_each(|(merged, owner)| merged.deliver(message, owner.as_ref()));
+            }
+            None if message.method() == "notifications/resources/updated" && message.params().has("uri") => {}
+            None => return false,
         }
-        if list == Some(0) {
-            self.tools_version.fetch_add(1, Ordering::Relaxed);
-        }
-        let meta = message.meta();
-        for Entry { filter, sink } in self.entries.lock().values() {
-            let wanted =
-                list.is_some_and(|list| filter.lists[list]) || resource.as_ref().is_some_and(|uri| filter.covers(uri));
-            let Some((outbox, request_id)) = sink.as_ref().filter(|_| wanted) else { continue };
-            outbox.notify_once(if request_id.is_none() && !meta.has(meta::SUBSCRIPTION_ID) {
+        self.deliver(message, None);
+        true
+    }
+
+    fn deliver(&self, message: &Message, only: Option<&ClientId>) {
+        let (params, meta) = (message.params(), message.meta());
+        let change = CHANGES.iter().position(|(_, _, method)| *method == message.method());
+        let uri = params.string("uri").unwrap_or_default();
+        for (Listener::Session(client) | Listener::Request(client, _), entry) in self.entries.lock().iter() {
+            let wanted = change.map_or_else(|| entry.filter.covers(&uri), |change| entry.filter.lists[change]);
+            let sink = entry.sink.as_ref().filter(|_| wanted && only.is_none_or(|only| only == client));
+            let (Some((outbox, request_id)), alias) = (sink, entry.aliases.get(&*uri)) else { continue };
+            outbox.notify_once(if request_id.is_none() && alias.is_none() && !meta.has(meta::SUBSCRIPTION_ID) {
                 message.text().to_owned()
             } else {
                 let meta = meta.edit().put(meta::SUBSCRIPTION_ID, request_id.as_deref()).finish();
-                message.rewrite(None, Some(&params.edit().set("_meta", meta).finish()))
+                let edit = alias.into_iter().fold(params.edit(), |edit, alias| edit.set("uri", json::quote(alias)));
+                message.rewrite(None, Some(&edit.set("_meta", meta).finish()))
             });
         }
-        true
     }
 }
 

@@ -30,7 +30,9 @@ pub(crate) fn routes() -> OpenApiRouter<Arc<Context>> {
 async fn executor_socket(context: State, caller: Authenticated, request: Request) -> Result<Response, Problem> {
     caller.require(Scope::Run).map_err(towline_app::Error::from)?;
     let (app, access) = (context.app.clone(), caller.0.clone());
-    socket::accept(&context, &caller.0, request, move |socket| session::serve(app, access, socket))
+    socket::accept(&context, &caller.0, request, socket::Traffic::Stream, move |socket| {
+        session::serve(app, access, socket)
+    })
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -28,7 +28,7 @@ type Job<'a> = (Option<String>, BoxFuture<'a, Result<Run, Error>>);
 struct Session {
     app: Arc<App>,
     access: Arc<Access>,
-    outgoing: mpsc::Sender<String>,
+    outgoing: mpsc::Sender<bytes::Bytes>,
     /// The id of the run that is being followed, or was last.
     current: Mutex<Option<(String, Following)>>,
     input_room: Semaphore,
@@ -64,7 +64,7 @@ pub(super) async fn serve(app: Arc<App>, access: Arc<Access>, Socket { incoming,
 impl Session {
     /// If this fails the socket has closed, and the session is about to be dropped.
     async fn send(&self, text: String) {
-        self.outgoing.send(text).await.ok();
+        self.outgoing.send(text.into()).await.ok();
     }
 
     async fn answer(&self, id: Option<String>, outcome: Result<Value, RpcError>) {
@@ -205,7 +205,7 @@ impl Session {
         // A client may start its next run the moment it has this, but nothing of that run may come before it.
         if let Ok(room) = self.outgoing.reserve().await {
             *self.current.lock() = Some((id.to_owned(), Following::NoMore));
-            room.send(last);
+            room.send(last.into());
         }
     }
 

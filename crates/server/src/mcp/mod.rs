@@ -1,7 +1,9 @@
 //! MCP over Streamable HTTP. One endpoint serves both eras: a request is stateless when its body or its version header
 //! says so, and otherwise belongs to a session.
 
+mod batch;
 mod session;
+pub(crate) mod socket;
 mod stateless;
 mod stream;
 
@@ -19,6 +21,11 @@ use crate::{Context, Problem, body};
 
 pub(crate) fn serves(path: &str) -> bool {
     path == "/mcp" || path.starts_with("/mcp/")
+}
+
+/// A server's name holds nothing that needs escaping.
+fn server_name(path: &str) -> Option<&str> {
+    path.strip_prefix("/mcp/").filter(|name| !name.is_empty())
 }
 
 /// One HTTP request to an endpoint.
@@ -60,9 +67,7 @@ impl Visit<'_> {
 
 pub(crate) async fn handle(context: &Context, access: &Access, request: Request) -> Result<Response, Problem> {
     let (parts, body) = request.into_parts();
-    // A server's name holds nothing that needs escaping.
-    let name = parts.uri.path().strip_prefix("/mcp/").filter(|name| !name.is_empty());
-    let endpoint = context.app.endpoint(&access.caller, name)?;
+    let endpoint = context.app.endpoint(&access.caller, server_name(parts.uri.path()))?;
     let (session_id, version) = (parts.headers.get(&SESSION).map(text), parts.headers.get(&VERSION).map(text));
     let visit = Visit { context, access, endpoint, headers: &parts.headers, session_id, version };
     let has_session = || session_id.is_some() && !visit.names_stateless_revision();
@@ -83,7 +88,7 @@ pub(crate) async fn handle(context: &Context, access: &Access, request: Request)
         }
         Method::DELETE if has_session() => visit.end_session(),
         _ => {
-            let detail = "this endpoint speaks Streamable HTTP: POST a message; GET and DELETE need an Mcp-Session-Id";
+            let detail = "this endpoint speaks Streamable HTTP and WebSocket: POST a message; GET and DELETE need an Mcp-Session-Id";
             ([(ALLOW, "POST, GET, DELETE")], Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)).into_response()
         }
     })

@@ -5,9 +5,9 @@ use axum::response::{IntoResponse, Response};
 use towline_app::Peer;
 use towline_gate::Access;
 use towline_gateway::{Answer, Exchange};
-use towline_wire::{Invalid, Kind, Message, Payload, Reply, Revision, RpcError, headers};
+use towline_wire::{Invalid, Kind, Message, Payload, Revision, RpcError, headers};
 
-use super::{Visit, accepted, json, refuse, stream};
+use super::{Visit, accepted, batch, json, refuse, stream};
 
 impl Visit<'_> {
     pub(super) async fn post_in_session(self, payload: Payload) -> Response {
@@ -48,40 +48,22 @@ impl Visit<'_> {
         }
     }
 
-    /// Each message of a batch passes the rate limit and the gate on its own.
     async fn batch(&self, peer: Peer, messages: Vec<Result<Message, Invalid>>) -> Response {
         let app = &self.context.app;
         if peer.session().is_some_and(|session| session.profile().revision > Revision::V2025_03_26) {
             let error = RpcError::invalid_request("only revision 2025-03-26 has batches; send each message on its own");
             return refuse(StatusCode::BAD_REQUEST, "null", &error);
         }
-        let (mut requests, mut ready) = (Vec::new(), Vec::new());
-        for (index, message) in messages.into_iter().enumerate() {
-            let allowed = if index == 0 { Ok(()) } else { self.access.spend() };
-            match (message, allowed) {
-                (Err(invalid), _) => ready.push(invalid.reply()),
-                (Ok(message), Err(refusal)) => {
-                    let id = if message.kind() == Kind::Request { message.id() } else { "null" };
-                    ready.push(Reply::error(id, &RpcError::invalid_request(refusal.to_string())));
-                }
-                (Ok(message), _) if message.method() == "initialize" => {
-                    ready.push(Reply::error(
-                        message.id(),
-                        &RpcError::invalid_request("initialize can't be part of a batch"),
-                    ));
-                }
-                (Ok(message), _) if message.kind() == Kind::Request => {
-                    requests.push(app.request(peer.clone(), message, None))
-                }
-                (Ok(message), _) => {
-                    ready.extend(app.deliver(&peer, message).await.err().map(|error| Reply::error("null", &error)))
-                }
-            }
+        // The edge has counted the first.
+        let mut first = true;
+        let admit = |_: &_| match std::mem::take(&mut first) {
+            true => Ok(peer.clone()),
+            false => self.access.spend().map(|()| peer.clone()).map_err(|it| RpcError::invalid_request(it.to_string())),
+        };
+        match batch::start(app, messages, admit, |_, _, _| {}).await {
+            Some(exchange) => answer(self.access, false, exchange).await,
+            None => accepted(Ok(())),
         }
-        if requests.is_empty() && ready.is_empty() {
-            return accepted(Ok(()));
-        }
-        answer(self.access, false, app.batch(&peer, requests, ready)).await
     }
 
     /// Serves GET: the stream for what belongs to no request, or the rest of any stream after `Last-Event-ID`.

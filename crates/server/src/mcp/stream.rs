@@ -1,18 +1,17 @@
 //! An outbox as a stream of server-sent events.
 
 use axum::response::Response;
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 use towline_gate::Access;
 use towline_gateway::Reader;
 use towline_wire::sse;
+
+use crate::socket::overlap::events;
 
 /// With `prime`, the stream opens with an id to resume from, before there is a message.
 pub(super) fn respond(access: &Access, reader: Reader, prime: bool) -> Response {
     let first =
         reader.position().filter(|_| prime).map_or(sse::KEEP_ALIVE.into(), |id| sse::frame(Some(&id), None, b""));
-    let frames = stream::unfold(reader, |mut reader| async move {
-        let event = reader.next().await?;
-        Some((sse::frame(event.id.as_deref(), Some("message"), &event.data), reader))
-    });
+    let frames = events(reader).map(|event| sse::frame(event.id.as_deref(), Some("message"), &event.data));
     crate::streaming::events(first, frames.take_until(access.revoked.clone().cancelled_owned()))
 }

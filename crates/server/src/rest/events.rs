@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 
 use crate::body::Query;
 use crate::edge::Authenticated;
-use crate::socket::{self, Socket};
+use crate::socket::{self, Socket, Traffic};
 use crate::{Context, Problem, State, streaming};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
@@ -52,11 +52,11 @@ async fn follow_events(
         let frames = events.map(|event| sse::frame(Some(&event.cursor), Some(&event.name), event.json.as_bytes()));
         return Ok(streaming::events(first.into(), frames.take_until(context.closing(&caller.0))));
     }
-    socket::accept(&context, &caller.0, request, |Socket { outgoing, incoming }| async move {
+    socket::accept(&context, &caller.0, request, Traffic::Stream, |Socket { outgoing, incoming }| async move {
         drop(incoming);
         let mut events = std::pin::pin!(events);
         while let (Ok(room), Some(event)) = (outgoing.reserve().await, events.next().await) {
-            room.send(event.json);
+            room.send(event.json.into());
         }
     })
 }

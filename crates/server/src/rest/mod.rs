@@ -44,7 +44,7 @@ impl<T> Page<T> {
     info(
         title = "Towline",
         description = "Send a key as `Authorization: Bearer TOKEN`. Bodies are JSON, times are RFC 3339, and errors \
-                       are RFC 9457 problems. MCP itself is served at `/mcp/{server}`.",
+                       are RFC 9457 problems. MCP itself is served at `/mcp` and `/mcp/{server}`.",
     ),
     components(schemas(Problem))
 )]
@@ -57,6 +57,7 @@ fn routes() -> OpenApiRouter<Arc<Context>> {
         .merge(output::routes())
         .merge(events::routes())
         .merge(crate::executor::routes())
+        .merge(crate::typed::routes())
         .merge(approvals::routes())
         .merge(audit::routes())
         .merge(keys::routes())

@@ -1,11 +1,11 @@
-//! `/api/v1/status`, `/api/v1/servers` and `/api/v1/tools`.
+//! `/api/v1/status`, `/api/v1/reload`, `/api/v1/servers` and `/api/v1/tools`.
 
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::Path;
 use serde::Deserialize;
-use towline_app::{Status, ToolList};
+use towline_app::{Reloaded, Status, ToolList};
 use towline_gateway::ServerStatus;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
@@ -19,6 +19,7 @@ use crate::{Context, Problem, State};
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::new()
         .routes(routes!(get_status))
+        .routes(routes!(reload))
         .routes(routes!(list_servers))
         .routes(routes!(get_server))
         .routes(routes!(list_tools))
@@ -29,6 +30,13 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
     responses((status = OK, description = "The status.", body = Status)))]
 async fn get_status(context: State, caller: Authenticated) -> Result<Json<Status>, Problem> {
     Ok(Json(context.app.status(&caller).await?))
+}
+
+/// Read the config again and apply it. One that is not valid changes nothing.
+#[utoipa::path(post, path = "/api/v1/reload", tag = "Status", security(("key" = ["admin"])),
+    responses((status = OK, description = "What changed.", body = Reloaded)))]
+async fn reload(context: State, caller: Authenticated) -> Result<Json<Reloaded>, Problem> {
+    Ok(Json(context.app.reload(&caller).await?))
 }
 
 /// The configured MCP servers.

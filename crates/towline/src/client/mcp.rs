@@ -6,11 +6,10 @@ use anyhow::{Context, bail};
 use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
-use towline_app::{DEFAULT_SERVER, ToolList};
 use towline_wire::headers::{self, Mirrored};
-use towline_wire::{Kind, Message, Object, Payload, code, meta, sse};
+use towline_wire::{Kind, Message, Object, Payload, code, json, sse};
 
-use super::{Client, checked, send};
+use super::{Client, send};
 
 /// The daemon has its own limit on messages; this one only bounds a stream that has gone wrong.
 pub(crate) const MAX_MESSAGE: usize = 1 << 30;
@@ -61,28 +60,28 @@ impl Endpoint {
         if !mismatch || message.method() != "tools/call" {
             return Ok(incoming);
         }
-        let request = self
-            .client
-            .api(Method::GET, &["tools"])?
-            .query(&[("server", self.server.as_deref().unwrap_or(DEFAULT_SERVER))]);
-        let list: ToolList = checked(request).await?.json().await?;
-        *self.mirrored.lock() = list
-            .items
-            .into_iter()
-            .map(|tool| (tool.name, Mirrored::of(&Object::or_empty(tool.definition.get()))))
-            .collect();
-        self.post_mirrored(message).await
+        let mut cursor = None;
+        loop {
+            let params = json::object([("_meta", message.meta().text())]);
+            let params = Object::or_empty(&params).edit().put("cursor", cursor).finish();
+            let request = Message::parse(Message::compose(Some("0"), "tools/list", &params))?;
+            let reply = self.post_mirrored(&request).await?.reply().await?;
+            let page = Object::or_empty(reply.outcome()?);
+            let tools = page.elements("tools").into_iter().map(Object::or_empty);
+            self.mirrored
+                .lock()
+                .extend(tools.filter_map(|tool| Some((tool.string("name")?.into(), Mirrored::of(&tool)))));
+            cursor = page.string("nextCursor").map(|cursor| json::quote(&cursor));
+            if cursor.is_none() {
+                return self.post_mirrored(message).await;
+            }
+        }
     }
 
     async fn post_mirrored(&self, message: &Message) -> anyhow::Result<Incoming> {
-        let version = message.meta().string(meta::VERSION).unwrap_or(towline_wire::Revision::MODERN.as_str().into());
-        let mut mirrors = vec![(headers::VERSION.to_owned(), headers::encode(&version).into_owned())];
-        mirrors.push((headers::METHOD.into(), headers::encode(message.method()).into()));
-        if let Some(subject) = message.subject() {
-            mirrors.push((headers::NAME.into(), headers::encode(&subject).into()));
-            let tool = self.mirrored.lock().get(&*subject).filter(|_| message.method() == "tools/call").cloned();
-            mirrors.extend(tool.unwrap_or_default().headers(&message.params()));
-        }
+        let tool = message.subject().filter(|_| message.method() == "tools/call");
+        let mirrored = tool.and_then(|tool| self.mirrored.lock().get(&*tool).cloned()).unwrap_or_default();
+        let mirrors = headers::mirroring(message, &mirrored);
         let request =
             self.request(Method::POST, None)?.header(CONTENT_TYPE, "application/json").body(message.text().to_owned());
         Incoming::send(mirrors.into_iter().fold(request, |request, (name, value)| request.header(name, value))).await
@@ -143,9 +142,6 @@ impl Incoming {
 }
 
 fn parse(bytes: Vec<u8>) -> anyhow::Result<Vec<Message>> {
-    let messages = Payload::parse(bytes).and_then(|payload| match payload {
-        Payload::One(message) => Ok(vec![message]),
-        Payload::Batch(messages) => messages.into_iter().collect(),
-    });
+    let messages = Payload::parse(bytes).and_then(|payload| payload.into_messages().into_iter().collect());
     messages.context("the answer is not MCP; is that Towline?")
 }

@@ -63,16 +63,16 @@ impl Client {
         Ok(Self { http: http.build()?, data: DataDir::locate(common.data_dir.as_deref())?, key, json: common.json })
     }
 
+    pub(crate) fn base_url(&self) -> anyhow::Result<String> {
+        match variable("TOWLINE_URL").map_or_else(|| self.data.url(), |url| Ok(Some(url)))? {
+            Some(url) => Ok(url),
+            None if variable("TOWLINE_TOKEN").is_some() => Ok(format!("http://{}", Listen::default().0)),
+            None => bail!(Unreachable(format!("no daemon is running on {}", self.data.path().display()))),
+        }
+    }
+
     pub(crate) fn request(&self, method: Method, path: &[&str]) -> anyhow::Result<RequestBuilder> {
-        let token = variable("TOWLINE_TOKEN");
-        let base = match variable("TOWLINE_URL") {
-            Some(url) => url,
-            None => match self.data.url()? {
-                Some(url) => url,
-                None if token.is_some() => format!("http://{}", Listen::default().0),
-                None => bail!(Unreachable(format!("no daemon is running on {}", self.data.path().display()))),
-            },
-        };
+        let (base, token) = (self.base_url()?, variable("TOWLINE_TOKEN"));
         let invalid = || anyhow!("\"{base}\" is not a daemon's address; TOWLINE_URL looks like http://127.0.0.1:8003");
         let mut url =
             Url::parse(&base).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(invalid)?;

@@ -3,10 +3,13 @@
 pub(crate) mod approvals;
 pub(crate) mod call;
 mod check;
+pub(crate) mod connect;
 pub(crate) mod hook;
+pub(crate) mod import;
 pub(crate) mod key;
 pub(crate) mod oversight;
 pub(crate) mod policy;
+mod reload;
 pub(crate) mod run;
 pub(crate) mod runs;
 pub(crate) mod serve;
@@ -23,11 +26,17 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::cli::{Cli, Command};
 
+const ADD_SERVERS: &str =
+    "Add some with \"towline import FILE\" or in the config, or run \"towline serve -- COMMAND\".";
+
 pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(args) => serve::run(&common, args).await?,
         Command::Status => status::run(&common).await?,
         Command::Check(file) => check::run(&common, &file)?,
+        Command::Reload => reload::run(&common).await?,
+        Command::Import(args) => import::run(&common, &args)?,
+        Command::Connect(args) => connect::run(&common, args).await?,
         Command::Tools(args) => return tools::run(&common, args).await,
         Command::Call(args) => return call::run(&common, args).await,
         Command::Stdio(args) => stdio::run(&common, args).await?,

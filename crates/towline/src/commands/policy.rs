@@ -3,6 +3,7 @@
 use anyhow::Context;
 use reqwest::Method;
 use serde_json::value::RawValue;
+use towline_app::config::Sources;
 use towline_app::{Config, OwnKey, PolicyAnswer, PolicyRequest};
 
 use crate::cli::Common;
@@ -46,8 +47,8 @@ pub(super) async fn run(
     let answer = match online.filter(|answer| !answer.as_ref().is_err_and(|error| error.is::<Unreachable>())) {
         Some(answer) => answer?,
         None => {
-            let path = config.or_else(|| std::env::var_os("TOWLINE_CONFIG").map(Into::into));
-            let answer = request.try_on(&Config::load(path.as_deref(), &[])?.gate.rules)?;
+            let file = config.or_else(|| std::env::var_os("TOWLINE_CONFIG").map(Into::into));
+            let answer = request.try_on(&Config::load(Sources { file, ..Sources::default() })?.gate.rules)?;
             if common.json {
                 output::line(serde_json::json!(answer))?;
             }

@@ -33,15 +33,19 @@ pub(super) async fn run(common: &Common) -> anyhow::Result<()> {
         .chain(status.warnings.iter().map(|warning| format!("Warning: {warning}\n")))
         .try_for_each(|line| client.say(line))?;
     if status.servers.is_empty() {
-        return output::line("No servers. Add one to the config, or run \"towline serve -- COMMAND\".");
+        return output::line(format_args!("No servers. {}", super::ADD_SERVERS));
     }
     let row = |server: &ServerStatus| {
         let known = |value: &Option<String>| value.clone().unwrap_or("-".into());
         [
             server.name.clone(),
             output::name(server.state),
-            server.pids.len().to_string(),
-            server.calls.to_string(),
+            if server.remote { "remote".into() } else { server.pids.len().to_string() },
+            if server.queued == 0 {
+                server.calls.to_string()
+            } else {
+                format!("{} + {} queued", server.calls, server.queued)
+            },
             server.failures.to_string(),
             known(&server.protocol_version),
             known(&server.implementation),

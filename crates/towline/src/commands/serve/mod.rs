@@ -8,15 +8,16 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use towline_app::config::Listen;
+use towline_app::config::{Listen, Sources};
 use towline_app::{App, Config, DataDir, Options};
 use towline_gate::{Scope, Scopes};
 use towline_server::Listener;
 
 use super::Interrupts;
-use crate::cli::{Common, ConfigFile};
+use crate::cli::{Common, ConfigFiles};
 
 /// How long the last answers get to reach their clients once the servers have stopped.
 const FLUSH: Duration = Duration::from_secs(1);
@@ -27,49 +28,59 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ADDR")]
     listen: Option<Listen>,
     #[command(flatten)]
-    file: ConfigFile,
+    files: ConfigFiles,
     /// Give callers without a key the scope "tools", or the scopes listed
     #[arg(long, value_name = "SCOPES", num_args = 0..=1, require_equals = true, value_delimiter = ',', default_missing_value = "tools")]
     no_auth: Option<Vec<Scope>>,
     /// Allow --no-auth on an address that other machines can reach
     #[arg(long)]
     insecure_bind: bool,
-    /// A stdio MCP server to serve at /mcp, under the name "default"
+    /// A stdio MCP server to serve as "default", whose names get no prefix
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<String>,
 }
 
 pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
-    let config = Config::load(args.file.config.as_deref(), &args.command)?;
-    let address = args.listen.map_or(config.listen, |listen| listen.0);
+    let listen = args.listen.map(|listen| listen.0);
+    let mut config = Config::load(Sources { command: args.command.clone(), listen, ..args.files.sources() })?;
+    let address = listen.unwrap_or(config.listen);
     let (anonymous, admin_token) = (anonymous(&args, address)?, admin_token()?);
     let open = anonymous.as_ref().is_some_and(|scopes| scopes.contains(&Scope::Tools));
     let _flush_log = logging::start(&config);
-    let mut interrupts = Interrupts::new()?;
+    let (mut interrupts, mut hangups) = (Interrupts::new()?, signal(SignalKind::hangup())?);
     allow_descriptors(config.edge.max_connections);
 
     let data = DataDir::locate(common.data_dir.as_deref())?.lock()?;
     let unavailable = || format!("could not listen on {address}; choose another address with --listen");
     let listener = Listener::bind(address).with_context(unavailable)?;
     let url = format!("http://{}", reachable(listener.address()));
-    let base_url = config.edge.public_url.as_ref().map_or(url.clone(), ToString::to_string);
-    let app = App::start(&config, &data, Options { anonymous, admin_token, base_url }).await?;
+    config.sources.listen = Some(listener.address());
+    let config = std::sync::Arc::new(config);
+    let app = App::start(config.clone(), &data, Options { anonymous, admin_token, url: url.clone() }).await?;
     let draining = CancellationToken::new();
-    let serving =
-        tokio::spawn(listener.serve(app.clone(), config.edge.clone(), draining.clone()).with_context(unavailable)?);
+    let serving = tokio::spawn(listener.serve(app.clone(), draining.clone()).with_context(unavailable)?);
     data.publish_url(&url)?;
     if let Err(error) = banner::print(common, &config, data.dir(), &url, open) {
         tracing::warn!(%error, "could not print how to connect");
     }
     tracing::info!(url, version = env!("CARGO_PKG_VERSION"), "listening");
 
-    interrupts.next().await;
+    let reloading = async {
+        while hangups.recv().await.is_some() {
+            app.clone().reload_on_signal().await;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = interrupts.next() => {}
+        () = reloading => {}
+    }
     tracing::info!("shutting down; a second signal skips the wait for calls in flight");
     draining.cancel();
     let withdrawn = data.withdraw_url();
     tokio::select! {
         () = app.drain() => {}
-        () = tokio::time::sleep(config.drain) => tracing::warn!("calls were still in flight after limits.drain"),
+        () = tokio::time::sleep(config.gateway.limits.drain) => tracing::warn!("calls were still in flight after limits.drain"),
         () = interrupts.next() => {}
     }
     app.stop().await;

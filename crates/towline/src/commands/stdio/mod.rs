@@ -24,7 +24,7 @@ use crate::client::mcp::{Endpoint, MAX_MESSAGE};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The server to reach [default: the one at /mcp]
+    /// The server to reach [default: all of them as one]
     server: Option<String>,
     /// How long a message waits for the daemon to come back
     #[arg(long, default_value = "30s", value_parser = humantime::parse_duration, value_name = "TIME")]

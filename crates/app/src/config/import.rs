@@ -1,0 +1,67 @@
+//! Copies the servers of a client's config to the end of Towline's, and keeps every byte that was there.
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::clients::ClientFile;
+use super::{Config, ConfigError, Sources, environment, text};
+
+#[derive(Serialize)]
+pub struct Imported {
+    /// Towline's config.
+    pub path: PathBuf,
+    pub added: Vec<String>,
+    /// Those that it had a table for already, which stays as it is.
+    pub kept: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// Adds the servers of `from` to the config `given`, or to the usual one. `daemon` is where one is running.
+pub fn import(from: &Path, given: Option<&Path>, daemon: Option<SocketAddr>) -> Result<Imported, ConfigError> {
+    let no_home = || ConfigError::whole(from, "there is no home folder to keep a config in; name one with --config");
+    let path = given.map(Path::to_owned).or_else(super::usual_path).ok_or_else(no_home)?;
+    let failed = |error: std::io::Error| ConfigError::whole(&path, error);
+    // A link to the config stays a link.
+    let (target, mut written) = match path.try_exists().map_err(failed)? {
+        true => (path.canonicalize().map_err(failed)?, text::read(&path)?),
+        false => (std::path::absolute(&path).map_err(failed)?, String::new()),
+    };
+    let sources = Sources { listen: daemon, ..Sources::default() };
+    let config = Config::parse(&written, Some(&path), sources.clone(), &environment)?;
+    let file = ClientFile::read(from, &config.own(), &environment)?;
+    let (kept, added): (Vec<_>, Vec<_>) = file.servers.into_iter().partition(|it| config.declared.contains(&it.name));
+
+    let ending = if written.contains("\r\n") { "\r\n" } else { "\n" };
+    for server in &added {
+        let gap = if written.is_empty() { 0 } else { 2 - usize::from(written.ends_with('\n')) };
+        written.extend([ending.repeat(gap), server.toml.replace('\n', ending)]);
+    }
+    if !added.is_empty() {
+        Config::parse(&written, Some(&path), sources, &environment).map_err(|error| {
+            ConfigError::whole(
+                &path,
+                format_args!("nothing was imported, since it would not be valid afterwards: {error}"),
+            )
+        })?;
+        replace(&target, &written).map_err(failed)?;
+    }
+    let names = |servers: Vec<super::clients::Found>| servers.into_iter().map(|server| server.name).collect();
+    Ok(Imported { path, added: names(added), kept: names(kept), warnings: file.warnings })
+}
+
+/// Writes a file whole or not at all. A new one is for its owner alone, since it may hold tokens.
+fn replace(path: &Path, text: &str) -> std::io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    if let Ok(old) = path.metadata() {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    std::fs::File::open(folder)?.sync_all()
+}

@@ -1,0 +1,65 @@
+//! Requests to all servers as one. Each is either Towline's to answer, from what the caller may see, or goes on to its
+//! server as if it had been sent there.
+
+use std::sync::Arc;
+
+use towline_gate::Action;
+use towline_gateway::{List, Merge, Outbox, Server};
+use towline_wire::meta::TOWLINE_INFO;
+use towline_wire::{Era, Message, Object, Reply, RpcError, code, json, translate};
+
+use crate::mcp::Mirrors;
+use crate::metrics::Timing;
+use crate::{App, Peer};
+
+impl App {
+    pub(crate) async fn serve_merged(
+        self: &Arc<Self>,
+        merge: &Merge,
+        peer: &Peer,
+        request: &Message,
+        mirrors: Mirrors,
+        outbox: &Arc<Outbox>,
+        timing: &mut Timing<'_>,
+    ) -> Result<Reply, RpcError> {
+        let (Peer { caller, client, .. }, method) = (peer, request.method());
+        if client.era().lacks(method) {
+            return Err(RpcError::method_not_found(method));
+        }
+        if let Some(reply) = client.session().and_then(|session| session.answer_own(request)) {
+            return reply;
+        }
+        let allows = |server: &Server, params: &str| {
+            self.gate.allows(caller, &Action::Mcp { server: server.name(), method, params })
+        };
+        let visible = |server: &Server| allows(server, request.params().text());
+        if let Some(list) = List::asked_by(method) {
+            let rules = self.gate.rules();
+            let usable = |server: &Server, item: &_| {
+                list != List::Tools || crate::tools::may_ever_use(&rules, caller, server, item)
+            };
+            return merge.list(client, request, list, visible, usable).await;
+        }
+        match method {
+            "initialize" | "server/discover" => merge.greet(client, request, visible),
+            "subscriptions/listen" => merge.listen(client, request, outbox, allows).await,
+            _ => {
+                let route = merge.route(client, request).await?;
+                timing.at(&route.server);
+                let reply = self.serve_at(&route.server, peer, &route.request, mirrors, outbox).await?;
+                match reply.error_code {
+                    None => route.succeeded(client, request),
+                    // The endpoint offers completions, though not every server has them.
+                    Some(code::METHOD_NOT_FOUND) if method == "completion/complete" => {
+                        let none = json::object([("completion", r#"{"values":[]}"#)]);
+                        let modern = || translate::modern_result(method, &Object::or_empty(&none), TOWLINE_INFO);
+                        let result = if client.era() == Era::Modern { modern() } else { none.clone() };
+                        return Ok(Reply::result(request.id(), &result));
+                    }
+                    Some(_) => {}
+                }
+                Ok(reply)
+            }
+        }
+    }
+}

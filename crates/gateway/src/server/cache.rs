@@ -1,0 +1,120 @@
+//! Keeps the results of the tools that a server's `cache` lists, for the caller that asked. Identical calls in flight
+//! are sent once. Only a plain success is stored, and nothing that a client's own answers went into.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use moka::Expiry;
+use moka::policy::EvictionPolicy;
+use sha2::{Digest, Sha256};
+use towline_wire::{Message, Object, Reply, RpcError, canonical};
+
+use super::call::Call;
+use super::pool::Pool;
+use crate::List;
+
+/// What an entry costs besides its text.
+const OVERHEAD: usize = 512;
+
+type Key = [u8; 32];
+
+#[derive(Clone)]
+struct Stored {
+    response: Arc<Message>,
+    life: Duration,
+}
+
+/// What the calls that joined one get, when there is nothing to store.
+enum Unstored {
+    Failed(Result<Message, RpcError>),
+    /// It is the first caller's alone, so each sends its own.
+    Private,
+}
+
+struct OwnLife;
+
+impl Expiry<Key, Stored> for OwnLife {
+    fn expire_after_create(&self, _: &Key, stored: &Stored, _: Instant) -> Option<Duration> {
+        Some(stored.life)
+    }
+}
+
+/// One for all servers, made when it is first needed.
+#[derive(Default)]
+pub(crate) struct Cache(OnceLock<moka::future::Cache<Key, Stored>>);
+
+impl Cache {
+    fn entries(&self, bytes: u64) -> &moka::future::Cache<Key, Stored> {
+        self.0.get_or_init(|| {
+            moka::future::Cache::builder()
+                .max_capacity(bytes)
+                .weigher(|_, stored: &Stored| (stored.response.text().len() + OVERHEAD).try_into().unwrap_or(u32::MAX))
+                .eviction_policy(EvictionPolicy::lru())
+                .expire_after(OwnLife)
+                .build()
+        })
+    }
+
+    /// Frees what has expired or does not fit.
+    pub(crate) async fn sweep(&self) {
+        if let Some(entries) = self.0.get() {
+            entries.run_pending_tasks().await;
+        }
+    }
+}
+
+impl Call<'_> {
+    pub(super) async fn through_cache(&self, pool: &Arc<Pool>) -> Result<Reply, RpcError> {
+        let Some((key, life)) = self.cache_key(pool) else { return self.forward(pool).await };
+        let (shared, mut own) = (&self.server.launcher.shared, None);
+        let sending = async {
+            let outcome = own.insert(self.forward(pool).await).clone();
+            let response = outcome.and_then(|reply| Message::parse(reply.text).map_err(|invalid| invalid.error));
+            let result = response.as_ref().ok().and_then(|response| response.outcome().ok()).map(Object::or_empty);
+            let is_interim = |result: &Object| result.string("resultType").is_some_and(|kind| kind != "complete");
+            if self.outbox.has_asked() || result.as_ref().is_some_and(is_interim) {
+                return Err(Unstored::Private);
+            }
+            let succeeded = result.is_some_and(|result| !result.is_true("isError"));
+            match response {
+                Ok(response) if succeeded => Ok(Stored { response: Arc::new(response), life }),
+                failure => Err(Unstored::Failed(failure)),
+            }
+        };
+        let joined = shared.cache.entries(shared.limits.cache).try_get_with(key, sending).await;
+        if let Some(own) = own {
+            shared.cache.sweep().await;
+            return own;
+        }
+        match joined.as_ref().map_err(|unstored| &**unstored) {
+            Ok(Stored { response, .. }) => Ok(response.reply_to(self.request.id(), None)),
+            Err(Unstored::Failed(Ok(response))) => Ok(response.reply_to(self.request.id(), None)),
+            Err(Unstored::Failed(Err(error))) => Err(error.clone()),
+            Err(Unstored::Private) => self.forward(pool).await,
+        }
+    }
+
+    /// `None` for a request that is not to be cached.
+    fn cache_key(&self, pool: &Pool) -> Option<(Key, Duration)> {
+        let (params, launcher, profile) = (self.request.params(), &self.server.launcher, self.client.profile());
+        let tool = self.request.subject().filter(|_| self.request.method() == "tools/call")?;
+        let life = *launcher.settings.cache.get(&*tool)?;
+        // Any other member continues a call, or changes what kind of answer it gets.
+        params.iter().all(|(name, _)| matches!(&*name, "name" | "arguments" | "_meta")).then_some(())?;
+        let arguments = canonical(params.get("arguments").filter(|raw| *raw != "null").unwrap_or("{}")).ok()?;
+        // The pool stands for the server as it is configured now, and for a client that has its own process.
+        let parts = [
+            &pool.id,
+            &pool.subscribers.version(List::Tools).to_string(),
+            self.client.owner().as_str(),
+            profile.revision.as_str(),
+            &profile.capabilities,
+            &tool,
+            &arguments,
+        ];
+        let hash = parts
+            .iter()
+            .fold(Sha256::new(), |hash, part| hash.chain_update(part.len().to_le_bytes()).chain_update(part));
+        Some((hash.finalize().into(), life))
+    }
+}

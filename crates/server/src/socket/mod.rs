@@ -1,0 +1,193 @@
+//! What every WebSocket shares: the handshake, the limits, pings, and the way it closes.
+
+pub(crate) mod overlap;
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::header::{SEC_WEBSOCKET_PROTOCOL, UPGRADE};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::response::Response;
+use bytes::Bytes;
+use futures_util::stream::{FuturesUnordered, SplitSink, SplitStream};
+use futures_util::{SinkExt, StreamExt};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, interval_at, timeout};
+use towline_gate::Access;
+use yawc::close::CloseCode;
+use yawc::frame::{Frame, OpCode};
+use yawc::{DeflatePool, HttpWebSocket, Options, WebSocket, WebSocketError};
+
+use crate::listener::Seat;
+use crate::{Context, Problem};
+
+/// How many pings in a row may go unanswered.
+const PINGS: u32 = 3;
+const CLOSING: Duration = Duration::from_millis(500);
+/// How many messages may wait for a client that reads slowly.
+const QUEUE: usize = 8;
+
+/// Shorter messages gain too little from compression to pay for it.
+const SHORTEST_COMPRESSED: usize = 1024;
+/// A socket's buffers between messages. Most sockets are idle most of the time.
+const BUFFER: usize = 1024;
+
+/// No message refers to an earlier one, so all sockets share a compressor, which is 300 KiB.
+static DEFLATE: LazyLock<DeflatePool> = LazyLock::new(|| DeflatePool::new(2));
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Traffic {
+    /// The client may stall for any time, and at shutdown the socket closes at once.
+    Stream,
+    /// Compressed. A client that answers no pings is dropped, and at shutdown the dialect gets to finish.
+    Requests,
+}
+
+/// A browser can't set headers on a WebSocket, so it offers its key as a subprotocol.
+const BEARER: &str = "bearer.";
+
+pub(crate) fn is_upgrade(headers: &HeaderMap) -> bool {
+    headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
+}
+
+fn subprotocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    headers
+        .get_all(SEC_WEBSOCKET_PROTOCOL)
+        .iter()
+        .filter_map(|offer| offer.to_str().ok())
+        .flat_map(|offer| offer.split(','))
+        .map(str::trim)
+}
+
+pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    subprotocols(headers).find_map(|offer| offer.strip_prefix(BEARER))
+}
+
+/// One client's socket, as a dialect sees it. It closes when the dialect returns, and the dialect is dropped when it closes.
+pub(crate) struct Socket {
+    pub(crate) incoming: mpsc::Receiver<Bytes>,
+    /// Takes UTF-8.
+    pub(crate) outgoing: mpsc::Sender<Bytes>,
+}
+
+/// Answers the handshake, and runs `dialect` on the socket.
+pub(crate) fn accept<F>(
+    context: &Context,
+    access: &Access,
+    mut request: Request,
+    traffic: Traffic,
+    dialect: impl FnOnce(Socket) -> F + Send + 'static,
+) -> Result<Response, Problem>
+where
+    F: Future<Output = ()> + Send,
+{
+    let refusal = |detail: String| Problem::new(StatusCode::BAD_REQUEST, detail);
+    if !is_upgrade(request.headers()) {
+        return Err(refusal("this route is a WebSocket; connect with a WebSocket client".into()));
+    }
+    // A browser fails unless one of its offers is chosen.
+    let chosen = subprotocols(request.headers())
+        .min_by_key(|offer| (offer.starts_with(BEARER), *offer != "mcp"))
+        .and_then(|offer| HeaderValue::from_str(offer).ok());
+    // The library's limit is the first size that it refuses.
+    let limit = context.max_message.saturating_add(1);
+    let options = match traffic {
+        Traffic::Stream => Options::default(),
+        Traffic::Requests => Options::default()
+            .with_low_latency_compression()
+            .server_no_context_takeover()
+            .client_no_context_takeover()
+            .with_client_max_window_bits(15)
+            .with_deflate_pool(DEFLATE.clone())
+            .with_compression_threshold(SHORTEST_COMPRESSED)
+            .with_read_buffer_capacity(BUFFER)
+            .with_write_buffer_capacity(BUFFER),
+    };
+    let options = options.with_limits(limit, limit);
+    let (mut response, upgraded) =
+        WebSocket::upgrade_with_options(&mut request, options).map_err(|error| refusal(error.to_string()))?;
+    response.headers_mut().extend(chosen.map(|offer| (SEC_WEBSOCKET_PROTOCOL, offer)));
+
+    let (seat, revoked, draining) =
+        (request.extensions_mut().remove::<Arc<Seat>>(), access.revoked.clone(), context.draining.clone());
+    let (ping, patience) = (context.ping, (traffic == Traffic::Requests).then(|| PINGS * context.ping));
+    tokio::spawn(async move {
+        let _seat = seat;
+        let (mut sink, stream) = match Box::pin(upgraded).await {
+            Ok(socket) => socket.split(),
+            Err(error) => return tracing::debug!(%error, "a WebSocket's handshake was not completed"),
+        };
+        let ((received, incoming), (outgoing, queued)) = (mpsc::channel(1), mpsc::channel(QUEUE));
+        // A dialect's last messages are written before the socket closes.
+        let talking = async { tokio::join!(dialect(Socket { incoming, outgoing }), write(&mut sink, queued, ping)).1 };
+        let closing = async {
+            tokio::select! {
+                () = revoked.cancelled() => {}
+                () = draining.cancelled(), if traffic == Traffic::Stream => {}
+            }
+        };
+        // Polling the tokens with every message would take their locks; this way they are polled when they wake.
+        let mut closing = FuturesUnordered::from_iter([closing]);
+        let ending = tokio::select! {
+            biased;
+            _ = closing.next() => (CloseCode::Normal, ""),
+            ending = read(stream, received, patience) => ending,
+            written = talking => written.map_or((CloseCode::Error, "a write failed"), |()| (CloseCode::Normal, "")),
+        };
+        let (code, reason) = match (revoked.is_cancelled(), draining.is_cancelled()) {
+            (true, _) => (CloseCode::Policy, "the key was revoked"),
+            (_, true) => (CloseCode::Restart, "the daemon is shutting down"),
+            _ => ending,
+        };
+        // The peer may be gone, or may have closed first; there is nothing more to tell it.
+        timeout(CLOSING, async { sink.send(Frame::close(code, reason)).await.and(sink.close().await) }).await.ok();
+    });
+    Ok(response.map(|_| Body::empty()))
+}
+
+/// Returns how to close the socket. `patience` is how long the client may be silent.
+async fn read(
+    mut stream: SplitStream<HttpWebSocket>,
+    received: mpsc::Sender<Bytes>,
+    patience: Option<Duration>,
+) -> (CloseCode, &'static str) {
+    loop {
+        let frame = match patience {
+            Some(patience) => timeout(patience, stream.next()).await,
+            None => Ok(stream.next().await),
+        };
+        match frame.map(|frame| frame.map(|frame| (frame.opcode(), frame))) {
+            Err(_) => return (CloseCode::Policy, "pings went unanswered (limits.ping)"),
+            Ok(None | Some((OpCode::Close, _))) => return (CloseCode::Normal, ""),
+            // A dialect that takes no messages has dropped its end.
+            Ok(Some((OpCode::Text | OpCode::Binary, frame))) => drop(received.send(frame.into_payload()).await),
+            Ok(Some(_)) => {}
+        }
+    }
+}
+
+/// Pings keep proxies from closing a quiet socket, and find a dead peer.
+async fn write(
+    sink: &mut SplitSink<HttpWebSocket, Frame>,
+    mut queued: mpsc::Receiver<Bytes>,
+    ping: Duration,
+) -> Result<(), WebSocketError> {
+    let mut pings = interval_at(Instant::now() + ping, ping);
+    pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    loop {
+        let frame = tokio::select! {
+            biased;
+            _ = pings.tick() => Frame::ping(Bytes::new()),
+            text = queued.recv() => match text {
+                Some(text) => Frame::text(text),
+                None => return sink.flush().await,
+            },
+        };
+        sink.feed(frame).await?;
+        if queued.is_empty() {
+            sink.flush().await?;
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Serves a socket whose requests overlap. Each message starts any number of answers, and these are written as they
+//! come. At shutdown the socket stays until the answers that it is owed have been written.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, SelectAll};
+use futures_util::{Stream, StreamExt};
+use tokio_util::sync::CancellationToken;
+use towline_app::App;
+use towline_gate::Access;
+use towline_gateway::{Event, Reader, Session};
+
+use super::Socket;
+
+/// How many answers one socket may be owed. Beyond it requests are refused, and beyond twice that they are not read.
+const MAX_OWED: usize = 1024;
+
+pub(crate) trait Dialect {
+    /// The socket's next message is not read until this returns.
+    fn take(&mut self, message: Bytes, answers: &mut Answers) -> impl Future<Output = ()> + Send;
+}
+
+pub(crate) struct Answers {
+    owed: SelectAll<BoxStream<'static, Bytes>>,
+    draining: CancellationToken,
+}
+
+impl Answers {
+    pub(crate) fn new(draining: CancellationToken) -> Self {
+        Self { owed: SelectAll::new(), draining }
+    }
+
+    pub(crate) fn say(&mut self, text: impl Into<Bytes>) {
+        self.follow(stream::iter([text.into()]));
+    }
+
+    pub(crate) fn follow(&mut self, answer: impl Stream<Item = Bytes> + Send + 'static) {
+        self.owed.push(answer.boxed());
+    }
+
+    /// Counts one more request against the limits. The error says which refuses it.
+    pub(crate) fn admit(&self, access: &Access) -> Result<(), String> {
+        if self.draining.is_cancelled() {
+            return Err("the daemon is shutting down; connect again".into());
+        }
+        if self.owed.len() > MAX_OWED {
+            return Err(format!("a socket can have {MAX_OWED} requests in flight; wait for some to be answered"));
+        }
+        access.spend().map_err(|refusal| refusal.to_string())
+    }
+
+    pub(crate) async fn serve(mut self, Socket { mut incoming, outgoing }: Socket, mut dialect: impl Dialect) {
+        // Polling the token with every message would take its lock; this way it is polled when it wakes.
+        let mut draining = stream::FuturesUnordered::from_iter([self.draining.clone().cancelled_owned()]);
+        let mut next = None;
+        while next.is_some() || !self.owed.is_empty() || !draining.is_empty() {
+            tokio::select! {
+                biased;
+                room = outgoing.reserve(), if next.is_some() => match room.ok().zip(next.take()) {
+                    Some((room, text)) => room.send(text),
+                    None => return,
+                },
+                message = incoming.recv(), if self.owed.len() < 2 * MAX_OWED => match message {
+                    Some(message) => dialect.take(message, &mut self).await,
+                    None => return,
+                },
+                text = self.owed.next(), if next.is_none() && !self.owed.is_empty() => next = text,
+                _ = draining.next(), if !draining.is_empty() => {}
+            }
+        }
+    }
+}
+
+/// A session that ends with its socket, which cancels its calls.
+pub(crate) struct Tied(pub(crate) Arc<App>, pub(crate) Arc<Session>);
+
+impl Drop for Tied {
+    fn drop(&mut self) {
+        self.0.end_session(&self.1);
+    }
+}
+
+pub(crate) fn events(reader: Reader) -> impl Stream<Item = Event> + Send {
+    stream::unfold(reader, |mut reader| async move { Some((reader.next().await?, reader)) })
+}
