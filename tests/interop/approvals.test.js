@@ -1,15 +1,16 @@
 // Calls that wait for a person, made by the official TypeScript clients with their default time-outs.
 
 import assert from "node:assert/strict";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
+import { approveWhileHeld, assertUsedOnce, onlyPending, towline } from "./support/approvals.js";
 import { connect } from "./support/clients.js";
 import { Daemon } from "./support/daemon.js";
 import { ERAS, EVERYTHING } from "./support/eras.js";
-import { PATIENCE_MS, until } from "./support/wait.js";
+import { temporaryFolder } from "./support/folders.js";
+import { PATIENCE_MS } from "./support/wait.js";
 
 const APPEND = { name: "append", arguments: { line: "cast off" } };
 
@@ -17,57 +18,12 @@ const askFor = (tool) => [{ on: `tool:default/${tool}`, then: "ask" }];
 
 /** The ledger server, and what its tool has written. */
 function newLedger(t) {
-  const folder = mkdtempSync(join(tmpdir(), "towline-ledger-"));
-  t.after(() => rmSync(folder, { recursive: true, force: true }));
-  const file = join(folder, "ledger");
+  const file = join(temporaryFolder(t), "ledger");
   writeFileSync(file, "");
   return {
     server: { command: process.execPath, args: [join(import.meta.dirname, "fixtures/ledger.js"), file] },
     written: () => readFileSync(file, "utf8"),
   };
-}
-
-/** Runs a command that must succeed, and gives its output. */
-function towline(daemon, ...args) {
-  const { status, stdout, stderr } = daemon.cli(...args);
-  assert.equal(status, 0, `towline ${args.join(" ")}: ${stderr}`);
-  return stdout;
-}
-
-/** Waits for the inbox to hold something, which must be one approval. */
-async function onlyPending(daemon) {
-  const [approval, ...others] = await until("a pending approval", () => {
-    const { items } = JSON.parse(towline(daemon, "approvals", "--json"));
-    return items.length > 0 && items;
-  });
-  assert.deepEqual(others, []);
-  assert.equal(approval.state, "pending");
-  return approval;
-}
-
-/** Fails unless this is the only approval that there has been, and its one use is over. */
-async function assertUsedOnce(daemon, { id }) {
-  const { url, headers } = daemon.asRunner();
-  const response = await fetch(`${url}/api/v1/approvals`, { headers, signal: AbortSignal.timeout(PATIENCE_MS) });
-  assert.equal(response.status, 200);
-  const { items } = await response.json();
-  assert.deepEqual(
-    items.map(({ id, state, use }) => ({ id, state, use })),
-    [{ id, state: "approved", use: "finished" }],
-  );
-}
-
-/** Waits for a call's approval, lets `meanwhile` check that nothing has run, approves, and gives the call's result. */
-async function approveWhileHeld(daemon, calling, meanwhile) {
-  async function decide() {
-    const approval = await onlyPending(daemon);
-    meanwhile(approval);
-    towline(daemon, "approve", approval.id);
-    return approval;
-  }
-  const [result, approval] = await Promise.all([calling, decide()]);
-  await assertUsedOnce(daemon, approval);
-  return result;
 }
 
 // One client sits out the default hold, to show that it ends before the client gives up at 60 s.

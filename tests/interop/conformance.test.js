@@ -1,4 +1,4 @@
-// The official conformance suite, through Towline, against a stdio server of the same era.
+// The official conformance suite, through Towline, against a server of the same era: on stdio, and remote.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
@@ -6,6 +6,7 @@ import { test } from "node:test";
 import { faults, runSuite, scoredScenarios } from "./support/conformance.js";
 import { Daemon } from "./support/daemon.js";
 import { FIXTURE, REVISION } from "./support/eras.js";
+import { serveRemote } from "./support/remote.js";
 
 const CASES = [
   { era: "legacy", score: 30, unscored: ["json-schema-2020-12", "server-session-lifecycle"] },
@@ -16,11 +17,18 @@ const CASES = [
   },
 ];
 
-for (const { era, score, unscored } of CASES) {
+const PLACES = {
+  stdio: async (_t, era) => ({ only: FIXTURE[era] }),
+  remote: async (t, era) => ({ servers: { default: await serveRemote(t, era) } }),
+};
+
+const RUNS = Object.keys(PLACES).flatMap((place) => CASES.map((each) => ({ ...each, place })));
+
+for (const { era, score, unscored, place } of RUNS) {
   const revision = REVISION[era];
 
-  test(`${revision} scores ${score} of ${score}, with no warning`, async (t) => {
-    const daemon = await Daemon.forTest(t, { only: FIXTURE[era], noAuth: true });
+  test(`${revision} scores ${score} of ${score} with a ${place} server, with no warning`, async (t) => {
+    const daemon = await Daemon.forTest(t, { ...(await PLACES[place](t, era)), noAuth: true });
     const { checks, error } = await runSuite(t, daemon.http().url, revision);
 
     const scored = scoredScenarios(revision);

@@ -7,6 +7,7 @@ import { StdioClientTransport as ModernStdioTransport } from "@modelcontextproto
 import { Client as LegacyClient } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport as LegacyStdioTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StreamableHTTPClientTransport as LegacyHttpTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import { WebSocketClientTransport } from "@modelcontextprotocol/sdk/client/websocket.js";
 import * as legacy from "@modelcontextprotocol/sdk/types.js";
 
 import { REVISION } from "./eras.js";
@@ -27,6 +28,9 @@ import { until } from "./wait.js";
  * @property {(uri: string) => Promise<() => Promise<unknown>>} subscribe Gives the function that unsubscribes.
  * @property {() => Promise<unknown>} watchPrompts Asks to be told when the list of prompts changes.
  */
+
+/** The methods of a daemon that give a route. */
+export const DOORS = /** @type {const} */ (["http", "websocket", "stdio"]);
 
 const IDENTITY = { name: "towline-interop", version: "1.0.0" };
 
@@ -87,6 +91,34 @@ function authorized(key) {
   return { headers: new Headers(key ? { Authorization: `Bearer ${key}` } : {}) };
 }
 
+/** Only version 1 of the SDK has a WebSocket transport, and it takes no key. This offers one as a browser does. */
+class KeyedWebSocketTransport extends WebSocketClientTransport {
+  #key;
+
+  /** @param {Extract<Route, {url: string}>} route */
+  constructor({ url, key }) {
+    super(new URL(url));
+    this.#key = key;
+  }
+
+  /** The SDK makes its socket before `start` returns, so nothing else sees the stand-in. */
+  start() {
+    const original = WebSocket;
+    const offered = this.#key ? [`bearer.${this.#key}`] : [];
+    globalThis.WebSocket = new Proxy(original, {
+      construct: (_, [url, protocol]) => new original(url, [protocol, ...offered]),
+    });
+    try {
+      return super.start();
+    } finally {
+      globalThis.WebSocket = original;
+    }
+  }
+}
+
+/** @param {{url: string}} route */
+const isWebSocket = ({ url }) => url.startsWith("ws:");
+
 /**
  * @param {TestContext} t
  * @param {Route} route
@@ -103,7 +135,7 @@ async function connectLegacy(t, route, inbox) {
 
   return {
     client,
-    revision: await ("url" in route ? openLegacyHttp(client, route) : openLegacyStdio(client, route)),
+    revision: await openLegacy(client, route),
     async wantLogs(level) {
       await client.setLoggingLevel(level);
       return {};
@@ -115,6 +147,17 @@ async function connectLegacy(t, route, inbox) {
     // A session is told of every change without asking.
     watchPrompts: async () => {},
   };
+}
+
+/**
+ * Gives the revision that was agreed on.
+ * @param {LegacyClient} client
+ * @param {Route} route
+ */
+function openLegacy(client, route) {
+  if ("command" in route) return openLegacyDuplex(client, new LegacyStdioTransport(route));
+  if (isWebSocket(route)) return openLegacyDuplex(client, new KeyedWebSocketTransport(route));
+  return openLegacyHttp(client, route);
 }
 
 /**
@@ -141,16 +184,21 @@ async function openLegacyHttp(client, { url, key }) {
 /**
  * This client tells the revision only to its transport.
  * @param {LegacyClient} client
- * @param {Extract<Route, {command: string}>} route
+ * @param {Transport} transport
  */
-async function openLegacyStdio(client, route) {
+async function openLegacyDuplex(client, transport) {
   /** @type {string | undefined} */
   let revision;
-  /** @type {Transport} */
-  const transport = new LegacyStdioTransport(route);
   transport.setProtocolVersion = (negotiated) => (revision = negotiated);
   await client.connect(transport);
   return revision;
+}
+
+/** @param {Route} route */
+function modernTransport(route) {
+  if ("command" in route) return new ModernStdioTransport(route);
+  if (isWebSocket(route)) return new KeyedWebSocketTransport(route);
+  return new modern.StreamableHTTPClientTransport(new URL(route.url), { requestInit: authorized(route.key) });
 }
 
 /**
@@ -167,11 +215,7 @@ async function connectModern(t, route, inbox) {
   client.setRequestHandler("elicitation/create", inbox.answering(ANSWERS.elicitation));
   client.setRequestHandler("roots/list", inbox.answering({ roots: [ANSWERS.root] }));
 
-  await client.connect(
-    "url" in route
-      ? new modern.StreamableHTTPClientTransport(new URL(route.url), { requestInit: authorized(route.key) })
-      : new ModernStdioTransport(route),
-  );
+  await client.connect(modernTransport(route));
 
   /** @param {modern.SubscriptionFilter} filter */
   async function listen(filter) {

@@ -1,47 +1,75 @@
 // Runs the official conformance suite and reads its findings. Its exit status is not enough: warnings pass.
 
 import { execFile } from "node:child_process";
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
 import { parse } from "yaml";
 
+import { temporaryFolder } from "./folders.js";
+
 /** @import { TestContext } from "node:test" */
+/** @import { Era } from "./eras.js" */
 
 const SUITE = join(import.meta.dirname, "../node_modules/@modelcontextprotocol/conformance");
 
-/** @typedef {{id: string, status: string, description: string, errorMessage?: string}} Check */
+/** @typedef {{id: string, name: string, status: string, description: string, errorMessage?: string}} Check */
 
 /**
- * The server scenarios that count towards a revision's score.
+ * The scenarios that count towards a revision's score.
  * @param {string} revision
+ * @param {"server" | "client"} [leg] Which side they test.
  * @returns {string[]}
  */
-export function scoredScenarios(revision) {
-  return parse(readFileSync(join(SUITE, "requirements", `${revision}.yaml`), "utf8")).server;
+export function scoredScenarios(revision, leg = "server") {
+  return parse(readFileSync(join(SUITE, "requirements", `${revision}.yaml`), "utf8"))[leg];
 }
 
 /**
- * Runs all of a revision's scenarios, scored or not.
+ * Gives the checks of each scenario that finished.
  * @param {TestContext} t
- * @param {string} url
- * @param {string} revision
- * @returns {Promise<{checks: Map<string, Check[]>, error: Error | null}>} The checks of each scenario that finished.
+ * @param {string[]} args
+ * @returns {Promise<{checks: Map<string, Check[]>, error: Error | null}>}
  */
-export async function runSuite(t, url, revision) {
-  const output = mkdtempSync(join(tmpdir(), "towline-conformance-"));
-  t.after(() => rmSync(output, { recursive: true, force: true }));
-  const args = [join(SUITE, "dist/index.js"), "server", "--url", url, "--requirements", revision, "-o", output];
-  const error = await new Promise((resolve) => execFile(process.execPath, args, { signal: t.signal }, resolve));
+async function run(t, args) {
+  const output = temporaryFolder(t);
+  const command = ["--import", import.meta.resolve("./loopback.js"), join(SUITE, "dist/index.js"), ...args];
+  // With this variable, a client command that uses `node:test` would report in the runner's binary format.
+  const options = { signal: t.signal, env: { ...process.env, NODE_TEST_CONTEXT: undefined } };
+  const error = await new Promise((done) => execFile(process.execPath, [...command, "-o", output], options, done));
 
   const checks = new Map();
   for (const folder of readdirSync(output)) {
     const file = join(output, folder, "checks.json");
-    const scenario = folder.replace(/^server-(.+)-\d{4}-\d\d-\d\dT.+$/, "$1");
+    const scenario = folder.replace(/^(?:server-)?(.+)-\d{4}-\d\d-\d\dT.+$/, "$1");
     if (existsSync(file)) checks.set(scenario, JSON.parse(readFileSync(file, "utf8")));
   }
   return { checks, error };
+}
+
+/**
+ * Runs all of a revision's server scenarios, scored or not.
+ * @param {TestContext} t
+ * @param {string} url
+ * @param {string} revision
+ */
+export function runSuite(t, url, revision) {
+  return run(t, ["server", "--url", url, "--requirements", revision]);
+}
+
+/**
+ * Runs one client scenario, with Towline as the client of the scenario's server.
+ * @param {TestContext} t
+ * @param {string} scenario
+ * @param {string} revision
+ * @param {Era} era That of the client which calls through Towline.
+ */
+export async function runClientScenario(t, scenario, revision, era) {
+  // The suite gives this to a shell.
+  const command = `exec "${process.execPath}" "${join(import.meta.dirname, "scenario-client.js")}" ${era}`;
+  const args = ["client", "--command", command, "--scenario", scenario, "--spec-version", revision];
+  const { checks, error } = await run(t, args);
+  return { checks: checks.get(scenario), error };
 }
 
 /**

@@ -26,16 +26,30 @@ const LOG_CHARACTERS = 8000;
  */
 
 /**
+ * A `[servers.NAME]` table that names a URL.
+ * @typedef {{url: string}} RemoteServer
+ */
+
+/**
+ * A `[bridge.TYPE]` table.
+ * @typedef {{tool: string, arguments?: string | Record<string, unknown>}} Bridge
+ */
+
+/**
  * A `[runners.NAME]` table.
  * @typedef {{command: string, args: string[]} | {url: string, headers?: Record<string, string>}} Runner
  */
 
 /**
  * @typedef {object} Options
- * @property {Record<string, Server>} [servers] Written to a config file.
+ * @property {Record<string, Server | RemoteServer>} [servers] Written to a config file.
+ * @property {Record<string, Bridge>} [bridge] Written to the same file.
  * @property {Record<string, Runner>} [runners] Written to the same file.
  * @property {{on: string, when?: string, then: "allow" | "ask" | "deny"}[]} [rules] Written to the same file.
  * @property {{hold?: string, expire?: string}} [approvals] Written to the same file.
+ * @property {string} [config] A config file that exists, in place of all of the above.
+ * @property {string} [mcpConfig] Given as `--mcp-config`.
+ * @property {Record<string, string>} [env] More variables for the daemon.
  * @property {Server} [only] Given as `-- COMMAND`.
  * @property {boolean | "run"} [noAuth] A string is given as `--no-auth=STRING`.
  * @property {number} [runsDisk] The size in bytes of a disk for the runs' logs, which only the daemon sees.
@@ -53,7 +67,7 @@ function toPairs(value) {
   });
 }
 
-/** @param {Record<string, Record<string, Server | Runner> | undefined>} sections */
+/** @param {Record<string, Record<string, object> | undefined>} sections */
 function toToml(sections) {
   const lines = Object.entries(sections).flatMap(([section, tables]) =>
     Object.entries(tables ?? {}).flatMap(([name, table]) => [`[${section}.${name}]`, ...toPairs(table)]),
@@ -77,12 +91,14 @@ export class Daemon {
   #child;
   #log = "";
   #url = "";
+  #env;
 
   /**
    * Prepares the folder. Whatever `start` then does, the caller must `dispose`.
    * @param {Options} options
    */
-  constructor({ servers, runners, rules = [], approvals, only, noAuth, runsDisk }) {
+  constructor({ servers, bridge, runners, rules = [], approvals, config, mcpConfig, env, only, noAuth, runsDisk }) {
+    this.#env = env;
     mkdirSync(this.#configHome);
     if (runsDisk) {
       const runs = join(this.#data, "runs");
@@ -90,13 +106,15 @@ export class Daemon {
       this.#wrapper = withDisk(runs, runsDisk);
     }
     if (noAuth) this.#args.push(noAuth === true ? "--no-auth" : `--no-auth=${noAuth}`);
-    if (servers || runners || rules.length || approvals) {
-      const config = join(this.#folder, "towline.toml");
+    if (servers || bridge || runners || rules.length || approvals) {
+      assert.equal(config, undefined, "a daemon has one config file");
+      config = join(this.#folder, "towline.toml");
       const gate = rules.flatMap((rule) => ["[[rules]]", ...toPairs(rule)]);
       if (approvals) gate.push("[approvals]", ...toPairs(approvals));
-      writeFileSync(config, toToml({ servers, runners }) + gate.join("\n"));
-      this.#args.push("--config", config);
+      writeFileSync(config, toToml({ servers, bridge, runners }) + gate.join("\n"));
     }
+    if (config) this.#args.push("--config", config);
+    if (mcpConfig) this.#args.push("--mcp-config", mcpConfig);
     if (only) this.#args.push("--", only.command, ...only.args);
   }
 
@@ -121,7 +139,7 @@ export class Daemon {
     rmSync(urlFile, { force: true });
 
     const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("TOWLINE_"));
-    const env = { ...Object.fromEntries(inherited), XDG_CONFIG_HOME: this.#configHome };
+    const env = { ...Object.fromEntries(inherited), ...this.#env, XDG_CONFIG_HOME: this.#configHome };
     const [command = BINARY, ...args] = [...this.#wrapper, BINARY, ...this.#args];
     const child = spawn(command, args, { env, stdio: ["ignore", "pipe", "pipe"] });
     this.#child = child;
@@ -183,10 +201,7 @@ export class Daemon {
     return this.#child?.pid ? descendants(this.#child.pid).filter(isRunning) : [];
   }
 
-  /**
-   * How another daemon uses this one as a remote runner.
-   * @returns {Runner}
-   */
+  /** How another daemon uses this one as a remote runner. */
   asRunner() {
     const key = readFileSync(join(this.#data, "admin.token"), "utf8").trim();
     return { url: this.#url, headers: { Authorization: `Bearer ${key}` } };
@@ -207,6 +222,21 @@ export class Daemon {
   http(server) {
     const key = readFileSync(join(this.#data, "agent.token"), "utf8").trim();
     return { url: `${this.#url}/mcp${server ? `/${server}` : ""}`, key };
+  }
+
+  /**
+   * The same over a WebSocket.
+   * @param {string} [server] Left out for `/mcp`.
+   */
+  websocket(server) {
+    const { url, key } = this.http(server);
+    return { url: url.replace(/^http/, "ws"), key };
+  }
+
+  /** How an app reaches the typed messages, with the agent's key. */
+  typed() {
+    const { url, key } = this.websocket();
+    return { url: new URL("/ws", url).href, key };
   }
 
   /**

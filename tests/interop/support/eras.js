@@ -10,7 +10,7 @@ export const ERAS = ["legacy", "modern"];
 export const REVISION = { legacy: "2025-11-25", modern: "2026-07-28" };
 
 /** @param {string} script */
-function node(script) {
+export function node(script) {
   return { command: process.execPath, args: [join(import.meta.dirname, "..", script)] };
 }
 
