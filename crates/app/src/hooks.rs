@@ -86,9 +86,12 @@ impl App {
             Judgement::NoOpinion => None,
             Judgement::Ask(rule) => rule,
         };
-        let id = match self.gate.ask(Ask::new(caller, action, rule)).await? {
+        let (id, hold) = match self.gate.ask(Ask::new(caller, action, rule)).await? {
             Outcome::Granted(_) => return Ok(answer(HookDecision::Allow, "Allowed for now, by a grant in Towline.")),
-            Outcome::Held { approval, .. } => approval.id,
+            // One that is decided already gets its answer, however short the hold.
+            Outcome::Held { approval, .. } => {
+                (approval.id, if approval.state == State::Pending { hold } else { Duration::MAX })
+            }
         };
         let _cancelling = outbox.inspect(|outbox| outbox.open()).map(|outbox| Cancelling {
             app: self,

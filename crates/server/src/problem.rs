@@ -41,7 +41,8 @@ impl Problem {
         }
     }
 
-    /// Gives an error response its body, also where the router made it. Returns the detail, for the log.
+    /// Gives an error response its body, also where the router made it. Returns the detail's first line, for
+    /// the log: the rest may quote a file.
     pub(crate) fn render(mut response: Response, request_id: &str, json_rpc: bool) -> (Response, Option<String>) {
         let status = response.status();
         let is_json = || response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
@@ -70,7 +71,7 @@ impl Problem {
             (status == StatusCode::UNAUTHORIZED)
                 .then_some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"towline\""))),
         );
-        (response.map(|_| Body::from(body)), Some(problem.detail))
+        (response.map(|_| Body::from(body)), Some(problem.detail.lines().take(1).collect()))
     }
 }
 

@@ -74,9 +74,15 @@ fn annotations(schema: &serde_json::Value) -> usize {
 impl Mirrored {
     /// Reads the `x-mcp-header` annotations of a tool's definition, and skips those that are not valid.
     pub fn of(tool: &Object) -> Self {
+        // The specification rules out "number" too, but JavaScript's schema libraries write it for any number.
+        Self::without(tool, &["object", "array", "null"])
+    }
+
+    /// Skips the properties of these types.
+    fn without(tool: &Object, types: &[&str]) -> Self {
         let mut found = Self::default();
         if tool.text().contains(ANNOTATION) {
-            found.collect(&tool.child("inputSchema"), &mut Vec::new());
+            found.collect(&tool.child("inputSchema"), &mut Vec::new(), types);
         }
         found
     }
@@ -86,7 +92,7 @@ impl Mirrored {
         let schema = tool.get("inputSchema").filter(|schema| schema.contains(ANNOTATION));
         let count =
             schema.and_then(|schema| serde_json::from_str(schema).ok()).map_or(0, |schema| annotations(&schema));
-        Some(Self::of(tool)).filter(|found| found.0.len() >= count).ok_or(
+        Some(Self::without(tool, &["object", "array", "null", "number"])).filter(|found| found.0.len() >= count).ok_or(
             "each x-mcp-header must be a header's name of its own, on a plain string, integer or boolean property",
         )
     }
@@ -95,22 +101,21 @@ impl Mirrored {
         self.0.is_empty()
     }
 
-    fn collect(&mut self, schema: &Object, path: &mut Vec<String>) {
+    fn collect(&mut self, schema: &Object, path: &mut Vec<String>, skipped: &[&str]) {
         for (name, property) in schema.child("properties").iter() {
             let property = Object::or_empty(property);
             path.push(name.into_owned());
             let is_token = |name: &Cow<str>| {
                 !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&b))
             };
-            // The specification rules out "number" too, but JavaScript's schema libraries write it for any number.
-            let is_primitive = !matches!(property.string("type").as_deref(), Some("object" | "array" | "null"));
+            let is_primitive = property.string("type").is_none_or(|kind| !skipped.contains(&&*kind));
             let header = property.string(ANNOTATION).filter(is_token).filter(|_| is_primitive);
             let header = header.map(|header| format!("{PARAM_PREFIX}{}", header.to_ascii_lowercase()));
             if let Some(header) = header.filter(|header| self.0.iter().all(|(earlier, _)| earlier != header)) {
                 self.0.push((header, path.clone()));
             }
             if path.len() < MAX_DEPTH {
-                self.collect(&property, path);
+                self.collect(&property, path, skipped);
             }
             path.pop();
         }

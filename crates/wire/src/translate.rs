@@ -59,11 +59,13 @@ pub fn result(method: &str, raw: &str, server: &Hello, revision: Revision) -> Op
     let older_content = revision < server.revision && revision < Revision::V2025_06_18;
     let edited = match (server.era(), revision.era()) {
         (Era::Legacy, Era::Legacy) => None,
-        // What a list holds depends on the caller's key.
-        (Era::Modern, Era::Modern) if is_list(method) => {
-            Some(Object::parse(raw).ok()?.edit().set("cacheScope", r#""private""#).finish())
+        (Era::Modern, Era::Modern) => {
+            let result = Object::parse(raw).ok()?;
+            // Clients refuse a result without its type, and what a list holds depends on the caller's key.
+            let edit = result.edit().default("resultType", r#""complete""#);
+            let edit = if is_list(method) { edit.set("cacheScope", r#""private""#) } else { edit };
+            (is_list(method) || !result.has("resultType")).then(|| edit.finish())
         }
-        (Era::Modern, Era::Modern) => None,
         (Era::Legacy, Era::Modern) => Some(modern_result(method, &Object::parse(raw).ok()?, server.info())),
         (Era::Modern, Era::Legacy) => Some(legacy_result(method, &Object::parse(raw).ok()?)),
     };
@@ -172,7 +174,8 @@ mod tests {
     fn results_change_only_where_the_revisions_differ() {
         let link = r#"{"content":[{"type":"resource_link","uri":"a:b"}]}"#;
         assert_eq!(result("tools/call", link, &legacy(), Revision::V2025_06_18), None);
-        assert_eq!(result("tools/call", link, &modern(), Revision::MODERN), None);
+        assert_eq!(result("tools/call", r#"{"resultType":"task"}"#, &modern(), Revision::MODERN), None);
+        assert_eq!(result("tools/call", "{}", &modern(), Revision::MODERN).unwrap(), r#"{"resultType":"complete"}"#);
         assert_eq!(
             result("tools/call", link, &legacy(), Revision::V2025_03_26).unwrap(),
             r#"{"content":[{"type":"text","text":"{\"type\":\"resource_link\",\"uri\":\"a:b\"}"}]}"#

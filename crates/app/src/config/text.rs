@@ -22,6 +22,9 @@ pub(super) fn read(path: &Path) -> Result<String, ConfigError> {
     match bytes.as_slice() {
         [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        // Without a mark, the first character is ASCII and tells the order.
+        all @ [1..=127, 0, ..] => utf16(all, u16::from_le_bytes),
+        all @ [0, 1..=127, ..] => utf16(all, u16::from_be_bytes),
         [0xEF, 0xBB, 0xBF, rest @ ..] | rest => str::from_utf8(rest).map(str::to_owned).map_err(|error| {
             let at = error.valid_up_to();
             ConfigError::at(

@@ -116,12 +116,14 @@ impl App {
             (approval.id.clone(), [false, true].map(|running| refusal(client, request, &pending(&approval, running))));
         let ([undecided, running], mut cancelling) =
             (still, Cancelling { app: self, id: id.clone(), outbox, using: None });
+        // One that is decided already gets its answer, however short the hold.
+        let is_pending = approval.state == State::Pending;
         drop(approval);
         tokio::select! {
             biased;
             () = outbox.unattended() => return Ok(Held::Answered(undecided)),
             decided = self.gate.decided(&id) => drop(decided?),
-            () = sleep_until(arrived + self.config().hold) => return Ok(Held::Answered(undecided)),
+            () = sleep_until(arrived + self.config().hold), if is_pending => return Ok(Held::Answered(undecided)),
             () = self.draining.cancelled() => return Ok(Held::Answered(undecided)),
         }
 

@@ -29,7 +29,7 @@ pub(crate) enum Handshake {
 pub(crate) async fn shake_hands(connection: &Arc<Connection>, era: Option<Era>) -> Handshake {
     let hello = match era {
         Some(Era::Legacy) => initialized(initialize(connection).await).await,
-        Some(Era::Modern) => discovered(discover(connection).await).await.and_then(Discovery::required),
+        Some(Era::Modern) => discovered(connection, discover(connection).await).await.and_then(Discovery::required),
         None => match probe(connection).await {
             Ok(hello) => hello,
             Err(era) => return Handshake::Again(era),
@@ -57,7 +57,7 @@ pub(crate) async fn shake_hands(connection: &Arc<Connection>, era: Option<Era>) 
 
 /// The outcome of a handshake in whichever era fits, or the era in which a fresh process must be greeted.
 async fn probe(connection: &Arc<Connection>) -> Result<Result<Hello, String>, Era> {
-    let mut discovery = std::pin::pin!(discovered(discover(connection).await));
+    let mut discovery = std::pin::pin!(discovered(connection, discover(connection).await));
     let (found, fallback) = match timeout(PROBE, &mut discovery).await {
         Ok(found) => (found, None),
         Err(_) => {
@@ -111,8 +111,17 @@ async fn discover(connection: &Arc<Connection>) -> Result<Flight, RpcError> {
     send(connection, "server/discover", &translate::stateless_params("{}", &Profile::towline(Revision::MODERN))).await
 }
 
-async fn discovered(flight: Result<Flight, RpcError>) -> Result<Discovery, String> {
-    let response = async { flight?.reply().await }.await.map_err(|error| error.message)?;
+async fn discovered(connection: &Arc<Connection>, flight: Result<Flight, RpcError>) -> Result<Discovery, String> {
+    let reply = async |flight: Result<Flight, _>| async { flight?.reply().await }.await.map_err(|error| error.message);
+    let mut response = reply(flight).await?;
+    // A refusal that names a revision which Towline speaks asks for another try.
+    let supports = |error: RpcError| {
+        let supported = Object::or_empty(error.data.as_deref().unwrap_or_default()).elements("supported");
+        error.code == code::UNSUPPORTED_VERSION && supported.contains(&&*Revision::MODERN.to_json())
+    };
+    if response.outcome().is_err_and(supports) {
+        response = reply(discover(connection).await).await?;
+    }
     let versions = match response.outcome() {
         Ok(result) => match Hello::from_discover(result) {
             Some(hello) => return Ok(Discovery::Modern(hello)),

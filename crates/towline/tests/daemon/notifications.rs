@@ -6,39 +6,24 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpListener;
 
-use crate::fixture::{Daemon, assert_has, soon, until};
+use crate::fixture::{Daemon, Host, assert_has, until};
 
-struct Target(TcpListener);
+struct Target(Host);
 
 impl Target {
     async fn new() -> Self {
-        Self(TcpListener::bind("127.0.0.1:0").await.unwrap())
+        Self(Host::new().await)
     }
 
     fn config(&self, more: &str) -> String {
-        format!("[[notify]]\nurl = 'http://{}/secret-topic'\n{more}\n", self.0.local_addr().unwrap())
+        format!("[[notify]]\nurl = '{}/secret-topic'\n{more}\n", self.0.url())
     }
 
     /// Answers the next request with `status`, and returns its headers and body.
     async fn answer(&self, status: u16) -> (HashMap<String, String>, String) {
-        let (mut socket, mut headers) =
-            (BufReader::new(soon("a notification", self.0.accept()).await.unwrap().0), HashMap::new());
-        let mut line = String::new();
-        while socket.read_line(&mut line).await.unwrap() > 2 {
-            headers.extend(
-                std::mem::take(&mut line)
-                    .trim()
-                    .split_once(": ")
-                    .map(|(name, value)| (name.to_owned(), value.to_owned())),
-            );
-        }
-        let mut body = vec![0; headers["content-length"].parse().unwrap()];
-        socket.read_exact(&mut body).await.unwrap();
-        socket.write_all(format!("HTTP/1.1 {status} X\r\nconnection: close\r\n\r\n").as_bytes()).await.unwrap();
-        (headers, String::from_utf8(body).unwrap())
+        let visit = self.0.next().await.answer(status, "", "").await;
+        (visit.headers, visit.body)
     }
 }
 

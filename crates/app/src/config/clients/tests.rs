@@ -1,1 +1,227 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use towline_gateway::Transport;
 
+use super::*;
+
+const OWN: Own = Own {
+    address: std::net::SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 8003),
+    public_url: None,
+};
+
+const CLEAN: &str = r#"{"mcpServers": {
+  "Mon café": {"command": "./bin/é x", "args": ["${SET}", "a\"b"], "env": {"A": "1"}},
+  "web": {"url": "https://example.net/mcp", "headers": {"X": "${UNSET:-y}"}}
+}}"#;
+
+fn variable(name: &str) -> Option<String> {
+    (name == "SET").then(|| "value".into())
+}
+
+fn parse(path: &str, text: &str) -> Result<ClientFile, ConfigError> {
+    ClientFile::parse(text, Path::new(path), &OWN, &variable)
+}
+
+fn tables(file: &ClientFile) -> String {
+    file.servers.iter().map(|server| server.toml.as_str()).collect()
+}
+
+/// Each of `warnings` is part of one, in this order.
+#[track_caller]
+fn check(path: &str, text: &str, expected: &str, warnings: &[&str]) {
+    let file = parse(path, text).unwrap();
+    assert_eq!(tables(&file).lines().collect::<Vec<_>>(), expected.trim().lines().map(str::trim).collect::<Vec<_>>());
+    let agree = file.warnings.iter().zip(warnings).all(|(warning, part)| warning.contains(part));
+    assert!(agree && file.warnings.len() == warnings.len(), "{:#?}", file.warnings);
+}
+
+#[test]
+fn claude_desktop_has_no_variables_and_unrelated_keys() {
+    let text =
+        r#"{"globalShortcut": "x", "mcpServers": {"a": {"command": "sh", "args": ["echo ${SET} $SET"], "env": {}}}}"#;
+    let expected = r#"[servers.a]
+        command = "sh"
+        args = ["echo $${SET} $SET"]
+        cwd = "/p""#;
+    check("/p/claude_desktop_config.json", text, expected, &[]);
+    let Transport::Stdio(program) =
+        parse("/p/claude_desktop_config.json", text).unwrap().servers.remove(0).settings.unwrap().0.transport
+    else {
+        panic!("it has a command")
+    };
+    assert_eq!(program.args, ["echo ${SET} $SET"]);
+}
+
+#[test]
+fn claude_code_has_types_defaults_and_milliseconds() {
+    let text = r#"{"mcpServers": {
+        "a": {"type": "streamable-http", "url": "${UNSET:-https://h}/mcp", "timeout": 1500, "headersHelper": "x"},
+        "b": {"type": "ws", "url": "wss://h"},
+        "c": {"type": "stdio", "command": "${UNSET}"}}}"#;
+    let expected = r#"[servers.a]
+        url = "${UNSET:-https://h}/mcp"
+        timeout = "1500ms"
+        [servers.c]
+        enabled = false  # because the variable UNSET is not set
+        command = "${UNSET}"
+        cwd = "/p""#;
+    check(
+        "/p/.mcp.json",
+        text,
+        expected,
+        &[
+            "/p/.mcp.json:2:14: the server \"a\" has keys that are not carried over: headersHelper",
+            "type \"ws\"",
+            "UNSET is not set",
+        ],
+    );
+}
+
+#[test]
+fn vs_code_has_inputs_numbers_and_nulls_wherever_it_keeps_its_servers() {
+    let servers = r#"{"a": {"command": "x", "cwd": "${workspaceFolder}/s", "env": {"N": 1.50, "GONE": null, "K": "${input:api-key}"},},}"#;
+    let expected = r#"[servers.a]
+        enabled = false  # because the variable INPUT_API_KEY, which stands for ${input:api-key}, is not set
+        command = "x"
+        cwd = "/p/s"
+        env = { K = "${INPUT_API_KEY}", N = "1.50" }"#;
+    for text in [
+        format!("/* a */ {{\"inputs\": [], \"servers\": {servers}}}"),
+        format!(r#"{{"mcp": {{"servers": {servers}}}}}"#),
+    ] {
+        check("/p/.vscode/mcp.json", &text, expected, &["INPUT_API_KEY"]);
+    }
+}
+
+#[test]
+fn codex_names_variables_in_keys_of_their_own() {
+    let text = r#"model = "x"
+        [mcp_servers.a]
+        url = "https://h/mcp"
+        bearer_token_env_var = "SET"
+        env_http_headers = { X = "UNSET" }
+        http_headers = { Y = "${SET}" }
+        enabled_tools = ["a*"]
+        disabled_tools = ["b"]
+        tool_timeout_sec = 90.0
+        startup_timeout_sec = 20
+        [mcp_servers.b]
+        command = "x"
+        env_vars = ["PATH"]
+        enabled = false"#;
+    let expected = r#"[servers.a]
+        url = "https://h/mcp"
+        headers = { Authorization = "Bearer ${SET}", X = "${UNSET:-}", Y = "$${SET}" }
+        include = ["a[*]"]
+        exclude = ["b"]
+        timeout = "90s"
+        start_timeout = "20s"
+        [servers.b]
+        enabled = false
+        command = "x"
+        cwd = "/p""#;
+    check("/p/.codex/config.toml", text, expected, &[]);
+}
+
+#[test]
+fn gemini_has_bare_variables_and_switches_beside_its_servers() {
+    let text = r#"{"mcp": {"excluded": ["b"]}, "mcpServers": {
+        "a": {"httpUrl": "https://h/$SET/${SET}?$1", "includeTools": [], "trust": true},
+        "b": {"url": "https://h/sse"}}}"#;
+    let expected = r#"[servers.a]
+        url = "https://h/${SET}/${SET}?$1"
+        include = []
+        [servers.b]
+        enabled = false
+        url = "https://h/sse""#;
+    check("/p/.gemini/settings.json", text, expected, &["not carried over: trust"]);
+}
+
+#[test]
+fn cursor_s_env_file_is_read_and_loses_to_env() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, text) = (
+        folder.path().join(".cursor/mcp.json"),
+        r#"{"mcpServers": {"a": {"command": "x", "envFile": ".env", "env": {"A": "${env:SET}"}}}}"#,
+    );
+    assert!(parse(path.to_str().unwrap(), text).unwrap().warnings[0].contains("does not exist"));
+    std::fs::write(folder.path().join(".env"), "# note\r\nA=1\r\nexport B='$x # y'\r\nC=z # note\r\n").unwrap();
+    let Transport::Stdio(program) =
+        parse(path.to_str().unwrap(), text).unwrap().servers.remove(0).settings.unwrap().0.transport
+    else {
+        panic!("it has a command")
+    };
+    assert_eq!(program.env.values().collect::<Vec<_>>(), ["value", "$x # y", "z"]);
+}
+
+#[test]
+fn towline_itself_is_left_out_and_every_other_name_becomes_a_usable_one() {
+    let text = r#"{"mcpServers": {
+        "direct": {"url": "http://localhost:8003/mcp/git"}, "relay": {"command": "/opt/towline", "args": ["stdio"]},
+        "wrapped": {"command": "npx", "args": ["mcp-remote", "http://127.0.0.1:8003/mcp"]},
+        "a b": {"command": "x"}, "a-b": {"command": "x"}, "supervise": {"url": "http://localhost:8004/mcp"}, "文件": {"command": "x"}}}"#;
+    let file = parse("/p/mcp.json", text).unwrap();
+    let names: Vec<_> =
+        file.servers.iter().map(|server| server.name.trim_end_matches(|it: char| it.is_ascii_hexdigit())).collect();
+    assert_eq!(names, ["a-b-", "a-", "supervise-", "server-"]);
+    assert_eq!(file.warnings.iter().filter(|warning| warning.contains("is Towline itself")).count(), 3);
+}
+
+#[test]
+fn a_file_gives_the_same_servers_however_it_was_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |bytes: Vec<u8>| {
+        let path = folder.path().join("mes réglages.json");
+        std::fs::write(&path, bytes).unwrap();
+        tables(&ClientFile::read(&path, &OWN, &variable).unwrap())
+    };
+    let (clean, marked) = (read(CLEAN.into()), format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")));
+    assert!(clean.starts_with("[servers.Mon-cafe]\ncommand = \"/"), "{clean}");
+    for bytes in [
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.into_bytes(),
+        CLEAN.replace('\n', " // it's \"so\"\n").replace("}}", "},/**/}").into(),
+        CLEAN.replace("mcpServers", "servers").replace("café", "cafe\u{301}").into(),
+    ] {
+        assert_eq!(read(bytes), clean);
+    }
+}
+
+#[test]
+fn a_broken_file_gets_its_line_and_cause() {
+    for (text, expected) in [
+        ("{\"mcpServers\": {\n\"a\": {\"command\": \"x\"\n\"args\": []}}}", ": this is not valid JSON: Expected comma"),
+        ("{\"mcpServers\": {\n\"a\": {\"command\": \"x\", \"args\": \"-v\"}}}", ":2:31: expected a list"),
+        ("{\"mcpServers\": {\n\"a\": {\"args\": []}}}", ":2:6: a server has either a command or a url"),
+        ("{\"mcpServers\": {\n\"a\": {\"url\": \"h:80\"}}}", ":2:6: expected an http or https URL"),
+        ("{\"mcpServers\":\n[]}", ":2:1: expected an object"),
+        ("[mcp_servers.a]\ncommand = x", ":2:11: "),
+        ("{}", ": it has no MCP servers"),
+        (&"[".repeat(100_000).replacen('[', "{\"a\":", 1), ":1:"),
+    ] {
+        let error = parse("/p/f", text).map(drop).unwrap_err().to_string();
+        assert!(error.starts_with("/p/f") && error.contains(expected), "{error}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_damaged_file_is_read_or_names_itself(at: prop::sample::Index, insert in r#"[\[\]{}"\\$/*,\n é0-9a-c:-]{1,3}"#) {
+        let mut text = CLEAN.to_owned();
+        text.insert_str(CLEAN.floor_char_boundary(at.index(CLEAN.len())), &insert);
+        if let Err(error) = parse("/p/mcp.json", &text) {
+            prop_assert!(error.to_string().starts_with("/p/mcp.json:"));
+        }
+    }
+
+    #[test]
+    fn text_that_is_no_variable_reaches_the_server_as_it_is(name in "\\PC{0,70}", arg in r#"[a{}$:\-"'\\\n#é]{0,12}"#) {
+        let text = serde_json::json!({"mcpServers": {name: {"command": "x", "args": [arg]}}}).to_string();
+        let settings = parse("/p/claude_desktop_config.json", &text).unwrap().servers.remove(0).settings.unwrap().0;
+        prop_assert!(matches!(settings.transport, Transport::Stdio(program) if program.args == [arg]));
+    }
+}

@@ -49,18 +49,16 @@ impl Carrier {
                 }
             },
         };
-        match (self.open_old_stream().await, refused) {
-            (Ok(()), _) => self.post(request).await,
-            (Err(fault), Some(first)) if fault.cause != Cause::SignIn => {
-                Err(Fault::new(Cause::Other, format!("{}; check that its url is an MCP endpoint", first.what)))
-            }
-            (Err(fault), _) => Err(fault),
-        }
+        let events = self.get(None).await.map_err(|fault| match refused.filter(|_| fault.cause != Cause::SignIn) {
+            Some(first) => Fault::new(Cause::Other, format!("{}; check that its url is an MCP endpoint", first.what)),
+            None => fault,
+        })?;
+        self.follow_old_stream(events).await?;
+        self.post(request).await
     }
 
-    /// Opens the one stream of the HTTP+SSE transport, which says where to post and brings all that the server sends.
-    async fn open_old_stream(self: &Arc<Self>) -> Result<(), Fault> {
-        let mut events = self.get(None).await?;
+    /// Reads the one stream of the HTTP+SSE transport, which says where to post and brings all that the server sends.
+    async fn follow_old_stream(self: &Arc<Self>, mut events: Events) -> Result<(), Fault> {
         let endpoint = loop {
             match events.next().await? {
                 Some(event) if event.name.as_deref() == Some("endpoint") => break event.data,

@@ -1,0 +1,88 @@
+//! Clients' config files: serving them, importing them, and the entry that replaces them.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::fixture::{Daemon, Stage, assert_has, printed, request, tool_call};
+
+fn client_file(stage: &Stage, towline: &str) -> String {
+    let server = json!({"command": "bash", "args": ["-c", stage.script("echo $SECRET > seen")], "env": {"SECRET": "${env:GIVEN}"}});
+    format!("// mine\n{{\"mcpServers\": {{\"Mon café\": {server}, \"towline\": {{\"url\": \"{towline}/mcp\"}},}}}}")
+}
+
+async fn reaches(daemon: &Daemon, stage: &Stage) {
+    let mut call = daemon.mcp("").session().await.post(tool_call(1, "Mon-cafe__a"));
+    stage.legacy().await.echo().await;
+    assert_eq!(call.next().await["result"]["content"][0]["text"], "a");
+    assert_eq!(daemon.read("my project/seen"), "hunter2\n");
+}
+
+#[tokio::test]
+async fn a_client_s_file_is_served_as_it_is_and_towline_s_own_entry_is_skipped() {
+    let (stage, mut daemon) = (Stage::new().await, Daemon::prepare("mcp_config = 'my project/.cursor/mcp.json'"));
+    let file = daemon.path("my project/.cursor/mcp.json");
+    fs::create_dir_all(file.parent().unwrap()).unwrap();
+    fs::write(&file, "{\"mcpServers\": {}}").unwrap();
+    daemon.launch(|command| _ = command.env("GIVEN", "hunter2")).await;
+    fs::write(&file, client_file(&stage, &daemon.url)).unwrap();
+    let reloaded = daemon.cli(&["reload"]).await;
+    assert_has(reloaded.stdout, "Added: Mon-cafe.");
+    assert_has(reloaded.stderr, "\"towline\" is Towline itself");
+    reaches(&daemon, &stage).await;
+
+    fs::write(&file, "{\"mcpServers\": {\n\"a\": {\"command\": \"x\" \"args\": []}}}").unwrap();
+    let broken = daemon.cli(&["reload"]).await;
+    assert!(broken.code == 1 && broken.stderr.contains("mcp.json:2:"), "{}", broken.stderr);
+}
+
+#[tokio::test]
+async fn import_appends_once_copies_no_secret_and_leaves_the_client_s_file_alone() {
+    let (stage, mut daemon) = (Stage::new().await, Daemon::prepare("# mine\n[[rules]]\non = 'run:*'\nthen = 'deny'"));
+    let (before, theirs) = (daemon.read("towline.toml"), client_file(&stage, "http://localhost:8003"));
+    fs::create_dir(daemon.path("my project")).unwrap();
+    fs::write(daemon.path("my project/.mcp.json"), &theirs).unwrap();
+    let import = async |daemon: &Daemon, more: &[&str]| {
+        printed(daemon.command(&["import", "my project/.mcp.json"]).args(more).env("GIVEN", "hunter2")).await
+    };
+    assert_has(import(&daemon, &[]).await.stdout, ": Mon-cafe.");
+    let after = daemon.read("towline.toml");
+    assert!(after.starts_with(&before) && after.contains("${GIVEN}") && !after.contains("hunter2"), "{after}");
+    assert_has(import(&daemon, &[]).await.stdout, "already has: Mon-cafe");
+    assert_eq!((daemon.read("towline.toml"), daemon.read("my project/.mcp.json")), (after, theirs));
+
+    assert_eq!(import(&daemon, &["--config", "new/t.toml"]).await.code, 0);
+    assert_eq!(daemon.path("new/t.toml").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    fs::write(daemon.path("inline.toml"), "servers = {}").unwrap();
+    assert_has(import(&daemon, &["--config", "inline.toml"]).await.stderr, "nothing was imported");
+    assert_eq!(daemon.read("inline.toml"), "servers = {}");
+
+    daemon.launch(|command| _ = command.env("GIVEN", "hunter2")).await;
+    reaches(&daemon, &stage).await;
+}
+
+#[tokio::test]
+async fn connect_makes_a_key_and_prints_an_entry_that_works_and_is_known_as_towline_s_own() {
+    let daemon = Daemon::start("[[rules]]\non = 'hook:Bash'\nthen = 'deny'").await;
+    let listen = format!("listen = '{}'", daemon.url.trim_start_matches("http://"));
+    fs::write(daemon.path("own.toml"), listen).unwrap();
+    for client in ["claude-desktop", "codex", "cursor", "cursor", "gemini", "vscode"] {
+        let entry = daemon.cli(&["connect", client]).await.stdout;
+        let token = format!("tl_{}", entry.split_once("tl_").unwrap().1.split('"').next().unwrap());
+        let mut list = daemon.mcp("").with_token(token).stateless(request(1, "tools/list", json!({})));
+        assert_eq!(list.next().await["result"]["tools"], json!([]));
+        fs::write(daemon.path("entry"), entry).unwrap();
+        assert_has(
+            daemon.cli(&["check", "--config", "own.toml", "--mcp-config", "entry"]).await.stderr,
+            "is Towline itself",
+        );
+    }
+    assert_has(daemon.cli(&["key", "list"]).await.stdout, "cursor-2");
+
+    let answer: Value = serde_json::from_str(&daemon.cli(&["connect", "claude-code", "--json"]).await.stdout).unwrap();
+    let hook = answer["hook"]["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
+    let script = format!(r#"echo '{{"tool_name":"Bash","tool_input":{{}}}}' | {hook}"#);
+    let decided = printed(tokio::process::Command::new("/bin/sh").args(["-c", &script]).env_clear()).await;
+    assert_has(decided.stdout, "hook:Bash is denied");
+}
