@@ -1,4 +1,4 @@
-"""Opens an MCP session."""
+"""An MCP client over HTTP, with a session or without."""
 
 import json
 from collections.abc import Iterator
@@ -8,6 +8,8 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse
 from .serving import HOST, PATH, Instance
 
 _VERSION = "2025-06-18"
+STATELESS_VERSION = "2026-07-28"
+_CLIENT = {"name": "bench", "version": "1"}
 
 
 class Session:
@@ -21,11 +23,17 @@ class Session:
             self._headers["Authorization"] = f"Bearer {token}"
 
     def open(self) -> None:
-        hello = {"protocolVersion": _VERSION, "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
+        hello = {"protocolVersion": _VERSION, "capabilities": {}, "clientInfo": _CLIENT}
         self.exchange('"serverInfo"', id=1, method="initialize", params=hello)
         self._headers["MCP-Protocol-Version"] = _VERSION
         self.exchange("", method="notifications/initialized")
-        self.exchange('"echo"', id=2, method="tools/list", params={})
+        self.exchange('echo"', id=2, method="tools/list", params={})  # with or without a server's prefix
+
+    def go_stateless(self, method: str) -> dict[str, object]:
+        """In place of `open`, for requests of one `method`. Returns the params that each must have."""
+        self._headers |= {"MCP-Protocol-Version": STATELESS_VERSION, "Mcp-Method": method}
+        meta = {"protocolVersion": STATELESS_VERSION, "clientCapabilities": {}, "clientInfo": _CLIENT}
+        return {"_meta": {f"io.modelcontextprotocol/{name}": value for name, value in meta.items()}}
 
     def post(self, **message: object) -> HTTPResponse:
         """Returns once the head of the response is here."""

@@ -1,14 +1,34 @@
 """Runs `bench-load` against a gateway."""
 
 import json
+import os
 import subprocess
 from dataclasses import dataclass
+from typing import Literal
 
 from . import paths
 from .serving import HOST, PATH, Instance
 
 # `bench-load` ends itself 60 s after its time is up; this is for when even that fails.
 _GRACE_SECONDS = 70
+# glibc gives large buffers back after a call, or not, by accidents of their order. At 1 MB, the page faults that follow
+# are most of the client's work.
+_KEEP_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(16 << 20)}
+
+Scheme = Literal["http", "ws"]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    connections: int
+    payload_bytes: int
+
+
+SINGLE = Case("1 connection, 64 B", 1, 64)
+CONCURRENT = Case("32 connections, 64 B", 32, 64)
+LARGE = Case("1 connection, 1 MB", 1, 1_000_000)
+CASES = (SINGLE, CONCURRENT, LARGE)
 
 
 @dataclass(frozen=True)
@@ -26,14 +46,25 @@ class Failure:
     """It answered no call correctly, rather than only some."""
 
 
-def run(instance: Instance, connections: int, payload_bytes: int, seconds: float) -> Sample | Failure:
-    url = f"http://{HOST}:{instance.port}{PATH}"
+def run(
+    instance: Instance,
+    connections: int,
+    payload_bytes: int,
+    seconds: float,
+    scheme: Scheme = "http",
+    *,
+    keep_heap: bool = False,
+) -> Sample | Failure:
+    url = f"{scheme}://{HOST}:{instance.port}{PATH}"
     command = [str(paths.LOAD), url, str(connections), str(seconds), str(payload_bytes)]
     if instance.token:
         command.append(instance.token)
     limit = seconds + _GRACE_SECONDS
+    environment = {**os.environ, **_KEEP_HEAP} if keep_heap else None
     try:
-        done = subprocess.run(command, check=False, capture_output=True, errors="replace", timeout=limit)
+        done = subprocess.run(
+            command, check=False, capture_output=True, errors="replace", timeout=limit, env=environment
+        )
     except subprocess.TimeoutExpired:
         return Failure("the load client did not finish", refused=False)
     result = json.loads(done.stdout or "{}")

@@ -7,6 +7,7 @@ _ROOT = Path(__file__).resolve().parents[2]
 _RELEASE = _ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
 
 TOWLINE = _RELEASE / "towline"
+CROWD = _RELEASE / "bench-crowd"
 ECHO = _RELEASE / "bench-echo"
 LOAD = _RELEASE / "bench-load"
 RELAY = _RELEASE / "bench-relay"

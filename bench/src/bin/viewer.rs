@@ -17,10 +17,9 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, str};
 
+use towline_bench::Result;
 use towline_bench::json::{field, fields, unquote};
-use towline_bench::websocket::Socket;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+use towline_bench::websocket::{Offer, Socket};
 
 const USAGE: &str = "usage: bench-viewer time (pipe | lines | binary | executor) PORT COMMAND REPEATS SECONDS [BEARER]
        bench-viewer stall PORT COMMAND [BEARER]";
@@ -66,7 +65,7 @@ fn watch_pipe(command: &str, buffer: &mut [u8]) -> Result<Watched> {
 /// `terminator` is what websocketd took off the end of each message.
 fn watch_websocketd(port: u16, terminator: &[u8], buffer: &mut [u8]) -> Result<Watched> {
     let start = Instant::now();
-    let mut socket = Socket::open(port, "/", None, buffer)?;
+    let mut socket = Socket::open(port, "/", None, Offer::Nothing, buffer)?;
     let (mut first, mut places) = (None, Vec::new());
     while let Some(place) = socket.receive()? {
         first.get_or_insert_with(|| start.elapsed());
@@ -108,7 +107,7 @@ fn watch_executor(port: u16, command: &str, bearer: Option<&str>, buffer: &mut [
 
 /// Sends `execute` straight after the handshake, without waiting for the greeting.
 fn execute<'a>(port: u16, command: &str, bearer: Option<&str>, buffer: &'a mut [u8]) -> Result<Socket<'a>> {
-    let mut socket = Socket::open(port, "/ws/mcp", bearer, buffer)?;
+    let mut socket = Socket::open(port, "/ws/mcp", bearer, Offer::Nothing, buffer)?;
     // For printable ASCII, Rust's quoting is JSON's.
     socket.send_text(&format!(r#"{{"jsonrpc":"2.0","method":"execute","params":{{"command":{command:?}}}}}"#))?;
     Ok(socket)

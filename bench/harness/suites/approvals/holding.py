@@ -1,12 +1,10 @@
 """How soon a decision reaches a held call, and what many held calls cost in memory."""
 
-import resource
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from ... import machine, procfs
+from ... import descriptors, machine, procfs
 from ...api import Api
-from ...errors import BenchError
 from ...handshake import idle_session
 from ...suite import progress
 from . import calls, daemon, rules
@@ -18,7 +16,6 @@ KEYS = 10
 
 # No call may be answered "pending" while it is being measured.
 _SETTINGS = f'[approvals]\nhold = "10m"\n{rules.ask_always()}'
-_SPARE_FILES = 100
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ def latency() -> Latency:
 
 def crowd() -> Crowd:
     progress(f"{HELD_CALLS:,} held calls")
-    _allow_open_files(HELD_CALLS + _SPARE_FILES)
+    descriptors.allow_connections(HELD_CALLS)
     with daemon.serve(_SETTINGS, key="admin") as instance, ExitStack() as stack:
         pid = instance.tree.root.pid
         with closing(Api(instance)) as api:
@@ -75,10 +72,3 @@ def crowd() -> Crowd:
 
 def _text(number: int) -> str:
     return f"{number}-".ljust(64, "x")
-
-
-def _allow_open_files(count: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if hard < count:
-        raise BenchError(f"this needs {count} open files, and `ulimit -Hn` allows {hard}")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, count), hard))

@@ -1,6 +1,6 @@
 """The bridge suite: Streamable HTTP in front of one stdio MCP server."""
 
-from ... import gateways, serving
+from ... import gateways, load, serving
 from ...suite import Options, Suite
 from ...targets import verdicts
 from . import footprint, report, targets, throughput
@@ -10,7 +10,7 @@ def _run(options: Options) -> list[str]:
     chosen = [gateway for gateway in gateways.ALL if gateway is gateways.RELAY or options.includes(gateway.name)]
     measured = [gateway for gateway in chosen if serving.can_serve(gateway)]
     footprints = footprint.measure(measured)
-    results = {case: throughput.measure(case, measured, options) for case in throughput.CASES}
+    results = {case: throughput.measure(case, measured, options) for case in load.CASES}
     return [
         *report.method(options, left_out=[gateway for gateway in chosen if gateway not in measured]),
         *report.summary(results, footprints),

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from ...gateways import RELAY, SUPERGATEWAY, TOWLINE, Gateway
+from ...load import CONCURRENT, LARGE, SINGLE, Case
 from ...targets import Target
 from .footprint import Footprint
-from .throughput import CONCURRENT, LARGE, SINGLE, Case, Results, Throughput
+from .throughput import Results, Throughput
 
 
 def check(results: Results, footprints: Mapping[Gateway, Footprint]) -> list[Target]:

@@ -7,21 +7,8 @@ from statistics import median
 
 from ... import load, serving
 from ...gateways import RELAY, Gateway
-from ...load import Failure, Sample
+from ...load import Case, Failure, Sample
 from ...suite import Options, interleave
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    connections: int
-    payload_bytes: int
-
-
-SINGLE = Case("1 connection, 64 B", 1, 64)
-CONCURRENT = Case("32 connections, 64 B", 32, 64)
-LARGE = Case("1 connection, 1 MB", 1, 1_000_000)
-CASES = (SINGLE, CONCURRENT, LARGE)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,45 @@
+"""What many idle WebSockets cost in memory."""
+
+import subprocess
+from dataclasses import dataclass
+
+from ... import descriptors, paths, procfs
+from ...handshake import idle_session
+from ...suite import progress
+from . import daemon
+
+SOCKETS = 5000
+# Longer than `limits.ping`, so that every socket has been pinged.
+IDLE_SECONDS = 22
+
+
+@dataclass(frozen=True)
+class Crowd:
+    idle_rss_mib: float
+    rss_mib: float
+
+    @property
+    def kib_each(self) -> float:
+        return (self.rss_mib - self.idle_rss_mib) * 1024 / SOCKETS
+
+
+def measure() -> Crowd:
+    progress(f"{SOCKETS:,} idle WebSockets")
+    descriptors.allow_connections(SOCKETS)
+    with daemon.serve(["echo"]) as instance:
+        pid = instance.tree.root.pid
+        with idle_session(instance):
+            idle_rss_mib = procfs.memory([pid]).rss_mib
+        command = [str(paths.CROWD), str(instance.port), str(SOCKETS), str(IDLE_SECONDS), instance.token or ""]
+        pipe = subprocess.PIPE
+        # `bench-crowd` bounds its own life, and so these waits.
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as client:
+            try:
+                opened = client.stdout.readline() if client.stdout else ""
+                rss_mib = procfs.memory([pid]).rss_mib
+                answered, complaint = client.communicate()
+            finally:
+                client.kill()
+        if client.returncode != 0 or not opened == answered == f"{SOCKETS}\n":
+            raise instance.error(f"idle WebSockets: {complaint.strip() or f'status {client.returncode}'}")
+    return Crowd(idle_rss_mib, rss_mib)
