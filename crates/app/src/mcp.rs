@@ -13,6 +13,7 @@ use towline_wire::{Era, Kind, LogLevel, Message, Object, Profile, Reply, RpcErro
 use crate::held::{self, Held};
 use crate::metrics::Timing;
 use crate::tools::may_ever_use;
+use crate::typed::Mapping;
 use crate::{App, Error, builtin};
 
 /// The name of the merged endpoint, in sessions and metrics.
@@ -20,6 +21,13 @@ static MERGED: LazyLock<Arc<str>> = LazyLock::new(|| "*".into());
 
 /// The `Mcp-Param-*` headers, on a transport that must have them.
 pub(crate) type Mirrors = Option<Vec<(String, Vec<u8>)>>;
+
+/// What a door wants checked against the tool's definition. That waits for the rules, since it starts the server.
+pub(crate) enum Check<'a> {
+    Mirrors(Vec<(String, Vec<u8>)>),
+    /// With the raw arguments.
+    Schema(&'a Mapping, &'a str),
+}
 
 /// What a client connects to, as the config has it at the moment.
 #[derive(Clone)]
@@ -183,7 +191,7 @@ impl App {
             }
             (Target::Server(server), _) => {
                 timing.at(server);
-                self.serve_at(server, peer, request, mirrors, outbox).await
+                self.serve_at(server, peer, request, mirrors.map(Check::Mirrors), outbox).await
             }
         }
     }
@@ -194,14 +202,11 @@ impl App {
         server: &Arc<Server>,
         peer: &Peer,
         request: &Message,
-        mirrors: Mirrors,
+        check: Option<Check<'_>>,
         outbox: &Arc<Outbox>,
     ) -> Result<Reply, RpcError> {
         let Peer { caller, client, .. } = peer;
-        let (tool, rules) = (tool_name(request)?, self.gate.rules());
-        if let Some(tool) = tool.as_deref().filter(|tool| !server.exposure().offers(tool)) {
-            return Err(no_such_tool(server, tool));
-        }
+        let (tool, rules) = (offered_tool(server, request)?, self.gate.rules());
         let action = action(server, request, tool.as_deref());
         let annotations = match tool.as_deref().filter(|_| rules.reads_annotations(|| action.name())) {
             Some(tool) => Box::pin(self.annotations(server, client, tool)).await?,
@@ -211,8 +216,10 @@ impl App {
             Ok(judgement) => judgement,
             Err(denial) => return Ok(held::refusal(client, request, &denial.to_string())),
         };
-        if let Some(mirrors) = mirrors.filter(|_| tool.is_some()) {
-            Box::pin(check_mirrors(server, peer, request, &mirrors)).await?;
+        match check.filter(|_| tool.is_some()) {
+            Some(Check::Mirrors(mirrors)) => Box::pin(check_mirrors(server, peer, request, &mirrors)).await?,
+            Some(Check::Schema(mapping, arguments)) => Box::pin(mapping.check(server, client, arguments)).await?,
+            None => {}
         }
         let permit = match judgement {
             Judgement::Allow(permit) => permit,
@@ -295,8 +302,8 @@ pub(crate) fn no_such_tool(server: &Server, tool: &str) -> RpcError {
     RpcError::invalid_params(format!("the server \"{}\" offers no tool \"{tool:.100}\"", server.name()))
 }
 
-/// The tool that a request calls, if it calls one.
-fn tool_name(request: &Message) -> Result<Option<Cow<'_, str>>, RpcError> {
+/// The tool that a request calls, if it calls one. It is an error if the config hides that tool.
+pub(crate) fn offered_tool<'a>(server: &Server, request: &'a Message) -> Result<Option<Cow<'a, str>>, RpcError> {
     if request.method() != "tools/call" {
         return Ok(None);
     }
@@ -304,9 +311,10 @@ fn tool_name(request: &Message) -> Result<Option<Cow<'_, str>>, RpcError> {
     // Some servers would take "Arguments" for what the gate never saw.
     let misspelled = || params.iter().any(|(key, _)| key.to_uppercase() == "ARGUMENTS");
     let name = params.string("name").filter(|_| params.get("arguments").is_some() || !misspelled());
-    name.map(Some).ok_or_else(|| {
+    let name = name.ok_or_else(|| {
         RpcError::invalid_params("tools/call needs the string \"name\", and its arguments under \"arguments\"")
-    })
+    })?;
+    if server.exposure().offers(&name) { Ok(Some(name)) } else { Err(no_such_tool(server, &name)) }
 }
 
 fn action<'a>(server: &'a Server, message: &'a Message, tool: Option<&'a str>) -> Action<'a> {

@@ -8,7 +8,7 @@ use towline_gateway::{List, Merge, Outbox, Server};
 use towline_wire::meta::TOWLINE_INFO;
 use towline_wire::{Era, Message, Object, Reply, RpcError, code, json, translate};
 
-use crate::mcp::Mirrors;
+use crate::mcp::{Check, Mirrors};
 use crate::metrics::Timing;
 use crate::{App, Peer};
 
@@ -46,7 +46,8 @@ impl App {
             _ => {
                 let route = merge.route(client, request).await?;
                 timing.at(&route.server);
-                let reply = self.serve_at(&route.server, peer, &route.request, mirrors, outbox).await?;
+                let reply =
+                    self.serve_at(&route.server, peer, &route.request, mirrors.map(Check::Mirrors), outbox).await?;
                 match reply.error_code {
                     None => route.succeeded(client, request),
                     // The endpoint offers completions, though not every server has them.

@@ -24,6 +24,8 @@ pub struct Status {
     pub version: String,
     pub node: String,
     pub pid: u32,
+    /// The config file that it reads.
+    pub config: Option<String>,
     #[schema(value_type = String, format = DateTime)]
     pub started_at: Timestamp,
     /// Open HTTP connections.
@@ -56,6 +58,7 @@ impl App {
             version: env!("CARGO_PKG_VERSION").into(),
             node: self.node.clone(),
             pid: std::process::id(),
+            config: self.config().path.as_ref().map(|path| path.to_string_lossy().into_owned()),
             started_at: self.started_at,
             connections: self.metrics.connections.get(),
             sessions: self.gateway.session_count(),

@@ -10,6 +10,7 @@ use towline_gate::{Caller, Scope};
 use towline_gateway::{Client, Exchange, Server, Session};
 use towline_wire::{Message, Object, Profile, Revision, RpcError, json, meta};
 
+use crate::mcp::Check;
 use crate::{App, Error, Peer};
 
 /// How many of a call's faults its error names.
@@ -55,7 +56,7 @@ fn render(template: &Value, message: &Object) -> Option<String> {
 }
 
 impl Mapping {
-    async fn check(&self, server: &Server, client: &Client, arguments: &str) -> Result<(), RpcError> {
+    pub(crate) async fn check(&self, server: &Server, client: &Client, arguments: &str) -> Result<(), RpcError> {
         let (tools, Self { tool: name, .. }) = (server.tools(client).await??, self);
         let invalid = |what: String| RpcError::invalid_params(format!("the arguments of {name} are not valid: {what}"));
         let tool =
@@ -125,8 +126,8 @@ impl App {
         let exchange = self.gateway.exchange(&peer.client.clone(), "0".into(), async move |outbox| {
             let mut timing = app.metrics.call(server.label(), request.method(), Instant::now());
             timing.finish(false);
-            mapping.check(&server, &peer.client, &arguments).await?;
-            let reply = app.serve_at(&server, &peer, &request, None, &outbox).await?;
+            let check = Check::Schema(&mapping, &arguments);
+            let reply = app.serve_at(&server, &peer, &request, Some(check), &outbox).await?;
             timing.finish(reply.error_code.is_none());
             let result = Object::or_empty(&reply.text).child("result");
             if outbox.was_forwarded() || !result.is_true("isError") {

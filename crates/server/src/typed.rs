@@ -107,10 +107,10 @@ fn follow(TypedCall { exchange, reply }: TypedCall, id: Option<String>) -> BoxSt
 }
 
 impl Connection {
-    fn start(&self, text: &str, answers: &Answers) -> BoxStream<'static, Said> {
+    fn start(&self, text: &str, answers: &mut Answers) -> BoxStream<'static, Said> {
         let message = Object::parse(text);
         let id = message.as_ref().ok().and_then(|message| message.get("id"));
-        let starting = || {
+        let mut starting = || {
             answers.admit(&self.access)?;
             let message = message.as_ref().map_err(|error| format!("Invalid JSON message: {error}"))?;
             let kind = message.string("type").ok_or("A message needs the string \"type\"")?;

@@ -1,12 +1,14 @@
 //! Copies the servers of a client's config to the end of Towline's, and keeps every byte that was there.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::clients::ClientFile;
+use super::clients::{ClientFile, Found};
 use super::{Config, ConfigError, Sources, environment, text};
 
 #[derive(Serialize)]
@@ -16,6 +18,8 @@ pub struct Imported {
     pub added: Vec<String>,
     /// Those that it had a table for already, which stays as it is.
     pub kept: Vec<String>,
+    /// The variables that were found in this environment, and that the daemon needs in its own.
+    pub variables: BTreeSet<String>,
     pub warnings: Vec<String>,
 }
 
@@ -31,9 +35,19 @@ pub fn import(from: &Path, given: Option<&Path>, daemon: Option<SocketAddr>) -> 
     };
     let sources = Sources { listen: daemon, ..Sources::default() };
     let config = Config::parse(&written, Some(&path), sources.clone(), &environment)?;
-    let file = ClientFile::read(from, &config.own(), &environment)?;
+    let variables = RefCell::new(BTreeSet::new());
+    let noting = |name: &str| environment(name).inspect(|_| _ = variables.borrow_mut().insert(name.to_owned()));
+    let mut file = ClientFile::read(from, &config.own(), &noting)?;
     let (kept, added): (Vec<_>, Vec<_>) = file.servers.into_iter().partition(|it| config.declared.contains(&it.name));
 
+    for Found { name, settings, .. } in &kept {
+        let own = config.gateway.servers.get(name);
+        if own.zip(settings.as_ref()).is_some_and(|(own, theirs)| own.0.transport != theirs.0.transport) {
+            file.warnings.push(format!(
+                "the server \"{name}\" is not imported, and differs from Towline's of that name; rename one to have both"
+            ));
+        }
+    }
     let ending = if written.contains("\r\n") { "\r\n" } else { "\n" };
     for server in &added {
         let gap = if written.is_empty() { 0 } else { 2 - usize::from(written.ends_with('\n')) };
@@ -48,8 +62,14 @@ pub fn import(from: &Path, given: Option<&Path>, daemon: Option<SocketAddr>) -> 
         })?;
         replace(&target, &written).map_err(failed)?;
     }
-    let names = |servers: Vec<super::clients::Found>| servers.into_iter().map(|server| server.name).collect();
-    Ok(Imported { path, added: names(added), kept: names(kept), warnings: file.warnings })
+    let names = |servers: Vec<Found>| servers.into_iter().map(|server| server.name).collect();
+    Ok(Imported {
+        path,
+        added: names(added),
+        kept: names(kept),
+        variables: variables.into_inner(),
+        warnings: file.warnings,
+    })
 }
 
 /// Writes a file whole or not at all. A new one is for its owner alone, since it may hold tokens.

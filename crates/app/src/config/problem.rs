@@ -26,6 +26,11 @@ impl ConfigError {
         let problem = ["usize", "u32"]
             .iter()
             .fold(problem, |text, kind| text.replace(&format!("a nonzero {kind}"), "a number above zero"));
+        // A value may be a secret, and the headline goes to the log.
+        let problem = match problem.split_once(" string \"").zip(problem.rsplit_once("\", expected ")) {
+            Some(((fault, _), (_, expected))) => format!("{fault} string, expected {expected}"),
+            None => problem,
+        };
         let Some(span) = span else { return Self::whole(path, problem) };
         let (before, after) = text.split_at(text.floor_char_boundary(span.start));
         let lead = before.rsplit('\n').next().unwrap_or_default();

@@ -57,6 +57,7 @@ impl TryFrom<Keys> for Server {
             (Some(_), _) if is_local || inherit_env.is_some() || cwd.is_some() || user.is_some() => {
                 Err("a server with url is remote, and takes no command, args, env, env_file, inherit_env, cwd or user")
             }
+            (None, Some(command)) if command.trim().is_empty() => Err("its command is empty"),
             (None, None) => Err("missing key `command`, or `url` for a remote server"),
             (None, _) if keys.headers.is_some() || keys.transport.is_some() => {
                 Err("headers and transport are for a remote server, which has a url and no command")

@@ -185,7 +185,8 @@ impl TryFrom<EnvValue> for HeaderValue {
     type Error = &'static str;
 
     fn try_from(EnvValue(text): EnvValue) -> Result<Self, Self::Error> {
-        let mut value = http::HeaderValue::from_str(text.trim()).map_err(|_| "a header's value is one line of text")?;
+        let mut value =
+            http::HeaderValue::from_str(text.trim()).map_err(|_| "a header's value is one line of ASCII text")?;
         value.set_sensitive(true);
         Ok(Self(value))
     }

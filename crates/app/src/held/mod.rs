@@ -193,6 +193,8 @@ impl App {
         });
         let sending = async {
             let request = Message::parse(request.rewrite(None, edited.as_deref())).map_err(|invalid| invalid.error)?;
+            // A reload may have excluded the tool while the call waited.
+            crate::mcp::offered_tool(server, &request)?;
             crate::mcp::call(ticket.permit(), server, client, &request, outbox).await
         };
         let outcome = tokio::select! {

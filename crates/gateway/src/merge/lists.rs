@@ -97,18 +97,20 @@ impl Merge {
         list: List,
         members: impl Iterator<Item = &'a Member> + Clone,
     ) -> Vec<(&'a Member, Arc<View>)> {
-        let (wait, readings) =
-            (self.shared.limits.list_wait, members.clone().map(|it| it.server.refresh(client, list)));
-        let readings: Vec<_> = readings.flatten().collect();
-        if let Some(since) = readings.iter().map(|reading| reading.since).max() {
-            let has_any = members.clone().any(|member| member.server.has_listed(client, list));
-            let mut deadline = since + if has_any { wait } else { wait.max(LONGEST_WAIT) };
-            let mut pending: FuturesUnordered<_> = readings.into_iter().map(|reading| reading.done).collect();
+        let wait = self.shared.limits.list_wait;
+        let readings = members.clone().filter_map(|it| Some((&it.server, it.server.refresh(client, list)?)));
+        let mut readings: Vec<_> = readings.collect();
+        let has_any = |list| members.clone().any(|member| member.server.has_listed(client, list));
+        readings.retain(|(server, _)| !server.is_overdue(client) || !List::ALL.into_iter().any(has_any));
+        if let Some(since) = readings.iter().map(|(_, reading)| reading.since).max() {
+            let mut deadline = since + if has_any(list) { wait } else { wait.max(LONGEST_WAIT) };
+            let mut pending: FuturesUnordered<_> = readings.iter().map(|(_, reading)| reading.done.clone()).collect();
             while let Ok(Some(outcome)) = timeout_at(deadline, pending.next()).await {
                 if matches!(outcome, Ok(Ok(_))) {
                     deadline = (Instant::now() + wait).min(since + wait.max(LONGEST_WAIT));
                 }
             }
+            readings.iter().for_each(|(_, reading)| reading.give_up());
         }
         members.filter_map(|member| Some((member, member.view(client, list)?))).collect()
     }

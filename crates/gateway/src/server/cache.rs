@@ -1,12 +1,15 @@
 //! Keeps the results of the tools that a server's `cache` lists, for the caller that asked. Identical calls in flight
 //! are sent once. Only a plain success is stored, and nothing that a client's own answers went into.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use moka::Expiry;
 use moka::policy::EvictionPolicy;
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
+use tokio::sync::OnceCell;
 use towline_wire::{Message, Object, Reply, RpcError, canonical};
 
 use super::call::Call;
@@ -39,13 +42,20 @@ impl Expiry<Key, Stored> for OwnLife {
     }
 }
 
-/// One for all servers, made when it is first needed.
+/// Identical calls in flight. One of them sends, and if it is cancelled the next does.
+type Joint = OnceCell<Result<Stored, Unstored>>;
+
+/// One for all servers.
 #[derive(Default)]
-pub(crate) struct Cache(OnceLock<moka::future::Cache<Key, Stored>>);
+pub(crate) struct Cache {
+    /// Made when it is first needed.
+    entries: OnceLock<moka::future::Cache<Key, Stored>>,
+    in_flight: Mutex<HashMap<Key, Weak<Joint>>>,
+}
 
 impl Cache {
     fn entries(&self, bytes: u64) -> &moka::future::Cache<Key, Stored> {
-        self.0.get_or_init(|| {
+        self.entries.get_or_init(|| {
             moka::future::Cache::builder()
                 .max_capacity(bytes)
                 .weigher(|_, stored: &Stored| (stored.response.text().len() + OVERHEAD).try_into().unwrap_or(u32::MAX))
@@ -55,9 +65,18 @@ impl Cache {
         })
     }
 
+    fn join(&self, key: Key) -> Arc<Joint> {
+        let mut in_flight = self.in_flight.lock();
+        let place = in_flight.entry(key).or_default();
+        let joint = place.upgrade().filter(|joint| !joint.initialized()).unwrap_or_default();
+        *place = Arc::downgrade(&joint);
+        joint
+    }
+
     /// Frees what has expired or does not fit.
     pub(crate) async fn sweep(&self) {
-        if let Some(entries) = self.0.get() {
+        self.in_flight.lock().retain(|_, joint| joint.strong_count() > 0);
+        if let Some(entries) = self.entries.get() {
             entries.run_pending_tasks().await;
         }
     }
@@ -67,7 +86,11 @@ impl Call<'_> {
     pub(super) async fn through_cache(&self, pool: &Arc<Pool>) -> Result<Reply, RpcError> {
         let Some((key, life)) = self.cache_key(pool) else { return self.forward(pool).await };
         let (shared, mut own) = (&self.server.launcher.shared, None);
-        let sending = async {
+        let entries = shared.cache.entries(shared.limits.cache);
+        let sending = async || {
+            if let Some(stored) = entries.get(&key).await {
+                return Ok(stored);
+            }
             let outcome = own.insert(self.forward(pool).await).clone();
             let response = outcome.and_then(|reply| Message::parse(reply.text).map_err(|invalid| invalid.error));
             let result = response.as_ref().ok().and_then(|response| response.outcome().ok()).map(Object::or_empty);
@@ -77,16 +100,21 @@ impl Call<'_> {
             }
             let succeeded = result.is_some_and(|result| !result.is_true("isError"));
             match response {
-                Ok(response) if succeeded => Ok(Stored { response: Arc::new(response), life }),
+                Ok(response) if succeeded => {
+                    let stored = Stored { response: Arc::new(response), life };
+                    entries.insert(key, stored.clone()).await;
+                    entries.run_pending_tasks().await;
+                    Ok(stored)
+                }
                 failure => Err(Unstored::Failed(failure)),
             }
         };
-        let joined = shared.cache.entries(shared.limits.cache).try_get_with(key, sending).await;
+        let joint = shared.cache.join(key);
+        let joined = joint.get_or_init(sending).await;
         if let Some(own) = own {
-            shared.cache.sweep().await;
             return own;
         }
-        match joined.as_ref().map_err(|unstored| &**unstored) {
+        match joined {
             Ok(Stored { response, .. }) => Ok(response.reply_to(self.request.id(), None)),
             Err(Unstored::Failed(Ok(response))) => Ok(response.reply_to(self.request.id(), None)),
             Err(Unstored::Failed(Err(error))) => Err(error.clone()),

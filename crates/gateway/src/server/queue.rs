@@ -53,6 +53,9 @@ impl Launcher {
             )));
         }
         let turn = timeout(*limit, turns.clone().acquire_owned()).await.ok().and_then(Result::ok);
+        if self.retired.is_cancelled() {
+            return Err(self.error("was stopped while the call waited for its turn, so it was not sent; try again"));
+        }
         turn.map(Some).ok_or_else(|| {
             let seconds = limit.as_secs_f64();
             self.error(&format!(

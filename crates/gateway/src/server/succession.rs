@@ -19,6 +19,7 @@ impl Server {
         }
         for (client, pool) in old.pools.lock().iter() {
             let heir = Pool::new(&self.launcher, pool.owner.clone(), pool.subscribers.clone());
+            heir.inherit_lists(pool);
             self.pools.lock().insert(client.clone(), heir.clone());
             heir.subscribers.announce_all();
             if !heir.subscribers.resources().is_empty() {

@@ -97,7 +97,9 @@ impl Launcher {
         let health = self.health.lock();
         if let Some(pause) = health.breaker.pause() {
             let (what, seconds) = (health.last_failure.as_deref().unwrap_or_default(), pause.as_secs() + 1);
-            return Err(self.error(&format!("keeps failing, and is not started for {seconds} s; it last {what}")));
+            return Err(
+                self.error(&format!("keeps failing, and is not started for {seconds} s; the last time, it {what}"))
+            );
         }
         self.processes.clone().try_acquire_owned().map_err(|_| {
             let limit = self.shared.limits.processes;

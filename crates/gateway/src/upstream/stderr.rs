@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use parking_lot::Mutex;
 
-use crate::Transport;
+use crate::{Remote, Transport};
 
 const CAPACITY: usize = 4096;
 /// Shorter values of `env` are taken for switches and not for secrets.
@@ -17,14 +17,17 @@ pub(crate) struct Stderr {
 
 impl Stderr {
     pub(crate) fn new(transport: &Transport) -> Self {
-        let values: Vec<_> = match transport {
-            Transport::Stdio(program) => program.env.values().map(String::as_str).collect(),
-            Transport::Remote(remote) => {
-                let headers = remote.headers.values().filter_map(|value| value.to_str().ok());
-                headers.flat_map(str::split_whitespace).chain(remote.url.query()).collect()
+        let mut secrets: Vec<String> = match transport {
+            Transport::Stdio(program) => program.env.values().cloned().collect(),
+            Transport::Remote(Remote { url, headers, .. }) => {
+                let headers = headers.values().filter_map(|value| value.to_str().ok()).flat_map(str::split_whitespace);
+                let query = url.query().into_iter().flat_map(|query| query.split('&'));
+                let query = query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+                let written = headers.chain(query).chain(url.path().split('/')).chain(url.password());
+                written.map(Into::into).chain(url.query_pairs().map(|(_, value)| value.into())).collect()
             }
         };
-        let secrets = values.into_iter().filter(|value| value.len() >= SHORTEST_SECRET).map(Into::into).collect();
+        secrets.retain(|value| value.len() >= SHORTEST_SECRET);
         Self { tail: Mutex::default(), secrets }
     }
 
@@ -35,7 +38,7 @@ impl Stderr {
         tail.drain(..excess);
     }
 
-    /// `text` without the values of the server's `env` or `headers`.
+    /// `text` without the values of the server's `env` or `headers`, or the parts of its `url`.
     pub(super) fn redact(&self, text: &[u8]) -> String {
         self.secrets
             .iter()

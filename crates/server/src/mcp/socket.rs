@@ -107,7 +107,7 @@ impl Connection {
     }
 
     /// The client that a message is from, if the limits let it in.
-    fn admit(&self, message: &Message, answers: &Answers) -> Result<Peer, RpcError> {
+    fn admit(&self, message: &Message, answers: &mut Answers) -> Result<Peer, RpcError> {
         match (message.kind(), message.method()) {
             // These end work, and are never refused.
             (Kind::Response, _) => {}

@@ -18,7 +18,7 @@ use tokio::time::{Instant, interval_at, timeout};
 use towline_gate::Access;
 use yawc::close::CloseCode;
 use yawc::frame::{Frame, OpCode};
-use yawc::{DeflatePool, HttpWebSocket, Options, WebSocket, WebSocketError};
+use yawc::{DeflatePool, HttpWebSocket, Options, WebSocket};
 
 use crate::listener::Seat;
 use crate::{Context, Problem};
@@ -28,6 +28,8 @@ const PINGS: u32 = 3;
 const CLOSING: Duration = Duration::from_millis(500);
 /// How many messages may wait for a client that reads slowly.
 const QUEUE: usize = 8;
+
+const SILENT: (CloseCode, &str) = (CloseCode::Policy, "pings went unanswered (limits.ping)");
 
 /// Shorter messages gain too little from compression to pay for it.
 const SHORTEST_COMPRESSED: usize = 1024;
@@ -121,7 +123,17 @@ where
         };
         let ((received, incoming), (outgoing, queued)) = (mpsc::channel(1), mpsc::channel(QUEUE));
         // A dialect's last messages are written before the socket closes.
-        let talking = async { tokio::join!(dialect(Socket { incoming, outgoing }), write(&mut sink, queued, ping)).1 };
+        let talking = async {
+            let serving = async {
+                dialect(Socket { incoming, outgoing }).await;
+                std::future::pending().await
+            };
+            tokio::select! {
+                biased;
+                ending = serving => ending,
+                ending = write(&mut sink, queued, ping, patience) => ending,
+            }
+        };
         let closing = async {
             tokio::select! {
                 () = revoked.cancelled() => {}
@@ -134,7 +146,7 @@ where
             biased;
             _ = closing.next() => (CloseCode::Normal, ""),
             ending = read(stream, received, patience) => ending,
-            written = talking => written.map_or((CloseCode::Error, "a write failed"), |()| (CloseCode::Normal, "")),
+            ending = talking => ending,
         };
         let (code, reason) = match (revoked.is_cancelled(), draining.is_cancelled()) {
             (true, _) => (CloseCode::Policy, "the key was revoked"),
@@ -154,26 +166,24 @@ async fn read(
     patience: Option<Duration>,
 ) -> (CloseCode, &'static str) {
     loop {
-        let frame = match patience {
-            Some(patience) => timeout(patience, stream.next()).await,
-            None => Ok(stream.next().await),
-        };
-        match frame.map(|frame| frame.map(|frame| (frame.opcode(), frame))) {
-            Err(_) => return (CloseCode::Policy, "pings went unanswered (limits.ping)"),
-            Ok(None | Some((OpCode::Close, _))) => return (CloseCode::Normal, ""),
+        let Some(frame) = within(patience, stream.next()).await else { return SILENT };
+        match frame.map(|frame| (frame.opcode(), frame)) {
+            None | Some((OpCode::Close, _)) => return (CloseCode::Normal, ""),
             // A dialect that takes no messages has dropped its end.
-            Ok(Some((OpCode::Text | OpCode::Binary, frame))) => drop(received.send(frame.into_payload()).await),
-            Ok(Some(_)) => {}
+            Some((OpCode::Text | OpCode::Binary, frame)) => drop(received.send(frame.into_payload()).await),
+            Some(_) => {}
         }
     }
 }
 
-/// Pings keep proxies from closing a quiet socket, and find a dead peer.
+/// Pings keep proxies from closing a quiet socket, and find a dead peer. Returns how to close the socket. `patience` is
+/// how long the client may leave a message unread.
 async fn write(
     sink: &mut SplitSink<HttpWebSocket, Frame>,
     mut queued: mpsc::Receiver<Bytes>,
     ping: Duration,
-) -> Result<(), WebSocketError> {
+    patience: Option<Duration>,
+) -> (CloseCode, &'static str) {
     let mut pings = interval_at(Instant::now() + ping, ping);
     pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
@@ -182,12 +192,24 @@ async fn write(
             _ = pings.tick() => Frame::ping(Bytes::new()),
             text = queued.recv() => match text {
                 Some(text) => Frame::text(text),
-                None => return sink.flush().await,
+                None => return (CloseCode::Normal, ""),
             },
         };
-        sink.feed(frame).await?;
-        if queued.is_empty() {
-            sink.flush().await?;
+        let writing = async {
+            sink.feed(frame).await?;
+            if queued.is_empty() { sink.flush().await } else { Ok(()) }
+        };
+        match within(patience, writing).await {
+            None => return SILENT,
+            Some(Err(_)) => return (CloseCode::Error, "a write failed"),
+            Some(Ok(())) => {}
         }
+    }
+}
+
+async fn within<T>(patience: Option<Duration>, work: impl Future<Output = T>) -> Option<T> {
+    match patience {
+        Some(patience) => timeout(patience, work).await.ok(),
+        None => Some(work.await),
     }
 }

@@ -2,6 +2,7 @@
 //! come. At shutdown the socket stays until the answers that it is owed have been written.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, SelectAll};
@@ -23,12 +24,25 @@ pub(crate) trait Dialect {
 
 pub(crate) struct Answers {
     owed: SelectAll<BoxStream<'static, Bytes>>,
+    /// How many requests the message at hand has brought.
+    admitted: usize,
+    /// How many more requests the batches among `owed` stand for.
+    batched: Arc<AtomicUsize>,
     draining: CancellationToken,
+}
+
+/// A batch's part of `batched`, for as long as its answer is owed.
+struct Share(Arc<AtomicUsize>, usize);
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Relaxed);
+    }
 }
 
 impl Answers {
     pub(crate) fn new(draining: CancellationToken) -> Self {
-        Self { owed: SelectAll::new(), draining }
+        Self { owed: SelectAll::new(), admitted: 0, batched: Arc::default(), draining }
     }
 
     pub(crate) fn say(&mut self, text: impl Into<Bytes>) {
@@ -36,17 +50,25 @@ impl Answers {
     }
 
     pub(crate) fn follow(&mut self, answer: impl Stream<Item = Bytes> + Send + 'static) {
-        self.owed.push(answer.boxed());
+        self.owed.push(match std::mem::take(&mut self.admitted).saturating_sub(1) {
+            0 => answer.boxed(),
+            more => {
+                self.batched.fetch_add(more, Ordering::Relaxed);
+                let share = Share(self.batched.clone(), more);
+                answer.inspect(move |_| _ = &share).boxed()
+            }
+        });
     }
 
     /// Counts one more request against the limits. The error says which refuses it.
-    pub(crate) fn admit(&self, access: &Access) -> Result<(), String> {
+    pub(crate) fn admit(&mut self, access: &Access) -> Result<(), String> {
         if self.draining.is_cancelled() {
             return Err("the daemon is shutting down; connect again".into());
         }
-        if self.owed.len() > MAX_OWED {
+        if self.owed.len() + self.batched.load(Ordering::Relaxed) + self.admitted > MAX_OWED {
             return Err(format!("a socket can have {MAX_OWED} requests in flight; wait for some to be answered"));
         }
+        self.admitted += 1;
         access.spend().map_err(|refusal| refusal.to_string())
     }
 
@@ -62,7 +84,10 @@ impl Answers {
                     None => return,
                 },
                 message = incoming.recv(), if self.owed.len() < 2 * MAX_OWED => match message {
-                    Some(message) => dialect.take(message, &mut self).await,
+                    Some(message) => {
+                        self.admitted = 0;
+                        dialect.take(message, &mut self).await;
+                    }
                     None => return,
                 },
                 text = self.owed.next(), if next.is_none() && !self.owed.is_empty() => next = text,

@@ -35,7 +35,7 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
         Command::Status => status::run(&common).await?,
         Command::Check(file) => check::run(&common, &file)?,
         Command::Reload => reload::run(&common).await?,
-        Command::Import(args) => import::run(&common, &args)?,
+        Command::Import(args) => import::run(&common, &args).await?,
         Command::Connect(args) => connect::run(&common, args).await?,
         Command::Tools(args) => return tools::run(&common, args).await,
         Command::Call(args) => return call::run(&common, args).await,

@@ -46,7 +46,7 @@ async fn import_appends_once_copies_no_secret_and_leaves_the_client_s_file_alone
     let import = async |daemon: &Daemon, more: &[&str]| {
         printed(daemon.command(&["import", "my project/.mcp.json"]).args(more).env("GIVEN", "hunter2")).await
     };
-    assert_has(import(&daemon, &[]).await.stdout, ": Mon-cafe.");
+    assert_has(import(&daemon, &[]).await.stdout, "these variables: GIVEN.\nAdded to ");
     let after = daemon.read("towline.toml");
     assert!(after.starts_with(&before) && after.contains("${GIVEN}") && !after.contains("hunter2"), "{after}");
     assert_has(import(&daemon, &[]).await.stdout, "already has: Mon-cafe");
@@ -60,6 +60,13 @@ async fn import_appends_once_copies_no_secret_and_leaves_the_client_s_file_alone
 
     daemon.launch(|command| _ = command.env("GIVEN", "hunter2")).await;
     reaches(&daemon, &stage).await;
+
+    // With no config named, the file is the running daemon's.
+    fs::write(daemon.path("more.json"), r#"{"servers": {"Mon-cafe": {"command": "x"}, "more": {"command": "x"}}}"#)
+        .unwrap();
+    let more = printed(daemon.command(&["import", "more.json"]).env_remove("TOWLINE_CONFIG").env("GIVEN", "")).await;
+    assert_has(more.stderr, "\"Mon-cafe\" is not imported, and differs");
+    assert_has(daemon.cli(&["reload"]).await.stdout, "Added: more.");
 }
 
 #[tokio::test]

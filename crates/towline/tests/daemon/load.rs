@@ -96,6 +96,22 @@ async fn identical_calls_in_flight_are_sent_once_and_outlive_the_first_caller_s_
 }
 
 #[tokio::test]
+async fn any_number_of_identical_calls_can_be_cancelled_before_the_last_is_answered() {
+    let (_stage, daemon, _client, mut server) = Stage::session("cache = { a = '1h' }").await;
+    let mut socket = daemon.mcp_socket("/mcp/s").await;
+    for id in 0..=250 {
+        socket.send_text(tool_call(id, "a")).await;
+    }
+    for id in 0..250 {
+        server.expect("tools/call").await;
+        socket.send("notifications/cancelled", json!({"requestId": id})).await;
+        server.expect("notifications/cancelled").await;
+    }
+    server.echo().await;
+    assert_eq!(socket.next().await["result"]["content"][0]["text"], "a");
+}
+
+#[tokio::test]
 async fn the_cache_is_bounded_in_bytes_and_time_and_keeps_nothing_that_a_client_answered() {
     let (_stage, _daemon, client, mut server) =
         Stage::session("cache = { a = '1h', brief = '1ms' }\n[limits]\ncache = 10000").await;

@@ -109,6 +109,26 @@ async fn a_slow_or_broken_server_hides_nobody_and_clients_are_told_when_it_arriv
 }
 
 #[tokio::test]
+async fn a_hanging_server_is_waited_for_once_and_a_failed_list_is_read_again_unasked() {
+    let ([first, second], daemon, client) = two([("a", ""), ("hung", "")], "[limits]\nlist_wait = '1s'").await;
+    let mut changes = client.get(None);
+    let (_, mut a, _hung) = tokio::join!(tools(&client), with_tools(&first, &["a"]), second.enter());
+    a.notify("tools/list_changed", json!({})).await;
+    changes.next().await;
+    // Were the other waited for, this would still be open when the failed list has been tried again.
+    let mut list = client.post(request(1, "tools/list", json!({})));
+    let asked = a.expect("tools/list").await;
+    a.fail(&asked, -32603, Value::Null).await;
+    a.answer("tools/list", json!({"tools": named(&["b"])})).await;
+    assert_eq!(names(&list.next().await, "tools", "name"), ["a__a"]);
+    assert_eq!(changes.next().await["method"], "notifications/tools/list_changed");
+    assert_eq!(tools(&client).await, ["a__b"]);
+
+    daemon.reload("[servers.a]\ncommand = 'no-such-command'").await;
+    assert_eq!(tools(&client).await, ["a__b"]);
+}
+
+#[tokio::test]
 async fn pages_are_read_and_served_and_a_change_reaches_both_eras() {
     let ([first, second], daemon, client) =
         two([("a", ""), ("b", "")], "[limits]\nmessage = 4000\nlist_wait = '60s'").await;

@@ -34,6 +34,7 @@ async fn an_invalid_or_missing_config_changes_nothing_and_says_why() {
     let refused = daemon.reload(&format!("{}env = {{ A = 'hunter2 }}", stage.server(""))).await;
     assert_eq!(refused.code, 1);
     assert_has(refused.stderr, "towline.toml:5:");
+    assert_has(daemon.reload(&format!("{}env = 'A=hunter2'", stage.server(""))).await.stderr, "expected a map");
     std::fs::remove_file(daemon.path("towline.toml")).unwrap();
     signal(daemon.pid(), Signal::HUP);
     until("the warning", async || daemon.get("/api/v1/status").await.to_string().contains("No such file")).await;
@@ -70,6 +71,17 @@ async fn a_changed_server_finishes_its_calls_and_its_successor_takes_sessions_su
     new.notify("resources/updated", json!({"uri": "a:b"})).await;
     let mut changes = client.get(None);
     while changes.next().await["method"] != "notifications/resources/updated" {}
+}
+
+#[tokio::test]
+async fn a_held_call_does_not_run_a_tool_that_a_reload_has_excluded() {
+    let (stage, daemon, client, mut server) = Stage::session(ASK).await;
+    let mut held = client.post(tool_call(1, "a"));
+    daemon.pending(1).await;
+    daemon.reload(&format!("{}exclude = ['a']{ASK}", stage.server(""))).await;
+    daemon.settle("approved").await;
+    assert_has(held.next().await, "offers no tool");
+    server.sync().await;
 }
 
 #[tokio::test]

@@ -111,6 +111,33 @@ async fn only_a_request_that_reads_is_sent_again() {
 }
 
 #[tokio::test]
+async fn an_error_status_for_one_call_neither_resends_it_nor_fails_another() {
+    let (host, _daemon, client) = legacy("").await;
+    let mut slow = client.post(tool_call(1, "slow"));
+    let waiting = host.expect("tools/call").await;
+    let mut call = client.post(tool_call(2, "a"));
+    let visit = host.expect("tools/call").await;
+    let error = json!({"jsonrpc": "2.0", "id": visit.message["id"], "error": {"code": 4, "message": "no such order"}});
+    visit.answer(404, "", error).await;
+    assert_eq!(call.error(200, 4).await, "no such order");
+    let mut call = client.post(tool_call(3, "a"));
+    host.expect("tools/call").await.answer(401, "", "").await;
+    assert_has(call.error(200, -32603).await, "sign-in");
+    waiting.reply(json!({"n": 1})).await;
+    assert_eq!(slow.next().await["result"]["n"], 1);
+}
+
+#[tokio::test]
+async fn no_part_of_a_url_that_may_be_a_secret_is_repeated() {
+    let host = Host::new().await;
+    let url = format!("{}/path-secret/mcp?a=1&key=query%2Bsecret", host.url());
+    let daemon = Daemon::start(&format!("[servers.s]\nurl = '{url}'\nprotocol = 'legacy'")).await;
+    let mut opening = daemon.mcp("s").post(request(0, "initialize", hello()));
+    host.expect("initialize").await.answer(403, "", "/path-secret/mcp query+secret query%2Bsecret").await;
+    assert_has(opening.error(200, -32603).await, "/[redacted]/mcp [redacted] [redacted]");
+}
+
+#[tokio::test]
 async fn a_broken_stream_is_resumed_and_its_call_is_not_resent() {
     let (host, _daemon, client) = legacy("").await;
     let mut call = client.post(tool_call(1, "a"));
@@ -187,7 +214,7 @@ async fn the_old_transport_is_found_by_itself_and_its_endpoint_must_be_its_own()
         host.expect("notifications/initialized").await.answer(202, "", "Accepted").await;
         assert_eq!(opening.next().await["result"]["protocolVersion"], "2025-11-25");
         drop(stream);
-        host.expect("initialize").await;
+        let _again = host.expect("initialize").await;
         assert_has(&daemon.get("/api/v1/servers/s").await["error"], "closed its event stream");
     }
 }

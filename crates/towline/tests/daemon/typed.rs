@@ -82,7 +82,7 @@ async fn every_request_gets_an_answer_whatever_goes_wrong() {
 
 #[tokio::test]
 async fn a_batch_passes_the_rules_one_by_one_and_is_answered_in_order() {
-    let rules = "[[rules]]\non = 'tool:*portfolio*'\nthen = 'deny'\n[[rules]]\non = 'tool:*'\nthen = 'ask'";
+    let rules = "[bridge.gone]\ntool = 'market/no_portfolio'\n[[rules]]\non = 'tool:*portfolio*'\nthen = 'deny'\n[[rules]]\non = 'tool:*'\nthen = 'ask'";
     let (daemon, mut socket, mut server) = trading(rules).await;
     let batch = json!([{"type": "analyze", "prompt": "?", "id": 1}, {"type": "get_portfolio"}, 7, {"type": "ping"}]);
     let held = answer(&mut socket, batch).await;
@@ -93,4 +93,6 @@ async fn a_batch_passes_the_rules_one_by_one_and_is_answered_in_order() {
     let types: Vec<_> = answers.as_array().unwrap().iter().map(|answer| answer["type"].as_str().unwrap()).collect();
     assert_eq!(types, ["analysis_result", "error", "error", "pong"]);
     assert_has(&answers[1]["message"], "denied");
+    // A caller that is denied learns nothing of the tool's definition.
+    assert_has(&answer(&mut socket, json!({"type": "gone"})).await["message"], "denied");
 }

@@ -113,6 +113,26 @@ async fn the_subprotocol_and_compression_are_agreed_and_a_client_that_answers_no
 }
 
 #[tokio::test]
+async fn each_request_of_a_batch_counts_as_one_in_flight() {
+    let (_stage, daemon, _client, _server) = Stage::session("concurrency = 1\nqueue = 5000").await;
+    let mut socket = daemon.mcp_socket("/mcp/s").await;
+    for first in [0, 1000] {
+        socket.send_text((first..first + 600).map(|id| tool_call(id, "a")).collect::<Value>()).await;
+    }
+    socket.send_text(request("last", "ping", json!({}))).await;
+    assert_has(socket.next().await, "1024 requests in flight");
+    until("the calls to queue", async || daemon.get("/api/v1/servers/s").await["queued"] == 1023).await;
+}
+
+#[tokio::test]
+async fn a_client_that_sends_and_never_reads_is_dropped() {
+    let (_stage, daemon) = Stage::daemon("[limits]\nping = '200ms'").await;
+    let mut socket = daemon.socket("/ws").await;
+    let ping = json!({"type": "ping", "id": Vec::from_iter((0..999u64).map(|n| n.pow(6)))}).to_string();
+    soon("the socket to be dropped", async { while socket.offer(&ping).await {} }).await;
+}
+
+#[tokio::test]
 async fn shutdown_lets_a_socket_s_call_finish_and_then_tells_it_to_reconnect() {
     let (_stage, mut daemon, _client, mut server) = Stage::session("").await;
     let mut socket = daemon.mcp_socket("/mcp/s").await;

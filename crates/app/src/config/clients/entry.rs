@@ -46,6 +46,8 @@ impl Entry {
         let unused = match ["command", "url"].map(|key| entry.keys.contains_key(key)) {
             [true, false] => REMOTE.as_slice(),
             [false, true] => &LOCAL,
+            // It only switches off a server that the client knows from elsewhere.
+            [false, false] if !entry.enabled => return Ok(Self { unsupported: true, ..Self::default() }),
             _ => return Err(source.error(node, "a server has either a command or a url")),
         };
         let dropped =
@@ -106,6 +108,8 @@ impl Entry {
             }
             "includeTools" | "enabled_tools" => ("include", tools()?),
             "excludeTools" | "disabled_tools" | "disabledTools" => ("exclude", tools()?),
+            // To some clients, zero is their default.
+            "timeout" if node.parsed::<f64>(source, "a number")? == 0.0 => return Ok(false),
             "timeout" => ("timeout", time(0.001)?),
             "tool_timeout_sec" => ("timeout", time(1.0)?),
             "startup_timeout_ms" => ("start_timeout", time(0.001)?),

@@ -66,12 +66,12 @@ impl ClientFile {
         let root = Node::parse(&source)?;
         let lists =
             [root.get("mcpServers"), root.get("mcp_servers"), root.get("servers"), root.path(["mcp", "servers"])];
-        if root.get("projects").iter().flat_map(|all| all.members()).any(|(_, it)| has_servers(it)) {
-            file.warnings.push(format!("{}: the servers of single projects are not read", path.display()));
-        }
+        let has_projects = root.get("projects").iter().flat_map(|all| all.members()).any(|(_, it)| has_servers(it));
+        let projects = "the servers of single projects are not read; give the .mcp.json of each";
+        file.warnings.extend(has_projects.then(|| format!("{}: {projects}", path.display())));
         if lists.iter().all(Option::is_none) {
-            let problem = "it has no MCP servers; they belong under mcpServers, servers, mcp.servers or mcp_servers";
-            return Err(ConfigError::whole(path, problem));
+            let none = "it has no MCP servers; they belong under mcpServers, servers, mcp.servers or mcp_servers";
+            return Err(ConfigError::whole(path, if has_projects { projects } else { none }));
         }
         let mut listed = Vec::new();
         for list in lists.into_iter().flatten() {

@@ -190,6 +190,12 @@ fn a_file_gives_the_same_servers_however_it_was_saved() {
 }
 
 #[test]
+fn an_entry_that_is_only_switched_off_or_a_time_of_zero_costs_no_other_server() {
+    let text = r#"{"mcpServers": {"off": {"disabled": true}, "a": {"url": "http://h/", "timeout": 0}}}"#;
+    check("/p/mcp.json", text, "[servers.a]\nurl = \"http://h/\"", &["not carried over: timeout"]);
+}
+
+#[test]
 fn a_broken_file_gets_its_line_and_cause() {
     for (text, expected) in [
         ("{\"mcpServers\": {\n\"a\": {\"command\": \"x\"\n\"args\": []}}}", ": this is not valid JSON: Expected comma"),
@@ -199,6 +205,8 @@ fn a_broken_file_gets_its_line_and_cause() {
         ("{\"mcpServers\":\n[]}", ":2:1: expected an object"),
         ("[mcp_servers.a]\ncommand = x", ":2:11: "),
         ("{}", ": it has no MCP servers"),
+        (r#"{"projects": {"/p": {"mcpServers": {"a": {}}}}}"#, ": the servers of single projects"),
+        (r#"{"mcpServers": {"a": {"command": ""}}}"#, ": its command is empty"),
         (&"[".repeat(100_000).replacen('[', "{\"a\":", 1), ":1:"),
     ] {
         let error = parse("/p/f", text).map(drop).unwrap_err().to_string();

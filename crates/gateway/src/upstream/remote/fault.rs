@@ -81,15 +81,17 @@ impl Carrier {
         let answered =
             if said.is_empty() { format!("answered {status}") } else { format!("answered {status}: {said:.200}") };
         let request = sent.filter(|sent| sent.kind() == Kind::Request);
-        // The specification says 404. The official TypeScript examples, and so many servers, say 400.
-        let is_lost = status == 404 || (status == 400 && said.to_ascii_lowercase().contains("session"));
         let is_reply = error.as_ref().zip(request).is_some_and(|(error, request)| error.id() == request.id());
+        // The specification says 404. The official TypeScript examples, and so many servers, say 400. One that answers
+        // the request's own id about something else may have run it.
+        let names_session = said.to_ascii_lowercase().contains("session");
+        let is_lost = (status == 404 && (names_session || !is_reply)) || (status == 400 && names_session && !is_reply);
         let (cause, what) = match (status.as_u16(), session, error.zip(request)) {
             (401, ..) => {
                 let advice = "Towline can't sign in by OAuth, so give it a valid token in the server's headers";
                 (Cause::SignIn, format!("{SIGN_IN} ({status}); {advice}"))
             }
-            (_, Some(session), _) if is_lost && (status == 404 || !is_reply) => (Cause::SessionLost(session), answered),
+            (_, Some(session), _) if is_lost => (Cause::SessionLost(session), answered),
             (502..=504, ..) => (Cause::Unavailable, answered),
             (408 | 429, ..) => (Cause::Passing, answered),
             (.., Some((error, request))) if is_reply || status == 400 => {

@@ -159,9 +159,8 @@ impl Carrier {
             Err(fault) => fault,
         };
         // Other calls may be doing well, and the last of them to fail will end it.
-        let is_down =
-            matches!(cause, Cause::Unsent | Cause::Unavailable) && !self.connection.serves_others(request.id());
-        if is_down || cause == Cause::SignIn || request.method() == "initialize" {
+        let is_down = matches!(cause, Cause::Unsent | Cause::Unavailable | Cause::SignIn);
+        if (is_down && !self.connection.serves_others(request.id())) || request.method() == "initialize" {
             self.connection.close(&what);
         } else {
             self.connection.reject(request.id(), self.connection.error(&what));
