@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use towline_gate::{
-    Approval, AuditCheck, AuditRecord, Caller, Decision, Effect, Grant, Notification, Role, Rules, Ruling, Scope, State,
+    Action, Approval, AuditCheck, AuditRecord, Caller, Decision, Effect, Grant, Notification, Role, Rules, Ruling,
+    Scope, State,
 };
 use utoipa::ToSchema;
 
@@ -45,17 +46,8 @@ impl PolicyRequest {
     }
 
     fn answer(&self, rules: &Rules, caller: &Caller, annotations: Option<&str>) -> Result<PolicyAnswer, Error> {
-        let default = match self.action.split_once(':') {
-            Some(("tool" | "mcp", name)) if name.contains('/') => Some(Effect::Allow),
-            Some(("run", _)) => Some(Effect::Allow),
-            Some(("hook", _)) => None,
-            Some(("proposal", _)) => Some(Effect::Ask),
-            _ => {
-                return Err(Error::Invalid(
-                    "an action looks like tool:SERVER/TOOL, mcp:SERVER/METHOD, run:RUNNER or hook:TOOL".into(),
-                ));
-            }
-        };
+        let default =
+            Action::default_for(&self.action).map_err(|names| Error::Invalid(format!("this is no action; {names}")))?;
         let (arguments, annotations) = (
             self.arguments.as_deref().map_or("{}", RawValue::get),
             self.annotations.as_deref().map(RawValue::get).or(annotations),
@@ -103,6 +95,12 @@ impl App {
                 Some(("proposal", tool)) => {
                     drop(towline_proposals::Request::from_call(tool, edited.get()).map_err(Error::Invalid)?)
                 }
+                Some(("agent", _)) => {
+                    return Err(Error::Invalid(
+                        "an agent takes only yes or no; reject this, and send it a message".into(),
+                    ));
+                }
+                Some(("message", _)) => drop(crate::messages::edited_text(&approval, edited.get())?),
                 Some(("run", runner)) => {
                     let plan = self.runs.plan(crate::runs::approved_request(runner, edited.get())?)?;
                     *edited =
@@ -157,8 +155,13 @@ impl App {
     /// What the rules make of an action. Nothing runs, and nothing is recorded.
     pub async fn test_policy(&self, caller: &Caller, request: &PolicyRequest) -> Result<PolicyAnswer, Error> {
         caller.require(Scope::Read)?;
-        let key = self.gate.keys.get(request.caller_name())?;
-        let subject = Caller { id: key.id.into(), name: key.name, scopes: key.scopes };
+        let (name, config) = (request.caller_name(), self.config());
+        // An agent has its key only while it runs.
+        let scopes = match towline_runs::agents::agent_of(name).and_then(|agent| config.agents.get(agent)) {
+            Some(agent) => agent.scopes.clone(),
+            None => self.gate.keys.get(name)?.scopes,
+        };
+        let subject = Caller { id: name.into(), name: name.into(), scopes };
         let tool = request
             .action
             .strip_prefix("tool:")

@@ -83,8 +83,7 @@ impl App {
         let rule = match self.gate.judge(caller, &action, None)? {
             Judgement::Allow(_) => return Ok(answer(HookDecision::Allow, "Allowed by one of Towline's rules.")),
             Judgement::NoOpinion if outbox.is_none() => return Ok(answer(HookDecision::None, "No rule matches.")),
-            Judgement::NoOpinion => None,
-            Judgement::Ask(rule) => rule,
+            asking => asking.rule(),
         };
         let (id, hold) = match self.gate.ask(Ask::new(caller, action, rule)).await? {
             Outcome::Granted(_) => return Ok(answer(HookDecision::Allow, "Allowed for now, by a grant in Towline.")),

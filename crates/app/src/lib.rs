@@ -1,6 +1,7 @@
 //! Config, wiring, and the calls that every door makes. Each call takes the `Caller` as a value and asks the gate,
 //! so a door is only a translation between its wire format and these calls.
 
+mod agents;
 mod approvals;
 mod builtin;
 pub mod config;
@@ -13,6 +14,7 @@ mod jobs;
 mod keys;
 mod mcp;
 mod merged;
+mod messages;
 mod metrics;
 mod paging;
 mod proposals;
@@ -30,9 +32,10 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use towline_gate::{Access, Gate, Keys, Refusal, Role, Scopes};
+use towline_gate::{Access, Caller, Gate, Keys, Refusal, Role, Scope, Scopes};
 use towline_gateway::{Gateway, Signer};
 use towline_runs::Runs;
+use towline_runs::agents::{Agents, Host};
 use towline_store::{Location, Store};
 
 pub use approvals::{PolicyAnswer, PolicyRequest};
@@ -68,6 +71,7 @@ pub struct App {
     gate: Arc<Gate>,
     gateway: Arc<Gateway>,
     runs: Arc<Runs>,
+    agents: Arc<Agents>,
     store: Store,
     config: ArcSwap<Config>,
     reloading: tokio::sync::Mutex<()>,
@@ -109,6 +113,10 @@ impl App {
 
         let gateway = Gateway::start(config.gateway.clone(), Signer::new(&node.id, node.epoch, &node.signing_key));
         let (runs, waiting) = Runs::open(config.runs.clone(), data.runs()?, store.clone(), node.clone()).await?;
+        let sessions = gateway.clone();
+        let key_ended = Box::new(move |caller: &Caller| sessions.end_owner(&mcp::owner(caller)));
+        let host = Host { runs: runs.clone(), gate: gate.clone(), url: options.url.clone(), key_ended };
+        let agents = Agents::open(host, &config.agents, config.max_messages).await?;
         let (continuations, jobs, uses, holding, known_tools, warnings, draining) = Default::default();
         let (reloading, queues) = Default::default();
         let app = Arc::new(Self {
@@ -116,6 +124,7 @@ impl App {
             gate,
             gateway,
             runs,
+            agents,
             store,
             config: ArcSwap::new(config.clone()),
             reloading,
@@ -138,6 +147,7 @@ impl App {
             app.uses.spawn(app.clone().resume_applying(ticket));
         }
         app.gate.jobs().await?.into_iter().for_each(|id| app.run_job(id));
+        app.recover_messages().await?;
         app.background(app.clone().announce_servers());
         app.background(app.clone().abandon_continuations(config.gateway.limits.session_idle));
         app.serve_queues();
@@ -151,6 +161,12 @@ impl App {
 
     fn background(&self, work: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.draining.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Ends a long wait when shutdown begins, with an error that says to ask the next daemon.
+    async fn unless_draining<T>(&self, wait: impl Future<Output = T>) -> Result<T, Error> {
+        let outcome = self.draining.run_until_cancelled(wait).await;
+        outcome.ok_or_else(|| Error::Busy("the daemon is shutting down; ask the next one".into()))
     }
 
     /// Finds who holds `token`, and counts one request against their rate.
@@ -172,6 +188,15 @@ impl App {
         tokio::join!(self.gateway.stop(), self.runs.stop());
         self.gate.stop().await;
         self.store.close().await;
+    }
+}
+
+/// Whose runs or messages a caller sees: everyone's (`None`) with `read`, and with the scope that makes them its own.
+fn visible(caller: &Caller, making: Scope) -> Result<Option<&str>, Error> {
+    match caller.require(Scope::Read) {
+        Ok(()) => Ok(None),
+        Err(_) if caller.scopes.contains(&making) => Ok(Some(&caller.id)),
+        Err(denial) => Err(denial.into()),
     }
 }
 

@@ -147,8 +147,21 @@ impl App {
 
     /// The client of the caller's session `id`.
     pub fn rejoin(&self, caller: Arc<Caller>, endpoint: Endpoint, id: &str) -> Option<Peer> {
-        let session = self.gateway.session(id, &owner(&caller), &endpoint.name)?;
+        let session = self.gateway.session(id, &owner(&caller), &endpoint.name);
+        let session = session.or_else(|| self.revive(&caller, &endpoint, id))?;
         Some(Peer { caller, endpoint, client: Client::Session(session) })
+    }
+
+    /// An agent outlives the daemon, and few of their MCP clients open another session when theirs is gone. What it had
+    /// declared is not known any more, so it counts as having offered nothing.
+    fn revive(&self, caller: &Caller, endpoint: &Endpoint, id: &str) -> Option<Arc<Session>> {
+        towline_runs::agents::agent_of(&caller.name)?;
+        let profile = Profile { info: None, ..Profile::towline(towline_wire::Revision::V2025_06_18) };
+        let session = self.gateway.revive_session(id, owner(caller), &endpoint.name, profile)?;
+        if endpoint.name == *MERGED {
+            self.gateway.merge().follow(&session);
+        }
+        Some(session)
     }
 
     pub fn end_session(&self, session: &Session) {
@@ -224,8 +237,7 @@ impl App {
         let permit = match judgement {
             Judgement::Allow(permit) => permit,
             asking => {
-                let rule = if let Judgement::Ask(rule) = asking { rule } else { None };
-                let ask = Ask { annotations: annotations.as_deref(), ..Ask::new(caller, action, rule) };
+                let ask = Ask { annotations: annotations.as_deref(), ..Ask::new(caller, action, asking.rule()) };
                 match Box::pin(self.hold(held::Call { server, client, request, outbox }, ask)).await {
                     Ok(Held::Granted(permit)) => permit,
                     Ok(Held::Answered(reply)) => return Ok(reply),

@@ -128,6 +128,23 @@ impl App {
         registry.register("server_calls", "Calls in flight or waiting for a process", calls);
         registry.register("server_queued", "Calls that wait for their turn", queued);
         registry.register("server_failures", "Times that a server died or failed to start", failures);
+        self.measure_agents(&mut registry);
         Ok(fmt::from_fn(move |formatter| text::encode(formatter, &registry)))
+    }
+
+    fn measure_agents(&self, registry: &mut Registry) {
+        let [healthy, queued] = std::array::from_fn(|_| Family::<_, Gauge>::default());
+        let turns = Family::<_, Counter>::default();
+        for agent in self.agents.list() {
+            let labels = [("agent", agent.id.clone())];
+            healthy.get_or_create(&labels).set((agent.state != towline_runs::agents::AgentState::Error).into());
+            queued.get_or_create(&labels).set(agent.queued.cast_signed());
+            for (outcome, count) in [("done", agent.turns.done), ("failed", agent.turns.failed)] {
+                turns.get_or_create(&[("agent", agent.id.clone()), ("outcome", outcome.into())]).inc_by(count);
+            }
+        }
+        registry.register("agent_healthy", "0 while an agent is in the state error", healthy);
+        registry.register("agent_queued", "Messages that wait for their turn", queued);
+        registry.register("agent_turns", "Turns that have ended, by outcome", turns);
     }
 }

@@ -185,8 +185,7 @@ impl App {
                 towline_runs::Plan::of_program(&ticket.approval.action, program, request.file, APPLY_TIMEOUT);
             plan.id.clone_from(&ticket.approval.id);
             // The operator's command is not the agent's to read or to steer.
-            let operator = Caller { id: "towline".into(), name: "towline".into(), scopes: [].into() };
-            Ok(Some(self.runs.start(ticket.permit(), &operator, plan).await?))
+            Ok(Some(self.runs.start(ticket.permit(), &Caller::daemon(), plan).await?))
         };
         let run = starting.await;
         self.finish_applying(ticket, run).await;

@@ -64,6 +64,7 @@ impl App {
         // Nothing below waits, so no request sees half of it.
         self.gate.configure(&new.gate, crate::base_url(&new, &self.url));
         self.runs.set_runners(new.runs.runners.clone());
+        self.agents.configure(&new.agents);
         self.gateway.configure(new.gateway.servers.clone());
         self.config.store(Arc::new(new));
         self.serve_queues();

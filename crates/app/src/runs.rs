@@ -12,7 +12,7 @@ use towline_store::RunFilter;
 
 use crate::{App, Error, Paging};
 
-/// How a run was asked for.
+/// How a run or a message was asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Door {
     Direct,
@@ -27,15 +27,6 @@ pub(crate) fn approved_request(runner: &str, arguments: &str) -> Result<RunReque
     let request: RunRequest = serde_json::from_str(arguments)
         .map_err(|error| Error::Invalid(format!("these are not a run's arguments: {error}")))?;
     Ok(RunRequest { runner: Some(runner.into()), ..request })
-}
-
-/// Whose runs a caller sees; `None` for everyone's.
-fn visible(caller: &Caller) -> Result<Option<&str>, Error> {
-    match caller.require(Scope::Read) {
-        Ok(()) => Ok(None),
-        Err(_) if caller.scopes.contains(&Scope::Run) => Ok(Some(&caller.id)),
-        Err(denial) => Err(denial.into()),
-    }
 }
 
 impl App {
@@ -56,8 +47,7 @@ impl App {
         crate::finish(async move {
             let handle = match judgement {
                 Judgement::Allow(permit) => app.runs.start(permit, &caller, plan).await?,
-                Judgement::Ask(rule) => app.hold_run(&caller, plan, rule, door).await?,
-                Judgement::NoOpinion => app.hold_run(&caller, plan, None, door).await?,
+                asking => app.hold_run(&caller, plan, asking.rule(), door).await?,
             };
             tracing::info!(run = handle.run().id, key = caller.name, "run created");
             Ok((handle.clone(), (door == Door::Tied).then(|| Tie::new(handle))))
@@ -151,7 +141,7 @@ impl App {
 
     /// The run whose id starts with `id`, to read.
     pub async fn run(&self, caller: &Caller, id: &str) -> Result<Handle, Error> {
-        Ok(self.runs.find(id, visible(caller)?).await?)
+        Ok(self.runs.find(id, crate::visible(caller, Scope::Run)?).await?)
     }
 
     /// Newest first, with the cursor of the next page.
@@ -161,7 +151,7 @@ impl App {
         state: Option<State>,
         paging: &Paging,
     ) -> Result<(Vec<Run>, Option<String>), Error> {
-        let caller_id = visible(caller)?;
+        let caller_id = crate::visible(caller, Scope::Run)?;
         let filter = RunFilter { caller_id, state: state.map(State::as_str), before: paging.before()? };
         let (runs, next) = self.runs.list(&filter, paging.size()).await?;
         Ok((runs, next.map(|next| next.to_string())))
@@ -175,6 +165,11 @@ impl App {
     pub async fn send_input(&self, caller: &Caller, id: &str, input: Input) -> Result<Run, Error> {
         caller.require(Scope::Run)?;
         let handle = self.run(caller, id).await?;
+        if let Some(agent) = towline_runs::agents::agent_of(&handle.run().runner) {
+            return Err(Error::Conflict(format!(
+                "this run is the agent \"{agent}\", which takes messages and no other input"
+            )));
+        }
         handle.input(input).await?;
         Ok(handle.run())
     }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use towline_gate::{Caller, Scope};
 use towline_gateway::ServerStatus;
+use towline_runs::agents::{Agent, AgentState};
 use utoipa::ToSchema;
 
 use crate::{App, Error};
@@ -19,7 +20,7 @@ pub enum Health {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
     pub status: Health,
-    /// The parts that are failing, such as `database` or `server:git`.
+    /// The parts that are failing, such as `database`, `server:git` or `agent:dev`.
     pub degraded: Vec<String>,
     pub version: String,
     pub node: String,
@@ -39,6 +40,7 @@ pub struct Status {
     /// What an operator should look at.
     pub warnings: Vec<String>,
     pub servers: Vec<ServerStatus>,
+    pub agents: Vec<Agent>,
 }
 
 impl App {
@@ -66,6 +68,7 @@ impl App {
             approvals,
             warnings,
             servers,
+            agents: self.agents.list(),
         })
     }
 
@@ -103,6 +106,7 @@ impl App {
     async fn degraded(&self, servers: &[ServerStatus]) -> Vec<String> {
         let database = (!self.is_ready().await).then(|| "database".to_owned());
         let servers = servers.iter().filter(|server| !server.healthy).map(|server| format!("server:{}", server.name));
-        database.into_iter().chain(servers).collect()
+        let agents = self.agents.list().into_iter().filter(|agent| agent.state == AgentState::Error);
+        database.into_iter().chain(servers).chain(agents.map(|agent| format!("agent:{}", agent.id))).collect()
     }
 }

@@ -1,6 +1,11 @@
 //! What a caller asks to do, in the same terms whichever door it came in by.
 
-use crate::{Effect, Scope};
+use crate::{Caller, Denial, Effect, Scope};
+
+/// How the actions that a rule can be about begin.
+pub(crate) const KINDS: [&str; 6] = ["tool:", "mcp:", "run:", "agent:", "message:", "hook:"];
+pub(crate) const NAMES: &str =
+    "actions look like tool:SERVER/TOOL, mcp:SERVER/METHOD, run:RUNNER, agent:KIND, message:AGENT or hook:TOOL";
 
 /// Arguments and params are raw JSON.
 #[derive(Debug, Clone, Copy)]
@@ -25,6 +30,15 @@ pub enum Action<'a> {
         tool: &'a str,
         arguments: &'a str,
     },
+    /// What one of Towline's agents asks permission for, by ACP's kind of tool call.
+    Agent {
+        kind: &'a str,
+        arguments: &'a str,
+    },
+    Message {
+        agent: &'a str,
+        arguments: &'a str,
+    },
     /// A new version of a file, which always needs a person.
     Proposal {
         tool: &'a str,
@@ -39,6 +53,8 @@ impl<'a> Action<'a> {
             Self::Mcp { server, method, .. } => ["mcp:", server, "/", method].concat(),
             Self::Run { runner, .. } => ["run:", runner].concat(),
             Self::Hook { tool, .. } => ["hook:", tool].concat(),
+            Self::Agent { kind, .. } => ["agent:", kind].concat(),
+            Self::Message { agent, .. } => ["message:", agent].concat(),
             Self::Proposal { tool, .. } => ["proposal:", tool].concat(),
         }
     }
@@ -49,20 +65,41 @@ impl<'a> Action<'a> {
             | Self::Mcp { params: arguments, .. }
             | Self::Run { arguments, .. }
             | Self::Hook { arguments, .. }
+            | Self::Agent { arguments, .. }
+            | Self::Message { arguments, .. }
             | Self::Proposal { arguments, .. } => arguments,
         }
     }
 
-    pub(crate) fn scope(&self) -> Scope {
-        if matches!(self, Self::Run { .. }) { Scope::Run } else { Scope::Tools }
+    pub(crate) fn check_scope(&self, caller: &Caller) -> Result<(), Denial> {
+        match self {
+            Self::Tool { .. } | Self::Mcp { .. } | Self::Hook { .. } | Self::Proposal { .. } => {
+                caller.require(Scope::Tools)
+            }
+            Self::Run { .. } => caller.require(Scope::Run),
+            Self::Message { .. } => caller.require(Scope::Messages),
+            // It asks through its own run, and not with its key.
+            Self::Agent { .. } => Ok(()),
+        }
+    }
+
+    /// What holds for the action of this name when no rule matches. The error says what names look like.
+    pub fn default_for(name: &str) -> Result<Option<Effect>, &'static str> {
+        match name.split_once(':') {
+            Some(("tool" | "mcp", name)) if name.contains('/') => Ok(Some(Effect::Allow)),
+            Some(("run" | "message", _)) => Ok(Some(Effect::Allow)),
+            Some(("hook", _)) => Ok(None),
+            Some(("agent" | "proposal", _)) => Ok(Some(Effect::Ask)),
+            _ => Err(NAMES),
+        }
     }
 
     /// What holds when no rule matches.
     pub(crate) fn default_effect(&self) -> Option<Effect> {
         match self {
-            Self::Tool { .. } | Self::Mcp { .. } | Self::Run { .. } => Some(Effect::Allow),
+            Self::Tool { .. } | Self::Mcp { .. } | Self::Run { .. } | Self::Message { .. } => Some(Effect::Allow),
             Self::Hook { .. } => None,
-            Self::Proposal { .. } => Some(Effect::Ask),
+            Self::Agent { .. } | Self::Proposal { .. } => Some(Effect::Ask),
         }
     }
 }

@@ -85,6 +85,13 @@ impl Caller {
     /// The id and name of all callers without a key.
     pub(crate) const ANONYMOUS: &str = "anonymous";
 
+    /// The name of the daemon, for what it does by itself.
+    pub(crate) const DAEMON: &str = "towline";
+
+    pub fn daemon() -> Self {
+        Self { id: Self::DAEMON.into(), name: Self::DAEMON.into(), scopes: [].into() }
+    }
+
     pub fn is_anonymous(&self) -> bool {
         &*self.id == Self::ANONYMOUS
     }

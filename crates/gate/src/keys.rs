@@ -20,9 +20,6 @@ use utoipa::ToSchema;
 
 use crate::{Caller, Role, Scope, Scopes};
 
-/// The actor of what the daemon does by itself.
-const DAEMON: &str = "towline";
-
 /// A key, less its token.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Key {
@@ -112,7 +109,11 @@ pub struct Keys {
 }
 
 pub fn new_token() -> String {
-    format!("tl_{}", BASE64_URL_SAFE_NO_PAD.encode(towline_store::random_bytes::<32>()))
+    token("tl_")
+}
+
+pub(crate) fn token(prefix: &str) -> String {
+    format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(towline_store::random_bytes::<32>()))
 }
 
 fn hash(token: &str) -> [u8; 32] {
@@ -137,7 +138,7 @@ impl Keys {
             own.iter().map(|(name, role, token)| (name, join(&role.scopes()), hex::encode(hash(token)))).collect();
         let own: Vec<_> =
             own.iter().map(|(name, scopes, token_hash)| NewKey { name, scopes, rate: None, token_hash }).collect();
-        store.adopt_tokens(&own, node, DAEMON).await?;
+        store.adopt_tokens(&own, node, Caller::DAEMON).await?;
         let anonymous = anonymous.map(|scopes| {
             Access::new(Caller { id: Caller::ANONYMOUS.into(), name: Caller::ANONYMOUS.into(), scopes }, rate)
         });
@@ -179,17 +180,42 @@ impl Keys {
     ) -> Result<(Key, String), KeyError> {
         let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._@-".contains(&byte));
         let fits = name.starts_with(char::is_alphanumeric) && name.len() <= 64;
-        if !plain || !fits || [Caller::ANONYMOUS, DAEMON].contains(&name) {
+        if !plain || !fits || [Caller::ANONYMOUS, Caller::DAEMON].contains(&name) {
             return Err(KeyError::BadName);
         }
         if scopes.is_empty() {
             return Err(KeyError::NoScopes);
         }
         let _changing = self.changing.lock().await;
-        let token = new_token();
+        self.add(&actor.name, name, scopes, rate, new_token()).await
+    }
+
+    /// Makes the key for an agent's run, in place of any that an earlier run left.
+    pub async fn issue(&self, name: &str, scopes: &Scopes) -> Result<(Caller, String), KeyError> {
+        let _changing = self.changing.lock().await;
+        self.store.revoke_key(name, Caller::DAEMON).await?;
+        let (key, token) = self.add(Caller::DAEMON, name, scopes, None, token(crate::redact::AGENT_PREFIX)).await?;
+        Ok((Caller { id: key.id.into(), name: key.name, scopes: key.scopes }, token))
+    }
+
+    /// Ends the key of an agent's run, if it has one.
+    pub async fn retire(&self, name: &str) -> Result<(), KeyError> {
+        let _changing = self.changing.lock().await;
+        self.store.revoke_key(name, Caller::DAEMON).await?;
+        self.refresh().await
+    }
+
+    async fn add(
+        &self,
+        actor: &str,
+        name: &str,
+        scopes: &Scopes,
+        rate: Option<NonZeroU32>,
+        token: String,
+    ) -> Result<(Key, String), KeyError> {
         let (scopes, token_hash) = (&join(scopes), &hex::encode(hash(&token)));
         let key = NewKey { name, scopes, rate: rate.map(|rate| rate.get().into()), token_hash };
-        if !self.store.create_key(&key, &actor.name).await? {
+        if !self.store.create_key(&key, actor).await? {
             return Err(KeyError::Taken(name.into()));
         }
         self.refresh().await?;
@@ -237,7 +263,7 @@ fn read(row: KeyRow) -> towline_store::Result<(Key, [u8; 32])> {
     let damaged = || towline_store::Error::Damaged(format!("a key \"{}\" that can't be read", row.name));
     let mut token_hash = [0; 32];
     hex::decode_to_slice(&row.token_hash, &mut token_hash).map_err(|_| damaged())?;
-    let scopes = row.scopes.split(' ').map(str::parse).collect::<Result<_, _>>().map_err(|_| damaged())?;
+    let scopes = row.scopes.split_whitespace().map(str::parse).collect::<Result<_, _>>().map_err(|_| damaged())?;
     let rate =
         row.rate.map(|rate| u32::try_from(rate).ok().and_then(NonZeroU32::new).ok_or_else(damaged)).transpose()?;
     Ok((Key { id: row.id, name: row.name, scopes, rate, created_at: row.created_at }, token_hash))

@@ -9,6 +9,7 @@ mod audit;
 mod caller;
 mod keys;
 mod notify;
+mod redact;
 mod rules;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ pub use audit::{AuditCheck, AuditRecord};
 pub use caller::{Caller, Role, Scope, Scopes};
 pub use keys::{Access, Key, KeyError, Keys, Refusal, new_token};
 pub use notify::{Format, Notification, Target};
+pub use redact::{may_end_in_token, redact};
 pub use rules::{Condition, Effect, Pattern, Rule, RuleRef, Rules, Ruling};
 
 #[derive(Clone)]
@@ -73,6 +75,13 @@ pub enum Judgement {
     NoOpinion,
     /// A person must decide.
     Ask(Option<RuleRef>),
+}
+
+impl Judgement {
+    /// The rule that asks for a person.
+    pub fn rule(self) -> Option<RuleRef> {
+        if let Self::Ask(rule) = self { rule } else { None }
+    }
 }
 
 pub struct Gate {
@@ -132,12 +141,12 @@ impl Gate {
         let rules = self.rules();
         let decision =
             (!rules.is_empty()).then(|| rules.decide(&action.name(), caller, action.arguments(), None).decision);
-        caller.require(action.scope()).is_ok() && decision.flatten().or(action.default_effect()) == Some(Effect::Allow)
+        action.check_scope(caller).is_ok() && decision.flatten().or(action.default_effect()) == Some(Effect::Allow)
     }
 
     /// Applies the scopes and the rules, which needs no database. `annotations` are a tool's, as raw JSON.
     pub fn judge(&self, caller: &Caller, action: &Action, annotations: Option<&str>) -> Result<Judgement, Denial> {
-        caller.require(action.scope())?;
+        action.check_scope(caller)?;
         let rules = &self.settings.load().rules;
         if rules.is_empty() && action.default_effect() == Some(Effect::Allow) {
             return Ok(Judgement::Allow(Permit(())));

@@ -99,6 +99,22 @@ impl Notifier {
 }
 
 impl Gate {
+    /// The targets and the payload that tell of an agent's failure. Its cause is left out, since it may quote anything.
+    pub fn agent_notification(&self, agent: &str) -> (Vec<String>, String) {
+        let notifier = self.notifier.load();
+        let (text, url) = (
+            format!("The agent {agent} has failed. See: towline agent list"),
+            format!("{}/api/v1/agents/{agent}", notifier.base_url),
+        );
+        let payload = json!({"type": "agent.failed", "timestamp": Timestamp::now(), "text": text, "data": {"id": agent, "url": url}});
+        (notifier.names.clone(), payload.to_string())
+    }
+
+    /// To be called when a notification has been committed.
+    pub fn send_notifications(&self) {
+        self.notifier.load().wake();
+    }
+
     /// Sends one target's notifications, so a target that is down delays no other.
     pub(crate) async fn deliver_to(self: Arc<Self>, notifier: Arc<Notifier>, index: usize) {
         while !notifier.replaced.is_cancelled() {

@@ -128,6 +128,22 @@ impl Gateway {
 
     /// Opens a session that only `owner` can use, and only at `endpoint`.
     pub fn open_session(&self, owner: Owner, endpoint: &str, profile: Profile) -> Result<Arc<Session>, RpcError> {
+        self.add_session(self.shared.signer.session_id(&owner), owner, endpoint, profile)
+    }
+
+    /// Opens a session under an id that this daemon or an earlier one gave to `owner`.
+    pub fn revive_session(&self, id: &str, owner: Owner, endpoint: &str, profile: Profile) -> Option<Arc<Session>> {
+        let is_free = self.shared.signer.gave_session(id, &owner) && !self.sessions.lock().contains_key(id);
+        is_free.then(|| self.add_session(id.into(), owner, endpoint, profile).ok()).flatten()
+    }
+
+    fn add_session(
+        &self,
+        id: String,
+        owner: Owner,
+        endpoint: &str,
+        profile: Profile,
+    ) -> Result<Arc<Session>, RpcError> {
         let mut sessions = self.sessions.lock();
         let limit = self.shared.limits.sessions;
         if sessions.len() >= limit {
@@ -135,13 +151,7 @@ impl Gateway {
                 "the limit of {limit} sessions is reached; close one or raise limits.sessions"
             )));
         }
-        let session = Session::new(
-            self.shared.signer.session_id(&owner),
-            owner,
-            endpoint,
-            profile,
-            self.shared.limits.session_idle,
-        );
+        let session = Session::new(id, owner, endpoint, profile, self.shared.limits.session_idle);
         sessions.insert(session.id().to_owned(), session.clone());
         Ok(session)
     }

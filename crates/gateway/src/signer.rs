@@ -35,6 +35,10 @@ impl Signer {
         self.seal(&["session", owner.as_str()], &self.serial.fetch_add(1, Ordering::Relaxed).to_string())
     }
 
+    pub(crate) fn gave_session(&self, id: &str, owner: &Owner) -> bool {
+        self.open(&["session", owner.as_str()], id).is_some()
+    }
+
     /// `content`, which anyone can read, signed so that it opens only with the same `context`.
     pub(crate) fn seal(&self, context: &[&str], content: &str) -> String {
         let body = format!("{VERSION}.{}.{}.{}", self.node, self.epoch, BASE64.encode(content));

@@ -159,9 +159,9 @@ impl Stat {
     }
 }
 
-/// The CPU time that this keeper's tree has used so far, and the most memory that it is known to have held: the
-/// private memory of its live processes together, or the peak of one that has ended.
-pub(crate) fn usage() -> (Duration, u64) {
+/// The CPU time that this keeper's tree has used so far, the private memory of its live processes together, and the
+/// highest peak of one that has ended.
+pub(crate) fn usage() -> (Duration, u64, u64) {
     // SAFETY: `rusage` is plain numbers, and the call only writes to it. It fails only for an invalid first argument.
     let ended = unsafe {
         let mut ended: libc::rusage = std::mem::zeroed();
@@ -181,7 +181,7 @@ pub(crate) fn usage() -> (Duration, u64) {
     }
     let live = Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64);
     let largest = ended.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 };
-    (time(ended.ru_utime) + time(ended.ru_stime) + live, largest.max(pages * rustix::param::page_size() as u64))
+    (time(ended.ru_utime) + time(ended.ru_stime) + live, pages * rustix::param::page_size() as u64, largest)
 }
 
 /// Kills what is left of the tree `tree_id` after its keeper was killed, and returns how many processes that was.

@@ -117,7 +117,7 @@ impl Handle {
     /// Tells the run to end, without waiting for that.
     pub(crate) async fn abandon(&self) {
         if let Err(error @ Error::Unavailable(_)) = self.ask(&Command::Cancel, &[]).await {
-            tracing::error!(%error, "could not cancel a run whose connection closed");
+            tracing::error!(%error, "could not cancel a run that is no longer wanted");
         }
     }
 }

@@ -4,6 +4,7 @@
 //! live run copies that into the row. Viewers read the log at their own pace, so none can slow the run or another
 //! viewer, and a daemon that starts again only has to follow the keepers that it finds.
 
+pub mod agents;
 mod control;
 mod live;
 pub mod remote;
@@ -120,6 +121,11 @@ impl Runs {
     /// Records the run and starts it. The handle's run may have no pid yet, and may go on to fail with reason `spawn`.
     /// Dropping the future could leave it half done, so a door spawns it.
     pub async fn start(self: &Arc<Self>, _: Permit, caller: &Caller, plan: Plan) -> Result<Handle, Error> {
+        self.begin(caller, plan).await
+    }
+
+    /// The same for what the config itself asks to run.
+    async fn begin(self: &Arc<Self>, caller: &Caller, plan: Plan) -> Result<Handle, Error> {
         let (run, order) = plan.into_parts(caller, &self.settings);
         let (room, launch) = self.launch(&order)?;
         let audit =

@@ -28,11 +28,13 @@ pub(crate) struct View {
     pub(crate) revision: u64,
     /// The keeper has been heard from, so the figures are current.
     pub(crate) heard: bool,
+    /// Bytes that its processes hold now.
+    pub(crate) memory: u64,
 }
 
 impl View {
     pub(crate) fn new(run: Run) -> Self {
-        Self { heard: run.state == State::Waiting, run, log_end: Position::START.log, revision: 0 }
+        Self { heard: run.state == State::Waiting, run, log_end: Position::START.log, revision: 0, memory: 0 }
     }
 }
 
@@ -48,7 +50,7 @@ pub struct Handle {
 
 impl Handle {
     pub(crate) fn finished(folder: Folder, run: Run, row: RunRow) -> Self {
-        let view = View { run, log_end: row.log_bytes.cast_unsigned(), revision: 0, heard: true };
+        let view = View { run, log_end: row.log_bytes.cast_unsigned(), revision: 0, heard: true, memory: 0 };
         Self {
             folder,
             view: watch::channel(view).1,
@@ -170,7 +172,7 @@ impl Tracker {
     fn report(&self, status: &Status) -> bool {
         self.view.send_modify(|view| {
             view.run.measure(status);
-            (view.log_end, view.heard) = (status.end.log, true);
+            (view.log_end, view.heard, view.memory) = (status.end.log, true, status.usage.memory);
         });
         self.status.send_if_modified(|known| {
             let news = known.as_ref().is_none_or(|known| known.revision != status.revision || status.outcome.is_some());

@@ -71,6 +71,8 @@ pub struct Plan {
     program: Program,
     remote: bool,
     stdin: Option<Stdin>,
+    /// Kept out of its output.
+    secret: String,
     pub timeout: Option<Duration>,
     pub silence: Option<Duration>,
 }
@@ -140,6 +142,7 @@ impl Runs {
             program,
             remote,
             stdin,
+            secret: String::new(),
         })
     }
 
@@ -181,20 +184,23 @@ fn local(mut program: Program, request: &RunRequest, env: &BTreeMap<String, Stri
 impl Plan {
     /// A run of one of the operator's own programs, which is shown as of the runner `name`.
     pub fn of_program(name: &str, program: Program, stdin: String, timeout: Duration) -> Self {
-        let (id, command) = (towline_store::new_id(), program.args.last().unwrap_or(&program.command).clone());
-        let (stdin, timeout) = (Some(Stdin::Text(stdin)), Some(timeout));
-        Self {
-            id,
-            runner: name.into(),
-            arguments: String::new(),
-            tied: false,
-            command,
-            program,
-            remote: false,
-            stdin,
-            timeout,
-            silence: None,
-        }
+        let command = program.args.last().unwrap_or(&program.command).clone();
+        Self { timeout: Some(timeout), ..Self::own(name, command, program, Stdin::Text(stdin)) }
+    }
+
+    /// An agent's run, which is given `token`.
+    pub(crate) fn of_agent(name: &str, mut program: Program, token: String) -> Self {
+        // If it does not exist, the run fails and says so.
+        let cwd = program.cwd.take().unwrap_or(".".into());
+        program.cwd = Some(cwd.canonicalize().unwrap_or(cwd));
+        // Its arguments may hold a key, and runs are for anyone with the scope `read`.
+        Self { secret: token, ..Self::own(name, program.command.clone(), program, Stdin::Open(true)) }
+    }
+
+    fn own(name: &str, command: String, program: Program, stdin: Stdin) -> Self {
+        let (id, runner, stdin) = (towline_store::new_id(), name.into(), Some(stdin));
+        let (arguments, tied, remote, secret, timeout, silence) = Default::default();
+        Self { id, runner, arguments, tied, command, program, remote, stdin, secret, timeout, silence }
     }
 
     pub(crate) fn into_parts(self, caller: &Caller, settings: &Settings) -> (Run, Order) {
@@ -211,7 +217,7 @@ impl Plan {
             reason: None,
             error: None,
             signal: None,
-            command: self.command,
+            command: towline_gate::redact(&self.command).into(),
             runner: self.runner,
             cwd: self.program.cwd.as_ref().filter(|_| !self.remote).map(|cwd| cwd.to_string_lossy().into_owned()),
             caller: caller.name.clone(),
@@ -226,8 +232,8 @@ impl Plan {
             stdout: Default::default(),
             stderr: Default::default(),
         };
-        let Self { program, timeout, silence, remote: relay, .. } = self;
+        let Self { program, timeout, silence, remote: relay, secret, .. } = self;
         let (id, grace, log_limit) = (run.id.clone(), settings.grace, settings.max_log);
-        (run, Order { id, program, stdin, stdin_open, timeout, silence, grace, log_limit, relay })
+        (run, Order { id, program, stdin, stdin_open, timeout, silence, grace, log_limit, relay, secret })
     }
 }

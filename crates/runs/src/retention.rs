@@ -1,4 +1,5 @@
-//! Removes finished runs, oldest first, when they are too old or their logs too large together.
+//! Removes finished runs, oldest first, when they are too old or their logs too large together. Closed messages go at
+//! the same age.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +27,7 @@ impl Runs {
 
     async fn remove_expired(&self) -> Result<(), Error> {
         let cutoff = jiff::Timestamp::now().as_millisecond() - self.settings.keep_for.as_millis() as i64;
+        self.store.delete_messages(cutoff).await?;
         loop {
             let ids = self
                 .store

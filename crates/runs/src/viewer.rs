@@ -28,6 +28,8 @@ pub enum Piece {
         pid: u32,
     },
     Output(Stream, Vec<u8>),
+    /// Only for a viewer inside this crate that asks for it.
+    Input(Vec<u8>),
     Paused,
     Resumed,
     /// Comes after all output, once the end is committed.
@@ -45,6 +47,7 @@ pub struct Viewer {
     /// Where a viewer that doesn't follow stops.
     stop: Option<u64>,
     over: bool,
+    with_input: bool,
 }
 
 impl Handle {
@@ -62,6 +65,7 @@ impl Handle {
             only: None,
             stop: (!follow).then_some(end),
             over: false,
+            with_input: false,
         };
         viewer.read = match from {
             From::Start => start,
@@ -81,6 +85,16 @@ impl Handle {
 }
 
 impl Viewer {
+    pub(crate) fn with_input(self) -> Self {
+        Self { with_input: true, ..self }
+    }
+
+    /// Whether `next` would return without waiting for the run.
+    pub(crate) fn has_more(&self) -> bool {
+        let view = self.handle.view.borrow();
+        view.run.state.is_final() || self.position.log < view.log_end
+    }
+
     /// `None` at the end. Safe to cancel.
     pub async fn next(&mut self) -> Result<Option<Piece>, Error> {
         loop {
@@ -119,6 +133,7 @@ impl Viewer {
                 bytes.drain(..bytes.len().saturating_sub(usize::try_from(kept).unwrap_or(usize::MAX)));
                 Some(Piece::Output(stream, bytes))
             }
+            (Entry::Input { data, .. }, _) if self.with_input => Some(Piece::Input(data)),
             (Entry::Started { pid }, _) => Some(Piece::Started { pid }),
             (Entry::Paused, _) => Some(Piece::Paused),
             (Entry::Resumed, _) => Some(Piece::Resumed),

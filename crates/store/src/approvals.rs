@@ -5,7 +5,7 @@ use sqlx::AssertSqlSafe;
 use crate::change::Change;
 use crate::{AuditEntry, Node, Result, Store};
 
-const EVENT: &str = "approval-update";
+pub const APPROVAL_EVENT: &str = "approval-update";
 const SELECT: &str = "SELECT seq, version, body, private FROM approvals";
 
 /// An approval as it now is. `body` and `private` are JSON.
@@ -57,7 +57,7 @@ pub enum Created {
 }
 
 impl Change {
-    async fn finish_with(mut self, alongside: Alongside<'_>) -> Result<()> {
+    pub(crate) async fn finish_with(mut self, alongside: Alongside<'_>) -> Result<()> {
         if let Some(audit) = alongside.audit {
             self.audit(audit).await?;
         }
@@ -94,7 +94,7 @@ impl Store {
             (_, pending) if pending >= max_pending => return Ok(Created::OverLimit),
             _ => {}
         }
-        let seq = change.event(EVENT, &approval.body).await?;
+        let seq = change.event(APPROVAL_EVENT, &approval.body).await?;
         sqlx::query("INSERT INTO approvals VALUES ($1, $2, 1, $3, $4, $5, $6, $7, 1, $8, $9, $10)")
             .bind(approval.id)
             .bind(seq)
@@ -139,7 +139,7 @@ impl Store {
             return Ok(false);
         }
         if approval.body != seen.body {
-            change.event(EVENT, &approval.body).await?;
+            change.event(APPROVAL_EVENT, &approval.body).await?;
         }
         change.finish_with(alongside).await.map(|()| true)
     }

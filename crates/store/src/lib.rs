@@ -3,12 +3,14 @@
 //! A public method that changes something is one transaction, committed and synced before it returns, and writes its
 //! event and its audit row in that transaction.
 
+mod agents;
 mod approvals;
 mod audit;
 mod change;
 mod events;
 mod ids;
 mod keys;
+mod messages;
 mod migrate;
 mod nodes;
 mod notifications;
@@ -20,11 +22,13 @@ use std::time::Duration;
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::{AnyPool, ConnectOptions, Executor};
 
-pub use approvals::{Alongside, ApprovalRecord, ApprovalRow, Created, GrantRecord};
+pub use agents::AgentRow;
+pub use approvals::{APPROVAL_EVENT, Alongside, ApprovalRecord, ApprovalRow, Created, GrantRecord};
 pub use audit::{AuditEntry, AuditRow};
 pub use events::{Event, Feed, Follower};
 pub use ids::{new_id, random_bytes};
 pub use keys::{KeyRow, NewKey};
+pub use messages::{MESSAGE_EVENT, MessageChange, MessageFilter, MessageRecord, MessageRow, Queue, Sending};
 pub use nodes::Node;
 pub use notifications::NotificationRow;
 pub use runs::{RunFilter, RunRecord, RunRow};
@@ -104,6 +108,26 @@ impl Store {
     /// Succeeds when the database answers.
     pub async fn ping(&self) -> Result<()> {
         Ok(sqlx::query("SELECT audit_seq FROM counter").execute(&self.reader).await.map(drop)?)
+    }
+
+    /// The rows of `select` that are older than `before`, and have the given values in these columns.
+    async fn newest_first<T>(
+        &self,
+        select: &'static str,
+        conditions: &[(&'static str, Option<&str>)],
+        before: Option<i64>,
+        limit: i64,
+    ) -> Result<Vec<T>>
+    where
+        T: for<'r> sqlx::FromRow<'r, sqlx::any::AnyRow> + Send + Unpin,
+    {
+        // A condition is left out rather than made optional in SQL, so that its index is used.
+        let conditions: Vec<_> = conditions.iter().filter_map(|(column, value)| Some((column, (*value)?))).collect();
+        let mut sql = format!("{select} WHERE seq < $1");
+        sql.extend((3..).zip(&conditions).map(|(number, (column, _))| format!(" AND {column} = ${number}")));
+        let query = sqlx::query_as(sqlx::AssertSqlSafe(sql + " ORDER BY seq DESC LIMIT $2"));
+        let query = query.bind(before.unwrap_or(i64::MAX)).bind(limit);
+        Ok(conditions.iter().fold(query, |query, (_, value)| query.bind(*value)).fetch_all(&self.reader).await?)
     }
 
     pub async fn close(&self) {

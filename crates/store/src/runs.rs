@@ -93,16 +93,9 @@ impl Store {
 
     /// Newest first.
     pub async fn list_runs(&self, filter: &RunFilter<'_>, limit: i64) -> Result<Vec<RunRow>> {
-        // A condition is left out rather than made optional in SQL, so that its index is used.
-        let mut sql = "SELECT seq, caller_id, log_bytes, body FROM runs WHERE seq < $1".to_owned();
         let conditions = [("caller_id", filter.caller_id), ("state", filter.state)];
-        let conditions: Vec<_> = conditions.into_iter().filter_map(|(column, value)| Some((column, value?))).collect();
-        sql.extend((3..).zip(&conditions).map(|(number, (column, _))| format!(" AND {column} = ${number}")));
-        let query = sqlx::query_as(sqlx::AssertSqlSafe(sql + " ORDER BY seq DESC LIMIT $2"));
-        let query = conditions
-            .iter()
-            .fold(query.bind(filter.before.unwrap_or(i64::MAX)).bind(limit), |query, (_, value)| query.bind(*value));
-        Ok(rows(query.fetch_all(&self.reader).await?))
+        let select = "SELECT seq, caller_id, log_bytes, body FROM runs";
+        Ok(rows(self.newest_first(select, &conditions, filter.before, limit).await?))
     }
 
     /// Some of `node`'s oldest runs that must go: they ended before `cutoff`, or keep its logs above `max_bytes`.

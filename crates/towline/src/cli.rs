@@ -6,7 +6,8 @@ use clap::{Args, Parser, Subcommand};
 use towline_app::config::Sources;
 
 use crate::commands::{
-    approvals, call, connect, hook, import, key, oversight, policy, run, runs, serve, stdio, supervise, tools, verify,
+    agent, approvals, call, connect, hook, import, key, oversight, policy, run, runs, serve, stdio, supervise, tools,
+    verify,
 };
 
 #[derive(Parser)]
@@ -55,7 +56,7 @@ impl ConfigFiles {
 pub(crate) enum Command {
     /// Run the daemon
     Serve(serve::Args),
-    /// Show how the daemon and its servers are doing
+    /// Show how the daemon, its servers and its agents are doing
     Status,
     /// Check the config file, with no daemon
     Check(ConfigFiles),
@@ -83,6 +84,9 @@ pub(crate) enum Command {
     Resume(runs::RunId),
     /// End every process of a run
     Cancel(runs::RunId),
+    /// Send work to agents, and see what they are doing
+    #[command(subcommand)]
+    Agent(agent::Command),
     /// Check whether a text was really printed, or only claimed
     Verify(verify::Args),
     /// Take file proposals inside a sandbox, and pass them to the host through a folder

@@ -102,3 +102,9 @@ pub(crate) fn name(variant: impl serde::Serialize) -> String {
 pub(crate) fn in_colour() -> bool {
     io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
 }
+
+/// The last ten lines of what a process printed, each on a new line and behind a margin.
+pub(crate) fn tail(printed: &str) -> String {
+    let lines: Vec<_> = printed.lines().collect();
+    lines[lines.len().saturating_sub(10)..].iter().map(|line| format!("\n  | {line}")).collect()
+}

@@ -3,6 +3,7 @@
 //! A message is validated and indexed, never decoded into a model: a typed model drops members that it doesn't know
 //! and rewrites numbers. An edit changes the named members and copies every other byte.
 
+pub mod acp;
 mod canonical;
 mod error;
 pub mod headers;

@@ -1,9 +1,11 @@
 //! Towline's own MCP servers, at `/mcp/towline` and `/mcp/supervise`. Their tools are one more door to the app's calls, so each needs the
 //! scope of what it does, and a caller is shown only those that it could use.
 
+mod agents;
 mod runs;
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -19,7 +21,7 @@ pub(crate) const NAMES: [&str; 2] = ["towline", SUPERVISE];
 
 const PERMISSION_PROMPT: &str = "permission_prompt";
 /// How long it waits for a person. Claude Code gives up on a tool after five minutes without a reply.
-const PROMPT_HOLD: std::time::Duration = std::time::Duration::from_secs(280);
+const PROMPT_HOLD: Duration = Duration::from_secs(280);
 
 static HELLO: LazyLock<Option<Hello>> = LazyLock::new(|| {
     let version = Revision::LAST_LEGACY.to_json();
@@ -43,10 +45,11 @@ pub(crate) fn tools(name: &str, caller: &Caller) -> Vec<Value> {
             "required": ["tool_name", "input"],
         },
     });
-    let runs = runs::DEFINITIONS
-        .iter()
-        .filter(|tool| has(Scope::Run) || (has(Scope::Read) && tool["annotations"]["readOnlyHint"] == true));
-    runs.cloned().chain(has(Scope::Tools).then_some(prompt)).collect()
+    let families = [(&*runs::DEFINITIONS, Scope::Run), (&*agents::DEFINITIONS, Scope::Messages)];
+    let usable = families.into_iter().flat_map(|(tools, scope)| {
+        tools.iter().filter(move |tool| has(scope) || (has(Scope::Read) && tool["annotations"]["readOnlyHint"] == true))
+    });
+    usable.cloned().chain(has(Scope::Tools).then_some(prompt)).collect()
 }
 
 /// The one text that Claude Code expects. Whatever fails, the answer is no.
@@ -87,7 +90,10 @@ pub(crate) async fn serve(
             json!({"content": [{"type": "text", "text": permission_prompt(app, caller, given, outbox).await}]})
         }
         ("tools/call", _) => {
-            let outcome = runs::call(app, caller, &name, given).await;
+            let outcome = match name.starts_with("run_") {
+                true => runs::call(app, caller, &name, given).await,
+                false => agents::call(app, caller, &name, given).await,
+            };
             match outcome.ok_or_else(|| RpcError::invalid_params(format!("there is no tool \"{name:.100}\"")))? {
                 Ok(value) => {
                     json!({"content": [{"type": "text", "text": value.to_string()}], "structuredContent": value})
@@ -110,4 +116,14 @@ pub(crate) async fn serve(
 fn arguments<T: DeserializeOwned>(raw: &str) -> Result<T, Error> {
     serde_json::from_str(raw)
         .map_err(|error| Error::Invalid(format!("the arguments are not valid: {:.300}", error.to_string())))
+}
+
+/// How long a tool waits when it is asked for `seconds`. Common clients give up on a call after 60.
+fn patience(seconds: Option<f64>) -> Duration {
+    Duration::from_secs_f64(seconds.unwrap_or(20.0).clamp(0.0, 50.0))
+}
+
+fn without_nulls(mut object: Value) -> Value {
+    object.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
+    object
 }

@@ -1,7 +1,6 @@
 //! The tools for runs. What they return is sized for a model's context, and says how to get the rest.
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -9,16 +8,13 @@ use towline_gate::Caller;
 use towline_runs::{Control, Handle, Input, Run, RunRequest, State, Stream};
 use towline_wire::Object;
 
-use super::arguments;
+use super::{arguments, patience, without_nulls};
 use crate::{App, Door, Error, Paging};
 
 /// Bytes of each stream that come with a run's state.
 const TAIL: u64 = 4 << 10;
 const DEFAULT_PAGE: usize = 16 << 10;
 const MAX_PAGE: usize = 64 << 10;
-/// Seconds. Common clients give up on a call after 60.
-const DEFAULT_WAIT: f64 = 20.0;
-const MAX_WAIT: f64 = 50.0;
 
 pub(super) static DEFINITIONS: LazyLock<Vec<Value>> =
     LazyLock::new(|| serde_json::from_str(include_str!("runs.json")).expect("the definitions are JSON"));
@@ -113,8 +109,7 @@ async fn list(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
 
 /// Waits up to `seconds` for the run to end, and returns its state with the last of each stream.
 async fn report(handle: &Handle, seconds: Option<f64>) -> Result<Value, Error> {
-    let patience = Duration::from_secs_f64(seconds.unwrap_or(DEFAULT_WAIT).clamp(0.0, MAX_WAIT));
-    let run = tokio::time::timeout(patience, handle.ended()).await.unwrap_or_else(|_| Ok(handle.run()))?;
+    let run = tokio::time::timeout(patience(seconds), handle.ended()).await.unwrap_or_else(|_| Ok(handle.run()))?;
     let mut report = summary(&run);
     for (name, stream) in [("stdout", Stream::Stdout), ("stderr", Stream::Stderr)] {
         report[name] = json!(handle.page(stream, run.stream(stream).bytes.saturating_sub(TAIL), TAIL as usize).await?);
@@ -124,7 +119,7 @@ async fn report(handle: &Handle, seconds: Option<f64>) -> Result<Value, Error> {
 
 fn summary(run: &Run) -> Value {
     let Run { id, state, exit_code, reason, error, command, approval_id, .. } = run;
-    let mut summary = json!({"id": id, "state": state, "exit_code": exit_code, "reason": reason, "error": error, "approval_id": approval_id, "command": format!("{command:.200}")});
-    summary.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
-    summary
+    without_nulls(
+        json!({"id": id, "state": state, "exit_code": exit_code, "reason": reason, "error": error, "approval_id": approval_id, "command": format!("{command:.200}")}),
+    )
 }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use towline_gate::{Format, Target};
 use towline_keeper::Program;
 use towline_proposals::Tool;
+use towline_wire::acp::ToolCall;
 
 use super::Config;
 use super::programs::resolve;
@@ -73,14 +74,22 @@ impl Config {
     pub(super) fn gate_warnings(&self) -> impl Iterator<Item = String> {
         let servers = self.gateway.servers.keys().flat_map(|name| [format!("tool:{name}/"), format!("mcp:{name}/")]);
         let prefixes: Vec<_> = servers.chain(["hook:".into()]).collect();
-        let runners = || self.runs.runners.keys().map(String::as_str).chain([towline_runs::DEFAULT_RUNNER]);
+        let runners = self.runs.runners.keys().map(String::as_str).chain([towline_runs::DEFAULT_RUNNER]);
+        let kinds = ToolCall::KINDS.into_iter().filter(|_| !self.agents.is_empty()).map(|kind| format!("agent:{kind}"));
+        let messages = self.agents.keys().map(|agent| format!("message:{agent}"));
+        let actions: Vec<_> = runners.map(|runner| format!("run:{runner}")).chain(kinds).chain(messages).collect();
         let rules = self.gate.rules.iter().filter(move |(_, rule)| {
             !prefixes.iter().any(|prefix| rule.on.may_match_under(prefix))
-                && !runners().any(|runner| rule.on.matches(&format!("run:{runner}")))
+                && !actions.iter().any(|action| rule.on.matches(action))
         });
         let unsigned =
             self.gate.notify.iter().filter(|target| target.format == Format::Json && target.secret.is_none());
         let unsigned = unsigned.map(|_| "a JSON webhook has no secret, so it is not signed".to_owned());
-        rules.map(|(rule, _)| format!("{rule} matches no configured server or runner")).chain(unsigned)
+        rules
+            .map(|(rule, _)| match rule.on.starts_with("agent:") && !self.agents.is_empty() {
+                true => format!("{rule} matches no kind of request; those are {}", ToolCall::KINDS.join(", ")),
+                false => format!("{rule} matches no configured server, runner or agent"),
+            })
+            .chain(unsigned)
     }
 }

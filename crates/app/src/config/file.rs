@@ -11,6 +11,7 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue};
 use towline_gateway::{Exposure, ServerSettings};
 
+use super::agents::{Agent, AgentName};
 use super::approvals::{Approvals, Notify};
 use super::bridge::{Bridge, MessageType};
 use super::expand::{self, Lookup};
@@ -38,6 +39,7 @@ pub(super) struct File {
     declared: BTreeSet<String>,
     bridge: BTreeMap<MessageType, Bridge>,
     runners: BTreeMap<Name, Runner>,
+    agents: BTreeMap<AgentName, Agent>,
     rules: Vec<towline_gate::Rule>,
     approvals: Approvals,
     notify: Vec<Notify>,
@@ -86,6 +88,7 @@ struct Limits {
     keep_runs_for: Option<Time>,
     keep_runs_size: Option<Size>,
     approvals: Option<NonZeroU32>,
+    messages: Option<NonZeroUsize>,
     grace: Option<Time>,
     drain: Option<Time>,
     list_wait: Option<Time>,
@@ -183,6 +186,8 @@ impl File {
                 keep_for: time(limits.keep_runs_for, 30 * 24 * 60 * MINUTE),
                 keep_bytes: limits.keep_runs_size.map_or(10 << 30, |size| size.0),
             },
+            agents: self.agents.into_iter().map(|(name, agent)| (name.0, agent.into_settings(base))).collect(),
+            max_messages: count(limits.messages, 1000),
             database,
             gate: towline_gate::Settings {
                 rate: limits.rate.unwrap_or(const { NonZeroU32::new(5_000).unwrap() }),

@@ -2,6 +2,7 @@
 //!
 //! It is never taken from the working directory, because agents edit files there.
 
+mod agents;
 mod approvals;
 mod bridge;
 mod clients;
@@ -61,6 +62,9 @@ pub struct Config {
     pub log_format: LogFormat,
     pub gateway: towline_gateway::Settings,
     pub runs: towline_runs::Settings,
+    pub agents: BTreeMap<String, towline_runs::agents::Settings>,
+    /// How many may wait for one agent.
+    pub(crate) max_messages: usize,
     pub(crate) database: Option<String>,
     pub gate: towline_gate::Settings,
     pub(crate) hold: Duration,
@@ -172,6 +176,7 @@ impl Config {
         });
         servers
             .chain(runners)
+            .chain(self.agents.iter().map(|(name, agent)| ("agent", name, &agent.program)))
             .filter_map(|(kind, name, program)| {
                 Some(format!("the {kind} \"{name}\" won't start: {}", obstacle(program)?))
             })

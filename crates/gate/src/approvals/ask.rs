@@ -11,7 +11,7 @@ use towline_wire::{Object, canonical};
 
 use super::record::{Private, Record};
 use super::{Approval, Effects, State, Use};
-use crate::{Action, Caller, Error, Gate, Permit, RuleRef};
+use crate::{Action, Caller, Error, Gate, Permit, RuleRef, redact};
 
 /// A request for a person's decision.
 pub struct Ask<'a> {
@@ -61,6 +61,8 @@ impl<'a> Ask<'a> {
                 .remove("requestState")
                 .remove("inputResponses")
                 .finish(),
+            // Its distinction names it, and its paths may lead elsewhere by the time that it is looked for again.
+            Action::Agent { .. } => String::new(),
             _ => arguments,
         };
         Ok(hex::encode(Sha256::digest(
@@ -78,7 +80,7 @@ impl Gate {
     /// Joins the open approval for this request, or commits a new one.
     pub async fn ask(self: &Arc<Self>, ask: Ask<'_>) -> Result<Outcome, Error> {
         let (caller, action) = (ask.caller, ask.action.name());
-        caller.require(ask.action.scope())?;
+        ask.action.check_scope(caller)?;
         let binding = ask.binding().map_err(|why| self.deny(caller, &action, &why))?;
         loop {
             if let Some(approval) = self.join(&binding, ask.job.as_ref()).await? {
@@ -151,12 +153,12 @@ impl Gate {
             id: towline_store::new_id(),
             state: State::Pending,
             r#use: Use::Unused,
-            action: ask.action.name(),
+            action: redact(&ask.action.name()).into(),
             caller: ask.caller.name.clone(),
-            arguments: one_line(ask.action.arguments())?,
+            arguments: one_line(&redact(ask.action.arguments()))?,
             final_arguments: None,
             rule: ask.rule.clone(),
-            diff: ask.diff.clone(),
+            diff: ask.diff.as_deref().map(|diff| redact(diff).into()),
             run_id: ask.run_id.clone(),
             notes: None,
             error: None,

@@ -66,7 +66,7 @@ pub struct Approval {
     pub final_arguments: Option<Box<RawValue>>,
     /// The rule that held it.
     pub rule: Option<RuleRef>,
-    /// For a proposal: a unified diff from the current file, where that is configured.
+    /// A unified diff: of an agent's edit, or of a proposal from the current file where that is configured.
     pub diff: Option<String>,
     /// The run that waits for it.
     pub run_id: Option<String>,

@@ -160,8 +160,12 @@ impl Gate {
     pub(crate) async fn recover(&self) -> Result<(), Error> {
         for Record { approval, .. } in self.unsettled().await? {
             if approval.r#use == Use::Started && !approval.is_proposal() {
-                let error = || Some("the daemon stopped while it was running".to_owned());
-                self.change(&approval.id, |record| Ok(self.end(record, Use::Unknown, None, error()))).await?;
+                // An agent's is only the decision, and its run's log says whether that was handed over.
+                let (ended, error) = match approval.action.starts_with("agent:") {
+                    true => (Use::Finished, None),
+                    false => (Use::Unknown, Some("the daemon stopped while it was running".to_owned())),
+                };
+                self.change(&approval.id, |record| Ok(self.end(record, ended, None, error.clone()))).await?;
             }
         }
         Ok(())

@@ -17,9 +17,8 @@ use utoipa::ToSchema;
 pub use self::condition::Condition;
 use self::condition::Facts;
 use crate::Caller;
+use crate::action::{KINDS, NAMES};
 
-/// The kinds of action that a rule can be about.
-const KINDS: [&str; 4] = ["tool:", "mcp:", "run:", "hook:"];
 /// For how many actions the matching rules are remembered. Callers choose the names, so there must be a bound.
 const REMEMBERED: usize = 4096;
 
@@ -66,10 +65,7 @@ impl TryFrom<String> for Pattern {
     fn try_from(text: String) -> Result<Self, String> {
         let pattern = Self::compile(&text)?;
         let known = KINDS.iter().any(|kind| pattern.may_match_under(kind));
-        known.then_some(pattern).ok_or(
-            "this matches no action; actions look like tool:SERVER/TOOL, mcp:SERVER/METHOD, run:RUNNER or hook:TOOL"
-                .into(),
-        )
+        known.then_some(pattern).ok_or_else(|| format!("this matches no action; {NAMES}"))
     }
 }
 

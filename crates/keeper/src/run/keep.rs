@@ -10,6 +10,7 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::input::Input;
 use super::log::Writer;
+use super::mask::Mask;
 use super::meter::Meter;
 use super::peers::Peer;
 use super::{Command, Ending, Order, Response, Status, Stream, frame};
@@ -56,6 +57,7 @@ struct Keeper {
     /// The command's ends of its streams, until it has started.
     stdio: Option<[OwnedFd; 3]>,
     outputs: [Option<PipeReader>; 2],
+    masks: [Option<Mask>; 2],
     input: Input,
     meter: Meter,
     pid: Option<u32>,
@@ -81,6 +83,7 @@ impl Keeper {
             peers: Vec::new(),
             stdio: Some([their_stdin.into(), their_stdout.into(), their_stderr.into()]),
             outputs: [Some(stdout), Some(stderr)],
+            masks: [Mask::new(&order.secret), Mask::new(&order.secret)],
             input: Input::new(stdin),
             meter: Meter::new(&order),
             pid: None,
@@ -185,8 +188,8 @@ impl Keeper {
     /// Moves one read of a stream into the log. False when there was nothing to read.
     fn drain(&mut self, stream: Stream) -> bool {
         let pipe = &mut self.outputs[stream as usize];
-        let bytes = match pipe.as_mut().map(|pipe| pipe.read(&mut self.scratch)) {
-            Some(Ok(read @ 1..)) => &self.scratch[..read],
+        let read = match pipe.as_mut().map(|pipe| pipe.read(&mut self.scratch)) {
+            Some(Ok(read @ 1..)) => read,
             Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => return false,
             Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => return true,
             _ => {
@@ -195,6 +198,14 @@ impl Keeper {
             }
         };
         self.meter.saw_output();
+        let scratch = std::mem::take(&mut self.scratch);
+        let masked = self.masks[stream as usize].as_mut().map(|mask| mask.pass(&scratch[..read]));
+        self.record(stream, masked.as_deref().unwrap_or(&scratch[..read]));
+        self.scratch = scratch;
+        true
+    }
+
+    fn record(&mut self, stream: Stream, bytes: &[u8]) {
         if self.order.relay && stream == Stream::Stderr {
             self.reason.extend(bytes.iter().take(MAX_REASON - self.reason.len()));
         } else if !matches!(self.ending, Some(Ending::OutputLimit(_))) {
@@ -206,7 +217,6 @@ impl Keeper {
                 Err(error) => self.unrecorded(&error),
             }
         }
-        true
     }
 
     /// How many more bytes of payload the log may take.
@@ -296,6 +306,9 @@ impl Keeper {
 
     fn finish(mut self, exit: Option<Exit>) -> io::Result<()> {
         self.drain_rest();
+        for (stream, mask) in [Stream::Stdout, Stream::Stderr].into_iter().zip(std::mem::take(&mut self.masks)) {
+            self.record(stream, &mask.map(Mask::rest).unwrap_or_default());
+        }
         self.meter.sample();
         // Viewers get the last output while the log is being synced.
         self.publish();

@@ -180,6 +180,11 @@ pub struct Log {
 }
 
 impl Log {
+    /// When its last record was written.
+    pub fn written(&self) -> io::Result<std::time::SystemTime> {
+        self.file.metadata()?.modified()
+    }
+
     pub(super) fn open(folder: &Path) -> io::Result<Self> {
         let file = File::open(folder.join("log"))?;
         let mut header = [0; MAGIC.len() + 1];

@@ -62,10 +62,11 @@ impl Meter {
 
     /// Counts the processes that have ended and those that live.
     pub(super) fn sample(&mut self) {
-        let (cpu, memory) = sys::usage();
+        let (cpu, memory, largest) = sys::usage();
         self.usage = Usage {
             cpu_micros: self.usage.cpu_micros.max(cpu.as_micros() as u64),
-            peak_memory: self.usage.peak_memory.max(memory),
+            peak_memory: self.usage.peak_memory.max(memory).max(largest),
+            memory,
         };
         self.next_sample = Instant::now() + SAMPLE;
     }

@@ -16,6 +16,7 @@ mod frame;
 mod input;
 mod keep;
 mod log;
+mod mask;
 mod meter;
 mod outcome;
 mod peers;

@@ -41,6 +41,9 @@ pub enum Ending {
 pub struct Usage {
     pub cpu_micros: u64,
     pub peak_memory: u64,
+    /// At the last measurement.
+    #[serde(default)]
+    pub memory: u64,
 }
 
 /// One whole stream.

@@ -36,6 +36,8 @@ pub struct Order {
     pub log_limit: u64,
     /// The program only relays work that is done elsewhere: what it writes to stderr is why that failed.
     pub relay: bool,
+    /// Unless it is empty, it is masked wherever it stands in the output.
+    pub secret: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

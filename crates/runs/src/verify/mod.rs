@@ -3,10 +3,13 @@
 //! What a process wrote is evidence, except for the lines in which Claude Code reports its own turns. Those are taken
 //! apart: a tool's result is evidence, and what the model wrote is only a claim.
 
+mod acp;
 mod claude;
 
 use memchr::memmem::Finder;
 use serde::Serialize;
+
+pub use self::acp::TranscriptSearch;
 
 /// A line that may be JSON is held until it is whole, up to this many bytes.
 const MAX_LINE: usize = 64 << 20;

@@ -1,21 +1,24 @@
 //! The REST routes. A route is added through its OpenAPI description, so none can be missing from the document.
 
+mod agents;
 mod approvals;
 mod audit;
 mod events;
 mod keys;
+mod messages;
 mod output;
 mod probes;
 mod runs;
 mod servers;
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use axum::Router;
 use axum::response::{Html, IntoResponse};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use utoipa::{OpenApi, ToSchema};
+use utoipa::{IntoParams, OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -39,6 +42,19 @@ impl<T> Page<T> {
     }
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Wait {
+    /// Seconds to wait, at most 60.
+    wait: Option<f64>,
+}
+
+impl Wait {
+    fn patience(&self) -> Duration {
+        self.wait.and_then(|seconds| Duration::try_from_secs_f64(seconds.min(60.0)).ok()).unwrap_or_default()
+    }
+}
+
 #[derive(OpenApi)]
 #[openapi(
     info(
@@ -55,6 +71,8 @@ fn routes() -> OpenApiRouter<Arc<Context>> {
         .merge(servers::routes())
         .merge(runs::routes())
         .merge(output::routes())
+        .merge(agents::routes())
+        .merge(messages::routes())
         .merge(events::routes())
         .merge(crate::executor::routes())
         .merge(crate::typed::routes())

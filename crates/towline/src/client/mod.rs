@@ -1,5 +1,6 @@
 //! The client of the daemon's API. It finds the daemon anew for every request, since a restart may move it.
 
+mod agents;
 pub(crate) mod mcp;
 mod runs;
 

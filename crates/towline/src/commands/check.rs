@@ -25,15 +25,17 @@ pub(super) fn run(common: &Common, files: &ConfigFiles) -> anyhow::Result<()> {
         });
         let servers: Vec<_> = servers.collect();
         return output::line(
-            json!({"valid": true, "path": path, "listen": config.listen, "servers": servers, "warnings": warnings}),
+            json!({"valid": true, "path": path, "listen": config.listen, "servers": servers, "agents": Vec::from_iter(config.agents.keys()), "warnings": warnings}),
         );
     }
     warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+    let agents = Vec::from_iter(config.agents.keys().map(String::as_str)).join(", ");
+    let agents = if agents.is_empty() { agents } else { format!(" Agents: {agents}.") };
     let names: Vec<_> = config.gateway.servers.keys().map(String::as_str).collect();
     output::line(match path {
         None if names.is_empty() => "There is no config file, so the defaults apply.".into(),
         None => format!("The config is valid. Servers: {}.", names.join(", ")),
-        Some(path) if names.is_empty() => format!("{path} is valid. It has no servers."),
-        Some(path) => format!("{path} is valid. Servers: {}.", names.join(", ")),
+        Some(path) if names.is_empty() => format!("{path} is valid. It has no servers.{agents}"),
+        Some(path) => format!("{path} is valid. Servers: {}.{agents}", names.join(", ")),
     })
 }

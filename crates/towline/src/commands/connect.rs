@@ -7,6 +7,8 @@ use towline_app::{CreatedKey, DataDir, KeyRequest, OwnKey};
 use towline_gate::Key;
 use towline_server::Page;
 
+use towline_wire::acp::shell_word;
+
 use crate::cli::Common;
 use crate::client::{Client, checked};
 use crate::output;
@@ -61,11 +63,6 @@ impl Kind {
         };
         json!({list: {"towline": server}})
     }
-}
-
-fn shell_word(text: &str) -> String {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-:".contains(&byte));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 pub(super) async fn run(common: &Common, Args { client: kind, name }: Args) -> anyhow::Result<()> {

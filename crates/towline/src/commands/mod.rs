@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub(crate) mod agent;
 pub(crate) mod approvals;
 pub(crate) mod call;
 mod check;
@@ -46,6 +47,7 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
         Command::Pause(run) => runs::control(&common, run, "pause").await?,
         Command::Resume(run) => runs::control(&common, run, "resume").await?,
         Command::Cancel(run) => runs::control(&common, run, "cancel").await?,
+        Command::Agent(command) => return agent::run(&common, command).await,
         Command::Verify(args) => return verify::run(&common, args).await,
         Command::Supervise(args) => supervise::run(args).await?,
         Command::Approvals(args) => approvals::list(&common, args).await?,

@@ -8,9 +8,6 @@ use crate::cli::Common;
 use crate::client::Client;
 use crate::output;
 
-/// How many lines of a failing server's stderr are shown.
-const STDERR_LINES: usize = 10;
-
 pub(super) async fn run(common: &Common) -> anyhow::Result<()> {
     let client = Client::new(common, OwnKey::Admin)?;
     let status: Status = client.fetch(client.api(Method::GET, &["status"])?).await?;
@@ -32,6 +29,10 @@ pub(super) async fn run(common: &Common) -> anyhow::Result<()> {
         .into_iter()
         .chain(status.warnings.iter().map(|warning| format!("Warning: {warning}\n")))
         .try_for_each(|line| client.say(line))?;
+    if !status.agents.is_empty() {
+        super::agent::table(&status.agents)?;
+        output::line("")?;
+    }
     if status.servers.is_empty() {
         return output::line(format_args!("No servers. {}", super::ADD_SERVERS));
     }
@@ -57,11 +58,8 @@ pub(super) async fn run(common: &Common) -> anyhow::Result<()> {
     )?;
     for server in &status.servers {
         let Some(error) = &server.error else { continue };
-        output::line(format_args!("\n{}: {}{error}", server.name, if server.healthy { "earlier, " } else { "" }))?;
-        let lines: Vec<_> = server.stderr.lines().collect();
-        for line in &lines[lines.len().saturating_sub(STDERR_LINES)..] {
-            output::line(format_args!("  | {line}"))?;
-        }
+        let earlier = if server.healthy { "earlier, " } else { "" };
+        output::line(format_args!("\n{}: {earlier}{error}{}", server.name, output::tail(&server.stderr)))?;
     }
     Ok(())
 }

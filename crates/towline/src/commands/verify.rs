@@ -8,7 +8,8 @@ use anyhow::{Context, bail};
 use reqwest::Method;
 use serde_json::json;
 use towline_app::OwnKey;
-use towline_runs::verify::{Finding, Search, Source, Verdict};
+use towline_runs::agents::agent_of;
+use towline_runs::verify::{Finding, Search, Source, TranscriptSearch, Verdict};
 
 use crate::cli::Common;
 use crate::client::{Client, checked};
@@ -28,7 +29,7 @@ pub(crate) struct Args {
     /// A Claude Code transcript to check, in place of a run
     #[arg(long, value_name = "FILE")]
     transcript: Option<PathBuf>,
-    /// The run's id, then the exact text to look for
+    /// The run's id or an agent's name, then the exact text to look for
     #[arg(required = true, num_args = 1..=2, value_name = "ID TEXT")]
     words: Vec<String>,
 }
@@ -70,7 +71,11 @@ async fn in_run(
     id: &str,
     text: &str,
 ) -> anyhow::Result<(String, Option<(Option<&'static str>, Finding)>)> {
-    let (run, mut findings) = (client.run(id).await?, Vec::new());
+    let (run, mut findings) = (client.run_of(id).await?, Vec::new());
+    let name = format!("the run {}{}", run.id, if run.state.is_final() { "" } else { " so far" });
+    if agent_of(&run.runner).is_some() {
+        return Ok((name, in_conversation(client, &run.id, text).await?.map(|found| (Some("transcript"), found))));
+    }
     for stream in ["stderr", "stdout"] {
         let mut response =
             checked(client.api(Method::GET, &["runs", &run.id, "output"])?.query(&[("stream", stream)])).await?;
@@ -81,8 +86,17 @@ async fn in_run(
         }
         findings.extend(search.finish().0.map(|found| (Some(stream), found)));
     }
-    let so_far = if run.state.is_final() { "" } else { " so far" };
-    Ok((format!("the run {}{so_far}", run.id), findings.into_iter().max_by_key(|(_, found)| found.verdict)))
+    Ok((name, findings.into_iter().max_by_key(|(_, found)| found.verdict)))
+}
+
+async fn in_conversation(client: &Client, run: &str, text: &str) -> anyhow::Result<Option<Finding>> {
+    let (mut search, mut cursor) = (TranscriptSearch::new(text), None);
+    loop {
+        let page = client.transcript(run, cursor.as_deref(), 0).await?;
+        page.items.iter().for_each(|entry| search.feed(entry));
+        let Some(next) = page.next else { return Ok(search.best) };
+        cursor = Some(next);
+    }
 }
 
 fn in_transcript(path: &Path, text: &str) -> anyhow::Result<Option<Finding>> {

@@ -1,6 +1,7 @@
 //! Towline's promises, tested through the real binary, processes and sockets. One binary, because linking is slow.
 #![allow(clippy::unwrap_used)]
 
+mod agents;
 mod approvals;
 mod bridge;
 mod builtin;
@@ -15,7 +16,9 @@ mod fixture;
 mod isolation;
 mod load;
 mod merge;
+mod messages;
 mod notifications;
+mod permissions;
 mod processes;
 mod proposals;
 mod recovery;

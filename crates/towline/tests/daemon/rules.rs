@@ -57,7 +57,7 @@ async fn rules_deny_hide_and_explain_and_a_useless_one_gets_a_warning() {
         assert_eq!(
             warnings,
             json!([
-                "rule 5 (on tool:gone/*) matches no configured server or runner",
+                "rule 5 (on tool:gone/*) matches no configured server, runner or agent",
                 "rule 3 (on tool:s/typo) matches no known tool"
             ])
         );

@@ -20,7 +20,10 @@ pub(super) fn render(approval: &Approval, coloured: bool) -> String {
     let mut lines = vec![String::new(), paint(BOLD, &format!("{caller} asks for {action}"))];
     let rule = approval.rule.as_ref().map(|rule| format!(", held by {rule}")).unwrap_or_default();
     lines.push(paint("", &format!("{id}, {} ago{rule}", output::age(approval.created_at))));
-    let diffed = super::editor::proposed_file(approval).filter(|_| approval.diff.is_some());
+    // The diff says the same as these, and is easier to read.
+    let diffed = super::editor::proposed_file(approval)
+        .or(action.starts_with("agent:").then_some("raw"))
+        .filter(|_| approval.diff.is_some());
     let Ok(arguments) = Object::parse(approval.arguments.get()) else {
         return lines.join("\n") + "\n  " + &paint("", approval.arguments.get()) + "\n";
     };

@@ -1,0 +1,38 @@
+//! Agents, for every door. The scope `read` sees them, and `agents` steers them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use towline_gate::{Caller, Scope};
+use towline_runs::agents::{Agent, Steer, Transcript};
+
+use crate::{App, Error};
+
+impl App {
+    pub fn agents(&self, caller: &Caller) -> Result<Vec<Agent>, Error> {
+        caller.require(Scope::Read)?;
+        Ok(self.agents.list())
+    }
+
+    pub fn agent(&self, caller: &Caller, name: &str) -> Result<Agent, Error> {
+        caller.require(Scope::Read)?;
+        Ok(self.agents.get(name)?)
+    }
+
+    /// Returns the agent once the step has taken effect.
+    pub async fn steer_agent(self: &Arc<Self>, caller: &Caller, name: &str, steer: Steer) -> Result<Agent, Error> {
+        caller.require(Scope::Agents)?;
+        Ok(self.unless_draining(self.agents.steer(caller, name, steer)).await??)
+    }
+
+    /// A page of what was said in an agent's run. If there is nothing after `cursor`, it waits up to `patience`.
+    pub async fn transcript(
+        &self,
+        caller: &Caller,
+        run: &str,
+        cursor: Option<&str>,
+        patience: Duration,
+    ) -> Result<Transcript, Error> {
+        Ok(self.unless_draining(self.run(caller, run).await?.transcript(cursor, patience)).await??)
+    }
+}

@@ -1,0 +1,332 @@
+//! Where a conversation with an agent stands, folded from its run's log. No I/O, and bounded whatever the agent sends.
+
+use std::collections::BTreeMap;
+
+use towline_keeper::run::Stream;
+use towline_wire::acp::{self, ToolCall};
+use towline_wire::{Kind, Line, Lines, Message, Object, RpcError};
+
+use crate::Piece;
+
+const MAX_LINE: usize = 32 << 20;
+/// Bytes that are kept of a turn's reply, and of stderr.
+const MAX_REPLY: usize = 256 << 10;
+const MAX_STDERR: usize = 4 << 10;
+/// How many tool calls are remembered until they end, and how many requests may be open.
+const MAX_OPEN: usize = 256;
+/// How many lines in a row may be something other than a message, as a banner is.
+const MAX_JUNK: u32 = 100;
+
+/// One line of the conversation.
+pub(super) enum Said {
+    Sent(Message),
+    Heard(Message),
+    /// The start of a line that is no message.
+    Junk(String),
+}
+
+pub(super) struct Decoder {
+    lines: Lines,
+    /// The agent's output so far ends in the middle of a line.
+    pub(super) in_line: bool,
+}
+
+impl Default for Decoder {
+    fn default() -> Self {
+        Self { lines: Lines::new(MAX_LINE), in_line: false }
+    }
+}
+
+impl Decoder {
+    pub(super) fn decode(&mut self, piece: Piece) -> Vec<Said> {
+        let parse = |bytes: Vec<u8>| {
+            let text =
+                String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+            Message::parse(text)
+                .map_err(|invalid| format!("{:.200}", String::from_utf8_lossy(invalid.text.trim_ascii())))
+        };
+        match piece {
+            Piece::Input(bytes) => parse(bytes).map(Said::Sent).into_iter().collect(),
+            Piece::Output(Stream::Stdout, bytes) => {
+                let mut rest = bytes.as_slice();
+                self.in_line = !rest.ends_with(b"\n");
+                let line = |line| match line {
+                    Line::Whole(bytes) => parse(bytes).map_or_else(Said::Junk, Said::Heard),
+                    Line::TooLong(_) => Said::Junk("{ a line of over 32 MiB".into()),
+                };
+                std::iter::from_fn(|| self.lines.next(&mut rest)).map(line).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// A request of Towline's.
+#[derive(Default)]
+pub(super) enum Asked<T> {
+    #[default]
+    Not,
+    Open,
+    Answered(T),
+}
+
+pub(super) struct Turn {
+    pub(super) id: String,
+    reply: String,
+    /// It has written, thought, asked or used a tool.
+    pub(super) acted: bool,
+    pub(super) cancelled: bool,
+    /// The raw result.
+    pub(super) end: Option<Result<String, RpcError>>,
+}
+
+impl Turn {
+    pub(super) fn reply(&self) -> String {
+        let start = self.reply.ceil_char_boundary(self.reply.len().saturating_sub(MAX_REPLY));
+        towline_gate::redact(self.reply[start..].trim_end_matches('\n')).into()
+    }
+}
+
+/// A request of the agent's that has no answer yet.
+#[derive(Clone)]
+pub(super) struct Request {
+    pub(super) message: Message,
+    /// Raw JSON: all that is known of the tool call that it is about.
+    pub(super) tool_call: String,
+    /// Its turn was cancelled or has failed, or the agent took it back.
+    pub(super) withdrawn: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Conversation {
+    decoder: Decoder,
+    /// The raw result of `initialize`.
+    pub(super) hello: Asked<String>,
+    pub(super) session: Asked<String>,
+    /// The latest.
+    pub(super) turn: Option<Turn>,
+    /// By their number among all the agent's requests, since it may use an id again.
+    pub(super) requests: BTreeMap<u64, Request>,
+    numbered: u64,
+    /// The ids and the raw JSON of the tool calls that have not ended, oldest first.
+    tool_calls: Vec<(String, String)>,
+    pub(super) context_tokens: Option<u64>,
+    pub(super) paused: bool,
+    /// The last line, and how many in a row, while they are no messages.
+    pub(super) junk: Option<(String, u32)>,
+    /// What it did that leaves no way to go on.
+    pub(super) fault: Option<String>,
+    stderr: Vec<u8>,
+}
+
+/// An agent's error in one text, with the details that some keep in `data`.
+pub(super) fn describe(error: &RpcError) -> String {
+    let details =
+        error.data.as_ref().filter(|data| !matches!(data.as_str(), "null" | "{}")).map(|data| format!(" {data:.500}"));
+    format!("{:.500}{}", error.message, details.unwrap_or_default())
+}
+
+impl Conversation {
+    pub(super) fn take(&mut self, piece: Piece) {
+        match &piece {
+            Piece::Paused | Piece::Resumed => self.paused = matches!(piece, Piece::Paused),
+            Piece::Output(Stream::Stderr, bytes) => {
+                self.stderr.extend(&bytes[bytes.len().saturating_sub(MAX_STDERR)..]);
+                self.stderr.drain(..self.stderr.len().saturating_sub(MAX_STDERR));
+            }
+            _ => {}
+        }
+        for said in self.decoder.decode(piece) {
+            match said {
+                Said::Sent(message) => self.sent(&message),
+                Said::Heard(message) => self.heard(message),
+                Said::Junk(line) => {
+                    let count = self.junk.take().map_or(0, |(_, count)| count).saturating_add(1);
+                    self.junk = Some((line, count));
+                    self.fault = self.fault.take().or_else(|| self.nonsense().filter(|_| count >= MAX_JUNK));
+                }
+            }
+        }
+    }
+
+    pub(super) fn stderr(&self) -> String {
+        String::from_utf8_lossy(&self.stderr).into()
+    }
+
+    /// What is wrong with its last line, if that was no message.
+    pub(super) fn nonsense(&self) -> Option<String> {
+        self.junk.as_ref().map(|(line, _)| format!("it does not speak ACP: it printed {line:?}"))
+    }
+
+    pub(super) fn session(&self) -> Option<&str> {
+        if let Asked::Answered(id) = &self.session { Some(id) } else { None }
+    }
+
+    /// The title of the newest tool call that has not ended.
+    pub(super) fn activity(&self) -> Option<String> {
+        self.tool_calls
+            .last()
+            .and_then(|(_, call)| Object::or_empty(call).string("title"))
+            .map(|it| format!("{it:.200}"))
+    }
+
+    fn open_turn(&mut self) -> Option<&mut Turn> {
+        self.turn.as_mut().filter(|turn| turn.end.is_none())
+    }
+
+    fn sent(&mut self, message: &Message) {
+        match message.method() {
+            acp::INITIALIZE => self.hello = Asked::Open,
+            acp::NEW_SESSION => self.session = Asked::Open,
+            acp::PROMPT => {
+                let id = message.id().trim_matches('"').into();
+                self.turn = Some(Turn { id, reply: String::new(), acted: false, cancelled: false, end: None });
+            }
+            acp::CANCEL => {
+                self.open_turn().into_iter().for_each(|turn| turn.cancelled = true);
+                self.requests.values_mut().for_each(|request| request.withdrawn = true);
+            }
+            _ => {
+                let number =
+                    self.requests.iter().find(|(_, request)| request.message.id() == message.id()).map(|it| *it.0);
+                number.and_then(|number| self.requests.remove(&number));
+            }
+        }
+    }
+
+    fn heard(&mut self, message: Message) {
+        self.junk = None;
+        match (message.kind(), message.method()) {
+            (Kind::Response, _) => self.answered(message.id().trim_matches('"'), message.outcome()),
+            (Kind::Request, _) if self.requests.values().any(|open| open.message.id() == message.id()) => {
+                self.fault = Some(format!("it has two open requests with the id {:.40}", message.id()));
+            }
+            (Kind::Request, _) if self.requests.len() >= MAX_OPEN => {
+                self.fault = Some(format!("it has over {MAX_OPEN} requests open"));
+            }
+            (Kind::Request, _) => {
+                let tool_call = self.merged(&ToolCall(message.params().child("toolCall")));
+                let withdrawn = self.open_turn().is_some_and(|turn| {
+                    turn.acted = true;
+                    turn.cancelled
+                });
+                self.numbered += 1;
+                self.requests.insert(self.numbered, Request { message, tool_call, withdrawn });
+            }
+            (_, acp::UPDATE) => self.update(message.params().child("update")),
+            (_, "$/cancel_request") => {
+                let id = message.params().get("requestId");
+                self.requests.values_mut().for_each(|request| request.withdrawn |= Some(request.message.id()) == id);
+            }
+            // Agents send notifications of their own, which a client may ignore.
+            _ => {}
+        }
+    }
+
+    fn answered(&mut self, id: &str, outcome: Result<&str, RpcError>) {
+        let result = Object::or_empty(outcome.as_deref().unwrap_or_default());
+        let fault = match (id, &outcome) {
+            (acp::INITIALIZE | acp::NEW_SESSION, _) if self.session().is_some() => return,
+            (acp::INITIALIZE | acp::NEW_SESSION, Err(error)) if error.code == acp::AUTH_REQUIRED => {
+                format!("it is not signed in: {}", describe(error))
+            }
+            (acp::INITIALIZE | acp::NEW_SESSION, Err(error)) => format!("it refused {id}: {}", describe(error)),
+            (acp::INITIALIZE, _) => match result.get("protocolVersion") {
+                Some(acp::VERSION) => return self.hello = Asked::Answered(result.text().into()),
+                other => format!(
+                    "it does not speak ACP version 1: its protocolVersion is {:.40}",
+                    other.unwrap_or("missing")
+                ),
+            },
+            (acp::NEW_SESSION, _) => match result.string("sessionId") {
+                Some(session) => return self.session = Asked::Answered(session.into()),
+                None => "it does not speak ACP: its new session has no sessionId".into(),
+            },
+            _ => {
+                let Some(turn) = self.open_turn().filter(|turn| turn.id == id) else { return };
+                turn.end = Some(outcome.clone().map(Into::into));
+                self.requests.values_mut().for_each(|request| request.withdrawn |= outcome.is_err());
+                return self.tool_calls.clear();
+            }
+        };
+        self.fault.get_or_insert(fault);
+    }
+
+    fn merged(&self, update: &ToolCall) -> String {
+        let known = self.tool_calls.iter().find(|(id, _)| *id == update.id());
+        known.map_or_else(|| update.0.text().into(), |(_, known)| ToolCall(Object::or_empty(known)).updated(&update.0))
+    }
+
+    fn update(&mut self, update: Object) {
+        let (mut written, mut breaks) = (None, false);
+        match update.string("sessionUpdate").as_deref() {
+            Some("agent_message_chunk") => written = Some(acp::text(&update.child("content"))),
+            Some("tool_call" | "tool_call_update") => {
+                let (has_ended, call) =
+                    (matches!(update.string("status").as_deref(), Some("completed" | "failed")), ToolCall(update));
+                let merged = (!has_ended).then(|| self.merged(&call));
+                self.tool_calls.retain(|(id, _)| *id != call.id());
+                self.tool_calls.extend(merged.map(|merged| (call.id().into(), merged)));
+                while self.tool_calls.len() > MAX_OPEN
+                    || self.tool_calls.iter().map(|it| it.1.len()).sum::<usize>() > 2 * MAX_LINE
+                {
+                    self.tool_calls.remove(0);
+                }
+                breaks = true;
+            }
+            Some("usage_update") => return self.context_tokens = update.get("used").and_then(|used| used.parse().ok()),
+            Some("agent_thought_chunk" | "plan") => {}
+            _ => return,
+        }
+        let Some(Turn { reply, acted, .. }) = self.open_turn() else { return };
+        *acted = true;
+        // What it writes after a tool call is a new paragraph.
+        let breaks = breaks && !reply.is_empty() && !reply.ends_with('\n');
+        reply.push_str(written.as_deref().unwrap_or(if breaks { "\n\n" } else { "" }));
+        if reply.len() > 2 * MAX_REPLY {
+            reply.drain(..reply.ceil_char_boundary(reply.len() - MAX_REPLY));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const OUTPUT: &str = r#"banner
+{"jsonrpc":"2.0","method":"session/update","params":{"update":{"sessionUpdate":"agent_message_chunk","content":{"text":"é"}}}}
+{"jsonrpc":"2.0","method":"session/update","params":{"update":{"sessionUpdate":"tool_call","toolCallId":"t","title":"ls"}}}
+{"jsonrpc":"2.0","id":0,"method":"session/request_permission","params":{"toolCall":{"toolCallId":"t","kind":"execute"}}}
+{"jsonrpc":"2.0","method":"session/update","params":{"update":{"sessionUpdate":"agent_message_chunk","content":{"text":"b"}}}}
+{"jsonrpc":"2.0","id":"m.1","result":{"stopReason":"end_turn"}}
+"#;
+
+    fn after(output: &[u8], size: usize) -> Conversation {
+        let mut conversation = Conversation::default();
+        conversation.take(Piece::Input(acp::prompt("m.1", "s", "go").into()));
+        output.chunks(size).for_each(|chunk| conversation.take(Piece::Output(Stream::Stdout, chunk.into())));
+        conversation
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn where_it_stands_does_not_depend_on_where_reads_end(size in 1..OUTPUT.len()) {
+            let Conversation { turn, requests, fault, .. } = after(OUTPUT.as_bytes(), size);
+            let turn = turn.unwrap();
+            prop_assert!(turn.reply() == "é\n\nb" && turn.end.is_some() && fault.is_none());
+            prop_assert_eq!(ToolCall(Object::or_empty(&requests[&1].tool_call)).command(), Some("ls".into()));
+        }
+
+        #[test]
+        fn a_damaged_line_costs_that_line_alone(at: prop::sample::Index, byte: u8) {
+            let mut output = OUTPUT.as_bytes().to_vec();
+            output[at.index(OUTPUT.trim_end().rfind('\n').unwrap())] = byte;
+            prop_assert!(after(&output, 50).turn.unwrap().end.is_some());
+        }
+    }
+}

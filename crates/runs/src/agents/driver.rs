@@ -1,0 +1,355 @@
+//! The task that owns one agent. It compares where things stand with what is wanted, takes the next step, and waits.
+//! What a step depends on is committed before the step, so being cut off anywhere loses nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use jiff::Timestamp;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, sleep_until};
+use towline_gate::Caller;
+use towline_store::{Alongside, AuditEntry};
+use towline_wire::Object;
+
+use super::conversation::Asked;
+use super::life::{Life, Overdue};
+use super::status::{Ending, Record};
+use super::{Agent, AgentState, Command, Host, Member, Message, MessageState, Nudges, PREFIX, Settings, Steer};
+use crate::{Control, Error, Handle, Plan};
+
+/// The pause before what failed for want of the database or a keeper is tried again.
+pub(super) const RETRY: Duration = Duration::from_secs(1);
+/// How often figures that change all the time are announced.
+const THROTTLE: Duration = Duration::from_secs(1);
+
+pub(super) struct Driver {
+    pub(super) host: Arc<Host>,
+    pub(super) settings: watch::Receiver<Option<Arc<Settings>>>,
+    /// As it is, and as it was last committed.
+    pub(super) record: Record,
+    saved: Record,
+    saved_at: Instant,
+    status: watch::Sender<(Agent, Option<Handle>)>,
+    pub(super) life: Option<Life>,
+    /// The message whose turn it is, and the one that is next.
+    pub(super) current: Option<Message>,
+    pub(super) next: Option<Message>,
+    /// What may have changed since it was last read.
+    pub(super) queue_is_stale: bool,
+    approvals_are_stale: bool,
+    /// Some approval of its key is pending.
+    is_waiting: bool,
+}
+
+/// What is committed together with the agent.
+#[derive(Default)]
+pub(super) struct With {
+    /// A message as it is to be, and the state that it must be in.
+    pub(super) message: Option<(Message, MessageState)>,
+    /// The actor and the action.
+    pub(super) audit: Option<(String, &'static str)>,
+    /// Tells people of the agent's error.
+    pub(super) alarm: bool,
+}
+
+impl Driver {
+    pub(super) fn spawn(host: &Arc<Host>, mut record: Record, settings: Option<Settings>) -> Member {
+        record.agent.role = settings.as_ref().and_then(|settings| settings.role.clone());
+        let (settings, (commands, received)) = (watch::Sender::new(settings.map(Arc::new)), mpsc::channel(16));
+        let (status, nudges) = (watch::Sender::new((record.agent.clone(), None)), Arc::<Nudges>::default());
+        let member = Member { status: status.subscribe(), settings, commands, nudges: nudges.clone() };
+        let driver = Self {
+            host: host.clone(),
+            settings: member.settings.subscribe(),
+            saved: record.clone(),
+            saved_at: Instant::now(),
+            record,
+            status,
+            life: None,
+            current: None,
+            next: None,
+            queue_is_stale: true,
+            approvals_are_stale: true,
+            is_waiting: false,
+        };
+        tokio::spawn(host.runs.stopping.clone().run_until_cancelled_owned(driver.run(received, nudges)));
+        member
+    }
+
+    async fn run(mut self, mut commands: mpsc::Receiver<Command>, nudges: Arc<Nudges>) {
+        loop {
+            let due = match self.step().await {
+                Ok(due) => due,
+                Err(error) => Some(self.stumble(&error).await),
+            };
+            tokio::select! {
+                biased;
+                // Whoever asked may have left.
+                Some((steer, by, begun)) = commands.recv() => drop(begun.send(self.obey(steer, by).await)),
+                Ok(()) = self.settings.changed() => self.try_again(),
+                () = nudges.queue.notified() => self.queue_is_stale = true,
+                () = nudges.approvals.notified() => self.approvals_are_stale = true,
+                Some(read) = OptionFuture::from(self.life.as_mut().map(Life::next)) => {
+                    let taken = match (read, &mut self.life) {
+                        (Ok(Some(answer)), Some(life)) => life.answer(answer).await,
+                        (read, _) => read.map(drop),
+                    };
+                    if let Err(error) = taken {
+                        self.stumble(&error).await;
+                    }
+                }
+                Some(()) = OptionFuture::from(due.map(sleep_until)) => {}
+            }
+        }
+    }
+
+    /// Goes back to what is committed, and returns when to go on.
+    async fn stumble(&mut self, error: &Error) -> Instant {
+        tracing::error!(agent = self.record.agent.id, %error, "could not drive an agent; trying again");
+        (self.record, self.current, self.queue_is_stale) = (self.saved.clone(), None, true);
+        sleep(RETRY).await;
+        Instant::now()
+    }
+
+    /// Takes the steps that are due, and returns when the next is.
+    async fn step(&mut self) -> Result<Option<Instant>, Error> {
+        let settings = self.settings.borrow().clone();
+        self.catch_up().await?;
+        if settings.is_none() && self.record.intent.wanted {
+            self.stop("it was removed from the config".into());
+        }
+        self.finish_turn().await?;
+        if self.life.as_ref().is_some_and(|life| life.ended.is_some()) {
+            self.finish_life().await?;
+        }
+        self.catch_up().await?;
+        let Record { agent, intent } = &self.record;
+        let pause = agent.retry_at.and_then(|at| Duration::try_from(at.duration_since(Timestamp::now())).ok());
+        let may_go_on = intent.wanted && intent.ending.is_none() && pause.is_none();
+        match (&settings, &self.life) {
+            (Some(settings), None) if may_go_on => self.start(settings).await?,
+            (_, Some(life)) if may_go_on && life.conversation.session().is_some() && !life.conversation.paused => {
+                self.begin_turn().await?
+            }
+            _ => {}
+        }
+        settings.as_ref().inspect(|settings| self.check(settings));
+        let has_changed = self.save_if_due().await?;
+        self.converse().await?;
+        let life = self.life.as_ref().filter(|_| self.record.intent.ending.is_none());
+        let limit = life.zip(settings).and_then(|(life, settings)| life.due(&settings, self.is_working()));
+        let restart = (self.life.is_none() && self.record.intent.wanted).then(|| Instant::now() + self.pause());
+        let dues =
+            [limit, restart, pause.map(|pause| Instant::now() + pause), has_changed.then(|| self.saved_at + THROTTLE)];
+        Ok(dues.into_iter().flatten().min())
+    }
+
+    fn pause(&self) -> Duration {
+        let left = self.record.agent.retry_at.map(|at| at.duration_since(Timestamp::now()));
+        left.and_then(|left| left.try_into().ok()).unwrap_or_default()
+    }
+
+    /// Reads what others may have changed, and after a restart what this agent was in the middle of.
+    async fn catch_up(&mut self) -> Result<(), Error> {
+        let (host, Record { agent, intent }) = (self.host.clone(), &mut self.record);
+        let store = &host.runs.store;
+        if let (Some(id), None) = (&agent.message_id, &self.current) {
+            self.current = store.find_messages(id, None).await?.first().map(Message::read).transpose()?;
+        }
+        if let (Some(caller), Some(id), None) = (&intent.caller, &agent.run_id, &self.life) {
+            match async { Life::attach(host.clone(), host.runs.find(id, None).await?, caller.clone(), None).await }
+                .await
+            {
+                Err(Error::NotFound(_)) => return self.forget_life("its run was lost".into()).await,
+                life => self.life = Some(life?),
+            }
+        }
+        if self.approvals_are_stale {
+            let pending = intent.caller.as_ref().map(|caller| store.count_pending_approvals_of(&caller.id));
+            self.is_waiting = OptionFuture::from(pending).await.transpose()?.is_some_and(|count| count > 0);
+            self.approvals_are_stale = false;
+        }
+        if self.queue_is_stale {
+            let queue = store.queue(&agent.id).await?;
+            (self.next, agent.queued) = (queue.first.as_ref().map(Message::read).transpose()?, queue.length as u64);
+            self.queue_is_stale = false;
+            if queue.newest > intent.newest {
+                intent.failures *= u32::from(intent.wanted);
+                (intent.newest, intent.wanted) = (queue.newest, true);
+            }
+        }
+        Ok(())
+    }
+
+    /// Forgets its failures, since their cause may have been mended.
+    fn try_again(&mut self) {
+        let Record { agent, intent } = &mut self.record;
+        intent.wanted |= agent.error.is_some();
+        (intent.failures, intent.failed_turns, agent.retry_at) = (0, 0, None);
+        agent.role = self.settings.borrow().as_ref().and_then(|settings| settings.role.clone());
+    }
+
+    fn stop(&mut self, why: String) {
+        let Record { agent, intent } = &mut self.record;
+        (intent.wanted, intent.failures, agent.error, agent.stderr, agent.retry_at) = (false, 0, None, None, None);
+        intent.ending = intent.caller.is_some().then_some(Ending::Stopped(why));
+    }
+
+    async fn obey(&mut self, steer: Steer, by: String) -> Result<(), Error> {
+        self.catch_up().await?;
+        let name = &self.record.agent.id;
+        let offline = || {
+            Error::Conflict(format!("the agent \"{name}\" is not running; \"towline agent start {name}\" starts it"))
+        };
+        let (handle, action) = (self.life.as_ref().map(|life| life.handle.clone()), steer.action());
+        match steer {
+            Steer::Start => {
+                self.try_again();
+                (self.record.intent.wanted, self.record.agent.error, self.record.agent.stderr) = (true, None, None);
+            }
+            Steer::Stop => self.stop(format!("it was stopped by {by}")),
+            Steer::Interrupt if self.current.is_none() => {
+                return Err(Error::Conflict(format!("the agent \"{name}\" has no turn to interrupt")));
+            }
+            Steer::Interrupt => {
+                // A paused agent could not hear it.
+                if let Some(paused) = handle.filter(|handle| handle.run().state == crate::State::Paused) {
+                    paused.control(Control::Resume).await?;
+                }
+                self.record.intent.interruption.get_or_insert(format!("it was interrupted by {by}"));
+            }
+            Steer::Pause => drop(handle.ok_or_else(offline)?.control(Control::Pause).await?),
+            Steer::Resume => drop(handle.ok_or_else(offline)?.control(Control::Resume).await?),
+        }
+        let saved = self.save(With { audit: Some((by, action)), ..With::default() }).await;
+        saved.inspect_err(|_| self.record = self.saved.clone()).map(drop)
+    }
+
+    async fn start(&mut self, settings: &Settings) -> Result<(), Error> {
+        let name = format!("{PREFIX}{}", self.record.agent.id);
+        let issued = self.host.gate.keys.issue(&name, &settings.scopes).await;
+        let (caller, token) = issued.map_err(|error| Error::Unavailable(error.to_string()))?;
+        let plan = Plan::of_agent(&name, settings.program.clone(), token.clone());
+        let Record { agent, intent } = &mut self.record;
+        (agent.run_id, agent.retry_at, intent.caller) = (Some(plan.id.clone()), None, Some(caller.clone()));
+        self.save(With::default()).await?;
+        match self.host.runs.begin(&Caller::daemon(), plan).await {
+            Ok(handle) => self.life = Some(Life::attach(self.host.clone(), handle, caller, Some(token)).await?),
+            Err(error) => self.forget_life(format!("it could not start: {error}")).await?,
+        }
+        Ok(())
+    }
+
+    fn is_working(&self) -> bool {
+        self.current.is_some() && !self.is_waiting
+    }
+
+    /// Acts on what has gone wrong in the conversation.
+    fn check(&mut self, settings: &Settings) {
+        let Some(life) = self.life.as_ref().filter(|_| self.record.intent.ending.is_none()) else { return };
+        let (overdue, mut fault) = (life.overdue(settings, self.is_working()), life.conversation.fault.clone());
+        let intent = &mut self.record.intent;
+        match overdue {
+            Some(Overdue::Fault(overdue)) => fault = fault.or(Some(overdue)),
+            Some(Overdue::Silence(why)) => drop(intent.interruption.get_or_insert(why)),
+            None => {}
+        }
+        let restart =
+            (!life.can_be_greeted()).then(|| Ending::Stopped("the daemon restarted while it was starting".into()));
+        intent.ending = fault.map(Ending::Failed).or(restart);
+    }
+
+    /// Sends what the agent is owed.
+    async fn converse(&mut self) -> Result<(), Error> {
+        let (Some(life), intent) = (&mut self.life, &mut self.record.intent) else { return Ok(()) };
+        if intent.ending.is_some() {
+            life.end().await;
+            return Ok(());
+        }
+        life.attend();
+        match &self.current {
+            Some(message) => life.deliver(message, intent.interruption.is_some()).await,
+            None => life.greet().await,
+        }
+    }
+
+    /// Brings what is shown up to date, from the conversation.
+    fn observe(&mut self) {
+        let (Record { agent, intent }, life) = (&mut self.record, self.life.as_ref());
+        if let Some(Life { conversation, heard, .. }) = life {
+            if let (Asked::Answered(hello), true) = (&conversation.hello, self.saved.agent.state != AgentState::Working)
+            {
+                let info = Object::or_empty(hello).child("agentInfo");
+                let version = info.string("version").unwrap_or_default();
+                agent.implementation = info.string("name").map(|name| format!("{name:.100} {version:.40}"));
+            }
+            // It has come back from a failure that cost it its run.
+            if conversation.session().is_some() && intent.wanted && intent.ending.is_none() && agent.retry_at.is_none()
+            {
+                (agent.error, agent.stderr) = (None, None);
+            }
+            conversation.context_tokens.inspect(|used| agent.tokens.get_or_insert_default().context = Some(*used));
+            agent.last_activity = heard.or(agent.last_activity);
+        }
+        let is_asking = self.current.is_some() || life.is_some_and(|life| !life.conversation.requests.is_empty());
+        agent.activity = life.and_then(|life| life.conversation.activity());
+        agent.state = match life.map(|life| &life.conversation) {
+            Some(conversation) if conversation.paused => AgentState::Paused,
+            _ if agent.error.is_some() => AgentState::Error,
+            _ if self.is_waiting && is_asking => AgentState::Waiting,
+            _ if agent.message_id.is_some() => AgentState::Working,
+            Some(conversation) if conversation.session().is_some() && (intent.ending.is_none() || !intent.wanted) => {
+                AgentState::Idle
+            }
+            None if !intent.wanted => AgentState::Offline,
+            _ => AgentState::Starting,
+        };
+    }
+
+    /// Commits what is news at once, and the figures now and then. True when some are left to commit.
+    async fn save_if_due(&mut self) -> Result<bool, Error> {
+        self.observe();
+        let has_changed = self.record.agent != self.saved.agent;
+        if self.record.is_news_to(&self.saved) || (has_changed && self.saved_at.elapsed() >= THROTTLE) {
+            return self.save(With::default()).await.map(|_| false);
+        }
+        self.show();
+        Ok(has_changed)
+    }
+
+    fn show(&self) {
+        self.status.send_replace((self.record.agent.clone(), self.life.as_ref().map(|life| life.handle.clone())));
+    }
+
+    /// False, and the agent is as it was last committed, when someone else has changed the message meanwhile.
+    pub(super) async fn save(&mut self, With { message, audit, alarm }: With) -> Result<bool, Error> {
+        self.observe();
+        self.record.agent =
+            std::mem::take(&mut self.record.agent).measured(self.life.as_ref().map(|life| &life.handle));
+        let (Host { runs, gate, .. }, Agent { id, error, run_id, .. }) = (&*self.host, &self.record.agent);
+        let detail = serde_json::json!({"run": run_id});
+        let audit = audit.as_ref().map(|(actor, action)| AuditEntry { actor, action, subject: id, detail });
+        let notify = alarm.then(|| gate.agent_notification(id));
+        let alongside =
+            Alongside { audit, grant: None, notify: notify.as_ref().map(|(to, payload)| (&**to, payload.clone())) };
+        let change = message.as_ref().map(|(message, from)| message.change(*from));
+        if !runs.store.save_agent(&self.record.row(), &runs.node, change.as_ref(), alongside).await? {
+            (self.record, self.queue_is_stale) = (self.saved.clone(), true);
+            return Ok(false);
+        }
+        if alarm {
+            tracing::warn!(agent = id, error, "an agent has failed (\"towline agent list\" shows its stderr)");
+            gate.send_notifications();
+        }
+        (self.saved, self.saved_at) = (self.record.clone(), Instant::now());
+        self.show();
+        Ok(true)
+    }
+}
+
+impl Steer {
+    fn action(self) -> &'static str {
+        ["agent.start", "agent.stop", "agent.interrupt", "agent.pause", "agent.resume"][self as usize]
+    }
+}

@@ -1,0 +1,123 @@
+//! A message as the API shows it and the store keeps it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use towline_store::{MessageChange, MessageRecord, MessageRow};
+use utoipa::ToSchema;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MessageState {
+    /// A rule holds it for a person. It joins the queue when it is approved.
+    Held,
+    Queued,
+    /// Its turn is under way.
+    Delivered,
+    Done,
+    /// It could not be delivered, or its turn was cut off. It stays until someone retries or discards it.
+    Dead,
+    Discarded,
+}
+
+impl MessageState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Held => "held",
+            Self::Queued => "queued",
+            Self::Delivered => "delivered",
+            Self::Done => "done",
+            Self::Dead => "dead",
+            Self::Discarded => "discarded",
+        }
+    }
+
+    /// Whether nothing more happens to it by itself.
+    pub fn is_settled(self) -> bool {
+        matches!(self, Self::Done | Self::Dead | Self::Discarded)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MessageRequest {
+    /// An agent's name, `all`, or `orchestrator` for the least busy.
+    pub to: String,
+    pub text: String,
+    /// Narrows `all` and `orchestrator` to the agents of this role.
+    pub role: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Message {
+    pub id: String,
+    pub state: MessageState,
+    /// Whom it was sent to, and the agent that this stood for.
+    pub to: String,
+    pub agent: String,
+    pub text: String,
+    /// The name of the key that sent it.
+    pub caller: String,
+    /// What the agent wrote in its turn, once that is over: the last 256 KiB.
+    pub reply: Option<String>,
+    /// Why the agent ended the turn, as it said.
+    pub stop_reason: Option<String>,
+    /// Why it is dead, or why its last delivery failed.
+    pub reason: Option<String>,
+    /// How often its delivery has been tried.
+    pub attempts: u32,
+    /// The approval that it needed, if it did.
+    pub approval_id: Option<String>,
+    /// The run that got it, and where its turn starts in that run's transcript.
+    pub run_id: Option<String>,
+    pub cursor: Option<String>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub delivered_at: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub finished_at: Option<Timestamp>,
+}
+
+impl Message {
+    pub(super) fn read(row: &MessageRow) -> Result<Self, towline_store::Error> {
+        serde_json::from_str(&row.body)
+            .map_err(|error| towline_store::Error::Damaged(format!("a message that can't be read: {error}")))
+    }
+
+    pub(super) fn record(&self) -> MessageRecord<'_> {
+        let is_closed = matches!(self.state, MessageState::Done | MessageState::Discarded);
+        MessageRecord {
+            id: &self.id,
+            agent: &self.agent,
+            state: self.state.as_str(),
+            closed_at: self.finished_at.filter(|_| is_closed).map(|at| at.as_millisecond()),
+            body: serde_json::json!(self).to_string(),
+        }
+    }
+
+    /// The change that makes this of a message in the state `from`.
+    pub(super) fn change(&self, from: MessageState) -> MessageChange<'_> {
+        let to_back = self.state == MessageState::Queued && matches!(from, MessageState::Held | MessageState::Dead);
+        MessageChange { record: self.record(), from: from.as_str(), to_back }
+    }
+
+    pub(super) fn ended(self, state: MessageState, reason: Option<String>) -> Self {
+        Self { state, reason, finished_at: Some(Timestamp::now()), ..self }
+    }
+
+    /// With nothing left of an earlier delivery but its count.
+    pub(super) fn renewed(self, state: MessageState) -> Self {
+        let (reply, stop_reason, reason, run_id, cursor, delivered_at, finished_at) = Default::default();
+        Self { state, reply, stop_reason, reason, run_id, cursor, delivered_at, finished_at, ..self }
+    }
+
+    /// Names its present delivery, both as a request and as an input.
+    pub(super) fn turn_id(&self) -> String {
+        format!("{}.{}", self.id, self.attempts)
+    }
+}
+
+/// The message that a turn is for.
+pub(super) fn of_turn(turn_id: &str) -> Option<&str> {
+    turn_id.split_once('.').map(|(message, _)| message)
+}

@@ -1,0 +1,221 @@
+//! Agents: runs that speak the Agent Client Protocol, and their queues of messages.
+//!
+//! ```text
+//! run's log ──> Conversation ──> Driver ──> the run's input        what the agent is owed
+//! (both ways)   (no I/O)         (a task)   the agent's row        its status, with its message's change
+//! ```
+//!
+//! The log holds both sides of the conversation, so the driver keeps no account of its own: it folds the log and sends
+//! what is still owed. Each input has an id that the keeper takes only once. A daemon that comes back does just the same,
+//! which is why a turn goes on through a restart and nothing is answered twice.
+
+mod conversation;
+mod driver;
+mod life;
+mod message;
+mod permission;
+mod queue;
+mod status;
+mod transcript;
+mod turn;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+use towline_gate::{Caller, Gate, Scopes};
+use towline_keeper::Program;
+use towline_store::Feed;
+
+use self::driver::Driver;
+pub use self::message::{Message, MessageRequest, MessageState};
+pub use self::permission::Decision;
+pub use self::queue::Outgoing;
+pub use self::status::{Agent, AgentState, LastTurn, Tokens, Turns};
+pub use self::transcript::{Entry, Transcript};
+use crate::{Error, Handle, Runs};
+
+/// Goes before an agent's name in that of its key, and of its runs' runner.
+const PREFIX: &str = "agent:";
+
+/// The agent that a key or a runner of this name belongs to.
+pub fn agent_of(name: &str) -> Option<&str> {
+    name.strip_prefix(PREFIX)
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Settings {
+    pub program: Program,
+    pub role: Option<String>,
+    /// Of its key.
+    pub scopes: Scopes,
+    pub start_timeout: Duration,
+    /// How long it may take to end an interrupted turn before it is killed.
+    pub interrupt_timeout: Duration,
+    /// How long a turn may be silent before it is interrupted.
+    pub silence_timeout: Option<Duration>,
+    /// How often in a row it may fail before it is left alone.
+    pub attempts: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Steer {
+    Start,
+    Stop,
+    Interrupt,
+    Pause,
+    Resume,
+}
+
+/// A step for an agent's driver, who asks for it, and where to say that it has begun.
+type Command = (Steer, String, oneshot::Sender<Result<(), Error>>);
+
+/// What agents need of the daemon around them.
+pub struct Host {
+    pub runs: Arc<Runs>,
+    pub gate: Arc<Gate>,
+    /// Where this machine reaches the daemon.
+    pub url: String,
+    /// Told of each key that has ended with its run.
+    pub key_ended: Box<dyn Fn(&Caller) + Send + Sync>,
+}
+
+/// The handle on one agent's driver.
+#[derive(Clone)]
+struct Member {
+    /// `None` when the config no longer has it.
+    settings: watch::Sender<Option<Arc<Settings>>>,
+    status: watch::Receiver<(Agent, Option<Handle>)>,
+    commands: mpsc::Sender<Command>,
+    nudges: Arc<Nudges>,
+}
+
+/// What tells a driver to look again.
+#[derive(Default)]
+struct Nudges {
+    queue: Notify,
+    approvals: Notify,
+}
+
+impl Member {
+    fn is_configured(&self) -> bool {
+        self.settings.borrow().is_some()
+    }
+
+    fn status(&self) -> Agent {
+        let (agent, run) = &*self.status.borrow();
+        agent.clone().measured(run.as_ref())
+    }
+}
+
+pub struct Agents {
+    host: Arc<Host>,
+    members: Mutex<BTreeMap<String, Member>>,
+    /// How many messages may wait for one agent.
+    max_queued: usize,
+    /// Held from choosing a message's agent until it is recorded.
+    sending: tokio::sync::Mutex<()>,
+}
+
+impl Agents {
+    /// Picks up the agents that an earlier daemon left. One that the config no longer has is stopped.
+    pub async fn open(
+        host: Host,
+        settings: &BTreeMap<String, Settings>,
+        max_queued: usize,
+    ) -> Result<Arc<Self>, Error> {
+        let (rows, (members, sending)) = (host.runs.store.agents(&host.runs.node).await?, Default::default());
+        let agents = Arc::new(Self { host: Arc::new(host), members, max_queued, sending });
+        let approvals = agents.host.runs.store.follow(None).await?;
+        for row in rows {
+            let member = Driver::spawn(&agents.host, status::Record::read(&row)?, settings.get(&row.name).cloned());
+            agents.members.lock().insert(row.name, member);
+        }
+        agents.configure(settings);
+        tokio::spawn(agents.host.runs.stopping.clone().run_until_cancelled_owned(agents.clone().relay(approvals)));
+        Ok(agents)
+    }
+
+    /// Makes these the agents. One that runs gets its new settings at its next start, and one that is left out stops.
+    pub fn configure(&self, settings: &BTreeMap<String, Settings>) {
+        let mut members = self.members.lock();
+        for (name, member) in members.iter() {
+            let new = settings.get(name).cloned().map(Arc::new);
+            member.settings.send_if_modified(|old| std::mem::replace(old, new.clone()) != new);
+        }
+        for (name, settings) in settings {
+            let start = || Driver::spawn(&self.host, status::Record::new(name), Some(settings.clone()));
+            members.entry(name.clone()).or_insert_with(start);
+        }
+    }
+
+    /// Tells each agent of changes to its approvals, by which it knows whether it is waiting.
+    async fn relay(self: Arc<Self>, mut events: towline_store::Follower) {
+        #[derive(Deserialize)]
+        struct Asked {
+            caller: String,
+        }
+        loop {
+            let caller = match events.next().await {
+                Ok(Feed::Event(event)) if event.kind != towline_store::APPROVAL_EVENT => continue,
+                Ok(Feed::Event(event)) => serde_json::from_str(&event.data).ok().map(|Asked { caller }| caller),
+                Ok(Feed::Reset(_)) => None,
+                Err(error) => {
+                    tracing::error!(%error, "could not follow the approvals; trying again");
+                    tokio::time::sleep(driver::RETRY).await;
+                    None
+                }
+            };
+            let concerns = |name: &str| caller.as_deref().is_none_or(|caller| agent_of(caller) == Some(name));
+            self.members
+                .lock()
+                .iter()
+                .filter(|(name, _)| concerns(name))
+                .for_each(|(_, it)| it.nudges.approvals.notify_one());
+        }
+    }
+
+    pub fn list(&self) -> Vec<Agent> {
+        self.members.lock().values().filter(|member| member.is_configured()).map(Member::status).collect()
+    }
+
+    pub fn get(&self, name: &str) -> Result<Agent, Error> {
+        self.member(name).map(|member| member.status())
+    }
+
+    fn member(&self, name: &str) -> Result<Member, Error> {
+        let member = self.members.lock().get(name).filter(|member| member.is_configured()).cloned();
+        member.ok_or_else(|| {
+            let names: Vec<_> = self.list().into_iter().take(20).map(|agent| agent.id).collect();
+            let advice = if names.is_empty() {
+                "add [agents.NAME] to the config".into()
+            } else {
+                format!("name one of: {}", names.join(", "))
+            };
+            Error::NotFound(format!("there is no agent \"{name:.100}\"; {advice}"))
+        })
+    }
+
+    /// Returns the agent once the step has taken effect, or has ended in an error.
+    pub async fn steer(&self, caller: &Caller, name: &str, steer: Steer) -> Result<Agent, Error> {
+        let (mut member, (begun, outcome)) = (self.member(name)?, oneshot::channel());
+        let turns = member.status().turns;
+        member.commands.send((steer, caller.name.clone(), begun)).await.map_err(|_| crate::live::shutting_down())?;
+        outcome.await.map_err(|_| crate::live::shutting_down())??;
+        let has_taken_effect = |(agent, run): &(Agent, Option<Handle>)| match steer {
+            Steer::Start => agent.state != AgentState::Starting,
+            Steer::Stop => run.is_none() || agent.state == AgentState::Starting,
+            Steer::Interrupt => agent.message_id.is_none() || agent.turns != turns,
+            Steer::Pause => {
+                agent.state == AgentState::Paused
+                    || run.as_ref().is_none_or(|run| run.run().state != crate::State::Paused)
+            }
+            Steer::Resume => agent.state != AgentState::Paused,
+        };
+        drop(member.status.wait_for(has_taken_effect).await.map_err(|_| crate::live::shutting_down())?);
+        Ok(member.status())
+    }
+}

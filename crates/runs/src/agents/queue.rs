@@ -1,0 +1,222 @@
+//! Sending messages, and what a person does with them. Delivering them is each agent's driver's work.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+use towline_gate::{Caller, Permit, redact};
+use towline_store::{AuditEntry, Feed, MessageFilter, Sending};
+
+use super::{Agent, AgentState, Agents, Message, MessageRequest, MessageState, agent_of};
+use crate::Error;
+
+/// Bytes of a text as JSON, so that its prompt fits in one input.
+const MAX_TEXT: usize = 512 << 10;
+
+/// A request whose agents are chosen. No other is taken until this is committed or dropped.
+pub struct Outgoing<'a> {
+    agents: &'a Agents,
+    caller: &'a Caller,
+    request: Option<String>,
+    digest: String,
+    /// Each is held until it is permitted.
+    pub messages: Vec<Message>,
+    _alone: tokio::sync::MutexGuard<'a, ()>,
+}
+
+fn checked(text: &str) -> Result<String, Error> {
+    if text.trim().is_empty() || towline_wire::json::quote(text).len() > MAX_TEXT {
+        return Err(Error::Invalid("a message's text is not empty, and at most 512 KiB; put more in a file".into()));
+    }
+    Ok(redact(text).into())
+}
+
+impl Outgoing<'_> {
+    pub fn permit(&mut self, index: usize, _: Permit) {
+        self.messages[index].state = MessageState::Queued;
+    }
+
+    pub async fn commit(self) -> Result<Vec<Message>, Error> {
+        let sending = Sending { caller_id: &self.caller.id, request: self.request.as_deref(), digest: &self.digest };
+        let records: Vec<_> = self.messages.iter().map(Message::record).collect();
+        self.agents.host.runs.store.create_messages(&records, &sending).await?;
+        self.messages.iter().for_each(|message| self.agents.nudge(message));
+        Ok(self.messages)
+    }
+}
+
+impl Agents {
+    /// Chooses the agents for a request; the orchestrator among those that are `open` to it. The inner error has the
+    /// messages that the same caller made with this idempotency `key` before.
+    pub async fn address<'a>(
+        &'a self,
+        caller: &'a Caller,
+        request: &MessageRequest,
+        key: Option<&str>,
+        open: impl Fn(&str) -> bool,
+    ) -> Result<Result<Outgoing<'a>, Vec<Message>>, Error> {
+        let (text, store, _alone) = (checked(&request.text)?, &self.host.runs.store, self.sending.lock().await);
+        let hash = |value: serde_json::Value| hex::encode(Sha256::digest(value.to_string()));
+        let (key, digest) =
+            (key.map(|key| hash(serde_json::json!([caller.id, key]))), hash(serde_json::json!(request)));
+        if let Some(key) = &key {
+            let earlier = store.messages_of_request(key).await?;
+            if earlier.iter().any(|row| row.digest != digest) {
+                return Err(Error::Conflict("this Idempotency-Key was used for another message; use a new one".into()));
+            }
+            if !earlier.is_empty() {
+                return Ok(Err(earlier.iter().map(Message::read).collect::<Result<_, _>>()?));
+            }
+        }
+        let load: HashMap<_, _> = store.count_messages(["queued", "delivered"]).await?.into_iter().collect();
+        let load = |agent: &Agent| load.get(&agent.id).map_or(0, |count| *count as usize);
+        let mut chosen = self.recipients(caller, request)?;
+        if request.to == "orchestrator" {
+            let is_stuck =
+                |agent: &Agent| matches!(agent.state, AgentState::Error | AgentState::Paused | AgentState::Waiting);
+            chosen.sort_by_key(|it| (!open(&it.id), is_stuck(it), load(it), it.state == AgentState::Offline));
+            chosen.truncate(1);
+        }
+        if let Some(Agent { id, .. }) = chosen.iter().find(|agent| load(agent) >= self.max_queued) {
+            let limit = self.max_queued;
+            return Err(Error::Busy(format!(
+                "the agent \"{id}\" has {limit} messages to work on (limits.messages); try later"
+            )));
+        }
+        let message = |agent: Agent| Message {
+            id: towline_store::new_id(),
+            state: MessageState::Held,
+            to: request.to.clone(),
+            agent: agent.id,
+            text: text.clone(),
+            caller: caller.name.clone(),
+            reply: None,
+            stop_reason: None,
+            reason: None,
+            attempts: 0,
+            approval_id: None,
+            run_id: None,
+            cursor: None,
+            created_at: Timestamp::now(),
+            delivered_at: None,
+            finished_at: None,
+        };
+        let messages = chosen.into_iter().map(message).collect();
+        Ok(Ok(Outgoing { agents: self, caller, request: key, digest, messages, _alone }))
+    }
+
+    /// An agent that writes to several is not among them.
+    fn recipients(
+        &self,
+        caller: &Caller,
+        MessageRequest { to, role, .. }: &MessageRequest,
+    ) -> Result<Vec<Agent>, Error> {
+        let mut agents = match to.as_str() {
+            "all" | "orchestrator" => {
+                self.list().into_iter().filter(|it| Some(&*it.id) != agent_of(&caller.name)).collect()
+            }
+            name => vec![self.get(name)?],
+        };
+        agents.retain(|agent| role.is_none() || agent.role == *role);
+        if agents.is_empty() {
+            let of_role = role.as_ref().map(|role| format!(" of the role \"{role:.100}\"")).unwrap_or_default();
+            return Err(Error::NotFound(format!(
+                "\"{to}\" stands for no agent{of_role}; \"towline agent list\" shows them"
+            )));
+        }
+        Ok(agents)
+    }
+
+    fn nudge(&self, message: &Message) {
+        self.members.lock().get(&message.agent).inspect(|member| member.nudges.queue.notify_one());
+    }
+
+    /// The message whose id starts with `prefix`, among one caller's if one is given.
+    pub async fn message(&self, prefix: &str, caller_id: Option<&str>) -> Result<Message, Error> {
+        let is_id = !prefix.is_empty() && prefix.bytes().all(|byte| byte.is_ascii_digit() || byte.is_ascii_lowercase());
+        let rows = if is_id { self.host.runs.store.find_messages(prefix, caller_id).await? } else { Vec::new() };
+        match rows.as_slice() {
+            [row] => Ok(Message::read(row)?),
+            [] => Err(Error::NotFound(format!(
+                "there is no message \"{prefix:.40}\"; \"towline agent messages\" lists them"
+            ))),
+            _ => Err(Error::Invalid(format!("several messages start with \"{prefix}\"; give more of the id"))),
+        }
+    }
+
+    /// Newest first, with the position of the next page if there is one.
+    pub async fn messages(
+        &self,
+        filter: &MessageFilter<'_>,
+        limit: usize,
+    ) -> Result<(Vec<Message>, Option<i64>), Error> {
+        let mut rows = self.host.runs.store.list_messages(filter, limit as i64 + 1).await?;
+        let next = (rows.len() > limit).then(|| rows[limit - 1].seq);
+        rows.truncate(limit);
+        Ok((rows.iter().map(Message::read).collect::<Result<_, _>>()?, next))
+    }
+
+    /// The message, once it is as `reached` wants it. `id` is whole.
+    pub async fn until(&self, id: &str, reached: impl Fn(&Message) -> bool) -> Result<Message, Error> {
+        let mut events = self.host.runs.store.follow(None).await?;
+        loop {
+            let message = self.message(id, None).await?;
+            if reached(&message) {
+                return Ok(message);
+            }
+            let is_other =
+                |event: &towline_store::Event| event.kind != towline_store::MESSAGE_EVENT || !event.data.contains(id);
+            while matches!(events.next().await?, Feed::Event(event) if is_other(&event)) {}
+        }
+    }
+
+    /// Puts a held or a dead message at the end of its agent's queue, with another text if one is given.
+    pub async fn enqueue(
+        &self,
+        _: Permit,
+        actor: &str,
+        message: Message,
+        text: Option<&str>,
+    ) -> Result<Message, Error> {
+        let (from, text) = (message.state, text.map(checked).transpose()?.unwrap_or_else(|| message.text.clone()));
+        let audit = (from == MessageState::Dead).then_some((actor, "message.retry"));
+        self.apply(Message { text, ..message.renewed(MessageState::Queued) }, from, audit).await
+    }
+
+    /// Has a dead message wait for another approval.
+    pub async fn hold_again(&self, actor: &str, message: Message, approval: String) -> Result<Message, Error> {
+        let held = Message { approval_id: Some(approval), ..message.renewed(MessageState::Held) };
+        self.apply(held, MessageState::Dead, Some((actor, "message.retry"))).await
+    }
+
+    /// Makes a dead letter of a held message.
+    pub async fn turn_away(&self, message: Message, reason: String) -> Result<Message, Error> {
+        self.apply(message.ended(MessageState::Dead, Some(reason)), MessageState::Held, None).await
+    }
+
+    /// Gives up a message whose turn is not under way or done.
+    pub async fn discard(&self, actor: &str, message: Message) -> Result<Message, Error> {
+        let (id, reason) = (&message.id, message.reason.clone());
+        match message.state {
+            MessageState::Discarded => Ok(message),
+            MessageState::Delivered => {
+                Err(Error::Conflict(format!("the message {id} is being worked on; interrupt its agent")))
+            }
+            MessageState::Done => Err(Error::Conflict(format!("the message {id} is done"))),
+            from => {
+                self.apply(message.ended(MessageState::Discarded, reason), from, Some((actor, "message.discard"))).await
+            }
+        }
+    }
+
+    /// `audit` is the actor and the action.
+    async fn apply(&self, message: Message, from: MessageState, audit: Option<(&str, &str)>) -> Result<Message, Error> {
+        let detail = serde_json::json!({"agent": message.agent});
+        let audit = audit.map(|(actor, action)| AuditEntry { actor, action, subject: &message.id, detail });
+        if !self.host.runs.store.update_message(&message.change(from), audit).await? {
+            return Err(Error::Conflict(format!("the message {} is no longer {}", message.id, from.as_str())));
+        }
+        self.nudge(&message);
+        Ok(message)
+    }
+}

@@ -1,0 +1,166 @@
+//! An agent as the API shows it, and what is stored of it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use towline_gate::Caller;
+use towline_store::AgentRow;
+use utoipa::ToSchema;
+
+use crate::Handle;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentState {
+    #[default]
+    Offline,
+    /// It runs, and has no session yet.
+    Starting,
+    Idle,
+    Working,
+    /// For a person's approval.
+    Waiting,
+    Paused,
+    Error,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Agent {
+    /// Its name.
+    pub id: String,
+    pub state: AgentState,
+    pub role: Option<String>,
+    /// Its run, or its last one.
+    pub run_id: Option<String>,
+    pub pid: Option<u32>,
+    /// The name and version that it gives itself.
+    pub implementation: Option<String>,
+    /// The message that it is working on, and the start of its text.
+    pub message_id: Option<String>,
+    pub task: Option<String>,
+    /// The title of its tool call that is under way.
+    pub activity: Option<String>,
+    /// When it last sent anything.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub last_activity: Option<Timestamp>,
+    /// Messages that wait for their turn.
+    pub queued: u64,
+    pub turns: Turns,
+    pub last_turn: Option<LastTurn>,
+    /// Null until it reports any.
+    pub tokens: Option<Tokens>,
+    /// Of all processes of its run, measured each second. Null while it has none.
+    pub cpu_seconds: Option<f64>,
+    pub memory_bytes: Option<u64>,
+    pub peak_memory_bytes: Option<u64>,
+    /// Why its state is `error`, with the last 4 KiB of its stderr.
+    pub error: Option<String>,
+    pub stderr: Option<String>,
+    /// When it is tried again. Null in the state `error` when it has been given up.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub retry_at: Option<Timestamp>,
+}
+
+/// Over all its runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Turns {
+    pub done: u64,
+    /// Also those that were cut off.
+    pub failed: u64,
+    /// From each prompt to its turn's end, with any wait for a person.
+    pub total_seconds: f64,
+    pub longest_seconds: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LastTurn {
+    pub message_id: String,
+    pub seconds: f64,
+    /// Why it failed or was cut off.
+    pub error: Option<String>,
+}
+
+/// Summed over all its turns, as it reported them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Tokens {
+    pub input: Option<u64>,
+    pub output: Option<u64>,
+    /// How many its session holds now.
+    pub context: Option<u64>,
+}
+
+impl Agent {
+    /// With the figures that its run has at this moment.
+    pub(super) fn measured(self, run: Option<&Handle>) -> Self {
+        let Some(view) = run.map(|run| run.view.borrow()) else {
+            return Self { pid: None, cpu_seconds: None, memory_bytes: None, peak_memory_bytes: None, ..self };
+        };
+        let crate::Run { pid, cpu_seconds, peak_memory_bytes, .. } = view.run;
+        // Nothing has been measured in its first second.
+        let (memory_bytes, peak_memory_bytes) =
+            (Some(view.memory).filter(|it| *it > 0), peak_memory_bytes.filter(|it| *it > 0));
+        Self {
+            pid,
+            cpu_seconds: cpu_seconds.filter(|_| peak_memory_bytes.is_some()),
+            memory_bytes,
+            peak_memory_bytes,
+            ..self
+        }
+    }
+}
+
+/// What the next daemon needs to know, and can't read in the run's log.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Intent {
+    /// It is to run, and so is started again when it ends.
+    pub(super) wanted: bool,
+    /// The place of the newest message that it has known of. A newer one starts it.
+    pub(super) newest: i64,
+    /// Its key, while it has a run.
+    pub(super) caller: Option<Caller>,
+    /// Why Towline is ending that run.
+    pub(super) ending: Option<Ending>,
+    /// Why its turn is to be cancelled.
+    pub(super) interruption: Option<String>,
+    /// Its failures in a row, and its turns in a row that ended in an error.
+    pub(super) failures: u32,
+    pub(super) failed_turns: u32,
+}
+
+/// Each text says what became of the agent: "it was stopped by admin".
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Ending {
+    Stopped(String),
+    Failed(String),
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Record {
+    pub(super) agent: Agent,
+    pub(super) intent: Intent,
+}
+
+impl Record {
+    pub(super) fn new(name: &str) -> Self {
+        Self { agent: Agent { id: name.into(), ..Agent::default() }, intent: Intent::default() }
+    }
+
+    pub(super) fn read(row: &AgentRow) -> Result<Self, towline_store::Error> {
+        let damaged = |error| towline_store::Error::Damaged(format!("an agent that can't be read: {error}"));
+        let agent = serde_json::from_str(&row.body).map_err(damaged)?;
+        Ok(Self { agent, intent: serde_json::from_str(&row.private).map_err(damaged)? })
+    }
+
+    pub(super) fn row(&self) -> AgentRow {
+        let (body, private) = (serde_json::json!(self.agent).to_string(), serde_json::json!(self.intent).to_string());
+        AgentRow { name: self.agent.id.clone(), body, private }
+    }
+
+    /// Whether it differs in what must be committed before anyone is told or anything is sent.
+    pub(super) fn is_news_to(&self, other: &Self) -> bool {
+        let (new, old) = (&self.agent, &other.agent);
+        self.intent != other.intent || (new.state, &new.run_id, &new.error) != (old.state, &old.run_id, &old.error)
+    }
+}

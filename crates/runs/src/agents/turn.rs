@@ -1,0 +1,229 @@
+//! How a turn begins and ends, and what a failure does to the agent and to its messages.
+//!
+//! A prompt that may have been acted on is never sent again unasked. Only two cases are certain to be harmless: the
+//! prompt is not in the log, or the agent refused it for want of sign-in or quota before it had done anything.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use towline_wire::{Object, RpcError, acp};
+
+use super::conversation::{Turn, describe};
+use super::driver::{Driver, With};
+use super::status::{Ending, Record};
+use super::{LastTurn, Message, MessageState};
+use crate::{Error, Reason, Run, State};
+
+const FIRST_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_DELAY: Duration = Duration::from_secs(60);
+/// A run that has lasted this long was working, even if it had no turn.
+const STEADY: Duration = Duration::from_secs(60);
+/// After this many turns in a row have ended in an error, the next message would only be lost too.
+const MAX_FAILED_TURNS: u32 = 3;
+
+/// Whether an error says that the agent can take no prompt for now. Only signing in has a code of its own.
+fn is_unavailable(error: &RpcError) -> bool {
+    let text = describe(error).to_lowercase();
+    let signs =
+        ["quota", "rate limit", "rate_limit", "usage limit", "credit balance", "authenticat", "api key", "/login"];
+    error.code == 429
+        || (error.code == acp::AUTH_REQUIRED && text.contains("auth"))
+        || signs.iter().any(|it| text.contains(it))
+}
+
+impl Driver {
+    /// Commits that the next message is delivered. Its prompt is sent afterwards.
+    pub(super) async fn begin_turn(&mut self) -> Result<(), Error> {
+        let (None, Some(life)) = (&self.current, &self.life) else { return Ok(()) };
+        let Some(mut message) = self.next.take() else { return Ok(()) };
+        let agent = &mut self.record.agent;
+        (message.state, message.attempts, message.reason) = (MessageState::Delivered, message.attempts + 1, None);
+        (message.run_id, message.cursor) = (agent.run_id.clone(), Some(life.cursor()));
+        message.delivered_at = Some(Timestamp::now());
+        (agent.message_id, agent.task) = (Some(message.id.clone()), Some(format!("{:.200}", message.text.trim())));
+        (agent.queued, agent.retry_at) = (agent.queued.saturating_sub(1), None);
+        self.queue_is_stale = agent.queued > 0;
+        if self.save(With { message: Some((message.clone(), MessageState::Queued)), ..With::default() }).await? {
+            self.current = Some(message);
+        }
+        Ok(())
+    }
+
+    /// Commits the end of the turn, if the agent has answered its prompt.
+    pub(super) async fn finish_turn(&mut self) -> Result<(), Error> {
+        let Some((life, message)) = self.life.as_ref().zip(self.current.as_ref()) else { return Ok(()) };
+        let Some(turn @ Turn { end: Some(end), .. }) = life.turn(message) else { return Ok(()) };
+        let (result, intent) = (Object::or_empty(end.as_deref().unwrap_or_default()), &mut self.record.intent);
+        let stop_reason = result.string("stopReason").map(|reason| format!("{reason:.100}"));
+        let (message, usage) =
+            (Message { reply: Some(turn.reply()), stop_reason, ..message.clone() }, result.child("usage"));
+        if !usage.is_empty() {
+            let tokens = self.record.agent.tokens.get_or_insert_default();
+            for (total, name) in [(&mut tokens.input, "inputTokens"), (&mut tokens.output, "outputTokens")] {
+                let count = usage.get(name).and_then(|count| count.parse::<u64>().ok());
+                *total = count.map(|count| count.saturating_add(total.unwrap_or(0))).or(*total);
+            }
+        }
+        let cut_off = |why: &str| Some(format!("its turn was cut off, because {why}"));
+        let (mut failure, mut gives_up) = (None, false);
+        let reason = match (end, message.stop_reason.as_deref()) {
+            _ if turn.cancelled => cut_off(intent.interruption.as_deref().unwrap_or("it was interrupted")),
+            (Err(error), _) if is_unavailable(error) => {
+                let cause = format!("it is not signed in, or is out of quota: {}", describe(error));
+                if !turn.acted {
+                    return self.fail(cause, Some((message, MessageState::Delivered)), false).await;
+                }
+                cut_off(failure.insert(cause))
+            }
+            (Ok(_), Some("end_turn" | "refusal")) => {
+                (intent.failures, intent.failed_turns) = (0, 0);
+                None
+            }
+            (Ok(_), Some(reason)) => cut_off(&format!("the agent stopped with \"{reason}\"")),
+            (Err(_), _) | (_, None) => {
+                let cause =
+                    end.as_ref().map_or_else(describe, |_| "it answered with no stopReason, which is not ACP".into());
+                intent.failed_turns += 1;
+                gives_up = intent.failed_turns >= MAX_FAILED_TURNS || end.is_ok();
+                failure = gives_up.then(|| format!("its turns keep failing: {cause}"));
+                Some(format!("its turn failed: {cause}"))
+            }
+        };
+        let at = life.heard.unwrap_or_else(Timestamp::now);
+        let with = self.count_turn(message, reason, at);
+        let alarm = failure.is_some_and(|cause| self.note_failure(cause, gives_up));
+        self.save(With { alarm, ..with }).await.map(drop)
+    }
+
+    /// Ends the current turn: as done, or with a `reason` as a dead letter.
+    fn count_turn(&mut self, message: Message, reason: Option<String>, at: Timestamp) -> With {
+        let seconds = at.duration_since(message.delivered_at.unwrap_or(at)).as_secs_f64().max(0.0);
+        let (agent, state) =
+            (&mut self.record.agent, if reason.is_some() { MessageState::Dead } else { MessageState::Done });
+        *(if reason.is_some() { &mut agent.turns.failed } else { &mut agent.turns.done }) += 1;
+        agent.turns.total_seconds += seconds;
+        agent.turns.longest_seconds = agent.turns.longest_seconds.max(seconds);
+        agent.last_turn = Some(LastTurn { message_id: message.id.clone(), seconds, error: reason.clone() });
+        self.clear_turn();
+        With { message: Some((message.ended(state, reason), MessageState::Delivered)), ..With::default() }
+    }
+
+    fn clear_turn(&mut self) {
+        let Record { agent, intent } = &mut self.record;
+        (self.current, agent.message_id, agent.task, intent.interruption) = (None, None, None, None);
+    }
+
+    /// Puts the agent in the state `error`, until a time that grows with each failure or for good. True when it is the
+    /// first in a row, of which people are told.
+    fn note_failure(&mut self, cause: String, gives_up: bool) -> bool {
+        let Record { agent, intent } = &mut self.record;
+        let delay = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(intent.failures)).min(LONGEST_DELAY);
+        intent.failures = intent.failures.saturating_add(1);
+        intent.wanted &= !gives_up && self.settings.borrow().as_ref().is_some_and(|it| intent.failures < it.attempts);
+        agent.retry_at = intent.wanted.then(|| Timestamp::now() + delay.mul_f64(0.5 + fastrand::f64() / 2.0));
+        agent.stderr = self.life.as_ref().map(|life| life.conversation.stderr()).or(agent.stderr.take());
+        agent.error = Some(towline_gate::redact(&cause).into());
+        intent.failures == 1
+    }
+
+    /// Commits a failure that kept `undelivered` from the agent. It is given with the state that it is stored in, and
+    /// becomes a dead letter when the agent is given up. The messages behind it stay queued.
+    async fn fail(
+        &mut self,
+        cause: String,
+        undelivered: Option<(Message, MessageState)>,
+        counts: bool,
+    ) -> Result<(), Error> {
+        self.clear_turn();
+        let alarm = self.note_failure(cause.clone(), false);
+        let message = undelivered.map(|(message, from)| {
+            let attempts = message.attempts + u32::from(counts);
+            let message = Message { attempts, ..message.renewed(MessageState::Queued) };
+            match self.record.intent.wanted {
+                true => (Message { reason: Some(cause), ..message }, from),
+                false => (
+                    message.ended(MessageState::Dead, Some(format!("it could not be delivered, because {cause}"))),
+                    from,
+                ),
+            }
+        });
+        self.queue_is_stale = true;
+        let record = self.record.clone();
+        if !self.save(With { message, alarm, ..With::default() }).await? {
+            // The message was discarded meanwhile.
+            self.record = record;
+            self.save(With { alarm, ..With::default() }).await?;
+        }
+        Ok(())
+    }
+
+    /// Commits that the agent's run has ended.
+    pub(super) async fn finish_life(&mut self) -> Result<(), Error> {
+        let Some(life) = &mut self.life else { return Ok(()) };
+        life.close().await;
+        let Some(Run { state, exit_code, error, reason, .. }) = life.ended.as_deref() else { return Ok(()) };
+        let Record { agent, intent } = &mut self.record;
+        if life.born.elapsed() >= STEADY && agent.error.is_none() {
+            intent.failures = 0;
+        }
+        let by_itself = match (exit_code, error.as_deref().unwrap_or_default(), reason) {
+            (Some(code), ..) => format!("it exited with status {code}"),
+            (_, error, Some(Reason::Spawn)) => format!("it could not start: {error}"),
+            (_, error, _) => format!("its run failed: {error}"),
+        };
+        let said = life.conversation.fault.clone().or_else(|| life.conversation.nonsense());
+        let by_itself = said.map_or(by_itself.clone(), |said| format!("{said}, and {by_itself}"));
+        let ending = intent.ending.clone().unwrap_or_else(|| match state {
+            State::Cancelled => {
+                intent.wanted = false;
+                Ending::Stopped("its run was cancelled".into())
+            }
+            _ => Ending::Failed(by_itself),
+        });
+        // The log of a run that was lost may lack its last records.
+        let turn = self.current.as_ref().and_then(|message| life.turn(message));
+        let reply = turn.map(Turn::reply).or((*reason == Some(Reason::Lost)).then(String::new));
+        let (was_greeted, stderr) = (life.conversation.session().is_some(), life.conversation.stderr());
+        agent.stderr = matches!(ending, Ending::Failed(_)).then_some(stderr);
+        self.end_life(ending, reply, was_greeted).await
+    }
+
+    /// The same for a run that has no log to read.
+    pub(super) async fn forget_life(&mut self, cause: String) -> Result<(), Error> {
+        let ending = self.record.intent.ending.clone().unwrap_or(Ending::Failed(cause));
+        self.end_life(ending, Some(String::new()), false).await
+    }
+
+    /// `reply` is there when the agent may have got the current message.
+    async fn end_life(&mut self, ending: Ending, reply: Option<String>, was_greeted: bool) -> Result<(), Error> {
+        if let Some(caller) = &self.record.intent.caller {
+            self.host.gate.keys.retire(&caller.name).await.map_err(|error| Error::Unavailable(error.to_string()))?;
+            (self.host.key_ended)(caller);
+        }
+        (self.life, self.record.intent.caller, self.record.intent.ending) = (None, None, None);
+        let (Ending::Stopped(why) | Ending::Failed(why)) = ending.clone();
+        let with = match (self.current.clone(), reply, &ending) {
+            (Some(message), Some(reply), _) => {
+                let reason = format!("its turn was cut off, because {why}; it may have acted");
+                self.count_turn(Message { reply: Some(reply), ..message }, Some(reason), Timestamp::now())
+            }
+            (Some(message), None, Ending::Failed(_)) => {
+                return self.fail(why, Some((message, MessageState::Delivered)), false).await;
+            }
+            (Some(message), None, _) => {
+                self.clear_turn();
+                self.queue_is_stale = true;
+                let queued = message.renewed(MessageState::Queued);
+                With { message: Some((queued, MessageState::Delivered)), ..With::default() }
+            }
+            (None, _, Ending::Failed(_)) => {
+                let undelivered =
+                    self.next.take().filter(|_| !was_greeted).map(|message| (message, MessageState::Queued));
+                return self.fail(why, undelivered, true).await;
+            }
+            (None, ..) => With::default(),
+        };
+        let alarm = matches!(ending, Ending::Failed(_)) && self.note_failure(why, false);
+        self.save(With { alarm, ..with }).await.map(drop)
+    }
+}

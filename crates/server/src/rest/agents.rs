@@ -1,0 +1,115 @@
+//! `/api/v1/agents`, and the transcripts of their runs.
+
+use std::sync::Arc;
+
+use axum::extract::Path;
+use axum::http::StatusCode;
+use serde::Deserialize;
+use towline_runs::agents::{Agent, Steer, Transcript};
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::runs::RunId;
+use super::{Answer, Page, Wait};
+use crate::body::Query;
+use crate::edge::Authenticated;
+use crate::{Context, Problem, State};
+
+pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
+    let reading = OpenApiRouter::new().routes(routes!(list_agents)).routes(routes!(get_agent));
+    let reading = reading.routes(routes!(agent_transcript)).routes(routes!(run_transcript));
+    let steering = reading.routes(routes!(start_agent)).routes(routes!(stop_agent)).routes(routes!(interrupt_agent));
+    steering.routes(routes!(pause_agent)).routes(routes!(resume_agent))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct AgentName {
+    name: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct TranscriptQuery {
+    /// Of the page before, or of a message.
+    cursor: Option<String>,
+}
+
+/// The configured agents.
+#[utoipa::path(get, path = "/api/v1/agents", tag = "Agents", security(("key" = ["read"])),
+    responses((status = OK, description = "The agents.", body = Page<Agent>)))]
+async fn list_agents(context: State, caller: Authenticated) -> Answer<Page<Agent>> {
+    Ok(Page::whole(context.app.agents(&caller)?))
+}
+
+/// One agent.
+#[utoipa::path(get, path = "/api/v1/agents/{name}", tag = "Agents", security(("key" = ["read"])), params(AgentName),
+    responses((status = OK, description = "The agent.", body = Agent)))]
+async fn get_agent(context: State, caller: Authenticated, Path(agent): Path<AgentName>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.agent(&caller, &agent.name)?))
+}
+
+/// The transcript of an agent's latest run.
+#[utoipa::path(get, path = "/api/v1/agents/{name}/transcript", tag = "Agents", security(("key" = ["read"])), params(AgentName, TranscriptQuery, Wait),
+    responses((status = OK, description = "One page, oldest first.", body = Transcript)))]
+async fn agent_transcript(
+    context: State,
+    caller: Authenticated,
+    Path(AgentName { name }): Path<AgentName>,
+    query: Query<TranscriptQuery>,
+    wait: Query<Wait>,
+) -> Answer<Transcript> {
+    let never =
+        || Problem::new(StatusCode::NOT_FOUND, format!("the agent \"{name}\" has not run yet; send it a message"));
+    let id = context.app.agent(&caller, &name)?.run_id.ok_or_else(never)?;
+    run_transcript(context, caller, Path(RunId { id }), query, wait).await
+}
+
+/// The prompts, replies, tool calls and decisions in an agent's run. `wait` is for a page that would be empty.
+#[utoipa::path(get, path = "/api/v1/runs/{id}/transcript", tag = "Agents", security(("key" = ["read"])), params(RunId, TranscriptQuery, Wait),
+    responses((status = OK, description = "One page, oldest first.", body = Transcript)))]
+async fn run_transcript(
+    context: State,
+    caller: Authenticated,
+    Path(run): Path<RunId>,
+    Query(query): Query<TranscriptQuery>,
+    Query(wait): Query<Wait>,
+) -> Answer<Transcript> {
+    Ok(axum::Json(context.app.transcript(&caller, &run.id, query.cursor.as_deref(), wait.patience()).await?))
+}
+
+/// Start an agent, or try one that has failed again.
+#[utoipa::path(post, path = "/api/v1/agents/{name}/start", tag = "Agents", security(("key" = ["agents"])), params(AgentName),
+    responses((status = OK, description = "The agent, once it has a session or has failed.", body = Agent)))]
+async fn start_agent(context: State, caller: Authenticated, Path(agent): Path<AgentName>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.steer_agent(&caller, &agent.name, Steer::Start).await?))
+}
+
+/// End every process of an agent. Its queued messages stay.
+#[utoipa::path(post, path = "/api/v1/agents/{name}/stop", tag = "Agents", security(("key" = ["agents"])), params(AgentName),
+    responses((status = OK, description = "The agent, once no process of it is left.", body = Agent)))]
+async fn stop_agent(context: State, caller: Authenticated, Path(agent): Path<AgentName>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.steer_agent(&caller, &agent.name, Steer::Stop).await?))
+}
+
+/// Cancel an agent's turn. Its message becomes a dead letter.
+#[utoipa::path(post, path = "/api/v1/agents/{name}/interrupt", tag = "Agents", security(("key" = ["agents"])), params(AgentName),
+    responses((status = OK, description = "The agent, once the turn is over.", body = Agent)))]
+async fn interrupt_agent(context: State, caller: Authenticated, Path(agent): Path<AgentName>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.steer_agent(&caller, &agent.name, Steer::Interrupt).await?))
+}
+
+/// Stop every process of an agent, until it is resumed.
+#[utoipa::path(post, path = "/api/v1/agents/{name}/pause", tag = "Agents", security(("key" = ["agents"])), params(AgentName),
+    responses((status = OK, description = "The agent, once it is paused.", body = Agent)))]
+async fn pause_agent(context: State, caller: Authenticated, Path(agent): Path<AgentName>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.steer_agent(&caller, &agent.name, Steer::Pause).await?))
+}
+
+/// Let a paused agent go on.
+#[utoipa::path(post, path = "/api/v1/agents/{name}/resume", tag = "Agents", security(("key" = ["agents"])), params(AgentName),
+    responses((status = OK, description = "The agent, once it is running.", body = Agent)))]
+async fn resume_agent(context: State, caller: Authenticated, Path(agent): Path<AgentName>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.steer_agent(&caller, &agent.name, Steer::Resume).await?))
+}

@@ -1,0 +1,48 @@
+//! Agents. Every change to one is an `agent-status` event, and is committed together with what it does to a message.
+
+use crate::{Alongside, MessageChange, Node, Result, Store};
+
+/// An agent as it now is. `body` and `private` are JSON.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct AgentRow {
+    pub name: String,
+    pub body: String,
+    pub private: String,
+}
+
+impl Store {
+    pub async fn agents(&self, node: &Node) -> Result<Vec<AgentRow>> {
+        let query = sqlx::query_as("SELECT name, body, private FROM agents WHERE node = $1").bind(&node.id);
+        let rows = query.fetch_all(&self.reader).await?;
+        Ok(rows.into_iter().map(|(name, body, private)| AgentRow { name, body, private }).collect())
+    }
+
+    /// False, and nothing changes, when the message is no longer in the state that its change starts from.
+    pub async fn save_agent(
+        &self,
+        agent: &AgentRow,
+        node: &Node,
+        message: Option<&MessageChange<'_>>,
+        alongside: Alongside<'_>,
+    ) -> Result<bool> {
+        let mut change = self.change().await?;
+        if let Some(message) = message
+            && !change.update_message(message).await?
+        {
+            return Ok(false);
+        }
+        sqlx::query(
+            "INSERT INTO agents VALUES ($1, $2, $3, $4, $5)
+             ON CONFLICT (name) DO UPDATE SET node = $2, epoch = $3, body = $4, private = $5",
+        )
+        .bind(&agent.name)
+        .bind(&node.id)
+        .bind(node.epoch)
+        .bind(&agent.body)
+        .bind(&agent.private)
+        .execute(change.db())
+        .await?;
+        change.event("agent-status", &agent.body).await?;
+        change.finish_with(alongside).await.map(|()| true)
+    }
+}

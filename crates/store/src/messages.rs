@@ -1,0 +1,157 @@
+//! Messages to agents. Every change to one is conditional on its state, and is a `message-update` event.
+
+use sqlx::AssertSqlSafe;
+
+use crate::change::Change;
+use crate::{Alongside, AuditEntry, Result, Store};
+
+pub const MESSAGE_EVENT: &str = "message-update";
+const SELECT: &str = "SELECT seq, caller_id, digest, body FROM messages";
+
+/// A message as it now is.
+pub struct MessageRecord<'a> {
+    pub id: &'a str,
+    pub agent: &'a str,
+    pub state: &'a str,
+    /// Milliseconds.
+    pub closed_at: Option<i64>,
+    /// JSON.
+    pub body: String,
+}
+
+pub struct MessageChange<'a> {
+    pub record: MessageRecord<'a>,
+    /// The state that it must be in.
+    pub from: &'a str,
+    /// It goes to the end of its agent's queue.
+    pub to_back: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct MessageRow {
+    pub seq: i64,
+    pub caller_id: String,
+    pub digest: String,
+    /// JSON.
+    pub body: String,
+}
+
+/// What the messages of one request have in common.
+pub struct Sending<'a> {
+    pub caller_id: &'a str,
+    /// Tells a repeat of the request, and `digest` whether that says the same.
+    pub request: Option<&'a str>,
+    pub digest: &'a str,
+}
+
+#[derive(Default)]
+pub struct MessageFilter<'a> {
+    pub agent: Option<&'a str>,
+    pub caller_id: Option<&'a str>,
+    pub state: Option<&'a str>,
+    /// Only messages that are older than the one with this `seq`.
+    pub before: Option<i64>,
+}
+
+/// An agent's queued messages.
+pub struct Queue {
+    pub length: i64,
+    /// The highest `seq` among them, or 0.
+    pub newest: i64,
+    pub first: Option<MessageRow>,
+}
+
+impl Change {
+    pub(crate) async fn update_message(&mut self, message: &MessageChange<'_>) -> Result<bool> {
+        let MessageChange { record, from, to_back } = message;
+        let seq = self.event(MESSAGE_EVENT, &record.body).await?;
+        let updated = sqlx::query(
+            "UPDATE messages SET state = $1, closed_at = $2, body = $3, seq = COALESCE($4, seq) WHERE id = $5 AND state = $6",
+        )
+        .bind(record.state)
+        .bind(record.closed_at)
+        .bind(&record.body)
+        .bind(to_back.then_some(seq))
+        .bind(record.id)
+        .bind(*from);
+        Ok(updated.execute(self.db()).await?.rows_affected() > 0)
+    }
+}
+
+impl Store {
+    pub async fn create_messages(&self, messages: &[MessageRecord<'_>], sending: &Sending<'_>) -> Result<()> {
+        let mut change = self.change().await?;
+        for message in messages {
+            let seq = change.event(MESSAGE_EVENT, &message.body).await?;
+            sqlx::query("INSERT INTO messages VALUES ($1, $2, $3, $4, $5, $6, $7, NULL, $8)")
+                .bind(message.id)
+                .bind(seq)
+                .bind(message.agent)
+                .bind(sending.caller_id)
+                .bind(message.state)
+                .bind(sending.request)
+                .bind(sending.digest)
+                .bind(&message.body)
+                .execute(change.db())
+                .await?;
+        }
+        change.commit().await
+    }
+
+    /// False, and nothing changes, when the message is in another state than the change starts from.
+    pub async fn update_message(&self, message: &MessageChange<'_>, audit: Option<AuditEntry<'_>>) -> Result<bool> {
+        let mut change = self.change().await?;
+        if !change.update_message(message).await? {
+            return Ok(false);
+        }
+        change.finish_with(Alongside { audit, ..Alongside::default() }).await.map(|()| true)
+    }
+
+    /// Up to two messages whose ids start with `prefix`, of one caller if one is given.
+    pub async fn find_messages(&self, prefix: &str, caller_id: Option<&str>) -> Result<Vec<MessageRow>> {
+        let query = format!("{SELECT} WHERE id >= $1 AND id <= $2 AND caller_id = COALESCE($3, caller_id) LIMIT 2");
+        let query = sqlx::query_as(AssertSqlSafe(query)).bind(prefix).bind(format!("{prefix:z<32}")).bind(caller_id);
+        Ok(rows(query.fetch_all(&self.reader).await?))
+    }
+
+    pub async fn messages_of_request(&self, request: &str) -> Result<Vec<MessageRow>> {
+        let query = sqlx::query_as(AssertSqlSafe(format!("{SELECT} WHERE request = $1 ORDER BY agent"))).bind(request);
+        Ok(rows(query.fetch_all(&self.reader).await?))
+    }
+
+    /// Newest first.
+    pub async fn list_messages(&self, filter: &MessageFilter<'_>, limit: i64) -> Result<Vec<MessageRow>> {
+        let conditions = [("agent", filter.agent), ("caller_id", filter.caller_id), ("state", filter.state)];
+        Ok(rows(self.newest_first(SELECT, &conditions, filter.before, limit).await?))
+    }
+
+    pub async fn queue(&self, agent: &str) -> Result<Queue> {
+        let size = "SELECT COUNT(*), COALESCE(MAX(seq), 0) FROM messages WHERE state = 'queued' AND agent = $1";
+        let (length, newest) = sqlx::query_as(size).bind(agent).fetch_one(&self.reader).await?;
+        if length == 0 {
+            return Ok(Queue { length, newest, first: None });
+        }
+        let first = format!("{SELECT} WHERE state = 'queued' AND agent = $1 ORDER BY seq LIMIT 1");
+        let first = rows(sqlx::query_as(AssertSqlSafe(first)).bind(agent).fetch_all(&self.reader).await?).pop();
+        Ok(Queue { length, newest, first })
+    }
+
+    /// How many messages each agent has in these states.
+    pub async fn count_messages(&self, [first, second]: [&str; 2]) -> Result<Vec<(String, i64)>> {
+        let query = sqlx::query_as("SELECT agent, COUNT(*) FROM messages WHERE state IN ($1, $2) GROUP BY agent");
+        Ok(query.bind(first).bind(second).fetch_all(&self.reader).await?)
+    }
+
+    /// Removes the messages that were closed before `cutoff`, in milliseconds.
+    pub async fn delete_messages(&self, cutoff: i64) -> Result<()> {
+        Ok(sqlx::query("DELETE FROM messages WHERE closed_at < $1")
+            .bind(cutoff)
+            .execute(&self.writer)
+            .await
+            .map(drop)?)
+    }
+}
+
+fn rows(rows: Vec<(i64, String, String, String)>) -> Vec<MessageRow> {
+    rows.into_iter().map(|(seq, caller_id, digest, body)| MessageRow { seq, caller_id, digest, body }).collect()
+}

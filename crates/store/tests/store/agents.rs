@@ -1,0 +1,53 @@
+use towline_store::{AgentRow, Alongside, MessageChange, MessageFilter, MessageRecord, Sending};
+
+use crate::Database;
+
+fn message<'a>(id: &'a str, state: &'a str) -> MessageRecord<'a> {
+    MessageRecord { id, agent: "dev", state, closed_at: (state == "done").then_some(5), body: format!("{id} {state}") }
+}
+
+fn change<'a>(id: &'a str, from: &'a str, to: &'a str) -> MessageChange<'a> {
+    MessageChange { record: message(id, to), from, to_back: from == "dead" }
+}
+
+#[tokio::test]
+async fn an_agent_and_its_message_change_together_or_not_at_all() {
+    let database = Database::new().await;
+    let store = database.open().await;
+    let node = store.start_node("n").await.unwrap();
+    let sending = Sending { caller_id: "c", request: Some("r"), digest: "d" };
+    store.create_messages(&[message("a", "queued")], &sending).await.unwrap();
+    assert!(store.create_messages(&[message("b", "queued")], &sending).await.is_err());
+
+    let agent = |body: &str| AgentRow { name: "dev".into(), body: body.into(), private: "p".into() };
+    let (mut events, taking) = (store.follow(None).await.unwrap(), change("a", "queued", "delivered"));
+    assert!(store.save_agent(&agent("first"), &node, Some(&taking), Alongside::default()).await.unwrap());
+    assert!(!store.save_agent(&agent("lost"), &node, Some(&taking), Alongside::default()).await.unwrap());
+    assert!(store.save_agent(&agent("second"), &node, None, Alongside::default()).await.unwrap());
+    assert_eq!(store.agents(&node).await.unwrap(), [agent("second")]);
+    for expected in ["a delivered", "first", "second"] {
+        assert!(matches!(events.next().await.unwrap(), towline_store::Feed::Event(event) if event.data == expected));
+    }
+    assert_eq!(store.messages_of_request("r").await.unwrap()[0].body, "a delivered");
+}
+
+#[tokio::test]
+async fn a_queue_is_in_order_a_retry_goes_to_its_end_and_only_closed_messages_are_removed() {
+    let database = Database::new().await;
+    let store = database.open().await;
+    let sending = Sending { caller_id: "c", request: None, digest: "" };
+    store.create_messages(&["a", "b", "c"].map(|id| message(id, "queued")), &sending).await.unwrap();
+    for step in [change("a", "queued", "dead"), change("a", "dead", "queued"), change("b", "queued", "done")] {
+        assert!(store.update_message(&step, None).await.unwrap());
+    }
+    let queue = store.queue("dev").await.unwrap();
+    assert_eq!((queue.length, queue.first.unwrap().body.as_str()), (2, "c queued"));
+    assert_eq!(store.count_messages(["queued", "done"]).await.unwrap(), [("dev".to_owned(), 3)]);
+    assert!(store.find_messages("a", Some("other")).await.unwrap().is_empty());
+
+    store.delete_messages(6).await.unwrap();
+    let left =
+        store.list_messages(&MessageFilter { agent: Some("dev"), ..MessageFilter::default() }, 10).await.unwrap();
+    assert_eq!(left.iter().map(|row| row.body.as_str()).collect::<Vec<_>>(), ["a queued", "c queued"]);
+    assert_eq!(left[0].seq, queue.newest);
+}
