@@ -1,6 +1,8 @@
 """What /proc says about processes. Any of them may end while it is being read."""
 
+import ctypes
 import os
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -36,6 +38,14 @@ def is_running(pid: int, program: Path) -> bool:
         return program.samefile(f"/proc/{pid}/exe")
     except OSError:
         return False
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time, of all its threads. Its CPU clock is read, since /proc rounds to ticks of 10 ms."""
+    clock = ctypes.c_int()
+    if number := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(number, os.strerror(number))
+    return time.clock_gettime(clock.value)
 
 
 def memory(pids: Iterable[int]) -> Memory:

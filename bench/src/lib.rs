@@ -1,5 +1,6 @@
 //! What the benchmark's programs share. They use only `std`, so Towline's dependencies can't move the yardstick.
 
+pub mod clock;
 pub mod http;
 pub mod json;
 pub mod session;

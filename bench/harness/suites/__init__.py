@@ -1,11 +1,12 @@
 """The suites, in the order that they run. To add one, define a `Suite` in this package and list it here."""
 
 from ..suite import Suite
-from . import approvals, bridge, endpoint, runs
+from . import agents, approvals, bridge, endpoint, runs
 
 SUITES: dict[str, Suite] = {
     "bridge": bridge.SUITE,
     "runs": runs.SUITE,
     "approvals": approvals.SUITE,
     "endpoint": endpoint.SUITE,
+    "agents": agents.SUITE,
 }
