@@ -41,10 +41,16 @@ const LOG_CHARACTERS = 8000;
  */
 
 /**
+ * An `[agents.NAME]` table.
+ * @typedef {{command: string, args: string[], cwd: string, env: Record<string, string>, inherit_env: boolean}} Agent
+ */
+
+/**
  * @typedef {object} Options
  * @property {Record<string, Server | RemoteServer>} [servers] Written to a config file.
  * @property {Record<string, Bridge>} [bridge] Written to the same file.
  * @property {Record<string, Runner>} [runners] Written to the same file.
+ * @property {Record<string, Agent>} [agents] Written to the same file.
  * @property {{on: string, when?: string, then: "allow" | "ask" | "deny"}[]} [rules] Written to the same file.
  * @property {{hold?: string, expire?: string}} [approvals] Written to the same file.
  * @property {string} [config] A config file that exists, in place of all of the above.
@@ -86,7 +92,7 @@ export class Daemon {
   #configHome = join(this.#folder, "config");
   /** @type {string[]} A command that sets the scene and then becomes the daemon. */
   #wrapper = [];
-  #args = ["serve", "--listen", "127.0.0.1:0", "--data-dir", this.#data];
+  #args = ["serve", "--data-dir", this.#data];
   /** @type {ChildProcess | undefined} */
   #child;
   #log = "";
@@ -97,7 +103,7 @@ export class Daemon {
    * Prepares the folder. Whatever `start` then does, the caller must `dispose`.
    * @param {Options} options
    */
-  constructor({ servers, bridge, runners, rules = [], approvals, config, mcpConfig, env, only, noAuth, runsDisk }) {
+  constructor({ rules = [], approvals, config, mcpConfig, env, only, noAuth, runsDisk, ...sections }) {
     this.#env = env;
     mkdirSync(this.#configHome);
     if (runsDisk) {
@@ -106,12 +112,12 @@ export class Daemon {
       this.#wrapper = withDisk(runs, runsDisk);
     }
     if (noAuth) this.#args.push(noAuth === true ? "--no-auth" : `--no-auth=${noAuth}`);
-    if (servers || bridge || runners || rules.length || approvals) {
+    if (Object.values(sections).some(Boolean) || rules.length || approvals) {
       assert.equal(config, undefined, "a daemon has one config file");
       config = join(this.#folder, "towline.toml");
       const gate = rules.flatMap((rule) => ["[[rules]]", ...toPairs(rule)]);
       if (approvals) gate.push("[approvals]", ...toPairs(approvals));
-      writeFileSync(config, toToml({ servers, bridge, runners }) + gate.join("\n"));
+      writeFileSync(config, toToml(sections) + gate.join("\n"));
     }
     if (config) this.#args.push("--config", config);
     if (mcpConfig) this.#args.push("--mcp-config", mcpConfig);
@@ -133,14 +139,15 @@ export class Daemon {
     return daemon;
   }
 
-  async start() {
+  /** @param {string} [listen] */
+  async start(listen = "127.0.0.1:0") {
     assert.ok(existsSync(BINARY), `${BINARY} is missing: run cargo build, or set TOWLINE_BIN`);
     const urlFile = join(this.#data, "url");
     rmSync(urlFile, { force: true });
 
     const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("TOWLINE_"));
     const env = { ...Object.fromEntries(inherited), ...this.#env, XDG_CONFIG_HOME: this.#configHome };
-    const [command = BINARY, ...args] = [...this.#wrapper, BINARY, ...this.#args];
+    const [command = BINARY, ...args] = [...this.#wrapper, BINARY, ...this.#args.toSpliced(1, 0, "--listen", listen)];
     const child = spawn(command, args, { env, stdio: ["ignore", "pipe", "pipe"] });
     this.#child = child;
     for (const stream of [child.stdout, child.stderr]) {
@@ -172,6 +179,15 @@ export class Daemon {
     }
     const expected = signal === "SIGKILL" ? signal : 0;
     assert.equal(ending(child), expected, `the daemon ended with ${ending(child)}:\n${this.#log}`);
+  }
+
+  /** Kills the daemon alone, so that its runs go on, and starts another at the same address. */
+  async crashAndRestart() {
+    const child = this.#child;
+    assert.ok(child, "the daemon is not running");
+    child.kill("SIGKILL");
+    await until("the daemon to exit", () => ending(child) !== null);
+    await this.start(new URL(this.#url).host);
   }
 
   async dispose() {

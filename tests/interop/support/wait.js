@@ -9,10 +9,11 @@ export const PATIENCE_MS = 20_000;
  * @template T
  * @param {string} what Completes "gave up waiting for".
  * @param {() => T} probe
+ * @param {number} [patienceMs]
  * @returns {Promise<NonNullable<T>>}
  */
-export async function until(what, probe) {
-  const deadline = performance.now() + PATIENCE_MS;
+export async function until(what, probe, patienceMs = PATIENCE_MS) {
+  const deadline = performance.now() + patienceMs;
   for (;;) {
     const value = probe();
     if (value) return value;
