@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use towline_gate::{Action, Approval, Ask, Caller, Judgement, Outcome, Permit, Scope, Use};
-use towline_runs::agents::{Message, MessageRequest, MessageState, Outgoing, agent_of};
+use towline_runs::agents::{Message, MessageRequest, MessageState, Outgoing, agent_of, sender};
 use towline_store::MessageFilter;
 
 use crate::{App, Door, Error, Paging};
@@ -17,6 +17,10 @@ enum Passage {
     Open(Permit),
     /// By the approval with this id.
     Held(String),
+}
+
+fn visible(caller: &Caller) -> Result<Option<&str>, Error> {
+    Ok(crate::visible(caller, Scope::Messages)?.map(|_| sender(caller)))
 }
 
 /// The text of a message's arguments, which an approver has edited.
@@ -43,8 +47,8 @@ impl App {
         let (app, caller) = (self.clone(), caller.clone());
         crate::finish(async move {
             let arguments = &serde_json::json!(request).to_string();
-            let open = |agent: &str| app.gate.allows(&caller, &Action::Message { agent, arguments });
-            let mut outgoing = match app.agents.address(&caller, &request, key.as_deref(), open).await? {
+            let effect = |agent: &str| app.gate.effect(&caller, &Action::Message { agent, arguments });
+            let mut outgoing = match app.agents.address(&caller, &request, key.as_deref(), effect).await? {
                 Ok(outgoing) => outgoing,
                 Err(earlier) => return Ok(earlier),
             };
@@ -148,7 +152,7 @@ impl App {
 
     /// The message whose id starts with `id`.
     pub async fn message(&self, caller: &Caller, id: &str) -> Result<Message, Error> {
-        Ok(self.agents.message(id, crate::visible(caller, Scope::Messages)?).await?)
+        Ok(self.agents.message(id, visible(caller)?).await?)
     }
 
     /// The same, after waiting up to `patience` for it to leave `state`, or with none to be settled.
@@ -175,7 +179,7 @@ impl App {
         state: Option<MessageState>,
         paging: &Paging,
     ) -> Result<(Vec<Message>, Option<String>), Error> {
-        let (caller_id, state) = (crate::visible(caller, Scope::Messages)?, state.map(MessageState::as_str));
+        let (caller_id, state) = (visible(caller)?, state.map(MessageState::as_str));
         let filter = MessageFilter { agent, caller_id, state, before: paging.before()? };
         let (messages, next) = self.agents.messages(&filter, paging.size()).await?;
         Ok((messages, next.map(|next| next.to_string())))
@@ -191,8 +195,9 @@ impl App {
         }
         self.agents.get(&message.agent)?;
         crate::finish(async move {
-            let request = MessageRequest { to: message.agent.clone(), text: message.text.clone(), role: None };
-            let action = Action::Message { agent: &request.to, arguments: &serde_json::json!(request).to_string() };
+            let request =
+                MessageRequest { to: message.to.clone(), text: message.text.clone(), role: message.role.clone() };
+            let action = Action::Message { agent: &message.agent, arguments: &serde_json::json!(request).to_string() };
             let message = match app.pass(&caller, action, app.gate.judge(&caller, &action, None)?, Door::Direct).await?
             {
                 Passage::Open(permit) => app.agents.enqueue(permit, &caller.name, message, None).await?,

@@ -160,7 +160,10 @@ impl App {
 
     /// Refuses to approve a proposal by a diff from an older file, which would hide what it reverts.
     pub(crate) async fn check_diff(&self, approval: &Approval) -> Result<(), Error> {
-        let Some(shown) = approval.diff.as_ref().filter(|_| approval.state == State::Pending) else { return Ok(()) };
+        let Some(shown) = approval.diff.as_ref().filter(|_| approval.is_proposal() && approval.state == State::Pending)
+        else {
+            return Ok(());
+        };
         let fresh = self.diff_of(&approved(approval).map_err(Error::Invalid)?).await?;
         let Some(fresh) = fresh.filter(|fresh| fresh.lines().next() != shown.lines().next()) else { return Ok(()) };
         self.gate.renew_diff(&approval.id, &fresh).await?;

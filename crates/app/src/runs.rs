@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
 use towline_gate::{Action, Ask, Caller, Judgement, Outcome, RuleRef, Scope, Use};
+use towline_runs::agents::agent_of;
 use towline_runs::{Control, Handle, Input, Plan, Reason, Run, RunRequest, State, Tie, Waiting};
 use towline_store::RunFilter;
 
@@ -144,6 +145,17 @@ impl App {
         Ok(self.runs.find(id, crate::visible(caller, Scope::Run)?).await?)
     }
 
+    /// The same, to read its output. A live agent may spell its token out in pieces, which only its transcript joins.
+    pub async fn run_output(&self, caller: &Caller, id: &str) -> Result<Handle, Error> {
+        let handle = self.run(caller, id).await?;
+        let Run { runner, state, .. } = handle.run();
+        if agent_of(&runner).is_some() && !state.is_final() && caller.require(Scope::Admin).is_err() {
+            let why = "the raw output of a live agent needs the scope admin; read its transcript";
+            return Err(towline_gate::Denial::Refused(why.into()).into());
+        }
+        Ok(handle)
+    }
+
     /// Newest first, with the cursor of the next page.
     pub async fn list_runs(
         &self,
@@ -159,13 +171,15 @@ impl App {
 
     pub async fn control_run(&self, caller: &Caller, id: &str, control: Control) -> Result<Run, Error> {
         caller.require(Scope::Run)?;
-        Ok(self.run(caller, id).await?.control(control).await?)
+        let handle = self.run(caller, id).await?;
+        agent_of(&handle.run().runner).map(|_| caller.require(Scope::Agents)).transpose()?;
+        Ok(handle.control(control).await?)
     }
 
     pub async fn send_input(&self, caller: &Caller, id: &str, input: Input) -> Result<Run, Error> {
         caller.require(Scope::Run)?;
         let handle = self.run(caller, id).await?;
-        if let Some(agent) = towline_runs::agents::agent_of(&handle.run().runner) {
+        if let Some(agent) = agent_of(&handle.run().runner) {
             return Err(Error::Conflict(format!(
                 "this run is the agent \"{agent}\", which takes messages and no other input"
             )));

@@ -138,10 +138,15 @@ impl Gate {
 
     /// Whether an action would go ahead at once. Nothing is recorded, so this is for what is left out, not refused.
     pub fn allows(&self, caller: &Caller, action: &Action) -> bool {
+        action.check_scope(caller).is_ok() && self.effect(caller, action) == Some(Effect::Allow)
+    }
+
+    /// What the rules alone would make of an action.
+    pub fn effect(&self, caller: &Caller, action: &Action) -> Option<Effect> {
         let rules = self.rules();
         let decision =
             (!rules.is_empty()).then(|| rules.decide(&action.name(), caller, action.arguments(), None).decision);
-        action.check_scope(caller).is_ok() && decision.flatten().or(action.default_effect()) == Some(Effect::Allow)
+        decision.flatten().or(action.default_effect())
     }
 
     /// Applies the scopes and the rules, which needs no database. `annotations` are a tool's, as raw JSON.

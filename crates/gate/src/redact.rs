@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-pub(crate) const AGENT_PREFIX: &str = "tla_";
+/// Rare in any other text, so that nothing else is masked or held back for it.
+pub(crate) const AGENT_PREFIX: &str = "~tl~";
 /// Of a token, after its prefix.
 const LENGTH: usize = 43;
 
@@ -39,8 +40,8 @@ mod tests {
     #[test]
     fn only_a_whole_token_is_taken_out_and_every_start_of_one_is_noticed() {
         let token = crate::keys::token(AGENT_PREFIX);
-        assert_eq!(redact(&format!("é{token}. tla_x")), format!("é{}. tla_x", "*".repeat(token.len())));
+        assert_eq!(redact(&format!("é{token}. ~tl~x")), format!("é{}. ~tl~x", "*".repeat(token.len())));
         assert!((1..token.len()).all(|length| may_end_in_token(&format!("é {}", &token[..length]))));
-        assert!(!may_end_in_token("tla_x é"));
+        assert!(!may_end_in_token("~tl~x é"));
     }
 }

@@ -184,6 +184,10 @@ impl Store {
         Ok(sqlx::query_scalar("SELECT COUNT(*) FROM approvals WHERE state = 'pending'").fetch_one(&self.reader).await?)
     }
 
+    pub async fn pending_approvals_of(&self, caller_id: &str) -> Result<Vec<ApprovalRow>> {
+        self.approvals("WHERE caller_id = $1 AND state = 'pending'", &[caller_id], &[]).await
+    }
+
     pub async fn count_pending_approvals_of(&self, caller_id: &str) -> Result<i64> {
         let count = sqlx::query_scalar("SELECT COUNT(*) FROM approvals WHERE caller_id = $1 AND state = 'pending'");
         Ok(count.bind(caller_id).fetch_one(&self.reader).await?)

@@ -90,11 +90,24 @@ impl<'a> ToolCall<'a> {
     pub fn updated(&self, update: &Object) -> String {
         let changes: Vec<_> =
             update.iter().filter(|(name, value)| name != "sessionUpdate" && *value != "null").take(64).collect();
-        changes.iter().fold(self.0.edit(), |edit, (name, value)| edit.set(name, *value)).finish()
+        // opencode names the folder once, and leaves it out when it asks.
+        let folder = self.0.child("rawInput").get("workdir").zip(update.object("rawInput"));
+        let input = folder.map(|(folder, input)| input.edit().default("workdir", folder).finish());
+        let value = |name: &str, given| input.as_deref().filter(|_| name == "rawInput").unwrap_or(given);
+        changes.iter().fold(self.0.edit(), |edit, (name, given)| edit.set(name, value(name, given))).finish()
     }
 
-    /// The shell text of a call that executes. Gemini CLI has it in the title, and others a list of words.
+    /// The shell text of a call that executes, with the variables that it sets.
     pub fn command(&self) -> Option<String> {
+        let variables = self.0.child("rawInput").child("env");
+        let set = variables
+            .iter()
+            .map(|(name, raw)| format!("{name}={} ", shell_word(&json::string(raw).unwrap_or(raw.into()))));
+        Some(set.chain([self.bare_command()?]).collect())
+    }
+
+    /// Gemini CLI has it in the title, and others have a list of words.
+    fn bare_command(&self) -> Option<String> {
         let input = self.0.child("rawInput");
         let given = input.get("command").or(input.get("cmd"));
         let words: Option<Vec<_>> = given.and_then(|raw| serde_json::from_str::<Vec<String>>(raw).ok());
@@ -106,14 +119,27 @@ impl<'a> ToolCall<'a> {
             _ if self.kind() != "execute" => None,
             Some([shell, flag, script]) if is_shell(shell) && matches!(&**flag, "-c" | "-lc") => Some(script.clone()),
             Some(words) => Some(words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")),
-            None => given.and_then(json::string).or_else(|| self.0.string("title")).map(Into::into),
+            None if input.is_empty() => self.0.string("title").map(Into::into),
+            None => given.and_then(json::string).map(Into::into),
         }
     }
 
     /// The folder in which it runs, where the agent says so.
     pub fn cwd(&self) -> Option<Cow<'a, str>> {
         let input = self.0.child("rawInput");
-        ["cwd", "workdir"].into_iter().find_map(|name| input.string(name))
+        ["workdir", "dir_path", "cwd"].into_iter().find_map(|name| input.string(name)).or_else(|| {
+            // Gemini CLI shows "[in FOLDER] (DESCRIPTION)". The model wrote both, so in doubt all of it is the folder.
+            let shown = self.shown();
+            let rest =
+                shown.strip_prefix("[in ").filter(|_| self.kind() == "execute")?.trim_end_matches(" [background]");
+            Some(
+                rest.split_once(']')
+                    .filter(|(_, after)| !after.contains(']'))
+                    .map_or(rest, |it| it.0)
+                    .to_owned()
+                    .into(),
+            )
+        })
     }
 
     /// Every file that it names, as the agent wrote it.
@@ -152,6 +178,17 @@ pub fn shell_word(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_command_s_folder_is_never_taken_for_the_agent_s_own() {
+        let cwd = |call: &str| ToolCall(Object::or_empty(call)).cwd().map(String::from).unwrap_or_default();
+        let shown =
+            |text| format!(r#"{{"kind":"execute","content":[{{"type":"content","content":{{"text":"{text}"}}}}]}}"#);
+        assert_eq!(cwd(&shown("[in sub] (why) [background]")), "sub");
+        assert_eq!(cwd(&shown("[in .] (x)/../up] (why)")), ".] (x)/../up] (why)");
+        let first = ToolCall(Object::or_empty(r#"{"rawInput":{"cwd":"/own","workdir":"sub"}}"#));
+        assert_eq!(cwd(&first.updated(&Object::or_empty(r#"{"rawInput":{"command":"ls"}}"#))), "sub");
+    }
 
     #[test]
     fn a_command_reads_the_same_from_every_agent() {

@@ -49,7 +49,7 @@ async fn wait(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
         wait: Option<f64>,
     }
     let Arguments { id, wait } = arguments(raw)?;
-    report(&app.run(caller, &id).await?, wait).await
+    report(&app.run_output(caller, &id).await?, wait).await
 }
 
 async fn read(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
@@ -62,7 +62,7 @@ async fn read(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
         limit: Option<usize>,
     }
     let Arguments { id, stream, offset, limit } = arguments(raw)?;
-    let (handle, stream) = (app.run(caller, &id).await?, stream.unwrap_or(Stream::Stdout));
+    let (handle, stream) = (app.run_output(caller, &id).await?, stream.unwrap_or(Stream::Stdout));
     let run = handle.started().await?;
     let offset = offset.unwrap_or(0);
     let offset = u64::try_from(offset).unwrap_or_else(|_| run.stream(stream).bytes.saturating_add_signed(offset));

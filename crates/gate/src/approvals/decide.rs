@@ -85,7 +85,7 @@ impl Gate {
     pub async fn decide(&self, decider: &Caller, id: &str, decision: &Decision) -> Result<Approval, Error> {
         let step = |record: &mut Record| {
             let (due, Record { approval, private, .. }) = (record.is_due(), &mut *record);
-            if private.by_agent && private.caller.id == decider.id {
+            if private.by_agent && (private.caller.id == decider.id || private.caller.name == decider.name) {
                 return Err(Denial::Refused(
                     "a key can't decide what it asked for as an agent; decide with another key".into(),
                 )

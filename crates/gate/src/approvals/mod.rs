@@ -96,6 +96,11 @@ impl Gate {
         ))
     }
 
+    pub async fn pending_of(&self, caller: &crate::Caller) -> Result<Vec<Approval>, Error> {
+        let rows = self.store.pending_approvals_of(&caller.id).await?;
+        Ok(rows.into_iter().map(|row| Record::read(row).map(|record| record.approval)).collect::<Result<_, _>>()?)
+    }
+
     pub async fn pending_count(&self) -> Result<i64, Error> {
         Ok(self.store.count_pending_approvals().await?)
     }

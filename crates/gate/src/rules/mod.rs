@@ -22,7 +22,7 @@ use crate::action::{KINDS, NAMES};
 /// For how many actions the matching rules are remembered. Callers choose the names, so there must be a bound.
 const REMEMBERED: usize = 4096;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
     Allow,

@@ -73,14 +73,19 @@ pub(super) enum Asked<T> {
 pub(super) struct Turn {
     pub(super) id: String,
     reply: String,
-    /// It has written, thought, asked or used a tool.
-    pub(super) acted: bool,
+    /// It has thought, asked or used a tool.
+    acted: bool,
     pub(super) cancelled: bool,
     /// The raw result.
     pub(super) end: Option<Result<String, RpcError>>,
 }
 
 impl Turn {
+    /// Whether anything came of it before it ended in `error`. Some agents write the error out as their reply.
+    pub(super) fn may_have_acted(&self, error: &RpcError) -> bool {
+        self.acted || !describe(error).contains(&format!("{:.24}", self.reply.trim()))
+    }
+
     pub(super) fn reply(&self) -> String {
         let start = self.reply.ceil_char_boundary(self.reply.len().saturating_sub(MAX_REPLY));
         towline_gate::redact(self.reply[start..].trim_end_matches('\n')).into()
@@ -201,8 +206,11 @@ impl Conversation {
             (Kind::Request, _) if self.requests.values().any(|open| open.message.id() == message.id()) => {
                 self.fault = Some(format!("it has two open requests with the id {:.40}", message.id()));
             }
-            (Kind::Request, _) if self.requests.len() >= MAX_OPEN => {
-                self.fault = Some(format!("it has over {MAX_OPEN} requests open"));
+            (Kind::Request, _)
+                if self.requests.len() >= MAX_OPEN
+                    || self.requests.values().map(|it| it.tool_call.len()).sum::<usize>() > MAX_LINE / 2 =>
+            {
+                self.fault = Some(format!("it has over {MAX_OPEN} requests open, or over 16 MiB of them"));
             }
             (Kind::Request, _) => {
                 let tool_call = self.merged(&ToolCall(message.params().child("toolCall")));
@@ -279,7 +287,7 @@ impl Conversation {
             _ => return,
         }
         let Some(Turn { reply, acted, .. }) = self.open_turn() else { return };
-        *acted = true;
+        *acted |= written.is_none();
         // What it writes after a tool call is a new paragraph.
         let breaks = breaks && !reply.is_empty() && !reply.ends_with('\n');
         reply.push_str(written.as_deref().unwrap_or(if breaks { "\n\n" } else { "" }));

@@ -38,8 +38,8 @@ pub(super) struct Driver {
     /// What may have changed since it was last read.
     pub(super) queue_is_stale: bool,
     approvals_are_stale: bool,
-    /// Some approval of its key is pending.
-    is_waiting: bool,
+    /// When the newest of the pending approvals that it may be waiting for was asked.
+    asked_at: Option<Timestamp>,
 }
 
 /// What is committed together with the agent.
@@ -71,7 +71,7 @@ impl Driver {
             next: None,
             queue_is_stale: true,
             approvals_are_stale: true,
-            is_waiting: false,
+            asked_at: None,
         };
         tokio::spawn(host.runs.stopping.clone().run_until_cancelled_owned(driver.run(received, nudges)));
         member
@@ -124,7 +124,10 @@ impl Driver {
             self.finish_life().await?;
         }
         self.catch_up().await?;
-        let Record { agent, intent } = &self.record;
+        let Record { agent, intent } = &mut self.record;
+        if !intent.wanted && intent.caller.is_some() {
+            intent.ending.get_or_insert(Ending::Stopped("it was given up".into()));
+        }
         let pause = agent.retry_at.and_then(|at| Duration::try_from(at.duration_since(Timestamp::now())).ok());
         let may_go_on = intent.wanted && intent.ending.is_none() && pause.is_none();
         match (&settings, &self.life) {
@@ -166,8 +169,11 @@ impl Driver {
             }
         }
         if self.approvals_are_stale {
-            let pending = intent.caller.as_ref().map(|caller| store.count_pending_approvals_of(&caller.id));
-            self.is_waiting = OptionFuture::from(pending).await.transpose()?.is_some_and(|count| count > 0);
+            let pending = OptionFuture::from(intent.caller.as_ref().map(|caller| host.gate.pending_of(caller))).await;
+            let pending =
+                pending.transpose().map_err(|error| Error::Unavailable(error.to_string()))?.into_iter().flatten();
+            // Sending a message does not wait for its approval.
+            self.asked_at = pending.filter(|it| !it.action.starts_with("message:")).map(|it| it.created_at).max();
             self.approvals_are_stale = false;
         }
         if self.queue_is_stale {
@@ -185,7 +191,12 @@ impl Driver {
     /// Forgets its failures, since their cause may have been mended.
     fn try_again(&mut self) {
         let Record { agent, intent } = &mut self.record;
-        intent.wanted |= agent.error.is_some();
+        if agent.error.is_some() {
+            // Its process may hold the key or the settings that were wrong.
+            intent.ending =
+                intent.ending.take().or(intent.caller.as_ref().map(|_| Ending::Stopped("it was restarted".into())));
+            intent.wanted = true;
+        }
         (intent.failures, intent.failed_turns, agent.retry_at) = (0, 0, None);
         agent.role = self.settings.borrow().as_ref().and_then(|settings| settings.role.clone());
     }
@@ -216,6 +227,7 @@ impl Driver {
                 // A paused agent could not hear it.
                 if let Some(paused) = handle.filter(|handle| handle.run().state == crate::State::Paused) {
                     paused.control(Control::Resume).await?;
+                    self.life.iter_mut().for_each(|life| life.conversation.paused = false);
                 }
                 self.record.intent.interruption.get_or_insert(format!("it was interrupted by {by}"));
             }
@@ -242,7 +254,14 @@ impl Driver {
     }
 
     fn is_working(&self) -> bool {
-        self.current.is_some() && !self.is_waiting
+        self.current.is_some() && !self.is_waiting()
+    }
+
+    /// What an earlier turn left pending does not count.
+    fn is_waiting(&self) -> bool {
+        let has_request = self.life.as_ref().is_some_and(|life| !life.conversation.requests.is_empty());
+        let turn = self.current.as_ref().and_then(|message| message.delivered_at);
+        self.asked_at.is_some_and(|asked| has_request || turn.is_some_and(|began| began <= asked))
     }
 
     /// Acts on what has gone wrong in the conversation.
@@ -276,6 +295,7 @@ impl Driver {
 
     /// Brings what is shown up to date, from the conversation.
     fn observe(&mut self) {
+        let is_waiting = self.is_waiting();
         let (Record { agent, intent }, life) = (&mut self.record, self.life.as_ref());
         if let Some(Life { conversation, heard, .. }) = life {
             if let (Asked::Answered(hello), true) = (&conversation.hello, self.saved.agent.state != AgentState::Working)
@@ -292,12 +312,11 @@ impl Driver {
             conversation.context_tokens.inspect(|used| agent.tokens.get_or_insert_default().context = Some(*used));
             agent.last_activity = heard.or(agent.last_activity);
         }
-        let is_asking = self.current.is_some() || life.is_some_and(|life| !life.conversation.requests.is_empty());
         agent.activity = life.and_then(|life| life.conversation.activity());
         agent.state = match life.map(|life| &life.conversation) {
             Some(conversation) if conversation.paused => AgentState::Paused,
             _ if agent.error.is_some() => AgentState::Error,
-            _ if self.is_waiting && is_asking => AgentState::Waiting,
+            _ if is_waiting => AgentState::Waiting,
             _ if agent.message_id.is_some() => AgentState::Working,
             Some(conversation) if conversation.session().is_some() && (intent.ending.is_none() || !intent.wanted) => {
                 AgentState::Idle

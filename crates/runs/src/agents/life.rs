@@ -165,6 +165,8 @@ impl Life {
     /// Has its run end.
     pub(super) async fn end(&mut self) {
         if !std::mem::replace(&mut self.abandoned, true) {
+            // No answer would reach it any more.
+            self.deciding.values().for_each(CancellationToken::cancel);
             self.handle.abandon().await;
         }
     }

@@ -53,6 +53,7 @@ pub struct Message {
     pub state: MessageState,
     /// Whom it was sent to, and the agent that this stood for.
     pub to: String,
+    pub role: Option<String>,
     pub agent: String,
     pub text: String,
     /// The name of the key that sent it.

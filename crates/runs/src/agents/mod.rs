@@ -46,6 +46,11 @@ pub fn agent_of(name: &str) -> Option<&str> {
     name.strip_prefix(PREFIX)
 }
 
+/// Whose a message is. An agent has a new key for each run, and its messages stay its own.
+pub fn sender(caller: &Caller) -> &str {
+    if agent_of(&caller.name).is_some() { &caller.name } else { &caller.id }
+}
+
 #[derive(Clone, PartialEq)]
 pub struct Settings {
     pub program: Program,
@@ -202,13 +207,13 @@ impl Agents {
     /// Returns the agent once the step has taken effect, or has ended in an error.
     pub async fn steer(&self, caller: &Caller, name: &str, steer: Steer) -> Result<Agent, Error> {
         let (mut member, (begun, outcome)) = (self.member(name)?, oneshot::channel());
-        let turns = member.status().turns;
+        let Agent { turns, run_id, .. } = member.status();
         member.commands.send((steer, caller.name.clone(), begun)).await.map_err(|_| crate::live::shutting_down())?;
         outcome.await.map_err(|_| crate::live::shutting_down())??;
         let has_taken_effect = |(agent, run): &(Agent, Option<Handle>)| match steer {
             Steer::Start => agent.state != AgentState::Starting,
-            Steer::Stop => run.is_none() || agent.state == AgentState::Starting,
-            Steer::Interrupt => agent.message_id.is_none() || agent.turns != turns,
+            Steer::Stop => run.is_none() || (agent.run_id != run_id && agent.state == AgentState::Starting),
+            Steer::Interrupt => agent.message_id.is_none() || agent.turns != turns || agent.state == AgentState::Paused,
             Steer::Pause => {
                 agent.state == AgentState::Paused
                     || run.as_ref().is_none_or(|run| run.run().state != crate::State::Paused)

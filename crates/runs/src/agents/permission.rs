@@ -57,7 +57,11 @@ fn real_path(path: &Path, links: u32) -> PathBuf {
 /// The raw arguments that rules and people see, the same for every agent, and the diff of an edit. This blocks.
 fn present(agent: &str, cwd: &Path, tool_call: &str) -> (String, Option<String>) {
     let call = ToolCall(Object::or_empty(tool_call));
-    let real = |path: &str| real_path(&cwd.join(path), 8).to_string_lossy().into_owned();
+    let real = |path: &str| match path.strip_prefix("file://").unwrap_or(path) {
+        // Only the agent knows which home that is.
+        path if path.starts_with('~') => path.to_owned(),
+        path => real_path(&cwd.join(path), 8).to_string_lossy().into_owned(),
+    };
     let paths: std::collections::BTreeSet<_> = call.paths().iter().map(|path| real(path)).collect();
     let arguments = json::object([
         ("agent", json::quote(agent)),
@@ -69,12 +73,11 @@ fn present(agent: &str, cwd: &Path, tool_call: &str) -> (String, Option<String>)
     ]);
     let diffs = call.diffs().map(|diff| {
         let (path, mut config) = (real(&diff.path), similar::TextDiff::configure());
-        config
-            .timeout(Duration::from_secs(1))
-            .diff_lines(&*diff.old, &*diff.new)
-            .unified_diff()
-            .header(&path, &path)
-            .to_string()
+        // Claude Code gives no old text for a file that it overwrites. That is not read here, since it may be a secret.
+        let replaced = std::fs::metadata(&path).ok().filter(|file| diff.old.is_empty() && file.len() > 0);
+        let old = replaced.map_or(path.clone(), |file| format!("{path} (replaces all of its {} bytes)", file.len()));
+        let lines = config.timeout(Duration::from_secs(1)).diff_lines(&*diff.old, &*diff.new);
+        lines.unified_diff().missing_newline_hint(false).header(&old, &path).to_string()
     });
     (arguments, diffs.reduce(|all, diff| all + &diff))
 }

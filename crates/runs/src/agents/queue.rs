@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
-use towline_gate::{Caller, Permit, redact};
+use towline_gate::{Caller, Effect, Permit, redact};
 use towline_store::{AuditEntry, Feed, MessageFilter, Sending};
 
-use super::{Agent, AgentState, Agents, Message, MessageRequest, MessageState, agent_of};
+use super::{Agent, AgentState, Agents, Message, MessageRequest, MessageState, agent_of, sender};
 use crate::Error;
 
 /// Bytes of a text as JSON, so that its prompt fits in one input.
@@ -26,7 +26,7 @@ pub struct Outgoing<'a> {
 
 fn checked(text: &str) -> Result<String, Error> {
     if text.trim().is_empty() || towline_wire::json::quote(text).len() > MAX_TEXT {
-        return Err(Error::Invalid("a message's text is not empty, and at most 512 KiB; put more in a file".into()));
+        return Err(Error::Invalid("a message needs a text, of at most 512 KiB; put more in a file".into()));
     }
     Ok(redact(text).into())
 }
@@ -37,7 +37,8 @@ impl Outgoing<'_> {
     }
 
     pub async fn commit(self) -> Result<Vec<Message>, Error> {
-        let sending = Sending { caller_id: &self.caller.id, request: self.request.as_deref(), digest: &self.digest };
+        let sending =
+            Sending { caller_id: sender(self.caller), request: self.request.as_deref(), digest: &self.digest };
         let records: Vec<_> = self.messages.iter().map(Message::record).collect();
         self.agents.host.runs.store.create_messages(&records, &sending).await?;
         self.messages.iter().for_each(|message| self.agents.nudge(message));
@@ -46,19 +47,19 @@ impl Outgoing<'_> {
 }
 
 impl Agents {
-    /// Chooses the agents for a request; the orchestrator among those that are `open` to it. The inner error has the
+    /// Chooses the agents for a request; the orchestrator among those for which the rules have the mildest `effect`. The inner error has the
     /// messages that the same caller made with this idempotency `key` before.
     pub async fn address<'a>(
         &'a self,
         caller: &'a Caller,
         request: &MessageRequest,
         key: Option<&str>,
-        open: impl Fn(&str) -> bool,
+        effect: impl Fn(&str) -> Option<Effect>,
     ) -> Result<Result<Outgoing<'a>, Vec<Message>>, Error> {
         let (text, store, _alone) = (checked(&request.text)?, &self.host.runs.store, self.sending.lock().await);
         let hash = |value: serde_json::Value| hex::encode(Sha256::digest(value.to_string()));
         let (key, digest) =
-            (key.map(|key| hash(serde_json::json!([caller.id, key]))), hash(serde_json::json!(request)));
+            (key.map(|key| hash(serde_json::json!([sender(caller), key]))), hash(serde_json::json!(request)));
         if let Some(key) = &key {
             let earlier = store.messages_of_request(key).await?;
             if earlier.iter().any(|row| row.digest != digest) {
@@ -74,7 +75,7 @@ impl Agents {
         if request.to == "orchestrator" {
             let is_stuck =
                 |agent: &Agent| matches!(agent.state, AgentState::Error | AgentState::Paused | AgentState::Waiting);
-            chosen.sort_by_key(|it| (!open(&it.id), is_stuck(it), load(it), it.state == AgentState::Offline));
+            chosen.sort_by_key(|it| (effect(&it.id), is_stuck(it), load(it), it.state == AgentState::Offline));
             chosen.truncate(1);
         }
         if let Some(Agent { id, .. }) = chosen.iter().find(|agent| load(agent) >= self.max_queued) {
@@ -87,6 +88,7 @@ impl Agents {
             id: towline_store::new_id(),
             state: MessageState::Held,
             to: request.to.clone(),
+            role: request.role.clone(),
             agent: agent.id,
             text: text.clone(),
             caller: caller.name.clone(),

@@ -126,6 +126,7 @@ pub(super) struct Intent {
     /// Its failures in a row, and its turns in a row that ended in an error.
     pub(super) failures: u32,
     pub(super) failed_turns: u32,
+    pub(super) failed_at: Option<Timestamp>,
 }
 
 /// Each text says what became of the agent: "it was stopped by admin".

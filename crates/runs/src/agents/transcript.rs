@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use super::conversation::{Decoder, Said, describe};
 use super::message::of_turn;
 use super::permission::{self, Decision};
-use crate::{Error, From, Handle, Piece};
+use crate::{Error, From, Handle, Piece, Stream};
 
 /// A page ends at the first whole line after this many bytes of the log.
 const PAGE: usize = 512 << 10;
@@ -94,7 +94,9 @@ fn tool_call(call: &ToolCall) -> Entry {
         // Some agents repeat the command beside its result.
         output = strings(call.0.get("rawOutput").map(without_input).as_deref());
     }
-    output.extend(call.0.child("_meta").child("terminal_output").string("data").map(String::from));
+    let terminal =
+        ["terminal_output", "terminal_output_delta"].map(|name| call.0.child("_meta").child(name).string("data"));
+    output.extend(terminal.into_iter().flatten().map(String::from));
     Entry::ToolCall { id: call.id().into(), title, kind, status, input: joined(input), output: joined(output) }
 }
 
@@ -158,34 +160,71 @@ impl Handle {
                 run.id
             )));
         }
-        let mut viewer = self.view(cursor.map_or(From::Start, From::Cursor), true).await?.with_input();
-        let mut page = Transcript { items: Vec::new(), next: None, cursor: viewer.cursor(), ended: false };
-        // What has been read since the last place at which a page can end.
-        let (mut decoder, mut unsure, mut bytes, deadline) =
-            (Decoder::default(), Vec::new(), 0, Instant::now() + patience);
-        while page.next.is_none() && !page.ended {
+        // A read of the log may end within a line, so a cursor can go on for some bytes into the output that follows.
+        let (start, skip) =
+            cursor.and_then(|cursor| cursor.split_once('.')).map_or((cursor, "0"), |(at, skip)| (Some(at), skip));
+        let mut skip: usize = skip.parse().map_err(|_| crate::viewer::bad_cursor())?;
+        let mut viewer = self.view(start.map_or(From::Start, From::Cursor), true).await?.with_input();
+        let cursor = cursor.map_or_else(|| viewer.cursor(), Into::into);
+        let page = Transcript { items: Vec::new(), next: None, cursor, ended: false };
+        let (mut pager, deadline) =
+            (Pager { page, decoder: Decoder::default(), unsure: Vec::new(), bytes: 0 }, Instant::now() + patience);
+        while pager.page.next.is_none() && !pager.page.ended {
+            let before = viewer.cursor();
             let piece = match viewer.has_more() {
                 true => viewer.next().await?,
-                false if page.items.is_empty() => timeout_at(deadline, viewer.next()).await.unwrap_or(Ok(None))?,
+                false if pager.page.items.is_empty() => {
+                    timeout_at(deadline, viewer.next()).await.unwrap_or(Ok(None))?
+                }
                 false => None,
             };
-            let Some(piece) = piece else { break };
-            bytes += if let Piece::Output(_, read) | Piece::Input(read) = &piece { read.len() } else { 0 };
-            page.ended = matches!(piece, Piece::Ended(_));
-            decoder.decode(piece).iter().filter_map(entry).for_each(|entry| append(&mut unsure, entry));
-            // The keeper masks the agent's token where it stands whole, but a model writes in pieces.
-            let in_token = matches!(unsure.last(), Some(Entry::Reply { text } | Entry::Thought { text }) if may_end_in_token(text));
-            if page.ended || !(decoder.in_line || in_token) {
-                for mut entry in unsure.drain(..) {
-                    if let Entry::Reply { text } | Entry::Thought { text } = &mut entry {
-                        *text = redact(text).into();
+            match piece {
+                Some(Piece::Output(Stream::Stdout, bytes)) => {
+                    let start = skip.min(bytes.len());
+                    let end = memchr::memrchr(b'\n', &bytes[start..]).map_or(start, |at| start + at + 1);
+                    skip -= start;
+                    for (part, cursor) in [(start..end, format!("{before}.{end}")), (end..bytes.len(), viewer.cursor())]
+                    {
+                        if !part.is_empty() {
+                            pager.take(Piece::Output(Stream::Stdout, bytes[part].into()), cursor);
+                        }
                     }
-                    append(&mut page.items, entry);
                 }
-                page.cursor = viewer.cursor();
-                page.next = (bytes >= PAGE && !page.ended).then(|| page.cursor.clone());
+                Some(piece) => pager.take(piece, viewer.cursor()),
+                None => break,
             }
         }
-        Ok(page)
+        Ok(pager.page)
+    }
+}
+
+struct Pager {
+    page: Transcript,
+    decoder: Decoder,
+    /// What has been read since the last place at which a page can end.
+    unsure: Vec<Entry>,
+    bytes: usize,
+}
+
+impl Pager {
+    /// `cursor` is where what follows the piece starts.
+    fn take(&mut self, piece: Piece, cursor: String) {
+        let Self { page, decoder, unsure, bytes } = self;
+        *bytes += if let Piece::Output(_, read) | Piece::Input(read) = &piece { read.len() } else { 0 };
+        page.ended = matches!(piece, Piece::Ended(_));
+        decoder.decode(piece).iter().filter_map(entry).for_each(|entry| append(unsure, entry));
+        // The keeper masks the agent's token where it stands whole, but a model writes in pieces.
+        let in_token =
+            matches!(unsure.last(), Some(Entry::Reply { text } | Entry::Thought { text }) if may_end_in_token(text));
+        if page.ended || !(decoder.in_line || in_token) {
+            for mut entry in unsure.drain(..) {
+                if let Entry::Reply { text } | Entry::Thought { text } = &mut entry {
+                    *text = redact(text).into();
+                }
+                append(&mut page.items, entry);
+            }
+            page.next = (*bytes >= PAGE && !page.ended).then(|| cursor.clone());
+            page.cursor = cursor;
+        }
     }
 }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use towline_wire::{Object, RpcError, acp};
+use towline_wire::{Object, RpcError};
 
 use super::conversation::{Turn, describe};
 use super::driver::{Driver, With};
@@ -21,27 +21,43 @@ const STEADY: Duration = Duration::from_secs(60);
 /// After this many turns in a row have ended in an error, the next message would only be lost too.
 const MAX_FAILED_TURNS: u32 = 3;
 
-/// Whether an error says that the agent can take no prompt for now. Only signing in has a code of its own.
+/// Whether an error says that the agent can take no prompt for now. ACP has no code that only means this.
 fn is_unavailable(error: &RpcError) -> bool {
-    let text = describe(error).to_lowercase();
-    let signs =
-        ["quota", "rate limit", "rate_limit", "usage limit", "credit balance", "authenticat", "api key", "/login"];
-    error.code == 429
-        || (error.code == acp::AUTH_REQUIRED && text.contains("auth"))
-        || signs.iter().any(|it| text.contains(it))
+    const SIGNS: &[&str] = &[
+        " quota ",
+        "not signed in",
+        "not logged in",
+        "not authenticated",
+        "insufficient_quota",
+        "resource_exhausted",
+        "rate limit",
+        "rate_limit",
+        "usage limit",
+        "credit balance",
+        "authentication required",
+        "authentication failed",
+        "authentication_error",
+        "invalid api key",
+        "incorrect api key",
+        "api key not valid",
+        "run /login",
+    ];
+    let text = format!(" {} ", describe(error).to_lowercase()).replace(". ", " ").replace([',', ':', '"'], " ");
+    error.code == 429 || SIGNS.iter().any(|sign| text.contains(sign))
 }
 
 impl Driver {
     /// Commits that the next message is delivered. Its prompt is sent afterwards.
     pub(super) async fn begin_turn(&mut self) -> Result<(), Error> {
         let (None, Some(life)) = (&self.current, &self.life) else { return Ok(()) };
+        self.record.agent.retry_at = None;
         let Some(mut message) = self.next.take() else { return Ok(()) };
         let agent = &mut self.record.agent;
         (message.state, message.attempts, message.reason) = (MessageState::Delivered, message.attempts + 1, None);
         (message.run_id, message.cursor) = (agent.run_id.clone(), Some(life.cursor()));
         message.delivered_at = Some(Timestamp::now());
         (agent.message_id, agent.task) = (Some(message.id.clone()), Some(format!("{:.200}", message.text.trim())));
-        (agent.queued, agent.retry_at) = (agent.queued.saturating_sub(1), None);
+        agent.queued = agent.queued.saturating_sub(1);
         self.queue_is_stale = agent.queued > 0;
         if self.save(With { message: Some((message.clone(), MessageState::Queued)), ..With::default() }).await? {
             self.current = Some(message);
@@ -70,15 +86,18 @@ impl Driver {
             _ if turn.cancelled => cut_off(intent.interruption.as_deref().unwrap_or("it was interrupted")),
             (Err(error), _) if is_unavailable(error) => {
                 let cause = format!("it is not signed in, or is out of quota: {}", describe(error));
-                if !turn.acted {
+                if !turn.may_have_acted(error) {
                     return self.fail(cause, Some((message, MessageState::Delivered)), false).await;
                 }
+                // The next message would only be cut off too.
+                gives_up = true;
                 cut_off(failure.insert(cause))
             }
             (Ok(_), Some("end_turn" | "refusal")) => {
                 (intent.failures, intent.failed_turns) = (0, 0);
                 None
             }
+            (Ok(_), Some("cancelled")) => cut_off("the agent cancelled it, as some do after a rejection"),
             (Ok(_), Some(reason)) => cut_off(&format!("the agent stopped with \"{reason}\"")),
             (Err(_), _) | (_, None) => {
                 let cause =
@@ -113,17 +132,21 @@ impl Driver {
         (self.current, agent.message_id, agent.task, intent.interruption) = (None, None, None, None);
     }
 
-    /// Puts the agent in the state `error`, until a time that grows with each failure or for good. True when it is the
-    /// first in a row, of which people are told.
+    /// Puts the agent in the state `error`, until a time that grows with each failure or for good. People are told of
+    /// the first in a row and of the last, for which this is true.
     fn note_failure(&mut self, cause: String, gives_up: bool) -> bool {
         let Record { agent, intent } = &mut self.record;
+        let was_steady = |at: Timestamp| at + LONGEST_DELAY + STEADY < Timestamp::now();
+        if intent.failed_at.replace(Timestamp::now()).is_some_and(was_steady) && self.life.is_some() {
+            intent.failures = 0;
+        }
         let delay = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(intent.failures)).min(LONGEST_DELAY);
         intent.failures = intent.failures.saturating_add(1);
         intent.wanted &= !gives_up && self.settings.borrow().as_ref().is_some_and(|it| intent.failures < it.attempts);
         agent.retry_at = intent.wanted.then(|| Timestamp::now() + delay.mul_f64(0.5 + fastrand::f64() / 2.0));
         agent.stderr = self.life.as_ref().map(|life| life.conversation.stderr()).or(agent.stderr.take());
         agent.error = Some(towline_gate::redact(&cause).into());
-        intent.failures == 1
+        intent.failures == 1 || !intent.wanted
     }
 
     /// Commits a failure that kept `undelivered` from the agent. It is given with the state that it is stored in, and
@@ -184,7 +207,9 @@ impl Driver {
         let turn = self.current.as_ref().and_then(|message| life.turn(message));
         let reply = turn.map(Turn::reply).or((*reason == Some(Reason::Lost)).then(String::new));
         let (was_greeted, stderr) = (life.conversation.session().is_some(), life.conversation.stderr());
-        agent.stderr = matches!(ending, Ending::Failed(_)).then_some(stderr);
+        if matches!(ending, Ending::Failed(_)) {
+            agent.stderr = Some(stderr);
+        }
         self.end_life(ending, reply, was_greeted).await
     }
 

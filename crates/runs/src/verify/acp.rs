@@ -14,12 +14,21 @@ pub struct TranscriptSearch<'a> {
     /// The end of the reply or thought so far, since one may go on from entry to entry.
     written: String,
     echoing: HashSet<String>,
+    /// The id and the title of the last tool call that had one.
+    titled: (String, String),
     pub best: Option<Finding>,
 }
 
 impl<'a> TranscriptSearch<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, entries: 0, written: String::new(), echoing: HashSet::new(), best: None }
+        Self {
+            text,
+            entries: 0,
+            written: String::new(),
+            echoing: HashSet::new(),
+            titled: Default::default(),
+            best: None,
+        }
     }
 
     pub fn feed(&mut self, entry: &Entry) {
@@ -36,7 +45,9 @@ impl<'a> TranscriptSearch<'a> {
                 self.echoing.extend(kind.as_deref().filter(|kind| ECHOING.contains(kind)).map(|_| id.clone()));
                 [title, input].into_iter().flatten().for_each(|said| self.look(Verdict::Claimed, None, said));
                 let verdict = if self.echoing.contains(id) { Verdict::Claimed } else { Verdict::Confirmed };
-                output.iter().for_each(|output| self.look(verdict, title.as_deref().or(Some(id)), output));
+                title.iter().for_each(|title| self.titled = (id.clone(), title.clone()));
+                let tool = if self.titled.0 == *id { self.titled.1.clone() } else { id.clone() };
+                output.iter().for_each(|output| self.look(verdict, Some(&tool), output));
             }
             Entry::Prompt { .. } | Entry::Request { .. } | Entry::Decision(_) | Entry::TurnEnd { .. } => {}
         }

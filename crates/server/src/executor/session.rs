@@ -105,8 +105,13 @@ impl Session {
                     continue;
                 }
                 (Ok(Call::Attach { run, cursor }), _) => {
-                    self.begin(id, self.app.run(caller, &run).await.map(|handle| (handle, None)), cursor, &follow)
-                        .await;
+                    self.begin(
+                        id,
+                        self.app.run_output(caller, &run).await.map(|handle| (handle, None)),
+                        cursor,
+                        &follow,
+                    )
+                    .await;
                     continue;
                 }
                 (Ok(_), None) => RpcError::invalid_request("No task is running for this session."),

@@ -58,7 +58,7 @@ async fn get_output(
     Query(query): Query<OutputQuery>,
 ) -> Result<Response, Problem> {
     let from = From::Offset(query.stream.unwrap_or(Stream::Stdout), query.offset.unwrap_or(0));
-    let viewer = context.app.run(&caller, &run.id).await?.view(from, query.follow.unwrap_or(false)).await?;
+    let viewer = context.app.run_output(&caller, &run.id).await?.view(from, query.follow.unwrap_or(false)).await?;
     let bytes = chunks(viewer, |piece, _| if let Piece::Output(_, bytes) = piece { Some(bytes) } else { None });
     Ok(streaming::whole_or_broken("application/octet-stream", bytes, context.closing(&caller.0)))
 }
@@ -96,7 +96,7 @@ async fn get_log(
     Query(query): Query<LogQuery>,
 ) -> Result<Response, Problem> {
     let from = query.cursor.as_deref().map_or(From::Start, From::Cursor);
-    let viewer = context.app.run(&caller, &run.id).await?.view(from, query.follow.unwrap_or(false)).await?;
+    let viewer = context.app.run_output(&caller, &run.id).await?.view(from, query.follow.unwrap_or(false)).await?;
     let lines = chunks(viewer, |piece, viewer| {
         let line = match piece {
             Piece::Output(stream, bytes) => {

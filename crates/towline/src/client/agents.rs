@@ -8,16 +8,21 @@ use towline_runs::agents::{Agent, Message, Transcript};
 use super::{Client, Refused, checked};
 
 impl Client {
+    /// `None` when there is no such agent, or this key may not see it.
+    pub(crate) async fn agent(&self, name: &str) -> anyhow::Result<Option<Agent>> {
+        match checked(self.api(Method::GET, &["agents", name])?).await {
+            Err(error) if error.is::<Refused>() => Ok(None),
+            agent => Ok(agent?.json().await?),
+        }
+    }
+
     /// The latest run of the agent `name`, or else the run whose id starts so.
     pub(crate) async fn run_of(&self, name: &str) -> anyhow::Result<Run> {
-        match checked(self.api(Method::GET, &["agents", name])?).await {
-            Ok(agent) => {
-                let id = agent.json::<Agent>().await?.run_id;
-                self.run(&id.with_context(|| format!("the agent \"{name}\" has not run yet; send it a message"))?).await
-            }
-            Err(error) if error.is::<Refused>() => self.run(name).await,
-            Err(error) => Err(error),
-        }
+        let Some(agent) = self.agent(name).await? else {
+            return self.run(name).await.with_context(|| format!("\"{name}\" is no agent's name"));
+        };
+        self.run(&agent.run_id.with_context(|| format!("the agent \"{name}\" has not run yet; send it a message"))?)
+            .await
     }
 
     /// The page of a run's transcript after `cursor`. If it would be empty, the daemon waits up to `seconds`.

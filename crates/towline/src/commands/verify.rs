@@ -54,8 +54,12 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<ExitCode>
                 (Verdict::Confirmed, Some(tool)) => format!("Confirmed: the tool {tool} printed it"),
                 (Verdict::Confirmed, None) => "Confirmed: it was printed".into(),
             };
-            let stream = stream.map(|stream| format!("{stream} of ")).unwrap_or_default();
-            format!("{what}, on line {line} of {stream}{record}:\n  {}", output::visible(&excerpt).replace('\n', "\n  "))
+            let place = match stream {
+                Some("transcript") => format!("in entry {line} of the transcript of"),
+                Some(stream) => format!("on line {line} of {stream} of"),
+                None => format!("on line {line} of"),
+            };
+            format!("{what}, {place} {record}:\n  {}", output::visible(&excerpt).replace('\n', "\n  "))
         }
     };
     match output::line(report) {

@@ -162,7 +162,8 @@ async fn one_that_is_missing_signed_out_or_talking_nonsense_shows_why_and_keeps_
 async fn a_prompt_that_is_refused_for_quota_is_delivered_again_and_one_that_failed_later_is_not() {
     let (_stage, daemon, mut agent, message, prompt) = Stage::turn("").await;
     let refusal = |prompt: &Value| json!({"jsonrpc": "2.0", "id": prompt["id"], "error": {"code": 429, "message": "Quota exceeded"}});
-    let mut events = daemon.socket("/api/v1/events").await;
+    let (mut events, behind) = (daemon.socket("/api/v1/events").await, daemon.send("dev", "second").await);
+    agent.say("Quota exceeded").await;
     agent.send(refusal(&prompt)).await;
     while !events.next().await["data"]["error"]
         .as_str()
@@ -173,6 +174,49 @@ async fn a_prompt_that_is_refused_for_quota_is_delivered_again_and_one_that_fail
     agent.send(refusal(&prompt)).await;
     let dead = daemon.message_in(&message, "dead").await;
     assert!(dead["attempts"] == 2 && dead["reply"] == "I began", "{dead}");
+    all_end(&[agent.pid]).await;
+    assert!(daemon.agent_in("dev", "error").await["retry_at"].is_null());
+    daemon.message_in(&behind, "queued").await;
+}
+
+#[tokio::test]
+async fn an_error_that_only_mentions_sign_in_is_not_retried_and_an_old_approval_is_no_wait() {
+    let rule = "[[rules]]\non = 'run:*'\nthen = 'ask'";
+    let (_stage, daemon, mut agent, message, prompt) = Stage::turn(&format!("scopes = ['run']\n{rule}")).await;
+    let run = daemon.request(Method::POST, "/api/v1/runs").bearer_auth(agent.token()).json(&json!({"command": "true"}));
+    run.send().await.unwrap();
+    daemon.agent_in("dev", "waiting").await;
+    let error = json!({"code": -32000, "message": "ENOENT: src/authentication.ts, quota.ts"});
+    agent.send(json!({"jsonrpc": "2.0", "id": prompt["id"], "error": error})).await;
+    assert_has(&daemon.message_in(&message, "dead").await["reason"], "its turn failed: ENOENT");
+    daemon.send("dev", "second").await;
+    agent.prompt("second").await;
+    assert_eq!(daemon.get("/api/v1/agents/dev").await["state"], "working");
+}
+
+#[tokio::test]
+async fn a_transcript_comes_in_bounded_pages_wherever_the_agent_s_writes_end() {
+    let (_stage, daemon, mut agent, message, prompt) = Stage::turn("").await;
+    let words: Vec<_> = (0..3000).map(|number| format!("{number:0999} ")).collect();
+    let update = |text| json!({"jsonrpc": "2.0", "method": "session/update", "params": {"update": {"sessionUpdate": "agent_message_chunk", "content": {"text": text}}}});
+    agent.write(words.iter().map(|word| format!("{}\n", update(word))).collect::<String>()).await;
+    agent.end_turn(&prompt, "").await;
+    daemon.message_in(&message, "done").await;
+    let (mut query, mut text) = (Some(String::new()), String::new());
+    while let Some(asked) = query {
+        let page = daemon.get(&format!("/api/v1/agents/dev/transcript{asked}")).await;
+        assert!(page.to_string().len() < 1 << 20);
+        text.extend(
+            page["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|it| it["type"] == "reply")
+                .filter_map(|it| it["text"].as_str()),
+        );
+        query = page["next"].as_str().map(|next| format!("?cursor={next}"));
+    }
+    assert!(text == words.concat());
 }
 
 #[tokio::test]
@@ -207,6 +251,11 @@ async fn its_key_meets_the_rules_outlives_the_daemon_and_is_shown_nowhere() {
     let run = done["run_id"].as_str().unwrap();
     let (transcript, log) =
         (daemon.cli(&["agent", "transcript", "dev"]).await.stdout, daemon.cli(&["logs", run]).await.stdout);
+    let viewer = daemon.request(Method::GET, &format!("/api/v1/runs/{run}/output"));
+    assert_eq!(
+        viewer.bearer_auth(daemon.key(&["viewer", "--role", "viewer"]).await).send().await.unwrap().status(),
+        403
+    );
     for served in [approval.to_string(), done.to_string(), transcript, log] {
         assert!(served.contains("****") && !served.contains(&token), "{served}");
     }

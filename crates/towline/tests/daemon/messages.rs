@@ -88,10 +88,10 @@ async fn the_orchestrator_picks_the_least_busy_of_a_role_and_a_repeat_sends_noth
 #[tokio::test]
 async fn a_rule_holds_a_message_through_a_crash_and_a_retry_of_a_rejected_one_is_held_again() {
     let stage = Stage::new().await;
-    let rules = "[[rules]]\non = 'message:dev'\nthen = 'ask'\n[[rules]]\non = 'message:*'\nthen = 'deny'";
+    let rules = "[[rules]]\non = 'message:dev'\nwhen = 'args.to != \"dev\"'\nthen = 'ask'\n[[rules]]\non = 'message:other'\nthen = 'deny'";
     let mut daemon = Daemon::start(&(stage.agent("dev", "") + &stage.agent("other", "") + rules)).await;
     assert_eq!(daemon.post("/api/v1/messages", json!({"to": "all", "text": "x"})).await.0, 403);
-    let message = daemon.send("dev", "first").await;
+    let message = daemon.send("orchestrator", "first").await;
     assert_eq!(message["state"], "held");
     daemon.settle("rejected").await;
     assert_has(&daemon.message_in(&message, "dead").await["reason"], "rejected by admin");
@@ -100,10 +100,10 @@ async fn a_rule_holds_a_message_through_a_crash_and_a_retry_of_a_rejected_one_is
     daemon.restart(Signal::KILL).await;
     let edit = |to| json!({"status": "modified", "arguments": {"to": to, "text": "edited"}});
     assert_eq!(daemon.decide(&daemon.pending(1).await[0], edit("other")).await.0, 400);
-    daemon.settle(edit("dev")).await;
+    daemon.settle(edit("orchestrator")).await;
     stage.acp().await.prompt("edited").await;
 
-    let discarded = daemon.send("dev", "second").await;
+    let discarded = daemon.send("orchestrator", "second").await;
     daemon.cli(&["agent", "discard", id(&discarded)]).await;
     daemon.pending(0).await;
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use reqwest::{Method, StatusCode};
-use towline_runs::agents::{Entry, Message, MessageRequest, MessageState};
+use towline_runs::agents::{Agent, Entry, Message, MessageRequest, MessageState};
 use towline_server::Page;
 
 use super::transcript::Printer;
@@ -71,7 +71,7 @@ pub(super) async fn run(client: &Client, args: Args) -> anyhow::Result<ExitCode>
     Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Returns the message once it is settled.
+/// Returns the message once it is settled, or its agent has been given up.
 async fn follow(client: &Client, mut message: Message) -> anyhow::Result<Message> {
     let (mut shown, mut told, mut waited) = (None, None, false);
     loop {
@@ -90,7 +90,14 @@ async fn follow(client: &Client, mut message: Message) -> anyhow::Result<Message
                 printed => printed?,
             }
         }
-        let news = news(&message, waited);
+        let agent =
+            if waited && message.state == MessageState::Queued { client.agent(&message.agent).await? } else { None };
+        let failure = agent.as_ref().filter(|agent| agent.retry_at.is_none()).and_then(super::failure);
+        if let Some(failure) = failure {
+            output::note(format_args!("{failure}\nThe message {} stays queued.", message.id));
+            return Ok(message);
+        }
+        let news = news(&message, agent);
         if news != told && client.for_people() {
             news.iter().for_each(output::note);
         }
@@ -104,13 +111,11 @@ async fn follow(client: &Client, mut message: Message) -> anyhow::Result<Message
 }
 
 /// What there is to say of a message that is not being worked on. One that is queued for a moment is no news.
-fn news(Message { id, state, agent, reason, approval_id, .. }: &Message, waited: bool) -> Option<String> {
+fn news(Message { id, state, agent, reason, approval_id, .. }: &Message, waiting_for: Option<Agent>) -> Option<String> {
     Some(match (state, reason) {
         (MessageState::Held, _) => format!("Waiting for a decision: towline approve {}", approval_id.as_ref()?),
         (MessageState::Queued, Some(reason)) => format!("Queued: {agent} can't take it yet, because {reason}"),
-        (MessageState::Queued, None) if waited => {
-            format!("Queued for {agent}; \"towline agent list\" shows what it is doing.")
-        }
+        (MessageState::Queued, None) => format!("Queued: {agent} is {}.", output::name(waiting_for?.state)),
         (MessageState::Dead, reason) => {
             format!("The message is dead: {}\n\"towline agent retry {id}\" sends it again.", reason.as_ref()?)
         }

@@ -1,0 +1,129 @@
+//! Reads and writes a plan's file. Agents write to the same folders, so no link below a folder is followed, and nothing
+//! but a plain file is opened.
+
+use std::ffi::OsString;
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::fs::{self, AtFlags, Mode, OFlags};
+use rustix::io::Errno;
+
+use crate::{Error, MAX_FILE};
+
+const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const PLAIN: OFlags =
+    OFlags::RDONLY.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+/// How often an edit starts again because someone else wrote meanwhile.
+const ATTEMPTS: usize = 20;
+
+/// Differs after nearly every change to a file.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Stamp([i64; 4]);
+
+impl From<&Metadata> for Stamp {
+    fn from(file: &Metadata) -> Self {
+        Self([file.ino().cast_signed(), file.size().cast_signed(), file.ctime(), file.ctime_nsec()])
+    }
+}
+
+/// A name in an open folder.
+pub struct Place {
+    folder: OwnedFd,
+    name: OsString,
+}
+
+impl Place {
+    /// `path` lies under `root`.
+    pub fn open(root: &Path, path: &Path) -> io::Result<Self> {
+        let outside = || io::Error::other(format!("it is not inside {}", root.display()));
+        let parts = path.strip_prefix(root).map_err(|_| outside())?.components();
+        let mut names = parts.map(|part| if let Component::Normal(name) = part { Ok(name) } else { Err(outside()) });
+        let name = names.next_back().ok_or_else(outside)??.to_owned();
+        let root = fs::open(if root.as_os_str().is_empty() { Path::new(".") } else { root }, FOLDER, Mode::empty())?;
+        let step = |folder, name: io::Result<_>| {
+            Ok::<_, io::Error>(fs::openat(folder, name?, FOLDER | OFlags::NOFOLLOW, Mode::empty())?)
+        };
+        Ok(Self { folder: names.try_fold(root, step)?, name })
+    }
+
+    fn file(&self) -> io::Result<(File, Metadata)> {
+        let file = fs::openat(&self.folder, &self.name, PLAIN, Mode::empty()).map_err(|errno| match errno {
+            Errno::LOOP => io::Error::other("it is a symbolic link"),
+            errno => errno.into(),
+        })?;
+        let file = File::from(file);
+        let metadata = file.metadata()?;
+        if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not a regular file")) }
+    }
+
+    pub(crate) fn read(&self) -> io::Result<(Vec<u8>, Metadata)> {
+        let (file, metadata) = self.file()?;
+        if metadata.len() > MAX_FILE {
+            return Err(io::Error::other("it is larger than 8 MiB; split it"));
+        }
+        let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+        file.take(MAX_FILE).read_to_end(&mut bytes)?;
+        Ok((bytes, metadata))
+    }
+
+    /// Makes the file, whole or not at all, unless its name is taken.
+    pub fn create(&self, bytes: &[u8]) -> Result<(), Error> {
+        self.with_draft(bytes, None, |draft| {
+            match fs::linkat(&self.folder, draft, &self.folder, &self.name, AtFlags::empty()) {
+                Err(Errno::EXIST) => Err(Error::Conflict("it exists already".into())),
+                linked => Ok(linked?),
+            }
+        })
+    }
+
+    /// Replaces the file by what `edit` makes of it, if that is anything: whole or not at all, with its owner and mode.
+    pub fn update(&self, edit: impl Fn(&[u8]) -> Result<Option<Vec<u8>>, Error>) -> Result<(), Error> {
+        for _ in 0..ATTEMPTS {
+            let (bytes, before) = self.read()?;
+            let Some(edited) = edit(&bytes)? else { return Ok(()) };
+            if before.permissions().readonly() {
+                return Err(Error::Conflict("it is read-only".into()));
+            }
+            let replace = |draft: &str| {
+                let is_same = Stamp::from(&self.file()?.1) == Stamp::from(&before);
+                Ok(is_same.then(|| fs::renameat(&self.folder, draft, &self.folder, &self.name)).transpose()?.is_some())
+            };
+            if self.with_draft(&edited, Some(&before), replace)? {
+                return Ok(());
+            }
+        }
+        Err(Error::Conflict("something else keeps writing to it; try again".into()))
+    }
+
+    /// Writes `bytes` to a hidden file beside this one, for `publish` to put in its place.
+    fn with_draft<T>(
+        &self,
+        bytes: &[u8],
+        like: Option<&Metadata>,
+        publish: impl FnOnce(&str) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        static DRAFTS: AtomicU64 = AtomicU64::new(0);
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
+        let draft = format!(".towline-{now}-{}.tmp", DRAFTS.fetch_add(1, Ordering::Relaxed));
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut file = File::from(fs::openat(&self.folder, &draft, flags, Mode::from_raw_mode(0o666))?);
+        let write = || {
+            if let Some(like) = like {
+                // Only root can give a file away, and to others it is no reason to fail.
+                std::os::unix::fs::fchown(&file, Some(like.uid()), Some(like.gid())).ok();
+                file.set_permissions(like.permissions())?;
+            }
+            file.write_all(bytes).and_then(|()| file.sync_all())?;
+            publish(&draft)
+        };
+        let published = write();
+        match fs::unlinkat(&self.folder, &draft, AtFlags::empty()) {
+            Ok(()) | Err(Errno::NOENT) => published.and_then(|outcome| Ok(fs::fsync(&self.folder).map(|()| outcome)?)),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What only a markdown parser can tell: where the headings are, and what is code, a comment or a link.
+
+use std::ops::Range;
+
+use pulldown_cmark::{Event, Options, Parser, Tag};
+
+/// Raw HTML whose content is not the plan's text.
+const HIDING: [(&str, &str); 3] = [("<!--", "-->"), ("<pre", "</pre>"), ("<code", "</code>")];
+
+#[derive(Default)]
+pub(super) struct Layout {
+    /// Where each starts, and its level.
+    headings: Vec<(usize, u8)>,
+    /// Front matter, code blocks, comments and link definitions.
+    blocks: Vec<Range<usize>>,
+    /// Code, links and tags within a paragraph.
+    spans: Vec<Range<usize>>,
+}
+
+/// How many bytes at the start of `text` are front matter.
+fn front_matter(text: &str) -> usize {
+    let mut lines = text.split_inclusive('\n');
+    let Some(first) = lines.next().filter(|line| matches!(line.trim_end(), "---" | "+++")) else { return 0 };
+    let mut length = first.len();
+    for (number, line) in lines.enumerate() {
+        length += line.len();
+        match line.trim_end() {
+            // A rule at the top of a plan looks the same, but is not followed by a key.
+            line if number == 0 && (!line.contains([':', '=']) || line.starts_with(['#', '['])) => return 0,
+            line if line == first.trim_end() || line == "..." => return length,
+            _ => {}
+        }
+    }
+    0
+}
+
+fn containing(ranges: &[Range<usize>], at: usize) -> Option<&Range<usize>> {
+    ranges.get(ranges.partition_point(|range| range.end <= at)).filter(|range| range.start <= at)
+}
+
+/// Leaves out a range that lies in the one before.
+fn add(ranges: &mut Vec<Range<usize>>, range: Range<usize>) {
+    if ranges.last().is_none_or(|last| last.end <= range.start) {
+        ranges.push(range);
+    }
+}
+
+impl Layout {
+    pub(super) fn of(text: &str) -> Self {
+        let (start, mut layout, mut code) = (front_matter(text), Self::default(), None);
+        layout.blocks.push(0..start);
+        let mut events = Parser::new_ext(&text[start..], Options::empty()).into_offset_iter();
+        for (event, range) in events.by_ref() {
+            let range = start + range.start..start + range.end;
+            match event {
+                Event::Start(Tag::Heading { level, .. }) => layout.headings.push((range.start, level as u8)),
+                Event::Start(Tag::CodeBlock(_)) => add(&mut layout.blocks, range),
+                Event::Start(Tag::HtmlBlock) => layout.hide_html(text, range),
+                Event::InlineHtml(tag) if tag.starts_with("<!--") => add(&mut layout.blocks, range),
+                Event::InlineHtml(tag) if tag.starts_with("<code") => code = Some(range.start),
+                Event::InlineHtml(tag) if tag.starts_with("</code") => {
+                    add(&mut layout.spans, code.take().unwrap_or(range.start)..range.end)
+                }
+                Event::Code(_) | Event::InlineHtml(_) | Event::Start(Tag::Link { .. } | Tag::Image { .. }) => {
+                    add(&mut layout.spans, range)
+                }
+                _ => {}
+            }
+        }
+        let definitions = events.reference_definitions().iter();
+        layout.blocks.extend(definitions.map(|(_, it)| start + it.span.start..start + it.span.end));
+        layout.blocks.sort_by_key(|range| (range.start, range.end));
+        layout
+    }
+
+    fn hide_html(&mut self, text: &str, Range { mut start, end }: Range<usize>) {
+        while let Some(at) = text[start..end].find('<').map(|found| start + found) {
+            let closing = HIDING.iter().find(|(opening, _)| text[at..end].starts_with(opening)).map(|it| it.1);
+            start = closing.map_or(at + 1, |closing| {
+                text[at..end].find(closing).map_or(end, |length| at + length + closing.len())
+            });
+            closing.inspect(|_| add(&mut self.blocks, at..start));
+        }
+    }
+
+    /// The level of the heading that starts at `at`.
+    pub(super) fn heading(&self, at: usize) -> Option<u8> {
+        self.headings.binary_search_by_key(&at, |(start, _)| *start).ok().map(|index| self.headings[index].1)
+    }
+
+    pub(super) fn in_block(&self, at: usize) -> bool {
+        containing(&self.blocks, at).is_some()
+    }
+
+    /// Where the span that `at` lies in starts.
+    pub(super) fn span(&self, at: usize) -> Option<usize> {
+        containing(&self.spans, at).map(|range| range.start)
+    }
+}
