@@ -100,6 +100,10 @@ impl App {
                         "an agent takes only yes or no; reject this, and send it a message".into(),
                     ));
                 }
+                Some(("signal", _)) => {
+                    return Err(Error::Invalid("a question can't be edited; give the answer as notes".into()));
+                }
+                Some(("prp", _)) => drop(crate::prps::Write::read(edited.get())?),
                 Some(("message", _)) => drop(crate::messages::edited_text(&approval, edited.get())?),
                 Some(("run", runner)) => {
                     let plan = self.runs.plan(crate::runs::approved_request(runner, edited.get())?)?;

@@ -63,7 +63,8 @@ impl App {
                     let app = self.clone();
                     self.background(async move { app.learn_tools(&ready).await });
                 }
-                if let Err(error) = self.store.publish("server-status", &serde_json::json!(server).to_string()).await {
+                if let Err(error) = self.store.publish("server-status", &[serde_json::json!(server).to_string()]).await
+                {
                     tracing::error!(server = server.name, %error, "could not announce a server's state");
                 }
             }

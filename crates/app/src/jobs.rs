@@ -1,5 +1,5 @@
-//! Approvals that are acted on with no caller waiting: tasks and proposals. The job is stored with the approval, so the
-//! next daemon picks it up.
+//! Approvals that are acted on with no caller waiting: tasks, proposals and writes to plans. The job is stored with the
+//! approval, so the next daemon picks it up.
 
 use std::sync::Arc;
 
@@ -13,6 +13,8 @@ use crate::{App, Error};
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Job {
     Task(TaskJob),
+    /// Its arguments say what to write.
+    Prp,
     /// With the queue folder that it came from, if it did.
     Proposal {
         queue: Option<String>,
@@ -44,9 +46,19 @@ impl App {
     async fn do_job(self: &Arc<Self>, id: &str) -> Result<(), Error> {
         let Some(decided) = self.draining.run_until_cancelled(self.gate.decided(id)).await else { return Ok(()) };
         drop(decided?);
-        let Some(ticket) = self.gate.begin_use(id).await? else { return Ok(()) };
+        let Some(ticket) = self.gate.begin_use(id).await? else {
+            // Nobody comes back for the outcome of a write, so the same again is a new request.
+            if self.gate.approval(id).await?.action == "prp:write" {
+                self.gate.close(id).await?;
+            }
+            return Ok(());
+        };
         match serde_json::from_str(ticket.job.as_deref().unwrap_or_default()) {
             Ok(Job::Task(job)) => self.run_task(ticket, job).await,
+            Ok(Job::Prp) => {
+                self.apply_write(ticket).await;
+                self.gate.delivered(id.into());
+            }
             Ok(Job::Proposal { queue }) => self.apply_proposal(ticket, queue).await,
             Err(error) => {
                 self.gate.end_use(ticket, Use::Finished, None, Some(format!("its job can't be read: {error}"))).await

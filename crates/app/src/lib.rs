@@ -18,6 +18,7 @@ mod messages;
 mod metrics;
 mod paging;
 mod proposals;
+mod prps;
 mod reload;
 mod runs;
 mod status;
@@ -36,7 +37,7 @@ use towline_gate::{Access, Caller, Gate, Keys, Refusal, Role, Scope, Scopes};
 use towline_gateway::{Gateway, Signer};
 use towline_runs::Runs;
 use towline_runs::agents::{Agents, Host};
-use towline_store::{Location, Store};
+use towline_store::{Location, Node, Store};
 
 pub use approvals::{PolicyAnswer, PolicyRequest};
 pub use config::Config;
@@ -48,6 +49,7 @@ pub use keys::{CreatedKey, KeyRequest};
 pub use mcp::{Endpoint, Peer};
 pub use metrics::Metrics;
 pub use paging::Paging;
+pub use prps::{NewPrp, Note, Routed, Written};
 pub use reload::Reloaded;
 pub use runs::Door;
 pub use status::{Health, Status};
@@ -72,6 +74,9 @@ pub struct App {
     gateway: Arc<Gateway>,
     runs: Arc<Runs>,
     agents: Arc<Agents>,
+    prps: prps::Prps,
+    /// What there is to say of the folders of plans that this start has watched first.
+    baseline: std::sync::OnceLock<String>,
     store: Store,
     config: ArcSwap<Config>,
     reloading: tokio::sync::Mutex<()>,
@@ -90,7 +95,7 @@ pub struct App {
     /// What an operator should look at, by where it comes from.
     warnings: Mutex<BTreeMap<String, BTreeSet<String>>>,
     draining: CancellationToken,
-    node: String,
+    node: Node,
     started_at: jiff::Timestamp,
 }
 
@@ -118,13 +123,15 @@ impl App {
         let host = Host { runs: runs.clone(), gate: gate.clone(), url: options.url.clone(), key_ended };
         let agents = Agents::open(host, &config.agents, config.max_messages).await?;
         let (continuations, jobs, uses, holding, known_tools, warnings, draining) = Default::default();
-        let (reloading, queues) = Default::default();
+        let (reloading, queues, prps, baseline) = Default::default();
         let app = Arc::new(Self {
             metrics: Metrics::new(),
             gate,
             gateway,
             runs,
             agents,
+            prps,
+            baseline,
             store,
             config: ArcSwap::new(config.clone()),
             reloading,
@@ -137,7 +144,7 @@ impl App {
             known_tools,
             warnings,
             draining,
-            node: node.id,
+            node,
             started_at: jiff::Timestamp::now(),
         });
 
@@ -146,12 +153,19 @@ impl App {
         for ticket in app.gate.interrupted_proposals().await? {
             app.uses.spawn(app.clone().resume_applying(ticket));
         }
+        if let Some(baseline) = app.open_prps().await? {
+            tracing::info!("{}", app.baseline.get_or_init(|| baseline));
+        }
         app.gate.jobs().await?.into_iter().for_each(|id| app.run_job(id));
         app.recover_messages().await?;
         app.background(app.clone().announce_servers());
         app.background(app.clone().abandon_continuations(config.gateway.limits.session_idle));
         app.serve_queues();
         Ok(app)
+    }
+
+    pub fn baseline(&self) -> Option<&str> {
+        self.baseline.get().map(String::as_str)
     }
 
     /// The config as it is now.
@@ -191,7 +205,7 @@ impl App {
     }
 }
 
-/// Whose runs or messages a caller sees: everyone's (`None`) with `read`, and with the scope that makes them its own.
+/// Whose things a caller sees: everyone's (`None`) with `read`, and with the scope that makes them its own.
 fn visible(caller: &Caller, making: Scope) -> Result<Option<&str>, Error> {
     match caller.require(Scope::Read) {
         Ok(()) => Ok(None),

@@ -41,6 +41,7 @@ pub struct Metrics {
     pub connections: Gauge,
     responses: Family<[(&'static str, u16); 1], Counter>,
     calls: Family<CallLabels, Histogram>,
+    routed: Family<[(&'static str, &'static str); 1], Counter>,
     /// The series of nearly every response, to spare its lookup.
     successes: Counter,
 }
@@ -53,6 +54,7 @@ impl Metrics {
             connections: Gauge::default(),
             responses,
             calls: Family::new_with_constructor(|| Histogram::new(SECONDS)),
+            routed: Family::default(),
             successes,
         }
     }
@@ -62,6 +64,10 @@ impl Metrics {
             200 => self.successes.inc(),
             _ => self.responses.get_or_create(&[("status", status)]).inc(),
         };
+    }
+
+    pub(crate) fn count_routed(&self, to: &'static str, signals: usize) {
+        self.routed.get_or_create(&[("to", to)]).inc_by(signals as u64);
     }
 
     pub(crate) fn call(&self, server: &Arc<str>, method: &str, started: Instant) -> Timing<'_> {
@@ -129,7 +135,26 @@ impl App {
         registry.register("server_queued", "Calls that wait for their turn", queued);
         registry.register("server_failures", "Times that a server died or failed to start", failures);
         self.measure_agents(&mut registry);
+        self.measure_prps(&mut registry);
         Ok(fmt::from_fn(move |formatter| text::encode(formatter, &registry)))
+    }
+
+    fn measure_prps(&self, registry: &mut Registry) {
+        let ([plans, signals], counts) = (std::array::from_fn(|_| Family::<_, Gauge>::default()), self.prps.counts());
+        for (status, count) in counts.0 {
+            plans.get_or_create(&[("status", format!("{status:?}").to_lowercase())]).set(count);
+        }
+        counts
+            .1
+            .into_iter()
+            .for_each(|(code, count)| _ = signals.get_or_create(&[("code", code.to_string())]).set(count));
+        registry.register("prps", "Plans, by status", plans);
+        registry.register("prp_open_signals", "Signals that are not resolved", signals);
+        registry.register(
+            "prp_signals_routed",
+            "Signals that were sent to an agent or a person",
+            self.metrics.routed.clone(),
+        );
     }
 
     fn measure_agents(&self, registry: &mut Registry) {

@@ -55,13 +55,16 @@ impl App {
         };
         let changed = after.iter().filter(|(name, new)| before.get(*name).is_some_and(|old| old.0 != new.0));
         let changed = changed.map(|(name, _)| name.clone()).collect();
-        let reloaded = Reloaded { added: only_in(after, before), changed, removed: only_in(before, after), warnings };
+        let mut reloaded =
+            Reloaded { added: only_in(after, before), changed, removed: only_in(before, after), warnings };
         let Reloaded { added, changed, removed, .. } = &reloaded;
         let detail = serde_json::json!({"added": added, "changed": changed, "removed": removed, "sha256": new.digest});
         let subject = new.path.as_ref().map(|path| path.to_string_lossy()).unwrap_or_default();
         self.store.audit(vec![AuditEntry { actor, action: "config.reload", subject: &subject, detail }]).await?;
 
-        // Nothing below waits, so no request sees half of it.
+        let (baseline, prps) = (self.take_baseline(&new.prps).await?, new.prps.clone());
+
+        // Nothing here waits, so no request sees half of it.
         self.gate.configure(&new.gate, crate::base_url(&new, &self.url));
         self.runs.set_runners(new.runs.runners.clone());
         self.agents.configure(&new.agents);
@@ -71,6 +74,10 @@ impl App {
         self.forget_tools();
         self.warn("config", reloaded.warnings.iter().cloned().collect());
         tracing::info!(by = actor, ?added, ?changed, ?removed, "reloaded the config");
+        baseline.iter().for_each(|baseline| tracing::info!("{baseline}"));
+        let failure =
+            self.configure_prps(prps).await.err().map(|error| format!("the plans could not be read again: {error}"));
+        reloaded.warnings.extend(baseline.into_iter().chain(failure));
         Ok(reloaded)
     }
 }

@@ -58,7 +58,7 @@ impl App {
             status: if degraded.is_empty() { Health::Ok } else { Health::Degraded },
             degraded,
             version: env!("CARGO_PKG_VERSION").into(),
-            node: self.node.clone(),
+            node: self.node.id.clone(),
             pid: std::process::id(),
             config: self.config().path.as_ref().map(|path| path.to_string_lossy().into_owned()),
             started_at: self.started_at,

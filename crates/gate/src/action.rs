@@ -3,9 +3,13 @@
 use crate::{Caller, Denial, Effect, Scope};
 
 /// How the actions that a rule can be about begin.
-pub(crate) const KINDS: [&str; 6] = ["tool:", "mcp:", "run:", "agent:", "message:", "hook:"];
-pub(crate) const NAMES: &str =
-    "actions look like tool:SERVER/TOOL, mcp:SERVER/METHOD, run:RUNNER, agent:KIND, message:AGENT or hook:TOOL";
+pub(crate) const KINDS: [&str; 7] = ["tool:", "mcp:", "run:", "agent:", "message:", "prp:write", "hook:"];
+pub(crate) const NAMES: &str = "actions look like tool:SERVER/TOOL, mcp:SERVER/METHOD, run:RUNNER, agent:KIND, message:AGENT, prp:write or hook:TOOL";
+
+/// Whether the action of this name goes to a person, whatever the rules and the grants say.
+pub(crate) fn always_asks(name: &str) -> bool {
+    name.starts_with("proposal:") || name.starts_with("signal:")
+}
 
 /// Arguments and params are raw JSON.
 #[derive(Debug, Clone, Copy)]
@@ -39,6 +43,14 @@ pub enum Action<'a> {
         agent: &'a str,
         arguments: &'a str,
     },
+    Prp {
+        arguments: &'a str,
+    },
+    /// A plan's question to a person.
+    Signal {
+        code: &'a str,
+        arguments: &'a str,
+    },
     /// A new version of a file, which always needs a person.
     Proposal {
         tool: &'a str,
@@ -55,6 +67,8 @@ impl<'a> Action<'a> {
             Self::Hook { tool, .. } => ["hook:", tool].concat(),
             Self::Agent { kind, .. } => ["agent:", kind].concat(),
             Self::Message { agent, .. } => ["message:", agent].concat(),
+            Self::Prp { .. } => "prp:write".into(),
+            Self::Signal { code, .. } => ["signal:", code].concat(),
             Self::Proposal { tool, .. } => ["proposal:", tool].concat(),
         }
     }
@@ -67,6 +81,8 @@ impl<'a> Action<'a> {
             | Self::Hook { arguments, .. }
             | Self::Agent { arguments, .. }
             | Self::Message { arguments, .. }
+            | Self::Prp { arguments }
+            | Self::Signal { arguments, .. }
             | Self::Proposal { arguments, .. } => arguments,
         }
     }
@@ -78,8 +94,9 @@ impl<'a> Action<'a> {
             }
             Self::Run { .. } => caller.require(Scope::Run),
             Self::Message { .. } => caller.require(Scope::Messages),
-            // It asks through its own run, and not with its key.
-            Self::Agent { .. } => Ok(()),
+            Self::Prp { .. } => caller.require(Scope::Prps),
+            // These come through a run or a file, and not with a key.
+            Self::Agent { .. } | Self::Signal { .. } => Ok(()),
         }
     }
 
@@ -87,9 +104,9 @@ impl<'a> Action<'a> {
     pub fn default_for(name: &str) -> Result<Option<Effect>, &'static str> {
         match name.split_once(':') {
             Some(("tool" | "mcp", name)) if name.contains('/') => Ok(Some(Effect::Allow)),
-            Some(("run" | "message", _)) => Ok(Some(Effect::Allow)),
+            Some(("run" | "message", _) | ("prp", "write")) => Ok(Some(Effect::Allow)),
             Some(("hook", _)) => Ok(None),
-            Some(("agent" | "proposal", _)) => Ok(Some(Effect::Ask)),
+            Some(("agent" | "proposal" | "signal", _)) => Ok(Some(Effect::Ask)),
             _ => Err(NAMES),
         }
     }
@@ -97,9 +114,11 @@ impl<'a> Action<'a> {
     /// What holds when no rule matches.
     pub(crate) fn default_effect(&self) -> Option<Effect> {
         match self {
-            Self::Tool { .. } | Self::Mcp { .. } | Self::Run { .. } | Self::Message { .. } => Some(Effect::Allow),
+            Self::Tool { .. } | Self::Mcp { .. } | Self::Run { .. } | Self::Message { .. } | Self::Prp { .. } => {
+                Some(Effect::Allow)
+            }
             Self::Hook { .. } => None,
-            Self::Agent { .. } | Self::Proposal { .. } => Some(Effect::Ask),
+            Self::Agent { .. } | Self::Signal { .. } | Self::Proposal { .. } => Some(Effect::Ask),
         }
     }
 }

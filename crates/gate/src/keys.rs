@@ -158,7 +158,7 @@ impl Keys {
     /// Whether a caller that was stored may still call.
     pub(crate) fn is_live(&self, caller: &Caller) -> bool {
         let known = || self.snapshot.load().by_name.get(&caller.name).is_some_and(|(key, _)| key.id == *caller.id);
-        if caller.is_anonymous() { self.anonymous.is_some() } else { known() }
+        if caller.is_anonymous() { self.anonymous.is_some() } else { &*caller.id == Caller::DAEMON || known() }
     }
 
     /// The live keys, by name.

@@ -82,6 +82,9 @@ impl Notifier {
     pub(crate) fn about(&self, event: &str, approval: &Approval) -> (&[String], String) {
         let (id, action) = (&approval.id, format!("{:.200}", approval.action).escape_debug().to_string());
         let text = match event {
+            "approval.pending" if approval.is_question() => {
+                format!("A plan has {action}. Answer with: towline approve {id} -m TEXT")
+            }
             "approval.pending" => format!("{} asks for {action}. Decide with: towline approve {id}", approval.caller),
             _ => format!(
                 "{action} was approved for {}, but failed or was cut off. See the approval {id}.",

@@ -22,7 +22,7 @@ use towline_app::App;
 
 pub use listener::Listener;
 pub use problem::Problem;
-pub use rest::{InputRequest, LogLine, Page};
+pub use rest::{InputRequest, LogLine, Page, RouteRequest};
 pub use sidecar::Sidecar;
 
 /// What every handler can reach.

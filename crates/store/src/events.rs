@@ -49,10 +49,12 @@ impl Change {
 }
 
 impl Store {
-    /// Records an event about something that has no table. `data` is JSON.
-    pub async fn publish(&self, kind: &str, data: &str) -> Result<()> {
+    /// Records events about something that has no table. Each is JSON.
+    pub async fn publish(&self, kind: &str, events: &[impl AsRef<str>]) -> Result<()> {
         let mut change = self.change().await?;
-        change.event(kind, data).await?;
+        for data in events {
+            change.event(kind, data.as_ref()).await?;
+        }
         change.commit().await
     }
 

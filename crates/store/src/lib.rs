@@ -14,6 +14,7 @@ mod messages;
 mod migrate;
 mod nodes;
 mod notifications;
+mod prps;
 mod runs;
 
 use std::path::PathBuf;
@@ -31,6 +32,7 @@ pub use keys::{KeyRow, NewKey};
 pub use messages::{MESSAGE_EVENT, MessageChange, MessageFilter, MessageRecord, MessageRow, Queue, Sending};
 pub use nodes::Node;
 pub use notifications::NotificationRow;
+pub use prps::{PrpChanges, PrpRow};
 pub use runs::{RunFilter, RunRecord, RunRow};
 
 #[derive(Debug, thiserror::Error)]

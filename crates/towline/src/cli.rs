@@ -6,8 +6,8 @@ use clap::{Args, Parser, Subcommand};
 use towline_app::config::Sources;
 
 use crate::commands::{
-    agent, approvals, call, connect, hook, import, key, oversight, policy, run, runs, serve, stdio, supervise, tools,
-    verify,
+    agent, approvals, call, connect, hook, import, key, oversight, policy, prp, run, runs, serve, stdio, supervise,
+    tools, verify,
 };
 
 #[derive(Parser)]
@@ -87,6 +87,9 @@ pub(crate) enum Command {
     /// Send work to agents, and see what they are doing
     #[command(subcommand)]
     Agent(agent::Command),
+    /// Read and write plans, and route their signals
+    #[command(subcommand)]
+    Prp(prp::Command),
     /// Check whether a text was really printed, or only claimed
     Verify(verify::Args),
     /// Take file proposals inside a sandbox, and pass them to the host through a folder

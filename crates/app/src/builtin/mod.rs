@@ -2,6 +2,7 @@
 //! scope of what it does, and a caller is shown only those that it could use.
 
 mod agents;
+mod prps;
 mod runs;
 
 use std::sync::{Arc, LazyLock};
@@ -45,7 +46,11 @@ pub(crate) fn tools(name: &str, caller: &Caller) -> Vec<Value> {
             "required": ["tool_name", "input"],
         },
     });
-    let families = [(&*runs::DEFINITIONS, Scope::Run), (&*agents::DEFINITIONS, Scope::Messages)];
+    let families = [
+        (&*runs::DEFINITIONS, Scope::Run),
+        (&*agents::DEFINITIONS, Scope::Messages),
+        (&*prps::DEFINITIONS, Scope::Prps),
+    ];
     let usable = families.into_iter().flat_map(|(tools, scope)| {
         tools.iter().filter(move |tool| has(scope) || (has(Scope::Read) && tool["annotations"]["readOnlyHint"] == true))
     });
@@ -90,9 +95,10 @@ pub(crate) async fn serve(
             json!({"content": [{"type": "text", "text": permission_prompt(app, caller, given, outbox).await}]})
         }
         ("tools/call", _) => {
-            let outcome = match name.starts_with("run_") {
-                true => runs::call(app, caller, &name, given).await,
-                false => agents::call(app, caller, &name, given).await,
+            let outcome = match name.split('_').next() {
+                Some("run") => runs::call(app, caller, &name, given).await,
+                Some("prp") => prps::call(app, caller, &name, given).await,
+                _ => agents::call(app, caller, &name, given).await,
             };
             match outcome.ok_or_else(|| RpcError::invalid_params(format!("there is no tool \"{name:.100}\"")))? {
                 Ok(value) => {

@@ -77,7 +77,12 @@ impl Config {
         let runners = self.runs.runners.keys().map(String::as_str).chain([towline_runs::DEFAULT_RUNNER]);
         let kinds = ToolCall::KINDS.into_iter().filter(|_| !self.agents.is_empty()).map(|kind| format!("agent:{kind}"));
         let messages = self.agents.keys().map(|agent| format!("message:{agent}"));
-        let actions: Vec<_> = runners.map(|runner| format!("run:{runner}")).chain(kinds).chain(messages).collect();
+        let actions: Vec<_> = runners
+            .map(|runner| format!("run:{runner}"))
+            .chain(kinds)
+            .chain(messages)
+            .chain(["prp:write".into()])
+            .collect();
         let rules = self.gate.rules.iter().filter(move |(_, rule)| {
             !prefixes.iter().any(|prefix| rule.on.may_match_under(prefix))
                 && !actions.iter().any(|action| rule.on.matches(action))

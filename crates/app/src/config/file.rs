@@ -16,6 +16,7 @@ use super::approvals::{Approvals, Notify};
 use super::bridge::{Bridge, MessageType};
 use super::expand::{self, Lookup};
 use super::programs::{Runner, resolve};
+use super::prps::Prps;
 use super::servers::Server;
 use super::values::{Database, Host, Listen, LogFormat, LogLevel, Name, Origin, Paths, Size, Time};
 use super::{Config, ConfigError, Edge, Sources};
@@ -43,6 +44,7 @@ pub(super) struct File {
     rules: Vec<towline_gate::Rule>,
     approvals: Approvals,
     notify: Vec<Notify>,
+    prps: Prps,
 }
 
 /// The keys that can't change while the daemon runs.
@@ -196,6 +198,7 @@ impl File {
                 max_pending: limits.approvals.map_or(100, NonZeroU32::get),
                 notify: self.notify.into_iter().map(Into::into).collect(),
             },
+            prps: self.prps.into_settings(base).into(),
             hold: time(self.approvals.hold, Duration::from_secs(50)),
             proposals: self.approvals.into_proposals(base),
             path,

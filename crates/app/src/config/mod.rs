@@ -12,6 +12,7 @@ mod import;
 mod own;
 mod problem;
 mod programs;
+mod prps;
 mod servers;
 mod text;
 mod values;
@@ -67,6 +68,7 @@ pub struct Config {
     pub(crate) max_messages: usize,
     pub(crate) database: Option<String>,
     pub gate: towline_gate::Settings,
+    pub(crate) prps: Arc<crate::prps::Settings>,
     pub(crate) hold: Duration,
     pub(crate) proposals: crate::proposals::Settings,
     /// By message type.
@@ -183,6 +185,7 @@ impl Config {
             .chain(self.notes.iter().cloned())
             .chain(unmapped)
             .chain(self.gate_warnings())
+            .chain(self.prp_warnings())
             .collect()
     }
 }

@@ -60,8 +60,10 @@ impl Decision {
         if self.allow_for.is_some_and(|seconds| !(1..=MAX_GRANT).contains(&seconds)) {
             return invalid("a grant lasts from a second to 30 days");
         }
-        if self.allow_for.is_some() && (self.status == Verdict::Rejected || approval.is_proposal()) {
-            return invalid("allow_for goes only with an approval, and not with a proposal, which always asks");
+        if self.allow_for.is_some() && (self.status == Verdict::Rejected || approval.always_asks()) {
+            return invalid(
+                "allow_for goes only with an approval, and not with a proposal or a signal, which always asks",
+            );
         }
         match (self.status, &self.arguments) {
             (Verdict::Rejected, None) => Ok((State::Rejected, None)),

@@ -85,6 +85,15 @@ pub struct Approval {
 }
 
 impl Approval {
+    pub fn always_asks(&self) -> bool {
+        crate::action::always_asks(&self.action)
+    }
+
+    /// Whether it is a plan's question, whose notes are the answer.
+    pub fn is_question(&self) -> bool {
+        self.action.starts_with("signal:")
+    }
+
     pub fn is_proposal(&self) -> bool {
         self.action.starts_with("proposal:")
     }

@@ -78,7 +78,7 @@ impl Gate {
             let denied =
                 (ruling.decision == Some(crate::Effect::Deny)).then(|| format!("it is denied now, because {ruling}"));
             let revoked =
-                (!approval.is_proposal() && !self.keys.is_live(caller)).then(|| "its key was revoked".to_owned());
+                (!approval.always_asks() && !self.keys.is_live(caller)).then(|| "its key was revoked".to_owned());
             if let Some(why) = denied.or(revoked) {
                 (approval.state, approval.error) = (State::Withdrawn, Some(why));
                 return Ok(Effects::audited(
@@ -160,8 +160,8 @@ impl Gate {
     pub(crate) async fn recover(&self) -> Result<(), Error> {
         for Record { approval, .. } in self.unsettled().await? {
             if approval.r#use == Use::Started && !approval.is_proposal() {
-                // An agent's is only the decision, and its run's log says whether that was handed over.
-                let (ended, error) = match approval.action.starts_with("agent:") {
+                // An agent's is only the decision, and a question's begins when its answer has been written.
+                let (ended, error) = match approval.action.starts_with("agent:") || approval.is_question() {
                     true => (Use::Finished, None),
                     false => (Use::Unknown, Some("the daemon stopped while it was running".to_owned())),
                 };

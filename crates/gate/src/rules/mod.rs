@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 pub use self::condition::Condition;
 use self::condition::Facts;
 use crate::Caller;
-use crate::action::{KINDS, NAMES};
+use crate::action::{KINDS, NAMES, always_asks};
 
 /// For how many actions the matching rules are remembered. Callers choose the names, so there must be a bound.
 const REMEMBERED: usize = 4096;
@@ -163,8 +163,7 @@ impl Rules {
     /// `arguments` and `annotations` are raw JSON.
     pub fn decide(&self, action: &str, caller: &Caller, arguments: &str, annotations: Option<&str>) -> Ruling {
         let mut facts = Facts::new(caller, Some(arguments), annotations);
-        // A proposal always goes to a person.
-        let about = if action.starts_with("proposal:") { [].into() } else { self.about(action) };
+        let about = if always_asks(action) { [].into() } else { self.about(action) };
         for (index, rule) in about.iter().map(|index| (*index, &self.rules[*index])) {
             let (decision, error) = match rule.when.as_ref().map_or(Ok(true), |when| facts.evaluate(when)) {
                 Ok(false) => continue,

@@ -24,6 +24,10 @@ pub struct Outgoing<'a> {
     _alone: tokio::sync::MutexGuard<'a, ()>,
 }
 
+fn hash(value: serde_json::Value) -> String {
+    hex::encode(Sha256::digest(value.to_string()))
+}
+
 fn checked(text: &str) -> Result<String, Error> {
     if text.trim().is_empty() || towline_wire::json::quote(text).len() > MAX_TEXT {
         return Err(Error::Invalid("a message needs a text, of at most 512 KiB; put more in a file".into()));
@@ -47,8 +51,14 @@ impl Outgoing<'_> {
 }
 
 impl Agents {
-    /// Chooses the agents for a request; the orchestrator among those for which the rules have the mildest `effect`. The inner error has the
-    /// messages that the same caller made with this idempotency `key` before.
+    /// The messages that `caller` has made with this idempotency key.
+    pub async fn sent_with(&self, caller: &Caller, key: &str) -> Result<Vec<Message>, Error> {
+        let rows = self.host.runs.store.messages_of_request(&hash(serde_json::json!([sender(caller), key]))).await?;
+        Ok(rows.iter().map(Message::read).collect::<Result<_, _>>()?)
+    }
+
+    /// Chooses the agents for a request; the orchestrator among those on which the rules have the mildest `effect`. The
+    /// inner error has the messages that the same caller made with this idempotency `key` before.
     pub async fn address<'a>(
         &'a self,
         caller: &'a Caller,
@@ -57,7 +67,7 @@ impl Agents {
         effect: impl Fn(&str) -> Option<Effect>,
     ) -> Result<Result<Outgoing<'a>, Vec<Message>>, Error> {
         let (text, store, _alone) = (checked(&request.text)?, &self.host.runs.store, self.sending.lock().await);
-        let hash = |value: serde_json::Value| hex::encode(Sha256::digest(value.to_string()));
+
         let (key, digest) =
             (key.map(|key| hash(serde_json::json!([sender(caller), key]))), hash(serde_json::json!(request)));
         if let Some(key) = &key {

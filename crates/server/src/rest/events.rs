@@ -30,7 +30,7 @@ struct EventsQuery {
 /// Follow changes, as a WebSocket or as server-sent events.
 ///
 /// Each is `{event, cursor, data}`, where `event` is `run-status`, `server-status`, `agent-status`,
-/// `message-update` or `approval-update`, and `data` is the whole object.
+/// `message-update`, `prp-update` or `approval-update`, and `data` is the whole object.
 #[utoipa::path(get, path = "/api/v1/events", tag = "Status", security(("key" = ["read"])), params(EventsQuery),
     responses((status = OK, description = "The events.", content_type = "text/event-stream", body = String),
         (status = SWITCHING_PROTOCOLS, description = "The same, one to a text frame.")))]

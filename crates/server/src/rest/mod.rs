@@ -8,6 +8,7 @@ mod keys;
 mod messages;
 mod output;
 mod probes;
+mod prps;
 mod runs;
 mod servers;
 
@@ -23,6 +24,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use self::output::LogLine;
+pub use self::prps::RouteRequest;
 pub use self::runs::InputRequest;
 use crate::{Context, Problem};
 
@@ -73,6 +75,7 @@ fn routes() -> OpenApiRouter<Arc<Context>> {
         .merge(output::routes())
         .merge(agents::routes())
         .merge(messages::routes())
+        .merge(prps::routes())
         .merge(events::routes())
         .merge(crate::executor::routes())
         .merge(crate::typed::routes())

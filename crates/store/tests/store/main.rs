@@ -6,6 +6,7 @@ mod agents;
 mod approvals;
 mod format;
 mod keys;
+mod prps;
 mod runs;
 
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};

@@ -72,7 +72,7 @@ async fn a_follower_that_falls_behind_misses_nothing_or_is_told() {
     let store = database.open().await;
     let mut slow = store.follow(None).await.unwrap();
     for n in 1..=300 {
-        store.publish("test", &n.to_string()).await.unwrap();
+        store.publish("test", &[n.to_string()]).await.unwrap();
     }
     for n in 1..=300 {
         assert_eq!(data(&mut slow).await, n.to_string());

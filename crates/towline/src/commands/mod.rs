@@ -10,6 +10,7 @@ pub(crate) mod import;
 pub(crate) mod key;
 pub(crate) mod oversight;
 pub(crate) mod policy;
+pub(crate) mod prp;
 mod reload;
 pub(crate) mod run;
 pub(crate) mod runs;
@@ -48,6 +49,7 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
         Command::Resume(run) => runs::control(&common, run, "resume").await?,
         Command::Cancel(run) => runs::control(&common, run, "cancel").await?,
         Command::Agent(command) => return agent::run(&common, command).await,
+        Command::Prp(command) => return prp::run(&common, command).await,
         Command::Verify(args) => return verify::run(&common, args).await,
         Command::Supervise(args) => supervise::run(args).await?,
         Command::Approvals(args) => approvals::list(&common, args).await?,

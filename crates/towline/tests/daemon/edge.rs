@@ -13,7 +13,8 @@ async fn status(request: reqwest::RequestBuilder) -> u16 {
 #[tokio::test]
 async fn every_documented_route_exists_and_needs_the_scope_that_it_names() {
     let daemon = Daemon::start("").await;
-    let unrelated = daemon.key(&["unrelated", "--scope", "prps"]).await;
+    let (agents, metrics) =
+        (daemon.key(&["a", "--scope", "agents"]).await, daemon.key(&["m", "--scope", "metrics"]).await);
     let (document, page) = (
         daemon.get("/openapi.json").await,
         Stream::of(daemon.request(Method::GET, "/docs")).next_text().await.unwrap(),
@@ -33,13 +34,14 @@ async fn every_documented_route_exists_and_needs_the_scope_that_it_names() {
             };
             assert_eq!(status(request()).await, 401, "{method} {path}");
             assert_eq!(status(request().bearer_auth("wrong")).await, 401, "{method} {path}");
-            let refusal = Stream::of(request().bearer_auth(&unrelated)).next().await;
+            let refusal =
+                Stream::of(request().bearer_auth(if scope == "agents" { &metrics } else { &agents })).next().await;
             assert_eq!(refusal["status"], 403, "{method} {path}");
             assert_has(&refusal["detail"], &format!("--scope {scope}"));
         }
     }
     assert_eq!(public, ["/docs", "/health", "/livez", "/openapi.json", "/readyz"]);
-    daemon.mcp("s").with_token(unrelated).post(tool_call(1, "a")).error(403, -32600).await;
+    daemon.mcp("s").with_token(agents).post(tool_call(1, "a")).error(403, -32600).await;
 }
 
 #[tokio::test]

@@ -26,7 +26,7 @@ pub(crate) struct ListArgs {
 pub(crate) struct DecideArgs {
     /// The approval's id, or a prefix that no other has
     id: String,
-    /// For the caller to read
+    /// For the caller to read, or the answer to a plan's signal
     #[arg(short = 'm', long, visible_alias = "note")]
     notes: Option<String>,
 }
@@ -59,13 +59,14 @@ pub(super) async fn list(common: &Common, args: ListArgs) -> anyhow::Result<()> 
     }
     let row = |it: Approval| {
         let state = state(&it);
+        let signals = towline_wire::Object::or_empty(it.arguments.get()).string("signals").filter(|_| it.is_question());
         [
             it.id,
             state,
             output::age(it.created_at),
             it.caller,
             output::brief(&it.action, 60),
-            output::brief(it.arguments.get(), 80),
+            output::brief(signals.as_deref().unwrap_or(it.arguments.get()), 80),
         ]
     };
     output::table(["ID", "STATE", "AGE", "CALLER", "ACTION", "ARGUMENTS"], items.into_iter().map(row))?;
@@ -99,8 +100,15 @@ async fn review(client: &Client, pending: Vec<Approval>) -> anyhow::Result<()> {
             }
             output::write(card::render(&approval, output::in_colour()).as_bytes())?;
             let mut decision = Decision { status: Verdict::Approved, notes: None, arguments: None, allow_for: None };
-            let hour = if approval.is_proposal() { "" } else { " for an [h]our," };
-            let sent = match prompt(&format!("[a]pprove,{hour} [e]dit, [r]eject, [s]kip or [q]uit? "))?.as_deref() {
+            let choices = match (approval.is_question(), approval.always_asks()) {
+                (true, _) => "[a]nswer,",
+                (_, true) => "[a]pprove, [e]dit,",
+                _ => "[a]pprove, for an [h]our, [e]dit,",
+            };
+            let sent = match prompt(&format!("{choices} [r]eject, [s]kip or [q]uit? "))?.as_deref() {
+                Some("a") if approval.is_question() => {
+                    send(client, id, &Decision { notes: prompt("Your answer: ")?, ..decision }).await
+                }
                 Some("a") => send(client, id, &decision).await,
                 Some("h") => send(client, id, &Decision { allow_for: Some(3600), ..decision }).await,
                 Some("e") => send_edited(client, &approval, decision).await,

@@ -4,13 +4,13 @@
 use std::io::IsTerminal;
 
 use serde_json::json;
-use towline_app::{Config, DataDir, OwnKey};
+use towline_app::{App, DataDir, OwnKey};
 
 use crate::cli::Common;
 use crate::output;
 
 /// `open` says that MCP needs no key.
-pub(super) fn print(common: &Common, config: &Config, data: &DataDir, url: &str, open: bool) -> anyhow::Result<()> {
+pub(super) fn print(common: &Common, app: &App, data: &DataDir, url: &str, open: bool) -> anyhow::Result<()> {
     let token =
         if !open && !common.json && std::io::stdout().is_terminal() { data.token(OwnKey::Agent)? } else { None };
     let binary = std::env::current_exe()?.to_string_lossy().into_owned();
@@ -27,7 +27,8 @@ pub(super) fn print(common: &Common, config: &Config, data: &DataDir, url: &str,
     }
 
     output::line(format_args!("Towline is listening on {url}\n"))?;
-    if config.gateway.servers.is_empty() {
+    app.baseline().iter().try_for_each(|baseline| output::line(format_args!("{baseline}.\n")))?;
+    if app.config().gateway.servers.is_empty() {
         return output::line(format_args!("It has no MCP servers yet. {}\n", crate::commands::ADD_SERVERS));
     }
     let snippet = json!({"mcpServers": {"towline": entry}});

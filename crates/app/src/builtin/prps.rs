@@ -1,0 +1,75 @@
+//! The tools for plans. What they return is sized for a model's context, which can read the file for more.
+
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use towline_gate::Caller;
+use towline_prp::{Plan, Status};
+use towline_wire::Object;
+
+use super::arguments;
+use crate::{App, Door, Error, Paging, Written};
+
+/// How many of a plan's signals, and of its progress lines, are given.
+const SHOWN: usize = 30;
+
+pub(super) static DEFINITIONS: LazyLock<Vec<Value>> =
+    LazyLock::new(|| serde_json::from_str(include_str!("prps.json")).expect("the definitions are JSON"));
+
+/// `None` when no tool has that name.
+pub(super) async fn call(app: &Arc<App>, caller: &Caller, tool: &str, raw: &str) -> Option<Result<Value, Error>> {
+    Some(match tool {
+        "prp_list" => list(app, caller, raw).await,
+        "prp_show" => async { app.prp(caller, &name(raw)?).await.map(details) }.await,
+        "prp_create" => async { app.create_prp(caller, arguments(raw)?, Door::Agent).await.map(outcome) }.await,
+        "prp_note" => note(app, caller, raw).await,
+        _ => return None,
+    })
+}
+
+fn name(raw: &str) -> Result<String, Error> {
+    let name = Object::or_empty(raw).string("prp").map(Into::into);
+    name.ok_or_else(|| Error::Invalid("the arguments need \"prp\": a plan's id or its file".into()))
+}
+
+async fn list(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Arguments {
+        status: Option<Status>,
+        cursor: Option<String>,
+    }
+    let Arguments { status, cursor } = arguments(raw)?;
+    let (plans, next) = app.prps(caller, status, &Paging { cursor, limit: None }).await?;
+    Ok(json!({"items": Vec::from_iter(plans.iter().map(summary)), "next": next}))
+}
+
+async fn note(app: &Arc<App>, caller: &Caller, raw: &str) -> Result<Value, Error> {
+    let note = arguments(&Object::or_empty(raw).edit().remove("prp").finish())?;
+    app.add_progress(caller, &name(raw)?, note, Door::Agent).await.map(outcome)
+}
+
+fn summary(Plan { id, path, title, status, urgency, checklist, .. }: &Plan) -> Value {
+    json!({"id": id, "path": path, "title": title, "status": status, "urgency": urgency, "checklist": checklist})
+}
+
+fn details(mut plan: Plan) -> Value {
+    let mut details = summary(&plan);
+    plan.signals.retain(|signal| signal.is_open() || signal.answer.is_some());
+    plan.signals.sort_by_key(|signal| std::cmp::Reverse((signal.priority, signal.line)));
+    details["goal"] = json!(plan.goal);
+    details["signals"] = json!(plan.signals[..plan.signals.len().min(SHOWN)]);
+    details["progress"] = json!(plan.progress[plan.progress.len().saturating_sub(SHOWN)..]);
+    details["warnings"] = json!(plan.warnings);
+    details
+}
+
+fn outcome(written: Written) -> Value {
+    match written {
+        Written::Done(plan) => summary(&plan),
+        Written::Held(approval) => {
+            json!({"approval_id": approval.id, "state": "It is written once a person has approved it."})
+        }
+    }
+}

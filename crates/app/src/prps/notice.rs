@@ -1,0 +1,310 @@
+//! Tells which signals are new. Each plan's row has the marks of all that were ever open in it, so a line that moves, or
+//! leaves and comes back with a branch, is not new. A file that appears takes over the marks of the one that it was.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::time::{Instant, timeout};
+use towline_gate::{Caller, Scope};
+use towline_prp::{Code, Plan};
+use towline_store::{PrpChanges, PrpRow};
+use utoipa::ToSchema;
+
+use super::routing::{Call, Routing};
+use super::{HUMAN, Settings};
+use crate::{App, Error};
+
+/// How long the files must be left alone, so that a half-written line is not routed; and the longest wait for that.
+const QUIET: Duration = Duration::from_millis(150);
+const LONGEST: Duration = Duration::from_secs(1);
+/// Files that are held in memory at once.
+const BATCH: usize = 500;
+/// Of one plan. Beyond that, those of lines that are gone are forgotten.
+const MAX_MARKS: usize = 20_000;
+/// Signals in one message or question.
+const MAX_CALLS: usize = 200;
+/// A file's time of change lags behind the clock.
+const LAG: Duration = Duration::from_millis(20);
+
+/// Signals that were sent on their way together.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Routed {
+    pub path: String,
+    pub to: String,
+    #[schema(value_type = Vec<String>)]
+    pub signals: Vec<Code>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Memory {
+    /// Whether each was routed.
+    marks: BTreeMap<String, bool>,
+    /// Its latest routings to agents, each with how many turns in a row have led to it.
+    rounds: Vec<(String, u32)>,
+    /// What it is called now, once it is gone.
+    pub(super) heir: Option<String>,
+}
+
+impl Memory {
+    pub(super) fn read(row: &PrpRow) -> Result<Self, Error> {
+        let damaged =
+            |error| towline_store::Error::Damaged(format!("a plan's record that can't be read: {error}")).into();
+        if row.body.is_empty() { Ok(Self::default()) } else { serde_json::from_str(&row.body).map_err(damaged) }
+    }
+
+    fn to_text(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+}
+
+/// A file as it is now.
+struct Sighting {
+    /// With no body.
+    row: PrpRow,
+    modified: SystemTime,
+    /// Its id, title and goal alone.
+    plan: Plan,
+    /// Its signals that are not resolved.
+    calls: Vec<Call>,
+}
+
+impl Sighting {
+    /// This blocks.
+    fn of(settings: &Settings, path: &Path) -> Option<Self> {
+        let reading = settings.read(path)?;
+        let calls = reading.plan.marked().filter(|(_, signal)| !signal.resolved).map(Call::new).collect();
+        let (digest, Plan { id, path, title, goal, .. }) = (reading.digest(), reading.plan);
+        // An id that the title does not give comes from the file's name, and so changes with that.
+        let own_id = Some(id.as_str()).filter(|id| id.starts_with("PRP-")).unwrap_or_default();
+        let heading =
+            if title.is_empty() { String::new() } else { hex::encode(Sha256::digest(format!("{own_id}\n{title}"))) };
+        let row = PrpRow { path: path.clone(), digest, heading, ..PrpRow::default() };
+        Some(Self { row, modified: reading.modified, plan: Plan { id, path, title, goal, ..Plan::default() }, calls })
+    }
+
+    /// Whether it is the file of `row` under another name.
+    fn continues(&self, row: &PrpRow, memory: &Memory) -> bool {
+        let shared = self.calls.iter().filter(|call| memory.marks.contains_key(&call.mark)).count();
+        let has_heading = !row.heading.is_empty() && !self.row.heading.is_empty();
+        row.digest == self.row.digest
+            || if has_heading { row.heading == self.row.heading || shared > 1 } else { shared > 0 }
+    }
+}
+
+impl App {
+    /// Records the signals in each folder that has never been watched as not new. Returns what there is to say of that.
+    pub(crate) async fn take_baseline(&self, settings: &Arc<Settings>) -> Result<Option<String>, Error> {
+        let known = self.store.prp_folders().await?;
+        let folders = Vec::from_iter(
+            settings.dirs.iter().map(|dir| dir.to_string_lossy().into_owned()).filter(|dir| !known.contains(dir)),
+        );
+        if folders.is_empty() {
+            return Ok(None);
+        }
+        let seen: HashSet<_> =
+            self.store.prp_digests().await?.into_iter().map(|(path, _)| PathBuf::from(path)).collect();
+        let (settings, names, dirs) = (settings.clone(), folders.join(", "), folders.clone());
+        let files = crate::blocking(move || {
+            let found = dirs.iter().flat_map(|dir| towline_prp::find(dir.as_ref()).plans).map(|(path, _)| path);
+            let paths = Vec::from_iter(found.filter(|path| !seen.contains(path)).collect::<HashSet<_>>());
+            towline_prp::in_parallel(&paths, |path| {
+                let Sighting { row, calls, .. } = Sighting::of(&settings, path)?;
+                let left = calls.iter().filter(|call| settings.recipient(call.code).is_some()).count();
+                let memory =
+                    Memory { marks: calls.into_iter().map(|call| (call.mark, false)).collect(), ..Memory::default() };
+                Some((PrpRow { body: memory.to_text(), ..row }, left))
+            })
+        });
+        let (files, left): (Vec<_>, Vec<_>) = files.await?.into_iter().flatten().unzip();
+        self.store.save_prps(&PrpChanges { folders, files, routings: Vec::new() }, &self.node).await?;
+        Ok(Some(match left.into_iter().sum::<usize>() {
+            0 => format!("{names} is watched from now on; the baseline left 0 signals unrouted"),
+            1 => format!(
+                "{names} is watched from now on; the baseline left 1 signal unrouted, and \"towline prp route --all\" sends it"
+            ),
+            left => format!(
+                "{names} is watched from now on; the baseline left {left} signals unrouted, and \"towline prp route --all\" sends them"
+            ),
+        }))
+    }
+
+    pub(super) async fn notice_changes(self: Arc<Self>) {
+        let unnoticed = &self.prps.unnoticed;
+        loop {
+            unnoticed.added.notified().await;
+            let began = Instant::now();
+            while began.elapsed() < LONGEST && timeout(QUIET, unnoticed.added.notified()).await.is_ok() {}
+            let paths = unnoticed.take();
+            if let Err(error) = self.notice(&paths, |_| false).await {
+                tracing::error!(%error, "could not route a plan's signals; trying again");
+                tokio::time::sleep(LONGEST).await;
+                unnoticed.add(paths);
+            }
+        }
+    }
+
+    /// Routes the open signals of one plan, or of all, that have a recipient and have never been routed.
+    pub async fn route_prps(self: &Arc<Self>, caller: &Caller, name: Option<&str>) -> Result<Vec<Routed>, Error> {
+        caller.require(Scope::Prps)?;
+        let wanted: HashSet<_> = match name {
+            Some(name) => [self.prps.find(name)?].into(),
+            None if self.prps.settings.load().dirs.is_empty() => return Err(super::no_folders()),
+            None => self.prps.index.lock().keys().cloned().collect(),
+        };
+        // A renamed file is known by the one that has just gone.
+        let (app, paths) = (
+            self.clone(),
+            Vec::from_iter(wanted.union(&self.prps.unnoticed.paths.lock().iter().cloned().collect()).cloned()),
+        );
+        crate::finish(async move { app.notice(&paths, |path| wanted.contains(path)).await }).await
+    }
+
+    /// Routes what is new in these files, and in those that are `wanted` whole what was left before.
+    async fn notice(self: &Arc<Self>, paths: &[PathBuf], wanted: impl Fn(&Path) -> bool) -> Result<Vec<Routed>, Error> {
+        let (_alone, mut routings) = (self.prps.noticing.lock().await, Vec::new());
+        let outcome = self.record_all(paths, wanted, &mut routings).await;
+        self.prps.noticed.send_replace(());
+        let shown = |Routing { path, to, calls, .. }: &Routing| Routed {
+            path: path.clone(),
+            to: to.clone(),
+            signals: calls.iter().map(|call| call.code).collect(),
+        };
+        routings.sort_by_key(|routing| Reverse(routing.priority()));
+        let routed = routings.iter().map(shown).collect();
+        self.dispatch(routings).await;
+        outcome.map(|()| routed)
+    }
+
+    /// Adds the routings that it has committed to `routings`.
+    async fn record_all(
+        &self,
+        paths: &[PathBuf],
+        wanted: impl Fn(&Path) -> bool,
+        routings: &mut Vec<Routing>,
+    ) -> Result<(), Error> {
+        let (present, gone): (Vec<_>, Vec<_>) =
+            paths.iter().cloned().partition(|path| self.prps.index.lock().contains_key(path));
+        let mut vanished = Vec::new();
+        for path in gone {
+            vanished
+                .extend(self.store.prp_file(&path.to_string_lossy()).await?.map(|row| PrpRow { gone: true, ..row }));
+        }
+        if !vanished.is_empty() {
+            self.store.save_prps(&PrpChanges { files: vanished.clone(), ..PrpChanges::default() }, &self.node).await?;
+        }
+        // So many have gone with their folder, and are found by their bytes or their titles.
+        vanished.truncate(if vanished.len() > 50 { 0 } else { 50 });
+        for batch in present.chunks(BATCH).map(Vec::from) {
+            let settings = self.prps.settings.load_full();
+            let reading = settings.clone();
+            let sightings =
+                crate::blocking(move || towline_prp::in_parallel(&batch, |path| Sighting::of(&reading, path)));
+            let (mut changes, mut new) = (PrpChanges::default(), Vec::new());
+            for sighting in sightings.await?.into_iter().flatten() {
+                let mut memory = self.recall(&sighting, &vanished, &mut changes).await?;
+                let whole = wanted(sighting.row.path.as_ref());
+                new.extend(self.sort_out(&settings, &sighting, &mut memory, whole).await?);
+                changes.files.push(PrpRow { body: memory.to_text(), ..sighting.row });
+            }
+            changes.routings = new.iter().map(Routing::row).collect();
+            self.store.save_prps(&changes, &self.node).await?;
+            routings.extend(new);
+        }
+        Ok(())
+    }
+
+    /// What is remembered of a file, under this name or another. The files that it succeeds are added to `changes`.
+    async fn recall(
+        &self,
+        sighting: &Sighting,
+        vanished: &[PrpRow],
+        changes: &mut PrpChanges,
+    ) -> Result<Memory, Error> {
+        let PrpRow { path, digest, heading, .. } = &sighting.row;
+        let own = self.store.prp_file(path).await?.unwrap_or_default();
+        let mut memory = Memory { heir: None, ..Memory::read(&own)? };
+        // A file that goes on as itself succeeds no other, though it may share a line with one that has just gone.
+        let is_itself = !own.gone && !memory.marks.is_empty() && sighting.continues(&own, &memory);
+        if is_itself || (sighting.calls.is_empty() && heading.is_empty()) {
+            return Ok(memory);
+        }
+        let mut others = vanished.to_vec();
+        if own.gone || memory.marks.is_empty() {
+            others.extend(self.store.prp_relatives(digest, heading).await?);
+        }
+        for row in others.into_iter().filter(|row| row.path != *path) {
+            let other = Memory::read(&row)?;
+            if !sighting.continues(&row, &other) {
+                continue;
+            }
+            other.marks.iter().for_each(|(mark, routed)| *memory.marks.entry(mark.clone()).or_default() |= *routed);
+            if row.gone {
+                memory.rounds.extend(other.rounds.iter().cloned());
+                // Before the row of a file that is back under that name, which then wins.
+                changes.files.insert(0, PrpRow { body: Memory { heir: Some(path.clone()), ..other }.to_text(), ..row });
+            }
+        }
+        Ok(memory)
+    }
+
+    /// Makes the routings for a file's new signals, and marks them in `memory`.
+    async fn sort_out(
+        &self,
+        settings: &Settings,
+        sighting: &Sighting,
+        memory: &mut Memory,
+        whole: bool,
+    ) -> Result<Vec<Routing>, Error> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for call in &sighting.calls {
+            let is_due = memory.marks.get(&call.mark).is_none_or(|routed| whole && !routed);
+            let to = settings.recipient(call.code).filter(|_| is_due);
+            *memory.marks.entry(call.mark.clone()).or_default() |= to.is_some();
+            to.into_iter().for_each(|to| groups.entry(to).or_default().push(call.clone()));
+        }
+        if memory.marks.len() > MAX_MARKS {
+            let present: HashSet<_> = sighting.calls.iter().map(|call| &call.mark).collect();
+            memory.marks.retain(|mark, _| present.contains(mark));
+        }
+        let round = if whole || groups.is_empty() { 1 } else { self.round(sighting.modified, memory).await? };
+        let mut routings = Vec::new();
+        for (to, mut calls) in groups {
+            calls.sort_by_key(|call| Reverse(call.priority));
+            for calls in calls.chunks(MAX_CALLS) {
+                let mut routing = Routing::new(&sighting.plan, to, calls.into());
+                if to != HUMAN && round > settings.rounds {
+                    routing.escalation = Some(format!(
+                        "agents have triggered each other {} times in a row in this plan (prps.rounds)",
+                        settings.rounds
+                    ));
+                } else if to != HUMAN {
+                    memory.rounds.push((routing.id.clone(), round));
+                }
+                routings.push(routing);
+            }
+        }
+        memory.rounds.drain(..memory.rounds.len().saturating_sub(16));
+        Ok(routings)
+    }
+
+    /// How many turns in a row lead to what was written at `modified`, with the one that it will cause. A turn counts as
+    /// its cause if it was about this plan and under way at that time.
+    async fn round(&self, modified: SystemTime, memory: &Memory) -> Result<u32, Error> {
+        let mut deepest = 0;
+        for (id, round) in &memory.rounds {
+            let Some(message) = self.message_of(id).await? else { continue };
+            let [began, ended] =
+                [message.delivered_at, message.finished_at].map(|at| at.and_then(|at| SystemTime::try_from(at).ok()));
+            if began.is_some_and(|began| began - LAG <= modified) && ended.is_none_or(|ended| modified <= ended) {
+                deepest = deepest.max(*round);
+            }
+        }
+        Ok(deepest + 1)
+    }
+}

@@ -1,0 +1,100 @@
+//! Which signals have been seen in each plan, and those that are on their way. A signal becomes both in one transaction.
+
+use sqlx::AssertSqlSafe;
+
+use crate::{Node, Result, Store};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PrpRow {
+    pub path: String,
+    /// Hashes of its bytes, and of its id and title.
+    pub digest: String,
+    pub heading: String,
+    pub gone: bool,
+    /// JSON.
+    pub body: String,
+}
+
+/// What is committed together.
+#[derive(Default)]
+pub struct PrpChanges {
+    pub folders: Vec<String>,
+    pub files: Vec<PrpRow>,
+    /// The id and the JSON of each that is new or changed.
+    pub routings: Vec<(String, String)>,
+}
+
+impl Store {
+    pub async fn prp_folders(&self) -> Result<Vec<String>> {
+        Ok(sqlx::query_scalar("SELECT path FROM prp_folders").fetch_all(&self.reader).await?)
+    }
+
+    /// The path and the digest of each file that is not gone.
+    pub async fn prp_digests(&self) -> Result<Vec<(String, String)>> {
+        Ok(sqlx::query_as("SELECT path, digest FROM prp_files WHERE gone = 0").fetch_all(&self.reader).await?)
+    }
+
+    pub async fn prp_file(&self, path: &str) -> Result<Option<PrpRow>> {
+        Ok(self.prp_rows("path = $1", &[path]).await?.pop())
+    }
+
+    /// Some files that have this digest, or that are gone and had this heading.
+    pub async fn prp_relatives(&self, digest: &str, heading: &str) -> Result<Vec<PrpRow>> {
+        self.prp_rows(
+            "digest = $1 OR (heading = $2 AND heading <> '' AND gone = 1) ORDER BY gone DESC LIMIT 16",
+            &[digest, heading],
+        )
+        .await
+    }
+
+    async fn prp_rows(&self, clauses: &'static str, texts: &[&str]) -> Result<Vec<PrpRow>> {
+        let query = sqlx::query_as(AssertSqlSafe(format!(
+            "SELECT path, digest, heading, gone, body FROM prp_files WHERE {clauses}"
+        )));
+        let rows = texts.iter().fold(query, |query, text| query.bind(*text)).fetch_all(&self.reader).await?;
+        let row = |(path, digest, heading, gone, body): (_, _, _, i64, _)| PrpRow {
+            path,
+            digest,
+            heading,
+            gone: gone == 1,
+            body,
+        };
+        Ok(rows.into_iter().map(row).collect())
+    }
+
+    pub async fn save_prps(&self, changes: &PrpChanges, node: &Node) -> Result<()> {
+        let mut change = self.change().await?;
+        for folder in &changes.folders {
+            sqlx::query("INSERT INTO prp_folders VALUES ($1) ON CONFLICT DO NOTHING")
+                .bind(folder)
+                .execute(change.db())
+                .await?;
+        }
+        for PrpRow { path, digest, heading, gone, body } in &changes.files {
+            let upsert = sqlx::query(
+                "INSERT INTO prp_files VALUES ($1, $2, $3, $4, $5)
+                 ON CONFLICT (path) DO UPDATE SET digest = $2, heading = $3, gone = $4, body = $5",
+            );
+            upsert.bind(path).bind(digest).bind(heading).bind(i64::from(*gone)).bind(body).execute(change.db()).await?;
+        }
+        for (id, body) in &changes.routings {
+            let upsert = sqlx::query(
+                "INSERT INTO prp_routings VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET epoch = $3, body = $4",
+            );
+            upsert.bind(id).bind(&node.id).bind(node.epoch).bind(body).execute(change.db()).await?;
+        }
+        change.commit().await
+    }
+
+    /// The JSON of each.
+    pub async fn prp_routings(&self, node: &Node) -> Result<Vec<String>> {
+        Ok(sqlx::query_scalar("SELECT body FROM prp_routings WHERE node = $1")
+            .bind(&node.id)
+            .fetch_all(&self.reader)
+            .await?)
+    }
+
+    pub async fn delete_prp_routing(&self, id: &str) -> Result<()> {
+        Ok(sqlx::query("DELETE FROM prp_routings WHERE id = $1").bind(id).execute(&self.writer).await.map(drop)?)
+    }
+}

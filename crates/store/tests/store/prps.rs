@@ -1,0 +1,33 @@
+use towline_store::{PrpChanges, PrpRow};
+
+use crate::Database;
+
+#[tokio::test]
+async fn a_plan_is_found_by_its_bytes_or_once_it_is_gone_by_its_heading() {
+    let database = Database::new().await;
+    let store = database.open().await;
+    let node = store.start_node("n").await.unwrap();
+    let row = |path: &str, gone| PrpRow {
+        path: path.into(),
+        digest: path.into(),
+        heading: "h".into(),
+        gone,
+        body: "{}".into(),
+    };
+    for gone in [false, true] {
+        let (folders, routings) = (vec!["/p".into()], vec![("r".into(), gone.to_string())]);
+        store
+            .save_prps(
+                &PrpChanges { folders, files: vec![row("a", gone), row("b", false), row("c", false)], routings },
+                &node,
+            )
+            .await
+            .unwrap();
+    }
+    assert_eq!(store.prp_relatives("b", "h").await.unwrap(), [row("a", true), row("b", false)]);
+    assert_eq!(store.prp_file("a").await.unwrap(), Some(row("a", true)));
+    assert_eq!((store.prp_folders().await.unwrap().len(), store.prp_digests().await.unwrap().len()), (1, 2));
+    assert_eq!(store.prp_routings(&node).await.unwrap(), ["true"]);
+    store.delete_prp_routing("r").await.unwrap();
+    assert!(store.prp_routings(&node).await.unwrap().is_empty());
+}
