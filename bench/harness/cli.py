@@ -17,7 +17,7 @@ under target/tools/ (websocketd and valgrind with apt-get, unless they are on
 PATH) and makes a release build. Linux only.
 
 Client, gateway and server share this machine, so keep it otherwise idle and
-compare figures only within one run. The defaults take about twelve minutes,
+compare figures only within one run. The defaults take about thirteen minutes,
 after a build that can take eight more on two cores."""
 
 _EPILOG = """\

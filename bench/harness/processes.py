@@ -27,6 +27,11 @@ def take_charge() -> None:
             signal.signal(number, _unwind)
 
 
+def environment() -> dict[str, str]:
+    """The caller's own Towline settings must not reach the one that is measured."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("TOWLINE_")}
+
+
 @dataclass(frozen=True)
 class Tree:
     root: subprocess.Popen[bytes]
@@ -44,14 +49,12 @@ def spawn(command: Sequence[str | Path], log: Path) -> Iterator[Tree]:
     """Runs `command` for the length of the block, then sends it SIGTERM and kills what remains of its tree."""
     # Processes that are already here are not this tree's: earlier trees, or the `tee` of `bench/run > >(tee log)`.
     elders = frozenset(procfs.descendants())
-    # The caller's own Towline settings must not reach the one that is measured.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("TOWLINE_")}
     root = None
     try:
         with log.open("wb") as output:
             spawned_at = time.perf_counter()
             # Standard input is a pipe that stays open, because supergateway exits at its end.
-            root = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment)
+            root = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment())
         yield Tree(root, spawned_at, elders)
     finally:
         with _uninterrupted():

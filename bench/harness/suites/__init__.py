@@ -1,7 +1,7 @@
 """The suites, in the order that they run. To add one, define a `Suite` in this package and list it here."""
 
 from ..suite import Suite
-from . import agents, approvals, bridge, endpoint, runs
+from . import agents, approvals, bridge, endpoint, prps, runs
 
 SUITES: dict[str, Suite] = {
     "bridge": bridge.SUITE,
@@ -9,4 +9,5 @@ SUITES: dict[str, Suite] = {
     "approvals": approvals.SUITE,
     "endpoint": endpoint.SUITE,
     "agents": agents.SUITE,
+    "prps": prps.SUITE,
 }
