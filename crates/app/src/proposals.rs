@@ -281,7 +281,7 @@ impl App {
             ..Ask::new(caller, Action::Proposal { tool: request.tool.name(), arguments: &arguments }, None)
         };
         match self.gate.find(&ask).await? {
-            None if !self.gate.has_room(caller).await? => {
+            None if !self.gate.has_room(caller, false).await? => {
                 return Err(Error::Unavailable("it waits until fewer are pending (limits.approvals)".into()));
             }
             None => drop(self.propose(caller, request, Some((folder, id))).await?),

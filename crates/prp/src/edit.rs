@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::encoding::{self, Encoding};
-use crate::parse::{ANSWER, replace_signals};
+use crate::parse::{ANSWER, candidates};
 use crate::{Catalogue, Code, Error, Plan, parse};
 
 const MAX_TEXT: usize = 32 << 10;
@@ -23,8 +23,10 @@ impl Author<'_> {
 /// `text` on one line, with nothing that is a signal or that could hide the signals after it.
 fn plain(text: &str) -> String {
     let words = text.split(|it: char| it.is_whitespace() || it.is_control()).filter(|word| !word.is_empty());
-    let text =
-        replace_signals(&words.collect::<Vec<_>>().join(" "), |code| format!("({code})")).replace("<!--", "<! --");
+    let mut text = words.collect::<Vec<_>>().join(" ").replace("<!--", "<! --");
+    for (at, code) in Vec::from_iter(candidates(&text)) {
+        text.replace_range(at..at + 4, &format!("({code})"));
+    }
     let has_pairs = text.matches('`').count().is_multiple_of(2) && !text.contains("``") && !text.contains("\\`");
     if has_pairs { text } else { text.replace('`', "'") }
 }
@@ -135,8 +137,8 @@ pub fn add_progress(
     Ok(draft.apply(&[draft.latest(&format!("[{code}] {}", author.sign(text)))], Some(code))?.0)
 }
 
-/// Puts an answer under each signal that has one of these marks, and so resolves it. If none is left, the answer goes with
-/// the progress lines. `None` when the plan has this answer already.
+/// Puts an answer under each signal that has one of these marks, and so resolves it. `None` when the plan has this answer
+/// already.
 pub fn add_answer(
     bytes: &[u8],
     catalogue: &Catalogue,
@@ -159,9 +161,8 @@ pub fn add_answer(
             ));
         }
     }
-    let orphan = format!("{ANSWER}a signal that is gone:");
-    if signals.is_empty() && !lines.iter().any(|line| line.starts_with(&orphan) && is_given(line)) {
-        additions.push(draft.latest(&format!("{orphan} {signed}")));
+    if signals.is_empty() {
+        return Err(Error::Conflict("the signal's line is gone".into()));
     }
     (!additions.is_empty()).then(|| Ok(draft.apply(&additions, None)?.0)).transpose()
 }

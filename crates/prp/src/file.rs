@@ -60,14 +60,15 @@ impl Place {
         if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("it is not a regular file")) }
     }
 
-    pub(crate) fn read(&self) -> io::Result<(Vec<u8>, Metadata)> {
+    /// Also returns the file, which is open at the end of what was read.
+    pub(crate) fn read(&self) -> io::Result<(Vec<u8>, Metadata, File)> {
         let (file, metadata) = self.file()?;
         if metadata.len() > MAX_FILE {
             return Err(io::Error::other("it is larger than 8 MiB; split it"));
         }
         let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
-        file.take(MAX_FILE).read_to_end(&mut bytes)?;
-        Ok((bytes, metadata))
+        (&file).take(MAX_FILE).read_to_end(&mut bytes)?;
+        Ok((bytes, metadata, file))
     }
 
     /// Makes the file, whole or not at all, unless its name is taken.
@@ -83,7 +84,7 @@ impl Place {
     /// Replaces the file by what `edit` makes of it, if that is anything: whole or not at all, with its owner and mode.
     pub fn update(&self, edit: impl Fn(&[u8]) -> Result<Option<Vec<u8>>, Error>) -> Result<(), Error> {
         for _ in 0..ATTEMPTS {
-            let (bytes, before) = self.read()?;
+            let (bytes, before, old) = self.read()?;
             let Some(edited) = edit(&bytes)? else { return Ok(()) };
             if before.permissions().readonly() {
                 return Err(Error::Conflict("it is read-only".into()));
@@ -93,10 +94,20 @@ impl Place {
                 Ok(is_same.then(|| fs::renameat(&self.folder, draft, &self.folder, &self.name)).transpose()?.is_some())
             };
             if self.with_draft(&edited, Some(&before), replace)? {
-                return Ok(());
+                return Ok(self.carry_over(old)?);
             }
         }
         Err(Error::Conflict("something else keeps writing to it; try again".into()))
+    }
+
+    /// Saves what was appended to the old file in the instant in which it was replaced.
+    fn carry_over(&self, old: File) -> io::Result<()> {
+        let mut tail = Vec::new();
+        if old.take(MAX_FILE).read_to_end(&mut tail)? == 0 {
+            return Ok(());
+        }
+        let appending = PLAIN | OFlags::WRONLY | OFlags::APPEND;
+        File::from(fs::openat(&self.folder, &self.name, appending, Mode::empty())?).write_all(&tail)
     }
 
     /// Writes `bytes` to a hidden file beside this one, for `publish` to put in its place.

@@ -72,7 +72,7 @@ impl Reading {
 /// Reads the plan at `path`, which lies under `root`. `None` when there is no such file.
 pub fn read(root: &Path, path: &Path, catalogue: &Catalogue) -> Option<Reading> {
     match Place::open(root, path).and_then(|place| place.read()) {
-        Ok((bytes, metadata)) => {
+        Ok((bytes, metadata, _)) => {
             let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
             Some(Reading { plan: parse(path, &bytes, catalogue), stamp: (&metadata).into(), modified, bytes })
         }

@@ -108,6 +108,11 @@ fn a_plan_with_no_title_or_an_unknown_signal_is_read_with_warnings() {
     assert_eq!((&*plan.id, plan.status, plan.urgency, plan.warnings.len()), ("PRP-x1", Status::Done, 0, 2));
     assert_eq!(read("# PRP-agents-2 — Title #").id, "PRP-agents-2");
     assert!(read("[dp] a\n".repeat(10_001)).warnings.iter().any(|warning| warning.contains("10,000")));
+    for (text, warnings) in
+        [("```\n[bb]\n", 1), ("<!--\n[bb]\n", 1), ("```\na\n```", 0), ("<!-- a -->", 0), ("    a", 0)]
+    {
+        assert_eq!(read(format!("# T\n\n{text}")).warnings.len(), warnings, "{text}");
+    }
     assert_eq!(Catalogue::default().iter().count(), 77);
 }
 
@@ -128,11 +133,11 @@ fn a_plan_gives_the_same_signals_however_it_was_saved() {
 #[test]
 fn an_edit_keeps_every_other_byte_and_the_file_s_way_of_saving() {
     let catalogue = Catalogue::default();
-    let noted = PLAN.replace("12:00:00Z\n", "12:00:00Z\n[br] é (tr) # done | admin | 2026-01-03T00:00:00Z\n");
+    let noted = PLAN.replace("12:00:00Z\n", "12:00:00Z\n[br] é (tr) # a[id] | admin | 2026-01-03T00:00:00Z\n");
     let answered = PLAN.replace("[no]\n", "[no]\n  Answer to no: so | admin | 2026-01-03T00:00:00Z\n");
     let mark = read(PLAN).marked().nth(2).unwrap().0;
     for ((bytes, noted), answered) in savings(PLAN).into_iter().zip(savings(&noted)).zip(savings(&answered)) {
-        assert_eq!(add_progress(&bytes, &catalogue, code("br"), "é [tr]\n# done", &AUTHOR).unwrap(), noted);
+        assert_eq!(add_progress(&bytes, &catalogue, code("br"), "é [tr]\n# a[id]", &AUTHOR).unwrap(), noted);
         assert_eq!(add_answer(&bytes, &catalogue, &[&mark], "so", &AUTHOR).unwrap().unwrap(), answered);
         assert_eq!(add_answer(&answered, &catalogue, &[&mark], "so", &AUTHOR).unwrap(), None);
     }

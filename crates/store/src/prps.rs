@@ -20,8 +20,12 @@ pub struct PrpRow {
 pub struct PrpChanges {
     pub folders: Vec<String>,
     pub files: Vec<PrpRow>,
-    /// The id and the JSON of each that is new or changed.
-    pub routings: Vec<(String, String)>,
+    /// The old and the new path of plans, whose routings follow them.
+    pub renames: Vec<(String, String)>,
+    /// The id, the first path and the JSON of each that is new or changed.
+    pub routings: Vec<[String; 3]>,
+    /// The id of one that is over.
+    pub ended: Option<String>,
 }
 
 impl Store {
@@ -77,11 +81,18 @@ impl Store {
             );
             upsert.bind(path).bind(digest).bind(heading).bind(i64::from(*gone)).bind(body).execute(change.db()).await?;
         }
-        for (id, body) in &changes.routings {
+        for (old, new) in &changes.renames {
+            let rename = sqlx::query("UPDATE prp_routings SET path = $2 WHERE path = $1");
+            rename.bind(old).bind(new).execute(change.db()).await?;
+        }
+        for [id, path, body] in &changes.routings {
             let upsert = sqlx::query(
-                "INSERT INTO prp_routings VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET epoch = $3, body = $4",
+                "INSERT INTO prp_routings VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE SET epoch = $3, body = $5",
             );
-            upsert.bind(id).bind(&node.id).bind(node.epoch).bind(body).execute(change.db()).await?;
+            upsert.bind(id).bind(&node.id).bind(node.epoch).bind(path).bind(body).execute(change.db()).await?;
+        }
+        if let Some(id) = &changes.ended {
+            sqlx::query("DELETE FROM prp_routings WHERE id = $1").bind(id).execute(change.db()).await?;
         }
         change.commit().await
     }
@@ -94,7 +105,9 @@ impl Store {
             .await?)
     }
 
-    pub async fn delete_prp_routing(&self, id: &str) -> Result<()> {
-        Ok(sqlx::query("DELETE FROM prp_routings WHERE id = $1").bind(id).execute(&self.writer).await.map(drop)?)
+    /// Where a routing's plan is now.
+    pub async fn prp_routing_path(&self, id: &str) -> Result<Option<String>> {
+        let query = sqlx::query_scalar("SELECT path FROM prp_routings WHERE id = $1").bind(id);
+        Ok(query.fetch_optional(&self.reader).await?)
     }
 }

@@ -10,6 +10,7 @@
 
 mod index;
 mod notice;
+mod question;
 mod routing;
 mod watch;
 mod write;
@@ -86,6 +87,8 @@ pub(crate) struct Prps {
     refreshing: tokio::sync::Mutex<()>,
     noticing: tokio::sync::Mutex<()>,
     writing: tokio::sync::Mutex<()>,
+    /// The line for room in the inbox: of ordinary questions, and of urgent ones.
+    queuing: [tokio::sync::Mutex<()>; 2],
 }
 
 /// Paths that wait for one task.

@@ -24,6 +24,8 @@ const QUIET: Duration = Duration::from_millis(150);
 const LONGEST: Duration = Duration::from_secs(1);
 /// Files that are held in memory at once.
 const BATCH: usize = 500;
+/// Files that have just gone, with which each new one is compared.
+const MAX_VANISHED: usize = 50;
 /// Of one plan. Beyond that, those of lines that are gone are forgotten.
 const MAX_MARKS: usize = 20_000;
 /// Signals in one message or question.
@@ -42,17 +44,15 @@ pub struct Routed {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Memory {
+struct Memory {
     /// Whether each was routed.
     marks: BTreeMap<String, bool>,
     /// Its latest routings to agents, each with how many turns in a row have led to it.
     rounds: Vec<(String, u32)>,
-    /// What it is called now, once it is gone.
-    pub(super) heir: Option<String>,
 }
 
 impl Memory {
-    pub(super) fn read(row: &PrpRow) -> Result<Self, Error> {
+    fn read(row: &PrpRow) -> Result<Self, Error> {
         let damaged =
             |error| towline_store::Error::Damaged(format!("a plan's record that can't be read: {error}")).into();
         if row.body.is_empty() { Ok(Self::default()) } else { serde_json::from_str(&row.body).map_err(damaged) }
@@ -82,8 +82,8 @@ impl Sighting {
         let (digest, Plan { id, path, title, goal, .. }) = (reading.digest(), reading.plan);
         // An id that the title does not give comes from the file's name, and so changes with that.
         let own_id = Some(id.as_str()).filter(|id| id.starts_with("PRP-")).unwrap_or_default();
-        let heading =
-            if title.is_empty() { String::new() } else { hex::encode(Sha256::digest(format!("{own_id}\n{title}"))) };
+        let hash = |text: &str| if text.is_empty() { String::new() } else { hex::encode(&Sha256::digest(text)[..16]) };
+        let heading = if title.is_empty() { String::new() } else { format!("{} {}", hash(own_id), hash(&title)) };
         let row = PrpRow { path: path.clone(), digest, heading, ..PrpRow::default() };
         Some(Self { row, modified: reading.modified, plan: Plan { id, path, title, goal, ..Plan::default() }, calls })
     }
@@ -92,8 +92,10 @@ impl Sighting {
     fn continues(&self, row: &PrpRow, memory: &Memory) -> bool {
         let shared = self.calls.iter().filter(|call| memory.marks.contains_key(&call.mark)).count();
         let has_heading = !row.heading.is_empty() && !self.row.heading.is_empty();
+        // Plans from one template share lines, so these count only beside the same id or title.
+        let is_akin = row.heading.split_whitespace().any(|part| self.row.heading.contains(part));
         row.digest == self.row.digest
-            || if has_heading { row.heading == self.row.heading || shared > 1 } else { shared > 0 }
+            || if has_heading { row.heading == self.row.heading || (is_akin && shared > 1) } else { shared > 0 }
     }
 }
 
@@ -122,7 +124,7 @@ impl App {
             })
         });
         let (files, left): (Vec<_>, Vec<_>) = files.await?.into_iter().flatten().unzip();
-        self.store.save_prps(&PrpChanges { folders, files, routings: Vec::new() }, &self.node).await?;
+        self.store.save_prps(&PrpChanges { folders, files, ..PrpChanges::default() }, &self.node).await?;
         Ok(Some(match left.into_iter().sum::<usize>() {
             0 => format!("{names} is watched from now on; the baseline left 0 signals unrouted"),
             1 => format!(
@@ -199,15 +201,30 @@ impl App {
             self.store.save_prps(&PrpChanges { files: vanished.clone(), ..PrpChanges::default() }, &self.node).await?;
         }
         // So many have gone with their folder, and are found by their bytes or their titles.
-        vanished.truncate(if vanished.len() > 50 { 0 } else { 50 });
+        vanished.truncate(if vanished.len() > MAX_VANISHED { 0 } else { MAX_VANISHED });
         for batch in present.chunks(BATCH).map(Vec::from) {
             let settings = self.prps.settings.load_full();
             let reading = settings.clone();
             let sightings =
                 crate::blocking(move || towline_prp::in_parallel(&batch, |path| Sighting::of(&reading, path)));
             let (mut changes, mut new) = (PrpChanges::default(), Vec::new());
+            let mut known = Vec::new();
             for sighting in sightings.await?.into_iter().flatten() {
-                let mut memory = self.recall(&sighting, &vanished, &mut changes).await?;
+                let own = self.store.prp_file(&sighting.row.path).await?.unwrap_or_default();
+                let memory = Memory::read(&own)?;
+                let was_here = !own.gone && !memory.marks.is_empty();
+                let is_itself = was_here && sighting.continues(&own, &memory);
+                if was_here && !is_itself && vanished.len() < 2 * MAX_VANISHED {
+                    // Another plan has taken its name.
+                    vanished.push(PrpRow { gone: true, ..own });
+                }
+                known.push((sighting, memory, is_itself));
+            }
+            for (sighting, mut memory, is_itself) in known {
+                // One that goes on as itself succeeds no other, though it may share a line with one that has just gone.
+                if !is_itself {
+                    self.inherit(&sighting, &mut memory, &vanished, &mut changes).await?;
+                }
                 let whole = wanted(sighting.row.path.as_ref());
                 new.extend(self.sort_out(&settings, &sighting, &mut memory, whole).await?);
                 changes.files.push(PrpRow { body: memory.to_text(), ..sighting.row });
@@ -219,38 +236,46 @@ impl App {
         Ok(())
     }
 
-    /// What is remembered of a file, under this name or another. The files that it succeeds are added to `changes`.
-    async fn recall(
+    /// Adds to `memory` what is remembered of a file under other names, and to `changes` the renames that this shows.
+    async fn inherit(
         &self,
         sighting: &Sighting,
+        memory: &mut Memory,
         vanished: &[PrpRow],
         changes: &mut PrpChanges,
-    ) -> Result<Memory, Error> {
+    ) -> Result<(), Error> {
         let PrpRow { path, digest, heading, .. } = &sighting.row;
-        let own = self.store.prp_file(path).await?.unwrap_or_default();
-        let mut memory = Memory { heir: None, ..Memory::read(&own)? };
-        // A file that goes on as itself succeeds no other, though it may share a line with one that has just gone.
-        let is_itself = !own.gone && !memory.marks.is_empty() && sighting.continues(&own, &memory);
-        if is_itself || (sighting.calls.is_empty() && heading.is_empty()) {
-            return Ok(memory);
+        if sighting.calls.is_empty() && heading.is_empty() {
+            return Ok(());
         }
-        let mut others = vanished.to_vec();
-        if own.gone || memory.marks.is_empty() {
-            others.extend(self.store.prp_relatives(digest, heading).await?);
-        }
-        for row in others.into_iter().filter(|row| row.path != *path) {
-            let other = Memory::read(&row)?;
-            if !sighting.continues(&row, &other) {
+        let relatives = self.store.prp_relatives(digest, heading).await?;
+        for row in vanished.iter().chain(&relatives).filter(|row| row.path != *path) {
+            let other = Memory::read(row)?;
+            if !sighting.continues(row, &other) {
                 continue;
             }
             other.marks.iter().for_each(|(mark, routed)| *memory.marks.entry(mark.clone()).or_default() |= *routed);
             if row.gone {
-                memory.rounds.extend(other.rounds.iter().cloned());
-                // Before the row of a file that is back under that name, which then wins.
-                changes.files.insert(0, PrpRow { body: Memory { heir: Some(path.clone()), ..other }.to_text(), ..row });
+                memory.rounds.extend(other.rounds);
+                changes.renames.push((row.path.clone(), path.clone()));
             }
         }
-        Ok(memory)
+        Ok(())
+    }
+
+    /// Ends a routing that nobody has acted on. If its signals are ever open again, they are new.
+    pub(super) async fn forget(&self, routing: &Routing) -> Result<(), Error> {
+        let _alone = self.prps.noticing.lock().await;
+        let (path, mut files) = (self.whereabouts(routing).await?, Vec::new());
+        if let Some(row) = self.store.prp_file(&path.to_string_lossy()).await? {
+            let mut memory = Memory::read(&row)?;
+            routing.calls.iter().for_each(|call| _ = memory.marks.remove(&call.mark));
+            files.push(PrpRow { body: memory.to_text(), ..row });
+        }
+        let changes = PrpChanges { files, ended: Some(routing.id.clone()), ..PrpChanges::default() };
+        self.store.save_prps(&changes, &self.node).await?;
+        self.prps.unnoticed.add([path]);
+        Ok(())
     }
 
     /// Makes the routings for a file's new signals, and marks them in `memory`.

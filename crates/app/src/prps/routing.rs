@@ -4,6 +4,7 @@
 //! is not written where it stands already, so a daemon that comes back takes the same steps and none happens twice.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,18 +13,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
-use towline_gate::{Action, Approval, Ask, Caller, Outcome, Scope, State, Use};
-use towline_prp::edit::{self, Author};
+use tokio::time::sleep;
+use towline_gate::{Caller, Scope};
 use towline_prp::{Code, Plan, Signal};
 use towline_runs::agents::{Message, MessageRequest, MessageState};
 use towline_store::PrpChanges;
 
 use super::HUMAN;
-use super::notice::Memory;
 use crate::{App, Door, Error};
 
-const RETRY: Duration = Duration::from_secs(2);
+pub(super) const RETRY: Duration = Duration::from_secs(2);
 
 /// A signal that calls for someone.
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,7 +58,26 @@ pub(super) struct Routing {
 }
 
 /// Dropped once a routing has its place in a queue or the inbox, so that the next can take its own.
-type Turn = Option<oneshot::Sender<()>>;
+pub(super) type Turn = Option<oneshot::Sender<()>>;
+
+/// What its plan says of a routing's signals: the first that holds for any of them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Standing {
+    Open,
+    /// Its line is gone, and may come back with its branch.
+    Away,
+    /// It is resolved, or its line has other words now and so is a new signal.
+    Moot,
+}
+
+pub(super) enum Ending {
+    /// An agent or a person has dealt with it.
+    Handled,
+    /// Nobody has, and for now nobody needs to.
+    Dropped,
+    /// A person is needed, for this reason.
+    Escalated(String),
+}
 
 impl Routing {
     pub(super) fn new(plan: &Plan, to: &str, calls: Vec<Call>) -> Self {
@@ -71,8 +89,15 @@ impl Routing {
         self.calls.first().map_or(0, |call| call.priority)
     }
 
-    pub(super) fn row(&self) -> (String, String) {
-        (self.id.clone(), json!(self).to_string())
+    pub(super) fn row(&self) -> [String; 3] {
+        [self.id.clone(), self.path.clone(), json!(self).to_string()]
+    }
+
+    /// The raw arguments of its question.
+    pub(super) fn question(&self) -> String {
+        let Self { prp, title, path, goal, escalation, .. } = self;
+        json!({"prp": prp, "title": title, "file": path, "goal": goal, "signals": self.signals(), "why": escalation})
+            .to_string()
     }
 
     fn signals(&self) -> String {
@@ -96,7 +121,7 @@ impl Routing {
 }
 
 /// Sends the messages, and asks the questions.
-fn orchestrator() -> Caller {
+pub(super) fn orchestrator() -> Caller {
     Caller { scopes: [Scope::Messages].into(), ..Caller::daemon() }
 }
 
@@ -129,8 +154,12 @@ impl App {
     }
 
     async fn pursue(self: &Arc<Self>, routing: &mut Routing, turn: &mut Turn) -> Result<(), Error> {
+        let mut ending = Ending::Handled;
         if routing.to != HUMAN && routing.escalation.is_none() {
-            routing.escalation = self.await_agent(routing, turn).await?;
+            ending = self.await_agent(routing, turn).await?;
+        }
+        if let Ending::Escalated(why) = &ending {
+            routing.escalation = Some(why.clone());
         }
         if routing.escalation.is_some() {
             self.store
@@ -142,17 +171,22 @@ impl App {
             self.discard_message(&orchestrator(), &message.id).await?;
         }
         if routing.to == HUMAN || routing.escalation.is_some() {
-            self.await_person(routing, turn).await?;
+            ending = self.await_person(routing, turn).await?;
         }
-        Ok(self.store.delete_prp_routing(&routing.id).await?)
+        if matches!(ending, Ending::Dropped) {
+            return self.forget(routing).await;
+        }
+        Ok(self
+            .store
+            .save_prps(&PrpChanges { ended: Some(routing.id.clone()), ..PrpChanges::default() }, &self.node)
+            .await?)
     }
 
     pub(super) async fn message_of(&self, routing: &str) -> Result<Option<Message>, Error> {
         Ok(self.agents.sent_with(&orchestrator(), routing).await?.pop())
     }
 
-    /// Returns why a person is needed, if one is.
-    async fn await_agent(self: &Arc<Self>, routing: &Routing, turn: &mut Turn) -> Result<Option<String>, Error> {
+    async fn await_agent(self: &Arc<Self>, routing: &Routing, turn: &mut Turn) -> Result<Ending, Error> {
         let (to, config) = (&routing.to, self.config());
         let mut sent = self.message_of(&routing.id).await?;
         if sent.is_none() {
@@ -164,7 +198,7 @@ impl App {
             };
             sent = match self.send_message(&orchestrator(), request, Some(routing.id.clone()), Door::Direct).await {
                 Err(error @ (Error::Store(_) | Error::Unavailable(_))) => return Err(error),
-                Err(refusal) => return Ok(Some(format!("it could not be sent to {to}: {refusal}"))),
+                Err(refusal) => return Ok(Ending::Escalated(format!("it could not be sent to {to}: {refusal}"))),
                 Ok(mut messages) => messages.pop(),
             };
             self.metrics.count_routed("agent", routing.calls.len());
@@ -176,7 +210,10 @@ impl App {
                 (state != MessageState::Delivered, (created_at + limit).duration_since(Timestamp::now()));
             match state {
                 MessageState::Dead => {
-                    return Ok(Some(format!("the message to {agent} is dead: {}", reason.unwrap_or_default())));
+                    return Ok(Ending::Escalated(format!(
+                        "the message to {agent} is dead: {}",
+                        reason.unwrap_or_default()
+                    )));
                 }
                 MessageState::Done | MessageState::Discarded => break,
                 _ => {}
@@ -184,121 +221,41 @@ impl App {
             tokio::select! {
                 biased;
                 message = self.agents.until(&id, |message| message.state != state) => sent = Some(message?),
-                resolved = self.until_resolved(routing), if waits => return resolved.map(|()| None),
+                moot = self.until_moot(routing), if waits => return moot.map(|()| Ending::Dropped),
                 () = sleep(left.try_into().unwrap_or_default()), if waits => {
-                    return Ok(Some(format!("{agent} did not take it within {} (prps.escalate_after)", humantime::format_duration(limit))));
+                    return Ok(Ending::Escalated(format!("{agent} did not take it within {} (prps.escalate_after)", humantime::format_duration(limit))));
                 }
             }
         }
-        Ok(None)
-    }
-
-    /// Asks until there is an answer, again whenever the question expires, unless the plan resolves it first.
-    async fn await_person(self: &Arc<Self>, routing: &Routing, turn: &mut Turn) -> Result<(), Error> {
-        let (Routing { prp, title, path, goal, escalation, .. }, caller) = (routing, &orchestrator());
-        let arguments = json!({"prp": prp, "title": title, "file": path, "goal": goal, "signals": routing.signals(), "why": escalation});
-        let (arguments, code) =
-            (&arguments.to_string(), routing.calls.first().map(|call| call.code.as_str()).unwrap_or_default());
-        let ask = || Ask {
-            distinction: &routing.id,
-            by_agent: false,
-            ..Ask::new(caller, Action::Signal { code, arguments }, None)
-        };
-        loop {
-            let id = match self.gate.find(&ask()).await? {
-                Some((approval, _)) if approval.decided_by.is_some() => {
-                    return self.record_answer(routing, approval).await;
-                }
-                Some((Approval { state: State::Withdrawn, .. }, _)) => return Ok(()),
-                Some((Approval { state: State::Pending, id, .. }, _)) => id,
-                Some((expired, true)) => {
-                    self.gate.close(&expired.id).await?;
-                    continue;
-                }
-                _ if self.is_resolved(routing, self.whereabouts(routing).await?).await? => return Ok(()),
-                _ if !self.gate.has_room(caller).await? => {
-                    turn.take();
-                    sleep(RETRY).await;
-                    continue;
-                }
-                _ => match self.gate.ask(ask()).await? {
-                    Outcome::Held { approval, .. } => {
-                        self.metrics.count_routed(HUMAN, routing.calls.len());
-                        approval.id
-                    }
-                    Outcome::Granted(_) => return Err(Error::Unavailable("a question can't be granted".into())),
-                },
-            };
-            turn.take();
-            tokio::select! {
-                biased;
-                decided = self.gate.decided(&id) => drop(decided?),
-                resolved = self.until_resolved(routing) => drop(self.gate.withdraw(&resolved.map(|()| id.clone())?).await?),
-            }
-        }
-    }
-
-    /// Writes a person's answer into the plan. It keeps trying for as long as an approval lasts, since the file may be
-    /// away with its branch.
-    async fn record_answer(self: &Arc<Self>, routing: &Routing, approval: Approval) -> Result<(), Error> {
-        let Approval { id, state, notes, decided_by, decided_at, .. } = approval;
-        let text = match (state == State::Rejected, notes) {
-            (true, notes) => format!("Rejected. {}", notes.unwrap_or_default()),
-            (false, notes) => notes.unwrap_or("Approved.".into()),
-        };
-        let (at, mut changes) = (decided_at.unwrap_or_default(), self.prps.noticed.subscribe());
-        let failure = loop {
-            let (marks, text, role) =
-                (Vec::from_iter(routing.calls.iter().map(|call| call.mark.clone())), text.clone(), decided_by.clone());
-            let writing = self.edit_plan(self.whereabouts(routing).await?, move |bytes, catalogue| {
-                let author = Author { role: role.as_deref().unwrap_or_default(), time: &format!("{at:.3}") };
-                edit::add_answer(bytes, catalogue, &Vec::from_iter(marks.iter().map(String::as_str)), &text, &author)
-            });
-            let failure = writing.await.err().map(|error| format!("the answer {id} is not in its plan: {error}"));
-            if failure.is_none() || at + self.config().gate.expire / 2 < Timestamp::now() {
-                break failure;
-            }
-            self.warn(&id, failure.into_iter().collect());
-            // Either way it is time to try again.
-            timeout(10 * RETRY, changes.changed()).await.ok();
-        };
-        self.warnings.lock().remove(&id);
-        match self.gate.begin_use(&id).await? {
-            Some(ticket) => self.gate.end_use(ticket, Use::Finished, None, failure).await,
-            None => failure.iter().for_each(|failure| tracing::error!("{failure}")),
-        }
-        Ok(self.gate.close(&id).await?)
+        Ok(Ending::Handled)
     }
 
     /// Where the plan's file is now, as far as that is known.
-    async fn whereabouts(&self, routing: &Routing) -> Result<PathBuf, Error> {
-        let mut path = routing.path.clone();
-        for _ in 0..32 {
-            let is_here = self.prps.index.lock().contains_key(std::path::Path::new(&path));
-            let row = if is_here { None } else { self.store.prp_file(&path).await? };
-            let Some(heir) = row.as_ref().map(Memory::read).transpose()?.and_then(|memory| memory.heir) else { break };
-            path = heir;
-        }
-        Ok(path.into())
+    pub(super) async fn whereabouts(&self, routing: &Routing) -> Result<PathBuf, Error> {
+        Ok(self.store.prp_routing_path(&routing.id).await?.unwrap_or_else(|| routing.path.clone()).into())
     }
 
-    /// A signal whose line is merely gone is not resolved, since it may come back with its branch.
-    async fn is_resolved(&self, routing: &Routing, path: PathBuf) -> Result<bool, Error> {
-        let plan = match self.read_plan(path).await {
-            Err(Error::NotFound(_)) => return Ok(false),
+    pub(super) async fn standing(&self, routing: &Routing) -> Result<Standing, Error> {
+        let plan = match self.read_plan(self.whereabouts(routing).await?).await {
+            Err(Error::NotFound(_)) => return Ok(Standing::Away),
             plan => plan?,
         };
-        let resolved: std::collections::HashSet<_> =
-            plan.marked().filter(|(_, it)| it.resolved).map(|(mark, _)| mark).collect();
-        Ok(routing.calls.iter().all(|call| resolved.contains(&call.mark)))
+        let signals: HashMap<_, _> = plan.marked().collect();
+        let is_reworded = |call: &Call| plan.signals.iter().any(|it| (it.code, it.line) == (call.code, call.line));
+        let standing = |call: &Call| match signals.get(&call.mark) {
+            Some(signal) if !signal.resolved => Standing::Open,
+            None if !is_reworded(call) => Standing::Away,
+            _ => Standing::Moot,
+        };
+        Ok(routing.calls.iter().map(standing).min().unwrap_or(Standing::Moot))
     }
 
-    async fn until_resolved(&self, routing: &Routing) -> Result<(), Error> {
+    pub(super) async fn until_moot(&self, routing: &Routing) -> Result<(), Error> {
         let (mut changes, mut read) = (self.prps.noticed.subscribe(), None);
         loop {
             let path = self.whereabouts(routing).await?;
             let digest = self.prps.index.lock().get(&path).map(|summary| summary.digest.clone());
-            if std::mem::replace(&mut read, digest) != read && self.is_resolved(routing, path).await? {
+            if std::mem::replace(&mut read, digest) != read && self.standing(routing).await? == Standing::Moot {
                 return Ok(());
             }
             // The sender lives as long as the app.

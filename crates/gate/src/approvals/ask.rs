@@ -109,8 +109,13 @@ impl Gate {
     }
 
     /// Whether `limits.approvals` leaves the caller room for another.
-    pub async fn has_room(&self, caller: &Caller) -> Result<bool, Error> {
-        Ok(self.store.count_pending_approvals_of(&caller.id).await? < self.settings.load().max_pending.into())
+    pub async fn has_room(&self, caller: &Caller, urgent: bool) -> Result<bool, Error> {
+        Ok(self.store.count_pending_approvals_of(&caller.id).await? < self.room(caller, urgent))
+    }
+
+    /// The daemon has as much again for its own urgent questions.
+    fn room(&self, caller: &Caller, urgent: bool) -> i64 {
+        i64::from(self.settings.load().max_pending) * if urgent && &*caller.id == Caller::DAEMON { 2 } else { 1 }
     }
 
     /// Replaces the diff of a pending approval.
@@ -194,7 +199,7 @@ impl Gate {
         let notifier = self.notifier.load_full();
         let alongside =
             Alongside { audit, grant: None, notify: Some(notifier.about("approval.pending", &record.approval)) };
-        let limit = self.settings.load().max_pending.into();
+        let limit = self.room(&record.private.caller, true);
         let created = self.store.create_approval(&record.stored(), &self.node, limit, alongside).await?;
         if created == Created::Yes {
             tracing::info!(

@@ -84,7 +84,7 @@ pub(super) fn code_at(text: &str) -> Option<Code> {
 }
 
 /// Each pair of letters in brackets that is not escaped, an index or a wiki link, with its place.
-pub(super) fn candidates(text: &str) -> impl Iterator<Item = (usize, Code)> {
+pub(crate) fn candidates(text: &str) -> impl Iterator<Item = (usize, Code)> {
     let mut last_end = 0;
     memchr::memchr_iter(b'[', text.as_bytes()).filter_map(move |at| {
         let (code, before) = (code_at(&text[at..])?, &text[..at]);

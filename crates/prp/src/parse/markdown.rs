@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pulldown_cmark::{Event, Options, Parser, Tag};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 
 /// Raw HTML whose content is not the plan's text.
 const HIDING: [(&str, &str); 3] = [("<!--", "-->"), ("<pre", "</pre>"), ("<code", "</code>")];
@@ -15,6 +15,8 @@ pub(super) struct Layout {
     blocks: Vec<Range<usize>>,
     /// Code, links and tags within a paragraph.
     spans: Vec<Range<usize>>,
+    /// A block lacks its end, and so lasts to the end of the file.
+    pub(super) is_left_open: bool,
 }
 
 /// How many bytes at the start of `text` are front matter.
@@ -54,7 +56,12 @@ impl Layout {
             let range = start + range.start..start + range.end;
             match event {
                 Event::Start(Tag::Heading { level, .. }) => layout.headings.push((range.start, level as u8)),
-                Event::Start(Tag::CodeBlock(_)) => add(&mut layout.blocks, range),
+                Event::Start(Tag::CodeBlock(kind)) => {
+                    let is_closed = text[range.clone()].trim_end().ends_with(['`', '~']);
+                    layout.is_left_open |=
+                        matches!(kind, CodeBlockKind::Fenced(_)) && range.end == text.len() && !is_closed;
+                    add(&mut layout.blocks, range);
+                }
                 Event::Start(Tag::HtmlBlock) => layout.hide_html(text, range),
                 Event::InlineHtml(tag) if tag.starts_with("<!--") => add(&mut layout.blocks, range),
                 Event::InlineHtml(tag) if tag.starts_with("<code") => code = Some(range.start),
@@ -79,6 +86,7 @@ impl Layout {
             start = closing.map_or(at + 1, |closing| {
                 text[at..end].find(closing).map_or(end, |length| at + length + closing.len())
             });
+            self.is_left_open |= start == text.len() && closing.is_some_and(|closing| !text.ends_with(closing));
             closing.inspect(|_| add(&mut self.blocks, at..start));
         }
     }

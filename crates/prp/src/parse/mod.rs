@@ -9,8 +9,8 @@ mod markdown;
 use std::collections::HashMap;
 use std::path::Path;
 
-pub(crate) use self::line::{ANSWER, replace_signals};
-use self::line::{Line, candidates, code_at, cut};
+pub(crate) use self::line::{ANSWER, candidates, replace_signals};
+use self::line::{Line, code_at, cut};
 use self::markdown::Layout;
 use crate::encoding::Encoding;
 use crate::{Catalogue, Checklist, Code, Plan, Section, Signal, Status};
@@ -209,6 +209,8 @@ impl Reader<'_> {
             (encoding == Encoding::Windows1252, "it is not UTF-8, and was read as Windows-1252"),
             (encoding == Encoding::Mixed, "some bytes are not UTF-8, and were read as Windows-1252"),
             (!self.has_title, "it has no title; the first line should be \"# PRP-NNN: Title\""),
+            (self.layout.is_left_open, "a code block or a comment is left open, and hides all that follows it"),
+            (plan.path.contains('\u{fffd}'), "its name is not UTF-8, so nothing can be written to it; rename it"),
             (self.overflows, "only its first 10,000 signals, sections and file lines are read; split it"),
         ];
         plan.warnings.extend(warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into()));

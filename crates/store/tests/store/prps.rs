@@ -15,10 +15,17 @@ async fn a_plan_is_found_by_its_bytes_or_once_it_is_gone_by_its_heading() {
         body: "{}".into(),
     };
     for gone in [false, true] {
-        let (folders, routings) = (vec!["/p".into()], vec![("r".into(), gone.to_string())]);
+        let (folders, routings) = (vec!["/p".into()], vec![["r".into(), "a".into(), gone.to_string()]]);
+        let renames = vec![("a".into(), "b".into())];
         store
             .save_prps(
-                &PrpChanges { folders, files: vec![row("a", gone), row("b", false), row("c", false)], routings },
+                &PrpChanges {
+                    folders,
+                    files: vec![row("a", gone), row("b", false), row("c", false)],
+                    renames,
+                    routings,
+                    ended: None,
+                },
                 &node,
             )
             .await
@@ -28,6 +35,7 @@ async fn a_plan_is_found_by_its_bytes_or_once_it_is_gone_by_its_heading() {
     assert_eq!(store.prp_file("a").await.unwrap(), Some(row("a", true)));
     assert_eq!((store.prp_folders().await.unwrap().len(), store.prp_digests().await.unwrap().len()), (1, 2));
     assert_eq!(store.prp_routings(&node).await.unwrap(), ["true"]);
-    store.delete_prp_routing("r").await.unwrap();
+    assert_eq!(store.prp_routing_path("r").await.unwrap().unwrap(), "b");
+    store.save_prps(&PrpChanges { ended: Some("r".into()), ..PrpChanges::default() }, &node).await.unwrap();
     assert!(store.prp_routings(&node).await.unwrap().is_empty());
 }

@@ -174,3 +174,54 @@ async fn agents_that_keep_triggering_each_other_are_stopped_by_a_person_and_a_qu
     append(&daemon, FILE, "[tr] from a person");
     takes(&mut agent, &["[tr] from a person"]).await;
 }
+
+#[tokio::test]
+async fn a_question_goes_when_its_line_is_reworded_or_ticked_and_returns_when_that_is_undone() {
+    let (_stage, daemon, _agent) = team("", "").await;
+    let mut withdrawn: Option<Value> = None;
+    for line in ["- [ ] Wh [bb]", "- [ ] Which? [bb]", "- [x] Which? [bb]", "- [ ] Which? [bb]"] {
+        daemon.write(FILE, &format!("{PLAN}{line}\n"));
+        if let Some(question) = withdrawn.take() {
+            daemon.approval_with(&question, "state", "withdrawn").await;
+        }
+        if line.contains("[ ]") {
+            withdrawn = Some(daemon.pending(1).await.remove(0));
+        }
+    }
+    daemon.write(FILE, PLAN);
+    daemon.settle(json!({"status": "approved", "notes": "this"})).await;
+    until("the warning", async || daemon.get("/api/v1/status").await.to_string().contains("line is gone")).await;
+    assert_eq!(daemon.read(FILE), PLAN);
+    append(&daemon, FILE, "- [ ] Which? [bb]");
+    until("the answer", async || daemon.read(FILE).contains("Answer to bb: this")).await;
+}
+
+#[tokio::test]
+async fn an_answer_goes_to_its_own_plan_and_not_to_one_with_its_name_or_its_lines() {
+    let (_stage, daemon, _agent) = team("", "").await;
+    let lines = "[bb] budget\n[aa] sign-off";
+    append(&daemon, FILE, lines);
+    let question = daemon.pending(1).await.remove(0);
+    fs::rename(daemon.path(FILE), daemon.path("PRPs/moved.md")).unwrap();
+    daemon.write(FILE, "# PRP-008: Other\n");
+    daemon.write("PRPs/billing.md", &format!("# PRP-009: Billing\n\n{lines}\n"));
+    daemon.pending(2).await;
+    daemon.decide(&question, json!({"status": "approved", "notes": "five"})).await;
+    until("the answer", async || daemon.read("PRPs/moved.md").contains("five")).await;
+    assert!(!(daemon.read(FILE) + &daemon.read("PRPs/billing.md")).contains("five"));
+}
+
+#[tokio::test]
+async fn a_full_inbox_says_so_and_still_takes_an_urgent_question() {
+    let (_stage, daemon, _agent) = team("", "[limits]\napprovals = 1").await;
+    append(&daemon, FILE, "[aa] first");
+    let first = daemon.pending(1).await.remove(0);
+    append(&daemon, FILE, "[aa] second");
+    until("the warning", async || daemon.get("/api/v1/status").await.to_string().contains("wait for room")).await;
+    append(&daemon, FILE, "[FF] down");
+    let urgent = daemon.pending(2).await.into_iter().find(|it| it["action"] == "signal:FF").unwrap();
+    for question in [first, urgent] {
+        daemon.decide(&question, json!({"status": "approved"})).await;
+    }
+    assert_has(&daemon.pending(1).await[0]["arguments"], "second");
+}
