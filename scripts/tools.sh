@@ -6,6 +6,7 @@
 #   need_postgres   sets POSTGRES_BIN to the folder of the server programs of PostgreSQL 14 or later
 #   need_websocketd puts websocketd on PATH, with apt-get if it is not there
 #   need_valgrind   the same for valgrind
+#   need_chromium   sets TOWLINE_CHROMIUM, unless it is set, to a Chromium or Chrome on PATH or from apt-get
 #   need_venv DIR REQUIREMENTS   keeps a venv in DIR that has exactly what that file asks for
 #   need_npm DIR    keeps DIR/node_modules in step with DIR/package-lock.json
 #
@@ -133,6 +134,20 @@ need_valgrind() {
     have valgrind && return
     apt_install valgrind && have valgrind && return
     die "put valgrind on PATH, or name only the suites that do without it"
+}
+
+find_chromium() {
+    local name
+    for name in "${TOWLINE_CHROMIUM:-}" chromium chromium-browser google-chrome; do
+        TOWLINE_CHROMIUM=$(command -v "$name") && export TOWLINE_CHROMIUM && return
+    done
+    return 1
+}
+
+need_chromium() {
+    find_chromium && return
+    apt_install chromium fonts-dejavu-core && find_chromium && return
+    die "install Chromium or Chrome, or set TOWLINE_CHROMIUM to its path"
 }
 
 # Each of the next two keeps a copy of the list that it installed, written last, and starts over when that differs.

@@ -4,11 +4,12 @@
 import js from "@eslint/js";
 import globals from "globals";
 
+const CONSOLE = "crates/server/src/console/assets/*.js";
+
 export default [
   { ignores: ["**/target/"] },
   js.configs.recommended,
-  {
-    languageOptions: { globals: globals.nodeBuiltin },
-    rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" },
-  },
+  { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
+  { ignores: [CONSOLE], languageOptions: { globals: globals.nodeBuiltin } },
+  { files: [CONSOLE], languageOptions: { globals: globals.browser } },
 ];

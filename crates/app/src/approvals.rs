@@ -73,6 +73,11 @@ impl App {
         Ok((approvals, next.map(|next| next.to_string())))
     }
 
+    pub async fn pending_approvals(&self, caller: &Caller) -> Result<i64, Error> {
+        caller.require(Scope::Read)?;
+        Ok(self.gate.pending_count().await?)
+    }
+
     pub async fn approval(&self, caller: &Caller, id: &str) -> Result<Approval, Error> {
         caller.require(Scope::Read)?;
         Ok(self.gate.approval(id).await?)

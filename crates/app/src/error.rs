@@ -30,7 +30,7 @@ impl From<KeyError> for Error {
         match error {
             KeyError::BadName | KeyError::NoScopes => Self::Invalid(error.to_string()),
             KeyError::Taken(_) | KeyError::LastAdmin(_) => Self::Conflict(error.to_string()),
-            KeyError::Unknown(_) => Self::NotFound(error.to_string()),
+            KeyError::Unknown(_) | KeyError::Spent => Self::NotFound(error.to_string()),
             KeyError::Store(error) => Self::Store(error),
         }
     }

@@ -59,6 +59,10 @@ impl App {
     /// Also ends the key's sessions, and the processes that were its alone.
     pub async fn revoke_key(self: &Arc<Self>, caller: &Caller, name: &str) -> Result<Key, Error> {
         caller.require(Scope::Admin)?;
+        self.end_key(caller, name).await
+    }
+
+    pub(crate) async fn end_key(self: &Arc<Self>, caller: &Caller, name: &str) -> Result<Key, Error> {
         let (app, caller, name) = (self.clone(), caller.clone(), name.to_owned());
         crate::finish(async move {
             let key = app.gate.keys.revoke(&caller, &name).await?;

@@ -4,8 +4,11 @@
 mod agents;
 mod approvals;
 mod builtin;
+mod calls;
 pub mod config;
 mod data;
+mod devices;
+pub mod draft;
 mod error;
 mod events;
 mod held;
@@ -40,8 +43,10 @@ use towline_runs::agents::{Agents, Host};
 use towline_store::{Location, Node, Store};
 
 pub use approvals::{PolicyAnswer, PolicyRequest};
+pub use calls::{Activity, Call, Period};
 pub use config::Config;
 pub use data::{DataDir, DataError, LockedDataDir, OwnKey};
+pub use devices::{Pairing, PairingRequest};
 pub use error::Error;
 pub use events::{Event, Events};
 pub use hooks::{HookAnswer, HookDecision, HookRequest};
@@ -166,6 +171,10 @@ impl App {
 
     pub fn baseline(&self) -> Option<&str> {
         self.baseline.get().map(String::as_str)
+    }
+
+    pub fn node(&self) -> &str {
+        &self.node.id
     }
 
     /// The config as it is now.

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
-use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
@@ -172,9 +171,9 @@ impl App {
     pub fn request(self: &Arc<Self>, peer: Peer, request: Message, mirrors: Mirrors) -> Exchange {
         let (app, client) = (self.clone(), peer.client.clone());
         self.gateway.exchange(&client, request.id().into(), async move |outbox| {
-            let mut timing = app.metrics.call(&peer.endpoint.name, request.method(), Instant::now());
+            let mut timing = app.metrics.call(&peer.endpoint.name, &peer.caller, &request);
             let reply = app.serve(&peer, &request, mirrors, &outbox, &mut timing).await;
-            timing.finish(reply.as_ref().is_ok_and(|reply| reply.error_code.is_none()));
+            timing.finish(&reply);
             reply
         })
     }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use prometheus_client::encoding::{EncodeLabelSet, text};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -11,7 +12,9 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use towline_gate::{Caller, Scope};
+use towline_wire::{Message, Reply, RpcError};
 
+use crate::calls::{Call, Recent};
 use crate::{App, Error};
 
 const SECONDS: [f64; 12] = [0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 15.0, 60.0, 300.0];
@@ -44,6 +47,7 @@ pub struct Metrics {
     routed: Family<[(&'static str, &'static str); 1], Counter>,
     /// The series of nearly every response, to spare its lookup.
     successes: Counter,
+    pub(crate) recent: Mutex<Recent>,
 }
 
 impl Metrics {
@@ -56,6 +60,7 @@ impl Metrics {
             calls: Family::new_with_constructor(|| Histogram::new(SECONDS)),
             routed: Family::default(),
             successes,
+            recent: Mutex::new(Recent::new()),
         }
     }
 
@@ -70,9 +75,10 @@ impl Metrics {
         self.routed.get_or_create(&[("to", to)]).inc_by(signals as u64);
     }
 
-    pub(crate) fn call(&self, server: &Arc<str>, method: &str, started: Instant) -> Timing<'_> {
-        let method = METHODS.into_iter().find(|known| *known == method).unwrap_or("other");
-        Timing { metrics: self, labels: CallLabels { server: server.clone(), method, outcome: "cancelled" }, started }
+    pub(crate) fn call<'a>(&'a self, server: &Arc<str>, caller: &'a Arc<Caller>, request: &'a Message) -> Timing<'a> {
+        let method = METHODS.into_iter().find(|known| *known == request.method()).unwrap_or("other");
+        let labels = CallLabels { server: server.clone(), method, outcome: "cancelled" };
+        Timing { metrics: self, labels, started: Instant::now(), caller, request, is_tool_error: false }
     }
 }
 
@@ -81,6 +87,10 @@ pub(crate) struct Timing<'a> {
     metrics: &'a Metrics,
     labels: CallLabels,
     started: Instant,
+    caller: &'a Arc<Caller>,
+    request: &'a Message,
+    /// To the protocol, and so to the metrics, that is a success.
+    is_tool_error: bool,
 }
 
 impl Timing<'_> {
@@ -89,14 +99,23 @@ impl Timing<'_> {
         self.labels.server = server.label().clone();
     }
 
-    pub(crate) fn finish(&mut self, succeeded: bool) {
-        self.labels.outcome = if succeeded { "ok" } else { "error" };
+    pub(crate) fn finish(&mut self, reply: &Result<Reply, RpcError>) {
+        self.labels.outcome = if reply.as_ref().is_ok_and(|reply| reply.error_code.is_none()) { "ok" } else { "error" };
+        self.is_tool_error = reply.as_ref().is_ok_and(Reply::is_tool_error);
     }
 }
 
 impl Drop for Timing<'_> {
     fn drop(&mut self) {
-        self.metrics.calls.get_or_create(&self.labels).observe(self.started.elapsed().as_secs_f64());
+        let (ended, CallLabels { server, method, outcome }) = (Instant::now(), &self.labels);
+        let took = ended - self.started;
+        self.metrics.calls.get_or_create(&self.labels).observe(took.as_secs_f64());
+        if *method == "tools/call" {
+            let outcome = if self.is_tool_error { "error" } else { outcome };
+            let call =
+                Call { server: server.clone(), tool: String::new(), caller: self.caller.clone(), outcome, ended, took };
+            self.metrics.recent.lock().add(call, &self.request.subject().unwrap_or_default());
+        }
     }
 }
 

@@ -2,7 +2,6 @@
 //! way as any client's, in a session that lasts as long as the app's connection.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -16,6 +15,7 @@ use crate::{App, Error, Peer};
 /// How many of a call's faults its error names.
 const MAX_FAULTS: usize = 5;
 
+#[derive(Default)]
 pub(crate) struct Mapping {
     pub(crate) server: String,
     pub(crate) tool: String,
@@ -113,22 +113,45 @@ impl App {
     ) -> Result<TypedCall, Error> {
         let mapping = self.config().bridge.get(kind).cloned();
         let mapping = mapping.ok_or_else(|| Error::NotFound(format!("Unknown message type: {kind:.100}")))?;
-        let server = self.gateway.server(&mapping.server).ok_or_else(|| self.no_such_server(&mapping.server))?;
         let echoed = mapping.echo.iter().filter_map(|name| Some((name, message.get(name)?)));
         let reply = Object::or_empty(&json::object(echoed)).edit().set("type", json::quote(&mapping.reply)).finish();
 
         let arguments = render(&mapping.arguments, message).unwrap_or_else(|| "{}".into());
+        Ok(TypedCall { exchange: self.call_checked(caller, session, mapping, arguments)?, reply })
+    }
+
+    /// Calls a tool by name, in the same way. `arguments` is raw JSON.
+    pub fn call_tool(
+        self: &Arc<Self>,
+        caller: &Arc<Caller>,
+        session: &Arc<Session>,
+        server: &str,
+        tool: &str,
+        arguments: String,
+    ) -> Result<Exchange, Error> {
+        let mapping = Mapping { server: server.into(), tool: tool.into(), ..Mapping::default() };
+        self.call_checked(caller, session, Arc::new(mapping), arguments)
+    }
+
+    fn call_checked(
+        self: &Arc<Self>,
+        caller: &Arc<Caller>,
+        session: &Arc<Session>,
+        mapping: Arc<Mapping>,
+        arguments: String,
+    ) -> Result<Exchange, Error> {
+        let server = self.gateway.server(&mapping.server).ok_or_else(|| self.no_such_server(&mapping.server))?;
         let (tool, progress) = (json::quote(&mapping.tool), json::object([(meta::PROGRESS_TOKEN, "0")]));
         let params = json::object([("name", &tool), ("arguments", &arguments), ("_meta", &progress)]);
         let request = Message::parse(Message::compose(Some("0"), "tools/call", &params));
         let request = request.map_err(|invalid| Error::Invalid(invalid.to_string()))?;
         let (app, peer) = (self.clone(), Peer::at_server(caller.clone(), server.clone(), session.clone()));
         let exchange = self.gateway.exchange(&peer.client.clone(), "0".into(), async move |outbox| {
-            let mut timing = app.metrics.call(server.label(), request.method(), Instant::now());
-            timing.finish(false);
+            let mut timing = app.metrics.call(server.label(), &peer.caller, &request);
             let check = Check::Schema(&mapping, &arguments);
-            let reply = app.serve_at(&server, &peer, &request, Some(check), &outbox).await?;
-            timing.finish(reply.error_code.is_none());
+            let reply = app.serve_at(&server, &peer, &request, Some(check), &outbox).await;
+            timing.finish(&reply);
+            let reply = reply?;
             let result = Object::or_empty(&reply.text).child("result");
             if outbox.was_forwarded() || !result.is_true("isError") {
                 return Ok(reply);
@@ -136,7 +159,7 @@ impl App {
             let text = result.elements("content").first().and_then(|block| Object::or_empty(block).string("text"));
             Err(RpcError::invalid_request(text.unwrap_or_default()).with_data(result.text().into()))
         });
-        Ok(TypedCall { exchange, reply })
+        Ok(exchange)
     }
 }
 

@@ -91,7 +91,7 @@ impl Notifier {
                 approval.caller
             ),
         };
-        let url = format!("{}/api/v1/approvals/{id}", self.base_url);
+        let url = format!("{}/approvals/{id}", self.base_url);
         let payload = json!({"type": event, "timestamp": Timestamp::now(), "text": text, "data": {"id": id, "action": action, "caller": approval.caller, "url": url}});
         (&self.names, payload.to_string())
     }
@@ -107,7 +107,7 @@ impl Gate {
         let notifier = self.notifier.load();
         let (text, url) = (
             format!("The agent {agent} has failed. See: towline agent list"),
-            format!("{}/api/v1/agents/{agent}", notifier.base_url),
+            format!("{}/agents/{agent}", notifier.base_url),
         );
         let payload = json!({"type": "agent.failed", "timestamp": Timestamp::now(), "text": text, "data": {"id": agent, "url": url}});
         (notifier.names.clone(), payload.to_string())

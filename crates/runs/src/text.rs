@@ -50,6 +50,15 @@ impl Handle {
         Ok(TextPage { text, offset: offset + start as u64, next_offset: offset + end as u64, total })
     }
 
+    /// A text viewer's cursor that leaves about `bytes` of the longer stream to read. `None` if that is all of it.
+    pub async fn cursor_near_end(&self, bytes: u64) -> Result<Option<String>, Error> {
+        let run = self.run();
+        let longer = if run.stderr.bytes > run.stdout.bytes { Stream::Stderr } else { Stream::Stdout };
+        let Some(offset) = run.stream(longer).bytes.checked_sub(bytes) else { return Ok(None) };
+        let viewer = self.view(From::Offset(longer, offset), false).await?;
+        Ok(Some(TextViewer { viewer, partial: Default::default(), ended: None }.cursor()))
+    }
+
     /// Follows the run from the start, or from a cursor of an earlier text viewer.
     pub async fn view_text(&self, cursor: Option<&str>) -> Result<TextViewer, Error> {
         let (from, partial) = match cursor.map(|cursor| cursor.split('.').collect::<Vec<_>>()).as_deref() {

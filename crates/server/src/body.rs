@@ -24,7 +24,7 @@ const STALL: Duration = Duration::from_secs(30);
 const LINGER: Duration = Duration::from_secs(5);
 
 /// The whole body, which must be declared as JSON. A browser can't send that to another site without asking first.
-pub(crate) async fn read_json(headers: &HeaderMap, mut body: Body, limit: usize) -> Result<Vec<u8>, Problem> {
+pub(crate) async fn read_json(headers: &HeaderMap, body: Body, limit: usize) -> Result<Vec<u8>, Problem> {
     let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().split(|byte| *byte == b';').next());
     if !kind.is_some_and(|kind| kind.trim_ascii().eq_ignore_ascii_case(b"application/json")) {
         return Err(Problem::new(
@@ -32,6 +32,10 @@ pub(crate) async fn read_json(headers: &HeaderMap, mut body: Body, limit: usize)
             "send the body with \"Content-Type: application/json\"",
         ));
     }
+    read(headers, body, limit).await
+}
+
+pub(crate) async fn read(headers: &HeaderMap, mut body: Body, limit: usize) -> Result<Vec<u8>, Problem> {
     let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, Line::too_long("the message", limit).message);
     let Some(declared) = usize::try_from(body.size_hint().lower()).ok().filter(|length| *length <= limit) else {
         if !headers.contains_key(EXPECT) {

@@ -18,7 +18,7 @@ use tower_service::Service;
 use towline_gate::{Access, Caller};
 
 use crate::listener::Seat;
-use crate::{Context, Problem, mcp, origins, rest, socket};
+use crate::{Context, Problem, console, mcp, origins, rest, socket};
 
 static REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -30,12 +30,14 @@ pub(crate) struct Edge {
 enum Entry {
     Preflight(Response),
     Public,
+    /// Its pages know a device by its cookie, which no other route takes.
+    Console,
     Known(Arc<Access>),
 }
 
 impl Edge {
     pub(crate) fn new(context: Arc<Context>) -> Self {
-        let router = rest::router().with_state(context.clone());
+        let router = rest::router().merge(console::router()).with_state(context.clone());
         Self { context, router }
     }
 
@@ -53,6 +55,13 @@ impl Edge {
         let response = match self.admit(&request, local, origin == Some(None)) {
             Ok(Entry::Preflight(response)) => response,
             Ok(Entry::Public) => self.route(request).await,
+            Ok(Entry::Console) => {
+                let identity = console::identify(&self.context.app, request.headers());
+                access = identity.as_ref().ok().cloned();
+                request.extensions_mut().insert(identity);
+                request.extensions_mut().insert(seat.clone());
+                self.route(request).await
+            }
             Ok(Entry::Known(known))
                 if method == Method::GET && mcp::serves(uri.path()) && socket::is_upgrade(request.headers()) =>
             {
@@ -91,7 +100,7 @@ impl Edge {
             _ => tracing::debug!(request_id = id_text, method, path, status, key, ms = ms(), "request"),
         }
         self.context.app.metrics.count_response(status);
-        if let Some(Some(origin)) = origin {
+        if let Some(origin) = origin.flatten().filter(|_| !console::serves(uri.path())) {
             origins::share(response.headers_mut(), origin);
         }
         response.headers_mut().insert(&REQUEST_ID, id);
@@ -108,6 +117,9 @@ impl Edge {
         let is_probe = matches!(path, "/health" | "/livez" | "/readyz");
         if !is_probe && path != "/metrics" {
             origins::check_host(&self.context.app, request, local)?;
+        }
+        if console::serves(path) {
+            return origins::check_own(&self.context.app, request).map(|()| Entry::Console);
         }
         if foreign_origin {
             return Err(Problem::new(StatusCode::FORBIDDEN, "this Origin is not allowed; add it to allowed_origins"));

@@ -2,6 +2,7 @@
 //! handlers behind it only translate between HTTP and the app's calls.
 
 mod body;
+mod console;
 mod docs;
 mod edge;
 mod executor;

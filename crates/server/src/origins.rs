@@ -44,6 +44,23 @@ pub(crate) fn allows(app: &App, origin: &HeaderValue, local: SocketAddr) -> bool
         .any(|allowed| allowed.origin.eq_ignore_ascii_case(origin))
 }
 
+/// Refuses what another site makes a browser send, unless that is only to follow a link. A cookie goes to every port of
+/// its host, so this holds for `allowed_origins` too. The `Host` has been checked.
+pub(crate) fn check_own(app: &App, request: &Request<Body>) -> Result<(), Problem> {
+    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+    let is_own = |origin: &str| {
+        app.config().edge.public_url.as_ref().is_some_and(|url| url.origin.eq_ignore_ascii_case(origin))
+            || origin.split_once("://").map(|(_, authority)| authority) == header("host")
+    };
+    let is_visit = request.method() == Method::GET && header("sec-fetch-mode") == Some("navigate");
+    let is_foreign = header("sec-fetch-site").is_some_and(|site| !matches!(site, "same-origin" | "none"));
+    if header("origin").is_none_or(is_own) && (is_visit || !is_foreign) {
+        return Ok(());
+    }
+    let detail = "the console takes requests only from its own pages; behind a proxy, set public_url";
+    Err(Problem::new(StatusCode::FORBIDDEN, detail))
+}
+
 fn split_port(authority: &str) -> (&str, Option<&str>) {
     let split = authority.rsplit_once(':').filter(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
     split.map_or((authority, None), |(host, port)| (host, Some(port)))

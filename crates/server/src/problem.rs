@@ -41,13 +41,19 @@ impl Problem {
         }
     }
 
-    /// Gives an error response its body, also where the router made it. Returns the detail's first line, for
+    /// Gives an error response its body, also where the router made it, unless the console has. Returns the detail's first line, for
     /// the log: the rest may quote a file.
     pub(crate) fn render(mut response: Response, request_id: &str, json_rpc: bool) -> (Response, Option<String>) {
         let status = response.status();
-        let is_json = || response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
-        if status.as_u16() < 400 || is_json() {
+        let is = |kind: &str| {
+            response.headers().get(CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(kind.as_bytes()))
+        };
+        if status.as_u16() < 400 || is("application/json") {
             return (response, None);
+        }
+        if is("text/html") {
+            let detail = response.extensions().get::<Self>().map(|problem| problem.detail.lines().take(1).collect());
+            return (response, detail);
         }
         let mut problem = response.extensions_mut().remove().unwrap_or_else(|| match status {
             StatusCode::NOT_FOUND => Self::new(status, "there is no such route; /docs lists them"),

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc;
 use towline_gate::Access;
+use towline_runs::{Piece, Viewer};
 use towline_wire::sse;
 
 use crate::Context;
@@ -94,4 +95,27 @@ pub(crate) fn whole_or_broken(
         }
     });
     live(content_type, Body::from_stream(body))
+}
+
+/// Lines of JSON, whole or broken, with blank lines that keep them alive.
+pub(crate) fn lines(
+    lines: impl Stream<Item = Result<Vec<u8>, String>> + Send + 'static,
+    closing: impl Future<Output = ()> + Send + 'static,
+) -> Response {
+    whole_or_broken("application/x-ndjson", kept_alive(lines, || Ok(b"\n".into())), closing)
+}
+
+/// The chunks that `render` makes of a viewer's pieces.
+pub(crate) fn chunks(
+    viewer: Viewer,
+    render: fn(Piece, &Viewer) -> Option<Vec<u8>>,
+) -> impl Stream<Item = Result<Vec<u8>, String>> {
+    stream::try_unfold(viewer, move |mut viewer| async move {
+        while let Some(piece) = viewer.next().await.map_err(|error| error.to_string())? {
+            if let Some(chunk) = render(piece, &viewer) {
+                return Ok(Some((chunk, viewer)));
+            }
+        }
+        Ok(None)
+    })
 }

@@ -23,13 +23,14 @@ pub struct KeyRow {
     pub scopes: String,
     pub rate: Option<i64>,
     pub created_at: Timestamp,
+    pub device: Option<String>,
     pub token_hash: String,
 }
 
 impl Store {
     pub async fn live_keys(&self) -> Result<Vec<KeyRow>> {
         let rows = sqlx::query(
-            "SELECT id, name, scopes, rate, created_at, hash FROM keys JOIN key_tokens ON key_id = id WHERE revoked_at IS NULL",
+            "SELECT id, name, scopes, rate, created_at, hash, device FROM keys JOIN key_tokens ON key_id = id WHERE revoked_at IS NULL",
         );
         let read = |row: sqlx::any::AnyRow| {
             Ok(KeyRow {
@@ -39,6 +40,7 @@ impl Store {
                 rate: row.try_get(3)?,
                 created_at: time(row.try_get(4)?)?,
                 token_hash: row.try_get(5)?,
+                device: row.try_get(6)?,
             })
         };
         rows.fetch_all(&self.writer).await?.into_iter().map(read).collect()
@@ -80,7 +82,7 @@ impl Store {
         if change.audit_seq == unchanged { Ok(()) } else { change.commit().await }
     }
 
-    /// False when no live key has that name.
+    /// Its unused links end with it. False when no live key has that name.
     pub async fn revoke_key(&self, name: &str, actor: &str) -> Result<bool> {
         let mut change = self.change().await?;
         let Some(id) = change.live_key(name).await? else { return Ok(false) };
@@ -89,18 +91,19 @@ impl Store {
             .bind(&id)
             .execute(change.db())
             .await?;
+        sqlx::query("DELETE FROM pairings WHERE created_by = $1").bind(name).execute(change.db()).await?;
         change.audit(AuditEntry { actor, action: "key.revoke", subject: name, detail: json!({"id": id}) }).await?;
         change.commit().await.map(|()| true)
     }
 }
 
 impl Change {
-    async fn live_key(&mut self, name: &str) -> Result<Option<String>> {
+    pub(crate) async fn live_key(&mut self, name: &str) -> Result<Option<String>> {
         let query = sqlx::query_scalar("SELECT id FROM keys WHERE name = $1 AND revoked_at IS NULL").bind(name);
         Ok(query.fetch_optional(self.db()).await?)
     }
 
-    async fn insert_key(&mut self, key: &NewKey<'_>, actor: &str) -> Result<String> {
+    pub(crate) async fn insert_key(&mut self, key: &NewKey<'_>, actor: &str) -> Result<String> {
         let id = new_id();
         sqlx::query("INSERT INTO keys (id, name, scopes, rate, created_at) VALUES ($1, $2, $3, $4, $5)")
             .bind(&id)
@@ -115,7 +118,7 @@ impl Change {
         Ok(id)
     }
 
-    async fn insert_token(&mut self, hash: &str, key_id: &str, node: Option<&str>) -> Result<()> {
+    pub(crate) async fn insert_token(&mut self, hash: &str, key_id: &str, node: Option<&str>) -> Result<()> {
         let query = sqlx::query("INSERT INTO key_tokens (hash, key_id, node) VALUES ($1, $2, $3)");
         Ok(query.bind(hash).bind(key_id).bind(node).execute(self.db()).await.map(drop)?)
     }

@@ -14,6 +14,7 @@ mod messages;
 mod migrate;
 mod nodes;
 mod notifications;
+mod pairings;
 mod prps;
 mod runs;
 
@@ -32,6 +33,7 @@ pub use keys::{KeyRow, NewKey};
 pub use messages::{MESSAGE_EVENT, MessageChange, MessageFilter, MessageRecord, MessageRow, Queue, Sending};
 pub use nodes::Node;
 pub use notifications::NotificationRow;
+pub use pairings::PairingRow;
 pub use prps::{PrpChanges, PrpRow};
 pub use runs::{RunFilter, RunRecord, RunRow};
 

@@ -6,8 +6,8 @@ use clap::{Args, Parser, Subcommand};
 use towline_app::config::Sources;
 
 use crate::commands::{
-    agent, approvals, call, connect, hook, import, key, oversight, policy, prp, run, runs, serve, stdio, supervise,
-    tools, verify,
+    agent, approvals, call, connect, hook, import, key, oversight, pair, policy, prp, run, runs, serve, stdio,
+    supervise, tools, verify,
 };
 
 #[derive(Parser)]
@@ -121,6 +121,8 @@ pub(crate) enum Command {
     /// Create, list and revoke keys
     #[command(subcommand)]
     Key(key::Command),
+    /// Print a one-time link that signs a browser or a phone in to the console
+    Pair(pair::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }

@@ -40,12 +40,11 @@ pub(crate) fn note(text: impl Display) {
     writeln!(io::stderr(), "{}", visible(&text.to_string())).ok();
 }
 
-/// `text` with the characters that would steer a terminal, or reorder what it shows, spelled out.
+/// `text` with the characters that would mislead its reader spelled out.
 pub(crate) fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.replace("\r\n", "\n").chars() {
-        let reorders = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if reorders || (character.is_control() && !matches!(character, '\n' | '\t')) {
+        if towline_gate::misleads(character) {
             shown.extend(character.escape_unicode());
         } else {
             shown.push(character);

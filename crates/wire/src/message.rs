@@ -237,6 +237,16 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// Whether it is a tool's result that reports an error. Most are told apart without being parsed.
+    pub fn is_tool_error(&self) -> bool {
+        const NAME: &str = "\"isError\"";
+        static FINDER: std::sync::LazyLock<memchr::memmem::Finder> =
+            std::sync::LazyLock::new(|| memchr::memmem::Finder::new(NAME));
+        let is_true = |at: usize| self.text[at + NAME.len()..].trim_start_matches([':', ' ', '\t']).starts_with("true");
+        FINDER.find_iter(self.text.as_bytes()).any(is_true)
+            && Object::or_empty(&self.text).child("result").is_true("isError")
+    }
+
     pub fn result(id: &str, result: &str) -> Self {
         Self { text: format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#), error_code: None }
     }

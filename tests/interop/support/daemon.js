@@ -42,7 +42,7 @@ const LOG_CHARACTERS = 8000;
 
 /**
  * An `[agents.NAME]` table.
- * @typedef {{command: string, args: string[], cwd: string, env: Record<string, string>, inherit_env: boolean}} Agent
+ * @typedef {{command: string, args: string[], cwd: string, role?: string, env?: Record<string, string>, inherit_env?: boolean}} Agent
  */
 
 /**
@@ -52,7 +52,8 @@ const LOG_CHARACTERS = 8000;
  * @property {Record<string, Runner>} [runners] Written to the same file.
  * @property {Record<string, Agent>} [agents] Written to the same file.
  * @property {{on: string, when?: string, then: "allow" | "ask" | "deny"}[]} [rules] Written to the same file.
- * @property {{hold?: string, expire?: string}} [approvals] Written to the same file.
+ * @property {{hold?: string, expire?: string, proposals?: object}} [approvals] Written to the same file.
+ * @property {{dirs: string[]}} [prps] Written to the same file.
  * @property {string} [config] A config file that exists, in place of all of the above.
  * @property {string} [mcpConfig] Given as `--mcp-config`.
  * @property {Record<string, string>} [env] More variables for the daemon.
@@ -103,7 +104,7 @@ export class Daemon {
    * Prepares the folder. Whatever `start` then does, the caller must `dispose`.
    * @param {Options} options
    */
-  constructor({ rules = [], approvals, config, mcpConfig, env, only, noAuth, runsDisk, ...sections }) {
+  constructor({ rules = [], approvals, prps, config, mcpConfig, env, only, noAuth, runsDisk, ...sections }) {
     this.#env = env;
     mkdirSync(this.#configHome);
     if (runsDisk) {
@@ -112,11 +113,12 @@ export class Daemon {
       this.#wrapper = withDisk(runs, runsDisk);
     }
     if (noAuth) this.#args.push(noAuth === true ? "--no-auth" : `--no-auth=${noAuth}`);
-    if (Object.values(sections).some(Boolean) || rules.length || approvals) {
+    if (Object.values(sections).some(Boolean) || rules.length || approvals || prps) {
       assert.equal(config, undefined, "a daemon has one config file");
       config = join(this.#folder, "towline.toml");
       const gate = rules.flatMap((rule) => ["[[rules]]", ...toPairs(rule)]);
       if (approvals) gate.push("[approvals]", ...toPairs(approvals));
+      if (prps) gate.push("[prps]", ...toPairs(prps));
       writeFileSync(config, toToml(sections) + gate.join("\n"));
     }
     if (config) this.#args.push("--config", config);
@@ -181,12 +183,16 @@ export class Daemon {
     assert.equal(ending(child), expected, `the daemon ended with ${ending(child)}:\n${this.#log}`);
   }
 
-  /** Kills the daemon alone, so that its runs go on, and starts another at the same address. */
-  async crashAndRestart() {
+  /**
+   * Kills the daemon alone, so that its runs go on, and starts another at the same address.
+   * @param {() => Promise<void>} [meanwhile]
+   */
+  async crashAndRestart(meanwhile) {
     const child = this.#child;
     assert.ok(child, "the daemon is not running");
     child.kill("SIGKILL");
     await until("the daemon to exit", () => ending(child) !== null);
+    await meanwhile?.();
     await this.start(new URL(this.#url).host);
   }
 

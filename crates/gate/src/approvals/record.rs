@@ -103,6 +103,17 @@ impl Approval {
         self.final_arguments.as_ref().unwrap_or(&self.arguments).get()
     }
 
+    /// What became of the action, if the decision allows it.
+    pub fn outcome(&self) -> Option<&'static str> {
+        self.state.allows().then_some(match (self.r#use, &self.error) {
+            (Use::Started, _) => "running",
+            (Use::Unknown, _) => "outcome unknown",
+            (_, Some(_)) => "failed",
+            (Use::Unused, None) => "not used yet",
+            (Use::Finished, None) => "done",
+        })
+    }
+
     /// Why the action does not run, in words for its caller.
     pub fn refusal(&self) -> String {
         let (id, action) = (&self.id, &self.action);

@@ -1,10 +1,10 @@
-//! `/api/v1/keys`.
+//! `/api/v1/keys` and `/api/v1/pairings`.
 
 use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::http::StatusCode;
-use towline_app::{CreatedKey, KeyRequest};
+use towline_app::{CreatedKey, KeyRequest, Pairing, PairingRequest};
 use towline_gate::{Key, Scope};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -15,7 +15,10 @@ use crate::edge::Authenticated;
 use crate::{Context, Problem, State};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
-    OpenApiRouter::new().routes(routes!(list_keys, create_key)).routes(routes!(get_key, revoke_key))
+    OpenApiRouter::new()
+        .routes(routes!(list_keys, create_key))
+        .routes(routes!(get_key, revoke_key))
+        .routes(routes!(create_pairing))
 }
 
 /// The keys that are not revoked.
@@ -55,4 +58,15 @@ async fn revoke_key(
     Path(name): Path<String>,
 ) -> Result<axum::Json<Key>, Problem> {
     Ok(axum::Json(context.app.revoke_key(&caller, &name).await?))
+}
+
+/// Make a one-time link that signs a browser in to the console, under a key of its own.
+#[utoipa::path(post, path = "/api/v1/pairings", tag = "Keys", security(("key" = ["admin"])), request_body = PairingRequest,
+    responses((status = CREATED, description = "The link, which is shown this once.", body = Pairing)))]
+async fn create_pairing(
+    context: State,
+    caller: Authenticated,
+    body: Json<PairingRequest>,
+) -> Result<(StatusCode, axum::Json<Pairing>), Problem> {
+    Ok((StatusCode::CREATED, axum::Json(context.app.pair(&caller, body.read(&caller, Scope::Admin).await?).await?)))
 }

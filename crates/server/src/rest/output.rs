@@ -5,9 +5,8 @@ use std::sync::Arc;
 use axum::extract::Path;
 use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures_util::{Stream as Chunks, stream};
 use serde::{Deserialize, Serialize};
-use towline_runs::{From, Piece, Run, Stream, Viewer};
+use towline_runs::{From, Piece, Run, Stream};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -19,21 +18,6 @@ use crate::{Context, Problem, State, streaming};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::new().routes(routes!(get_output)).routes(routes!(get_log))
-}
-
-/// The chunks that `render` makes of a viewer's pieces.
-fn chunks(
-    viewer: Viewer,
-    render: fn(Piece, &Viewer) -> Option<Vec<u8>>,
-) -> impl Chunks<Item = Result<Vec<u8>, String>> {
-    stream::try_unfold(viewer, move |mut viewer| async move {
-        while let Some(piece) = viewer.next().await.map_err(|error| error.to_string())? {
-            if let Some(chunk) = render(piece, &viewer) {
-                return Ok(Some((chunk, viewer)));
-            }
-        }
-        Ok(None)
-    })
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -59,7 +43,8 @@ async fn get_output(
 ) -> Result<Response, Problem> {
     let from = From::Offset(query.stream.unwrap_or(Stream::Stdout), query.offset.unwrap_or(0));
     let viewer = context.app.run_output(&caller, &run.id).await?.view(from, query.follow.unwrap_or(false)).await?;
-    let bytes = chunks(viewer, |piece, _| if let Piece::Output(_, bytes) = piece { Some(bytes) } else { None });
+    let bytes =
+        streaming::chunks(viewer, |piece, _| if let Piece::Output(_, bytes) = piece { Some(bytes) } else { None });
     Ok(streaming::whole_or_broken("application/octet-stream", bytes, context.closing(&caller.0)))
 }
 
@@ -97,7 +82,7 @@ async fn get_log(
 ) -> Result<Response, Problem> {
     let from = query.cursor.as_deref().map_or(From::Start, From::Cursor);
     let viewer = context.app.run_output(&caller, &run.id).await?.view(from, query.follow.unwrap_or(false)).await?;
-    let lines = chunks(viewer, |piece, viewer| {
+    let lines = streaming::chunks(viewer, |piece, viewer| {
         let line = match piece {
             Piece::Output(stream, bytes) => {
                 LogLine::Output { stream, base64: BASE64_STANDARD.encode(bytes), cursor: viewer.cursor() }
@@ -107,9 +92,5 @@ async fn get_log(
         };
         Some((serde_json::json!(line).to_string() + "\n").into())
     });
-    Ok(streaming::whole_or_broken(
-        "application/x-ndjson",
-        streaming::kept_alive(lines, || Ok(b"\n".into())),
-        context.closing(&caller.0),
-    ))
+    Ok(streaming::lines(lines, context.closing(&caller.0)))
 }

@@ -53,9 +53,10 @@ pub(super) async fn run(common: &Common, command: Command) -> anyhow::Result<()>
                         scopes(key),
                         key.rate.map_or("-".into(), |rate| format!("{rate}/s")),
                         output::age(key.created_at),
+                        key.device.clone().unwrap_or("-".into()),
                     ]
                 };
-                output::table(["NAME", "SCOPES", "RATE", "AGE"], keys.items.iter().map(row))?;
+                output::table(["NAME", "SCOPES", "RATE", "AGE", "DEVICE"], keys.items.iter().map(row))?;
             }
         }
         Command::Revoke { name } => {

@@ -9,6 +9,7 @@ pub(crate) mod hook;
 pub(crate) mod import;
 pub(crate) mod key;
 pub(crate) mod oversight;
+pub(crate) mod pair;
 pub(crate) mod policy;
 pub(crate) mod prp;
 mod reload;
@@ -61,6 +62,7 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
         Command::Audit(args) => return oversight::audit(&common, args).await,
         Command::Hook(command) => hook::run(&common, command).await?,
         Command::Key(command) => key::run(&common, command).await?,
+        Command::Pair(args) => pair::run(&common, args).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "towline", &mut script);

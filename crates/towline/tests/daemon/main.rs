@@ -7,6 +7,7 @@ mod bridge;
 mod builtin;
 mod cli;
 mod clients;
+mod console;
 mod crashes;
 mod edge;
 mod eras;

@@ -38,8 +38,7 @@ async fn each_format_carries_a_link_and_no_secret_and_json_is_signed() {
     )
     .await;
     daemon.run("echo hunter2").await;
-    let link =
-        format!("https://box.example.net/api/v1/approvals/{}", daemon.pending(1).await[0]["id"].as_str().unwrap());
+    let link = format!("https://box.example.net/approvals/{}", daemon.pending(1).await[0]["id"].as_str().unwrap());
     let (signed, ntfy, slack) = (hook.answer(200).await, ntfy.answer(200).await, slack.answer(200).await);
     let mac = Hmac::<sha2::Sha256>::new_from_slice(b"shh")
         .unwrap()

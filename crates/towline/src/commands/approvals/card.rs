@@ -21,7 +21,7 @@ pub(super) fn render(approval: &Approval, coloured: bool) -> String {
     let rule = approval.rule.as_ref().map(|rule| format!(", held by {rule}")).unwrap_or_default();
     lines.push(paint("", &format!("{id}, {} ago{rule}", output::age(approval.created_at))));
     // The diff says the same as these, and is easier to read.
-    let diffed = super::editor::proposed_file(approval)
+    let diffed = towline_app::draft::proposed_file(approval)
         .or(action.starts_with("agent:").then_some("raw"))
         .filter(|_| approval.diff.is_some());
     let Ok(arguments) = Object::parse(approval.arguments.get()) else {

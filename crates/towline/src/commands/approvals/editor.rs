@@ -4,24 +4,13 @@ use std::io::Write;
 
 use anyhow::{Context, ensure};
 use serde_json::value::RawValue;
+use towline_app::draft;
 use towline_gate::Approval;
-use towline_wire::{Object, json};
 
-/// The argument that holds the file, if the approval is a proposal.
-pub(super) fn proposed_file(approval: &Approval) -> Option<&'static str> {
-    towline_proposals::Tool::parse(approval.action.strip_prefix("proposal:")?).map(|tool| tool.file_argument())
-}
-
-/// The file as the editor left it. A proposal is edited as its text, and all else as JSON.
+/// The file as the editor left it.
 pub(super) fn edit(approval: &Approval) -> anyhow::Result<tempfile::NamedTempFile> {
-    let (arguments, file) = (Object::or_empty(approval.arguments.get()), proposed_file(approval));
-    // One member to a line, with the values as they are: parsing them could change their numbers.
-    let members: Vec<_> = arguments.iter().map(|(name, raw)| format!("  {}: {raw}", json::quote(&name))).collect();
-    let text = file
-        .and_then(|name| arguments.string(name))
-        .map_or_else(|| format!("{{\n{}\n}}\n", members.join(",\n")), Into::into);
-    let mut draft =
-        tempfile::Builder::new().prefix("towline-").suffix(if file.is_some() { ".txt" } else { ".json" }).tempfile()?;
+    let (text, suffix) = (draft::text(approval), if approval.is_proposal() { ".txt" } else { ".json" });
+    let mut draft = tempfile::Builder::new().prefix("towline-").suffix(suffix).tempfile()?;
     draft.write_all(text.as_bytes())?;
 
     let editor = ["VISUAL", "EDITOR"]
@@ -39,8 +28,5 @@ pub(super) fn edit(approval: &Approval) -> anyhow::Result<tempfile::NamedTempFil
 /// The arguments that an edited file stands for.
 pub(super) fn arguments(approval: &Approval, draft: &std::path::Path) -> anyhow::Result<Box<RawValue>> {
     let text = std::fs::read_to_string(draft).context("it can't be read; save it as UTF-8")?;
-    let (text, asked) = (text.trim_start_matches('\u{feff}'), Object::or_empty(approval.arguments.get()));
-    let edited = proposed_file(approval)
-        .map_or_else(|| text.to_owned(), |name| asked.edit().set(name, json::quote(text)).finish());
-    RawValue::from_string(edited).context("it is not JSON, so nothing was decided")
+    draft::arguments(approval, text.trim_start_matches('\u{feff}')).context("it is not JSON, so nothing was decided")
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use reqwest::Method;
 use towline_app::OwnKey;
-use towline_gate::{Approval, Decision, State, Use, Verdict};
+use towline_gate::{Approval, Decision, State, Verdict};
 use towline_server::Page;
 
 use crate::cli::Common;
@@ -75,15 +75,11 @@ pub(super) async fn list(common: &Common, args: ListArgs) -> anyhow::Result<()> 
 
 /// The decision, and what became of an action that it allows.
 fn state(approval: &Approval) -> String {
-    let outcome = match (approval.r#use, &approval.error) {
-        _ if !approval.state.allows() => return approval.state.as_str().into(),
-        (Use::Started, _) => "running".into(),
-        (Use::Unknown, _) => "outcome unknown".into(),
-        (_, Some(error)) => format!("failed: {}", output::brief(error, 100)),
-        (Use::Unused, None) => "not used yet".into(),
-        (Use::Finished, None) => "done".into(),
-    };
-    format!("{}, {outcome}", approval.state.as_str())
+    match (approval.state.as_str(), approval.outcome(), &approval.error) {
+        (state, Some("failed"), Some(error)) => format!("{state}, failed: {}", output::brief(error, 100)),
+        (state, Some(outcome), _) => format!("{state}, {outcome}"),
+        (state, None, _) => state.into(),
+    }
 }
 
 async fn current(client: &Client, id: &str) -> anyhow::Result<Approval> {

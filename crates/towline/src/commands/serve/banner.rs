@@ -1,4 +1,4 @@
-//! Tells whoever started the daemon how to connect. A token is printed only to a terminal, since anything else may be
+//! Tells whoever started the daemon how to connect. A token or a link is printed only to a terminal, since anything else may be
 //! a log.
 
 use std::io::IsTerminal;
@@ -10,7 +10,7 @@ use crate::cli::Common;
 use crate::output;
 
 /// `open` says that MCP needs no key.
-pub(super) fn print(common: &Common, app: &App, data: &DataDir, url: &str, open: bool) -> anyhow::Result<()> {
+pub(super) async fn print(common: &Common, app: &App, data: &DataDir, url: &str, open: bool) -> anyhow::Result<()> {
     let token =
         if !open && !common.json && std::io::stdout().is_terminal() { data.token(OwnKey::Agent)? } else { None };
     let binary = std::env::current_exe()?.to_string_lossy().into_owned();
@@ -27,6 +27,11 @@ pub(super) fn print(common: &Common, app: &App, data: &DataDir, url: &str, open:
     }
 
     output::line(format_args!("Towline is listening on {url}\n"))?;
+    if std::io::stdout().is_terminal() {
+        crate::commands::pair::show(&app.pair_owner().await?)?;
+    } else {
+        output::line("\"towline pair\" prints a link that signs a browser in to its console.\n")?;
+    }
     app.baseline().iter().try_for_each(|baseline| output::line(format_args!("{baseline}.\n")))?;
     if app.config().gateway.servers.is_empty() {
         return output::line(format_args!("It has no MCP servers yet. {}\n", crate::commands::ADD_SERVERS));

@@ -60,7 +60,7 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
     let draining = CancellationToken::new();
     let serving = tokio::spawn(listener.serve(app.clone(), draining.clone()).with_context(unavailable)?);
     data.publish_url(&url)?;
-    if let Err(error) = banner::print(common, &app, data.dir(), &url, open) {
+    if let Err(error) = banner::print(common, &app, data.dir(), &url, open).await {
         tracing::warn!(%error, "could not print how to connect");
     }
     tracing::info!(url, version = env!("CARGO_PKG_VERSION"), "listening");

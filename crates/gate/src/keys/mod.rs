@@ -1,6 +1,8 @@
 //! Keys. Only a token's SHA-256 is kept, which is enough for 256 random bits. Requests are checked against an
 //! immutable snapshot, so they never touch the database.
 
+mod pairing;
+
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -18,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use towline_store::{KeyRow, NewKey, Store};
 use utoipa::ToSchema;
 
+pub use self::pairing::Device;
 use crate::{Caller, Role, Scope, Scopes};
 
 /// A key, less its token.
@@ -32,6 +35,8 @@ pub struct Key {
     pub rate: Option<NonZeroU32>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+    /// What the browser that holds it said it is, if it is a paired device.
+    pub device: Option<String>,
 }
 
 /// Why a request gets no further than the edge.
@@ -61,6 +66,8 @@ pub enum KeyError {
     Unknown(String),
     #[error("\"{0}\" is the only key with the scope admin; create another one first")]
     LastAdmin(String),
+    #[error("this link has been used or has expired; \"towline pair\" prints a new one")]
+    Spent,
     #[error(transparent)]
     Store(#[from] towline_store::Error),
 }
@@ -118,6 +125,12 @@ pub(crate) fn token(prefix: &str) -> String {
 
 fn hash(token: &str) -> [u8; 32] {
     Sha256::digest(token).into()
+}
+
+fn check_name(name: &str) -> Result<(), KeyError> {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._@-".contains(&byte));
+    let fits = name.starts_with(char::is_alphanumeric) && name.len() <= 64;
+    (plain && fits && ![Caller::ANONYMOUS, Caller::DAEMON].contains(&name)).then_some(()).ok_or(KeyError::BadName)
 }
 
 fn join(scopes: &Scopes) -> String {
@@ -178,11 +191,7 @@ impl Keys {
         scopes: &Scopes,
         rate: Option<NonZeroU32>,
     ) -> Result<(Key, String), KeyError> {
-        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._@-".contains(&byte));
-        let fits = name.starts_with(char::is_alphanumeric) && name.len() <= 64;
-        if !plain || !fits || [Caller::ANONYMOUS, Caller::DAEMON].contains(&name) {
-            return Err(KeyError::BadName);
-        }
+        check_name(name)?;
         if scopes.is_empty() {
             return Err(KeyError::NoScopes);
         }
@@ -266,5 +275,5 @@ fn read(row: KeyRow) -> towline_store::Result<(Key, [u8; 32])> {
     let scopes = row.scopes.split_whitespace().map(str::parse).collect::<Result<_, _>>().map_err(|_| damaged())?;
     let rate =
         row.rate.map(|rate| u32::try_from(rate).ok().and_then(NonZeroU32::new).ok_or_else(damaged)).transpose()?;
-    Ok((Key { id: row.id, name: row.name, scopes, rate, created_at: row.created_at }, token_hash))
+    Ok((Key { id: row.id, name: row.name, scopes, rate, created_at: row.created_at, device: row.device }, token_hash))
 }

@@ -1,0 +1,75 @@
+//! Signing browsers in. A device is a key, which a one-time link gives out.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use towline_gate::{Caller, Device, Role, Scope, Scopes};
+use utoipa::ToSchema;
+
+use crate::{App, Error};
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PairingRequest {
+    /// Of the device's key; by default after its system, such as `iphone`.
+    pub name: Option<String>,
+    /// `operator` by default.
+    pub role: Option<Role>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Pairing {
+    /// Signs one browser in.
+    pub url: String,
+    /// The same link at the daemon's own address, where `url` is under `public_url`.
+    pub local_url: Option<String>,
+    pub role: Role,
+    #[schema(value_type = String, format = DateTime)]
+    pub expires_at: Timestamp,
+}
+
+impl App {
+    pub async fn pair(&self, caller: &Caller, request: PairingRequest) -> Result<Pairing, Error> {
+        caller.require(Scope::Admin)?;
+        let role = request.role.unwrap_or(Role::Operator);
+        if !role.scopes().contains(&Scope::Read) {
+            let why = "this role can see nothing in the console; choose viewer, approver, operator or admin";
+            return Err(Error::Invalid(why.into()));
+        }
+        let (code, expires_at) = self.gate.keys.invite(&caller.name, request.name, &role.scopes()).await?;
+        let (config, link) = (self.config(), |base: &str| format!("{base}/pair?code={code}"));
+        let local_url = config.edge.public_url.as_ref().map(|_| link(&self.url));
+        Ok(Pairing { url: link(&crate::base_url(&config, &self.url)), local_url, role, expires_at })
+    }
+
+    /// The link for whoever has started the daemon, and so could read the admin key.
+    pub async fn pair_owner(&self) -> Result<Pairing, Error> {
+        let owner = Caller { scopes: [Scope::Admin].into(), ..Caller::daemon() };
+        self.pair(&owner, PairingRequest { name: None, role: Some(Role::Admin) }).await
+    }
+
+    /// The scopes that a link's code would give.
+    pub async fn invitation(&self, code: &str) -> Result<Scopes, Error> {
+        Ok(self.gate.keys.invitation(code).await?)
+    }
+
+    /// Uses a link up, and returns the device's token.
+    pub async fn sign_in(self: &Arc<Self>, code: String, device: Device) -> Result<String, Error> {
+        let app = self.clone();
+        crate::finish(async move {
+            let (key, token) = app.gate.keys.redeem(&code, &device).await?;
+            tracing::info!(key = key.name, "paired a device");
+            Ok(token)
+        })
+        .await
+    }
+
+    /// Revokes the caller's own key, if it is a device's.
+    pub async fn sign_out(self: &Arc<Self>, caller: &Caller) -> Result<(), Error> {
+        match self.gate.keys.get(&caller.name)?.device {
+            Some(_) => self.end_key(caller, &caller.name).await.map(drop),
+            None => Ok(()),
+        }
+    }
+}

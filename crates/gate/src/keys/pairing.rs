@@ -1,0 +1,58 @@
+//! One-time codes, each of which a browser exchanges for a key. Only their hashes are kept.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use towline_store::{NewKey, PairingRow};
+
+use super::{Key, KeyError, Keys, check_name, hash, join, new_token, token};
+use crate::Scopes;
+
+const LIFE: Duration = Duration::from_secs(600);
+
+/// What a browser says it is.
+pub struct Device {
+    /// For its key, where the code names none.
+    pub name: &'static str,
+    pub description: String,
+}
+
+impl Keys {
+    /// Returns a code, and until when it can be used.
+    pub async fn invite(
+        &self,
+        actor: &str,
+        name: Option<String>,
+        scopes: &Scopes,
+    ) -> Result<(String, Timestamp), KeyError> {
+        if let Some(name) = &name {
+            check_name(name)?;
+            if self.get(name).is_ok() {
+                return Err(KeyError::Taken(name.clone()));
+            }
+        }
+        let (code, until) = (token(""), Timestamp::now() + LIFE);
+        let row =
+            PairingRow { name, scopes: join(scopes), created_by: actor.into(), expires_at: until.as_millisecond() };
+        self.store.create_pairing(&hex::encode(hash(&code)), &row).await?;
+        Ok((code, until))
+    }
+
+    /// The scopes that a code would give. It is not used up.
+    pub async fn invitation(&self, code: &str) -> Result<Scopes, KeyError> {
+        let row = self.store.pairing(&hex::encode(hash(code))).await?.ok_or(KeyError::Spent)?;
+        Ok(row.scopes.split_whitespace().filter_map(|scope| scope.parse().ok()).collect())
+    }
+
+    /// Uses a code up. Returns the device's key with its token.
+    pub async fn redeem(&self, code: &str, device: &Device) -> Result<(Key, String), KeyError> {
+        let (code, token) = (hex::encode(hash(code)), new_token());
+        let row = self.store.pairing(&code).await?.ok_or(KeyError::Spent)?;
+        let (name, token_hash) = (row.name.as_deref().unwrap_or(device.name), &hex::encode(hash(&token)));
+        let key = NewKey { name, scopes: &row.scopes, rate: None, token_hash };
+        let _changing = self.changing.lock().await;
+        let name = self.store.redeem_pairing(&code, &key, &device.description).await?.ok_or(KeyError::Spent)?;
+        self.refresh().await?;
+        Ok((self.get(&name)?, token))
+    }
+}

@@ -1,0 +1,124 @@
+// Sends forms without leaving the page. What was typed stays until the daemon has taken it.
+//
+//   data-confirm  a question to ask first
+//   data-go       goes to the page that the daemon answers with
+//   data-into     shows the answer in the element of this id; data-stream does so with each of several
+//   data-once     is safe to send again after a failure, since it keeps its idempotency key
+//   data-native   is left to the browser
+
+import { refresh } from "./live.js";
+import { parse, part, Refusal, request, tell, values } from "./network.js";
+
+const PATIENCE_MS = 90_000;
+const UNREACHABLE =
+  "The daemon did not answer, so this may or may not have happened. Check once the page is live again.";
+
+/** @type {WeakSet<HTMLFormElement>} */
+const sending = new WeakSet();
+
+/**
+ * @param {string} id
+ * @param {string} html
+ */
+function fill(id, html) {
+  const place = part(`#${id}`);
+  place.replaceChildren(...parse(html).body.childNodes);
+  place.scrollIntoView({ block: "nearest" });
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @param {string} id
+ * @param {(signal: AbortSignal) => Promise<Response>} post
+ */
+async function stream(form, id, post) {
+  const stop = part("[data-stop]", form);
+  const stopping = new AbortController();
+  stop.onclick = () => stopping.abort();
+  stop.hidden = false;
+  try {
+    for await (const html of values(await post(stopping.signal))) fill(id, html);
+  } catch (error) {
+    fill(id, "");
+    if (!stopping.signal.aborted) throw error;
+  } finally {
+    stop.hidden = true;
+  }
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @param {HTMLElement | null} submitter
+ */
+async function send(form, submitter) {
+  const { go, into, once, stream: streamInto } = form.dataset;
+  const body = new URLSearchParams();
+  new FormData(form, submitter).forEach((value, name) => body.append(name, String(value)));
+  if (once !== undefined)
+    body.set("once", (form.dataset.once ||= crypto.getRandomValues(new Uint32Array(4)).join("-")));
+  const redirect = go === undefined ? "manual" : "follow";
+  /** @param {AbortSignal} signal */
+  const post = (signal) => request(form.getAttribute("action") ?? "", { method: "POST", body, redirect, signal });
+  if (streamInto) return stream(form, streamInto, post);
+
+  const response = await post(AbortSignal.timeout(PATIENCE_MS));
+  if (go !== undefined) location.assign(response.url);
+  if (into) fill(into, await response.text());
+  // What was typed while it was on its way is the start of the next.
+  const fields = [...form.querySelectorAll("textarea"), ...form.querySelectorAll("input")];
+  for (const field of fields) {
+    if (field.type === "checkbox") continue;
+    const sent = body.get(field.name) ?? "";
+    if (field.value === sent) field.value = field.defaultValue;
+    else if (once !== undefined && field.value.startsWith(sent)) field.value = field.value.slice(sent.length);
+  }
+  if (once !== undefined) form.dataset.once = "";
+}
+
+/** @param {SubmitEvent} event */
+async function submit(event) {
+  const form = event.target;
+  if (!(form instanceof HTMLFormElement) || "native" in form.dataset) return;
+  event.preventDefault();
+  if (sending.has(form) || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+  sending.add(form);
+  event.submitter?.setAttribute("aria-busy", "true");
+  tell("");
+  try {
+    await send(form, event.submitter);
+  } catch (error) {
+    tell(error instanceof Refusal ? error.message : UNREACHABLE);
+  }
+  sending.delete(form);
+  event.submitter?.removeAttribute("aria-busy");
+  refresh();
+}
+
+/** @param {Event} event */
+function type({ target: field }) {
+  if (!(field instanceof HTMLTextAreaElement) || !field.form) return;
+  if ("once" in field.form.dataset) field.form.dataset.once = "";
+  if (field.name !== "draft") return;
+  const button = part("[data-edited]", field.form);
+  button.dataset.unedited ??= button.textContent ?? "";
+  button.textContent = (field.value === field.defaultValue ? button.dataset.unedited : button.dataset.edited) ?? "";
+}
+
+/**
+ * Enter sends where there is a keyboard with Shift for a new line.
+ * @param {KeyboardEvent} event
+ */
+function press(event) {
+  const field = event.target;
+  if (!(field instanceof HTMLTextAreaElement) || !("enter" in field.dataset) || event.key !== "Enter") return;
+  if (event.shiftKey || event.isComposing || !(event.ctrlKey || event.metaKey || matchMedia("(hover: hover)").matches))
+    return;
+  event.preventDefault();
+  field.form?.requestSubmit();
+}
+
+export function handleForms() {
+  document.addEventListener("submit", submit);
+  document.addEventListener("input", type);
+  document.addEventListener("keydown", press);
+}

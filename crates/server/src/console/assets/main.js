@@ -1,0 +1,13 @@
+// Starts the parts that a page needs.
+
+import { handleForms } from "./forms.js";
+import { keepLive } from "./live.js";
+import { tidy } from "./morph.js";
+
+handleForms();
+keepLive();
+document.getElementById("tidy")?.addEventListener("click", tidy);
+for (const scroller of document.querySelectorAll("[data-follow]")) scroller.scrollTop = scroller.scrollHeight;
+
+const terminal = document.getElementById("terminal");
+if (terminal) (await import("./output.js")).showOutput(terminal);

@@ -1,0 +1,75 @@
+//! The form that decides. It has one button that approves, which takes any edit along, so an edit is never left behind.
+
+use axum::extract::Path;
+use maud::{Markup, html};
+use towline_app::draft;
+use towline_gate::{Approval, Decision, Verdict};
+
+use crate::console::Reply;
+use crate::console::device::{Device, Fields, invalid};
+use crate::console::layout::back_to;
+
+const HOUR: u64 = 3600;
+
+pub(super) fn form(approval: &Approval, has_draft: bool) -> Markup {
+    let (page, is_question) = (format!("/approvals/{}", approval.id), approval.is_question());
+    let is_editable = !is_question && !approval.action.starts_with("agent:");
+    let label = if is_question { "Your answer" } else { "Note (optional)" };
+    html! {
+        form.decide id={ "decide-" (approval.id) } method="post" action=(page) data-keep {
+            @if is_editable && has_draft {
+                details {
+                    summary { "Edit" }
+                    textarea.mono name="draft" rows="8" aria-label=(if approval.is_proposal() { "The file" } else { "The arguments, as JSON" })
+                        autocapitalize="off" autocorrect="off" spellcheck="false" { "\n" (draft::text(approval)) }
+                }
+            } @else if is_editable {
+                a href=(page) { "Edit" }
+            }
+            textarea name="notes" rows="1" placeholder=(label) aria-label=(label) {}
+            @if !approval.always_asks() {
+                label.check { input type="checkbox" name="grant"; "Allow this action for an hour, with any arguments" }
+            }
+            div.buttons {
+                button.danger name="verdict" value="reject" { "Reject" }
+                button.primary name="verdict" value="approve" data-edited="Approve edited" { @if is_question { "Answer" } @else { "Approve" } }
+            }
+        }
+    }
+}
+
+/// What a person has changed the text to, if anything. A text field has only `\n`, and can't hold NUL.
+fn edited(original: &str, typed: &str) -> Option<String> {
+    let as_shown = original.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "\u{fffd}");
+    (typed != as_shown).then(|| if original.contains("\r\n") { typed.replace('\n', "\r\n") } else { typed.into() })
+}
+
+pub(super) async fn decide(device: Device, Path(id): Path<String>, fields: Fields) -> Reply {
+    let approval = device.app.approval(&device, &id).await?;
+    let mut decision =
+        Decision { status: Verdict::Rejected, notes: fields.filled("notes"), arguments: None, allow_for: None };
+    match fields.get("verdict") {
+        Some("reject") => {}
+        Some("approve") => {
+            let text = fields.get("draft").and_then(|typed| edited(&draft::text(&approval), typed));
+            let arguments = text.map(|text| draft::arguments(&approval, &text)).transpose();
+            decision.arguments = arguments
+                .map_err(|error| invalid(format!("nothing was decided, since the edit is not JSON: {error}")))?;
+            (decision.status, decision.allow_for) = (Verdict::Approved, fields.get("grant").map(|_| HOUR));
+        }
+        _ => return Err(invalid("press Approve or Reject")),
+    }
+    device.app.decide(&device, &approval.id, decision).await?;
+    back_to("/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_text_field_does_to_line_ends_is_no_edit() {
+        assert_eq!(edited("a\r\nb\rc\0", "a\nb\nc\u{fffd}"), None);
+        assert_eq!(edited("a\r\n", "a\nb\n").unwrap(), "a\r\nb\r\n");
+    }
+}

@@ -1,0 +1,41 @@
+//! The console: pages rendered here, and forms that post back to the same calls that every door makes.
+//!
+//! A page is kept up to date by fetching it again when `/live` says that something has changed, and `assets/morph.js`
+//! works the difference in. So there is one rendering of everything, and catching up after a sleep is one more fetch.
+
+mod agents;
+mod assets;
+mod device;
+mod inbox;
+mod layout;
+mod live;
+mod pairing;
+mod plans;
+mod reply;
+mod runs;
+mod settings;
+mod show;
+mod tools;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::response::Response;
+
+pub(crate) use self::device::identify;
+use crate::{Context, Problem};
+
+type Routes = Router<Arc<Context>>;
+type Reply = Result<Response, Problem>;
+
+pub(crate) fn serves(path: &str) -> bool {
+    let first = path.split('/').nth(1).unwrap_or_default();
+    matches!(first, "" | "approvals" | "runs" | "agents" | "tools" | "plans" | "settings" | "pair" | "live" | "assets")
+}
+
+pub(crate) fn router() -> Routes {
+    let pages =
+        [inbox::routes(), runs::routes(), agents::routes(), tools::routes(), plans::routes(), settings::routes()];
+    let all = pages.into_iter().chain([pairing::routes(), live::routes(), assets::routes()]);
+    all.fold(Router::new(), Router::merge).route_layer(axum::middleware::from_fn(reply::finish))
+}

@@ -1,0 +1,67 @@
+//! A run's output, for `assets/output.js` and as a file. Both streams are in the order in which they were written.
+
+use axum::extract::Path;
+use axum::http::header::CONTENT_DISPOSITION;
+use axum::response::IntoResponse;
+use futures_util::stream;
+use maud::{Markup, html};
+use serde::Deserialize;
+use serde_json::json;
+use towline_runs::{From, Piece, TextPiece};
+
+use crate::body::Query;
+use crate::console::Reply;
+use crate::console::device::Device;
+use crate::{State, streaming};
+
+/// The bytes of a long output that are loaded unless all are asked for.
+const TAIL: u64 = 8 << 20;
+
+#[derive(Deserialize)]
+pub(super) struct Extent {
+    all: Option<String>,
+    cursor: Option<String>,
+}
+
+pub(super) async fn terminal(device: &Device, id: &str, extent: Extent) -> Result<Markup, towline_app::Error> {
+    let handle = device.app.run_output(device, id).await?;
+    let from = if extent.all.is_none() { handle.cursor_near_end(TAIL).await? } else { None };
+    Ok(html! {
+        section #terminal aria-label="Output" data-keep data-source={ "/runs/" (id) "/text" } data-from=[&from] {
+            div.screen tabindex="0" role="group" aria-label="Lines" { div.extent { div.lines {} } }
+            footer {
+                span.tally {}
+                @if from.is_some() { a href="?all" { "Load from the start" } }
+                button type="button" hidden { "Jump to the end" }
+            }
+        }
+    })
+}
+
+/// Lines of JSON, each `{text, cursor}`. The body ends cleanly only when the run has.
+pub(super) async fn text(
+    context: State,
+    device: Device,
+    Path(id): Path<String>,
+    Query(extent): Query<Extent>,
+) -> Reply {
+    let viewer = device.app.run_output(&device, &id).await?.view_text(extent.cursor.as_deref()).await?;
+    let lines = stream::try_unfold(viewer, |mut viewer| async move {
+        while let Some(piece) = viewer.next().await.map_err(|error| error.to_string())? {
+            if let TextPiece::Text(_, text) = piece {
+                return Ok(Some((format!("{}\n", json!({"text": text, "cursor": viewer.cursor()})).into(), viewer)));
+            }
+        }
+        Ok(None)
+    });
+    Ok(streaming::lines(lines, context.closing(&device.access)))
+}
+
+pub(super) async fn download(context: State, device: Device, Path(id): Path<String>) -> Reply {
+    let handle = device.app.run_output(&device, &id).await?;
+    let output = |piece, _: &_| if let Piece::Output(_, bytes) = piece { Some(bytes) } else { None };
+    let bytes = streaming::chunks(handle.view(From::Start, false).await?, output);
+    let name = format!("attachment; filename=\"run-{}.log\"", handle.run().id);
+    let body = streaming::whole_or_broken("application/octet-stream", bytes, context.closing(&device.access));
+    Ok(([(CONTENT_DISPOSITION, name)], body).into_response())
+}
