@@ -1,0 +1,15 @@
+export type { Agents } from "./agents.ts";
+export type { CallOptions } from "./api.ts";
+export type { Approvals, ApproveOptions, RejectOptions } from "./approvals.ts";
+export type { ReconnectOptions } from "./backoff.ts";
+export { type ClientOptions, MCPClient } from "./client.ts";
+export { type ErrorKind, TowlineError } from "./error.ts";
+export type { Connection, Events } from "./events.ts";
+export type { Handler } from "./handlers.ts";
+export type { ApiKey } from "./key.ts";
+export type { Messages, SendOptions } from "./messages.ts";
+export type * from "./model.ts";
+export type { components, operations, paths } from "./openapi.ts";
+export type { OutputChunk, OutputOptions } from "./output.ts";
+export type { Prps } from "./prps.ts";
+export type { InputOptions, Runs } from "./runs.ts";

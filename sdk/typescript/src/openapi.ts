@@ -1,0 +1,4034 @@
+// Generated from the daemon's /openapi.json by `npm run generate`. Do not edit.
+
+export interface paths {
+    "/api/v1/agents": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The configured agents. */
+        get: operations["list_agents"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/agents/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** One agent. */
+        get: operations["get_agent"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/agents/{name}/interrupt": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Cancel an agent's turn. Its message becomes a dead letter. */
+        post: operations["interrupt_agent"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/agents/{name}/pause": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Stop every process of an agent, until it is resumed. */
+        post: operations["pause_agent"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/agents/{name}/resume": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Let a paused agent go on. */
+        post: operations["resume_agent"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/agents/{name}/start": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Start an agent, or try one that has failed again. */
+        post: operations["start_agent"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/agents/{name}/stop": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** End every process of an agent. Its queued messages stay. */
+        post: operations["stop_agent"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/agents/{name}/transcript": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The transcript of an agent's latest run. */
+        get: operations["agent_transcript"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/approvals": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The approvals, newest first. */
+        get: operations["list_approvals"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/approvals/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** One approval. */
+        get: operations["get_approval"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/approvals/{id}/decision": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Decide. The same decision again is harmless; another is answered 409. */
+        post: operations["decide"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/audit": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The audit log, newest first. */
+        get: operations["list_audit"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/audit/verify": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Check the whole chain of hashes. */
+        get: operations["verify_audit"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/events": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Follow changes, as a WebSocket or as server-sent events.
+         * @description Each is `{event, cursor, data}`, where `event` is `run-status`, `server-status`, `agent-status`,
+         *     `message-update`, `prp-update` or `approval-update`, and `data` is the whole object.
+         */
+        get: operations["follow_events"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/grants": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The grants that hold now. */
+        get: operations["list_grants"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/grants/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** One grant. */
+        get: operations["get_grant"];
+        put?: never;
+        post?: never;
+        /** Take a grant back. */
+        delete: operations["revoke_grant"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/hooks/claude": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Ask whether Claude Code may use a tool. It waits up to `approvals.hold` for a person. */
+        post: operations["claude_hook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/keys": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The keys that are not revoked. */
+        get: operations["list_keys"];
+        put?: never;
+        /** Create a key. */
+        post: operations["create_key"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/keys/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** One key. */
+        get: operations["get_key"];
+        put?: never;
+        post?: never;
+        /** Revoke a key, and end its sessions. */
+        delete: operations["revoke_key"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/messages": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The messages, newest first. A key with the scope `messages` alone sees its own. */
+        get: operations["list_messages"];
+        put?: never;
+        /** Send a message. It starts an agent that is not running. */
+        post: operations["send_message"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/messages/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** One message. `wait` is for it to be done, dead or discarded. */
+        get: operations["get_message"];
+        put?: never;
+        post?: never;
+        /** Discard a message that is held, queued or dead. */
+        delete: operations["discard_message"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/messages/{id}/retry": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Put a dead message at the end of its agent's queue. */
+        post: operations["retry_message"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/notifications": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The newest 1,000 notifications that are not delivered: those being tried, and the dead letters. */
+        get: operations["list_notifications"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/notifications/{id}/discard": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Give a notification up. */
+        post: operations["discard_notification"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/notifications/{id}/retry": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Try a notification again. */
+        post: operations["retry_notification"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/pairings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Make a one-time link that signs a browser in to the console, under a key of its own. */
+        post: operations["create_pairing"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/policy/test": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Which rule decides an action, and why. Nothing runs. */
+        post: operations["test_policy"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/prps": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The plans in the watched folders, the most urgent first. The scope `prps` reads them too. */
+        get: operations["list_prps"];
+        put?: never;
+        /** Create a plan with the next free number. */
+        post: operations["create_prp"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/prps/route": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Route the open signals that have never been routed, as those of a baseline. */
+        post: operations["route_prps"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/prps/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** One plan. */
+        get: operations["get_prp"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/prps/{id}/progress": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Add a progress line. */
+        post: operations["add_progress"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/reload": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Read the config again and apply it. One that is not valid changes nothing. */
+        post: operations["reload"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The runs, newest first. A key with the scope `run` alone sees its own. */
+        get: operations["list_runs"];
+        put?: never;
+        /** Start a run. */
+        post: operations["start_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** One run. */
+        get: operations["get_run"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{id}/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** End every process of a run. */
+        post: operations["cancel_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{id}/input": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Write to the stdin of a run that was started with `stdin: true`. */
+        post: operations["send_input"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{id}/log": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Both streams in the order in which they were written, as lines of JSON. Blank lines keep it alive. */
+        get: operations["get_log"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{id}/output": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** One stream's exact bytes. If the daemon stops meanwhile, the connection is broken; go on from the offset reached. */
+        get: operations["get_output"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{id}/pause": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Stop every process of a run. Its time limits stand still. */
+        post: operations["pause_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{id}/resume": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Let a paused run go on. */
+        post: operations["resume_run"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/runs/{id}/transcript": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The prompts, replies, tool calls and decisions in an agent's run. `wait` is for a page that would be empty. */
+        get: operations["run_transcript"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/servers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The configured MCP servers. */
+        get: operations["list_servers"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/servers/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** One MCP server. */
+        get: operations["get_server"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/status": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The daemon and its parts. */
+        get: operations["get_status"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tools": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The servers' tools. Starts the servers that are idle. */
+        get: operations["list_tools"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/docs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** This API's reference, as a page. */
+        get: operations["docs"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/execute/stream": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Run a command, as a remote runner does. Closing the connection cancels it. */
+        post: operations["execute_stream"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/health": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Whether every part works. */
+        get: operations["health"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/livez": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Whether the daemon answers at all. */
+        get: operations["livez"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/metrics": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Prometheus metrics. */
+        get: operations["metrics"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/openapi.json": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** This API's OpenAPI document. */
+        get: operations["openapi"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/readyz": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Whether the daemon should be sent requests. */
+        get: operations["readyz"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/ws": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Call tools by the message types that the config maps to them. */
+        get: operations["typed_socket"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/ws/mcp": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Run commands over a WebSocket, one at a time. */
+        get: operations["executor_socket"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+}
+export type webhooks = Record<string, never>;
+export interface components {
+    schemas: {
+        Agent: {
+            /**
+             * @description The title of its tool call that is under way.
+             * @default null
+             */
+            activity?: string | null;
+            /**
+             * Format: double
+             * @description Of all processes of its run, measured each second. Null while it has none.
+             * @default null
+             */
+            cpu_seconds?: number | null;
+            /**
+             * @description Why its state is `error`, with the last 4 KiB of its stderr.
+             * @default null
+             */
+            error?: string | null;
+            /**
+             * @description Its name.
+             * @default
+             */
+            id?: string;
+            /**
+             * @description The name and version that it gives itself.
+             * @default null
+             */
+            implementation?: string | null;
+            /**
+             * Format: date-time
+             * @description When it last sent anything.
+             * @default null
+             */
+            last_activity?: string | null;
+            /** @default null */
+            last_turn?: components["schemas"]["LastTurn"] | null;
+            /**
+             * Format: int64
+             * @default null
+             */
+            memory_bytes?: number | null;
+            /**
+             * @description The message that it is working on, and the start of its text.
+             * @default null
+             */
+            message_id?: string | null;
+            /**
+             * Format: int64
+             * @default null
+             */
+            peak_memory_bytes?: number | null;
+            /**
+             * Format: int32
+             * @default null
+             */
+            pid?: number | null;
+            /**
+             * Format: int64
+             * @description Messages that wait for their turn.
+             * @default 0
+             */
+            queued?: number;
+            /**
+             * Format: date-time
+             * @description When it is tried again. Null in the state `error` when it has been given up.
+             * @default null
+             */
+            retry_at?: string | null;
+            /** @default null */
+            role?: string | null;
+            /**
+             * @description Its run, or its last one.
+             * @default null
+             */
+            run_id?: string | null;
+            /** @default offline */
+            state?: components["schemas"]["AgentState"];
+            /** @default null */
+            stderr?: string | null;
+            /** @default null */
+            task?: string | null;
+            /** @default null */
+            tokens?: components["schemas"]["Tokens"] | null;
+            /**
+             * @default {
+             *       "done": 0,
+             *       "failed": 0,
+             *       "longest_seconds": 0,
+             *       "total_seconds": 0
+             *     }
+             */
+            turns?: components["schemas"]["Turns"];
+        };
+        AgentDecision: {
+            allowed: boolean;
+            approval_id?: string | null;
+            /** @description The title of the tool call. */
+            title: string;
+            /** @description Who or what decided, in words. */
+            why: string;
+        };
+        /** @enum {string} */
+        AgentState: "offline" | "starting" | "idle" | "working" | "waiting" | "paused" | "error";
+        Approval: {
+            action: string;
+            arguments: Record<string, unknown>;
+            /** @description The name of the key that asks. */
+            caller: string;
+            /** Format: date-time */
+            created_at: string;
+            /** Format: date-time */
+            decided_at?: string | null;
+            decided_by?: string | null;
+            /** @description A unified diff: of an agent's edit, or of a proposal from the current file where that is configured. */
+            diff?: string | null;
+            /** @description Why its use failed or was cut off. */
+            error?: string | null;
+            /**
+             * Format: date-time
+             * @description Until when it can be decided; after that used; after that, until when its outcome is kept.
+             */
+            expires_at: string;
+            /** @description What it runs with in their place, when it is `modified`. */
+            final_arguments?: Record<string, unknown> | null;
+            id: string;
+            /** @description From whoever decided, for the caller. */
+            notes?: string | null;
+            rule?: components["schemas"]["RuleRef"] | null;
+            /** @description The run that waits for it. */
+            run_id?: string | null;
+            state: components["schemas"]["ApprovalState"];
+            use: components["schemas"]["Use"];
+        };
+        /** @enum {string} */
+        ApprovalState: "pending" | "approved" | "modified" | "rejected" | "expired" | "withdrawn";
+        AuditCheck: {
+            /**
+             * Format: int64
+             * @description How many entries are sound, from the first on.
+             */
+            entries: number;
+            /** @description The hash of the last of those. Kept elsewhere, it shows later that none of them was rewritten. */
+            hash: string;
+            problem?: string | null;
+            valid: boolean;
+        };
+        AuditRecord: {
+            action: string;
+            actor: string;
+            /** Format: date-time */
+            at: string;
+            detail: Record<string, unknown>;
+            hash: string;
+            /** Format: int64 */
+            seq: number;
+            subject: string;
+        };
+        Checklist: {
+            /** Format: int32 */
+            done: number;
+            /** Format: int32 */
+            total: number;
+        };
+        CreatedKey: components["schemas"]["Key"] & {
+            /** @description Shown this once. */
+            token: string;
+        };
+        Decision: {
+            /**
+             * Format: int64
+             * @description Seconds for which this caller may take this action again, with any arguments, without being asked.
+             */
+            allow_for?: number | null;
+            /** @description The whole arguments to run with, in place of the caller's. */
+            arguments?: Record<string, unknown> | null;
+            /** @description For the caller to read. */
+            notes?: string | null;
+            status: components["schemas"]["Verdict"];
+        };
+        /** @enum {string} */
+        Effect: "allow" | "ask" | "deny";
+        FileLine: {
+            comment: string;
+            line: number;
+            path: string;
+        };
+        /** @description A caller may take an action for a while without being asked. It never overrides a deny. */
+        Grant: {
+            action: string;
+            caller: string;
+            /** Format: date-time */
+            expires_at: string;
+            granted_by: string;
+            id: string;
+        };
+        /** @enum {string} */
+        Health: "ok" | "degraded";
+        HookAnswer: {
+            decision: components["schemas"]["HookDecision"];
+            reason: string;
+            /** @description The input to run with, if the approver changed it. */
+            updated_input?: Record<string, unknown> | null;
+        };
+        /** @enum {string} */
+        HookDecision: "allow" | "deny" | "pending" | "none";
+        /** @description What Claude Code gives a `PreToolUse` hook. Other members are ignored. */
+        HookRequest: {
+            cwd?: string | null;
+            tool_input: Record<string, unknown>;
+            tool_name: string;
+        };
+        /** @description Up to 1 MiB for a run's stdin. */
+        InputRequest: {
+            /**
+             * @description Any bytes, in place of `data`.
+             * @default null
+             */
+            base64?: string | null;
+            /**
+             * @description Text.
+             * @default null
+             */
+            data?: string | null;
+            /**
+             * @description Closes stdin afterwards.
+             * @default false
+             */
+            eof?: boolean;
+            /**
+             * @description Makes it safe to send again: an input with an id that the run has had is ignored.
+             * @default null
+             */
+            id?: string | null;
+        };
+        /** @description A key, less its token. */
+        Key: {
+            /** Format: date-time */
+            created_at: string;
+            /** @description What the browser that holds it said it is, if it is a paired device. */
+            device?: string | null;
+            id: string;
+            name: string;
+            /**
+             * Format: int32
+             * @description Requests a second, where the key has a lower limit than the daemon's.
+             */
+            rate?: number | null;
+            scopes: components["schemas"]["Scope"][];
+        };
+        KeyRequest: {
+            name: string;
+            /**
+             * Format: int32
+             * @description Requests a second, to hold this key below the daemon's limit.
+             */
+            rate?: number | null;
+            role?: components["schemas"]["Role"] | null;
+            scopes?: components["schemas"]["Scope"][] | null;
+        };
+        LastTurn: {
+            /** @description Why it failed or was cut off. */
+            error?: string | null;
+            message_id: string;
+            /** Format: double */
+            seconds: number;
+        };
+        ListedTool: {
+            /** @description The tool as its server describes it. */
+            definition: Record<string, unknown>;
+            description?: string | null;
+            name: string;
+            server: string;
+        };
+        /** @description One line of a run's log. */
+        LogLine: {
+            base64: string;
+            cursor: string;
+            stream: string;
+        } | {
+            run: components["schemas"]["Run"];
+        };
+        Message: {
+            agent: string;
+            /** @description The approval that it needed, if it did. */
+            approval_id?: string | null;
+            /**
+             * Format: int32
+             * @description How often its delivery has been tried.
+             */
+            attempts: number;
+            /** @description The name of the key that sent it. */
+            caller: string;
+            /** Format: date-time */
+            created_at: string;
+            cursor?: string | null;
+            /** Format: date-time */
+            delivered_at?: string | null;
+            /** Format: date-time */
+            finished_at?: string | null;
+            id: string;
+            /** @description Why it is dead, or why its last delivery failed. */
+            reason?: string | null;
+            /** @description What the agent wrote in its turn, once that is over: the last 256 KiB. */
+            reply?: string | null;
+            role?: string | null;
+            /** @description The run that got it, and where its turn starts in that run's transcript. */
+            run_id?: string | null;
+            state: components["schemas"]["MessageState"];
+            /** @description Why the agent ended the turn, as it said. */
+            stop_reason?: string | null;
+            text: string;
+            /** @description Whom it was sent to, and the agent that this stood for. */
+            to: string;
+        };
+        MessageRequest: {
+            /** @description Narrows `all` and `orchestrator` to the agents of this role. */
+            role?: string | null;
+            text: string;
+            /** @description An agent's name, `all`, or `orchestrator` for the least busy. */
+            to: string;
+        };
+        /** @enum {string} */
+        MessageState: "held" | "queued" | "delivered" | "done" | "dead" | "discarded";
+        NewPrp: {
+            /** @description One of `prps.dirs`, or the end of its path; the first by default. */
+            dir?: string | null;
+            goal?: string;
+            title: string;
+        };
+        /** @description A notification that has not been delivered. */
+        Notification: {
+            /** Format: int64 */
+            attempts: number;
+            /** Format: date-time */
+            created_at: string;
+            /** @description It has run out of attempts, or its target is no longer configured. */
+            dead: boolean;
+            error?: string | null;
+            id: string;
+            payload: Record<string, unknown>;
+            /** @description The host of its URL. */
+            target?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_Agent: {
+            items: {
+                /**
+                 * @description The title of its tool call that is under way.
+                 * @default null
+                 */
+                activity?: string | null;
+                /**
+                 * Format: double
+                 * @description Of all processes of its run, measured each second. Null while it has none.
+                 * @default null
+                 */
+                cpu_seconds?: number | null;
+                /**
+                 * @description Why its state is `error`, with the last 4 KiB of its stderr.
+                 * @default null
+                 */
+                error?: string | null;
+                /**
+                 * @description Its name.
+                 * @default
+                 */
+                id?: string;
+                /**
+                 * @description The name and version that it gives itself.
+                 * @default null
+                 */
+                implementation?: string | null;
+                /**
+                 * Format: date-time
+                 * @description When it last sent anything.
+                 * @default null
+                 */
+                last_activity?: string | null;
+                /** @default null */
+                last_turn?: components["schemas"]["LastTurn"] | null;
+                /**
+                 * Format: int64
+                 * @default null
+                 */
+                memory_bytes?: number | null;
+                /**
+                 * @description The message that it is working on, and the start of its text.
+                 * @default null
+                 */
+                message_id?: string | null;
+                /**
+                 * Format: int64
+                 * @default null
+                 */
+                peak_memory_bytes?: number | null;
+                /**
+                 * Format: int32
+                 * @default null
+                 */
+                pid?: number | null;
+                /**
+                 * Format: int64
+                 * @description Messages that wait for their turn.
+                 * @default 0
+                 */
+                queued?: number;
+                /**
+                 * Format: date-time
+                 * @description When it is tried again. Null in the state `error` when it has been given up.
+                 * @default null
+                 */
+                retry_at?: string | null;
+                /** @default null */
+                role?: string | null;
+                /**
+                 * @description Its run, or its last one.
+                 * @default null
+                 */
+                run_id?: string | null;
+                /** @default offline */
+                state?: components["schemas"]["AgentState"];
+                /** @default null */
+                stderr?: string | null;
+                /** @default null */
+                task?: string | null;
+                /** @default null */
+                tokens?: components["schemas"]["Tokens"] | null;
+                /**
+                 * @default {
+                 *       "done": 0,
+                 *       "failed": 0,
+                 *       "longest_seconds": 0,
+                 *       "total_seconds": 0
+                 *     }
+                 */
+                turns?: components["schemas"]["Turns"];
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_Approval: {
+            items: {
+                action: string;
+                arguments: Record<string, unknown>;
+                /** @description The name of the key that asks. */
+                caller: string;
+                /** Format: date-time */
+                created_at: string;
+                /** Format: date-time */
+                decided_at?: string | null;
+                decided_by?: string | null;
+                /** @description A unified diff: of an agent's edit, or of a proposal from the current file where that is configured. */
+                diff?: string | null;
+                /** @description Why its use failed or was cut off. */
+                error?: string | null;
+                /**
+                 * Format: date-time
+                 * @description Until when it can be decided; after that used; after that, until when its outcome is kept.
+                 */
+                expires_at: string;
+                /** @description What it runs with in their place, when it is `modified`. */
+                final_arguments?: Record<string, unknown> | null;
+                id: string;
+                /** @description From whoever decided, for the caller. */
+                notes?: string | null;
+                rule?: components["schemas"]["RuleRef"] | null;
+                /** @description The run that waits for it. */
+                run_id?: string | null;
+                state: components["schemas"]["ApprovalState"];
+                use: components["schemas"]["Use"];
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_AuditRecord: {
+            items: {
+                action: string;
+                actor: string;
+                /** Format: date-time */
+                at: string;
+                detail: Record<string, unknown>;
+                hash: string;
+                /** Format: int64 */
+                seq: number;
+                subject: string;
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_Grant: {
+            items: {
+                action: string;
+                caller: string;
+                /** Format: date-time */
+                expires_at: string;
+                granted_by: string;
+                id: string;
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_Key: {
+            items: {
+                /** Format: date-time */
+                created_at: string;
+                /** @description What the browser that holds it said it is, if it is a paired device. */
+                device?: string | null;
+                id: string;
+                name: string;
+                /**
+                 * Format: int32
+                 * @description Requests a second, where the key has a lower limit than the daemon's.
+                 */
+                rate?: number | null;
+                scopes: components["schemas"]["Scope"][];
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_Message: {
+            items: {
+                agent: string;
+                /** @description The approval that it needed, if it did. */
+                approval_id?: string | null;
+                /**
+                 * Format: int32
+                 * @description How often its delivery has been tried.
+                 */
+                attempts: number;
+                /** @description The name of the key that sent it. */
+                caller: string;
+                /** Format: date-time */
+                created_at: string;
+                cursor?: string | null;
+                /** Format: date-time */
+                delivered_at?: string | null;
+                /** Format: date-time */
+                finished_at?: string | null;
+                id: string;
+                /** @description Why it is dead, or why its last delivery failed. */
+                reason?: string | null;
+                /** @description What the agent wrote in its turn, once that is over: the last 256 KiB. */
+                reply?: string | null;
+                role?: string | null;
+                /** @description The run that got it, and where its turn starts in that run's transcript. */
+                run_id?: string | null;
+                state: components["schemas"]["MessageState"];
+                /** @description Why the agent ended the turn, as it said. */
+                stop_reason?: string | null;
+                text: string;
+                /** @description Whom it was sent to, and the agent that this stood for. */
+                to: string;
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_Notification: {
+            items: {
+                /** Format: int64 */
+                attempts: number;
+                /** Format: date-time */
+                created_at: string;
+                /** @description It has run out of attempts, or its target is no longer configured. */
+                dead: boolean;
+                error?: string | null;
+                id: string;
+                payload: Record<string, unknown>;
+                /** @description The host of its URL. */
+                target?: string | null;
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_Prp: {
+            items: {
+                checklist: components["schemas"]["Checklist"];
+                files: components["schemas"]["FileLine"][];
+                goal: string;
+                /** @description From its title, or else from its file's name. Several plans may have the same. */
+                id: string;
+                path: string;
+                progress: components["schemas"]["ProgressEntry"][];
+                sections: components["schemas"]["PrpSection"][];
+                signals: components["schemas"]["Signal"][];
+                status: components["schemas"]["PrpStatus"];
+                /** @description Empty when it has none, as is the goal. */
+                title: string;
+                /**
+                 * Format: int32
+                 * @description The highest priority among its open signals, or 0.
+                 */
+                urgency: number;
+                warnings: string[];
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_Routed: {
+            items: {
+                path: string;
+                signals: string[];
+                to: string;
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_Run: {
+            items: {
+                /** @description The approval that it needed, if it did. */
+                approval_id?: string | null;
+                /** @description The name of the key that started it. */
+                caller: string;
+                command: string;
+                /**
+                 * Format: double
+                 * @description Of all its processes. Null when it was lost or is remote.
+                 */
+                cpu_seconds?: number | null;
+                /** Format: date-time */
+                created_at: string;
+                /** @description Null on a remote runner. */
+                cwd?: string | null;
+                /** @description The failure, in words. */
+                error?: string | null;
+                /**
+                 * Format: int32
+                 * @description Set when it is `completed`.
+                 */
+                exit_code?: number | null;
+                /** Format: date-time */
+                finished_at?: string | null;
+                id: string;
+                /** Format: int64 */
+                peak_memory_bytes?: number | null;
+                /**
+                 * Format: int32
+                 * @description The command's own.
+                 */
+                pid?: number | null;
+                reason?: components["schemas"]["Reason"] | null;
+                runner: string;
+                /**
+                 * Format: int32
+                 * @description The number of the signal that killed the command, if one did.
+                 */
+                signal?: number | null;
+                /**
+                 * Format: double
+                 * @description Seconds that it may be silent.
+                 */
+                silence_timeout?: number | null;
+                state: components["schemas"]["RunState"];
+                stderr: components["schemas"]["StreamSummary"];
+                /** @description Whether it was started to take input. */
+                stdin: boolean;
+                stdout: components["schemas"]["StreamSummary"];
+                /** @description Whether it is cancelled when the connection that started it closes. */
+                tied: boolean;
+                /**
+                 * Format: double
+                 * @description Seconds that it may run.
+                 */
+                timeout?: number | null;
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_ServerStatus: {
+            items: {
+                /** @description Calls in flight or waiting for a process. */
+                calls: number;
+                /** @description The last such failure. */
+                error?: string | null;
+                /**
+                 * Format: int64
+                 * @description How often it has died or failed to start.
+                 */
+                failures: number;
+                /** @description False from a failure until a process has started again. */
+                healthy: boolean;
+                /** @description The name and version that it gives itself. */
+                implementation?: string | null;
+                name: string;
+                pids: number[];
+                /** @description The MCP revision that it speaks, once it has been started. */
+                protocol_version?: string | null;
+                /** @description Calls that wait for their turn under its `concurrency`. */
+                queued: number;
+                /** @description It is reached over HTTP, and so has no pids. */
+                remote: boolean;
+                /**
+                 * Format: int64
+                 * @description Seconds for which calls are still refused, while it keeps failing.
+                 */
+                retry_after?: number | null;
+                /** @description The best state among its processes. */
+                state: components["schemas"]["ServerState"];
+                /** @description The last 4 KiB of its stderr, without the values of its `env`. */
+                stderr: string;
+                /** @description It answers 401, for want of OAuth or of a valid token in its headers. */
+                wants_sign_in: boolean;
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        Pairing: {
+            /** Format: date-time */
+            expires_at: string;
+            /** @description The same link at the daemon's own address, where `url` is under `public_url`. */
+            local_url?: string | null;
+            role: components["schemas"]["Role"];
+            /** @description Signs one browser in. */
+            url: string;
+        };
+        PairingRequest: {
+            /** @description Of the device's key; by default after its system, such as `iphone`. */
+            name?: string | null;
+            role?: components["schemas"]["Role"] | null;
+        };
+        PolicyAnswer: {
+            decision?: components["schemas"]["Effect"] | null;
+            rule?: components["schemas"]["RuleRef"] | null;
+            why: string;
+        };
+        PolicyRequest: {
+            /** @description Such as `tool:git/git_reset`. */
+            action: string;
+            /** @description The tool's annotations. A daemon reads them from the server when none are given. */
+            annotations?: Record<string, unknown> | null;
+            arguments?: Record<string, unknown> | null;
+            /** @description The name of the key to try it as; `agent` by default. */
+            caller?: string | null;
+        };
+        Probe: {
+            status: components["schemas"]["Health"];
+        };
+        /** @description An error, as RFC 9457 describes it. */
+        Problem: {
+            /** @description The cause, and the way out. */
+            detail: string;
+            /** @description Finds the request in the daemon's log. */
+            request_id?: string | null;
+            /** Format: int32 */
+            status: number;
+            title: string;
+            /** @description Always `about:blank`: the status says what kind it is. */
+            type: string;
+        };
+        ProgressEntry: {
+            code: string;
+            comment: string;
+            line: number;
+            role?: string | null;
+            /** @description As it is written. */
+            time?: string | null;
+        };
+        ProgressLine: {
+            /** @description A signal of the catalogue. */
+            code: string;
+            /** @description Who it is from; by default the name of the key or the agent. */
+            role?: string | null;
+            text: string;
+        };
+        Prp: {
+            checklist: components["schemas"]["Checklist"];
+            files: components["schemas"]["FileLine"][];
+            goal: string;
+            /** @description From its title, or else from its file's name. Several plans may have the same. */
+            id: string;
+            path: string;
+            progress: components["schemas"]["ProgressEntry"][];
+            sections: components["schemas"]["PrpSection"][];
+            signals: components["schemas"]["Signal"][];
+            status: components["schemas"]["PrpStatus"];
+            /** @description Empty when it has none, as is the goal. */
+            title: string;
+            /**
+             * Format: int32
+             * @description The highest priority among its open signals, or 0.
+             */
+            urgency: number;
+            warnings: string[];
+        };
+        PrpSection: {
+            /** @description Of its own items, up to the next heading. */
+            checklist: components["schemas"]["Checklist"];
+            /**
+             * Format: int32
+             * @description How many `#` its heading has.
+             */
+            level: number;
+            line: number;
+            title: string;
+        };
+        /**
+         * @description The first that holds.
+         * @enum {string}
+         */
+        PrpStatus: "removed" | "unreadable" | "blocked" | "failing" | "waiting" | "done" | "active" | "planned";
+        Question: {
+            /** @description The command, for the default runner. */
+            question: string;
+        };
+        /**
+         * @description Why a run failed.
+         * @enum {string}
+         */
+        Reason: "spawn" | "signal" | "timeout" | "stalled" | "output_limit" | "denied" | "upstream" | "lost";
+        Reloaded: {
+            /** @description The names of servers. */
+            added: string[];
+            changed: string[];
+            removed: string[];
+            /** @description Also what has changed but applies only after a restart. */
+            warnings: string[];
+        };
+        /** @enum {string} */
+        Role: "viewer" | "agent" | "approver" | "operator" | "admin";
+        RouteRequest: {
+            /** @description In its place, for every plan. */
+            all?: boolean;
+            /** @description A plan's id or path. */
+            prp?: string | null;
+        };
+        /** @description Signals that were sent on their way together. */
+        Routed: {
+            path: string;
+            signals: string[];
+            to: string;
+        };
+        /** @description A rule, as it is shown. */
+        RuleRef: {
+            /** @description Its place in the config, from 1. */
+            number: number;
+            on: string;
+            when?: string | null;
+        };
+        Run: {
+            /** @description The approval that it needed, if it did. */
+            approval_id?: string | null;
+            /** @description The name of the key that started it. */
+            caller: string;
+            command: string;
+            /**
+             * Format: double
+             * @description Of all its processes. Null when it was lost or is remote.
+             */
+            cpu_seconds?: number | null;
+            /** Format: date-time */
+            created_at: string;
+            /** @description Null on a remote runner. */
+            cwd?: string | null;
+            /** @description The failure, in words. */
+            error?: string | null;
+            /**
+             * Format: int32
+             * @description Set when it is `completed`.
+             */
+            exit_code?: number | null;
+            /** Format: date-time */
+            finished_at?: string | null;
+            id: string;
+            /** Format: int64 */
+            peak_memory_bytes?: number | null;
+            /**
+             * Format: int32
+             * @description The command's own.
+             */
+            pid?: number | null;
+            reason?: components["schemas"]["Reason"] | null;
+            runner: string;
+            /**
+             * Format: int32
+             * @description The number of the signal that killed the command, if one did.
+             */
+            signal?: number | null;
+            /**
+             * Format: double
+             * @description Seconds that it may be silent.
+             */
+            silence_timeout?: number | null;
+            state: components["schemas"]["RunState"];
+            stderr: components["schemas"]["StreamSummary"];
+            /** @description Whether it was started to take input. */
+            stdin: boolean;
+            stdout: components["schemas"]["StreamSummary"];
+            /** @description Whether it is cancelled when the connection that started it closes. */
+            tied: boolean;
+            /**
+             * Format: double
+             * @description Seconds that it may run.
+             */
+            timeout?: number | null;
+        };
+        RunRequest: {
+            /** @description Shell text, or whatever the runner takes as its last argument. */
+            command: string;
+            /** @description A relative path starts at the runner's folder. */
+            cwd?: string | null;
+            /** @description The folder to use when the runner is local and has none of its own. */
+            default_cwd?: string | null;
+            env?: {
+                [key: string]: string;
+            } | null;
+            runner?: string | null;
+            /**
+             * Format: double
+             * @description Seconds that it may go without output, not counting pauses.
+             */
+            silence_timeout?: number | null;
+            stdin?: components["schemas"]["Stdin"] | null;
+            /**
+             * Format: double
+             * @description Seconds that it may run, not counting pauses.
+             */
+            timeout?: number | null;
+        };
+        /** @enum {string} */
+        RunState: "waiting" | "running" | "paused" | "completed" | "failed" | "cancelled";
+        /** @enum {string} */
+        Scope: "tools" | "read" | "metrics" | "run" | "approve" | "agents" | "messages" | "prps" | "admin";
+        /** @description A server whose tools are missing from the list. */
+        ServerFault: {
+            error: string;
+            server: string;
+        };
+        /** @enum {string} */
+        ServerState: "idle" | "failed" | "backoff" | "starting" | "ready";
+        ServerStatus: {
+            /** @description Calls in flight or waiting for a process. */
+            calls: number;
+            /** @description The last such failure. */
+            error?: string | null;
+            /**
+             * Format: int64
+             * @description How often it has died or failed to start.
+             */
+            failures: number;
+            /** @description False from a failure until a process has started again. */
+            healthy: boolean;
+            /** @description The name and version that it gives itself. */
+            implementation?: string | null;
+            name: string;
+            pids: number[];
+            /** @description The MCP revision that it speaks, once it has been started. */
+            protocol_version?: string | null;
+            /** @description Calls that wait for their turn under its `concurrency`. */
+            queued: number;
+            /** @description It is reached over HTTP, and so has no pids. */
+            remote: boolean;
+            /**
+             * Format: int64
+             * @description Seconds for which calls are still refused, while it keeps failing.
+             */
+            retry_after?: number | null;
+            /** @description The best state among its processes. */
+            state: components["schemas"]["ServerState"];
+            /** @description The last 4 KiB of its stderr, without the values of its `env`. */
+            stderr: string;
+            /** @description It answers 401, for want of OAuth or of a valid token in its headers. */
+            wants_sign_in: boolean;
+        };
+        Signal: {
+            /** @description What a person wrote under it. */
+            answer?: string | null;
+            code: string;
+            /** @description Whether the catalogue has it. One that it lacks has the meaning `unknown` and the priority 0. */
+            known: boolean;
+            line: number;
+            meaning: string;
+            /** Format: int32 */
+            priority: number;
+            resolved: boolean;
+            /** @description Its line, without the bullet and the box. */
+            text: string;
+        };
+        Status: {
+            agents: components["schemas"]["Agent"][];
+            /**
+             * Format: int64
+             * @description Approvals that wait for a decision; null while the database fails.
+             */
+            approvals?: number | null;
+            /** @description The config file that it reads. */
+            config?: string | null;
+            /**
+             * Format: int64
+             * @description Open HTTP connections.
+             */
+            connections: number;
+            /** @description The parts that are failing, such as `database`, `server:git` or `agent:dev`. */
+            degraded: string[];
+            node: string;
+            /** Format: int32 */
+            pid: number;
+            /** @description Runs that have not ended. */
+            runs: number;
+            servers: components["schemas"]["ServerStatus"][];
+            /** @description Open MCP sessions. */
+            sessions: number;
+            /** Format: date-time */
+            started_at: string;
+            status: components["schemas"]["Health"];
+            version: string;
+            /** @description What an operator should look at. */
+            warnings: string[];
+        };
+        /** @description `true` keeps stdin open for input, and a text is the whole input. Otherwise the command sees end of file. */
+        Stdin: boolean | string;
+        StreamSummary: {
+            /** Format: int64 */
+            bytes: number;
+            /** @description In hexadecimal, once the run has ended. */
+            sha256?: string | null;
+        };
+        /** @description Summed over all its turns, as it reported them. */
+        Tokens: {
+            /**
+             * Format: int64
+             * @description How many its session holds now.
+             */
+            context?: number | null;
+            /** Format: int64 */
+            input?: number | null;
+            /** Format: int64 */
+            output?: number | null;
+        };
+        ToolList: {
+            errors: components["schemas"]["ServerFault"][];
+            items: components["schemas"]["ListedTool"][];
+            /** @description Always null: the list has one page. */
+            next?: string | null;
+        };
+        Transcript: {
+            /** @description Where whatever comes later starts. */
+            cursor: string;
+            /** @description The run has ended, and this is its last page. */
+            ended: boolean;
+            items: components["schemas"]["TranscriptEntry"][];
+            /** @description The cursor of the next page, if there may be one already. */
+            next?: string | null;
+        };
+        TranscriptEntry: {
+            message_id: string;
+            text: string;
+            /** @enum {string} */
+            type: "prompt";
+        } | {
+            text: string;
+            /** @enum {string} */
+            type: "reply";
+        } | {
+            text: string;
+            /** @enum {string} */
+            type: "thought";
+        } | {
+            id: string;
+            /** @description What the agent gave the tool or said of it, and what the tool gave back. */
+            input?: string | null;
+            kind?: string | null;
+            output?: string | null;
+            status?: string | null;
+            title?: string | null;
+            /** @enum {string} */
+            type: "tool_call";
+        } | {
+            title: string;
+            /** @enum {string} */
+            type: "request";
+        } | (components["schemas"]["AgentDecision"] & {
+            /** @enum {string} */
+            type: "decision";
+        }) | {
+            error?: string | null;
+            message_id: string;
+            stop_reason?: string | null;
+            /** @enum {string} */
+            type: "turn_end";
+        };
+        /** @description Over all its runs. */
+        Turns: {
+            /** Format: int64 */
+            done: number;
+            /**
+             * Format: int64
+             * @description Also those that were cut off.
+             */
+            failed: number;
+            /** Format: double */
+            longest_seconds: number;
+            /**
+             * Format: double
+             * @description From each prompt to its turn's end, with any wait for a person.
+             */
+            total_seconds: number;
+        };
+        /**
+         * @description What became of an approved action.
+         * @enum {string}
+         */
+        Use: "unused" | "started" | "finished" | "unknown";
+        /** @enum {string} */
+        Verdict: "approved" | "modified" | "rejected";
+    };
+    responses: never;
+    parameters: never;
+    requestBodies: never;
+    headers: never;
+    pathItems: never;
+}
+export type $defs = Record<string, never>;
+export interface operations {
+    list_agents: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The agents. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Agent"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_agent: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The agent. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Agent"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    interrupt_agent: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The agent, once the turn is over. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Agent"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    pause_agent: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The agent, once it is paused. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Agent"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    resume_agent: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The agent, once it is running. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Agent"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    start_agent: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The agent, once it has a session or has failed. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Agent"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    stop_agent: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The agent, once no process of it is left. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Agent"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    agent_transcript: {
+        parameters: {
+            query?: {
+                /** @description Of the page before, or of a message. */
+                cursor?: string;
+                /** @description Seconds to wait, at most 60. */
+                wait?: number;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page, oldest first. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Transcript"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_approvals: {
+        parameters: {
+            query?: {
+                state?: "pending" | "approved" | "modified" | "rejected" | "expired" | "withdrawn";
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description 50 by default, and at most 500. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Approval"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_approval: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The approval. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Approval"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    decide: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Decision"];
+            };
+        };
+        responses: {
+            /** @description The approval, once the decision is committed. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Approval"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_audit: {
+        parameters: {
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description 50 by default, and at most 500. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_AuditRecord"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    verify_audit: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Whether it holds. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AuditCheck"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    follow_events: {
+        parameters: {
+            query?: {
+                /** @description Replays what followed the event with this cursor, or sends `reset` when that is no longer kept. */
+                after?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The same, one to a text frame. */
+            101: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description The events. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_grants: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The grants. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Grant"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_grant: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The grant. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Grant"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    revoke_grant: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The grant as it was. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Grant"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    claude_hook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["HookRequest"];
+            };
+        };
+        responses: {
+            /** @description The answer. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HookAnswer"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_keys: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The keys, by name. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Key"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_key: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["KeyRequest"];
+            };
+        };
+        responses: {
+            /** @description The key, with its token. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CreatedKey"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_key: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The key. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Key"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    revoke_key: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The key as it was. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Key"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_messages: {
+        parameters: {
+            query?: {
+                agent?: string;
+                /** @description `dead` gives the dead-letter list. */
+                state?: "held" | "queued" | "delivered" | "done" | "dead" | "discarded";
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description 50 by default, and at most 500. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Message"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    send_message: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat with the same one sends nothing new. */
+                "Idempotency-Key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MessageRequest"];
+            };
+        };
+        responses: {
+            /** @description A message for each agent, once they are committed. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Message"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_message: {
+        parameters: {
+            query?: {
+                /** @description Seconds to wait, at most 60. */
+                wait?: number;
+                /** @description Has it wait only while the message is in this state. */
+                while?: "held" | "queued" | "delivered" | "done" | "dead" | "discarded";
+            };
+            header?: never;
+            path: {
+                /** @description The message's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The message. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Message"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    discard_message: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The message's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The message. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Message"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    retry_message: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The message's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The message. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Message"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_notifications: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The notifications. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Notification"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    discard_notification: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The notification as it was. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Notification"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    retry_notification: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The notification as it was. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Notification"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_pairing: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PairingRequest"];
+            };
+        };
+        responses: {
+            /** @description The link, which is shown this once. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pairing"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    test_policy: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PolicyRequest"];
+            };
+        };
+        responses: {
+            /** @description The decision. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PolicyAnswer"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_prps: {
+        parameters: {
+            query?: {
+                status?: "removed" | "unreadable" | "blocked" | "failing" | "waiting" | "done" | "active" | "planned";
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description 50 by default, and at most 500. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Prp"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_prp: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewPrp"];
+            };
+        };
+        responses: {
+            /** @description The plan. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Prp"];
+                };
+            };
+            /** @description The approval that it waits for. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Approval"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    route_prps: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RouteRequest"];
+            };
+        };
+        responses: {
+            /** @description What was sent to whom. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Routed"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_prp: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The plan's id, or where several have that its path or the end of it, percent-encoded. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The plan. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Prp"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_progress: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The plan's id, or where several have that its path or the end of it, percent-encoded. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ProgressLine"];
+            };
+        };
+        responses: {
+            /** @description The plan. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Prp"];
+                };
+            };
+            /** @description The approval that it waits for. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Approval"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    reload: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description What changed. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Reloaded"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_runs: {
+        parameters: {
+            query?: {
+                state?: "waiting" | "running" | "paused" | "completed" | "failed" | "cancelled";
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description 50 by default, and at most 500. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Run"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    start_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RunRequest"];
+            };
+        };
+        responses: {
+            /** @description The run, once its command has started or has failed to, or as `waiting` for approval. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The run's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The run. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    cancel_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The run's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The run, once no process of it is left. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    send_input: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The run's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["InputRequest"];
+            };
+        };
+        responses: {
+            /** @description The run, once the input is in its log. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_log: {
+        parameters: {
+            query?: {
+                /** @description Starts after the line with this cursor. */
+                cursor?: string;
+                /** @description Goes on until the run ends. */
+                follow?: boolean;
+            };
+            header?: never;
+            path: {
+                /** @description The run's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The lines. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/x-ndjson": components["schemas"]["LogLine"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_output: {
+        parameters: {
+            query?: {
+                /** @description `stdout`, which is the default, or `stderr`. */
+                stream?: string;
+                /** @description How many of the stream's bytes to skip. */
+                offset?: number;
+                /** @description Goes on until the run ends. */
+                follow?: boolean;
+            };
+            header?: never;
+            path: {
+                /** @description The run's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The bytes. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": unknown;
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    pause_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The run's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The run, once it is paused. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    resume_run: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The run's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The run, once it is running. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Run"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    run_transcript: {
+        parameters: {
+            query?: {
+                /** @description Of the page before, or of a message. */
+                cursor?: string;
+                /** @description Seconds to wait, at most 60. */
+                wait?: number;
+            };
+            header?: never;
+            path: {
+                /** @description The run's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page, oldest first. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Transcript"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_servers: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The servers, by name. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_ServerStatus"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_server: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The server. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ServerStatus"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_status: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The status. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Status"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_tools: {
+        parameters: {
+            query?: {
+                /** @description Only this server's tools. */
+                server?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The tools, and the servers that could not list theirs. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ToolList"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    docs: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/html": string;
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    execute_stream: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Question"];
+            };
+        };
+        responses: {
+            /** @description Both streams as they come. The body ends cleanly only if the command exits 0. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/plain": string;
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    health: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description `degraded` while a server or the database is failing. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Probe"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    livez: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It does. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Probe"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    metrics: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The metrics. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/openmetrics-text": string;
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    openapi: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The document. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, unknown>;
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    readyz: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It should. Otherwise the answer is 503. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Probe"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    typed_socket: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description JSON objects with a `type`, starting with `connection`. */
+            101: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    executor_socket: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description JSON-RPC in text frames, starting with `connected`. */
+            101: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+}
