@@ -1,6 +1,57 @@
 // Generated from the daemon's /openapi.json by `npm run generate`. Do not edit.
 
 export interface paths {
+    "/.well-known/oauth-protected-resource": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Where to get a token for the whole daemon. With no issuer, the answer is 404. */
+        get: operations["resource_metadata"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/.well-known/oauth-protected-resource/mcp": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The same for `/mcp`. */
+        get: operations["mcp_metadata"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/.well-known/oauth-protected-resource/mcp/{server}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The same for one server. It does not tell whether that exists. */
+        get: operations["server_metadata"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/agents": {
         parameters: {
             query?: never;
@@ -326,6 +377,23 @@ export interface paths {
         post?: never;
         /** Revoke a key, and end its sessions. */
         delete: operations["revoke_key"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/keys/{name}/rotate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Give a key a new token. The old one works for a while more. */
+        post: operations["rotate_key"];
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -852,7 +920,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Prometheus metrics. */
+        /** Prometheus metrics, as OpenMetrics to a client that accepts that. */
         get: operations["metrics"];
         put?: never;
         post?: never;
@@ -1168,7 +1236,7 @@ export interface components {
             id?: string | null;
         };
         /** @description A key, less its token. */
-        Key: {
+        Key: components["schemas"]["KeyTerms"] & {
             /** Format: date-time */
             created_at: string;
             /** @description What the browser that holds it said it is, if it is a paired device. */
@@ -1183,6 +1251,16 @@ export interface components {
             scopes: components["schemas"]["Scope"][];
         };
         KeyRequest: {
+            /**
+             * Format: int32
+             * @description How many it may have open.
+             */
+            connections?: number | null;
+            /**
+             * Format: int32
+             * @description Seconds until it expires.
+             */
+            expires_in?: number | null;
             name: string;
             /**
              * Format: int32
@@ -1190,7 +1268,20 @@ export interface components {
              */
             rate?: number | null;
             role?: components["schemas"]["Role"] | null;
+            /** @description The only runners on which it may start and steer runs. */
+            runners?: string[] | null;
             scopes?: components["schemas"]["Scope"][] | null;
+            /** @description The only servers that it may call. */
+            servers?: string[] | null;
+        };
+        KeyTerms: components["schemas"]["Reach"] & {
+            /**
+             * Format: int32
+             * @description How many it may have open, where the key has a lower limit than the daemon's.
+             */
+            connections?: number | null;
+            /** Format: date-time */
+            expires_at?: string | null;
         };
         LastTurn: {
             /** @description Why it failed or was cut off. */
@@ -1439,7 +1530,7 @@ export interface components {
         };
         /** @description One page of a list. */
         Page_Key: {
-            items: {
+            items: (components["schemas"]["KeyTerms"] & {
                 /** Format: date-time */
                 created_at: string;
                 /** @description What the browser that holds it said it is, if it is a paired device. */
@@ -1452,7 +1543,7 @@ export interface components {
                  */
                 rate?: number | null;
                 scopes: components["schemas"]["Scope"][];
-            }[];
+            })[];
             /** @description An opaque cursor for the next page; null on the last. */
             next?: string | null;
         };
@@ -1746,6 +1837,13 @@ export interface components {
             /** @description The command, for the default runner. */
             question: string;
         };
+        /** @description What a caller is narrowed to. Null is no limit. */
+        Reach: {
+            /** @description The only runners on which it may start and steer runs. */
+            runners?: string[] | null;
+            /** @description The only servers that it may call. */
+            servers?: string[] | null;
+        };
         /**
          * @description Why a run failed.
          * @enum {string}
@@ -1759,8 +1857,27 @@ export interface components {
             /** @description Also what has changed but applies only after a restart. */
             warnings: string[];
         };
+        ResourceMetadata: {
+            authorization_servers: string[];
+            bearer_methods_supported: string[];
+            resource: string;
+            resource_name: string;
+            scopes_supported: components["schemas"]["Scope"][];
+        };
         /** @enum {string} */
         Role: "viewer" | "agent" | "approver" | "operator" | "admin";
+        RotationRequest: {
+            /**
+             * Format: int32
+             * @description Seconds until the key expires from now on; by default its time stays.
+             */
+            expires_in?: number | null;
+            /**
+             * Format: int32
+             * @description Seconds for which the old token still works; an hour by default.
+             */
+            overlap?: number | null;
+        };
         RouteRequest: {
             /** @description In its place, for every plan. */
             all?: boolean;
@@ -2055,6 +2172,95 @@ export interface components {
 }
 export type $defs = Record<string, never>;
 export interface operations {
+    resource_metadata: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description As RFC 9728 has it. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ResourceMetadata"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    mcp_metadata: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description As RFC 9728 has it. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ResourceMetadata"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    server_metadata: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                server: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description As RFC 9728 has it. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ResourceMetadata"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_agents: {
         parameters: {
             query?: never;
@@ -2744,6 +2950,41 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Key"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    rotate_key: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["RotationRequest"];
+            };
+        };
+        responses: {
+            /** @description The key, with its new token. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CreatedKey"];
                 };
             };
             /** @description A refusal or a failure. */
@@ -3906,6 +4147,7 @@ export interface operations {
                 };
                 content: {
                     "application/openmetrics-text": string;
+                    "text/plain": string;
                 };
             };
             /** @description A refusal or a failure. */
