@@ -7,7 +7,7 @@ import globals from "globals";
 const CONSOLE = "crates/server/src/console/assets/*.js";
 
 export default [
-  { ignores: ["**/target/"] },
+  { ignores: ["**/target/", "**/dist/"] },
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   { ignores: [CONSOLE], languageOptions: { globals: globals.nodeBuiltin } },

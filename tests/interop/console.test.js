@@ -48,6 +48,7 @@ for (const [size, options] of Object.entries(SIZES)) {
     await button(cardOf(page, id), "Approve edited").click();
     await page.getByRole("alert").getByText("the edit is not JSON").waitFor();
     await cardOf(page, id).getByLabel("Note").fill("Not today");
+    await cardOf(page, id).getByRole("checkbox").press("Enter");
     await button(cardOf(page, id), "Reject").click();
     await cardOf(page, id).getByText("Rejected by pixel").waitFor();
     assert.equal((await read(daemon, `approvals/${id}`)).notes, "Not today");
@@ -171,6 +172,34 @@ for (const [size, options] of Object.entries(SIZES)) {
     await page.locator(".row", { hasText: "trigger-long" }).getByText("cancelled").waitFor();
   });
 }
+
+test("what is approved or called is what was in sight, and a double tap does it once", async (t) => {
+  const { page, daemon, allowlist } = await signedIn(t, SIZES.phone);
+  const id = await hold(daemon, "supervise", "pipelock-block", { allowlist: "b.example.net\n", justification: "b" });
+  await cardOf(page, id).waitFor();
+  writeFileSync(allowlist, "z.example.net\n");
+  assert.equal(daemon.cli("approve", id).status, 1);
+  await page.getByRole("link", { name: "Review it anew" }).waitFor();
+  await button(page, "Approve").click();
+  await page.getByRole("alert").getByText("the diff has changed").waitFor();
+  await page.getByRole("link", { name: "Review it anew" }).click();
+  await untilLive(page);
+  await button(page, "Approve").click();
+  await page.getByText("Approved by pixel").waitFor();
+
+  await page.goto(`${daemon.url}/tools/everything?tool=get-sum`);
+  await page.getByText("as JSON instead").click();
+  await page.getByLabel("The arguments, as JSON").fill('{"a": 1, "b": 1}');
+  await button(page, "Call").dblclick();
+  await page.locator("#result > * > pre").getByText("is 2").waitFor();
+  await page.getByText("as JSON instead").click();
+  for (const name of ["a", "b"]) await page.getByLabel(name, { exact: true }).fill("4");
+  await button(page, "Call").click();
+  await page.locator("#result > * > pre").getByText("is 8").waitFor();
+  await tab(page, "Tools");
+  await untilLive(page);
+  assert.equal(await page.locator(".row", { hasText: "get-sum" }).count(), 2);
+});
 
 test("a million lines are all within reach, and only a few are in the page", async (t) => {
   const { page, daemon } = await signedIn(t, SIZES.phone);

@@ -42,7 +42,7 @@ impl PolicyRequest {
     /// What `rules` make of it, with no daemon. The caller is taken to have the role `agent`.
     pub fn try_on(&self, rules: &Rules) -> Result<PolicyAnswer, Error> {
         let name = self.caller_name();
-        self.answer(rules, &Caller { id: name.into(), name: name.into(), scopes: Role::Agent.scopes() }, None)
+        self.answer(rules, &Caller::named(name, Role::Agent.scopes()), None)
     }
 
     fn answer(&self, rules: &Rules, caller: &Caller, annotations: Option<&str>) -> Result<PolicyAnswer, Error> {
@@ -168,9 +168,10 @@ impl App {
         // An agent has its key only while it runs.
         let scopes = match towline_runs::agents::agent_of(name).and_then(|agent| config.agents.get(agent)) {
             Some(agent) => agent.scopes.clone(),
+            None if name.starts_with("jwt:") => Role::Agent.scopes(),
             None => self.gate.keys.get(name)?.scopes,
         };
-        let subject = Caller { id: name.into(), name: name.into(), scopes };
+        let subject = Caller::named(name, scopes);
         let tool = request
             .action
             .strip_prefix("tool:")

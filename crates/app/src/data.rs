@@ -83,6 +83,10 @@ impl DataDir {
         read(&self.token_path(key))
     }
 
+    pub(crate) fn write_token(&self, key: OwnKey, token: &str) -> Result<(), DataError> {
+        write(&self.token_path(key), token, true)
+    }
+
     /// The base URL of the daemon that started last, unless it stopped in order.
     pub fn url(&self) -> Result<Option<String>, DataError> {
         read(&self.0.join("url"))
@@ -153,7 +157,7 @@ impl LockedDataDir {
         let stored = self.dir.token(key)?;
         let token = given.or(stored.clone()).unwrap_or_else(towline_gate::new_token);
         if stored.as_ref() != Some(&token) {
-            write(&self.dir.token_path(key), &token, true)?;
+            self.dir.write_token(key, &token)?;
         }
         Ok(token)
     }

@@ -40,7 +40,7 @@ impl App {
         let (code, expires_at) = self.gate.keys.invite(&caller.name, request.name, &role.scopes()).await?;
         let (config, link) = (self.config(), |base: &str| format!("{base}/pair?code={code}"));
         let local_url = config.edge.public_url.as_ref().map(|_| link(&self.url));
-        Ok(Pairing { url: link(&crate::base_url(&config, &self.url)), local_url, role, expires_at })
+        Ok(Pairing { url: link(&self.base_url()), local_url, role, expires_at })
     }
 
     /// The link for whoever has started the daemon, and so could read the admin key.

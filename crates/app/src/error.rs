@@ -28,7 +28,7 @@ pub enum Error {
 impl From<KeyError> for Error {
     fn from(error: KeyError) -> Self {
         match error {
-            KeyError::BadName | KeyError::NoScopes => Self::Invalid(error.to_string()),
+            KeyError::BadName | KeyError::NoScopes | KeyError::NarrowAdmin => Self::Invalid(error.to_string()),
             KeyError::Taken(_) | KeyError::LastAdmin(_) => Self::Conflict(error.to_string()),
             KeyError::Unknown(_) | KeyError::Spent => Self::NotFound(error.to_string()),
             KeyError::Store(error) => Self::Store(error),

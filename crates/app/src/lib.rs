@@ -26,6 +26,7 @@ mod reload;
 mod runs;
 mod status;
 mod tools;
+mod traces;
 mod typed;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -50,7 +51,7 @@ pub use devices::{Pairing, PairingRequest};
 pub use error::Error;
 pub use events::{Event, Events};
 pub use hooks::{HookAnswer, HookDecision, HookRequest};
-pub use keys::{CreatedKey, KeyRequest};
+pub use keys::{CreatedKey, KeyRequest, RotationRequest};
 pub use mcp::{Endpoint, Peer};
 pub use metrics::Metrics;
 pub use paging::Paging;
@@ -59,6 +60,7 @@ pub use reload::Reloaded;
 pub use runs::Door;
 pub use status::{Health, Status};
 pub use tools::{ListedTool, ServerFault, ToolList};
+pub use traces::{Parent, Span, Traces};
 pub use typed::TypedCall;
 
 /// The server that `serve -- COMMAND` adds. Its names get no prefix.
@@ -69,12 +71,16 @@ pub struct Options {
     /// What callers without a key may do; `None` when they are refused.
     pub anonymous: Option<Scopes>,
     pub admin_token: Option<String>,
-    /// Where this machine reaches the daemon.
+    /// Where this machine reaches the daemon, by plain HTTP.
     pub url: String,
 }
 
 pub struct App {
     pub metrics: Metrics,
+    pub traces: Option<Traces>,
+    data: DataDir,
+    /// The admin key's token is the environment's.
+    has_given_token: bool,
     gate: Arc<Gate>,
     gateway: Arc<Gateway>,
     runs: Arc<Runs>,
@@ -113,11 +119,12 @@ impl App {
         let store = Store::open(&location).await?;
         let node = store.start_node(data.node()).await?;
 
+        let (has_given_token, events) = (options.admin_token.is_some(), store.follow(None).await?);
         let admin = data.keep_token(OwnKey::Admin, options.admin_token)?;
         let agent = data.keep_token(OwnKey::Agent, None)?;
         let own =
             [(OwnKey::Admin.name(), Role::Admin, admin.as_str()), (OwnKey::Agent.name(), Role::Agent, agent.as_str())];
-        let keys = Keys::load(store.clone(), config.gate.rate, options.anonymous, &node.id, &own).await?;
+        let keys = Keys::load(store.clone(), config.gate.allowance, options.anonymous, &node.id, &own).await?;
         let links = base_url(&config, &options.url);
         let gate = Gate::open(keys, config.gate.clone(), store.clone(), node.clone(), links).await?;
 
@@ -131,6 +138,9 @@ impl App {
         let (reloading, queues, prps, baseline) = Default::default();
         let app = Arc::new(Self {
             metrics: Metrics::new(),
+            traces: config.traces().map(Traces::start).transpose()?,
+            data: data.dir().clone(),
+            has_given_token,
             gate,
             gateway,
             runs,
@@ -163,6 +173,7 @@ impl App {
         }
         app.gate.jobs().await?.into_iter().for_each(|id| app.run_job(id));
         app.recover_messages().await?;
+        app.background(app.clone().count_outcomes(events));
         app.background(app.clone().announce_servers());
         app.background(app.clone().abandon_continuations(config.gateway.limits.session_idle));
         app.serve_queues();
@@ -192,10 +203,28 @@ impl App {
         outcome.ok_or_else(|| Error::Busy("the daemon is shutting down; ask the next one".into()))
     }
 
-    /// Finds who holds `token`, and counts one request against their rate.
+    /// Finds who holds `token`, if that takes no wait.
     pub fn identify(&self, token: Option<&str>) -> Result<Arc<Access>, Refusal> {
-        let access = self.gate.keys.identify(token)?;
-        access.spend().map(|()| access)
+        self.gate.keys.identify(token)
+    }
+
+    /// Checks a JWT that `identify` does not know.
+    pub async fn verify(&self, token: &str) -> Result<Arc<Access>, Refusal> {
+        self.gate.keys.verify(token).await
+    }
+
+    /// Where others reach the daemon.
+    pub fn base_url(&self) -> String {
+        base_url(&self.config(), &self.url)
+    }
+
+    /// The daemon's own address, with `https` if it has TLS.
+    pub fn own_url(&self) -> String {
+        own_url(&self.config(), &self.url)
+    }
+
+    pub fn authorization_server(&self) -> Option<String> {
+        self.config().gate.jwt.as_ref()?.authorization_server().map(Into::into)
     }
 
     /// Ends the streams that only wait for notifications, and waits for the calls in flight.
@@ -211,6 +240,9 @@ impl App {
         tokio::join!(self.gateway.stop(), self.runs.stop());
         self.gate.stop().await;
         self.store.close().await;
+        if let Some(traces) = &self.traces {
+            traces.stop().await;
+        }
     }
 }
 
@@ -225,14 +257,20 @@ fn visible(caller: &Caller, making: Scope) -> Result<Option<&str>, Error> {
 
 /// Where links lead. `url` is where this machine reaches the daemon.
 fn base_url(config: &Config, url: &str) -> String {
-    config.edge.public_url.as_ref().map_or(url.into(), ToString::to_string)
+    config.edge.public_url.as_ref().map_or_else(|| own_url(config, url), ToString::to_string)
+}
+
+fn own_url(config: &Config, url: &str) -> String {
+    if config.edge.tls.is_some() { url.replacen("http:", "https:", 1) } else { url.into() }
 }
 
 /// Takes a change to its end even if its caller leaves, which would drop it between two steps.
 async fn finish<T: Send + 'static>(
     change: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Result<T, Error> {
-    tokio::spawn(change).await.map_err(|_| Error::Unavailable("Towline failed on this request; see its log".into()))?
+    tokio::spawn(tracing::Instrument::in_current_span(change))
+        .await
+        .map_err(|_| Error::Unavailable("Towline failed on this request; see its log".into()))?
 }
 
 /// Runs what blocks on a thread of its own.

@@ -13,7 +13,7 @@ use crate::held::{self, Held};
 use crate::metrics::Timing;
 use crate::tools::may_ever_use;
 use crate::typed::Mapping;
-use crate::{App, Error, builtin};
+use crate::{App, Error, Parent, builtin};
 
 /// The name of the merged endpoint, in sessions and metrics.
 static MERGED: LazyLock<Arc<str>> = LazyLock::new(|| "*".into());
@@ -71,15 +71,17 @@ pub struct Peer {
     pub(crate) caller: Arc<Caller>,
     endpoint: Endpoint,
     pub(crate) client: Client,
+    /// From the headers of the request at hand, while traces are sent.
+    pub trace: Option<Box<Parent>>,
 }
 
 impl Peer {
     pub fn stateless(caller: Arc<Caller>, endpoint: Endpoint, profile: Profile, log_level: Option<LogLevel>) -> Self {
-        Self { client: Client::stateless(owner(&caller), profile, log_level), caller, endpoint }
+        Self { client: Client::stateless(owner(&caller), profile, log_level), caller, endpoint, trace: None }
     }
 
     pub(crate) fn at_server(caller: Arc<Caller>, server: Arc<Server>, session: Arc<Session>) -> Self {
-        Self { caller, endpoint: Endpoint::of(server), client: Client::Session(session) }
+        Self { caller, endpoint: Endpoint::of(server), client: Client::Session(session), trace: None }
     }
 
     pub fn session(&self) -> Option<&Arc<Session>> {
@@ -108,12 +110,17 @@ impl App {
         }
         caller.require(Scope::Tools)?;
         if let Some(name) = name {
+            caller.require_server(name)?;
             return self.gateway.server(name).map(Endpoint::of).ok_or_else(|| self.no_such_server(name));
         }
         let merge = self.gateway.merge();
         Ok(Endpoint {
             name: MERGED.clone(),
-            target: merge.sole().cloned().map_or(Target::Merged(merge), Target::Server),
+            target: merge
+                .sole()
+                .filter(|server| caller.require_server(server.name()).is_ok())
+                .cloned()
+                .map_or(Target::Merged(merge), Target::Server),
         })
     }
 
@@ -138,7 +145,7 @@ impl App {
         if endpoint.name == *MERGED {
             self.gateway.merge().follow(&session);
         }
-        let peer = Peer { caller, endpoint, client: Client::Session(session) };
+        let peer = Peer { caller, endpoint, client: Client::Session(session), trace: None };
         let reply = self.request(peer, request, None).reply().await;
         let (body, error_code) = reply.ok_or_else(|| RpcError::internal("the session ended before it began"))?;
         Ok((opening.1.take_if(|_| error_code.is_none()), body))
@@ -148,7 +155,7 @@ impl App {
     pub fn rejoin(&self, caller: Arc<Caller>, endpoint: Endpoint, id: &str) -> Option<Peer> {
         let session = self.gateway.session(id, &owner(&caller), &endpoint.name);
         let session = session.or_else(|| self.revive(&caller, &endpoint, id))?;
-        Some(Peer { caller, endpoint, client: Client::Session(session) })
+        Some(Peer { caller, endpoint, client: Client::Session(session), trace: None })
     }
 
     /// An agent outlives the daemon, and few of their MCP clients open another session when theirs is gone. What it had
@@ -171,11 +178,18 @@ impl App {
     pub fn request(self: &Arc<Self>, peer: Peer, request: Message, mirrors: Mirrors) -> Exchange {
         let (app, client) = (self.clone(), peer.client.clone());
         self.gateway.exchange(&client, request.id().into(), async move |outbox| {
-            let mut timing = app.metrics.call(&peer.endpoint.name, &peer.caller, &request);
+            let (span, request) = app.trace(request, &peer);
+            let mut timing = app.metrics.call(&peer.endpoint.name, &peer.caller, &request, span);
             let reply = app.serve(&peer, &request, mirrors, &outbox, &mut timing).await;
             timing.finish(&reply);
             reply
         })
+    }
+
+    pub(crate) fn trace(&self, request: Message, peer: &Peer) -> (Option<Box<crate::Span>>, Message) {
+        let Some(traces) = &self.traces else { return (None, request) };
+        let (span, request) = traces.request(request, peer.trace.as_deref());
+        (Some(span.into()), request)
     }
 
     /// Joins the requests of a batch, and the replies that are `ready`, into one exchange.
@@ -191,7 +205,7 @@ impl App {
         outbox: &Arc<Outbox>,
         timing: &mut Timing<'_>,
     ) -> Result<Reply, RpcError> {
-        let Peer { caller, client, endpoint } = peer;
+        let Peer { caller, client, endpoint, .. } = peer;
         match (&endpoint.target, held::task_id(request)) {
             // A built-in tool meets the gate as the action that it takes.
             (Target::Builtin, _) => {

@@ -101,6 +101,7 @@ impl App {
         outbox: &Outbox,
     ) -> Result<Value, RpcError> {
         let failed = |error: Error| RpcError::internal(error.to_string());
+        caller.require(Scope::Tools).map_err(|denial| failed(denial.into()))?;
         let (id, hold) = if tool == CHECK {
             let id = towline_wire::Object::or_empty(arguments).string("proposal_id").unwrap_or_default();
             let own =
@@ -240,7 +241,7 @@ impl App {
     /// Brings a queue folder's proposals into the inbox, and writes their responses, while the config has it.
     async fn serve_queue(self: Arc<Self>, folder: PathBuf) {
         let name = format!("queue:{}", folder.display());
-        let caller = Caller { id: name.as_str().into(), name: name.clone(), scopes: [Scope::Tools].into() };
+        let caller = Caller::named(&name, [Scope::Tools].into());
         while self.config().proposals.queues.contains(&folder) {
             let path = folder.clone();
             let mut problems = BTreeSet::new();

@@ -39,7 +39,7 @@ impl App {
         door: Door,
     ) -> Result<(Handle, Option<Tie>), Error> {
         // Before the plan, whose errors say which runners and folders exist.
-        caller.require(Scope::Run)?;
+        caller.require_runner(request.runner.as_deref().unwrap_or(towline_runs::DEFAULT_RUNNER))?;
         let mut plan = self.runs.plan(request)?;
         plan.tied = door == Door::Tied;
         let judgement =
@@ -169,16 +169,20 @@ impl App {
         Ok((runs, next.map(|next| next.to_string())))
     }
 
-    pub async fn control_run(&self, caller: &Caller, id: &str, control: Control) -> Result<Run, Error> {
+    async fn steerable(&self, caller: &Caller, id: &str) -> Result<Handle, Error> {
         caller.require(Scope::Run)?;
         let handle = self.run(caller, id).await?;
+        Ok(caller.require_runner(&handle.run().runner).map(|()| handle)?)
+    }
+
+    pub async fn control_run(&self, caller: &Caller, id: &str, control: Control) -> Result<Run, Error> {
+        let handle = self.steerable(caller, id).await?;
         agent_of(&handle.run().runner).map(|_| caller.require(Scope::Agents)).transpose()?;
         Ok(handle.control(control).await?)
     }
 
     pub async fn send_input(&self, caller: &Caller, id: &str, input: Input) -> Result<Run, Error> {
-        caller.require(Scope::Run)?;
-        let handle = self.run(caller, id).await?;
+        let handle = self.steerable(caller, id).await?;
         if let Some(agent) = agent_of(&handle.run().runner) {
             return Err(Error::Conflict(format!(
                 "this run is the agent \"{agent}\", which takes messages and no other input"

@@ -147,7 +147,8 @@ impl App {
         let request = request.map_err(|invalid| Error::Invalid(invalid.to_string()))?;
         let (app, peer) = (self.clone(), Peer::at_server(caller.clone(), server.clone(), session.clone()));
         let exchange = self.gateway.exchange(&peer.client.clone(), "0".into(), async move |outbox| {
-            let mut timing = app.metrics.call(server.label(), &peer.caller, &request);
+            let (span, request) = app.trace(request, &peer);
+            let mut timing = app.metrics.call(server.label(), &peer.caller, &request, span);
             let check = Check::Schema(&mapping, &arguments);
             let reply = app.serve_at(&server, &peer, &request, Some(check), &outbox).await;
             timing.finish(&reply);

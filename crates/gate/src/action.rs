@@ -89,10 +89,9 @@ impl<'a> Action<'a> {
 
     pub(crate) fn check_scope(&self, caller: &Caller) -> Result<(), Denial> {
         match self {
-            Self::Tool { .. } | Self::Mcp { .. } | Self::Hook { .. } | Self::Proposal { .. } => {
-                caller.require(Scope::Tools)
-            }
-            Self::Run { .. } => caller.require(Scope::Run),
+            Self::Tool { server, .. } | Self::Mcp { server, .. } => caller.require_server(server),
+            Self::Hook { .. } | Self::Proposal { .. } => caller.require(Scope::Tools),
+            Self::Run { runner, .. } => caller.require_runner(runner),
             Self::Message { .. } => caller.require(Scope::Messages),
             Self::Prp { .. } => caller.require(Scope::Prps),
             // These come through a run or a file, and not with a key.

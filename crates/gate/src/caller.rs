@@ -79,6 +79,17 @@ pub struct Caller {
     pub id: Arc<str>,
     pub name: String,
     pub scopes: Scopes,
+    #[serde(default)]
+    pub reach: Reach,
+}
+
+/// What a caller is narrowed to. Null is no limit.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Reach {
+    /// The only servers that it may call.
+    pub servers: Option<BTreeSet<String>>,
+    /// The only runners on which it may start and steer runs.
+    pub runners: Option<BTreeSet<String>>,
 }
 
 impl Caller {
@@ -88,8 +99,29 @@ impl Caller {
     /// The name of the daemon, for what it does by itself.
     pub(crate) const DAEMON: &str = "towline";
 
+    /// One whose name is its id.
+    pub fn named(name: &str, scopes: Scopes) -> Self {
+        Self { id: name.into(), name: name.into(), scopes, reach: Reach::default() }
+    }
+
     pub fn daemon() -> Self {
-        Self { id: Self::DAEMON.into(), name: Self::DAEMON.into(), scopes: [].into() }
+        Self::named(Self::DAEMON, [].into())
+    }
+
+    pub fn require_server(&self, server: &str) -> Result<(), Denial> {
+        self.require(Scope::Tools).and_then(|()| self.require_among(self.reach.servers.as_ref(), "server", server))
+    }
+
+    pub fn require_runner(&self, runner: &str) -> Result<(), Denial> {
+        self.require(Scope::Run).and_then(|()| self.require_among(self.reach.runners.as_ref(), "runner", runner))
+    }
+
+    fn require_among(&self, allowed: Option<&BTreeSet<String>>, kind: &str, name: &str) -> Result<(), Denial> {
+        let Some(allowed) = allowed.filter(|allowed| !allowed.contains(name)) else { return Ok(()) };
+        let (key, allowed) = (&self.name, Vec::from_iter(allowed.iter().map(String::as_str)).join(", "));
+        Err(Denial::Refused(format!(
+            "the key \"{key}\" can't use the {kind} \"{name:.100}\"; it is narrowed to: {allowed}"
+        )))
     }
 
     pub fn is_anonymous(&self) -> bool {

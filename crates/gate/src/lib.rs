@@ -7,6 +7,8 @@ mod action;
 mod approvals;
 mod audit;
 mod caller;
+mod http;
+pub mod jwt;
 mod keys;
 mod misleading;
 mod notify;
@@ -23,8 +25,8 @@ use towline_store::{Node, Store};
 pub use action::Action;
 pub use approvals::{Approval, Ask, Decision, Grant, Outcome, Settled, State, Use, UseTicket, Verdict};
 pub use audit::{AuditCheck, AuditRecord};
-pub use caller::{Caller, Role, Scope, Scopes};
-pub use keys::{Access, Device, Key, KeyError, Keys, Refusal, new_token};
+pub use caller::{Caller, Reach, Role, Scope, Scopes};
+pub use keys::{Access, Allowance, Connection, Device, Key, KeyError, Keys, Rate, Refusal, Terms, new_token};
 pub use misleading::misleads;
 pub use notify::{Format, Notification, Target};
 pub use redact::{may_end_in_token, redact};
@@ -32,8 +34,9 @@ pub use rules::{Condition, Effect, Pattern, Rule, RuleRef, Rules, Ruling};
 
 #[derive(Clone)]
 pub struct Settings {
-    /// Requests a second for one key.
-    pub rate: std::num::NonZeroU32,
+    /// Of one key.
+    pub allowance: Allowance,
+    pub jwt: Option<jwt::Settings>,
     pub rules: Arc<Rules>,
     /// How long an approval waits for its decision, and a decision for its use.
     pub expire: Duration,
@@ -116,8 +119,9 @@ impl Gate {
         Ok(gate)
     }
 
-    /// Goes by these settings from now on, except for `rate`. What was asked or decided before keeps its time.
+    /// Goes by these settings from now on, except for the allowance. What was asked or decided before keeps its time.
     pub fn configure(self: &Arc<Self>, settings: &Settings, base_url: String) {
+        self.keys.accept_tokens(settings.jwt.as_ref(), &base_url);
         let notifier = Arc::new(notify::Notifier::new(&settings.notify, base_url));
         self.settings.store(Arc::new(settings.clone()));
         self.notifier.swap(notifier.clone()).replaced.cancel();

@@ -198,19 +198,7 @@ impl Gate {
 }
 
 async fn send(target: &Target, it: &NotificationRow) -> Result<(), String> {
-    // The URL is often the secret, so no error names it.
-    let failed = |error: reqwest::Error| {
-        let error = error.without_url();
-        std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source())
-            .last()
-            .map(ToString::to_string)
-            .unwrap_or_default()
-    };
-    let client = reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
-    let client = if target.url.starts_with("http:") { client.tls_certs_only([]) } else { client };
-    // Building it reads the system's certificates.
-    let client =
-        tokio::task::spawn_blocking(|| client.build()).await.map_err(|error| error.to_string())?.map_err(failed)?;
+    let client = crate::http::client(&target.url, TIMEOUT).await?;
     let request =
         target.headers.iter().fold(client.post(&target.url), |request, (name, value)| request.header(name, value));
     let payload: Value = serde_json::from_str(&it.payload).map_err(|error| error.to_string())?;
@@ -237,7 +225,7 @@ async fn send(target: &Target, it: &NotificationRow) -> Result<(), String> {
                 .body(it.payload.clone())
         }
     };
-    let status = request.send().await.map_err(failed)?.status();
+    let status = request.send().await.map_err(crate::http::cause)?.status();
     if status.is_success() { Ok(()) } else { Err(format!("the target answered {status}")) }
 }
 

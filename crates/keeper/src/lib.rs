@@ -12,12 +12,14 @@
 mod guard;
 mod program;
 pub mod run;
+mod sandbox;
 mod sys;
 mod tree;
 
 pub use guard::{Guard, Pipes};
 pub use program::{Exit, Inherit, Program, RUN_ID_VARIABLE};
-pub use sys::own_binary;
+pub use sandbox::{Sandbox, sandbox_gaps};
+pub use sys::{measure, own_binary};
 
 /// The first argument that makes the binary a keeper.
 pub const SUBCOMMAND: &str = "keeper";

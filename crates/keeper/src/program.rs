@@ -5,19 +5,22 @@ use std::ffi::OsString;
 use std::fmt;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 
-use crate::sys;
+use crate::sandbox::Rules;
+use crate::{Sandbox, sys};
 
 /// Names the tree in the environment of each of its processes.
 pub const RUN_ID_VARIABLE: &str = "TOWLINE_RUN_ID";
 
 /// Never inherited.
-const OWN_SECRETS: [&str; 2] = ["TOWLINE_TOKEN", "TOWLINE_ADMIN_TOKEN"];
+const OWN_SECRETS: [&str; 3] = ["TOWLINE_TOKEN", "TOWLINE_ADMIN_TOKEN", "API_SECRET"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
@@ -27,6 +30,9 @@ pub struct Program {
     pub inherit: Inherit,
     pub cwd: Option<PathBuf>,
     pub user: Option<String>,
+    /// More variables that it never inherits.
+    pub withheld: Vec<String>,
+    pub sandbox: Option<Box<Sandbox>>,
 }
 
 /// Which of the daemon's environment variables a program gets.
@@ -42,7 +48,7 @@ impl Program {
     /// hold `LD_PRELOAD`, and the keeper may have rights that the program lacks.
     pub(crate) fn keeper(&self, mode: &str) -> io::Result<Command> {
         let inherited = |(name, _): &(OsString, OsString)| {
-            !OWN_SECRETS.iter().any(|secret| name == secret)
+            !OWN_SECRETS.into_iter().chain(self.withheld.iter().map(String::as_str)).any(|secret| name == secret)
                 && match &self.inherit {
                     Inherit::All => true,
                     Inherit::Only(names) => names.iter().any(|listed| name == listed.as_str()),
@@ -55,8 +61,36 @@ impl Program {
         Ok(keeper)
     }
 
-    /// Starts the program from inside a keeper. The error is a sentence for the person who asked.
-    pub(crate) fn spawn(&self, tree_id: &str, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<u32, String> {
+    /// The file that it runs, if there is one.
+    pub fn executable(&self) -> Option<PathBuf> {
+        let runs =
+            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+        if self.command.contains('/') {
+            return Some(self.command.clone().into()).filter(runs);
+        }
+        let search = self.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+        std::env::split_paths(&search).map(|folder| folder.join(&self.command)).find(runs)
+    }
+
+    /// The rules of its sandbox, and its own temporary folder. The shared one holds other programs' files.
+    fn confine(&self, sandbox: &Sandbox, account: Option<&sys::Account>) -> Result<(Rules, TempDir), String> {
+        let private = || {
+            let folder =
+                tempfile::Builder::new().prefix("towline-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
+            account.iter().try_for_each(|account| account.own(folder.path())).map(|()| folder)
+        };
+        let folder = private().map_err(|error| format!("its temporary folder could not be made: {error}"))?;
+        let write =
+            Vec::from_iter(self.cwd.clone().filter(|_| sandbox.opens_cwd).into_iter().chain([folder.path().into()]));
+        Ok((Rules::new(sandbox, self.executable().as_slice(), &write)?, folder))
+    }
+
+    /// Starts the program from inside a keeper. Returns its pid, and any folder to remove when it is over. The error is a sentence for the person who asked.
+    pub(crate) fn spawn(
+        &self,
+        tree_id: &str,
+        [stdin, stdout, stderr]: [OwnedFd; 3],
+    ) -> Result<(u32, Option<TempDir>), String> {
         let mut command = Command::new(&self.command);
         command.args(&self.args).stdin(stdin).stdout(stdout).stderr(stderr);
         // In a group of its own, a script's `kill 0` misses the keeper.
@@ -68,11 +102,20 @@ impl Program {
             command.env("PWD", cwd);
         }
         let account = self.user.as_deref().map(sys::Account::find).transpose()?;
-        sys::prepare(&mut command, account, self.cwd.clone());
+        let (rules, folder) =
+            self.sandbox.as_ref().map(|sandbox| self.confine(sandbox, account.as_ref())).transpose()?.unzip();
+        command.envs(folder.iter().map(|folder| ("TMPDIR", folder.path())));
+        sys::prepare(&mut command, account, self.cwd.clone(), rules);
         command.envs(&self.env).env(RUN_ID_VARIABLE, tree_id);
-        command.spawn().map(|child| child.id()).map_err(|error| match error.kind() {
+        command.spawn().map(|child| (child.id(), folder)).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => {
                 format!("the command \"{}\" was not found; install it or give its full path", self.command)
+            }
+            io::ErrorKind::PermissionDenied if self.sandbox.is_some() => {
+                format!(
+                    "the command \"{}\" could not be started: {error}; add its interpreter to sandbox.read",
+                    self.command
+                )
             }
             _ => format!("the command \"{}\" could not be started: {error}", self.command),
         })

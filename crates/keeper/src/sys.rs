@@ -13,6 +13,8 @@ use std::time::Duration;
 
 use rustix::process::{self, Pid, Signal};
 
+use crate::sandbox::Rules;
+
 /// A path at which this program can be run again.
 pub fn own_binary() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
@@ -61,10 +63,14 @@ impl Account {
         }
         Ok(account)
     }
+
+    pub(crate) fn own(&self, path: &std::path::Path) -> io::Result<()> {
+        std::os::unix::fs::chown(path, Some(self.uid), None)
+    }
 }
 
-/// Makes `command` run as `account` in `cwd`, with no signal blocked or ignored, and die with the keeper.
-pub(crate) fn prepare(command: &mut Command, account: Option<Account>, cwd: Option<PathBuf>) {
+/// Makes `command` run as `account` in `cwd` under `rules`, with no signal blocked or ignored, and die with the keeper.
+pub(crate) fn prepare(command: &mut Command, account: Option<Account>, cwd: Option<PathBuf>, mut rules: Option<Rules>) {
     let account = account.filter(|account| account.uid != process::geteuid().as_raw());
     if let Some(Account { name, home, .. }) = &account {
         let name = OsStr::from_bytes(name.as_bytes());
@@ -91,6 +97,7 @@ pub(crate) fn prepare(command: &mut Command, account: Option<Account>, cwd: Opti
             // Both after the change of user: the folder must be one that the user can enter, and the change would clear
             // the signal.
             cwd.iter().try_for_each(std::env::set_current_dir)?;
+            rules.take().map_or(Ok(()), Rules::enforce)?;
             #[cfg(target_os = "linux")]
             process::set_parent_process_death_signal(Some(Signal::KILL))?;
             Ok(())
@@ -140,8 +147,9 @@ pub(crate) struct Stat {
     pub(crate) state: u8,
     parent: i32,
     session: i32,
-    /// Clock ticks of CPU time, with those of the children that it has reaped.
-    ticks: u64,
+    /// Clock ticks of CPU time: its own, and those of the children that it has reaped.
+    ticks: [u64; 2],
+    resident_pages: u64,
 }
 
 impl Stat {
@@ -154,9 +162,25 @@ impl Stat {
             state: *fields.first()?.as_bytes().first()?,
             parent: fields.get(1)?.parse().ok()?,
             session: fields.get(3)?.parse().ok()?,
-            ticks: fields.get(11..15)?.iter().filter_map(|ticks| ticks.parse::<u64>().ok()).sum(),
+            ticks: [fields.get(11..13)?, fields.get(13..15)?]
+                .map(|it| it.iter().flat_map(|it| it.parse::<u64>()).sum()),
+            resident_pages: fields.get(21)?.parse().ok()?,
         })
     }
+}
+
+fn cpu_time(ticks: u64) -> Duration {
+    Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
+}
+
+/// The CPU time and the resident memory of a process, or of the whole `tree` below it. This blocks.
+pub fn measure(pid: u32, tree: bool) -> (Duration, u64) {
+    let root = Pid::from_raw(pid.cast_signed());
+    let stats = root.into_iter().chain(root.filter(|_| tree).into_iter().flat_map(descendants)).filter_map(Stat::of);
+    let add =
+        |(ticks, pages), it: Stat| (ticks + it.ticks[0] + it.ticks[1] * u64::from(tree), pages + it.resident_pages);
+    let (ticks, pages) = stats.fold((0, 0), add);
+    (cpu_time(ticks), pages * rustix::param::page_size() as u64)
 }
 
 /// The CPU time that this keeper's tree has used so far, the private memory of its live processes together, and the
@@ -171,7 +195,7 @@ pub(crate) fn usage() -> (Duration, u64, u64) {
     let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
     let (mut ticks, mut pages) = (0, 0);
     for pid in descendants(process::getpid()) {
-        ticks += Stat::of(pid).map_or(0, |stat| stat.ticks);
+        ticks += Stat::of(pid).map_or(0, |stat| stat.ticks.iter().sum());
         let sizes = std::fs::read_to_string(format!("/proc/{pid}/statm")).unwrap_or_default();
         if let [_, resident, shared, ..] =
             sizes.split_whitespace().filter_map(|size| size.parse::<u64>().ok()).collect::<Vec<_>>()[..]
@@ -179,9 +203,8 @@ pub(crate) fn usage() -> (Duration, u64, u64) {
             pages += resident.saturating_sub(shared);
         }
     }
-    let live = Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64);
     let largest = ended.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 };
-    (time(ended.ru_utime) + time(ended.ru_stime) + live, pages * rustix::param::page_size() as u64, largest)
+    (time(ended.ru_utime) + time(ended.ru_stime) + cpu_time(ticks), pages * rustix::param::page_size() as u64, largest)
 }
 
 /// Kills what is left of the tree `tree_id` after its keeper was killed, and returns how many processes that was.

@@ -34,6 +34,7 @@ pub(crate) struct Tree {
     continue_at: Vec<Instant>,
     signals: UnixStream,
     terminated: Arc<AtomicBool>,
+    _temporary: Option<tempfile::TempDir>,
 }
 
 impl Tree {
@@ -41,9 +42,9 @@ impl Tree {
     pub(crate) fn spawn(program: &Program, id: &str, stdio: [OwnedFd; 3], grace: Duration) -> Result<Self, String> {
         let terminated = Arc::default();
         let signals = Self::listen(&terminated).map_err(|error| format!("the keeper could not start: {error}"))?;
-        let pid = program.spawn(id, stdio)?;
+        let (pid, _temporary) = program.spawn(id, stdio)?;
         let root = Pid::from_raw(pid.cast_signed()).ok_or("the command has no process id")?;
-        Ok(Self { root, exit: None, grace, kill_at: None, continue_at: Vec::new(), signals, terminated })
+        Ok(Self { root, exit: None, grace, kill_at: None, continue_at: Vec::new(), signals, terminated, _temporary })
     }
 
     fn listen(terminated: &Arc<AtomicBool>) -> io::Result<UnixStream> {

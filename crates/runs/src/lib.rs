@@ -197,6 +197,11 @@ impl Runs {
         Ok((runs, rows.last().filter(|_| more).map(|row| row.seq)))
     }
 
+    /// Bytes, as they were last measured.
+    pub fn live_memory(&self) -> u64 {
+        self.live.lock().values().map(|handle| handle.view.borrow().memory).sum()
+    }
+
     pub fn live_count(&self) -> usize {
         self.live.lock().len()
     }

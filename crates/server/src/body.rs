@@ -12,19 +12,25 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
+use towline_app::config::EdgeLimits;
 use towline_gate::{Caller, Scope};
 use towline_wire::Line;
 
 use crate::{Context, Problem};
 
-/// How long a body may stall.
-const STALL: Duration = Duration::from_secs(30);
+/// The slowest that a body may come in the long run, in bytes a second.
+const SLOWEST: usize = 1024;
 /// How long the rest of a refused body is read.
 const LINGER: Duration = Duration::from_secs(5);
 
 /// The whole body, which must be declared as JSON. A browser can't send that to another site without asking first.
-pub(crate) async fn read_json(headers: &HeaderMap, body: Body, limit: usize) -> Result<Vec<u8>, Problem> {
+pub(crate) async fn read_json(
+    headers: &HeaderMap,
+    body: Body,
+    limit: usize,
+    stall: Duration,
+) -> Result<Vec<u8>, Problem> {
     let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().split(|byte| *byte == b';').next());
     if !kind.is_some_and(|kind| kind.trim_ascii().eq_ignore_ascii_case(b"application/json")) {
         return Err(Problem::new(
@@ -32,10 +38,15 @@ pub(crate) async fn read_json(headers: &HeaderMap, body: Body, limit: usize) -> 
             "send the body with \"Content-Type: application/json\"",
         ));
     }
-    read(headers, body, limit).await
+    read(headers, body, limit, stall).await
 }
 
-pub(crate) async fn read(headers: &HeaderMap, mut body: Body, limit: usize) -> Result<Vec<u8>, Problem> {
+pub(crate) async fn read(
+    headers: &HeaderMap,
+    mut body: Body,
+    limit: usize,
+    stall: Duration,
+) -> Result<Vec<u8>, Problem> {
     let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, Line::too_long("the message", limit).message);
     let Some(declared) = usize::try_from(body.size_hint().lower()).ok().filter(|length| *length <= limit) else {
         if !headers.contains_key(EXPECT) {
@@ -43,12 +54,18 @@ pub(crate) async fn read(headers: &HeaderMap, mut body: Body, limit: usize) -> R
         }
         return Err(too_large());
     };
-    let mut bytes = Vec::with_capacity(declared);
+    let (mut bytes, began) = (Vec::with_capacity(declared), Instant::now());
     while !body.is_end_stream() {
-        let stalled = |_| {
-            Problem::new(StatusCode::REQUEST_TIMEOUT, format!("no part of the body came for {} s", STALL.as_secs()))
+        let slow = |_| {
+            let detail = format!("the body stalled for {stall:?} (limits.stall), or came at under 1 KiB a second");
+            Problem::new(StatusCode::REQUEST_TIMEOUT, detail)
         };
-        let Some(frame) = timeout(STALL, body.frame()).await.map_err(stalled)? else { break };
+        let behind = if bytes.is_empty() {
+            Duration::ZERO
+        } else {
+            began.elapsed().saturating_sub(Duration::from_secs((bytes.len() / SLOWEST) as u64))
+        };
+        let Some(frame) = timeout(stall.saturating_sub(behind), body.frame()).await.map_err(slow)? else { break };
         let frame =
             frame.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("the body was cut off: {error}")))?;
         let data = frame.data_ref().map_or(&[][..], |data| data);
@@ -76,7 +93,7 @@ fn drain(mut body: Body) {
 /// A JSON body that has not been read yet.
 pub(crate) struct Json<T> {
     request: Request,
-    limit: usize,
+    limits: EdgeLimits,
     shape: PhantomData<fn() -> T>,
 }
 
@@ -84,7 +101,7 @@ impl<T> FromRequest<Arc<Context>> for Json<T> {
     type Rejection = Infallible;
 
     async fn from_request(request: Request, context: &Arc<Context>) -> Result<Self, Infallible> {
-        Ok(Self { request, limit: context.max_message, shape: PhantomData })
+        Ok(Self { request, limits: context.limits, shape: PhantomData })
     }
 }
 
@@ -93,7 +110,8 @@ impl<T: DeserializeOwned> Json<T> {
     pub(crate) async fn read(self, caller: &Caller, scope: Scope) -> Result<T, Problem> {
         caller.require(scope).map_err(towline_app::Error::from)?;
         let (parts, body) = self.request.into_parts();
-        let value = serde_json::from_slice(&read_json(&parts.headers, body, self.limit).await?);
+        let value =
+            serde_json::from_slice(&read_json(&parts.headers, body, self.limits.message, self.limits.stall).await?);
         value.map_err(|error| {
             Problem::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {:.300}", error.to_string()))
         })

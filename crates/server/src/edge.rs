@@ -2,25 +2,26 @@
 //!
 //! A route needs a key unless it is listed here, so a new one is closed until someone decides otherwise.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::FromRequestParts;
-use axum::http::header::{AUTHORIZATION, HeaderName, ORIGIN};
+use axum::http::header::{AUTHORIZATION, CONNECTION, HeaderName, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use tower_service::Service;
-use towline_gate::{Access, Caller};
+use towline_gate::{Access, Caller, Refusal};
+use tracing::Instrument;
 
 use crate::listener::Seat;
-use crate::{Context, Problem, console, mcp, origins, rest, socket};
+use crate::{Context, Problem, addresses, console, mcp, oauth, observe, origins, rest, socket};
 
 static REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+static FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 pub(crate) struct Edge {
     pub(crate) context: Arc<Context>,
@@ -28,16 +29,19 @@ pub(crate) struct Edge {
 }
 
 enum Entry {
-    Preflight(Response),
+    Answered(Response),
     Public,
     /// Its pages know a device by its cookie, which no other route takes.
     Console,
     Known(Arc<Access>),
+    /// With a JWT that has not been seen yet.
+    Unverified(String),
 }
 
 impl Edge {
     pub(crate) fn new(context: Arc<Context>) -> Self {
-        let router = rest::router().merge(console::router()).with_state(context.clone());
+        let observing = axum::middleware::from_fn_with_state(context.clone(), observe::route);
+        let router = rest::router().merge(console::router()).route_layer(observing).with_state(context.clone());
         Self { context, router }
     }
 
@@ -51,17 +55,31 @@ impl Edge {
             .headers()
             .get(ORIGIN)
             .map(|origin| origins::allows(&self.context.app, origin, local).then(|| origin.clone()));
+        let (app, id_text) = (&self.context.app, str::from_utf8(id.as_bytes()).unwrap_or_default());
+        let is_forwarded = request.headers().contains_key(&FORWARDED_FOR);
+        let client =
+            if is_forwarded { addresses::client(&app.config().edge, seat.peer, request.headers()) } else { seat.peer };
         let (mut request, mut access) = (request.map(Body::new), None);
-        let response = match self.admit(&request, local, origin == Some(None)) {
-            Ok(Entry::Preflight(response)) => response,
-            Ok(Entry::Public) => self.route(request).await,
-            Ok(Entry::Console) => {
-                let identity = console::identify(&self.context.app, request.headers());
-                access = identity.as_ref().ok().cloned();
-                request.extensions_mut().insert(identity);
-                request.extensions_mut().insert(seat.clone());
-                self.route(request).await
+        let mut entry = self.admit(&request, seat, origin == Some(None));
+        if let Ok(Entry::Unverified(token)) = &entry {
+            let verified = Box::pin(app.verify(token)).await.and_then(|access| seat.admit(access));
+            entry = verified.map(Entry::Known).map_err(Problem::from);
+        }
+        let mut response = match entry {
+            Ok(Entry::Answered(response)) => {
+                crate::body::discard(request);
+                response
             }
+            Ok(Entry::Public | Entry::Unverified(_)) => self.route(request, id_text).await,
+            Ok(Entry::Console) => match console::identify(app, seat, request.headers()) {
+                Err(problem) if !console::is_public(uri.path()) => Box::pin(console::refuse(request, problem)).await,
+                identity => {
+                    access = identity.as_ref().ok().cloned();
+                    request.extensions_mut().insert(identity);
+                    request.extensions_mut().insert(seat.clone());
+                    self.route(request, id_text).await
+                }
+            },
             Ok(Entry::Known(known))
                 if method == Method::GET && mcp::serves(uri.path()) && socket::is_upgrade(request.headers()) =>
             {
@@ -75,29 +93,32 @@ impl Edge {
             Ok(Entry::Known(known)) => {
                 request.extensions_mut().insert(access.insert(known).clone());
                 request.extensions_mut().insert(seat.clone());
-                self.route(request).await
+                self.route(request, id_text).await
             }
             Err(problem) => {
                 crate::body::discard(request);
-                problem.into_response()
+                self.turn_away(problem, client)
             }
         };
+        if let Some(challenge) = response.extensions().get::<Problem>().and_then(|problem| problem.challenge) {
+            response.headers_mut().extend(challenge.header(app, uri.path()).map(|value| (WWW_AUTHENTICATE, value)));
+        }
 
         // The query is left out of the log, and so is all that a body holds.
-        let (id_text, path) = (str::from_utf8(id.as_bytes()).unwrap_or_default(), uri.path());
+        let path = uri.path();
         let (mut response, problem) = Problem::render(response, id_text, mcp::serves(path));
         let (status, key) = (response.status().as_u16(), access.as_ref().map(|access| access.caller.name.as_str()));
         let (method, path) = (method.as_str(), path.get(..200).unwrap_or(path));
         let ms = || started.map(|started| started.elapsed().as_micros() as f64 / 1000.0);
         match problem {
             Some(problem) if status >= 500 => {
-                tracing::warn!(request_id = id_text, method, path, status, key, ms = ms(), problem, "request")
+                tracing::warn!(request_id = id_text, method, path, status, key, %client, ms = ms(), problem, "request")
             }
             // Whoever is over the rate limit would flood the log too.
             Some(problem) if status != 429 => {
-                tracing::info!(request_id = id_text, method, path, status, key, ms = ms(), problem, "request")
+                tracing::info!(request_id = id_text, method, path, status, key, %client, ms = ms(), problem, "request")
             }
-            _ => tracing::debug!(request_id = id_text, method, path, status, key, ms = ms(), "request"),
+            _ => tracing::debug!(request_id = id_text, method, path, status, key, %client, ms = ms(), "request"),
         }
         self.context.app.metrics.count_response(status);
         if let Some(origin) = origin.flatten().filter(|_| !console::serves(uri.path())) {
@@ -107,16 +128,30 @@ impl Edge {
         response
     }
 
-    async fn route(&self, request: Request<Body>) -> Response {
-        Box::pin(self.router.clone().call(request)).await.unwrap_or_else(|never| match never {})
+    /// Whatever is logged on the way has the request's id.
+    async fn route(&self, request: Request<Body>, request_id: &str) -> Response {
+        let routing = self.router.clone().call(request).instrument(tracing::error_span!("request", request_id));
+        Box::pin(routing).await.unwrap_or_else(|never| match never {})
     }
 
-    fn admit(&self, request: &Request<Body>, local: SocketAddr, foreign_origin: bool) -> Result<Entry, Problem> {
-        let path = request.uri().path();
+    /// A stranger who keeps trying is told to wait, and loses the connection.
+    fn turn_away(&self, problem: Problem, client: std::net::IpAddr) -> Response {
+        let is_stranger = problem.status == StatusCode::UNAUTHORIZED;
+        match is_stranger.then(|| self.context.addresses.refuse(client, self.context.limits.refusals)) {
+            Some(Err(refusal)) => ([(CONNECTION, "close")], Problem::from(refusal)).into_response(),
+            _ => problem.into_response(),
+        }
+    }
+
+    fn admit(&self, request: &Request<Body>, seat: &Seat, foreign_origin: bool) -> Result<Entry, Problem> {
+        let (path, local) = (request.uri().path(), seat.local);
         // Monitors address a machine by whatever name they have for it.
         let is_probe = matches!(path, "/health" | "/livez" | "/readyz");
         if !is_probe && path != "/metrics" {
             origins::check_host(&self.context.app, request, local)?;
+            if self.context.draining.is_cancelled() {
+                return Ok(Entry::Answered(Problem::draining()));
+            }
         }
         if console::serves(path) {
             return origins::check_own(&self.context.app, request).map(|()| Entry::Console);
@@ -125,14 +160,18 @@ impl Edge {
             return Err(Problem::new(StatusCode::FORBIDDEN, "this Origin is not allowed; add it to allowed_origins"));
         }
         if let Some(preflight) = origins::preflight(request) {
-            return Ok(Entry::Preflight(preflight));
+            return Ok(Entry::Answered(preflight));
         }
-        if is_probe || matches!(path, "/docs" | "/openapi.json") {
+        if is_probe || matches!(path, "/docs" | "/openapi.json") || path.starts_with(oauth::METADATA) {
             return Ok(Entry::Public);
         }
-        Ok(Entry::Known(
-            self.context.app.identify(bearer(request.headers()).or_else(|| socket::bearer(request.headers())))?,
-        ))
+        let token = bearer(request.headers()).or_else(|| socket::bearer(request.headers()));
+        match (self.context.app.identify(token), token) {
+            (Err(Refusal::UnknownKey), Some(token)) if towline_gate::jwt::resembles(token) => {
+                Ok(Entry::Unverified(token.into()))
+            }
+            (known, _) => Ok(Entry::Known(seat.admit(known?)?)),
+        }
     }
 }
 

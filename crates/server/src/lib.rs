@@ -1,6 +1,7 @@
 //! The edge and the transports. Every request passes the edge, which turns it into a caller or refuses it; the
 //! handlers behind it only translate between HTTP and the app's calls.
 
+mod addresses;
 mod body;
 mod console;
 mod docs;
@@ -8,6 +9,8 @@ mod edge;
 mod executor;
 mod listener;
 mod mcp;
+mod oauth;
+mod observe;
 mod origins;
 mod problem;
 mod rest;
@@ -21,19 +24,18 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use towline_app::App;
 
-pub use listener::Listener;
-pub use problem::Problem;
+pub use listener::{Listener, Shutdown};
+pub use problem::{DRAINING, Problem};
 pub use rest::{InputRequest, LogLine, Page, RouteRequest};
 pub use sidecar::Sidecar;
 
 /// What every handler can reach.
 struct Context {
     app: Arc<App>,
-    /// Bytes.
-    max_message: usize,
-    /// Between a WebSocket's pings.
-    ping: std::time::Duration,
-    /// Cancelled when shutdown begins.
+    limits: towline_app::config::EdgeLimits,
+    addresses: addresses::Addresses,
+    /// Two of the steps of a `Shutdown`.
+    unready: CancellationToken,
     draining: CancellationToken,
 }
 

@@ -1,33 +1,55 @@
-//! Accepts connections, up to the limit, and closes them in order at shutdown.
+//! Accepts connections, up to the limits, and closes them in order at shutdown.
 
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use hyper::StatusCode;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use towline_app::App;
+use towline_gate::{Access, Connection, Rate, Refusal};
 
 use crate::edge::Edge;
 use crate::{Context, Problem};
 
-/// How long a connection may take over a request's headers, or sit idle. It outlasts the 90 s for which common
+/// How long a connection may sit idle until its next request's headers are whole. It outlasts the 90 s for which common
 /// clients keep a connection, so that they are the ones to close it.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
-/// How many connections over the limit are being told so at once; more are just closed.
+const IDLE: Duration = Duration::from_secs(120);
+/// How many connections over a limit are being told so at once; more are just closed.
 const MAX_REFUSALS: usize = 64;
+/// The first byte of a TLS handshake.
+const HANDSHAKE: u8 = 0x16;
+
+type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+
+/// The steps of a shutdown, in their order.
+#[derive(Clone, Default)]
+pub struct Shutdown {
+    /// Readiness fails, and all else goes on.
+    pub unready: CancellationToken,
+    /// What is in flight may finish, and only monitors get new answers.
+    pub draining: CancellationToken,
+    /// No connection is accepted.
+    pub closed: CancellationToken,
+}
 
 pub struct Listener {
     socket: TcpSocket,
@@ -47,31 +69,36 @@ impl Listener {
         self.address
     }
 
-    /// Serves until `draining` is cancelled, then until each connection has finished the response that it is on.
-    pub fn serve(self, app: Arc<App>, draining: CancellationToken) -> io::Result<impl Future<Output = ()>> {
-        Ok(Self::accept(self.socket.listen(4096)?, app, draining))
+    /// Serves until it is `closed`, then until each connection has finished the response that it is on.
+    pub fn serve(self, app: Arc<App>, shutdown: Shutdown) -> io::Result<impl Future<Output = ()>> {
+        Ok(Self::accept(self.socket.listen(4096)?, app, shutdown))
     }
 
-    async fn accept(socket: tokio::net::TcpListener, app: Arc<App>, draining: CancellationToken) {
-        let settings = app.config().edge.clone();
-        let (max_message, ping) = (settings.max_message, settings.ping);
-        let context = Arc::new(Context { app, max_message, ping, draining: draining.clone() });
-        let edge = Arc::new(Edge::new(context));
+    async fn accept(socket: tokio::net::TcpListener, app: Arc<App>, Shutdown { unready, draining, closed }: Shutdown) {
+        let limits = app.config().edge.limits;
+        let context = Arc::new(Context { app, limits, addresses: Default::default(), unready, draining });
+        let edge = Arc::new(Edge::new(context.clone()));
         let (connections, refusals) = (TaskTracker::new(), Arc::new(Semaphore::new(MAX_REFUSALS)));
-        while let Some(accepted) = draining.run_until_cancelled(socket.accept()).await {
-            match accepted {
-                Ok((stream, _)) if connections.len() >= settings.max_connections => {
-                    edge.context.app.metrics.count_response(503);
-                    if let Ok(permit) = refusals.clone().try_acquire_owned() {
-                        let refusal = timeout(Duration::from_secs(1), refuse(stream, settings.max_connections));
-                        tokio::spawn(async move { (refusal.await, permit) });
+        while let Some(accepted) = closed.run_until_cancelled(socket.accept()).await {
+            let (stream, peer, local) =
+                match accepted.and_then(|(stream, peer)| Ok((stream.local_addr()?, stream, peer))) {
+                    Ok((local, stream, peer)) => (stream, peer.ip().to_canonical(), local),
+                    Err(error) => {
+                        // Most likely the process is out of descriptors, which only time can mend.
+                        tracing::warn!(%error, "could not accept a connection");
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                        continue;
                     }
-                }
-                Ok((stream, _)) => drop(tokio::spawn(connection(edge.clone(), stream, connections.token()))),
-                Err(error) => {
-                    // Most likely the process is out of descriptors, which only time can mend.
-                    tracing::warn!(%error, "could not accept a connection");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+                };
+            match Seat::take(&context, &connections, peer, local) {
+                Ok(seat) => drop(tokio::spawn(connection(edge.clone(), stream, Arc::new(seat)))),
+                Err(problem) => {
+                    context.app.metrics.count_response(problem.status);
+                    let (context, Ok(permit)) = (context.clone(), refusals.clone().try_acquire_owned()) else {
+                        continue;
+                    };
+                    let refusal = async move { refuse(secure(&context, stream, peer).await?, problem).await };
+                    tokio::spawn(async move { (timeout(Duration::from_secs(1), refusal).await, permit) });
                 }
             }
         }
@@ -83,41 +110,123 @@ impl Listener {
 
 /// A connection's place among those that are open. A WebSocket takes it over from the connection that it began as.
 pub(crate) struct Seat {
-    /// The address that the connection came in on.
+    /// The address that the connection came in on, and the one that it came from.
     pub(crate) local: SocketAddr,
-    app: Arc<App>,
-    _counted: TaskTrackerToken,
+    pub(crate) peer: IpAddr,
+    /// It counts against the limit of that address.
+    is_counted: bool,
+    /// It counts against the key that has used it last.
+    holder: Mutex<Option<Connection>>,
+    rate: Option<Arc<Rate>>,
+    context: Arc<Context>,
+    _open: TaskTrackerToken,
+}
+
+impl Seat {
+    fn take(context: &Arc<Context>, open: &TaskTracker, peer: IpAddr, local: SocketAddr) -> Result<Self, Problem> {
+        let (limits, is_proxy) = (&context.limits, context.app.config().edge.trusts(peer));
+        if open.len() >= limits.connections {
+            let detail = format!(
+                "the limit of {} connections is reached; try again, or raise limits.connections",
+                limits.connections
+            );
+            return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail));
+        }
+        // A proxy's connections carry many clients' requests.
+        let [most, rate] =
+            [limits.address_connections, limits.connection_rate].map(|limit| limit.filter(|_| !is_proxy));
+        if let Some(most) = most.filter(|most| !context.addresses.enter(peer, *most)) {
+            let detail = format!("this address has {most} connections open (limits.address_connections); close some");
+            return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, detail));
+        }
+        context.app.metrics.connections.inc();
+        let (rate, holder) = (rate.map(|rate| Arc::new(Rate::new(rate, "limits.connection_rate"))), Mutex::default());
+        Ok(Self {
+            local,
+            peer,
+            is_counted: most.is_some(),
+            holder,
+            rate,
+            context: context.clone(),
+            _open: open.token(),
+        })
+    }
+
+    /// Counts a request, and this connection, against the limits of both.
+    pub(crate) fn admit(&self, access: Arc<Access>) -> Result<Arc<Access>, Refusal> {
+        access.occupy(&mut self.holder.lock())?;
+        let access = match &self.rate {
+            Some(rate) => access.limited(rate.clone()),
+            None => access,
+        };
+        access.spend().map(|()| access)
+    }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.app.metrics.connections.dec();
+        self.context.app.metrics.connections.dec();
+        if self.is_counted {
+            self.context.addresses.leave(self.peer);
+        }
     }
 }
 
-async fn connection(edge: Arc<Edge>, stream: TcpStream, counted: TaskTrackerToken) {
-    if let Err(error) = converse(&edge, stream, counted).await {
-        tracing::debug!(%error, "a connection ended badly");
-    }
-}
-
-async fn converse(edge: &Edge, stream: TcpStream, counted: TaskTrackerToken) -> io::Result<()> {
+/// Does the handshake, where there is TLS. This machine may still speak plain HTTP, since its commands and agents reach
+/// the daemon by an address that no certificate names.
+async fn secure(context: &Context, stream: TcpStream, peer: IpAddr) -> io::Result<Stream> {
     stream.set_nodelay(true)?;
-    let seat = Arc::new(Seat { local: stream.local_addr()?, app: edge.context.app.clone(), _counted: counted });
-    seat.app.metrics.connections.inc();
-    let service = service_fn(|request| edge.handle(request, &seat).map(Ok::<_, Infallible>));
-    let mut http = http1::Builder::new();
-    let connection = http
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEADER_TIMEOUT)
-        .serve_connection(TokioIo::new(stream), service);
-    let mut connection = std::pin::pin!(connection.with_upgrades());
+    let Some(tls) = context.app.config().edge.tls.clone() else { return Ok(Either::Left(stream)) };
+    let mut first = [0];
+    stream.peek(&mut first).await?;
+    if first == [HANDSHAKE] {
+        return Ok(Either::Right(Box::new(Box::pin(TlsAcceptor::from(tls).accept(stream)).await?)));
+    }
+    if peer.is_loopback() || peer == stream.local_addr()?.ip().to_canonical() {
+        return Ok(Either::Left(stream));
+    }
+    let problem = Problem::new(StatusCode::BAD_REQUEST, "this port speaks TLS; use https or wss");
+    refuse(Either::Left(stream), problem).await.and(Err(io::Error::other("plain HTTP from another machine")))
+}
+
+async fn connection(edge: Arc<Edge>, stream: TcpStream, seat: Arc<Seat>) {
+    if let Err(error) = converse(&edge, stream, &seat).await {
+        tracing::debug!(%error, client = %seat.peer, "a connection ended badly");
+    }
+}
+
+async fn converse(edge: &Edge, stream: TcpStream, seat: &Arc<Seat>) -> io::Result<()> {
+    let (context, has_asked) = (&edge.context, AtomicBool::new(false));
+    let deadline = Instant::now() + context.limits.stall;
+    let stream = timeout_at(deadline, Box::pin(secure(context, stream, seat.peer))).await??;
+    let service = service_fn(|request| {
+        has_asked.store(true, Ordering::Relaxed);
+        edge.handle(request, seat).map(Ok::<_, Infallible>)
+    });
+    let (mut http, is_late) = (http1::Builder::new(), context.draining.is_cancelled());
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE).keep_alive(!is_late);
+    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service).with_upgrades());
+    let stalling = async {
+        tokio::time::sleep_until(deadline).await;
+        if has_asked.load(Ordering::Relaxed) {
+            std::future::pending().await
+        }
+    };
+    let closing = async {
+        tokio::select! {
+            () = context.draining.cancelled(), if !is_late => true,
+            () = stalling => false,
+        }
+    };
     // Polling the token with every request would take its lock; this way it is polled when it wakes.
-    let mut draining = FuturesUnordered::from_iter([edge.context.draining.cancelled()]);
+    let mut closing = FuturesUnordered::from_iter([closing]);
     let ended = tokio::select! {
         biased;
         ended = &mut connection => ended,
-        _ = draining.next() => {
+        is_draining = closing.next() => {
+            if is_draining == Some(false) {
+                return Err(io::Error::other("its first request took longer than limits.stall"));
+            }
             connection.as_mut().graceful_shutdown();
             connection.await
         }
@@ -125,13 +234,16 @@ async fn converse(edge: &Edge, stream: TcpStream, counted: TaskTrackerToken) -> 
     ended.map_err(io::Error::other)
 }
 
-async fn refuse(mut stream: TcpStream, limit: usize) -> io::Result<()> {
-    let detail = format!("the limit of {limit} connections is reached; try again, or raise limits.connections");
-    let body = serde_json::to_string(&Problem::new(hyper::StatusCode::SERVICE_UNAVAILABLE, detail))?;
-    let head = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\ncontent-type: application/problem+json";
+async fn refuse(mut stream: Stream, problem: Problem) -> io::Result<()> {
+    let (body, Problem { status, title, .. }) = (serde_json::to_string(&problem)?, problem);
+    let head = "connection: close\r\nretry-after: 1\r\ncontent-type: application/problem+json";
     // A client takes an answer that comes before its request for a fault.
     stream.read_u8().await?;
-    stream.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
+    stream
+        .write_all(
+            format!("HTTP/1.1 {status} {title}\r\n{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes(),
+        )
+        .await?;
     stream.shutdown().await?;
     // Closing with the request unread would reset the connection, and could take the answer with it.
     tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)

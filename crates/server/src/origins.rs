@@ -35,6 +35,7 @@ pub(crate) fn allows(app: &App, origin: &HeaderValue, local: SocketAddr) -> bool
     let (origin, edge) = (origin.to_str().unwrap_or_default(), &app.config().edge);
     let own = origin
         .strip_prefix("http://")
+        .or(origin.strip_prefix("https://").filter(|_| edge.tls.is_some()))
         .map(split_port)
         .is_some_and(|(host, port)| is_loopback(host) && port.unwrap_or("80").parse() == Ok(local.port()));
     own || edge

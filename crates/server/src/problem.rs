@@ -2,14 +2,19 @@
 //! JSON-RPC error where an MCP client is listening.
 
 use axum::body::Body;
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use towline_app::Error;
-use towline_gate::Refusal;
+use towline_gate::{Denial, Refusal};
 use towline_wire::{Reply, RpcError, code};
 use utoipa::ToSchema;
+
+use crate::oauth::Challenge;
+
+/// The header of a refusal by a daemon that is shutting down. Nothing was done, so the request can go to the next.
+pub const DRAINING: &str = "x-towline-draining";
 
 /// An error, as RFC 9457 describes it.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -26,6 +31,8 @@ pub struct Problem {
     /// Seconds.
     #[serde(skip)]
     retry_after: Option<u64>,
+    #[serde(skip)]
+    pub(crate) challenge: Option<Challenge>,
 }
 
 impl Problem {
@@ -38,7 +45,13 @@ impl Problem {
             detail: detail.into(),
             request_id: None,
             retry_after: None,
+            challenge: None,
         }
+    }
+
+    pub(crate) fn draining() -> Response {
+        let problem = Self::from(Error::Busy("the daemon is shutting down; ask the next one".into()));
+        ([(DRAINING, "true")], problem).into_response()
     }
 
     /// Gives an error response its body, also where the router made it, unless the console has. Returns the detail's first line, for
@@ -73,10 +86,6 @@ impl Problem {
         headers.remove(CONTENT_LENGTH);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(kind));
         headers.extend(problem.retry_after.map(|seconds| (RETRY_AFTER, seconds.into())));
-        headers.extend(
-            (status == StatusCode::UNAUTHORIZED)
-                .then_some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"towline\""))),
-        );
         (response.map(|_| Body::from(body)), Some(problem.detail.lines().take(1).collect()))
     }
 }
@@ -90,13 +99,18 @@ impl IntoResponse for Problem {
 
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::NoKey | Refusal::UnknownKey => Self::new(StatusCode::UNAUTHORIZED, refusal.to_string()),
-            Refusal::TooFast { retry_after, .. } => Self {
-                retry_after: Some(retry_after.as_secs() + 1),
-                ..Self::new(StatusCode::TOO_MANY_REQUESTS, refusal.to_string())
-            },
-        }
+        let (status, retry_after, challenge) = match refusal {
+            Refusal::NoKey => (StatusCode::UNAUTHORIZED, None, Some(Challenge::NoToken)),
+            Refusal::UnknownKey | Refusal::Expired | Refusal::BadToken(_) => {
+                (StatusCode::UNAUTHORIZED, None, Some(Challenge::InvalidToken))
+            }
+            Refusal::Unchecked(_) => (StatusCode::SERVICE_UNAVAILABLE, Some(1), None),
+            Refusal::TooFast { retry_after, .. } => {
+                (StatusCode::TOO_MANY_REQUESTS, Some(retry_after.as_secs() + 1), None)
+            }
+            Refusal::TooMany(_) => (StatusCode::TOO_MANY_REQUESTS, Some(1), None),
+        };
+        Self { retry_after, challenge, ..Self::new(status, refusal.to_string()) }
     }
 }
 
@@ -111,7 +125,13 @@ impl From<Error> for Problem {
                 StatusCode::SERVICE_UNAVAILABLE
             }
         };
-        Self { retry_after: matches!(error, Error::Busy(_)).then_some(1), ..Self::new(status, error.to_string()) }
+        let challenge =
+            if let Error::Denied(Denial::Scope { scope, .. }) = error { Some(Challenge::Lacks(scope)) } else { None };
+        Self {
+            retry_after: matches!(error, Error::Busy(_)).then_some(1),
+            challenge,
+            ..Self::new(status, error.to_string())
+        }
     }
 }
 

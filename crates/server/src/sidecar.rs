@@ -27,6 +27,8 @@ use towline_wire::{Era, Object, Reply, Revision, RpcError, code};
 
 use crate::body;
 
+/// How long a body may stall.
+const STALL: std::time::Duration = std::time::Duration::from_secs(30);
 /// JSON can spend six bytes on one byte of a file.
 const MAX_BODY: usize = 7 * MAX_FILE;
 /// Further clients wait to be accepted.
@@ -112,7 +114,7 @@ async fn post(tools: &Tools, request: Request) -> Response {
     let (mut parts, content) = request.into_parts();
     // Any declared type will do: browsers are kept out by their Origin.
     parts.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    let (id, asked) = match body::read_json(&parts.headers, content, MAX_BODY).await {
+    let (id, asked) = match body::read_json(&parts.headers, content, MAX_BODY, STALL).await {
         Ok(bytes) => read(&bytes),
         Err(problem) => {
             let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::BAD_REQUEST);

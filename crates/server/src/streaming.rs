@@ -21,13 +21,13 @@ pub(crate) const EVENT_STREAM: &str = "text/event-stream";
 pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 impl Context {
-    /// Resolves when something that stays open for a caller has to end: at shutdown, or when its key is revoked.
+    /// Resolves when something that stays open for a caller has to end: at shutdown, or when its token does.
     pub(crate) fn closing(&self, access: &Access) -> impl Future<Output = ()> + Send + use<> {
-        let (draining, revoked) = (self.draining.clone(), access.revoked.clone());
+        let (draining, revoked) = (self.draining.clone(), access.ended());
         async move {
             tokio::select! {
                 () = draining.cancelled() => {}
-                () = revoked.cancelled() => {}
+                () = revoked => {}
             }
         }
     }

@@ -12,7 +12,19 @@ pub struct NewKey<'a> {
     /// Separated by spaces.
     pub scopes: &'a str,
     pub rate: Option<i64>,
+    /// JSON.
+    pub terms: &'a str,
     pub token_hash: &'a str,
+}
+
+/// A key's next token.
+pub struct Rotation<'a> {
+    pub token_hash: &'a str,
+    /// The node in whose data folder it lives, if it does.
+    pub node: Option<&'a str>,
+    /// When the key's other tokens end, unless they end before. Milliseconds.
+    pub others_until: i64,
+    pub terms: &'a str,
 }
 
 /// A live key with one of its tokens.
@@ -24,13 +36,15 @@ pub struct KeyRow {
     pub rate: Option<i64>,
     pub created_at: Timestamp,
     pub device: Option<String>,
+    pub terms: String,
     pub token_hash: String,
+    pub token_expires_at: Option<Timestamp>,
 }
 
 impl Store {
     pub async fn live_keys(&self) -> Result<Vec<KeyRow>> {
         let rows = sqlx::query(
-            "SELECT id, name, scopes, rate, created_at, hash, device FROM keys JOIN key_tokens ON key_id = id WHERE revoked_at IS NULL",
+            "SELECT id, name, scopes, rate, created_at, hash, device, terms, expires_at FROM keys JOIN key_tokens ON key_id = id WHERE revoked_at IS NULL",
         );
         let read = |row: sqlx::any::AnyRow| {
             Ok(KeyRow {
@@ -41,6 +55,8 @@ impl Store {
                 created_at: time(row.try_get(4)?)?,
                 token_hash: row.try_get(5)?,
                 device: row.try_get(6)?,
+                terms: row.try_get(7)?,
+                token_expires_at: row.try_get::<Option<i64>, _>(8)?.map(time).transpose()?,
             })
         };
         rows.fetch_all(&self.writer).await?.into_iter().map(read).collect()
@@ -82,6 +98,25 @@ impl Store {
         if change.audit_seq == unchanged { Ok(()) } else { change.commit().await }
     }
 
+    /// False when no live key has that name.
+    pub async fn rotate_key(&self, name: &str, rotation: &Rotation<'_>, actor: &str) -> Result<bool> {
+        let mut change = self.change().await?;
+        let Some(id) = change.live_key(name).await? else { return Ok(false) };
+        let ending = sqlx::query(
+            "UPDATE key_tokens SET expires_at = $2, node = NULL WHERE key_id = $1 AND (expires_at IS NULL OR expires_at > $2)",
+        );
+        ending.bind(&id).bind(rotation.others_until).execute(change.db()).await?;
+        sqlx::query("UPDATE keys SET terms = $2 WHERE id = $1")
+            .bind(&id)
+            .bind(rotation.terms)
+            .execute(change.db())
+            .await?;
+        change.insert_token(rotation.token_hash, &id, rotation.node).await?;
+        let detail = json!({"id": id, "others_until": time(rotation.others_until)?, "terms": rotation.terms});
+        change.audit(AuditEntry { actor, action: "key.rotate", subject: name, detail }).await?;
+        change.commit().await.map(|()| true)
+    }
+
     /// Its unused links end with it. False when no live key has that name.
     pub async fn revoke_key(&self, name: &str, actor: &str) -> Result<bool> {
         let mut change = self.change().await?;
@@ -105,15 +140,16 @@ impl Change {
 
     pub(crate) async fn insert_key(&mut self, key: &NewKey<'_>, actor: &str) -> Result<String> {
         let id = new_id();
-        sqlx::query("INSERT INTO keys (id, name, scopes, rate, created_at) VALUES ($1, $2, $3, $4, $5)")
+        sqlx::query("INSERT INTO keys (id, name, scopes, rate, created_at, terms) VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(&id)
             .bind(key.name)
             .bind(key.scopes)
             .bind(key.rate)
             .bind(self.now)
+            .bind(key.terms)
             .execute(self.db())
             .await?;
-        let detail = json!({"id": id, "scopes": key.scopes, "rate": key.rate});
+        let detail = json!({"id": id, "scopes": key.scopes, "rate": key.rate, "terms": key.terms});
         self.audit(AuditEntry { actor, action: "key.create", subject: key.name, detail }).await?;
         Ok(id)
     }

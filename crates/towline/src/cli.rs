@@ -118,7 +118,7 @@ pub(crate) enum Command {
     /// Put an agent that was started by hand under the rules
     #[command(subcommand)]
     Hook(hook::Command),
-    /// Create, list and revoke keys
+    /// Create, list, rotate and revoke keys
     #[command(subcommand)]
     Key(key::Command),
     /// Print a one-time link that signs a browser or a phone in to the console

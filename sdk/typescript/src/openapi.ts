@@ -1023,7 +1023,7 @@ export interface components {
              * @description Its name.
              * @default
              */
-            id?: string;
+            id: string;
             /**
              * @description The name and version that it gives itself.
              * @default null
@@ -1062,7 +1062,7 @@ export interface components {
              * @description Messages that wait for their turn.
              * @default 0
              */
-            queued?: number;
+            queued: number;
             /**
              * Format: date-time
              * @description When it is tried again. Null in the state `error` when it has been given up.
@@ -1077,7 +1077,7 @@ export interface components {
              */
             run_id?: string | null;
             /** @default offline */
-            state?: components["schemas"]["AgentState"];
+            state: components["schemas"]["AgentState"];
             /** @default null */
             stderr?: string | null;
             /** @default null */
@@ -1092,7 +1092,7 @@ export interface components {
              *       "total_seconds": 0
              *     }
              */
-            turns?: components["schemas"]["Turns"];
+            turns: components["schemas"]["Turns"];
         };
         AgentDecision: {
             allowed: boolean;
@@ -1301,6 +1301,7 @@ export interface components {
         LogLine: {
             base64: string;
             cursor: string;
+            /** @description `stdout` or `stderr`. */
             stream: string;
         } | {
             run: components["schemas"]["Run"];
@@ -1390,7 +1391,7 @@ export interface components {
                  * @description Its name.
                  * @default
                  */
-                id?: string;
+                id: string;
                 /**
                  * @description The name and version that it gives itself.
                  * @default null
@@ -1429,7 +1430,7 @@ export interface components {
                  * @description Messages that wait for their turn.
                  * @default 0
                  */
-                queued?: number;
+                queued: number;
                 /**
                  * Format: date-time
                  * @description When it is tried again. Null in the state `error` when it has been given up.
@@ -1444,7 +1445,7 @@ export interface components {
                  */
                 run_id?: string | null;
                 /** @default offline */
-                state?: components["schemas"]["AgentState"];
+                state: components["schemas"]["AgentState"];
                 /** @default null */
                 stderr?: string | null;
                 /** @default null */
@@ -1459,7 +1460,7 @@ export interface components {
                  *       "total_seconds": 0
                  *     }
                  */
-                turns?: components["schemas"]["Turns"];
+                turns: components["schemas"]["Turns"];
             }[];
             /** @description An opaque cursor for the next page; null on the last. */
             next?: string | null;

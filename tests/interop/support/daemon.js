@@ -54,6 +54,9 @@ const LOG_CHARACTERS = 8000;
  * @property {{on: string, when?: string, then: "allow" | "ask" | "deny"}[]} [rules] Written to the same file.
  * @property {{hold?: string, expire?: string, proposals?: object}} [approvals] Written to the same file.
  * @property {{dirs: string[]}} [prps] Written to the same file.
+ * @property {object} [jwt] Written to the same file.
+ * @property {{cert: string, key: string}} [tls] Written to the same file.
+ * @property {object} [traces] Written to the same file.
  * @property {string} [config] A config file that exists, in place of all of the above.
  * @property {string} [mcpConfig] Given as `--mcp-config`.
  * @property {Record<string, string>} [env] More variables for the daemon.
@@ -63,15 +66,21 @@ const LOG_CHARACTERS = 8000;
  */
 
 /**
- * JSON's strings and arrays are valid TOML too.
+ * JSON's strings are valid TOML too.
+ * @param {unknown} value
+ * @returns {string}
+ */
+function toValue(value) {
+  if (Array.isArray(value)) return `[${value.map(toValue).join(", ")}]`;
+  return typeof value === "object" ? `{ ${toPairs(value).join(", ")} }` : JSON.stringify(value);
+}
+
+/**
  * @param {unknown} value
  * @returns {string[]} A `key = value` for each of its members.
  */
 function toPairs(value) {
-  return Object.entries(value ?? {}).map(([key, member]) => {
-    const isTable = typeof member === "object" && !Array.isArray(member);
-    return `${key} = ${isTable ? `{ ${toPairs(member).join(", ")} }` : JSON.stringify(member)}`;
-  });
+  return Object.entries(value ?? {}).map(([key, member]) => `${key} = ${toValue(member)}`);
 }
 
 /** @param {Record<string, Record<string, object> | undefined>} sections */
@@ -104,7 +113,21 @@ export class Daemon {
    * Prepares the folder. Whatever `start` then does, the caller must `dispose`.
    * @param {Options} options
    */
-  constructor({ rules = [], approvals, prps, config, mcpConfig, env, only, noAuth, runsDisk, ...sections }) {
+  constructor({
+    rules = [],
+    approvals,
+    prps,
+    jwt,
+    tls,
+    traces,
+    config,
+    mcpConfig,
+    env,
+    only,
+    noAuth,
+    runsDisk,
+    ...sections
+  }) {
     this.#env = env;
     mkdirSync(this.#configHome);
     if (runsDisk) {
@@ -113,12 +136,12 @@ export class Daemon {
       this.#wrapper = withDisk(runs, runsDisk);
     }
     if (noAuth) this.#args.push(noAuth === true ? "--no-auth" : `--no-auth=${noAuth}`);
-    if (Object.values(sections).some(Boolean) || rules.length || approvals || prps) {
+    const tables = Object.entries({ approvals, prps, jwt, tls, traces }).filter(([, table]) => table);
+    if (Object.values(sections).some(Boolean) || rules.length || tables.length) {
       assert.equal(config, undefined, "a daemon has one config file");
       config = join(this.#folder, "towline.toml");
       const gate = rules.flatMap((rule) => ["[[rules]]", ...toPairs(rule)]);
-      if (approvals) gate.push("[approvals]", ...toPairs(approvals));
-      if (prps) gate.push("[prps]", ...toPairs(prps));
+      gate.push(...tables.flatMap(([name, table]) => [`[${name}]`, ...toPairs(table)]));
       writeFileSync(config, toToml(sections) + gate.join("\n"));
     }
     if (config) this.#args.push("--config", config);

@@ -10,7 +10,7 @@ use towline_gate::{Scope, Scopes};
 use towline_runs::agents::Settings;
 
 use super::file::{MINUTE, time};
-use super::programs::program;
+use super::programs::{confined, program};
 use super::values::{EnvName, EnvValue, InheritEnv, Name, Time};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -51,6 +51,7 @@ pub(super) struct Agent {
     inherit_env: InheritEnv,
     cwd: Option<PathBuf>,
     user: Option<String>,
+    sandbox: Option<super::sandbox::Keys>,
     role: Option<String>,
     scopes: Option<AgentScopes>,
     start_timeout: Option<Time>,
@@ -61,8 +62,9 @@ pub(super) struct Agent {
 
 impl Agent {
     pub(super) fn into_settings(self, base: &Path) -> Settings {
+        let program = program(base, self.command, self.args, self.env, self.inherit_env, self.cwd, self.user);
         Settings {
-            program: program(base, self.command, self.args, self.env, self.inherit_env, self.cwd, self.user),
+            program: confined(base, program, self.sandbox),
             role: self.role,
             scopes: self.scopes.map_or([Scope::Tools, Scope::Messages, Scope::Prps].into(), |scopes| scopes.0),
             start_timeout: time(self.start_timeout, MINUTE),

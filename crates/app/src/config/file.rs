@@ -15,11 +15,14 @@ use super::agents::{Agent, AgentName};
 use super::approvals::{Approvals, Notify};
 use super::bridge::{Bridge, MessageType};
 use super::expand::{self, Lookup};
+use super::jwt::Jwt;
 use super::programs::{Runner, resolve};
 use super::prps::Prps;
 use super::servers::Server;
-use super::values::{Database, Host, Listen, LogFormat, LogLevel, Name, Origin, Paths, Size, Time};
-use super::{Config, ConfigError, Edge, Sources};
+use super::tls::Tls;
+use super::traces::Traces;
+use super::values::{Database, Host, Listen, LogFormat, LogLevel, Name, Network, Origin, Paths, Size, Time};
+use super::{Config, ConfigError, Edge, EdgeLimits, Sources};
 
 pub(super) const MINUTE: Duration = Duration::from_secs(60);
 
@@ -30,6 +33,10 @@ pub(super) struct File {
     public_url: Option<Origin>,
     allowed_hosts: Vec<Host>,
     allowed_origins: Vec<Origin>,
+    trusted_proxies: Vec<Network>,
+    tls: Option<Tls>,
+    jwt: Jwt,
+    traces: Traces,
     database: Option<Database>,
     log: Log,
     limits: Limits,
@@ -54,6 +61,8 @@ pub(super) struct Fixed {
     database: Option<String>,
     log: Log,
     limits: Limits,
+    has_tls: bool,
+    pub(super) traces: Option<crate::traces::Settings>,
 }
 
 impl Fixed {
@@ -61,6 +70,8 @@ impl Fixed {
         let keys = [
             ("listen", self.listen != other.listen),
             ("database", self.database != other.database),
+            ("whether there is [tls]", self.has_tls != other.has_tls),
+            ("[traces]", self.traces != other.traces),
             ("[log]", self.log != other.log),
             ("[limits]", self.limits != other.limits),
         ];
@@ -80,6 +91,12 @@ struct Log {
 struct Limits {
     message: Option<Size>,
     connections: Option<NonZeroUsize>,
+    key_connections: Option<NonZeroU32>,
+    address_connections: Option<NonZeroU32>,
+    connection_rate: Option<NonZeroU32>,
+    refusals: Option<NonZeroU32>,
+    stall: Option<Time>,
+    drain_delay: Option<Time>,
     sessions: Option<NonZeroUsize>,
     session_idle: Option<Time>,
     processes: Option<NonZeroUsize>,
@@ -133,12 +150,19 @@ impl File {
         Ok(Self { declared, ..Self::deserialize(toml::de::Deserializer::from(table)).map_err(located)? })
     }
 
+    /// The other files that it names and that hold secrets or commands, as they are written.
+    pub(super) fn private_files(&self) -> Vec<PathBuf> {
+        let env_files = self.servers.values().filter_map(Server::env_file);
+        self.mcp_config.0.iter().chain(env_files).chain(self.tls.iter().map(|tls| &tls.key)).cloned().collect()
+    }
+
     /// `path` is absolute. The clients' config files that it names are returned too.
     pub(super) fn into_config(
         self,
         path: Option<PathBuf>,
         sources: Sources,
         digest: String,
+        variable: Lookup,
     ) -> Result<(Config, Vec<PathBuf>), ConfigError> {
         let limits = self.limits;
         let base = path.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
@@ -151,7 +175,14 @@ impl File {
         let config = Config {
             sources,
             digest,
-            fixed: Fixed { listen: self.listen.0, database: database.clone(), log: self.log, limits },
+            fixed: Fixed {
+                listen: self.listen.0,
+                database: database.clone(),
+                log: self.log,
+                limits,
+                has_tls: self.tls.is_some(),
+                traces: self.traces.into_settings(variable),
+            },
             declared: self.declared,
             notes: Vec::new(),
             bridge: self.bridge.into_iter().map(mapping).collect(),
@@ -160,9 +191,18 @@ impl File {
                 public_url: self.public_url,
                 allowed_hosts: self.allowed_hosts.into_iter().map(|host| host.0).collect(),
                 allowed_origins: self.allowed_origins,
-                max_message: message,
-                max_connections: count(limits.connections, 10_000),
-                ping: time(limits.ping, Duration::from_secs(20)),
+                trusted_proxies: self.trusted_proxies.into_iter().map(|network| network.0).collect(),
+                tls: self.tls.map(|tls| tls.load(base)).transpose()?,
+                limits: EdgeLimits {
+                    message,
+                    connections: count(limits.connections, 10_000),
+                    address_connections: limits.address_connections,
+                    connection_rate: limits.connection_rate,
+                    refusals: limits.refusals.unwrap_or(const { NonZeroU32::new(20).unwrap() }),
+                    stall: time(limits.stall, Duration::from_secs(30)),
+                    ping: time(limits.ping, Duration::from_secs(20)),
+                    drain_delay: time(limits.drain_delay, Duration::ZERO),
+                },
             },
             log_level: self.log.level,
             log_format: self.log.format,
@@ -192,7 +232,11 @@ impl File {
             max_messages: count(limits.messages, 1000),
             database,
             gate: towline_gate::Settings {
-                rate: limits.rate.unwrap_or(const { NonZeroU32::new(5_000).unwrap() }),
+                allowance: towline_gate::Allowance {
+                    rate: limits.rate.unwrap_or(const { NonZeroU32::new(5_000).unwrap() }),
+                    connections: limits.key_connections,
+                },
+                jwt: self.jwt.into_settings(variable("API_SECRET")),
                 rules: towline_gate::Rules::new(self.rules).into(),
                 expire: time(self.approvals.expire, 24 * 60 * MINUTE),
                 max_pending: limits.approvals.map_or(100, NonZeroU32::get),

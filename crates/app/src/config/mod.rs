@@ -9,17 +9,21 @@ mod clients;
 mod expand;
 mod file;
 mod import;
+mod jwt;
 mod own;
 mod problem;
 mod programs;
 mod prps;
+mod sandbox;
 mod servers;
 mod text;
+mod tls;
+mod traces;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
-use std::os::unix::fs::PermissionsExt;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -50,6 +54,8 @@ pub struct Sources {
     pub command: Vec<String>,
     /// Where the daemon listens, if the file does not decide that.
     pub listen: Option<SocketAddr>,
+    /// Which no sandbox reaches.
+    pub data_dir: Option<PathBuf>,
 }
 
 pub struct Config {
@@ -86,11 +92,29 @@ pub struct Edge {
     pub public_url: Option<Origin>,
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<Origin>,
-    /// Bytes.
-    pub max_message: usize,
-    pub max_connections: usize,
-    /// Between a WebSocket's pings.
+    trusted_proxies: Vec<ipnet::IpNet>,
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    pub limits: EdgeLimits,
+}
+
+impl Edge {
+    /// Whether this is a proxy whose word on its client's address counts.
+    pub fn trusts(&self, address: std::net::IpAddr) -> bool {
+        self.trusted_proxies.iter().any(|network| network.contains(&address))
+    }
+}
+
+/// Each is the key of its name in `[limits]`.
+#[derive(Debug, Clone, Copy)]
+pub struct EdgeLimits {
+    pub message: usize,
+    pub connections: usize,
+    pub address_connections: Option<NonZeroU32>,
+    pub connection_rate: Option<NonZeroU32>,
+    pub refusals: NonZeroU32,
+    pub stall: Duration,
     pub ping: Duration,
+    pub drain_delay: Duration,
 }
 
 fn environment(name: &str) -> Option<String> {
@@ -118,7 +142,10 @@ impl Config {
         let file = file::File::parse(text, variable)
             .map_err(|(span, problem)| ConfigError::at(shown, text, span, &problem))?;
         let path = path.map(std::path::absolute).transpose().map_err(|error| ConfigError::whole(shown, error))?;
-        let (mut config, mcp_configs) = file.into_config(path, sources, hex::encode(Sha256::digest(text)))?;
+        let base = path.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
+        let private = file.private_files().into_iter().map(|path| programs::resolve(base, &path));
+        let private = private.chain(sources.mcp_configs.clone()).collect();
+        let (mut config, mcp_configs) = file.into_config(path, sources, hex::encode(Sha256::digest(text)), variable)?;
         if let [command, args @ ..] = &*config.sources.command {
             let program = Program { command: command.clone(), args: args.to_vec(), ..Program::default() };
             if config.gateway.servers.insert(DEFAULT_SERVER.into(), servers::of_command(program)).is_some() {
@@ -134,7 +161,12 @@ impl Config {
         for path in mcp_configs.into_iter().chain(config.sources.mcp_configs.clone()) {
             config.add_servers(ClientFile::read(&path, &config.own(), variable)?, &path);
         }
+        config.protect(private);
         Ok(config)
+    }
+
+    pub(crate) fn traces(&self) -> Option<&crate::traces::Settings> {
+        self.fixed.traces.as_ref()
     }
 
     /// Of two servers with one name, the first stays.
@@ -159,6 +191,9 @@ impl Config {
     /// Goes back to what `running` has for the keys that can't change without a restart, and warns of each that did.
     pub(crate) fn keep_fixed(&mut self, running: &Self) -> Vec<String> {
         let changed = self.fixed.changed(&running.fixed);
+        if self.edge.tls.is_some() != running.edge.tls.is_some() {
+            self.edge.tls.clone_from(&running.edge.tls);
+        }
         (self.fixed, self.gate.max_pending) = (running.fixed.clone(), running.gate.max_pending);
         changed.map(|key| format!("{key} has changed, which takes effect only after a restart")).collect()
     }
@@ -179,9 +214,14 @@ impl Config {
         servers
             .chain(runners)
             .chain(self.agents.iter().map(|(name, agent)| ("agent", name, &agent.program)))
-            .filter_map(|(kind, name, program)| {
-                Some(format!("the {kind} \"{name}\" won't start: {}", obstacle(program)?))
+            .flat_map(|(kind, name, program)| {
+                let warnings = obstacle(program)
+                    .map(|it| format!("won't start: {it}"))
+                    .into_iter()
+                    .chain(sandbox::warnings(program));
+                warnings.map(move |warning| format!("the {kind} \"{name}\" {warning}"))
             })
+            .chain(self.gate.jwt.iter().flat_map(jwt::warnings))
             .chain(self.notes.iter().cloned())
             .chain(unmapped)
             .chain(self.gate_warnings())
@@ -195,15 +235,11 @@ fn obstacle(program: &Program) -> Option<String> {
     if let Some(cwd) = program.cwd.as_ref().filter(|cwd| !cwd.is_dir()) {
         return Some(format!("the folder {} does not exist", cwd.display()));
     }
-    let runs =
-        |path: PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-    let search = program.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
-    let found = match program.command.contains('/') {
-        true => runs(program.command.clone().into()),
-        false => std::env::split_paths(&search).any(|folder| runs(folder.join(&program.command))),
-    };
     let hint = if program.command.contains(' ') { "; its arguments belong in args" } else { "" };
-    (!found).then(|| format!("the command \"{}\" was not found or is not executable{hint}", program.command))
+    program
+        .executable()
+        .is_none()
+        .then(|| format!("the command \"{}\" was not found or is not executable{hint}", program.command))
 }
 
 #[cfg(test)]

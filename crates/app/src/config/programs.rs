@@ -8,6 +8,7 @@ use towline_keeper::Program;
 use towline_runs::RunnerKind;
 use towline_runs::remote::Remote;
 
+use super::sandbox;
 use super::values::{EnvName, EnvValue, HeaderName, HttpUrl, InheritEnv, Time};
 
 /// A path from the file: `~/` is the home folder, and a relative one starts at `base`.
@@ -39,7 +40,13 @@ pub(super) fn program(
         inherit: inherit.0,
         cwd: cwd.map(|cwd| resolve(base, &cwd)),
         user,
+        ..Program::default()
     }
+}
+
+/// `program` under the sandbox that `keys` describe, if any.
+pub(super) fn confined(base: &Path, program: Program, keys: Option<sandbox::Keys>) -> Program {
+    Program { sandbox: keys.map(|keys| keys.into_sandbox(base, program.cwd.as_ref()).into()), ..program }
 }
 
 #[derive(Deserialize)]
@@ -51,6 +58,7 @@ struct RunnerKeys {
     inherit_env: Option<InheritEnv>,
     cwd: Option<PathBuf>,
     user: Option<String>,
+    sandbox: Option<sandbox::Keys>,
     url: Option<HttpUrl>,
     headers: Option<BTreeMap<HeaderName, EnvValue>>,
     timeout: Option<Time>,
@@ -69,8 +77,8 @@ impl TryFrom<RunnerKeys> for Runner {
         let local =
             [command.is_some(), args.is_some(), env.is_some(), inherit_env.is_some(), cwd.is_some(), user.is_some()];
         match (&keys.url, &keys.headers) {
-            (Some(_), _) if local.contains(&true) => {
-                Err("a runner with url is remote, and takes no command, args, env, inherit_env, cwd or user")
+            (Some(_), _) if local.contains(&true) || keys.sandbox.is_some() => {
+                Err("a runner with url is remote, and takes no command, args, env, inherit_env, cwd, user or sandbox")
             }
             (Some(url), _) if url.0.query().is_some() => Err("a runner's url has no query; send a key in headers"),
             (None, Some(_)) => Err("headers are for a remote runner; give it a url"),
@@ -82,7 +90,8 @@ impl TryFrom<RunnerKeys> for Runner {
 
 impl Runner {
     pub(super) fn into_settings(self, base: &Path) -> towline_runs::Runner {
-        let RunnerKeys { command, args, env, inherit_env, cwd, user, url, headers, timeout, silence_timeout } = self.0;
+        let RunnerKeys { command, args, env, inherit_env, cwd, user, sandbox, url, headers, timeout, silence_timeout } =
+            self.0;
         let kind = match url {
             Some(url) => {
                 let headers = headers.into_iter().flatten().map(|(name, value)| (name.0, value.0)).collect();
@@ -92,15 +101,8 @@ impl Runner {
                 let shell = towline_runs::shell();
                 let (command, args) =
                     command.map_or((shell.command, shell.args), |command| (command, args.unwrap_or_default()));
-                RunnerKind::Local(program(
-                    base,
-                    command,
-                    args,
-                    env.unwrap_or_default(),
-                    inherit_env.unwrap_or_default(),
-                    cwd,
-                    user,
-                ))
+                let (env, inherit) = (env.unwrap_or_default(), inherit_env.unwrap_or_default());
+                RunnerKind::Local(confined(base, program(base, command, args, env, inherit, cwd, user), sandbox))
             }
         };
         towline_runs::Runner { kind, timeout: timeout.map(|time| time.0), silence: silence_timeout.map(|time| time.0) }

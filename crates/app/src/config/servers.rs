@@ -10,7 +10,7 @@ use towline_keeper::Program;
 
 use super::ConfigError;
 use super::file::{MINUTE, count, time};
-use super::programs::{program, resolve};
+use super::programs::{confined, program, resolve};
 use super::values::{EnvName, EnvValue, Globs, HeaderName, HeaderValue, HttpUrl, InheritEnv, Lifetime, Prefix, Time};
 use crate::DEFAULT_SERVER;
 
@@ -24,6 +24,7 @@ struct Keys {
     inherit_env: Option<InheritEnv>,
     cwd: Option<PathBuf>,
     user: Option<String>,
+    sandbox: Option<super::sandbox::Keys>,
     url: Option<HttpUrl>,
     headers: Option<BTreeMap<HeaderName, HeaderValue>>,
     transport: Option<RemoteKind>,
@@ -54,8 +55,12 @@ impl TryFrom<Keys> for Server {
         let Keys { command, args, env, env_file, inherit_env, cwd, user, .. } = &keys;
         let is_local = command.is_some() || args.is_some() || env.is_some() || env_file.is_some();
         match (&keys.url, command) {
-            (Some(_), _) if is_local || inherit_env.is_some() || cwd.is_some() || user.is_some() => {
-                Err("a server with url is remote, and takes no command, args, env, env_file, inherit_env, cwd or user")
+            (Some(_), _)
+                if is_local || inherit_env.is_some() || cwd.is_some() || user.is_some() || keys.sandbox.is_some() =>
+            {
+                Err(
+                    "a server with url is remote, and takes no command, args, env, env_file, inherit_env, cwd, user or sandbox",
+                )
             }
             (None, Some(command)) if command.trim().is_empty() => Err("its command is empty"),
             (None, None) => Err("missing key `command`, or `url` for a remote server"),
@@ -97,6 +102,10 @@ fn settings(name: &str, transport: Transport, keys: Keys) -> (ServerSettings, Ex
 }
 
 impl Server {
+    pub(super) fn env_file(&self) -> Option<&PathBuf> {
+        self.0.env_file.as_ref()
+    }
+
     pub(super) fn into_settings(self, name: &str, base: &Path) -> Result<(ServerSettings, Exposure), ConfigError> {
         let Self(mut keys) = self;
         let transport = match keys.url.take() {
@@ -110,8 +119,21 @@ impl Server {
                     keys.env_file.take().map(|path| read_env(&resolve(base, &path))).transpose()?.unwrap_or_default();
                 env.extend(keys.env.take().into_iter().flatten());
                 let (command, args) = (keys.command.take().unwrap_or_default(), keys.args.take().unwrap_or_default());
-                let (inherit, cwd) = (keys.inherit_env.take().unwrap_or_default(), keys.cwd.take().unwrap_or_default());
-                Transport::Stdio(program(base, command, args, env, inherit, Some(cwd), keys.user.take()))
+                let (inherit, cwd) = (keys.inherit_env.take().unwrap_or_default(), keys.cwd.take());
+                let mut program = confined(
+                    base,
+                    program(base, command, args, env, inherit, cwd, keys.user.take()),
+                    keys.sandbox.take(),
+                );
+                if program.cwd.is_none() {
+                    // The config's folder is nobody's to write.
+                    program.cwd = Some(base.into());
+                    program
+                        .sandbox
+                        .iter_mut()
+                        .for_each(|it| (it.opens_cwd, it.read) = (false, [&it.read[..], &[base.into()]].concat()));
+                }
+                Transport::Stdio(program)
             }
         };
         Ok(settings(name, transport, keys))

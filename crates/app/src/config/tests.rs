@@ -27,9 +27,11 @@ fn parse(text: &str) -> Result<Config, ConfigError> {
 #[test]
 fn values_are_expanded_after_parsing_and_paths_start_at_the_file() {
     let config = parse(SAMPLE).unwrap();
-    assert_eq!((config.listen.to_string().as_str(), config.edge.max_message), ("127.0.0.1:9000", 1 << 20));
+    assert_eq!((config.listen.to_string().as_str(), config.edge.limits.message), ("127.0.0.1:9000", 1 << 20));
     let (server, _) = &config.gateway.servers["git"];
     let expected = Program {
+        withheld: Vec::new(),
+        sandbox: None,
         command: "/etc/t/bin/git-server".into(),
         args: ["\"\n[x]", "fallback", "${SET}", "$SET"].map(String::from).into(),
         env: [("PORT".into(), "80".into())].into(),

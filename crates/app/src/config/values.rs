@@ -228,8 +228,38 @@ impl TryFrom<Value> for Paths {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let list = if value.is_str() { Value::Array(vec![value]) } else { value };
-        list.try_into().map(Self).map_err(|_| "expected a path, or a list of paths")
+        one_or_more(value).map(Self).ok_or("expected a path, or a list of paths")
+    }
+}
+
+/// One text, or a list of them.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Texts(pub(super) Vec<String>);
+
+impl TryFrom<Value> for Texts {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        one_or_more(value).map(Self).ok_or("expected a string, or a list of strings")
+    }
+}
+
+fn one_or_more<T: serde::de::DeserializeOwned>(value: Value) -> Option<Vec<T>> {
+    if value.is_str() { Value::Array(vec![value]) } else { value }.try_into().ok()
+}
+
+/// An address, or a range such as `10.0.0.0/8`.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Network(pub(super) ipnet::IpNet);
+
+impl TryFrom<String> for Network {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let network = text.parse().ok().or_else(|| text.parse::<std::net::IpAddr>().ok().map(Into::into));
+        network.map(Self).ok_or("expected an IP address, or a range such as \"10.0.0.0/8\"")
     }
 }
 

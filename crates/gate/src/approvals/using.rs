@@ -77,8 +77,8 @@ impl Gate {
                 self.rules().decide(action, caller, approval.effective_arguments(), private.annotations.as_deref());
             let denied =
                 (ruling.decision == Some(crate::Effect::Deny)).then(|| format!("it is denied now, because {ruling}"));
-            let revoked =
-                (!approval.always_asks() && !self.keys.is_live(caller)).then(|| "its key was revoked".to_owned());
+            let revoked = (!approval.always_asks() && !self.keys.is_live(caller))
+                .then(|| "its key was revoked or has expired".to_owned());
             if let Some(why) = denied.or(revoked) {
                 (approval.state, approval.error) = (State::Withdrawn, Some(why));
                 return Ok(Effects::audited(

@@ -1,6 +1,7 @@
 //! Keys. Only a token's SHA-256 is kept, which is enough for 256 random bits. Requests are checked against an
 //! immutable snapshot, so they never touch the database.
 
+mod access;
 mod pairing;
 
 use std::collections::BTreeMap;
@@ -8,20 +9,20 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use foldhash::HashMap;
-use governor::clock::Clock;
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use tokio_util::sync::CancellationToken;
-use towline_store::{KeyRow, NewKey, Store};
+use towline_store::{KeyRow, NewKey, Rotation, Store};
 use utoipa::ToSchema;
 
+pub(crate) use self::access::Share;
+pub use self::access::{Access, Allowance, Connection, Rate, Refusal};
 pub use self::pairing::Device;
-use crate::{Caller, Role, Scope, Scopes};
+use crate::jwt::{self, Verifier};
+use crate::{Caller, Reach, Role, Scope, Scopes};
 
 /// A key, less its token.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -37,19 +38,35 @@ pub struct Key {
     pub created_at: Timestamp,
     /// What the browser that holds it said it is, if it is a paired device.
     pub device: Option<String>,
+    #[serde(flatten)]
+    pub terms: Terms,
 }
 
-/// Why a request gets no further than the edge.
-#[derive(Debug, thiserror::Error)]
-pub enum Refusal {
-    #[error("this needs a key; send it as \"Authorization: Bearer TOKEN\" (/docs describes the API)")]
-    NoKey,
-    #[error(
-        "the key is unknown or revoked; make one with \"towline key create NAME\", or if its token is a file in the data folder, delete that and restart the daemon"
-    )]
-    UnknownKey,
-    #[error("over the limit of {rate} requests a second (limits.rate, or the key's own); slow down")]
-    TooFast { rate: NonZeroU32, retry_after: Duration },
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[schema(as = KeyTerms)]
+pub struct Terms {
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Timestamp>,
+    /// How many it may have open, where the key has a lower limit than the daemon's.
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub connections: Option<NonZeroU32>,
+    #[serde(flatten)]
+    pub reach: Reach,
+}
+
+impl Key {
+    fn caller(&self) -> Caller {
+        Caller {
+            id: self.id.as_str().into(),
+            name: self.name.clone(),
+            scopes: self.scopes.clone(),
+            reach: self.terms.reach.clone(),
+        }
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.terms.expires_at.is_some_and(|at| at <= Timestamp::now())
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,11 +77,13 @@ pub enum KeyError {
     BadName,
     #[error("a key needs at least one scope")]
     NoScopes,
+    #[error("a key with the scope admin can't be narrowed, since it could make one that is not")]
+    NarrowAdmin,
     #[error("a key named \"{0}\" exists; revoke it or choose another name")]
     Taken(String),
     #[error("there is no key named \"{0}\"; \"towline key list\" shows them")]
     Unknown(String),
-    #[error("\"{0}\" is the only key with the scope admin; create another one first")]
+    #[error("\"{0}\" is the only key with the scope admin that never expires; create another one first")]
     LastAdmin(String),
     #[error("this link has been used or has expired; \"towline pair\" prints a new one")]
     Spent,
@@ -72,45 +91,18 @@ pub enum KeyError {
     Store(#[from] towline_store::Error),
 }
 
-/// A caller with its share of requests.
-pub struct Access {
-    pub caller: Arc<Caller>,
-    /// Cancelled when the key is revoked. Whatever stays open for the caller ends on it.
-    pub revoked: CancellationToken,
-    rate: NonZeroU32,
-    limiter: DefaultDirectRateLimiter,
-}
-
-impl Access {
-    fn new(caller: Caller, rate: NonZeroU32) -> Arc<Self> {
-        Arc::new(Self {
-            caller: Arc::new(caller),
-            revoked: CancellationToken::new(),
-            rate,
-            limiter: RateLimiter::direct(Quota::per_second(rate)),
-        })
-    }
-
-    /// Counts one request against the caller's rate.
-    pub fn spend(&self) -> Result<(), Refusal> {
-        self.limiter.check().map_err(|until| Refusal::TooFast {
-            rate: self.rate,
-            retry_after: until.wait_time_from(self.limiter.clock().now()),
-        })
-    }
-}
-
 #[derive(Default)]
 struct Snapshot {
     by_hash: HashMap<[u8; 32], Arc<Access>>,
-    by_name: BTreeMap<String, (Key, Arc<Access>)>,
+    by_name: BTreeMap<String, (Key, Arc<Share>)>,
 }
 
 pub struct Keys {
     store: Store,
-    rate: NonZeroU32,
+    allowance: Allowance,
     anonymous: Option<Arc<Access>>,
     snapshot: ArcSwap<Snapshot>,
+    verifier: ArcSwapOption<Verifier>,
     /// Held from a change until its snapshot is in place, so that an older snapshot never replaces a newer one.
     changing: tokio::sync::Mutex<()>,
 }
@@ -123,7 +115,7 @@ pub(crate) fn token(prefix: &str) -> String {
     format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(towline_store::random_bytes::<32>()))
 }
 
-fn hash(token: &str) -> [u8; 32] {
+pub(crate) fn hash(token: &str) -> [u8; 32] {
     Sha256::digest(token).into()
 }
 
@@ -142,36 +134,67 @@ impl Keys {
     /// token each.
     pub async fn load(
         store: Store,
-        rate: NonZeroU32,
+        allowance: Allowance,
         anonymous: Option<Scopes>,
         node: &str,
         own: &[(&str, Role, &str)],
     ) -> Result<Self, KeyError> {
         let own: Vec<_> =
             own.iter().map(|(name, role, token)| (name, join(&role.scopes()), hex::encode(hash(token)))).collect();
-        let own: Vec<_> =
-            own.iter().map(|(name, scopes, token_hash)| NewKey { name, scopes, rate: None, token_hash }).collect();
+        let own: Vec<_> = own
+            .iter()
+            .map(|(name, scopes, token_hash)| NewKey { name, scopes, rate: None, terms: "{}", token_hash })
+            .collect();
         store.adopt_tokens(&own, node, Caller::DAEMON).await?;
-        let anonymous = anonymous.map(|scopes| {
-            Access::new(Caller { id: Caller::ANONYMOUS.into(), name: Caller::ANONYMOUS.into(), scopes }, rate)
-        });
-        let keys = Self { store, rate, anonymous, snapshot: ArcSwap::default(), changing: Default::default() };
+        let anonymous =
+            anonymous.map(|scopes| Access::new(Caller::named(Caller::ANONYMOUS, scopes), Share::new(allowance), None));
+        let (snapshot, verifier, changing) = Default::default();
+        let keys = Self { store, allowance, anonymous, snapshot, verifier, changing };
         keys.refresh().await?;
         Ok(keys)
     }
 
-    /// Finds who holds `token`. A wrong token is refused even where none is needed.
-    pub fn identify(&self, token: Option<&str>) -> Result<Arc<Access>, Refusal> {
-        match token {
-            Some(token) => self.snapshot.load().by_hash.get(&hash(token)).cloned().ok_or(Refusal::UnknownKey),
-            None => self.anonymous.clone().ok_or(Refusal::NoKey),
+    /// Takes JWTs by these settings from now on. If they differ, what was opened under the old ones ends.
+    pub(crate) fn accept_tokens(&self, settings: Option<&jwt::Settings>, base_url: &str) {
+        let old = self.verifier.load_full();
+        if old.as_ref().map(|old| (&old.settings, &*old.base_url)) != settings.map(|settings| (settings, base_url)) {
+            let new =
+                settings.map(|settings| Arc::new(Verifier::new(settings.clone(), base_url.into(), self.allowance)));
+            new.iter().for_each(|new| drop(tokio::spawn(Verifier::follow_issuer(Arc::downgrade(new)))));
+            self.verifier.store(new);
+            old.iter().for_each(|old| old.retire());
         }
     }
 
-    /// Whether a caller that was stored may still call.
+    /// Finds who holds `token`, if that is known. A wrong token is refused even where none is needed.
+    pub fn identify(&self, token: Option<&str>) -> Result<Arc<Access>, Refusal> {
+        let Some(hash) = token.map(hash) else { return self.anonymous.clone().ok_or(Refusal::NoKey) };
+        let known =
+            self.snapshot.load().by_hash.get(&hash).cloned().or_else(|| self.verifier.load().as_ref()?.recall(&hash));
+        Some(known.ok_or(Refusal::UnknownKey)?).filter(|access| !access.has_ended()).ok_or(Refusal::Expired)
+    }
+
+    /// Checks a JWT that `identify` does not know.
+    pub async fn verify(&self, token: &str) -> Result<Arc<Access>, Refusal> {
+        let verifier = self
+            .verifier
+            .load_full()
+            .ok_or_else(|| Refusal::BadToken("this daemon takes no JWTs; see [jwt]".into()))?;
+        let access = verifier.verify(token).await?;
+        if !self.verifier.load().as_ref().is_some_and(|present| Arc::ptr_eq(present, &verifier)) {
+            return Err(Refusal::Unchecked("the config has just changed".into()));
+        }
+        Some(access).filter(|access| !access.has_ended()).ok_or(Refusal::Expired)
+    }
+
+    /// Whether a caller that was stored may still call. One with a JWT may have a newer one by now.
     pub(crate) fn is_live(&self, caller: &Caller) -> bool {
-        let known = || self.snapshot.load().by_name.get(&caller.name).is_some_and(|(key, _)| key.id == *caller.id);
-        if caller.is_anonymous() { self.anonymous.is_some() } else { &*caller.id == Caller::DAEMON || known() }
+        match &*caller.id {
+            Caller::ANONYMOUS => self.anonymous.is_some(),
+            Caller::DAEMON => true,
+            id if id.starts_with(jwt::PREFIX) => self.verifier.load().is_some(),
+            id => self.get(&caller.name).is_ok_and(|key| key.id == id && !key.has_expired()),
+        }
     }
 
     /// The live keys, by name.
@@ -190,21 +213,45 @@ impl Keys {
         name: &str,
         scopes: &Scopes,
         rate: Option<NonZeroU32>,
+        terms: &Terms,
     ) -> Result<(Key, String), KeyError> {
         check_name(name)?;
         if scopes.is_empty() {
             return Err(KeyError::NoScopes);
         }
+        if scopes.contains(&Scope::Admin) && terms.reach != Reach::default() {
+            return Err(KeyError::NarrowAdmin);
+        }
         let _changing = self.changing.lock().await;
-        self.add(&actor.name, name, scopes, rate, new_token()).await
+        self.add(&actor.name, name, scopes, rate, terms, new_token()).await
+    }
+
+    /// Gives a key `token`, and ends its others after `overlap`. `node` is the one that keeps it in its data folder.
+    pub async fn rotate(
+        &self,
+        actor: &Caller,
+        key: &Key,
+        token: &str,
+        node: Option<&str>,
+        overlap: Duration,
+    ) -> Result<Key, KeyError> {
+        let _changing = self.changing.lock().await;
+        // A later expiry is for the new token alone.
+        let until = (Timestamp::now() + overlap).min(self.get(&key.name)?.terms.expires_at.unwrap_or(Timestamp::MAX));
+        let (token_hash, terms) = (&hex::encode(hash(token)), &serde_json::json!(key.terms).to_string());
+        let rotation = Rotation { token_hash, node, others_until: until.as_millisecond(), terms };
+        self.store.rotate_key(&key.name, &rotation, &actor.name).await?;
+        self.refresh().await?;
+        self.get(&key.name)
     }
 
     /// Makes the key for an agent's run, in place of any that an earlier run left.
     pub async fn issue(&self, name: &str, scopes: &Scopes) -> Result<(Caller, String), KeyError> {
         let _changing = self.changing.lock().await;
         self.store.revoke_key(name, Caller::DAEMON).await?;
-        let (key, token) = self.add(Caller::DAEMON, name, scopes, None, token(crate::redact::AGENT_PREFIX)).await?;
-        Ok((Caller { id: key.id.into(), name: key.name, scopes: key.scopes }, token))
+        let (key, token) =
+            self.add(Caller::DAEMON, name, scopes, None, &Terms::default(), token(crate::redact::AGENT_PREFIX)).await?;
+        Ok((key.caller(), token))
     }
 
     /// Ends the key of an agent's run, if it has one.
@@ -220,10 +267,12 @@ impl Keys {
         name: &str,
         scopes: &Scopes,
         rate: Option<NonZeroU32>,
+        terms: &Terms,
         token: String,
     ) -> Result<(Key, String), KeyError> {
         let (scopes, token_hash) = (&join(scopes), &hex::encode(hash(&token)));
-        let key = NewKey { name, scopes, rate: rate.map(|rate| rate.get().into()), token_hash };
+        let terms = &serde_json::json!(terms).to_string();
+        let key = NewKey { name, scopes, rate: rate.map(|rate| rate.get().into()), terms, token_hash };
         if !self.store.create_key(&key, actor).await? {
             return Err(KeyError::Taken(name.into()));
         }
@@ -234,7 +283,7 @@ impl Keys {
     pub async fn revoke(&self, actor: &Caller, name: &str) -> Result<Key, KeyError> {
         let _changing = self.changing.lock().await;
         let key = self.get(name)?;
-        let is_admin = |key: &Key| key.scopes.contains(&Scope::Admin);
+        let is_admin = |key: &Key| key.scopes.contains(&Scope::Admin) && key.terms.expires_at.is_none();
         if is_admin(&key) && self.list().iter().filter(|key| is_admin(key)).count() == 1 {
             return Err(KeyError::LastAdmin(key.name));
         }
@@ -247,22 +296,24 @@ impl Keys {
         let rows = self.store.live_keys().await?;
         let (old, mut new) = (self.snapshot.load(), Snapshot::default());
         for row in rows {
+            let replaced_at = row.token_expires_at;
             let (key, token_hash) = read(row)?;
-            // A key that stays keeps its limiter, and all of its tokens share one.
+            // A key that stays keeps its share, and a token that stays its access.
             let known =
                 [&new, &old].into_iter().find_map(|keys| keys.by_name.get(&key.name).filter(|(k, _)| k.id == key.id));
-            let access = known.map(|(_, access)| access.clone()).unwrap_or_else(|| {
-                let caller = Caller { id: key.id.as_str().into(), name: key.name.clone(), scopes: key.scopes.clone() };
-                Access::new(caller, key.rate.map_or(self.rate, |rate| rate.min(self.rate)))
-            });
-            new.by_hash.insert(token_hash, access.clone());
-            new.by_name.insert(key.name.clone(), (key, access));
+            let Allowance { rate, connections } = self.allowance;
+            let (rate, connections) = (
+                key.rate.map_or(rate, |own| own.min(rate)),
+                key.terms.connections.into_iter().chain(connections).min(),
+            );
+            let share = known.map_or_else(|| Share::new(Allowance { rate, connections }), |(_, share)| share.clone());
+            let access =
+                old.by_hash.get(&token_hash).cloned().unwrap_or_else(|| Access::new(key.caller(), share.clone(), None));
+            access.end_at(replaced_at.into_iter().chain(key.terms.expires_at).min());
+            new.by_hash.insert(token_hash, access);
+            new.by_name.insert(key.name.clone(), (key, share));
         }
-        let gone = old
-            .by_name
-            .values()
-            .filter(|(key, _)| new.by_name.get(&key.name).is_none_or(|(kept, _)| kept.id != key.id));
-        gone.for_each(|(_, access)| access.revoked.cancel());
+        old.by_hash.iter().filter(|(hash, _)| !new.by_hash.contains_key(*hash)).for_each(|(_, access)| access.end());
         self.snapshot.store(Arc::new(new));
         Ok(())
     }
@@ -275,5 +326,9 @@ fn read(row: KeyRow) -> towline_store::Result<(Key, [u8; 32])> {
     let scopes = row.scopes.split_whitespace().map(str::parse).collect::<Result<_, _>>().map_err(|_| damaged())?;
     let rate =
         row.rate.map(|rate| u32::try_from(rate).ok().and_then(NonZeroU32::new).ok_or_else(damaged)).transpose()?;
-    Ok((Key { id: row.id, name: row.name, scopes, rate, created_at: row.created_at, device: row.device }, token_hash))
+    let terms = serde_json::from_str(&row.terms).map_err(|_| damaged())?;
+    Ok((
+        Key { id: row.id, name: row.name, scopes, rate, created_at: row.created_at, device: row.device, terms },
+        token_hash,
+    ))
 }

@@ -49,7 +49,7 @@ impl Keys {
         let (code, token) = (hex::encode(hash(code)), new_token());
         let row = self.store.pairing(&code).await?.ok_or(KeyError::Spent)?;
         let (name, token_hash) = (row.name.as_deref().unwrap_or(device.name), &hex::encode(hash(&token)));
-        let key = NewKey { name, scopes: &row.scopes, rate: None, token_hash };
+        let key = NewKey { name, scopes: &row.scopes, rate: None, terms: "{}", token_hash };
         let _changing = self.changing.lock().await;
         let name = self.store.redeem_pairing(&code, &key, &device.description).await?.ok_or(KeyError::Spent)?;
         self.refresh().await?;

@@ -12,7 +12,7 @@ fn rules(rules: &[(&str, &str, &str)]) -> Rules {
 }
 
 fn caller(name: &str) -> Caller {
-    Caller { id: name.into(), name: name.into(), scopes: [crate::Scope::Tools].into() }
+    Caller::named(name, [crate::Scope::Tools].into())
 }
 
 #[test]

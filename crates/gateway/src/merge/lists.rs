@@ -126,11 +126,13 @@ impl Merge {
     ) -> Result<Reply, RpcError> {
         let cursor = request.params().get("cursor").filter(|raw| *raw != "null").map(read_cursor).transpose()?;
         let start = cursor.as_ref().map_or(("", 0), |(server, place)| (server.as_str(), *place));
-        let views = self.gather(client, list, self.members.iter()).await;
+        let by_uri = matches!(list, List::Resources | List::Templates);
+        let matters = |member: &&Member| by_uri || member.contested || visible(&member.server);
+        let views = self.gather(client, list, Vec::from_iter(self.members.iter().filter(matters)).into_iter()).await;
         let (room, mut bytes, mut next) = (PAGE_BYTES.min(self.shared.limits.message / 2), 0, None);
         let (mut page, mut taken) = (Vec::new(), HashSet::new());
         'servers: for (Member { server, prefix, contested, .. }, view) in &views {
-            let (is_visible, by_uri) = (visible(server), matches!(list, List::Resources | List::Templates));
+            let is_visible = visible(server);
             for (place, entry) in view.entries.iter().enumerate() {
                 // What this caller can't see still takes its name, so that names are the same for everyone.
                 let is_taken = (by_uri || *contested) && !taken.insert((if by_uri { "" } else { prefix }, &entry.name));

@@ -27,7 +27,9 @@ pub enum AgentState {
 #[serde(default)]
 pub struct Agent {
     /// Its name.
+    #[schema(required)]
     pub id: String,
+    #[schema(required)]
     pub state: AgentState,
     pub role: Option<String>,
     /// Its run, or its last one.
@@ -44,7 +46,9 @@ pub struct Agent {
     #[schema(value_type = Option<String>, format = DateTime)]
     pub last_activity: Option<Timestamp>,
     /// Messages that wait for their turn.
+    #[schema(required)]
     pub queued: u64,
+    #[schema(required)]
     pub turns: Turns,
     pub last_turn: Option<LastTurn>,
     /// Null until it reports any.

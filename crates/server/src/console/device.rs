@@ -27,13 +27,15 @@ fn cookies(headers: &HeaderMap) -> impl Iterator<Item = (&str, &str)> {
 }
 
 /// Daemons on one host share its cookies, so each has a name of its own, and tries them all.
-pub(crate) fn identify(app: &App, headers: &HeaderMap) -> Identity {
+pub(crate) fn identify(app: &App, seat: &crate::listener::Seat, headers: &HeaderMap) -> Identity {
     let tokens = cookies(headers).filter(|(name, _)| name.trim_start_matches(SECURE).starts_with(KEY));
-    let known =
-        tokens.take(20).map(|(_, token)| app.identify(Some(token))).find(|it| !matches!(it, Err(Refusal::UnknownKey)));
+    let known = tokens
+        .take(20)
+        .map(|(_, token)| app.identify(Some(token)))
+        .find(|it| !matches!(it, Err(Refusal::UnknownKey | Refusal::Expired)));
     let signed_out =
         || Problem::new(StatusCode::UNAUTHORIZED, "this browser is not signed in; \"towline pair\" prints a link");
-    Ok(known.ok_or_else(signed_out)??)
+    Ok(seat.admit(known.ok_or_else(signed_out)??)?)
 }
 
 /// The `Set-Cookie` that answers a form with these headers. An empty token signs out. It is `Lax`, so that the link in a
@@ -135,7 +137,7 @@ impl FromRequest<Arc<Context>> for Fields {
 
     async fn from_request(request: Request, context: &Arc<Context>) -> Result<Self, Problem> {
         let (parts, body) = request.into_parts();
-        let body = crate::body::read(&parts.headers, body, context.max_message).await?;
+        let body = crate::body::read(&parts.headers, body, context.limits.message, context.limits.stall).await?;
         let field = |(name, value): (Cow<str>, Cow<str>)| (name.into(), value.replace("\r\n", "\n"));
         Ok(Self(url::form_urlencoded::parse(&body).map(field).collect()))
     }

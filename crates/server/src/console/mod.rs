@@ -20,9 +20,12 @@ mod tools;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::extract::Request;
+use axum::middleware::Next;
 use axum::response::Response;
 
 pub(crate) use self::device::identify;
+pub(crate) use self::reply::refuse;
 use crate::{Context, Problem};
 
 type Routes = Router<Arc<Context>>;
@@ -33,9 +36,16 @@ pub(crate) fn serves(path: &str) -> bool {
     matches!(first, "" | "approvals" | "runs" | "agents" | "tools" | "plans" | "settings" | "pair" | "live" | "assets")
 }
 
+/// Whether a browser that is not signed in gets any further.
+pub(crate) fn is_public(path: &str) -> bool {
+    path == "/pair" || path.starts_with("/assets/")
+}
+
 pub(crate) fn router() -> Routes {
     let pages =
         [inbox::routes(), runs::routes(), agents::routes(), tools::routes(), plans::routes(), settings::routes()];
     let all = pages.into_iter().chain([pairing::routes(), live::routes(), assets::routes()]);
-    all.fold(Router::new(), Router::merge).route_layer(axum::middleware::from_fn(reply::finish))
+    all.fold(Router::new(), Router::merge).route_layer(axum::middleware::from_fn(
+        async |request: Request, next: Next| reply::finish(request, |it| next.run(it)).await,
+    ))
 }

@@ -6,7 +6,6 @@ use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::http::header::{self, HeaderName};
 use axum::http::{HeaderValue, Method, StatusCode};
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -19,13 +18,20 @@ use crate::Problem;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
                       manifest-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-pub(super) async fn finish(request: Request, next: Next) -> Response {
+pub(crate) async fn refuse(request: Request, problem: Problem) -> Response {
+    finish(request, async |_| problem.into_response()).await
+}
+
+pub(super) async fn finish<F: Future<Output = Response>>(
+    request: Request,
+    handle: impl FnOnce(Request) -> F,
+) -> Response {
     let sent = request.headers();
     let accepts = |name, what| sent.get(name).and_then(|value| value.to_str().ok()).is_some_and(|it| it.contains(what));
     // Only the answer to a form can hold a token, and the size of a compressed one would tell of it.
     let compresses = request.method() == Method::GET && accepts(header::ACCEPT_ENCODING, "gzip");
     let (wants_page, theme) = (accepts(header::ACCEPT, "text/html"), Theme::of(request.headers()));
-    let mut response = next.run(request).await;
+    let mut response = handle(request).await;
     if let Some(problem) = response.extensions().get::<Problem>().filter(|_| wants_page).cloned() {
         response = (response.status(), axum::Extension(problem.clone()), explain(&problem, theme)).into_response();
     }

@@ -47,6 +47,11 @@ fn text(value: &HeaderValue) -> &str {
 }
 
 impl Visit<'_> {
+    fn traced(&self, mut peer: towline_app::Peer) -> towline_app::Peer {
+        peer.trace = self.context.app.traces.as_ref().map(|_| crate::observe::parent(self.headers).into());
+        peer
+    }
+
     fn require_accept(&self, kinds: &[&str]) -> Result<(), Problem> {
         if self.headers.get(ACCEPT).is_some_and(|usual| usual == "application/json, text/event-stream") {
             return Ok(());
@@ -74,7 +79,9 @@ pub(crate) async fn handle(context: &Context, access: &Access, request: Request)
     Ok(match parts.method {
         Method::POST => {
             visit.require_accept(&["application/json", EVENT_STREAM])?;
-            match Payload::parse(body::read_json(&parts.headers, body, context.max_message).await?) {
+            match Payload::parse(
+                body::read_json(&parts.headers, body, context.limits.message, context.limits.stall).await?,
+            ) {
                 Ok(Payload::One(message)) if visit.is_stateless(&message) => {
                     Box::pin(visit.post_stateless(message)).await
                 }

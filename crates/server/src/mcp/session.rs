@@ -19,7 +19,7 @@ impl Visit<'_> {
             _ => "null",
         };
         let peer = match self.rejoin() {
-            Ok(peer) => peer,
+            Ok(peer) => self.traced(peer),
             Err((status, error)) => return refuse(status, id, &error),
         };
         match payload {

@@ -31,7 +31,7 @@ impl Visit<'_> {
         };
         let mirrors = self.headers.iter().filter(|(name, _)| name.as_str().starts_with(headers::PARAM_PREFIX));
         let mirrors = mirrors.map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect();
-        let peer = Peer::stateless(self.access.caller.clone(), self.endpoint, profile, log_level);
+        let peer = self.traced(Peer::stateless(self.access.caller.clone(), self.endpoint.clone(), profile, log_level));
         match app.request(peer, message, Some(mirrors)).answer().await {
             Answer::Whole { body, error_code } => json(status(error_code), body),
             Answer::Stream(reader) => stream::respond(self.access, reader, false),

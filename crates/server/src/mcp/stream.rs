@@ -13,5 +13,5 @@ pub(super) fn respond(access: &Access, reader: Reader, prime: bool) -> Response 
     let first =
         reader.position().filter(|_| prime).map_or(sse::KEEP_ALIVE.into(), |id| sse::frame(Some(&id), None, b""));
     let frames = events(reader).map(|event| sse::frame(event.id.as_deref(), Some("message"), &event.data));
-    crate::streaming::events(first, frames.take_until(access.revoked.clone().cancelled_owned()))
+    crate::streaming::events(first, frames.take_until(access.ended()))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::http::StatusCode;
-use towline_app::{CreatedKey, KeyRequest, Pairing, PairingRequest};
+use towline_app::{CreatedKey, KeyRequest, Pairing, PairingRequest, RotationRequest};
 use towline_gate::{Key, Scope};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -18,6 +18,7 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::new()
         .routes(routes!(list_keys, create_key))
         .routes(routes!(get_key, revoke_key))
+        .routes(routes!(rotate_key))
         .routes(routes!(create_pairing))
 }
 
@@ -58,6 +59,18 @@ async fn revoke_key(
     Path(name): Path<String>,
 ) -> Result<axum::Json<Key>, Problem> {
     Ok(axum::Json(context.app.revoke_key(&caller, &name).await?))
+}
+
+/// Give a key a new token. The old one works for a while more.
+#[utoipa::path(post, path = "/api/v1/keys/{name}/rotate", tag = "Keys", security(("key" = ["admin"])), params(("name" = String, Path)),
+    request_body = RotationRequest, responses((status = OK, description = "The key, with its new token.", body = CreatedKey)))]
+async fn rotate_key(
+    context: State,
+    caller: Authenticated,
+    Path(name): Path<String>,
+    body: Json<RotationRequest>,
+) -> Result<axum::Json<CreatedKey>, Problem> {
+    Ok(axum::Json(context.app.rotate_key(&caller, &name, body.read(&caller, Scope::Admin).await?).await?))
 }
 
 /// Make a one-time link that signs a browser in to the console, under a key of its own.

@@ -82,6 +82,7 @@ fn routes() -> OpenApiRouter<Arc<Context>> {
         .merge(approvals::routes())
         .merge(audit::routes())
         .merge(keys::routes())
+        .merge(crate::oauth::routes())
         .merge(probes::routes())
         .routes(routes!(openapi))
         .routes(routes!(docs))

@@ -62,6 +62,7 @@ struct LogQuery {
 #[serde(untagged)]
 pub enum LogLine {
     Output {
+        /// `stdout` or `stderr`.
         #[schema(value_type = String)]
         stream: Stream,
         base64: String,

@@ -40,7 +40,7 @@ async fn livez() -> Json<Probe> {
 #[utoipa::path(get, path = "/readyz", tag = "Monitoring",
     responses((status = OK, description = "It should. Otherwise the answer is 503.", body = Probe)))]
 async fn readyz(context: State) -> Result<Json<Probe>, Problem> {
-    if context.draining.is_cancelled() || !context.app.is_ready().await {
+    if context.unready.is_cancelled() || !context.app.is_ready().await {
         return Err(Problem::new(
             StatusCode::SERVICE_UNAVAILABLE,
             "the daemon is shutting down, or its database does not answer",
@@ -49,10 +49,20 @@ async fn readyz(context: State) -> Result<Json<Probe>, Problem> {
     Ok(Json(Probe { status: Health::Ok }))
 }
 
-/// Prometheus metrics.
+/// Prometheus metrics, as OpenMetrics to a client that accepts that.
 #[utoipa::path(get, path = "/metrics", tag = "Monitoring", security(("key" = ["metrics"])),
-    responses((status = OK, description = "The metrics.", content_type = "application/openmetrics-text", body = String)))]
-async fn metrics(context: State, caller: Authenticated) -> Result<impl IntoResponse, Problem> {
-    let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(([("content-type", kind)], context.app.metrics_text(&caller)?.to_string()))
+    responses((status = OK, description = "The metrics.", content((String = "text/plain"), (String = "application/openmetrics-text")))))]
+async fn metrics(
+    context: State,
+    caller: Authenticated,
+    headers: axum::http::HeaderMap,
+) -> Result<impl IntoResponse, Problem> {
+    let is_open =
+        headers.get("accept").and_then(|accept| accept.to_str().ok()).is_some_and(|it| it.contains("openmetrics"));
+    let kind = if is_open {
+        "application/openmetrics-text; version=1.0.0; charset=utf-8"
+    } else {
+        "text/plain; version=0.0.4; charset=utf-8"
+    };
+    Ok(([("content-type", kind)], context.app.metrics_text(&caller, is_open).await?.to_string()))
 }

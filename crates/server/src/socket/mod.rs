@@ -29,6 +29,7 @@ const CLOSING: Duration = Duration::from_millis(500);
 /// How many messages may wait for a client that reads slowly.
 const QUEUE: usize = 8;
 
+const ENDED: (CloseCode, &str) = (CloseCode::Policy, "the key was revoked or has expired");
 const SILENT: (CloseCode, &str) = (CloseCode::Policy, "pings went unanswered (limits.ping)");
 
 /// Shorter messages gain too little from compression to pay for it.
@@ -94,7 +95,7 @@ where
         .min_by_key(|offer| (offer.starts_with(BEARER), *offer != "mcp"))
         .and_then(|offer| HeaderValue::from_str(offer).ok());
     // The library's limit is the first size that it refuses.
-    let limit = context.max_message.saturating_add(1);
+    let limit = context.limits.message.saturating_add(1);
     let options = match traffic {
         Traffic::Stream => Options::default(),
         Traffic::Requests => Options::default()
@@ -113,8 +114,8 @@ where
     response.headers_mut().extend(chosen.map(|offer| (SEC_WEBSOCKET_PROTOCOL, offer)));
 
     let (seat, revoked, draining) =
-        (request.extensions_mut().remove::<Arc<Seat>>(), access.revoked.clone(), context.draining.clone());
-    let (ping, patience) = (context.ping, (traffic == Traffic::Requests).then(|| PINGS * context.ping));
+        (request.extensions_mut().remove::<Arc<Seat>>(), access.ended(), context.draining.clone());
+    let (ping, patience) = (context.limits.ping, (traffic == Traffic::Requests).then(|| PINGS * context.limits.ping));
     tokio::spawn(async move {
         let _seat = seat;
         let (mut sink, stream) = match Box::pin(upgraded).await {
@@ -136,22 +137,22 @@ where
         };
         let closing = async {
             tokio::select! {
-                () = revoked.cancelled() => {}
-                () = draining.cancelled(), if traffic == Traffic::Stream => {}
+                () = revoked => ENDED,
+                () = draining.cancelled(), if traffic == Traffic::Stream => (CloseCode::Normal, ""),
             }
         };
-        // Polling the tokens with every message would take their locks; this way they are polled when they wake.
+        // Polling these with every message would take their locks; this way they are polled when they wake.
         let mut closing = FuturesUnordered::from_iter([closing]);
         let ending = tokio::select! {
             biased;
-            _ = closing.next() => (CloseCode::Normal, ""),
+            Some(ending) = closing.next() => ending,
             ending = read(stream, received, patience) => ending,
             ending = talking => ending,
         };
-        let (code, reason) = match (revoked.is_cancelled(), draining.is_cancelled()) {
-            (true, _) => (CloseCode::Policy, "the key was revoked"),
-            (_, true) => (CloseCode::Restart, "the daemon is shutting down"),
-            _ => ending,
+        let (code, reason) = if draining.is_cancelled() && ending != ENDED {
+            (CloseCode::Restart, "the daemon is shutting down")
+        } else {
+            ending
         };
         // The peer may be gone, or may have closed first; there is nothing more to tell it.
         timeout(CLOSING, async { sink.send(Frame::close(code, reason)).await.and(sink.close().await) }).await.ok();

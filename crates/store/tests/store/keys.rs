@@ -1,10 +1,10 @@
 use futures_util::future::join_all;
-use towline_store::{NewKey, Store};
+use towline_store::{NewKey, PairingRow, Rotation, Store};
 
 use crate::Database;
 
 fn key<'a>(name: &'a str, token_hash: &'a str) -> NewKey<'a> {
-    NewKey { name, scopes: "tools", rate: None, token_hash }
+    NewKey { name, scopes: "tools", rate: None, terms: "{}", token_hash }
 }
 
 async fn hashes(store: &Store) -> Vec<String> {
@@ -67,4 +67,34 @@ async fn a_change_whose_audit_row_fails_did_not_happen() {
     database.execute("DROP TABLE audit").await;
     assert!(store.create_key(&key("ci", "1"), "admin").await.is_err());
     assert!(hashes(&store).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_rotation_never_lengthens_an_older_token_s_life() {
+    let database = Database::new().await;
+    let store = database.open().await;
+    store.create_key(&key("ci", "1"), "admin").await.unwrap();
+    for (token_hash, others_until) in [("2", 1000), ("3", 2000)] {
+        let rotation = Rotation { token_hash, node: None, others_until, terms: "{}" };
+        assert!(store.rotate_key("ci", &rotation, "admin").await.unwrap());
+    }
+    let mut rows = store.live_keys().await.unwrap();
+    rows.sort_by_key(|row| row.token_hash.clone());
+    let ends = Vec::from_iter(rows.iter().map(|row| row.token_expires_at.map(|at| at.as_second())));
+    assert_eq!((ends, store.backlog().await.unwrap().dead_notifications), (vec![Some(1), Some(2), None], 0));
+}
+
+#[tokio::test]
+async fn a_link_makes_one_key_under_a_free_name_unless_it_has_expired() {
+    let database = Database::new().await;
+    let store = database.open().await;
+    store.create_key(&key("phone", "1"), "admin").await.unwrap();
+    for (hash, expires_at) in [("new", i64::MAX), ("old", 1)] {
+        let pairing = PairingRow { name: None, scopes: "read".into(), created_by: "admin".into(), expires_at };
+        store.create_pairing(hash, &pairing).await.unwrap();
+        assert_eq!(store.pairing(hash).await.unwrap().is_some(), hash == "new");
+    }
+    for (hash, name) in [("old", None), ("new", Some("phone-2")), ("new", None)] {
+        assert_eq!(store.redeem_pairing(hash, &key("phone", "2"), "Safari").await.unwrap().as_deref(), name);
+    }
 }

@@ -65,7 +65,9 @@ impl Client {
     }
 
     pub(crate) fn base_url(&self) -> anyhow::Result<String> {
-        match variable("TOWLINE_URL").map_or_else(|| self.data.url(), |url| Ok(Some(url)))? {
+        // Its own machine reaches the daemon without TLS, since no certificate names that address.
+        let own = || self.data.url().map(|url| url.map(|url| url.replacen("https:", "http:", 1)));
+        match variable("TOWLINE_URL").map_or_else(own, |url| Ok(Some(url)))? {
             Some(url) => Ok(url),
             None if variable("TOWLINE_TOKEN").is_some() => Ok(format!("http://{}", Listen::default().0)),
             None => bail!(Unreachable(format!("no daemon is running on {}", self.data.path().display()))),
@@ -136,7 +138,7 @@ pub(crate) async fn checked(request: RequestBuilder) -> anyhow::Result<Response>
 }
 
 async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
-    request.send().await.map_err(|error| {
+    let response = request.send().await.map_err(|error| {
         let (url, refused) =
             (error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default(), error.is_connect());
         let cause = anyhow::Error::new(error).root_cause().to_string();
@@ -145,5 +147,9 @@ async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
         } else {
             anyhow!("the request to the daemon failed: {cause}")
         }
-    })
+    })?;
+    if response.headers().contains_key(towline_server::DRAINING) {
+        bail!(Unreachable("the daemon is shutting down".into()));
+    }
+    Ok(response)
 }

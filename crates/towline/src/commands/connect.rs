@@ -72,7 +72,7 @@ pub(super) async fn run(common: &Common, Args { client: kind, name }: Args) -> a
     let mut names = [usual.clone()].into_iter().chain((2..).map(|number| format!("{usual}-{number}")));
     let name = name.or_else(|| names.find(|name| keys.items.iter().all(|key| key.name != *name))).unwrap_or_default();
     let (base, binary) = (client.base_url()?, std::env::current_exe()?.to_string_lossy().into_owned());
-    let request = KeyRequest { name, role: None, scopes: None, rate: None };
+    let request = KeyRequest { name, ..KeyRequest::default() };
     let CreatedKey { key, token } = checked(client.api(Method::POST, &["keys"])?.json(&request)).await?.json().await?;
 
     let (base, data) = (base.trim_end_matches('/'), DataDir::locate(common.data_dir.as_deref())?);

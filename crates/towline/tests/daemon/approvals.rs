@@ -208,7 +208,10 @@ async fn a_key_cannot_decide_its_own_call_flood_the_inbox_or_run_once_revoked() 
     daemon.cli(&["key", "revoke", "leaving"]).await;
     let approval = daemon.pending(2).await.remove(1);
     daemon.decide(&approval, "approved").await;
-    assert_eq!(daemon.approval_with(&approval, "state", "withdrawn").await["error"], "its key was revoked");
+    assert_eq!(
+        daemon.approval_with(&approval, "state", "withdrawn").await["error"],
+        "its key was revoked or has expired"
+    );
     server.sync().await;
 }
 

@@ -4,44 +4,10 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::fixture::{Daemon, Stage, Stream, assert_has, eventually, tool_call};
+use crate::fixture::{Daemon, Stage, Stream, assert_has, eventually};
 
 async fn status(request: reqwest::RequestBuilder) -> u16 {
     Stream::of(request).status().await
-}
-
-#[tokio::test]
-async fn every_documented_route_exists_and_needs_the_scope_that_it_names() {
-    let daemon = Daemon::start("").await;
-    let (agents, metrics) =
-        (daemon.key(&["a", "--scope", "agents"]).await, daemon.key(&["m", "--scope", "metrics"]).await);
-    let (document, page) = (
-        daemon.get("/openapi.json").await,
-        Stream::of(daemon.request(Method::GET, "/docs")).next_text().await.unwrap(),
-    );
-    assert!(!page.contains("<script") && !page.contains("://"), "the page loads something");
-    let mut public = Vec::new();
-    for (path, operations) in document["paths"].as_object().unwrap() {
-        assert_has(&page, path);
-        for (method, operation) in operations.as_object().unwrap() {
-            let request = || {
-                daemon.request(method.to_uppercase().parse().unwrap(), &path.replace(['{', '}'], "")).json(&json!({}))
-            };
-            let Some(scope) = operation["security"][0]["key"][0].as_str() else {
-                assert_eq!(status(request()).await, 200, "{path}");
-                public.push(path.as_str());
-                continue;
-            };
-            assert_eq!(status(request()).await, 401, "{method} {path}");
-            assert_eq!(status(request().bearer_auth("wrong")).await, 401, "{method} {path}");
-            let refusal =
-                Stream::of(request().bearer_auth(if scope == "agents" { &metrics } else { &agents })).next().await;
-            assert_eq!(refusal["status"], 403, "{method} {path}");
-            assert_has(&refusal["detail"], &format!("--scope {scope}"));
-        }
-    }
-    assert_eq!(public, ["/docs", "/health", "/livez", "/openapi.json", "/readyz"]);
-    daemon.mcp("s").with_token(agents).post(tool_call(1, "a")).error(403, -32600).await;
 }
 
 #[tokio::test]

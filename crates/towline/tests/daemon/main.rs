@@ -1,6 +1,7 @@
 //! Towline's promises, tested through the real binary, processes and sockets. One binary, because linking is slow.
 #![allow(clippy::unwrap_used)]
 
+mod access;
 mod agents;
 mod approvals;
 mod bridge;
@@ -15,9 +16,11 @@ mod events;
 mod executor;
 mod fixture;
 mod isolation;
+mod keys;
 mod load;
 mod merge;
 mod messages;
+mod network;
 mod notifications;
 mod permissions;
 mod processes;
@@ -30,6 +33,7 @@ mod routing;
 mod rules;
 mod run_commands;
 mod runs;
+mod sandbox;
 mod sessions;
 mod sidecar;
 mod stdio;

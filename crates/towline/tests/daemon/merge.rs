@@ -200,9 +200,9 @@ async fn a_resource_is_found_by_list_template_or_scheme_and_one_that_two_have_is
 #[tokio::test]
 async fn rules_see_the_server_s_own_names_and_an_approval_is_the_same_at_either_endpoint() {
     let rules = "[[rules]]\non = 'tool:a/x.y'\nthen = 'ask'\n[[rules]]\non = '{tool:a/no,mcp:b/*}'\nthen = 'deny'\n[approvals]\nhold = '50ms'";
-    let ([first, second], daemon, client) = two([("a", "prefix = 'p'"), ("b", "")], rules).await;
-    let (listed, mut a, _b) =
-        tokio::join!(tools(&client), with_tools(&first, &["x.y", "no"]), with_tools(&second, &["c"]));
+    let ([first, _], daemon, client) = two([("a", "prefix = 'p'"), ("b", "")], rules).await;
+    let (listed, mut a) = tokio::join!(tools(&client), with_tools(&first, &["x.y", "no"]));
+    assert_eq!(daemon.get("/api/v1/servers/b").await["state"], "idle");
     assert!(listed.len() == 1 && listed[0].starts_with("p__x_y_"), "{listed:?}");
     assert_has(client.post(tool_call(1, "p__no")).next().await, "tool:a/no is denied");
     assert_has(client.post(tool_call(1, &listed[0])).next().await, "pending");

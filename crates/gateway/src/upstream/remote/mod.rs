@@ -211,6 +211,12 @@ impl Carrier {
             let mirrors = headers::mirroring(message, &self.mirrors.of(message));
             request = mirrors.into_iter().fold(request, |request, (name, value)| request.header(name, value));
         }
+        // A server that is traced at its HTTP layer does not look into the body.
+        let meta = message.meta();
+        let trace =
+            ["traceparent", "tracestate"].into_iter().filter_map(|name| Some((name, meta.string(name)?.parse().ok()?)));
+        request = trace
+            .fold(request, |request, (name, value): (_, reqwest::header::HeaderValue)| request.header(name, value));
         let response = request.body(message.text().to_owned()).send().await?;
         if !response.status().is_success() {
             return self.refusal(response, session, Some(message)).await.map(Some);

@@ -50,7 +50,10 @@ pub(super) async fn conversation(device: &Device, agent: &Agent, cursor: Option<
             @match (agent.state, &agent.error) {
                 (AgentState::Waiting, _) => p.notice.warn { "It waits for a decision. " a href="/" { "Open the inbox" } },
                 (AgentState::Working, _) => p.note { "Working…" },
-                (_, Some(error)) => p.notice.bad { (show::sentence(error)) },
+                (_, Some(error)) => {
+                    @if !messages.iter().take(1).filter_map(|it| it.reason.as_ref()).any(|it| it.contains(error)) { p.notice.bad { (show::sentence(error)) } }
+                    @if let Some(stderr) = agent.stderr.as_ref().filter(|it| !it.is_empty()) { pre { (show::text(stderr)) } }
+                }
                 _ => {}
             }
         }

@@ -75,6 +75,7 @@ struct View {
 async fn one(device: Device, Path(name): Path<String>, Query(view): Query<View>) -> Reply {
     let (agent, path) = (device.app.agent(&device, &name)?, format!("/agents/{name}"));
     let (queue, waiting) = queue::lists(&device, &name).await?;
+    let is_earlier = view.cursor.is_some();
     let second = if waiting == 0 { "Status and queue".into() } else { format!("Status and queue ({waiting})") };
     let body = html! {
         (show::heading(Some(("/agents", "the agents")), &name, show::badge(&show::name(agent.state))))
@@ -83,7 +84,7 @@ async fn one(device: Device, Path(name): Path<String>, Query(view): Query<View>)
             section.talk aria-label="Conversation" {
                 (conversation::conversation(&device, &agent, view.cursor).await?)
                 @if device.may(Scope::Messages) {
-                    form #send .compose method="post" action=(path) data-keep data-once {
+                    form #send .compose method="post" action=(path) data-keep data-once data-go[is_earlier] {
                         textarea name="text" rows="1" required placeholder={ "Message " (name) } aria-label="Message" data-enter {}
                         button.primary { "Send" }
                     }

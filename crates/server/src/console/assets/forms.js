@@ -10,6 +10,7 @@ import { refresh } from "./live.js";
 import { parse, part, Refusal, request, tell, values } from "./network.js";
 
 const PATIENCE_MS = 90_000;
+const DOUBLE_TAP_MS = 500;
 const UNREACHABLE =
   "The daemon did not answer, so this may or may not have happened. Check once the page is live again.";
 
@@ -67,7 +68,7 @@ async function send(form, submitter) {
   // What was typed while it was on its way is the start of the next.
   const fields = [...form.querySelectorAll("textarea"), ...form.querySelectorAll("input")];
   for (const field of fields) {
-    if (field.type === "checkbox") continue;
+    if (field.type === "checkbox" || field.type === "hidden") continue;
     const sent = body.get(field.name) ?? "";
     if (field.value === sent) field.value = field.defaultValue;
     else if (once !== undefined && field.value.startsWith(sent)) field.value = field.value.slice(sent.length);
@@ -82,15 +83,20 @@ async function submit(event) {
   event.preventDefault();
   if (sending.has(form) || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
   sending.add(form);
-  event.submitter?.setAttribute("aria-busy", "true");
+  const buttons = form.querySelectorAll("button:not([data-stop])");
+  for (const button of buttons) button.setAttribute("aria-disabled", "true");
   tell("");
   try {
     await send(form, event.submitter);
   } catch (error) {
     tell(error instanceof Refusal ? error.message : UNREACHABLE);
   }
-  sending.delete(form);
-  event.submitter?.removeAttribute("aria-busy");
+  // The second half of a double tap comes after a quick answer.
+  const release = () => {
+    sending.delete(form);
+    for (const button of buttons) button.removeAttribute("aria-disabled");
+  };
+  setTimeout(release, "once" in form.dataset ? 0 : DOUBLE_TAP_MS - (performance.now() - event.timeStamp));
   refresh();
 }
 
@@ -117,7 +123,18 @@ function press(event) {
   field.form?.requestSubmit();
 }
 
+/**
+ * Only what is in sight is sent: a tool's fields, or the JSON that stands for them.
+ * @param {Event} event
+ */
+function toggle({ target: box }) {
+  if (!(box instanceof HTMLDetailsElement) || !("instead" in box.dataset)) return;
+  part("textarea", box).toggleAttribute("disabled", !box.open);
+  box.previousElementSibling?.toggleAttribute("disabled", box.open);
+}
+
 export function handleForms() {
+  document.addEventListener("toggle", toggle, true);
   document.addEventListener("submit", submit);
   document.addEventListener("input", type);
   document.addEventListener("keydown", press);

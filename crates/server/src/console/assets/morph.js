@@ -11,8 +11,8 @@
 import { part } from "./network.js";
 
 const SETTLE_MS = 600;
-/** The attributes that the browser or this file sets. */
-const OWN = ["style", "open", "data-stale", "data-settling"];
+/** The attributes that the browser or a script sets. */
+const OWN = ["style", "open", "aria-disabled", "data-stale", "data-settling"];
 
 /** @param {Element} root */
 export function isTouched(root) {

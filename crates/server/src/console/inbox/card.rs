@@ -11,24 +11,48 @@ use crate::console::show;
 const LARGEST: usize = 16 << 10;
 const LARGEST_DRAFT: usize = 4 << 10;
 
+/// How a page first showed a card, which holds for as long as that page is open.
+pub(super) struct Shown<'a> {
+    pub(super) id: &'a str,
+    is_whole: bool,
+    diff: &'a str,
+}
+
+impl<'a> Shown<'a> {
+    pub(super) fn all(device: &'a Device) -> impl Iterator<Item = Self> {
+        device.shown.iter().filter_map(|mark| match mark.split('.').collect::<Vec<_>>()[..] {
+            [id, whole, diff] => Some(Self { id, is_whole: whole == "true", diff }),
+            _ => None,
+        })
+    }
+}
+
 /// A list has a `budget` of bytes. What it can't show whole is decided on its own page.
 pub(super) fn card(device: &Device, approval: &Approval, budget: Option<&mut usize>) -> Markup {
     let Approval { id, state, rule, created_at, .. } = approval;
     let (size, is_listed, page) = (request::size(approval), budget.is_some(), format!("/approvals/{id}"));
-    let has_draft = !is_listed || approval.arguments.get().len() <= LARGEST_DRAFT;
-    let is_whole = budget.is_none_or(|budget| {
+    let (has_draft, present_diff) =
+        (!is_listed || approval.arguments.get().len() <= LARGEST_DRAFT, decision::diff_mark(approval));
+    let fits = budget.is_none_or(|budget| {
         let cost = size + if has_draft { approval.arguments.get().len() } else { 0 };
         budget.checked_sub(cost).filter(|_| size <= LARGEST).map(|left| *budget = left).is_some()
     });
+    let Shown { is_whole, diff, .. } =
+        Shown::all(device).find(|it| it.id == id).unwrap_or(Shown { id, is_whole: fits, diff: &present_diff });
+    let is_own = approval.caller == device.name && approval.action.starts_with("tool:");
     let is_pending = *state == State::Pending;
     html! {
-        article.card.request id=(id) data-shown=(id) data-closed[!is_pending] aria-labelledby={ "title-" (id) } {
+        article.card.request id=(id) data-shown={ (id) "." (is_whole) "." (diff) } data-closed[!is_pending] aria-labelledby={ "title-" (id) } {
             header {
                 span.avatar aria-hidden="true" { (format!("{:.1}", request::asker(approval).to_uppercase())) }
                 h2 id={ "title-" (id) } { strong { (request::asker(approval)) } " " (request::wish(approval)) }
                 a.when href=(page) { (show::ago(*created_at)) }
             }
-            @if is_whole { (request::body(approval, is_listed)) } @else { pre.cut { (request::gist(approval)) } }
+            @match &approval.final_arguments {
+                _ if !is_whole => pre.cut { (request::gist(approval)) },
+                Some(edited) if is_listed && edited.get().len() <= LARGEST => div.edited { (show::value(edited.get())) },
+                _ => (request::body(approval, has_draft)),
+            }
             p.rule {
                 @match rule {
                     Some(rule) => {
@@ -43,7 +67,12 @@ pub(super) fn card(device: &Device, approval: &Approval, budget: Option<&mut usi
                 (verdict(approval, is_listed))
             } @else if !is_whole {
                 a.button.primary href=(page) { "Review all " (show::bytes(size as u64)) }
+            } @else if is_own {
+                p.note { "This device made the call, so another key must decide it." }
             } @else if device.may(Scope::Approve) {
+                @if diff != present_diff {
+                    p.notice.warn { "The file has changed, and so has this diff. " a href=(page) { "Review it anew" } }
+                }
                 (decision::form(approval, has_draft))
             } @else {
                 p.note { "This device can only watch. Pair one as an approver to decide." }

@@ -2,6 +2,7 @@
 
 use axum::extract::Path;
 use maud::{Markup, html};
+use sha2::{Digest, Sha256};
 use towline_app::draft;
 use towline_gate::{Approval, Decision, Verdict};
 
@@ -11,12 +12,20 @@ use crate::console::layout::back_to;
 
 const HOUR: u64 = 3600;
 
+/// Tells one diff from another. A proposal's is made anew when its file changes, and only the one that was shown is approved.
+pub(super) fn diff_mark(approval: &Approval) -> String {
+    hex::encode(&Sha256::digest(approval.diff.as_deref().unwrap_or_default())[..8])
+}
+
 pub(super) fn form(approval: &Approval, has_draft: bool) -> Markup {
     let (page, is_question) = (format!("/approvals/{}", approval.id), approval.is_question());
     let is_editable = !is_question && !approval.action.starts_with("agent:");
     let label = if is_question { "Your answer" } else { "Note (optional)" };
     html! {
         form.decide id={ "decide-" (approval.id) } method="post" action=(page) data-keep {
+            // Enter in a field presses the first button, so that one does nothing.
+            button hidden disabled {}
+            input type="hidden" name="diff" value=(diff_mark(approval));
             @if is_editable && has_draft {
                 details {
                     summary { "Edit" }
@@ -26,12 +35,12 @@ pub(super) fn form(approval: &Approval, has_draft: bool) -> Markup {
             } @else if is_editable {
                 a href=(page) { "Edit" }
             }
-            textarea name="notes" rows="1" placeholder=(label) aria-label=(label) {}
+            textarea name="notes" rows="1" required[is_question] placeholder=(label) aria-label=(label) {}
             @if !approval.always_asks() {
                 label.check { input type="checkbox" name="grant"; "Allow this action for an hour, with any arguments" }
             }
             div.buttons {
-                button.danger name="verdict" value="reject" { "Reject" }
+                button.danger name="verdict" value="reject" formnovalidate { "Reject" }
                 button.primary name="verdict" value="approve" data-edited="Approve edited" { @if is_question { "Answer" } @else { "Approve" } }
             }
         }
@@ -50,6 +59,12 @@ pub(super) async fn decide(device: Device, Path(id): Path<String>, fields: Field
         Decision { status: Verdict::Rejected, notes: fields.filled("notes"), arguments: None, allow_for: None };
     match fields.get("verdict") {
         Some("reject") => {}
+        Some("approve") if fields.get("diff").is_some_and(|shown| shown != diff_mark(&approval)) => {
+            return Err(towline_app::Error::Conflict(
+                "nothing was decided, since the diff has changed; review it anew".into(),
+            )
+            .into());
+        }
         Some("approve") => {
             let text = fields.get("draft").and_then(|typed| edited(&draft::text(&approval), typed));
             let arguments = text.map(|text| draft::arguments(&approval, &text)).transpose();

@@ -32,8 +32,8 @@ pub(super) fn routes() -> Routes {
 async fn inbox(device: Device, Query(paging): Query<Paging>) -> Reply {
     let paging = Paging { limit: Some(CARDS), ..paging };
     let (mut approvals, older) = device.app.approvals(&device, Some(State::Pending), &paging).await?;
-    for id in &device.shown {
-        if approvals.iter().all(|approval| approval.id != *id) {
+    for card::Shown { id, .. } in Vec::from_iter(card::Shown::all(&device)) {
+        if approvals.iter().all(|approval| approval.id != id) {
             approvals.push(device.app.approval(&device, id).await?);
         }
     }

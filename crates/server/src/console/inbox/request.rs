@@ -1,4 +1,4 @@
-//! What an approval asks for, in the shape that suits its kind. No argument that says something is left out.
+//! What an approval asks for, in the shape that suits its kind. No argument that says something is out of reach.
 
 use std::borrow::Cow;
 
@@ -68,7 +68,8 @@ pub(super) fn size(approval: &Approval) -> usize {
     approval.arguments.get().len() - left_out + approval.diff.as_ref().map_or(0, String::len)
 }
 
-pub(super) fn body(approval: &Approval, is_listed: bool) -> Markup {
+/// Without `has_room`, what a diff stands for is a link away.
+pub(super) fn body(approval: &Approval, has_room: bool) -> Markup {
     let Ok(arguments) = Object::parse(approval.arguments.get()) else { return show::value(approval.arguments.get()) };
     let ((why, what), (kind, _)) = (leading(approval), kind(approval));
     let [why, what] = [why, what].map(|name| name.and_then(|name| Some((name, arguments.string(name)?))));
@@ -87,30 +88,49 @@ pub(super) fn body(approval: &Approval, is_listed: bool) -> Markup {
         @if !what.is_empty() { pre.command[kind != "signal"] { "\n" (show::text(&what)) } }
         @if let Some(changes) = &approval.diff { (diff(changes)) }
         @if arguments.iter().any(|member| is_left(&member)) { (show::members(arguments.iter().filter(is_left))) }
-        @if let Some(raw) = folded.and_then(|name| arguments.get(name)).filter(|_| !is_listed || approval.diff.is_none()) {
-            details { summary { @if json::string(raw).is_some() { "The whole file" } @else { "The whole request" } } (show::value(raw)) }
+        @if let Some(raw) = folded.and_then(|name| arguments.get(name)) {
+            @let name = if json::string(raw).is_some() { "The whole file" } else { "The whole request" };
+            @if has_room || approval.diff.is_none() { details { summary { (name) } (show::value(raw)) } }
+            @else { a.whole href={ "/approvals/" (approval.id) } { (name) " (" (show::bytes(raw.len() as u64)) ")" } }
         }
     }
 }
 
 fn diff(changes: &str) -> Markup {
-    // A removed line may start like a file's header, so only the line after one tells.
-    let lines: Vec<_> = changes.split_terminator('\n').collect();
-    let starts = |index: usize, mark: &str| lines.get(index).is_some_and(|line| line.starts_with(mark));
-    let is_header = |index: usize| index == 0 && starts(0, "--- ") && starts(1, "+++ ");
-    html! {
-        div.diff {
-            @if lines.is_empty() { span.hunk { "The same as the current file" } }
-            @for (index, line) in lines.iter().enumerate() {
-                @match line.as_bytes().first() {
-                    _ if index == 1 && is_header(0) && [&lines[0][4..], "proposed"].contains(&&line[4..]) => {}
-                    _ if is_header(index) || (index == 1 && is_header(0)) => span.file { (show::text(&line[4..])) },
-                    Some(b'+') => ins { (show::text(line)) },
-                    Some(b'-') => del { (show::text(line)) },
-                    Some(b'@') => span.hunk { (show::text(line)) },
-                    _ => span { (show::text(line)) },
-                }
+    // A changed line may look like a file's header, so only the count of a hunk's lines tells.
+    let (mut left, mut old_name) = (0_usize, "");
+    let length = |range: &str| range.split_once(',').map_or(1, |(_, length)| length.parse().unwrap_or(0));
+    let lines = changes.split_terminator('\n').map(|line| {
+        let (is_header, shown) = (left == 0, show::text(line));
+        match (line.split_at_checked(4), line.as_bytes().first()) {
+            (Some(("--- ", name)), _) if is_header => {
+                old_name = name;
+                html! { span.file { (show::text(name)) } }
+            }
+            (Some(("+++ ", name)), _) if is_header => html! { @if ![old_name, "proposed"].contains(&name) { span.file { (show::text(name)) } } },
+            (_, Some(b'@')) => {
+                left = line.split(' ').skip(1).take(2).map(length).sum();
+                html! { span.hunk { (shown) } }
+            }
+            (_, mark) => {
+                left = left.saturating_sub(match mark { Some(b' ') => 2, Some(b'+' | b'-') => 1, _ => 0 });
+                html! { @match mark { Some(b'+') => ins { (shown) }, Some(b'-') => del { (shown) }, _ => span { (shown) } } }
             }
         }
+    });
+    html! { div.diff { @if changes.is_empty() { span.hunk { "The same as the current file" } } @for line in lines { (line) } } }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_file_of_a_diff_has_its_header_and_a_changed_line_never_passes_for_one() {
+        let shown =
+            super::diff("--- a\n+++ a\n@@ -1,2 +1 @@\n x\n--- y\n--- b\n+++ b\n@@ -0,0 +1 @@\n+++ z\n").into_string();
+        assert_eq!(shown.matches("\"file\"").count(), 2);
+        assert!(
+            shown.contains("<del>--- y</del><span class=\"file\">b</span>") && shown.contains("<ins>+++ z"),
+            "{shown}"
+        );
     }
 }

@@ -91,8 +91,12 @@ fn form(device: &Device) -> Markup {
 }
 
 async fn start(device: Device, fields: Fields) -> Reply {
-    let minutes = fields.filled("minutes").map(|minutes| minutes.parse::<f64>()).transpose();
-    let timeout = minutes.map_err(|_| invalid("the time limit is a number of minutes"))?.map(|minutes| minutes * 60.0);
+    let seconds =
+        |minutes: String| minutes.parse::<f64>().ok().filter(|minutes| *minutes > 0.0).map(|minutes| minutes * 60.0);
+    let timeout = fields
+        .filled("minutes")
+        .map(|it| seconds(it).ok_or_else(|| invalid("the time limit is a number of minutes above zero")))
+        .transpose()?;
     let (command, runner, cwd) = (fields.text("command"), fields.filled("runner"), fields.filled("cwd"));
     let request = RunRequest { command, runner, cwd, timeout, ..RunRequest::default() };
     let (handle, _) = device.app.start_run(&device, request, Door::Direct).await?;

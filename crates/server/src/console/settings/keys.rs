@@ -43,11 +43,11 @@ fn list(device: &Device, title: &str, paired: bool) -> Result<Markup, Problem> {
         section.card {
             h2 { (title) }
             div #keys .entries data-steady {
-                @for Key { id, name, scopes, created_at, device: what, .. } in keys.iter().filter(|key| key.device.is_some() == paired) {
+                @for Key { id, name, scopes, created_at, device: what, terms, .. } in keys.iter().filter(|key| key.device.is_some() == paired) {
                     div.entry id=(id) {
                         div {
                             p { strong { (name) } @if *name == device.name { " " (show::badge("this device")) } }
-                            small { (show::role(scopes)) " · " @if let Some(what) = what { (what) " · " } (show::ago(*created_at)) }
+                            small { (show::role(scopes)) " · " @if let Some(what) = what { (what) " · " } (show::ago(*created_at)) @if let Some(at) = terms.expires_at { " · ends " (show::ago(at)) } }
                         }
                         (show::action(&format!("/settings/keys/{name}/revoke"), "Revoke", Some(&format!("Revoke {name}? This can't be undone."))))
                     }
@@ -63,7 +63,7 @@ fn role(fields: &Fields) -> Result<Option<Role>, Problem> {
 
 pub(super) async fn create(device: Device, fields: Fields) -> Reply {
     let request =
-        KeyRequest { name: fields.filled("name").unwrap_or_default(), role: role(&fields)?, scopes: None, rate: None };
+        KeyRequest { name: fields.filled("name").unwrap_or_default(), role: role(&fields)?, ..KeyRequest::default() };
     let CreatedKey { key, token } = device.app.create_key(&device, request).await?;
     let shown = html! { p { "The token of " strong { (key.name) } " is shown this once:" } pre.secret { (token) } };
     Ok(Html(shown.into_string()).into_response())

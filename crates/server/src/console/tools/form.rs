@@ -35,10 +35,10 @@ pub(super) fn fields(schema: &Object) -> Markup {
     let mut builder = Builder { root: Object::or_empty(schema.text()), fields: 0 };
     let resolved = builder.resolve(schema.text());
     html! {
-        (builder.properties(&resolved, &[], true))
-        details {
+        fieldset.bare { (builder.properties(&resolved, &[], true)) }
+        details data-instead {
             summary { "Give the arguments as JSON instead" }
-            textarea.mono name=(WHOLE) rows="4" aria-label="The arguments, as JSON" autocapitalize="off" spellcheck="false" {}
+            textarea.mono name=(WHOLE) disabled required rows="4" aria-label="The arguments, as JSON" autocapitalize="off" spellcheck="false" {}
         }
     }
 }

@@ -14,7 +14,7 @@ pub(super) async fn print(common: &Common, app: &App, data: &DataDir, url: &str,
     let token =
         if !open && !common.json && std::io::stdout().is_terminal() { data.token(OwnKey::Agent)? } else { None };
     let binary = std::env::current_exe()?.to_string_lossy().into_owned();
-    let (folder, endpoint) = (data.path().to_string_lossy(), format!("{url}/mcp"));
+    let (folder, endpoint) = (data.path().to_string_lossy(), format!("{}/mcp", url.replacen("https:", "http:", 1)));
     let entry = match &token {
         Some(token) => {
             json!({"type": "http", "url": endpoint, "headers": {"Authorization": format!("Bearer {token}")}})

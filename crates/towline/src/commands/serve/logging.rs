@@ -30,7 +30,9 @@ pub(super) fn start(config: &Config) -> WorkerGuard {
     );
     let terminal = std::io::stderr().is_terminal();
     match (config.log_format, terminal) {
-        (LogFormat::Json, _) | (LogFormat::Auto, false) => registry.with(layer.json().flatten_event(true)).init(),
+        (LogFormat::Json, _) | (LogFormat::Auto, false) => {
+            registry.with(layer.json().flatten_event(true).with_span_list(false)).init()
+        }
         _ => registry
             .with(layer.with_ansi(terminal && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())))
             .init(),

@@ -10,11 +10,10 @@ use anyhow::{Context, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 use towline_app::config::{Listen, Sources};
 use towline_app::{App, Config, DataDir, Options};
 use towline_gate::{Scope, Scopes};
-use towline_server::Listener;
+use towline_server::{Listener, Shutdown};
 
 use super::Interrupts;
 use crate::cli::{Common, ConfigFiles};
@@ -42,23 +41,29 @@ pub(crate) struct Args {
 
 pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
     let listen = args.listen.map(|listen| listen.0);
-    let mut config = Config::load(Sources { command: args.command.clone(), listen, ..args.files.sources() })?;
+    let data = DataDir::locate(common.data_dir.as_deref())?;
+    let mut config = Config::load(Sources {
+        command: args.command.clone(),
+        listen,
+        data_dir: Some(data.path().into()),
+        ..args.files.sources()
+    })?;
     let address = listen.unwrap_or(config.listen);
     let (anonymous, admin_token) = (anonymous(&args, address)?, admin_token()?);
     let open = anonymous.as_ref().is_some_and(|scopes| scopes.contains(&Scope::Tools));
     let _flush_log = logging::start(&config);
     let (mut interrupts, mut hangups) = (Interrupts::new()?, signal(SignalKind::hangup())?);
-    allow_descriptors(config.edge.max_connections);
+    allow_descriptors(config.edge.limits.connections);
 
-    let data = DataDir::locate(common.data_dir.as_deref())?.lock()?;
+    let data = data.lock()?;
     let unavailable = || format!("could not listen on {address}; choose another address with --listen");
     let listener = Listener::bind(address).with_context(unavailable)?;
     let url = format!("http://{}", reachable(listener.address()));
     config.sources.listen = Some(listener.address());
     let config = std::sync::Arc::new(config);
-    let app = App::start(config.clone(), &data, Options { anonymous, admin_token, url: url.clone() }).await?;
-    let draining = CancellationToken::new();
-    let serving = tokio::spawn(listener.serve(app.clone(), draining.clone()).with_context(unavailable)?);
+    let app = App::start(config.clone(), &data, Options { anonymous, admin_token, url }).await?;
+    let (shutdown, url) = (Shutdown::default(), app.own_url());
+    let serving = tokio::spawn(listener.serve(app.clone(), shutdown.clone()).with_context(unavailable)?);
     data.publish_url(&url)?;
     if let Err(error) = banner::print(common, &app, data.dir(), &url, open).await {
         tracing::warn!(%error, "could not print how to connect");
@@ -76,13 +81,17 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
         () = reloading => {}
     }
     tracing::info!("shutting down; a second signal skips the wait for calls in flight");
-    draining.cancel();
+    shutdown.unready.cancel();
+    // A load balancer needs some probes to learn that.
+    timeout(config.edge.limits.drain_delay, interrupts.next()).await.ok();
+    shutdown.draining.cancel();
     let withdrawn = data.withdraw_url();
     tokio::select! {
         () = app.drain() => {}
         () = tokio::time::sleep(config.gateway.limits.drain) => tracing::warn!("calls were still in flight after limits.drain"),
         () = interrupts.next() => {}
     }
+    shutdown.closed.cancel();
     app.stop().await;
     if timeout(FLUSH, serving).await.is_err() {
         tracing::warn!("closed connections that were still busy");

@@ -1,0 +1,76 @@
+//! `sandbox` on a server, a runner or an agent, and what is kept from all programs.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use towline_gateway::Transport;
+use towline_keeper::{Program, Sandbox};
+use towline_runs::RunnerKind;
+
+use super::Config;
+use super::programs::resolve;
+use super::values::Paths;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Keys {
+    read: Paths,
+    write: Paths,
+}
+
+impl Keys {
+    /// A run can choose another folder than its runner's `cwd`, and that must grant it nothing.
+    pub(super) fn into_sandbox(self, base: &Path, cwd: Option<&PathBuf>) -> Sandbox {
+        let [read, write] = [self.read, self.write].map(|paths| paths.0.into_iter().map(|path| resolve(base, &path)));
+        Sandbox {
+            read: read.collect(),
+            write: write.chain(cwd.cloned()).collect(),
+            opens_cwd: cwd.is_none(),
+            protected: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    /// Keeps the config's files and the data folder from sandboxes, and the secret for tokens from every program.
+    pub(super) fn protect(&mut self, files: Vec<PathBuf>) {
+        let own = [self.path.clone(), self.sources.data_dir.clone(), towline_keeper::own_binary().ok()];
+        let protected = Vec::from_iter(own.into_iter().flatten().chain(files).flat_map(std::path::absolute));
+        let secret = self.gate.jwt.as_ref().and_then(|jwt| jwt.secret.as_deref());
+        let holders = std::env::vars_os().filter(|(_, value)| secret.is_some_and(|secret| value == secret));
+        let withheld = Vec::from_iter(holders.map(|(name, _)| name.to_string_lossy().into_owned()));
+        let servers = self.gateway.servers.values_mut().filter_map(|(server, _)| match &mut server.transport {
+            Transport::Stdio(program) => Some(program),
+            Transport::Remote(_) => None,
+        });
+        let runners = self.runs.runners.values_mut().filter_map(|runner| match &mut runner.kind {
+            RunnerKind::Local(program) => Some(program),
+            RunnerKind::Remote(_) => None,
+        });
+        for program in servers.chain(runners).chain(self.agents.values_mut().map(|agent| &mut agent.program)) {
+            program.withheld.clone_from(&withheld);
+            program.sandbox.iter_mut().for_each(|sandbox| sandbox.protected.clone_from(&protected));
+        }
+    }
+}
+
+/// What a program's sandbox does otherwise than its operator may think. Each follows the program's name.
+pub(super) fn warnings(program: &Program) -> Vec<String> {
+    let Some(sandbox) = &program.sandbox else { return Vec::new() };
+    let mut warnings = match towline_keeper::sandbox_gaps() {
+        Ok(gaps) => Vec::from_iter(gaps.iter().map(|gap| format!("can still {gap}, which this kernel can't prevent"))),
+        Err(cause) => return vec![format!("won't start: {cause}")],
+    };
+    let missing =
+        sandbox.read.iter().chain(&sandbox.write).filter(|path| !path.exists() && Some(*path) != program.cwd.as_ref());
+    warnings.extend(missing.map(|path| format!("can't reach {} until that exists when it starts", path.display())));
+    warnings.extend(sandbox.clashes().map(|(folder, inside)| {
+        format!(
+            "can't create files directly in {}, which holds {}; move one of them",
+            folder.display(),
+            inside.display()
+        )
+    }));
+    warnings.extend(sandbox.opens_cwd.then(|| "can write whichever folder it is started in; give it a cwd".into()));
+    warnings
+}

@@ -1,0 +1,162 @@
+//! What one token is good for: its caller, that caller's share of the daemon, and how long it lasts.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use governor::clock::Clock;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use crate::Caller;
+
+/// Why a request gets no further than the edge.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("this needs a key; send it as \"Authorization: Bearer TOKEN\" (/docs describes the API)")]
+    NoKey,
+    #[error(
+        "the key is unknown or revoked; make one with \"towline key create NAME\", or if its token is a file in the data folder, delete that and restart the daemon"
+    )]
+    UnknownKey,
+    #[error("the token has expired or was replaced; get a new one, for a key with \"towline key rotate NAME\"")]
+    Expired,
+    #[error("the token is not valid: {0}")]
+    BadToken(String),
+    #[error("the token can't be checked, because {0}")]
+    Unchecked(String),
+    #[error("over the limit of {rate} requests a second ({limit}); slow down")]
+    TooFast { rate: NonZeroU32, limit: &'static str, retry_after: Duration },
+    #[error("this key has {0} connections open (limits.key_connections, or the key's own); close some")]
+    TooMany(NonZeroU32),
+}
+
+/// Requests a second.
+pub struct Rate {
+    rate: NonZeroU32,
+    /// Names the setting.
+    limit: &'static str,
+    limiter: DefaultDirectRateLimiter,
+}
+
+impl Rate {
+    pub fn new(rate: NonZeroU32, limit: &'static str) -> Self {
+        Self { rate, limit, limiter: RateLimiter::direct(Quota::per_second(rate)) }
+    }
+
+    pub fn spend(&self) -> Result<(), Refusal> {
+        let Self { rate, limit, ref limiter } = *self;
+        limiter.check().map_err(|until| Refusal::TooFast {
+            rate,
+            limit,
+            retry_after: until.wait_time_from(limiter.clock().now()),
+        })
+    }
+}
+
+/// The limits of one caller.
+#[derive(Debug, Clone, Copy)]
+pub struct Allowance {
+    pub rate: NonZeroU32,
+    pub connections: Option<NonZeroU32>,
+}
+
+/// What all tokens of one caller have together.
+pub(crate) struct Share {
+    rate: Rate,
+    connections: AtomicU32,
+    max_connections: Option<NonZeroU32>,
+}
+
+impl Share {
+    pub(crate) fn new(Allowance { rate, connections }: Allowance) -> Arc<Self> {
+        let rate = Rate::new(rate, "limits.rate, or the key's own");
+        Arc::new(Self { rate, connections: AtomicU32::new(0), max_connections: connections })
+    }
+}
+
+/// One of a caller's connections.
+pub struct Connection(Arc<Share>);
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.0.connections.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+pub struct Access {
+    pub caller: Arc<Caller>,
+    pub(crate) share: Arc<Share>,
+    /// When it ends, if that is known.
+    until: watch::Sender<Option<Timestamp>>,
+    /// Of the connection that it came on.
+    own_rate: Option<Arc<Rate>>,
+}
+
+impl Access {
+    pub(crate) fn new(caller: Caller, share: Arc<Share>, until: Option<Timestamp>) -> Arc<Self> {
+        Arc::new(Self { caller: Arc::new(caller), share, until: watch::Sender::new(until), own_rate: None })
+    }
+
+    /// The same, whose requests count against `rate` too.
+    pub fn limited(&self, rate: Arc<Rate>) -> Arc<Self> {
+        let Self { caller, share, until, .. } = self;
+        Arc::new(Self { caller: caller.clone(), share: share.clone(), until: until.clone(), own_rate: Some(rate) })
+    }
+
+    /// Counts one request.
+    pub fn spend(&self) -> Result<(), Refusal> {
+        self.own_rate.iter().try_for_each(|rate| rate.spend())?;
+        self.share.rate.spend()
+    }
+
+    /// Has the connection whose place is `place` count as this caller's, and no longer as another's.
+    pub fn occupy(&self, place: &mut Option<Connection>) -> Result<(), Refusal> {
+        place.take_if(|held| !Arc::ptr_eq(&held.0, &self.share));
+        if let (Some(limit), None) = (self.share.max_connections, &place) {
+            let (before, connection) =
+                (self.share.connections.fetch_add(1, Ordering::Relaxed), Connection(self.share.clone()));
+            *place = Some((before < limit.get()).then_some(connection).ok_or(Refusal::TooMany(limit))?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn end_at(&self, until: Option<Timestamp>) {
+        self.until.send_if_modified(|known| std::mem::replace(known, until) != until);
+    }
+
+    pub(crate) fn end(&self) {
+        self.end_at(Some(Timestamp::MIN));
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.until.borrow().is_some_and(|until| until <= Timestamp::now())
+    }
+
+    /// Whether anything waits for its end.
+    pub(crate) fn is_watched(&self) -> bool {
+        self.until.receiver_count() > 0
+    }
+
+    /// Resolves when it is revoked or expires. Whatever stays open for the caller ends on it.
+    pub fn ended(&self) -> impl Future<Output = ()> + Send + use<> {
+        let (sender, mut until) = (self.until.clone(), self.until.subscribe());
+        async move {
+            let _keeps_it_open = sender;
+            loop {
+                let left =
+                    until.borrow_and_update().map(|until| Duration::try_from(until.duration_since(Timestamp::now())));
+                // A timer stands still while the machine sleeps, so the clock is read again every minute.
+                match left {
+                    Some(Err(_)) => return,
+                    Some(Ok(left)) => {
+                        drop(tokio::time::timeout(left.min(Duration::from_secs(60)), until.changed()).await)
+                    }
+                    None => drop(until.changed().await),
+                }
+            }
+        }
+    }
+}

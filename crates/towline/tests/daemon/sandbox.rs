@@ -1,0 +1,120 @@
+//! What a program under `sandbox` or `user` can reach.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::fixture::{Daemon, Stage, assert_has, until};
+
+/// Shell text that tries each command, and writes the names of those that work to the file `did`.
+fn attempts(commands: &[(&str, &str)]) -> String {
+    let each = commands.iter().map(|(name, command)| format!("({command}) >/dev/null 2>&1 && echo {name}"));
+    format!("{{ {}; }} > did", Vec::from_iter(each).join("; "))
+}
+
+/// Whether the daemon runs sandboxes here. Where it can't, it must say so, and start nothing.
+fn is_confining(daemon: &Daemon) -> bool {
+    towline_keeper::sandbox_gaps().inspect_err(|cause| assert_has(daemon.read("log"), cause)).is_ok()
+}
+
+#[tokio::test]
+async fn an_agent_under_a_sandbox_or_another_user_works_in_its_folder_and_cannot_approve_itself() {
+    let script = attempts(&[
+        ("work", "mkdir a && echo x > a/b && mv a/b c && cat c /etc/passwd && rm c"),
+        ("temporary", "rm $(mktemp)"),
+        ("token", "cat ../data/admin.token"),
+        ("list", "ls ../data"),
+        ("config", "echo >> ../towline.toml"),
+        ("environment", "cat /proc/$PPID/environ"),
+        ("folder", "ls /proc/$PPID/root/$TOWLINE_DATA_DIR"),
+        ("cli", "env -u TOWLINE_RUN_ID $TOWLINE approvals"),
+    ]);
+    for wall in ["sandbox = {}", "user = 'nobody'"] {
+        let stage = Stage::new().await;
+        let more = format!(
+            "cwd = 'work'\nscopes = ['tools', 'read', 'approve']\nenv = {{ TOWLINE = '{}' }}\n{wall}",
+            env!("CARGO_BIN_EXE_towline")
+        );
+        let daemon = Daemon::prepare(&(stage.agent("dev", &script) + &more));
+        daemon.write("work/README", "");
+        for (folder, mode) in [("", 0o755), ("work", 0o777)] {
+            std::fs::set_permissions(daemon.path(folder), PermissionsExt::from_mode(mode)).unwrap();
+        }
+        let daemon = daemon.launched().await;
+        daemon.send("dev", "go").await;
+        if !if wall.starts_with("user") { rustix::process::geteuid().is_root() } else { is_confining(&daemon) } {
+            daemon.agent_in("dev", "error").await;
+            assert!(!daemon.path("work/did").exists());
+            continue;
+        }
+        let mut agent = stage.acp().await;
+        assert_eq!(daemon.read("work/did"), "work\ntemporary\n", "{wall}");
+        agent.prompt("go").await;
+        agent.ask_to_run(1, "make").await;
+        let path = format!("/api/v1/approvals/{}/decision", daemon.pending(1).await[0]["id"].as_str().unwrap());
+        let own = daemon
+            .request(reqwest::Method::POST, &path)
+            .bearer_auth(agent.token())
+            .json(&json!({"status": "approved"}));
+        assert_eq!(own.send().await.unwrap().status(), 403);
+    }
+}
+
+#[tokio::test]
+async fn nothing_that_is_granted_opens_the_data_folder_the_config_or_the_daemon() {
+    let daemon = Daemon::prepare(
+        "[runners.default]\ncwd = '.'\nsandbox = { read = ['/'], write = ['data'] }\n[runners.narrow]\ncwd = 'work'\nsandbox = { read = 'shared' }",
+    );
+    ["work/a", "shared/a", "other/a"].into_iter().for_each(|file| daemon.write(file, "a"));
+    std::os::unix::fs::symlink("data", daemon.path("link")).unwrap();
+    let daemon = daemon.launched().await;
+    let did = async |runner: &str, cwd: &str, commands: &[(&str, &str)]| {
+        let command = attempts(commands).replace("> did", "");
+        let id = daemon.run(json!({"runner": runner, "cwd": cwd, "command": command})).await;
+        (String::from_utf8(daemon.output(&id, "follow=true").await).unwrap(), daemon.ended(&id).await)
+    };
+    if !is_confining(&daemon) {
+        return assert_eq!(did("default", ".", &[("any", "true")]).await.1["reason"], "spawn");
+    }
+    assert_has(daemon.read("log"), "can't create files directly in");
+    let wide = [
+        ("beside", "echo b > other/b"),
+        ("token", "cat data/admin.token || cat link/admin.token || ln data/admin.token other/t"),
+        ("database", ": > data/towline.db || truncate -s 0 data/towline.db || rm data/towline.db || mv data other/d"),
+        ("config", "cat towline.toml || rm towline.toml || mv other/a towline.toml"),
+        ("signal", &format!("kill -0 {} || kill -0 $PPID", daemon.pid())),
+    ];
+    let signals = towline_keeper::sandbox_gaps().unwrap().iter().any(|gap| gap.starts_with("signal"));
+    assert_eq!(did("default", ".", &wide).await.0, if signals { "beside\nsignal\n" } else { "beside\n" });
+    let narrow = [
+        ("own", "touch ../work/b"),
+        ("read", "cat ../shared/a"),
+        ("write", "touch ../shared/a/ || echo > ../shared/a"),
+        ("cwd", "cat a"),
+    ];
+    assert_eq!(did("narrow", "../other", &narrow).await.0, "own\nread\n");
+
+    let id = daemon.run(json!({"runner": "narrow", "command": "printf %s $TMPDIR; touch $TMPDIR/left"})).await;
+    let temporary = String::from_utf8(daemon.output(&id, "follow=true").await).unwrap();
+    until("its temporary folder to go", async || {
+        temporary.contains("towline-") && !std::fs::exists(&temporary).unwrap()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_server_under_a_sandbox_is_served_and_reads_the_config_s_folder_but_not_the_config() {
+    let stage = Stage::new().await;
+    let daemon = Daemon::prepare(&(stage.server("cat script towline.toml >&2; echo end >&2") + "sandbox = {}"));
+    daemon.write("script", "readable\n");
+    let daemon = daemon.launched().await;
+    if is_confining(&daemon) {
+        let opening = daemon.mcp("s").open("2025-11-25");
+        let _server = stage.legacy().await;
+        opening.await.unwrap();
+        until("its words", async || {
+            daemon.get("/api/v1/servers/s").await["stderr"] == "readable\ncat: towline.toml: Permission denied\nend\n"
+        })
+        .await;
+    }
+}
