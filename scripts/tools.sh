@@ -4,13 +4,14 @@
 #   need_node       puts Node 24 or later and npm on PATH
 #   need_python     puts a python3, 3.11 or later and able to make a venv, on PATH
 #   need_postgres   sets POSTGRES_BIN to the folder of the server programs of PostgreSQL 14 or later
+#   need_promtool   puts Prometheus's promtool on PATH
 #   need_websocketd puts websocketd on PATH, with apt-get if it is not there
 #   need_valgrind   the same for valgrind
 #   need_chromium   sets TOWLINE_CHROMIUM, unless it is set, to a Chromium or Chrome on PATH or from apt-get
 #   need_venv DIR REQUIREMENTS   keeps a venv in DIR that has exactly what that file asks for
 #   need_npm DIR    keeps DIR/node_modules in step with DIR/package-lock.json
 #
-# The first three take what is on the machine if it is new enough, else conda-forge's build if micromamba is on PATH,
+# The first four take what is on the machine if it is new enough, else conda-forge's build if micromamba is on PATH,
 # else what apt-get or npm has, else exit with a message. All but apt-get install under $TOOLS.
 
 TOOLS="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/target/tools"
@@ -37,16 +38,21 @@ conda_install() {
     return 1
 }
 
-apt_install() {
+# apt_get ARGUMENT...: runs it as root, asking nothing.
+apt_get() {
     local as_root=(env DEBIAN_FRONTEND=noninteractive)
     have apt-get || return 1
     if ((EUID != 0)); then
         have sudo && sudo -v || return 1
         as_root=(sudo "${as_root[@]}")
     fi
+    "${as_root[@]}" apt-get -qq "$@" >&2
+}
+
+apt_install() {
+    have apt-get || return 1
     echo "Installing $* with apt-get" >&2
-    "${as_root[@]}" apt-get -qq update >&2 &&
-        "${as_root[@]}" apt-get -qq install --no-install-recommends "$@" >&2
+    apt_get update && apt_get install --no-install-recommends "$@"
 }
 
 # find_on_path CHECK DIR...: succeeds if CHECK does, with PATH as it is or else once one DIR is put in front of it.
@@ -122,6 +128,35 @@ need_postgres() {
     conda_install postgres 'postgresql>=14' && find_postgres && return
     apt_install postgresql && find_postgres && return
     die "install the PostgreSQL server, 14 or later, or put micromamba on PATH"
+}
+
+promtool_is_usable() {
+    promtool --version >/dev/null
+}
+
+find_promtool() {
+    find_on_path promtool_is_usable "$TOOLS/prometheus/bin" "$TOOLS/prometheus-deb/usr/bin"
+}
+
+# Installing Debian's prometheus would start a server, so the package is only unpacked. Newer releases have moved
+# promtool to a package of its own, which is tried first.
+apt_unpack_promtool() {
+    local prefix="$TOOLS/prometheus-deb"
+    apt_get update || return 1
+    rm -rf "$prefix"
+    mkdir -p "$prefix"
+    (
+        cd "$prefix" &&
+            { apt-get -qq download promtool 2>/dev/null || apt-get -qq download prometheus; } &&
+            dpkg-deb --extract ./*.deb . && rm ./*.deb
+    ) >&2
+}
+
+need_promtool() {
+    find_promtool && return
+    conda_install prometheus prometheus && find_promtool && return
+    apt_unpack_promtool && find_promtool && return
+    die "put promtool, which comes with Prometheus, or micromamba on PATH"
 }
 
 need_websocketd() {

@@ -1,0 +1,145 @@
+// Schemathesis generates requests from the daemon's own OpenAPI document, and checks each answer against it.
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import { towline } from "./support/approvals.js";
+import { Daemon } from "./support/daemon.js";
+import { EVERYTHING, node } from "./support/eras.js";
+import { temporaryFolder } from "./support/folders.js";
+import { PYTHON } from "./support/python.js";
+import { eventually, post } from "./support/rest.js";
+import { hold, read } from "./support/workshop.js";
+
+const AGENTS = ["dev", "reviewer"];
+
+/** A stream and two sockets, which never end. */
+const ENDLESS = ["/api/v1/events", "/ws", "/ws/mcp"];
+
+/** It takes any 4xx for a fault, but no schema can say which names exist, or which members exclude each other. */
+const UNSOUND = ["positive_data_acceptance"];
+
+/**
+ * The API runs commands, so no runner here has a shell: `true` ignores its text, and `sleep` gives runs that are live.
+ * The agents are scripted, the only tool is an echo, and plans go to a temporary folder.
+ */
+function configFor(folder, webhook) {
+  const program = ({ command, args }) => `command = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}`;
+  return `
+[runners.default]
+${program({ command: "/usr/bin/true", args: [] })}
+[runners.idle]
+${program({ command: "/bin/sleep", args: [] })}
+[servers.everything]
+${program(EVERYTHING.legacy)}
+include = ["echo"]
+${AGENTS.map((name) => `[agents.${name}]\n${program(node("fixtures/agent.js"))}\ncwd = "."`).join("\n")}
+[prps]
+dirs = [${JSON.stringify(join(folder, "plans"))}]
+[approvals]
+hold = "10ms"
+[[rules]]
+on = "tool:everything/echo"
+then = "ask"
+[[notify]]
+url = "${webhook}"
+attempts = 1
+`;
+}
+
+async function start(t) {
+  // Agents and runs outlive the daemon, so they are ended first. Hooks run in order.
+  t.after(async () => {
+    for (const agent of AGENTS) towline(daemon, "agent", "stop", agent);
+    await eventually("every run to end", async () => {
+      const live = (await read(daemon, "runs?limit=500")).items.filter((run) => !run.finished_at);
+      for (const { id } of live) daemon.cli("cancel", id);
+      return live.length === 0;
+    });
+  });
+  const webhook = createServer((_request, response) => response.writeHead(500).end()).listen(0, "127.0.0.1");
+  t.after(() => webhook.close().closeAllConnections());
+  await once(webhook, "listening");
+
+  const folder = temporaryFolder(t);
+  const config = join(folder, "towline.toml");
+  mkdirSync(join(folder, "plans"));
+  writeFileSync(config, configFor(folder, `http://127.0.0.1:${webhook.address().port}`));
+  const daemon = await Daemon.forTest(t, { config });
+  return { daemon, folder };
+}
+
+/** Makes something of each kind, and gives the ids by the start of the paths that take them. */
+async function seed(daemon) {
+  const make = async (path, body) => (await post(daemon, path, body)).id;
+  const ids = async (path) => (await read(daemon, path)).items.map(({ id }) => String(id));
+  const send = async (to, text) => (await post(daemon, "messages", { to, text })).items[0].id;
+  const idle = () => make("runs", { runner: "idle", command: "100", stdin: true });
+
+  const approvals = [];
+  for (const message of "abcd") approvals.push(await hold(daemon, "everything", "echo", { message }));
+  await post(daemon, `approvals/${approvals.pop()}/decision`, { status: "approved", allow_for: 600 });
+
+  const done = await send("dev", "Hello");
+  await eventually("the agent's answer", async () => (await read(daemon, `messages/${done}`)).finished_at);
+  await send("reviewer", "Wait");
+  const queued = await send("reviewer", "Next");
+  for (const name of ["revoked", "rotated"]) await post(daemon, "keys", { name });
+
+  const seeds = {
+    "agents/": ["dev"],
+    "approvals/": approvals,
+    "grants/": await ids("grants"),
+    "keys/": ["revoked", "agent"],
+    "keys/{name}/rotate": ["rotated"],
+    "messages/": [queued, done],
+    "notifications/": await ids("notifications"),
+    "prps/": [await make("prps", { title: "Checkout", goal: "Take payments" })],
+    "runs/": [await idle(), await make("runs", { command: "ignored" })],
+    "runs/{id}/cancel": [await idle()],
+    "runs/{id}/transcript": [(await read(daemon, "agents/dev")).run_id],
+    "servers/": ["everything"],
+  };
+  return Object.fromEntries(Object.entries(seeds).map(([path, values]) => [`/api/v1/${path}`, values]));
+}
+
+test("Schemathesis finds no server error, and no answer that the OpenAPI document does not describe", async (t) => {
+  const { daemon, folder } = await start(t);
+  const { url, headers } = daemon.asRunner();
+  const successes = join(folder, "successes");
+  const env = {
+    SCHEMATHESIS_HOOKS: join(import.meta.dirname, "support/schemathesis_hooks.py"),
+    SEEDS: JSON.stringify(await seed(daemon)),
+    SUCCESSES: successes,
+    PYTHONDONTWRITEBYTECODE: "1",
+    PYTHONHASHSEED: "0",
+  };
+  const args = [
+    ["-m", "schemathesis.cli", "run", `${url}/openapi.json`, "--header", `Authorization: ${headers.Authorization}`],
+    ["--checks", "all", "--exclude-checks", UNSOUND.join(), ...ENDLESS.flatMap((path) => ["--exclude-path", path])],
+    ["--phases", "examples,coverage,fuzzing", "--seed", "1", "--max-examples", "10", "--no-shrink"],
+    ["--continue-on-failure", "--request-timeout", "20", "--max-redirects", "0"],
+    ["--generation-database", "none", "--suppress-health-check", "all", "--no-color"],
+  ].flat();
+  const { error, output } = await new Promise((resolve) => {
+    const options = { cwd: folder, env, timeout: 100_000, maxBuffer: Infinity };
+    execFile(PYTHON, args, options, (error, stdout, stderr) => resolve({ error, output: stdout + stderr }));
+  });
+  assert.ok(!error, output);
+
+  // Refusals alone would match the document too.
+  const succeeded = readFileSync(successes, "utf8").split("\n");
+  const { paths } = await (await fetch(`${url}/openapi.json`, { headers })).json();
+  const readable = Object.keys(paths).filter(
+    (path) => paths[path].get && path.startsWith("/api/") && !ENDLESS.includes(path),
+  );
+  assert.deepEqual(
+    readable.filter((path) => !succeeded.includes(`GET ${path}`)),
+    [],
+  );
+});
