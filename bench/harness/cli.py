@@ -14,10 +14,10 @@ _DESCRIPTION = """\
 Measures Towline beside its peers and prints a Markdown report on standard
 output; progress goes to standard error. It first installs the pinned peers
 under target/tools/ (websocketd and valgrind with apt-get, unless they are on
-PATH) and makes a release build. Linux only.
+PATH), finds or installs PostgreSQL, and makes a release build. Linux only.
 
 Client, gateway and server share this machine, so keep it otherwise idle and
-compare figures only within one run. The defaults take about thirteen minutes,
+compare figures only within one run. The defaults take about fourteen minutes,
 after a build that can take eight more on two cores."""
 
 _EPILOG = """\

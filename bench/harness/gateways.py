@@ -32,10 +32,11 @@ def _relay(port: int, _folder: Path) -> Command:
     return [paths.RELAY, str(port), paths.ECHO]
 
 
-def towline_serve(port: int, folder: Path, settings: str = "") -> Command:
+def towline_serve(port: int, folder: Path, settings: str = "", *, database: str | None = None) -> Command:
     """The daemon with no MCP server. `settings` is more TOML for its config."""
     config = folder / "towline.toml"
-    config.write_text(f"[limits]\nrate = 10000000\n{settings}")  # the limiter runs, but never refuses
+    store = f'database = "{database}"\n' if database else ""
+    config.write_text(f"{store}[limits]\nrate = 10000000\n{settings}")  # the limiter runs, but never refuses
     listen = f"127.0.0.1:{port}"
     data = folder / "data"
     data.mkdir(mode=0o700, exist_ok=True)

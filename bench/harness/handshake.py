@@ -29,11 +29,19 @@ class Session:
         self.exchange("", method="notifications/initialized")
         self.exchange('echo"', id=2, method="tools/list", params={})  # with or without a server's prefix
 
-    def go_stateless(self, method: str) -> dict[str, object]:
-        """In place of `open`, for requests of one `method`. Returns the params that each must have."""
+    def go_stateless(self, method: str, tool: str | None = None) -> dict[str, object]:
+        """In place of `open`, for requests of one `method` and `tool`. Returns the `_meta` that each must have."""
         self._headers |= {"MCP-Protocol-Version": STATELESS_VERSION, "Mcp-Method": method}
+        if tool:
+            self._headers["Mcp-Name"] = tool
         meta = {"protocolVersion": STATELESS_VERSION, "clientCapabilities": {}, "clientInfo": _CLIENT}
         return {"_meta": {f"io.modelcontextprotocol/{name}": value for name, value in meta.items()}}
+
+    def through(self, node: Instance) -> "Session":
+        """The same session, on a new connection to another node."""
+        other = Session(node, None)
+        other._headers = dict(self._headers)
+        return other
 
     def post(self, **message: object) -> HTTPResponse:
         """Returns once the head of the response is here."""

@@ -50,7 +50,7 @@ def serve(gateway: Gateway, folder: Path) -> Iterator[Instance]:
     """Runs `gateway` for the length of the block, with its files in `folder`."""
     if not can_serve(gateway):
         raise BenchError(f"{gateway.name} binds every interface, so it needs a network namespace")
-    port = _free_port()
+    port = free_port()
     log = folder / "log"
     with processes.spawn(gateway.command(port, folder), log) as tree:
 
@@ -74,7 +74,7 @@ def serve(gateway: Gateway, folder: Path) -> Iterator[Instance]:
         raise _error(gateway, f"did not stop cleanly: status {tree.root.returncode}", log)
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as listener:
         listener.bind((HOST, 0))
         return int(listener.getsockname()[1])

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 T = TypeVar("T")
 
-Registry = Literal["npm", "pypi", "websocketd", "valgrind"]
+Registry = Literal["npm", "pypi", "websocketd", "valgrind", "postgres"]
 
 
 @dataclass(frozen=True)

@@ -105,3 +105,27 @@ test("the official client follows the challenge to the issuer, and its token ope
   const { access_token } = await authProvider.tokens();
   assert.equal((await get(daemon, access_token, "/api/v1/tools?server=b")).status, 403);
 });
+
+test("a token for one server does not get into a session that its subject opened with a wider one", async (t) => {
+  const daemon = await Daemon.forTest(t, { servers, env: { API_SECRET: SECRET.key } });
+  const [wide, narrow] = [{}, { aud: `${daemon.url}/mcp/a` }].map((claims) => `Bearer ${token(SECRET, claims)}`);
+  const opened = await fetch(`${daemon.url}/mcp`, {
+    method: "POST",
+    headers: { authorization: wide, "content-type": "application/json" },
+    body: JSON.stringify({ jsonrpc: "2.0", id: 1, method: "initialize", params: { protocolVersion: "2025-11-25" } }),
+  });
+  const session = { "mcp-session-id": opened.headers.get("mcp-session-id") };
+  const status = async (method, authorization) =>
+    (await fetch(`${daemon.url}/mcp`, { method, headers: { authorization, ...session } })).status;
+  assert.deepEqual([await status("GET", narrow), await status("DELETE", narrow)], [404, 404]);
+  assert.equal(await status("DELETE", wide), 200);
+});
+
+test("an issuer's new key is found for a token that names none", async (t) => {
+  const issuer = await startIssuer(t);
+  const daemon = await Daemon.forTest(t, { jwt: { issuer: issuer.url } });
+  for (const signer of [newSigner("ES256", undefined), newSigner("ES256", undefined)]) {
+    issuer.signers = [signer];
+    assert.equal((await get(daemon, token(signer, { iss: issuer.url, aud: daemon.url, scope: "read" }))).status, 200);
+  }
+});

@@ -1,7 +1,7 @@
 """The suites, in the order that they run. To add one, define a `Suite` in this package and list it here."""
 
 from ..suite import Suite
-from . import agents, approvals, bridge, endpoint, prps, runs
+from . import agents, approvals, bridge, cluster, endpoint, prps, runs
 
 SUITES: dict[str, Suite] = {
     "bridge": bridge.SUITE,
@@ -10,4 +10,5 @@ SUITES: dict[str, Suite] = {
     "endpoint": endpoint.SUITE,
     "agents": agents.SUITE,
     "prps": prps.SUITE,
+    "cluster": cluster.SUITE,
 }

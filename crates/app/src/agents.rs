@@ -22,6 +22,15 @@ impl App {
     /// Returns the agent once the step has taken effect.
     pub async fn steer_agent(self: &Arc<Self>, caller: &Caller, name: &str, steer: Steer) -> Result<Agent, Error> {
         caller.require(Scope::Agents)?;
+        let Agent { id: agent, node, .. } = self.agents.get(name)?;
+        if node == self.node.id {
+            return self.steer_own_agent(caller, name, steer).await;
+        }
+        Ok(self.unless_draining(self.runs.hop(&node, caller, &crate::NodeCall::Steer { agent, steer })).await??)
+    }
+
+    pub(crate) async fn steer_own_agent(&self, caller: &Caller, name: &str, steer: Steer) -> Result<Agent, Error> {
+        caller.require(Scope::Agents)?;
         Ok(self.unless_draining(self.agents.steer(caller, name, steer)).await??)
     }
 

@@ -52,8 +52,10 @@ impl PolicyRequest {
             self.arguments.as_deref().map_or("{}", RawValue::get),
             self.annotations.as_deref().map(RawValue::get).or(annotations),
         );
-        if !arguments.starts_with('{') {
-            return Err(Error::Invalid("arguments must be a JSON object".into()));
+        if !arguments.starts_with('{')
+            || annotations.is_some_and(|it| self.annotations.is_some() && !it.starts_with('{'))
+        {
+            return Err(Error::Invalid("arguments and annotations must be JSON objects".into()));
         }
         let ruling: Ruling = rules.decide(&self.action, caller, arguments, annotations);
         Ok(PolicyAnswer { why: ruling.to_string(), decision: ruling.decision.or(default), rule: ruling.rule })

@@ -151,6 +151,12 @@ impl LockedDataDir {
         at(&path, fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)).map(|()| path)
     }
 
+    /// Moves that folder to a new name, which it returns.
+    pub(crate) fn set_runs_aside(&self) -> Result<PathBuf, DataError> {
+        let aside = self.dir.0.join(format!("runs-retired-{}", jiff::Timestamp::now().as_second()));
+        at(&aside, fs::rename(self.runs()?, &aside)).map(|()| aside)
+    }
+
     /// The token for one of the daemon's own keys: the one given, else the one on disk, else a new one. It is on disk
     /// before the database learns of it, so a crash can't leave a key whose token nobody has.
     pub(crate) fn keep_token(&self, key: OwnKey, given: Option<String>) -> Result<String, DataError> {

@@ -120,7 +120,7 @@ impl App {
             let old = own
                 .map(|own| app.data.token(own).and_then(|old| app.data.write_token(own, &token).map(|()| old)))
                 .transpose()?;
-            let rotated = app.gate.keys.rotate(&caller, &key, &token, own.map(|_| app.node()), overlap).await;
+            let rotated = app.gate.keys.rotate(&caller, &key, &token, own.map(|_| app.node.id.as_str()), overlap).await;
             if let (Err(_), Some((own, old))) = (&rotated, own.zip(old.flatten())) {
                 app.data.write_token(own, &old)?;
             }

@@ -19,6 +19,7 @@ mod mcp;
 mod merged;
 mod messages;
 mod metrics;
+mod nodes;
 mod paging;
 mod proposals;
 mod prps;
@@ -36,7 +37,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use towline_gate::{Access, Caller, Gate, Keys, Refusal, Role, Scope, Scopes};
 use towline_gateway::{Gateway, Signer};
 use towline_runs::Runs;
@@ -54,6 +55,7 @@ pub use hooks::{HookAnswer, HookDecision, HookRequest};
 pub use keys::{CreatedKey, KeyRequest, RotationRequest};
 pub use mcp::{Endpoint, Peer};
 pub use metrics::Metrics;
+pub use nodes::{NodeCall, copy_database};
 pub use paging::Paging;
 pub use prps::{NewPrp, Note, Routed, Written};
 pub use reload::Reloaded;
@@ -107,6 +109,8 @@ pub struct App {
     warnings: Mutex<BTreeMap<String, BTreeSet<String>>>,
     draining: CancellationToken,
     node: Node,
+    cluster: Arc<towline_cluster::Cluster>,
+    in_step: AbortOnDropHandle<()>,
     started_at: jiff::Timestamp,
 }
 
@@ -117,7 +121,10 @@ impl App {
             None => Location::Sqlite(data.database()?),
         };
         let store = Store::open(&location).await?;
-        let node = store.start_node(data.node()).await?;
+        let (node, cluster) = nodes::join(&store, &config, data, &options.url).await?;
+
+        // Calls in flight need it until the very end.
+        let in_step = AbortOnDropHandle::new(tokio::spawn(store.clone().stay_in_step()));
 
         let (has_given_token, events) = (options.admin_token.is_some(), store.follow(None).await?);
         let admin = data.keep_token(OwnKey::Admin, options.admin_token)?;
@@ -129,7 +136,7 @@ impl App {
         let gate = Gate::open(keys, config.gate.clone(), store.clone(), node.clone(), links).await?;
 
         let gateway = Gateway::start(config.gateway.clone(), Signer::new(&node.id, node.epoch, &node.signing_key));
-        let (runs, waiting) = Runs::open(config.runs.clone(), data.runs()?, store.clone(), node.clone()).await?;
+        let (runs, waiting) = Runs::open(config.runs.clone(), data.runs()?, store.clone(), cluster.clone()).await?;
         let sessions = gateway.clone();
         let key_ended = Box::new(move |caller: &Caller| sessions.end_owner(&mcp::owner(caller)));
         let host = Host { runs: runs.clone(), gate: gate.clone(), url: options.url.clone(), key_ended };
@@ -160,6 +167,8 @@ impl App {
             warnings,
             draining,
             node,
+            cluster,
+            in_step,
             started_at: jiff::Timestamp::now(),
         });
 
@@ -184,8 +193,9 @@ impl App {
         self.baseline.get().map(String::as_str)
     }
 
-    pub fn node(&self) -> &str {
-        &self.node.id
+    /// The same on all nodes of one database, and no secret.
+    pub fn installation(&self) -> String {
+        hex::encode(&<sha2::Sha256 as sha2::Digest>::digest(&self.node.signing_key)[..4])
     }
 
     /// The config as it is now.
@@ -239,6 +249,8 @@ impl App {
     pub async fn stop(&self) {
         tokio::join!(self.gateway.stop(), self.runs.stop());
         self.gate.stop().await;
+        self.in_step.abort();
+        self.cluster.leave().await;
         self.store.close().await;
         if let Some(traces) = &self.traces {
             traces.stop().await;

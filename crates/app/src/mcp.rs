@@ -89,8 +89,13 @@ impl Peer {
     }
 }
 
+/// One subject's JWTs may reach different servers, and a narrow one must not get at what a wide one opened.
 pub(crate) fn owner(caller: &Caller) -> Owner {
-    if caller.is_anonymous() { Owner::Anonymous } else { Owner::Named(caller.id.clone()) }
+    match &caller.reach.servers {
+        _ if caller.is_anonymous() => Owner::Anonymous,
+        Some(servers) => Owner::Named(format!("{} {servers:?}", caller.id).into()),
+        None => Owner::Named(caller.id.clone()),
+    }
 }
 
 /// Ends a session whose client never learned its id.

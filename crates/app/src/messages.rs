@@ -136,7 +136,11 @@ impl App {
             return Ok(());
         }
         let Some(ticket) = self.gate.begin_use(approval).await? else {
-            let approval = self.gate.approval(approval).await?;
+            // Another node may be queuing it.
+            let approval = self.gate.use_ended(approval).await?.approval;
+            if self.agents.message(id, None).await?.state != MessageState::Held {
+                return Ok(());
+            }
             let cut_off = "it was approved, but the daemon stopped before it was queued; retry it";
             let reason = if approval.r#use == Use::Unused { approval.refusal() } else { cut_off.into() };
             return Ok(self.agents.turn_away(message, reason).await.map(drop)?);

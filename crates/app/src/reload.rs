@@ -64,10 +64,12 @@ impl App {
 
         let (baseline, prps) = (self.take_baseline(&new.prps).await?, new.prps.clone());
 
+        let claims = self.agents.claim(&new.agents).await?;
+
         // Nothing here waits, so no request sees half of it.
         self.gate.configure(&new.gate, crate::base_url(&new, &self.url));
         self.runs.set_runners(new.runs.runners.clone());
-        self.agents.configure(&new.agents);
+        self.agents.configure(&new.agents, claims);
         self.gateway.configure(new.gateway.servers.clone());
         self.config.store(Arc::new(new));
         self.serve_queues();

@@ -11,7 +11,7 @@ use towline_runs::agents::agent_of;
 use towline_runs::{Control, Handle, Input, Plan, Reason, Run, RunRequest, State, Tie, Waiting};
 use towline_store::RunFilter;
 
-use crate::{App, Error, Paging};
+use crate::{App, Error, NodeCall, Paging};
 
 /// How a run or a message was asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -169,26 +169,42 @@ impl App {
         Ok((runs, next.map(|next| next.to_string())))
     }
 
-    async fn steerable(&self, caller: &Caller, id: &str) -> Result<Handle, Error> {
+    pub async fn control_run(&self, caller: &Caller, id: &str, control: Control) -> Result<Run, Error> {
         caller.require(Scope::Run)?;
-        let handle = self.run(caller, id).await?;
-        Ok(caller.require_runner(&handle.run().runner).map(|()| handle)?)
+        self.control(caller, self.run(caller, id).await?, control).await
     }
 
-    pub async fn control_run(&self, caller: &Caller, id: &str, control: Control) -> Result<Run, Error> {
-        let handle = self.steerable(caller, id).await?;
-        agent_of(&handle.run().runner).map(|_| caller.require(Scope::Agents)).transpose()?;
-        Ok(handle.control(control).await?)
+    pub(crate) async fn control(&self, caller: &Caller, handle: Handle, control: Control) -> Result<Run, Error> {
+        let run = handle.run();
+        caller.require_runner(&run.runner)?;
+        agent_of(&run.runner).map(|_| caller.require(Scope::Agents)).transpose()?;
+        Ok(match self.is_elsewhere(&run) {
+            true => self.runs.hop(&run.node, caller, &NodeCall::Control { run: run.id, control }).await?,
+            false => handle.control(control).await?,
+        })
     }
 
     pub async fn send_input(&self, caller: &Caller, id: &str, input: Input) -> Result<Run, Error> {
-        let handle = self.steerable(caller, id).await?;
-        if let Some(agent) = agent_of(&handle.run().runner) {
+        caller.require(Scope::Run)?;
+        self.feed(caller, self.run(caller, id).await?, input).await
+    }
+
+    pub(crate) async fn feed(&self, caller: &Caller, handle: Handle, input: Input) -> Result<Run, Error> {
+        let run = handle.run();
+        caller.require_runner(&run.runner)?;
+        if let Some(agent) = agent_of(&run.runner) {
             return Err(Error::Conflict(format!(
                 "this run is the agent \"{agent}\", which takes messages and no other input"
             )));
         }
+        if self.is_elsewhere(&run) && input.data.len() <= towline_runs::MAX_INPUT {
+            return Ok(self.runs.hop(&run.node, caller, &NodeCall::input(run.id, input)).await?);
+        }
         handle.input(input).await?;
         Ok(handle.run())
+    }
+
+    fn is_elsewhere(&self, run: &Run) -> bool {
+        self.cluster.is_shared() && run.node != self.node.id && !run.state.is_final()
     }
 }

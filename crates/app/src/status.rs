@@ -20,7 +20,7 @@ pub enum Health {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
     pub status: Health,
-    /// The parts that are failing, such as `database`, `server:git` or `agent:dev`.
+    /// The parts that are failing, such as `database`, `node:ID`, `server:git` or `agent:dev`.
     pub degraded: Vec<String>,
     pub version: String,
     pub node: String,
@@ -77,8 +77,16 @@ impl App {
         if self.degraded(&self.server_statuses()).await.is_empty() { Health::Ok } else { Health::Degraded }
     }
 
+    /// A node that has lost a shared database is no worse than the others, and serves what it can for a while.
     pub async fn is_ready(&self) -> bool {
-        self.store.ping().await.inspect_err(|error| tracing::warn!(%error, "the database does not answer")).is_ok()
+        if self.cluster.is_shared() { !self.is_cut_off() } else { self.has_database().await }
+    }
+
+    async fn has_database(&self) -> bool {
+        let ping = async {
+            self.store.ping().await.inspect_err(|error| tracing::warn!(%error, "the database does not answer"))
+        };
+        self.cluster.outage().is_none() && ping.await.is_ok()
     }
 
     pub fn servers(&self, caller: &Caller) -> Result<Vec<ServerStatus>, Error> {
@@ -104,9 +112,15 @@ impl App {
     }
 
     async fn degraded(&self, servers: &[ServerStatus]) -> Vec<String> {
-        let database = (!self.is_ready().await).then(|| "database".to_owned());
+        let database = (!self.has_database().await).then(|| "database".to_owned());
         let servers = servers.iter().filter(|server| !server.healthy).map(|server| format!("server:{}", server.name));
         let agents = self.agents.list().into_iter().filter(|agent| agent.state == AgentState::Error);
-        database.into_iter().chain(servers).chain(agents.map(|agent| format!("agent:{}", agent.id))).collect()
+        let nodes = self.cluster.unreachable().into_iter().map(|node| format!("node:{node}"));
+        database
+            .into_iter()
+            .chain(nodes)
+            .chain(servers)
+            .chain(agents.map(|agent| format!("agent:{}", agent.id)))
+            .collect()
     }
 }

@@ -113,7 +113,12 @@ impl Gate {
         let own = ArcSwap::from_pointee(settings.clone());
         let gate = Arc::new(Self { keys, settings: own, store, node, approvals, denials, notifier, stopping });
         gate.configure(&settings, base_url);
-        gate.recover().await?;
+        let others = if gate.store.is_shared() { Some(gate.store.follow(None).await?) } else { None };
+        gate.recover(None).await?;
+        if let Some(events) = others {
+            let gate = gate.clone();
+            gate.clone().background(async move { _ = tokio::join!(gate.keys.follow(), gate.follow_approvals(events)) });
+        }
         gate.background(gate.clone().expire());
         gate.background(gate.clone().record_denials());
         Ok(gate)

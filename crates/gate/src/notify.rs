@@ -125,6 +125,8 @@ impl Gate {
                 tracing::error!(%error, "could not read or update the notifications");
                 5 * FIRST_DELAY
             });
+            // Another node may have left one behind.
+            let pause = if self.store.is_shared() { pause.min(TIMEOUT) } else { pause };
             // Either way it is time to look again.
             tokio::time::timeout(pause, notifier.replaced.run_until_cancelled(notifier.wakers[index].notified()))
                 .await
@@ -140,6 +142,10 @@ impl Gate {
         let (target, now) = (&notifier.targets[index], || Timestamp::now().as_millisecond());
         if let Ok(early @ 1..) = u64::try_from(it.due_at.unwrap_or_default() - now()) {
             return Ok(Duration::from_millis(early));
+        }
+        if self.store.is_shared() && !self.store.claim_notification(&it, now() + 2 * TIMEOUT.as_millis() as i64).await?
+        {
+            return Ok(Duration::ZERO);
         }
         match send(target, &it).await {
             Ok(()) => self.store.remove_notification(&it.id).await?,

@@ -32,7 +32,7 @@ pub use server::{Server, ServerState, ServerStatus};
 pub use settings::{
     Exposure, Isolation, Limits, Protocol, Remote, RemoteKind, ServerSettings, Servers, Settings, Transport,
 };
-pub use signer::Signer;
+pub use signer::{Signer, maker_of};
 pub use upstream::{Item, List};
 
 use client::ClientId;

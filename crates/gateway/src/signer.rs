@@ -11,6 +11,11 @@ use crate::Owner;
 
 const VERSION: &str = "1";
 
+/// The node that a session id or a request state says that it comes from. Only that node checks whether it does.
+pub fn maker_of(sealed: &str) -> Option<&str> {
+    Some(sealed.strip_prefix(VERSION)?.strip_prefix('.')?.split_once('.')?.0)
+}
+
 pub struct Signer {
     node: String,
     epoch: i64,
@@ -65,7 +70,7 @@ mod tests {
     #[test]
     fn a_seal_opens_on_any_node_with_the_key_and_only_in_its_context() {
         let sealed = Signer::new("a", 3, b"key").seal(&["alice", "x"], "content");
-        assert!(sealed.starts_with("1.a.3."));
+        assert_eq!((sealed.starts_with("1.a.3."), maker_of(&sealed)), (true, Some("a")));
         let other_node = Signer::new("b", 1, b"key");
         assert_eq!(other_node.open(&["alice", "x"], &sealed).as_deref(), Some("content"));
         assert_eq!(other_node.open(&["alic", "ex"], &sealed), None);

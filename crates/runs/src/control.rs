@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use towline_keeper::run::{Command, MAX_INPUT, Response, Status};
 
@@ -13,7 +13,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// How long an input waits for the command to read what came before.
 const INPUT_PATIENCE: Duration = Duration::from_secs(30);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Control {
     #[serde(alias = "PAUSE")]

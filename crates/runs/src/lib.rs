@@ -6,6 +6,8 @@
 
 pub mod agents;
 mod control;
+mod copies;
+mod elsewhere;
 mod live;
 pub mod remote;
 mod request;
@@ -24,11 +26,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
+use towline_cluster::Cluster;
 use towline_gate::{Caller, Permit};
 use towline_keeper::run::{Folder, Launch, Order, Watch};
-use towline_store::{AuditEntry, Node, RunFilter, Store};
+use towline_store::{AuditEntry, Node, RunFilter, RunRow, Store};
 
 pub use control::{Control, Input, Tie};
+pub use elsewhere::Question;
 pub use live::Handle;
 pub use request::{DEFAULT_RUNNER, Plan, RunRequest, Runner, RunnerKind, Stdin, shell};
 pub use run::{Reason, Run, State, StreamSummary};
@@ -77,6 +81,7 @@ pub struct Runs {
     folder: PathBuf,
     store: Store,
     node: Node,
+    cluster: Arc<Cluster>,
     live: Mutex<HashMap<String, Handle>>,
     room: Arc<Semaphore>,
     finished: Notify,
@@ -89,19 +94,30 @@ impl Runs {
         mut settings: Settings,
         folder: PathBuf,
         store: Store,
-        node: Node,
+        cluster: Arc<Cluster>,
     ) -> Result<(Arc<Self>, Vec<Waiting>), Error> {
         let room = Arc::new(Semaphore::new(settings.max_live.min(Semaphore::MAX_PERMITS)));
         let (live, finished, stopping) = Default::default();
         let runners = Mutex::new(std::mem::take(&mut settings.runners));
-        let runs = Arc::new(Self { settings, runners, folder, store, node, live, room, finished, stopping });
-        let mut waiting = Vec::new();
-        for row in runs.store.adopt_runs(&runs.node).await? {
-            let found = runs.register(Run::from_row(&row)?, &row.caller_id);
+        let node = cluster.node.clone();
+        let runs = Arc::new(Self { settings, runners, folder, store, node, cluster, live, room, finished, stopping });
+        let waiting = runs.pick_up(runs.store.adopt_runs(&runs.node).await?).await?;
+        tokio::spawn(runs.stopping.clone().run_until_cancelled_owned(runs.clone().retain()));
+        Ok((runs, waiting))
+    }
+
+    /// Follows these runs, or fails before it has begun with any. Returns those that wait for approval.
+    async fn pick_up(self: &Arc<Self>, rows: Vec<RunRow>) -> Result<Vec<Waiting>, Error> {
+        let (runs, mut waiting) = (rows.iter().map(Run::from_row).collect::<Result<Vec<_>, _>>()?, Vec::new());
+        for run in runs.iter().filter(|run| run.state != State::Waiting) {
+            self.restore_log(&run.id).await?;
+        }
+        for (run, row) in runs.into_iter().zip(rows) {
+            let found = self.register(run, &row.caller_id);
             let (handle, run) = (found.handle.clone(), found.handle.run());
             match run.state {
                 State::Waiting => waiting.push(found),
-                _ => runs.track(found, None, runs.room.clone().try_acquire_owned().ok()),
+                _ => self.track(found, None, self.room.clone().try_acquire_owned().ok()),
             }
             // The connection that it was tied to went with the daemon.
             if run.tied {
@@ -109,8 +125,7 @@ impl Runs {
                 drop(Tie::new(handle));
             }
         }
-        tokio::spawn(runs.stopping.clone().run_until_cancelled_owned(runs.clone().retain()));
-        Ok((runs, waiting))
+        Ok(waiting)
     }
 
     /// Runs that have begun go on as they are.
@@ -126,7 +141,7 @@ impl Runs {
 
     /// The same for what the config itself asks to run.
     async fn begin(self: &Arc<Self>, caller: &Caller, plan: Plan) -> Result<Handle, Error> {
-        let (run, order) = plan.into_parts(caller, &self.settings);
+        let (run, order) = plan.into_parts(caller, self);
         let (room, launch) = self.launch(&order)?;
         let audit =
             AuditEntry { actor: &caller.name, action: "run.start", subject: &run.id, detail: run.audit_detail() };
@@ -153,35 +168,52 @@ impl Runs {
     }
 
     /// The run whose id starts with `prefix`, among one caller's if one is given.
-    pub async fn find(&self, prefix: &str, caller_id: Option<&str>) -> Result<Handle, Error> {
+    pub async fn find(self: &Arc<Self>, prefix: &str, caller_id: Option<&str>) -> Result<Handle, Error> {
+        match self.locate(prefix, caller_id).await? {
+            Ok(handle) => Ok(handle),
+            Err(row) => Box::pin(self.elsewhere(row)).await,
+        }
+    }
+
+    /// The same for another node, which believes that this one owns it.
+    pub async fn find_own(self: &Arc<Self>, id: &str) -> Result<Handle, Error> {
+        self.locate(id, None)
+            .await?
+            .map_err(|row| Error::Busy(format!("the run {id} has moved to the node {}", row.node)))
+    }
+
+    /// The inner error is the row of another node's run.
+    async fn locate(self: &Arc<Self>, prefix: &str, caller_id: Option<&str>) -> Result<Result<Handle, RunRow>, Error> {
         let live = |id: &str| {
             self.live.lock().get(id).filter(|handle| caller_id.is_none_or(|id| handle.caller_id() == id)).cloned()
         };
         if let Some(handle) = live(prefix) {
-            return Ok(handle);
+            return Ok(Ok(handle));
         }
+        loop {
+            let row = self.row(prefix, caller_id).await?;
+            let run = Run::from_row(&row)?;
+            match live(&run.id) {
+                Some(handle) => return Ok(Ok(handle)),
+                None if row.node != self.node.id && self.store.is_shared() => return Ok(Err(row)),
+                None if run.state.is_final() => return Ok(Ok(self.finished(run, row))),
+                None if self.stopping.is_cancelled() => return Err(live::shutting_down()),
+                // It began or ended while the row was being read.
+                None => tokio::time::sleep(Duration::from_millis(5)).await,
+            }
+        }
+    }
+
+    async fn row(&self, prefix: &str, caller_id: Option<&str>) -> Result<RunRow, Error> {
         let unknown =
             || Error::NotFound(format!("there is no run \"{prefix:.40}\"; \"towline ps\" lists those that are kept"));
         if prefix.is_empty() || !prefix.bytes().all(|byte| byte.is_ascii_digit() || byte.is_ascii_lowercase()) {
             return Err(unknown());
         }
-        let row = match <[_; 1]>::try_from(self.store.find_runs(prefix, caller_id).await?) {
-            Ok([row]) => row,
-            Err(rows) if rows.is_empty() => return Err(unknown()),
-            Err(_) => return Err(Error::Invalid(format!("several runs start with \"{prefix}\"; give more of the id"))),
-        };
-        let run = Run::from_row(&row)?;
-        match live(&run.id) {
-            Some(handle) => Ok(handle),
-            None if run.state.is_final() => Ok(Handle::finished(self.folder_of(&run.id), run, row)),
-            // It began or ended while the row was being read.
-            None => {
-                tokio::time::sleep(Duration::from_millis(5)).await;
-                if self.stopping.is_cancelled() {
-                    return Err(live::shutting_down());
-                }
-                Box::pin(self.find(&run.id, caller_id)).await
-            }
+        match <[_; 1]>::try_from(self.store.find_runs(prefix, caller_id).await?) {
+            Ok([row]) => Ok(row),
+            Err(rows) if rows.is_empty() => Err(unknown()),
+            Err(_) => Err(Error::Invalid(format!("several runs start with \"{prefix}\"; give more of the id"))),
         }
     }
 
@@ -191,6 +223,7 @@ impl Runs {
         let more = rows.len() > limit;
         rows.truncate(limit);
         let current = |run: Run| {
+            let run = Run { unreachable: !run.state.is_final() && !self.cluster.is_up(&run.node), ..run };
             self.live.lock().get(&run.id).map(Handle::run).filter(|live| live.state == run.state).unwrap_or(run)
         };
         let runs = rows.iter().map(|row| Run::from_row(row).map(current)).collect::<Result<_, _>>()?;

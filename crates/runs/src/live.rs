@@ -4,7 +4,7 @@
 //! told is never taken back by a crash.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, watch};
@@ -18,7 +18,7 @@ use crate::{Error, Run, Runs, State, Waiting};
 const RETRY: Duration = Duration::from_secs(1);
 
 /// What is known of a run.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct View {
     /// Its state is the committed one.
     pub(crate) run: Run,
@@ -36,6 +36,10 @@ impl View {
     pub(crate) fn new(run: Run) -> Self {
         Self { heard: run.state == State::Waiting, run, log_end: Position::START.log, revision: 0, memory: 0 }
     }
+
+    pub(crate) fn finished(run: Run, row: &RunRow) -> Self {
+        Self { log_end: row.log_bytes.cast_unsigned(), heard: true, ..Self::new(run) }
+    }
 }
 
 /// One run, live or finished.
@@ -46,19 +50,10 @@ pub struct Handle {
     /// Cancelled to end a run that is still waiting, and so has no keeper to tell.
     pub(crate) unwanted: CancellationToken,
     caller_id: Arc<str>,
+    pub(crate) runs: Weak<Runs>,
 }
 
 impl Handle {
-    pub(crate) fn finished(folder: Folder, run: Run, row: RunRow) -> Self {
-        let view = View { run, log_end: row.log_bytes.cast_unsigned(), revision: 0, heard: true, memory: 0 };
-        Self {
-            folder,
-            view: watch::channel(view).1,
-            unwanted: CancellationToken::new(),
-            caller_id: row.caller_id.into(),
-        }
-    }
-
     pub fn run(&self) -> Run {
         self.view.borrow().run.clone()
     }
@@ -69,7 +64,10 @@ impl Handle {
 
     /// The run, once its command has started, or at once if it waits for approval or has ended.
     pub async fn started(&self) -> Result<Run, Error> {
-        self.until(|view| view.run.state == State::Waiting || (view.heard && view.run.pid.is_some())).await
+        self.until(|view| {
+            view.run.state == State::Waiting || view.run.unreachable || (view.heard && view.run.pid.is_some())
+        })
+        .await
     }
 
     /// The run, once it has ended.
@@ -90,11 +88,19 @@ pub(crate) fn shutting_down() -> Error {
 }
 
 impl Runs {
+    pub(crate) fn handle(self: &Arc<Self>, id: &str, caller_id: &str, view: watch::Receiver<View>) -> Handle {
+        let (folder, runs) = (self.folder_of(id), Arc::downgrade(self));
+        Handle { folder, view, unwanted: CancellationToken::new(), caller_id: caller_id.into(), runs }
+    }
+
+    pub(crate) fn finished(self: &Arc<Self>, run: Run, row: RunRow) -> Handle {
+        self.handle(&run.id.clone(), &row.caller_id, watch::channel(View::finished(run, &row)).1)
+    }
+
     /// Makes a recorded run known as live.
-    pub(crate) fn register(&self, run: Run, caller_id: &str) -> Waiting {
-        let (id, folder) = (run.id.clone(), self.folder_of(&run.id));
-        let (view, receiver) = watch::channel(View::new(run));
-        let handle = Handle { folder, view: receiver, unwanted: CancellationToken::new(), caller_id: caller_id.into() };
+    pub(crate) fn register(self: &Arc<Self>, run: Run, caller_id: &str) -> Waiting {
+        let (id, view) = (run.id.clone(), watch::Sender::new(View::new(run)));
+        let handle = self.handle(&id, caller_id, view.subscribe());
         self.live.lock().insert(id, handle.clone());
         Waiting { handle, view }
     }
@@ -106,11 +112,23 @@ impl Runs {
         first: Option<Watch>,
         room: Option<OwnedSemaphorePermit>,
     ) {
-        let tracker =
-            Tracker { runs: self.clone(), id: handle.run().id, handle, view, status: watch::Sender::new(None) };
+        let tracker = Tracker {
+            runs: self.clone(),
+            id: handle.run().id,
+            handle,
+            view,
+            status: watch::Sender::new(None),
+            copied: None.into(),
+        };
         tokio::spawn(self.stopping.clone().run_until_cancelled_owned(async move {
             // Apart, so that output keeps flowing while the database is slow.
-            tokio::join!(tracker.listen(first), tracker.record(room));
+            let recording = async {
+                tokio::select! {
+                    () = tracker.record(room) => {}
+                    () = tracker.keep_copying(), if tracker.runs.store.is_shared() => {}
+                }
+            };
+            tokio::join!(tracker.listen(first), recording);
         }));
     }
 
@@ -136,6 +154,8 @@ struct Tracker {
     view: watch::Sender<View>,
     /// The keeper's latest word.
     status: watch::Sender<Option<Status>>,
+    /// Where the log's copy in the database ends, if that is known.
+    copied: tokio::sync::Mutex<Option<u64>>,
 }
 
 impl Tracker {
@@ -182,6 +202,32 @@ impl Tracker {
         status.outcome.is_some()
     }
 
+    async fn keep_copying(&self) {
+        loop {
+            tokio::time::sleep(crate::copies::PACE).await;
+            if let Err(error) = self.copy().await {
+                tracing::warn!(run = self.id, %error, "could not copy a run's output to the database; trying again");
+                tokio::time::sleep(RETRY).await;
+            }
+        }
+    }
+
+    async fn copy(&self) -> Result<(), Error> {
+        self.runs.copy_log(&self.handle, &mut *self.copied.lock().await).await
+    }
+
+    /// A run's end is committed after its output.
+    async fn commit(&self, run: &Run, log_bytes: u64) -> Result<(), Error> {
+        if run.state.is_final() && self.runs.store.is_shared() {
+            match self.copy().await {
+                Err(error @ Error::Store(_)) => return Err(error),
+                Err(error) => tracing::error!(run = self.id, %error, "could not copy a run's output to the database"),
+                Ok(()) => {}
+            }
+        }
+        Ok(self.runs.commit(run, &self.handle.caller_id, log_bytes).await?)
+    }
+
     /// Commits each change of state, until the last.
     async fn record(&self, room: Option<OwnedSemaphorePermit>) {
         let mut statuses = self.status.subscribe();
@@ -192,7 +238,7 @@ impl Tracker {
             let mut run = known.clone();
             run.apply(&status);
             if (run.state, run.pid) != (known.state, known.pid)
-                && let Err(error) = self.runs.commit(&run, &self.handle.caller_id, status.end.log).await
+                && let Err(error) = self.commit(&run, status.end.log).await
             {
                 tracing::error!(run = self.id, %error, "could not record a run's state; trying again");
                 tokio::time::sleep(RETRY).await;

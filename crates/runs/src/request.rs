@@ -11,7 +11,7 @@ use towline_keeper::run::{MAX_INPUT, Order};
 use utoipa::ToSchema;
 
 use crate::remote::Remote;
-use crate::{Error, Run, Runs, Settings, State};
+use crate::{Error, Run, Runs, State};
 
 /// The runner of a request that names none. It is the shell, unless the config has one of this name.
 pub const DEFAULT_RUNNER: &str = "default";
@@ -203,7 +203,7 @@ impl Plan {
         Self { id, runner, arguments, tied, command, program, remote, stdin, secret, timeout, silence }
     }
 
-    pub(crate) fn into_parts(self, caller: &Caller, settings: &Settings) -> (Run, Order) {
+    pub(crate) fn into_parts(self, caller: &Caller, Runs { settings, node, .. }: &Runs) -> (Run, Order) {
         let (stdin, stdin_open) = match self.stdin {
             Some(Stdin::Text(text)) => (Some(text), false),
             open => (None, matches!(open, Some(Stdin::Open(true)))),
@@ -211,6 +211,8 @@ impl Plan {
         let run = Run {
             id: self.id,
             state: State::Running,
+            node: node.id.clone(),
+            unreachable: false,
             approval_id: None,
             pid: None,
             exit_code: None,

@@ -29,10 +29,13 @@ impl Runs {
         let cutoff = jiff::Timestamp::now().as_millisecond() - self.settings.keep_for.as_millis() as i64;
         self.store.delete_messages(cutoff).await?;
         loop {
-            let ids = self
+            let mut ids = self
                 .store
                 .expired_runs(&self.node, cutoff, self.settings.keep_bytes.try_into().unwrap_or(i64::MAX))
                 .await?;
+            if self.store.is_shared() {
+                ids.extend(self.store.orphaned_runs(cutoff).await?);
+            }
             if ids.is_empty() {
                 return Ok(());
             }

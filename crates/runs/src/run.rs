@@ -63,6 +63,14 @@ pub struct StreamSummary {
 pub struct Run {
     pub id: String,
     pub state: State,
+    /// The node that owns it.
+    #[serde(default)]
+    #[schema(required)]
+    pub node: String,
+    /// Its node is away, so it may have gone on or ended since.
+    #[serde(default)]
+    #[schema(required)]
+    pub unreachable: bool,
     /// The command's own.
     pub pid: Option<u32>,
     /// Set when it is `completed`.
@@ -110,8 +118,8 @@ impl Run {
     }
 
     pub(crate) fn from_row(row: &RunRow) -> Result<Self, towline_store::Error> {
-        serde_json::from_str(&row.body)
-            .map_err(|error| towline_store::Error::Damaged(format!("a run that can't be read: {error}")))
+        let damaged = |error| towline_store::Error::Damaged(format!("a run that can't be read: {error}"));
+        Ok(Self { node: row.node.clone(), ..serde_json::from_str(&row.body).map_err(damaged)? })
     }
 
     pub(crate) fn audit_detail(&self) -> serde_json::Value {
@@ -169,7 +177,7 @@ impl Run {
             }
             (Ending::Relay(cause), _) => Some((Reason::Upstream, cause.clone())),
             (Ending::Lost | Ending::Exited, _) => {
-                Some((Reason::Lost, "its keeper was killed, or the machine restarted".into()))
+                Some((Reason::Lost, "its keeper was killed, the machine restarted, or its node was retired".into()))
             }
         };
         self.state = match (&failure, self.exit_code) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use towline_keeper::run::{Entry, Log, Position, Stream};
 
 use crate::live::shutting_down;
-use crate::{Error, Handle, Run};
+use crate::{Error, Handle, Run, Runs};
 
 /// This near the end of a live log, the bytes were just written, so reading them can't wait for a disk.
 const FRESH: u64 = 4 << 20;
@@ -56,6 +56,8 @@ impl Handle {
         let mut view = self.view.clone();
         let end = view.wait_for(|view| view.heard).await.map_err(|_| shutting_down())?.log_end;
         let (handle, start) = (self.clone(), Position::START);
+        // A client may have had more from the owner than the copy holds.
+        let known = if self.run().unreachable { u64::MAX } else { end };
         let mut viewer = Viewer {
             handle,
             log: None,
@@ -70,17 +72,45 @@ impl Handle {
         viewer.read = match from {
             From::Start => start,
             From::Cursor(cursor) => {
-                parse(cursor).filter(|at| (start.log..=end).contains(&at.log)).ok_or_else(bad_cursor)?
+                parse(cursor).filter(|at| (start.log..=known).contains(&at.log)).ok_or_else(bad_cursor)?
             }
             From::Offset(stream, offset) => {
                 viewer.only = Some((stream, offset));
-                if end > start.log { viewer.log()?.seek(stream, offset).map_err(unreadable)? } else { start }
+                if end > start.log { self.seek(stream, offset).await? } else { start }
             }
         };
         viewer.position = viewer.read;
         // Damage, and a cursor that points into a record, are found before any answer has begun.
-        viewer.fill(end).await.map_err(|error| if matches!(from, From::Cursor(_)) { bad_cursor() } else { error })?;
+        let blames_cursor = matches!(from, From::Cursor(_)) && self.elsewhere().is_none();
+        viewer.fill(end).await.map_err(|error| if blames_cursor { bad_cursor() } else { error })?;
         Ok(viewer)
+    }
+}
+
+impl Handle {
+    /// With the node that owns it, if its log is not on this one.
+    fn elsewhere(&self) -> Option<(Arc<Runs>, Run)> {
+        let runs = self.runs.upgrade().filter(|runs| runs.store.is_shared())?;
+        let run = self.run();
+        (run.node != runs.node.id || !self.folder.0.exists()).then_some((runs, run))
+    }
+
+    pub(crate) async fn seek(&self, stream: Stream, offset: u64) -> Result<Position, Error> {
+        match self.elsewhere() {
+            Some((runs, run)) if run.node != runs.node.id => Ok(runs.seek_at(&run.node, &run.id, stream, offset).await),
+            Some(_) => Ok(Position::START),
+            None => self.folder.log().and_then(|log| log.seek(stream, offset)).map_err(unreadable),
+        }
+    }
+
+    /// Whole records of its log from the byte `from`, which is before `end`.
+    pub(crate) async fn records(&self, from: u64, end: u64) -> Result<Vec<u8>, Error> {
+        if let Some((runs, run)) = self.elsewhere() {
+            return runs.records_at(&run.node, &run.id, from, end).await;
+        }
+        let folder = self.folder.clone();
+        let reading = tokio::task::spawn_blocking(move || folder.log()?.records(from, end)).await;
+        reading.unwrap_or_else(|error| Err(error.into())).map_err(unreadable)
     }
 }
 
@@ -150,6 +180,15 @@ impl Viewer {
         if self.read.log >= end {
             return Ok(());
         }
+        if self.log.is_none() && self.handle.elsewhere().is_some() {
+            let records = Box::pin(self.handle.records(self.read.log, end)).await?;
+            let (entries, after) = Log::entries(&records, self.read).map_err(unreadable)?;
+            if after == self.read {
+                return Err(Error::Unavailable("the run's node has less of its log than it announced".into()));
+            }
+            (self.ready, self.read) = (entries.into(), after);
+            return Ok(());
+        }
         let (log, from) = (self.log()?, self.read);
         let read = if end - from.log <= FRESH && !self.handle.view.borrow().run.state.is_final() {
             tokio::task::coop::consume_budget().await;
@@ -173,7 +212,7 @@ pub(crate) fn bad_cursor() -> Error {
     Error::Invalid("this cursor is not one of this run's; leave it out to start from the beginning".into())
 }
 
-fn unreadable(error: io::Error) -> Error {
+pub(crate) fn unreadable(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::NotFound => Error::NotFound("the run's log has been removed".into()),
         _ => Error::Unavailable(format!("the run's log can't be read: {error}")),

@@ -25,12 +25,9 @@ impl Waiting {
 
 impl Runs {
     /// Records a run that waits for the approval `approval_id`.
-    pub async fn hold(&self, caller: &Caller, plan: Plan, approval_id: &str) -> Result<Waiting, Error> {
-        let run = Run {
-            state: State::Waiting,
-            approval_id: Some(approval_id.into()),
-            ..plan.into_parts(caller, &self.settings).0
-        };
+    pub async fn hold(self: &Arc<Self>, caller: &Caller, plan: Plan, approval_id: &str) -> Result<Waiting, Error> {
+        let run =
+            Run { state: State::Waiting, approval_id: Some(approval_id.into()), ..plan.into_parts(caller, self).0 };
         let audit =
             AuditEntry { actor: &caller.name, action: "run.hold", subject: &run.id, detail: run.audit_detail() };
         self.store.create_run(&run.record(&caller.id, &run.to_json(), 0), &self.node, audit).await?;
@@ -47,7 +44,7 @@ impl Runs {
     ) -> Result<(), String> {
         let held = waiting.handle.run();
         (plan.id, plan.tied) = (held.id.clone(), held.tied);
-        let (run, order) = plan.into_parts(caller, &self.settings);
+        let (run, order) = plan.into_parts(caller, self);
         let run = Run { created_at: held.created_at, approval_id: held.approval_id, ..run };
         let launching = async {
             let (room, launch) = self.launch(&order)?;

@@ -110,9 +110,12 @@ impl<T: DeserializeOwned> Json<T> {
     pub(crate) async fn read(self, caller: &Caller, scope: Scope) -> Result<T, Problem> {
         caller.require(scope).map_err(towline_app::Error::from)?;
         let (parts, body) = self.request.into_parts();
-        let value =
-            serde_json::from_slice(&read_json(&parts.headers, body, self.limits.message, self.limits.stall).await?);
-        value.map_err(|error| {
+        let body = read_json(&parts.headers, body, self.limits.message, self.limits.stall).await?;
+        // Serde would take an array for the members in their order.
+        if body.trim_ascii_start().starts_with(b"[") {
+            return Err(Problem::new(StatusCode::BAD_REQUEST, "the body is not valid: it must be a JSON object"));
+        }
+        serde_json::from_slice(&body).map_err(|error| {
             Problem::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {:.300}", error.to_string()))
         })
     }

@@ -14,13 +14,15 @@ use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use tower_service::Service;
+use towline_cluster::{CALL_PATH, HOP_HEADER};
 use towline_gate::{Access, Caller, Refusal};
 use tracing::Instrument;
 
 use crate::listener::Seat;
-use crate::{Context, Problem, addresses, console, mcp, oauth, observe, origins, rest, socket};
+use crate::{Context, Problem, addresses, console, hops, mcp, oauth, observe, origins, rest, socket};
 
 static REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+static HOP: HeaderName = HeaderName::from_static(HOP_HEADER);
 static FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 pub(crate) struct Edge {
@@ -36,6 +38,8 @@ enum Entry {
     Known(Arc<Access>),
     /// With a JWT that has not been seen yet.
     Unverified(String),
+    /// From another node, for this caller.
+    Hop(Arc<Access>),
 }
 
 impl Edge {
@@ -60,6 +64,9 @@ impl Edge {
         let client =
             if is_forwarded { addresses::client(&app.config().edge, seat.peer, request.headers()) } else { seat.peer };
         let (mut request, mut access) = (request.map(Body::new), None);
+        if app.cluster().is_shared() && needs_newest_keys(app, &request) {
+            Box::pin(app.catch_up()).await;
+        }
         let mut entry = self.admit(&request, seat, origin == Some(None));
         if let Ok(Entry::Unverified(token)) = &entry {
             let verified = Box::pin(app.verify(token)).await.and_then(|access| seat.admit(access));
@@ -71,6 +78,9 @@ impl Edge {
                 response
             }
             Ok(Entry::Public | Entry::Unverified(_)) => self.route(request, id_text).await,
+            Ok(Entry::Hop(known)) => {
+                Box::pin(hops::serve(&self.context, access.insert(known), request)).await.into_response()
+            }
             Ok(Entry::Console) => match console::identify(app, seat, request.headers()) {
                 Err(problem) if !console::is_public(uri.path()) => Box::pin(console::refuse(request, problem)).await,
                 identity => {
@@ -145,6 +155,14 @@ impl Edge {
 
     fn admit(&self, request: &Request<Body>, seat: &Seat, foreign_origin: bool) -> Result<Entry, Problem> {
         let (path, local) = (request.uri().path(), seat.local);
+        if let Some(sealed) = request.headers().get(&HOP).filter(|_| path == CALL_PATH || mcp::serves(path)) {
+            let access = self.context.app.admit_hop(path, sealed.to_str().unwrap_or_default())?;
+            return Ok(if self.context.draining.is_cancelled() {
+                Entry::Answered(Problem::draining())
+            } else {
+                Entry::Hop(access)
+            });
+        }
         // Monitors address a machine by whatever name they have for it.
         let is_probe = matches!(path, "/health" | "/livez" | "/readyz");
         if !is_probe && path != "/metrics" {
@@ -173,6 +191,14 @@ impl Edge {
             (known, _) => Ok(Entry::Known(seat.admit(known?)?)),
         }
     }
+}
+
+/// Whether a request may be about a key that another node has only just made or changed. A known key's call is not.
+fn needs_newest_keys(app: &towline_app::App, request: &Request<Body>) -> bool {
+    let (path, token) = (request.uri().path(), bearer(request.headers()).or_else(|| socket::bearer(request.headers())));
+    path.starts_with("/api/v1/keys")
+        || console::serves(path)
+        || token.is_some_and(|token| matches!(app.identify(Some(token)), Err(Refusal::UnknownKey)))
 }
 
 /// The token of an `Authorization` header. One of another scheme is a token that no key has.
@@ -206,6 +232,20 @@ impl<S: Sync> FromRequestParts<S> for Authenticated {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
         parts.extensions.remove().map(Self).ok_or_else(|| towline_gate::Refusal::NoKey.into())
+    }
+}
+
+impl Authenticated {
+    /// A long wait, which ends when the caller's token does.
+    pub(crate) async fn waiting<T>(
+        &self,
+        wait: impl Future<Output = Result<T, towline_app::Error>>,
+    ) -> Result<T, Problem> {
+        tokio::select! {
+            biased;
+            () = self.0.ended() => Err(Refusal::Expired.into()),
+            outcome = wait => Ok(outcome?),
+        }
     }
 }
 

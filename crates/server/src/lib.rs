@@ -7,6 +7,7 @@ mod console;
 mod docs;
 mod edge;
 mod executor;
+mod hops;
 mod listener;
 mod mcp;
 mod oauth;

@@ -1,6 +1,6 @@
 -- `body` is the approval as JSON, and `private` what only the daemon needs of it. `binding` is a hash of the caller,
 -- the action and its arguments; a repeat of the call joins the approval while it `is_open`. `due_at` is when it next
--- needs attention. A change must name the `version` that it saw. `node` and `epoch` name who changed it last.
+-- needs attention. A change must name the `version` that it saw. `node` and `epoch` name who acts on it.
 CREATE TABLE approvals (
     id TEXT PRIMARY KEY,
     seq BIGINT NOT NULL UNIQUE,

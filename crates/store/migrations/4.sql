@@ -1,4 +1,4 @@
--- `body` is the agent as JSON, and `private` what only the daemon needs of it. `node` and `epoch` name who wrote it last.
+-- `body` is the agent as JSON, and `private` what only the daemon needs of it. `node` and `epoch` name who runs it.
 CREATE TABLE agents (name TEXT PRIMARY KEY, node TEXT NOT NULL, epoch BIGINT NOT NULL, body TEXT NOT NULL, private TEXT NOT NULL);
 
 -- `body` is the message as JSON. `seq` is its place in its agent's queue. `request` is a hash of the caller and its

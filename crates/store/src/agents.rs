@@ -11,10 +11,26 @@ pub struct AgentRow {
 }
 
 impl Store {
-    pub async fn agents(&self, node: &Node) -> Result<Vec<AgentRow>> {
-        let query = sqlx::query_as("SELECT name, body, private FROM agents WHERE node = $1").bind(&node.id);
-        let rows = query.fetch_all(&self.reader).await?;
-        Ok(rows.into_iter().map(|(name, body, private)| AgentRow { name, body, private }).collect())
+    /// Gives `node` those of `new` that nobody has yet. Returns all agents, each with the node that has it.
+    pub async fn claim_agents(&self, new: &[AgentRow], node: &Node) -> Result<Vec<(String, AgentRow)>> {
+        let known = self.agents().await?;
+        let new = Vec::from_iter(new.iter().filter(|new| !known.iter().any(|(_, row)| row.name == new.name)));
+        if new.is_empty() {
+            return Ok(known);
+        }
+        let mut change = self.change().await?;
+        for AgentRow { name, body, private } in new {
+            let insert = sqlx::query("INSERT INTO agents VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING");
+            insert.bind(name).bind(&node.id).bind(node.epoch).bind(body).bind(private).execute(change.db()).await?;
+        }
+        change.commit().await?;
+        self.agents().await
+    }
+
+    /// Each with the node that has it.
+    pub async fn agents(&self) -> Result<Vec<(String, AgentRow)>> {
+        let rows = sqlx::query_as("SELECT node, name, body, private FROM agents").fetch_all(&self.reader).await?;
+        Ok(rows.into_iter().map(|(node, name, body, private)| (node, AgentRow { name, body, private })).collect())
     }
 
     /// False, and nothing changes, when the message is no longer in the state that its change starts from.

@@ -111,21 +111,21 @@ impl Store {
         change.finish_with(alongside).await.map(|()| Created::Yes)
     }
 
-    /// False, and nothing changes, when someone else has changed it since `seen`.
+    /// False, and nothing changes, when someone else has changed it since `seen`. An `owner` takes it over.
     pub async fn update_approval(
         &self,
         approval: &ApprovalRecord<'_>,
         seen: &ApprovalRow,
-        node: &Node,
+        owner: Option<&Node>,
         alongside: Alongside<'_>,
     ) -> Result<bool> {
         let mut change = self.change().await?;
         let updated = sqlx::query(
-            "UPDATE approvals SET version = version + 1, node = $1, epoch = $2, state = $3, is_open = $4, due_at = $5, body = $6, private = $7
+            "UPDATE approvals SET version = version + 1, node = COALESCE($1, node), epoch = COALESCE($2, epoch), state = $3, is_open = $4, due_at = $5, body = $6, private = $7
              WHERE id = $8 AND version = $9",
         )
-        .bind(&node.id)
-        .bind(node.epoch)
+        .bind(owner.map(|node| node.id.as_str()))
+        .bind(owner.map(|node| node.epoch))
         .bind(approval.state)
         .bind(i64::from(approval.is_open))
         .bind(approval.due_at)
@@ -165,7 +165,7 @@ impl Store {
         }
     }
 
-    /// The approvals that `node` changed last and that are not done with.
+    /// The approvals that `node` owns and that are not done with.
     pub async fn unsettled_approvals(&self, node: &Node) -> Result<Vec<ApprovalRow>> {
         self.approvals("WHERE node = $1 AND due_at IS NOT NULL", &[&node.id], &[]).await
     }

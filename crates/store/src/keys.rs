@@ -126,6 +126,7 @@ impl Store {
             .bind(&id)
             .execute(change.db())
             .await?;
+        change.changes_keys = true;
         sqlx::query("DELETE FROM pairings WHERE created_by = $1").bind(name).execute(change.db()).await?;
         change.audit(AuditEntry { actor, action: "key.revoke", subject: name, detail: json!({"id": id}) }).await?;
         change.commit().await.map(|()| true)
@@ -155,6 +156,7 @@ impl Change {
     }
 
     pub(crate) async fn insert_token(&mut self, hash: &str, key_id: &str, node: Option<&str>) -> Result<()> {
+        self.changes_keys = true;
         let query = sqlx::query("INSERT INTO key_tokens (hash, key_id, node) VALUES ($1, $2, $3)");
         Ok(query.bind(hash).bind(key_id).bind(node).execute(self.db()).await.map(drop)?)
     }

@@ -8,6 +8,7 @@ mod approvals;
 mod audit;
 mod backlog;
 mod change;
+mod copy;
 mod events;
 mod ids;
 mod keys;
@@ -17,9 +18,12 @@ mod nodes;
 mod notifications;
 mod pairings;
 mod prps;
+mod run_logs;
 mod runs;
+mod shared;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
@@ -33,11 +37,14 @@ pub use events::{Event, Feed, Follower};
 pub use ids::{new_id, random_bytes};
 pub use keys::{KeyRow, NewKey, Rotation};
 pub use messages::{MESSAGE_EVENT, MessageChange, MessageFilter, MessageRecord, MessageRow, Queue, Sending};
-pub use nodes::Node;
+pub use nodes::{Inheritance, Node, NodeRow};
 pub use notifications::NotificationRow;
 pub use pairings::PairingRow;
 pub use prps::{PrpChanges, PrpRow};
 pub use runs::{RunFilter, RunRecord, RunRow};
+
+/// How long a connection to PostgreSQL is waited for, and how long it may hold a transaction open and say nothing.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -52,12 +59,18 @@ pub enum Error {
     Damaged(String),
     #[error("the database's address is not valid: {0}")]
     Address(String),
+    #[error("the database does not answer")]
+    Silent,
+    #[error("this node was retired, or another daemon runs on a copy of its data folder; start it again to join anew")]
+    Fenced,
+    #[error("that database has been used by Towline already; create an empty one")]
+    NotEmpty,
 }
 
 // Not as a source, since its text repeats its own source's already.
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        Self::Sql(error)
+        if matches!(error, sqlx::Error::PoolTimedOut) { Self::Silent } else { Self::Sql(error) }
     }
 }
 
@@ -76,7 +89,10 @@ pub struct Store {
     /// On SQLite this has one connection, so writers queue here and never meet a busy database.
     writer: AnyPool,
     reader: AnyPool,
-    events: tokio::sync::broadcast::Sender<std::sync::Arc<Event>>,
+    /// Apart, so that a busy node still renews its lease.
+    leases: AnyPool,
+    events: tokio::sync::broadcast::Sender<Arc<Event>>,
+    shared: Option<Arc<shared::Shared>>,
 }
 
 impl Store {
@@ -90,8 +106,22 @@ impl Store {
             Location::Postgres(url) => {
                 // A pool hides why it can't connect until it times out; a single connection says so at once.
                 sqlx::Connection::close(options(url)?.connect().await?).await?;
-                let pool = pool().max_connections(8).connect_lazy_with(options(url)?);
-                Self { writer: pool.clone(), reader: pool, events }
+                // Or a node that freezes in mid-change would keep the counter's lock from all the others.
+                let pool = |size| {
+                    let pool = pool().acquire_timeout(PATIENCE).max_connections(size).after_connect(|connection, _| {
+                        let setting = format!("SET idle_in_transaction_session_timeout = {}", PATIENCE.as_millis());
+                        Box::pin(async { connection.execute(sqlx::AssertSqlSafe(setting)).await.map(drop) })
+                    });
+                    // A connection that has only just been used is taken to be sound, which saves a round trip.
+                    let pool = pool.test_before_acquire(false).before_acquire(|connection, used| {
+                        Box::pin(async move {
+                            Ok(used.idle_for.as_millis() < 100 || sqlx::Connection::ping(connection).await.is_ok())
+                        })
+                    });
+                    Ok::<_, Error>(pool.connect_lazy_with(options(url)?))
+                };
+                let (writer, shared) = (pool(8)?, Some(Arc::new(shared::Shared::new(url))));
+                Self { reader: writer.clone(), writer, leases: pool(2)?, events, shared }
             }
             Location::Sqlite(path) => {
                 let url = url::Url::from_file_path(path).map_err(|()| Error::Address(path.display().to_string()))?;
@@ -104,7 +134,8 @@ impl Store {
                         })
                     });
                 let writer = writer.connect_with(options.clone()).await?;
-                Self { writer, reader: pool().max_connections(4).connect_lazy_with(options), events }
+                let reader = pool().max_connections(4).connect_lazy_with(options);
+                Self { leases: writer.clone(), writer, reader, events, shared: None }
             }
         };
         migrate::run(&store.writer, matches!(location, Location::Postgres(_))).await?;
@@ -139,6 +170,7 @@ impl Store {
     pub async fn close(&self) {
         self.reader.close().await;
         self.writer.close().await;
+        self.leases.close().await;
     }
 }
 

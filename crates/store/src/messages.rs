@@ -79,8 +79,13 @@ impl Change {
 }
 
 impl Store {
-    pub async fn create_messages(&self, messages: &[MessageRecord<'_>], sending: &Sending<'_>) -> Result<()> {
+    /// False, and nothing changes, when their request has messages already.
+    pub async fn create_messages(&self, messages: &[MessageRecord<'_>], sending: &Sending<'_>) -> Result<bool> {
         let mut change = self.change().await?;
+        let earlier = sqlx::query("SELECT id FROM messages WHERE request = $1 LIMIT 1").bind(sending.request);
+        if sending.request.is_some() && earlier.fetch_optional(change.db()).await?.is_some() {
+            return Ok(false);
+        }
         for message in messages {
             let seq = change.event(MESSAGE_EVENT, &message.body).await?;
             sqlx::query("INSERT INTO messages VALUES ($1, $2, $3, $4, $5, $6, $7, NULL, $8)")
@@ -95,7 +100,7 @@ impl Store {
                 .execute(change.db())
                 .await?;
         }
-        change.commit().await
+        change.commit().await.map(|()| true)
     }
 
     /// False, and nothing changes, when the message is in another state than the change starts from.

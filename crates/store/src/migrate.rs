@@ -12,6 +12,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/5.sql"),
     include_str!("../migrations/6.sql"),
     include_str!("../migrations/7.sql"),
+    include_str!("../migrations/8.sql"),
 ];
 
 pub(crate) async fn run(pool: &AnyPool, postgres: bool) -> Result<()> {
@@ -22,13 +23,16 @@ pub(crate) async fn run(pool: &AnyPool, postgres: bool) -> Result<()> {
     }
     sqlx::query("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)").execute(&mut *tx).await?;
     let found: i64 = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM migrations").fetch_one(&mut *tx).await?;
-    let known = MIGRATIONS.len() as i64;
-    if found > known {
-        return Err(Error::Newer { found, known });
-    }
+    check(found)?;
     for (version, migration) in (1_i64..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
         sqlx::raw_sql(*migration).execute(&mut *tx).await?;
         sqlx::query("INSERT INTO migrations VALUES ($1)").bind(version).execute(&mut *tx).await?;
     }
     Ok(tx.commit().await?)
+}
+
+/// Refuses a format that is newer than this version's.
+pub(crate) fn check(found: i64) -> Result<()> {
+    let known = MIGRATIONS.len() as i64;
+    if found > known { Err(Error::Newer { found, known }) } else { Ok(()) }
 }

@@ -49,6 +49,12 @@ impl Store {
         Ok(query.fetch_all(&self.reader).await?.into_iter().map(row).collect())
     }
 
+    /// Keeps the other nodes from sending it before `until`. False when one of them was first.
+    pub async fn claim_notification(&self, it: &NotificationRow, until: i64) -> Result<bool> {
+        let claim = sqlx::query("UPDATE notifications SET due_at = $1 WHERE id = $2 AND due_at = $3");
+        Ok(claim.bind(until).bind(&it.id).bind(it.due_at).execute(&self.writer).await?.rows_affected() > 0)
+    }
+
     /// Stores its attempts, its error and when it is due.
     pub async fn reschedule_notification(&self, it: &NotificationRow) -> Result<()> {
         let update = sqlx::query("UPDATE notifications SET attempts = $1, due_at = $2, error = $3 WHERE id = $4");

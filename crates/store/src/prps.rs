@@ -20,6 +20,8 @@ pub struct PrpRow {
 pub struct PrpChanges {
     pub folders: Vec<String>,
     pub files: Vec<PrpRow>,
+    /// The `prps_version` from before these folders and files were read.
+    pub seen: i64,
     /// The old and the new path of plans, whose routings follow them.
     pub renames: Vec<(String, String)>,
     /// The id, the first path and the JSON of each that is new or changed.
@@ -66,8 +68,20 @@ impl Store {
         Ok(rows.into_iter().map(row).collect())
     }
 
-    pub async fn save_prps(&self, changes: &PrpChanges, node: &Node) -> Result<()> {
+    /// Rises by one with each change to folders or files.
+    pub async fn prps_version(&self) -> Result<i64> {
+        Ok(sqlx::query_scalar("SELECT prps_seq FROM counter").fetch_one(&self.reader).await?)
+    }
+
+    /// False, and nothing changes, when it has folders or files and another node has changed some meanwhile.
+    pub async fn save_prps(&self, changes: &PrpChanges, node: &Node) -> Result<bool> {
         let mut change = self.change().await?;
+        if !changes.folders.is_empty() || !changes.files.is_empty() {
+            let next = sqlx::query("UPDATE counter SET prps_seq = prps_seq + 1 WHERE prps_seq = $1").bind(changes.seen);
+            if next.execute(change.db()).await?.rows_affected() == 0 {
+                return Ok(false);
+            }
+        }
         for folder in &changes.folders {
             sqlx::query("INSERT INTO prp_folders VALUES ($1) ON CONFLICT DO NOTHING")
                 .bind(folder)
@@ -94,7 +108,7 @@ impl Store {
         if let Some(id) = &changes.ended {
             sqlx::query("DELETE FROM prp_routings WHERE id = $1").bind(id).execute(change.db()).await?;
         }
-        change.commit().await
+        change.commit().await.map(|()| true)
     }
 
     /// The JSON of each.

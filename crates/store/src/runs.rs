@@ -18,6 +18,7 @@ pub struct RunRecord<'a> {
 #[derive(Debug, Clone)]
 pub struct RunRow {
     pub seq: i64,
+    pub node: String,
     pub caller_id: String,
     pub log_bytes: i64,
     /// JSON.
@@ -78,14 +79,14 @@ impl Store {
 
     /// Takes over the unfinished runs of `node`'s earlier starts.
     pub async fn adopt_runs(&self, node: &Node) -> Result<Vec<RunRow>> {
-        let query = "UPDATE runs SET epoch = $1 WHERE node = $2 AND finished_at IS NULL RETURNING seq, caller_id, log_bytes, body";
+        let query = "UPDATE runs SET epoch = $1 WHERE node = $2 AND finished_at IS NULL RETURNING seq, node, caller_id, log_bytes, body";
         Ok(rows(sqlx::query_as(query).bind(node.epoch).bind(&node.id).fetch_all(&self.writer).await?))
     }
 
     /// Up to two runs whose ids start with `prefix`, of one caller if one is given.
     pub async fn find_runs(&self, prefix: &str, caller_id: Option<&str>) -> Result<Vec<RunRow>> {
         // A range of the primary key. Ids hold digits and lower-case letters, which every collation puts in this order.
-        let query = "SELECT seq, caller_id, log_bytes, body FROM runs WHERE id >= $1 AND id <= $2 AND caller_id = COALESCE($3, caller_id) LIMIT 2";
+        let query = "SELECT seq, node, caller_id, log_bytes, body FROM runs WHERE id >= $1 AND id <= $2 AND caller_id = COALESCE($3, caller_id) LIMIT 2";
         let found =
             sqlx::query_as(query).bind(prefix).bind(format!("{prefix:z<32}")).bind(caller_id).fetch_all(&self.reader);
         Ok(rows(found.await?))
@@ -94,7 +95,7 @@ impl Store {
     /// Newest first.
     pub async fn list_runs(&self, filter: &RunFilter<'_>, limit: i64) -> Result<Vec<RunRow>> {
         let conditions = [("caller_id", filter.caller_id), ("state", filter.state)];
-        let select = "SELECT seq, caller_id, log_bytes, body FROM runs";
+        let select = "SELECT seq, node, caller_id, log_bytes, body FROM runs";
         Ok(rows(self.newest_first(select, &conditions, filter.before, limit).await?))
     }
 
@@ -111,15 +112,24 @@ impl Store {
         Ok(expired.map(|(id, _, _)| id).collect())
     }
 
+    /// Some runs that ended before `cutoff` on nodes that are retired now, and so remove nothing.
+    pub async fn orphaned_runs(&self, cutoff: i64) -> Result<Vec<String>> {
+        let query = "SELECT id FROM runs WHERE node IN (SELECT id FROM nodes WHERE retired_at IS NOT NULL) AND finished_at < $1 LIMIT 200";
+        Ok(sqlx::query_scalar(query).bind(cutoff).fetch_all(&self.reader).await?)
+    }
+
     pub async fn delete_runs(&self, ids: &[String]) -> Result<()> {
         let mut change = self.change().await?;
         for id in ids {
+            sqlx::query("DELETE FROM run_logs WHERE run_id = $1").bind(id).execute(change.db()).await?;
             sqlx::query("DELETE FROM runs WHERE id = $1").bind(id).execute(change.db()).await?;
         }
         change.commit().await
     }
 }
 
-fn rows(rows: Vec<(i64, String, i64, String)>) -> Vec<RunRow> {
-    rows.into_iter().map(|(seq, caller_id, log_bytes, body)| RunRow { seq, caller_id, log_bytes, body }).collect()
+fn rows(rows: Vec<(i64, String, String, i64, String)>) -> Vec<RunRow> {
+    rows.into_iter()
+        .map(|(seq, node, caller_id, log_bytes, body)| RunRow { seq, node, caller_id, log_bytes, body })
+        .collect()
 }

@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand};
 use towline_app::config::Sources;
 
 use crate::commands::{
-    agent, approvals, call, connect, hook, import, key, oversight, pair, policy, prp, run, runs, serve, stdio,
+    agent, approvals, call, connect, hook, import, key, nodes, oversight, pair, policy, prp, run, runs, serve, stdio,
     supervise, tools, verify,
 };
 
@@ -123,6 +123,12 @@ pub(crate) enum Command {
     Key(key::Command),
     /// Print a one-time link that signs a browser or a phone in to the console
     Pair(pair::Args),
+    /// List and retire the daemons that share a database
+    #[command(subcommand)]
+    Node(nodes::NodeCommand),
+    /// Move from SQLite to PostgreSQL
+    #[command(subcommand)]
+    Db(nodes::DbCommand),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }

@@ -452,6 +452,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/nodes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The daemons that share this one's database. */
+        get: operations["list_nodes"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/nodes/{id}/retire": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Give an unreachable node up. Its live runs are lost, and its agents move to this node. */
+        post: operations["retire_node"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/notifications": {
         parameters: {
             query?: never;
@@ -1038,7 +1072,7 @@ export interface components {
             /** @default null */
             last_turn?: components["schemas"]["LastTurn"] | null;
             /**
-             * Format: int64
+             * Format: uint64
              * @default null
              */
             memory_bytes?: number | null;
@@ -1048,17 +1082,22 @@ export interface components {
              */
             message_id?: string | null;
             /**
-             * Format: int64
+             * @description The node that runs it.
+             * @default
+             */
+            node: string;
+            /**
+             * Format: uint64
              * @default null
              */
             peak_memory_bytes?: number | null;
             /**
-             * Format: int32
+             * Format: uint32
              * @default null
              */
             pid?: number | null;
             /**
-             * Format: int64
+             * Format: uint64
              * @description Messages that wait for their turn.
              * @default 0
              */
@@ -1093,6 +1132,11 @@ export interface components {
              *     }
              */
             turns: components["schemas"]["Turns"];
+            /**
+             * @description Its node is away, so this is the last that is known of it.
+             * @default false
+             */
+            unreachable: boolean;
         };
         AgentDecision: {
             allowed: boolean;
@@ -1159,9 +1203,9 @@ export interface components {
             subject: string;
         };
         Checklist: {
-            /** Format: int32 */
+            /** Format: uint32 */
             done: number;
-            /** Format: int32 */
+            /** Format: uint32 */
             total: number;
         };
         CreatedKey: components["schemas"]["Key"] & {
@@ -1170,7 +1214,7 @@ export interface components {
         };
         Decision: {
             /**
-             * Format: int64
+             * Format: uint64
              * @description Seconds for which this caller may take this action again, with any arguments, without being asked.
              */
             allow_for?: number | null;
@@ -1244,7 +1288,7 @@ export interface components {
             id: string;
             name: string;
             /**
-             * Format: int32
+             * Format: uint32
              * @description Requests a second, where the key has a lower limit than the daemon's.
              */
             rate?: number | null;
@@ -1252,18 +1296,18 @@ export interface components {
         };
         KeyRequest: {
             /**
-             * Format: int32
+             * Format: uint32
              * @description How many it may have open.
              */
             connections?: number | null;
             /**
-             * Format: int32
+             * Format: uint32
              * @description Seconds until it expires.
              */
             expires_in?: number | null;
             name: string;
             /**
-             * Format: int32
+             * Format: uint32
              * @description Requests a second, to hold this key below the daemon's limit.
              */
             rate?: number | null;
@@ -1276,7 +1320,7 @@ export interface components {
         };
         KeyTerms: components["schemas"]["Reach"] & {
             /**
-             * Format: int32
+             * Format: uint32
              * @description How many it may have open, where the key has a lower limit than the daemon's.
              */
             connections?: number | null;
@@ -1311,7 +1355,7 @@ export interface components {
             /** @description The approval that it needed, if it did. */
             approval_id?: string | null;
             /**
-             * Format: int32
+             * Format: uint32
              * @description How often its delivery has been tried.
              */
             attempts: number;
@@ -1354,6 +1398,16 @@ export interface components {
             goal?: string;
             title: string;
         };
+        Node: {
+            id: string;
+            /** Format: date-time */
+            started_at: string;
+            state: components["schemas"]["NodeState"];
+            /** @description Where the other nodes reach it. */
+            url: string;
+        };
+        /** @enum {string} */
+        NodeState: "up" | "unreachable" | "retired";
         /** @description A notification that has not been delivered. */
         Notification: {
             /** Format: int64 */
@@ -1406,7 +1460,7 @@ export interface components {
                 /** @default null */
                 last_turn?: components["schemas"]["LastTurn"] | null;
                 /**
-                 * Format: int64
+                 * Format: uint64
                  * @default null
                  */
                 memory_bytes?: number | null;
@@ -1416,17 +1470,22 @@ export interface components {
                  */
                 message_id?: string | null;
                 /**
-                 * Format: int64
+                 * @description The node that runs it.
+                 * @default
+                 */
+                node: string;
+                /**
+                 * Format: uint64
                  * @default null
                  */
                 peak_memory_bytes?: number | null;
                 /**
-                 * Format: int32
+                 * Format: uint32
                  * @default null
                  */
                 pid?: number | null;
                 /**
-                 * Format: int64
+                 * Format: uint64
                  * @description Messages that wait for their turn.
                  * @default 0
                  */
@@ -1461,6 +1520,11 @@ export interface components {
                  *     }
                  */
                 turns: components["schemas"]["Turns"];
+                /**
+                 * @description Its node is away, so this is the last that is known of it.
+                 * @default false
+                 */
+                unreachable: boolean;
             }[];
             /** @description An opaque cursor for the next page; null on the last. */
             next?: string | null;
@@ -1539,7 +1603,7 @@ export interface components {
                 id: string;
                 name: string;
                 /**
-                 * Format: int32
+                 * Format: uint32
                  * @description Requests a second, where the key has a lower limit than the daemon's.
                  */
                 rate?: number | null;
@@ -1555,7 +1619,7 @@ export interface components {
                 /** @description The approval that it needed, if it did. */
                 approval_id?: string | null;
                 /**
-                 * Format: int32
+                 * Format: uint32
                  * @description How often its delivery has been tried.
                  */
                 attempts: number;
@@ -1582,6 +1646,19 @@ export interface components {
                 text: string;
                 /** @description Whom it was sent to, and the agent that this stood for. */
                 to: string;
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_Node: {
+            items: {
+                id: string;
+                /** Format: date-time */
+                started_at: string;
+                state: components["schemas"]["NodeState"];
+                /** @description Where the other nodes reach it. */
+                url: string;
             }[];
             /** @description An opaque cursor for the next page; null on the last. */
             next?: string | null;
@@ -1620,7 +1697,7 @@ export interface components {
                 /** @description Empty when it has none, as is the goal. */
                 title: string;
                 /**
-                 * Format: int32
+                 * Format: uint32
                  * @description The highest priority among its open signals, or 0.
                  */
                 urgency: number;
@@ -1666,10 +1743,12 @@ export interface components {
                 /** Format: date-time */
                 finished_at?: string | null;
                 id: string;
-                /** Format: int64 */
+                /** @description The node that owns it. */
+                node: string;
+                /** Format: uint64 */
                 peak_memory_bytes?: number | null;
                 /**
-                 * Format: int32
+                 * Format: uint32
                  * @description The command's own.
                  */
                 pid?: number | null;
@@ -1697,6 +1776,8 @@ export interface components {
                  * @description Seconds that it may run.
                  */
                 timeout?: number | null;
+                /** @description Its node is away, so it may have gone on or ended since. */
+                unreachable: boolean;
             }[];
             /** @description An opaque cursor for the next page; null on the last. */
             next?: string | null;
@@ -1709,7 +1790,7 @@ export interface components {
                 /** @description The last such failure. */
                 error?: string | null;
                 /**
-                 * Format: int64
+                 * Format: uint64
                  * @description How often it has died or failed to start.
                  */
                 failures: number;
@@ -1726,7 +1807,7 @@ export interface components {
                 /** @description It is reached over HTTP, and so has no pids. */
                 remote: boolean;
                 /**
-                 * Format: int64
+                 * Format: uint64
                  * @description Seconds for which calls are still refused, while it keeps failing.
                  */
                 retry_after?: number | null;
@@ -1777,7 +1858,7 @@ export interface components {
             detail: string;
             /** @description Finds the request in the daemon's log. */
             request_id?: string | null;
-            /** Format: int32 */
+            /** Format: uint32 */
             status: number;
             title: string;
             /** @description Always `about:blank`: the status says what kind it is. */
@@ -1812,7 +1893,7 @@ export interface components {
             /** @description Empty when it has none, as is the goal. */
             title: string;
             /**
-             * Format: int32
+             * Format: uint32
              * @description The highest priority among its open signals, or 0.
              */
             urgency: number;
@@ -1822,7 +1903,7 @@ export interface components {
             /** @description Of its own items, up to the next heading. */
             checklist: components["schemas"]["Checklist"];
             /**
-             * Format: int32
+             * Format: uint32
              * @description How many `#` its heading has.
              */
             level: number;
@@ -1869,12 +1950,12 @@ export interface components {
         Role: "viewer" | "agent" | "approver" | "operator" | "admin";
         RotationRequest: {
             /**
-             * Format: int32
+             * Format: uint32
              * @description Seconds until the key expires from now on; by default its time stays.
              */
             expires_in?: number | null;
             /**
-             * Format: int32
+             * Format: uint32
              * @description Seconds for which the old token still works; an hour by default.
              */
             overlap?: number | null;
@@ -1923,10 +2004,12 @@ export interface components {
             /** Format: date-time */
             finished_at?: string | null;
             id: string;
-            /** Format: int64 */
+            /** @description The node that owns it. */
+            node: string;
+            /** Format: uint64 */
             peak_memory_bytes?: number | null;
             /**
-             * Format: int32
+             * Format: uint32
              * @description The command's own.
              */
             pid?: number | null;
@@ -1954,6 +2037,8 @@ export interface components {
              * @description Seconds that it may run.
              */
             timeout?: number | null;
+            /** @description Its node is away, so it may have gone on or ended since. */
+            unreachable: boolean;
         };
         RunRequest: {
             /** @description Shell text, or whatever the runner takes as its last argument. */
@@ -1995,7 +2080,7 @@ export interface components {
             /** @description The last such failure. */
             error?: string | null;
             /**
-             * Format: int64
+             * Format: uint64
              * @description How often it has died or failed to start.
              */
             failures: number;
@@ -2012,7 +2097,7 @@ export interface components {
             /** @description It is reached over HTTP, and so has no pids. */
             remote: boolean;
             /**
-             * Format: int64
+             * Format: uint64
              * @description Seconds for which calls are still refused, while it keeps failing.
              */
             retry_after?: number | null;
@@ -2031,7 +2116,7 @@ export interface components {
             known: boolean;
             line: number;
             meaning: string;
-            /** Format: int32 */
+            /** Format: uint32 */
             priority: number;
             resolved: boolean;
             /** @description Its line, without the bullet and the box. */
@@ -2051,10 +2136,10 @@ export interface components {
              * @description Open HTTP connections.
              */
             connections: number;
-            /** @description The parts that are failing, such as `database`, `server:git` or `agent:dev`. */
+            /** @description The parts that are failing, such as `database`, `node:ID`, `server:git` or `agent:dev`. */
             degraded: string[];
             node: string;
-            /** Format: int32 */
+            /** Format: uint32 */
             pid: number;
             /** @description Runs that have not ended. */
             runs: number;
@@ -2071,7 +2156,7 @@ export interface components {
         /** @description `true` keeps stdin open for input, and a text is the whole input. Otherwise the command sees end of file. */
         Stdin: boolean | string;
         StreamSummary: {
-            /** Format: int64 */
+            /** Format: uint64 */
             bytes: number;
             /** @description In hexadecimal, once the run has ended. */
             sha256?: string | null;
@@ -2079,13 +2164,13 @@ export interface components {
         /** @description Summed over all its turns, as it reported them. */
         Tokens: {
             /**
-             * Format: int64
+             * Format: uint64
              * @description How many its session holds now.
              */
             context?: number | null;
-            /** Format: int64 */
+            /** Format: uint64 */
             input?: number | null;
-            /** Format: int64 */
+            /** Format: uint64 */
             output?: number | null;
         };
         ToolList: {
@@ -2142,10 +2227,10 @@ export interface components {
         };
         /** @description Over all its runs. */
         Turns: {
-            /** Format: int64 */
+            /** Format: uint64 */
             done: number;
             /**
-             * Format: int64
+             * Format: uint64
              * @description Also those that were cut off.
              */
             failed: number;
@@ -3160,6 +3245,66 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Message"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_nodes: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The nodes. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Node"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    retire_node: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The node. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Node"];
                 };
             };
             /** @description A refusal or a failure. */

@@ -52,7 +52,7 @@ def await_pending(api: Api, calls: list[HeldCall]) -> list[str]:
     """The ids of the approvals of `calls`, in their order, once all are pending."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
-        ids = {approval["arguments"]["text"]: approval["id"] for approval in _pending(api)}
+        ids = {approval["arguments"]["text"]: approval["id"] for approval in pending(api)}
         if all(call.text in ids for call in calls):
             return [ids[call.text] for call in calls]
         if time.monotonic() > deadline:
@@ -70,7 +70,7 @@ def release(api: Api, approval: str, call: HeldCall) -> float:
         api.receive()  # a refused decision is the better explanation of a missing result
 
 
-def _pending(api: Api) -> list[dict[str, Any]]:
+def pending(api: Api) -> list[dict[str, Any]]:
     path = "/approvals?state=pending&limit=500"
     page = api.call("GET", path)
     items = list(page["items"])

@@ -14,6 +14,7 @@ use towline_gateway::{Exposure, ServerSettings};
 use super::agents::{Agent, AgentName};
 use super::approvals::{Approvals, Notify};
 use super::bridge::{Bridge, MessageType};
+use super::cluster::Cluster;
 use super::expand::{self, Lookup};
 use super::jwt::Jwt;
 use super::programs::{Runner, resolve};
@@ -21,7 +22,7 @@ use super::prps::Prps;
 use super::servers::Server;
 use super::tls::Tls;
 use super::traces::Traces;
-use super::values::{Database, Host, Listen, LogFormat, LogLevel, Name, Network, Origin, Paths, Size, Time};
+use super::values::{Database, Host, HttpUrl, Listen, LogFormat, LogLevel, Name, Network, Origin, Paths, Size, Time};
 use super::{Config, ConfigError, Edge, EdgeLimits, Sources};
 
 pub(super) const MINUTE: Duration = Duration::from_secs(60);
@@ -38,6 +39,8 @@ pub(super) struct File {
     jwt: Jwt,
     traces: Traces,
     database: Option<Database>,
+    advertise: Option<HttpUrl>,
+    cluster: Cluster,
     log: Log,
     limits: Limits,
     mcp_config: Paths,
@@ -59,6 +62,7 @@ pub(super) struct File {
 pub(super) struct Fixed {
     listen: SocketAddr,
     database: Option<String>,
+    cluster: towline_cluster::Settings,
     log: Log,
     limits: Limits,
     has_tls: bool,
@@ -70,6 +74,7 @@ impl Fixed {
         let keys = [
             ("listen", self.listen != other.listen),
             ("database", self.database != other.database),
+            ("advertise or [cluster]", self.cluster != other.cluster),
             ("whether there is [tls]", self.has_tls != other.has_tls),
             ("[traces]", self.traces != other.traces),
             ("[log]", self.log != other.log),
@@ -169,6 +174,7 @@ impl File {
         let message = limits.message.map_or(32 << 20, |size| usize::try_from(size.0).unwrap_or(usize::MAX));
         let grace = time(limits.grace, Duration::from_secs(5));
         let database = self.database.map(|database| database.0);
+        let cluster = self.cluster.into_settings(self.advertise);
         let server = |(Name(name), server): (_, Server)| Ok((name.clone(), server.into_settings(&name, base)?));
         let mapping = |(MessageType(name), bridge): (_, Bridge)| (name.clone(), bridge.into_mapping(&name).into());
         let mcp_configs = self.mcp_config.0.iter().map(|path| resolve(base, path)).collect();
@@ -178,6 +184,7 @@ impl File {
             fixed: Fixed {
                 listen: self.listen.0,
                 database: database.clone(),
+                cluster: cluster.clone(),
                 log: self.log,
                 limits,
                 has_tls: self.tls.is_some(),
@@ -231,6 +238,7 @@ impl File {
             agents: self.agents.into_iter().map(|(name, agent)| (name.0, agent.into_settings(base))).collect(),
             max_messages: count(limits.messages, 1000),
             database,
+            cluster,
             gate: towline_gate::Settings {
                 allowance: towline_gate::Allowance {
                     rate: limits.rate.unwrap_or(const { NonZeroU32::new(5_000).unwrap() }),

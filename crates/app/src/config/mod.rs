@@ -6,6 +6,7 @@ mod agents;
 mod approvals;
 mod bridge;
 mod clients;
+mod cluster;
 mod expand;
 mod file;
 mod import;
@@ -73,6 +74,7 @@ pub struct Config {
     /// How many may wait for one agent.
     pub(crate) max_messages: usize,
     pub(crate) database: Option<String>,
+    pub(crate) cluster: towline_cluster::Settings,
     pub gate: towline_gate::Settings,
     pub(crate) prps: Arc<crate::prps::Settings>,
     pub(crate) hold: Duration,
@@ -119,6 +121,13 @@ pub struct EdgeLimits {
 
 fn environment(name: &str) -> Option<String> {
     std::env::var(name).ok()
+}
+
+/// The URL, if it is fit for the key `database`.
+pub(crate) fn database_url(url: String) -> Result<String, &'static str> {
+    values::Database::try_from(url)
+        .map(|url| url.0)
+        .map_err(|_| "expected a URL such as \"postgres://user@host/towline\"")
 }
 
 fn usual_path() -> Option<PathBuf> {

@@ -26,7 +26,7 @@ impl Keys {
             read: read.collect(),
             write: write.chain(cwd.cloned()).collect(),
             opens_cwd: cwd.is_none(),
-            protected: Vec::new(),
+            ..Sandbox::default()
         }
     }
 }
@@ -47,9 +47,14 @@ impl Config {
             RunnerKind::Local(program) => Some(program),
             RunnerKind::Remote(_) => None,
         });
-        for program in servers.chain(runners).chain(self.agents.values_mut().map(|agent| &mut agent.program)) {
+        let programs =
+            Vec::from_iter(servers.chain(runners).chain(self.agents.values_mut().map(|agent| &mut agent.program)));
+        let untrusted = Vec::from_iter(programs.iter().flat_map(|it| &it.sandbox).flat_map(|it| it.write.clone()));
+        for program in programs {
             program.withheld.clone_from(&withheld);
-            program.sandbox.iter_mut().for_each(|sandbox| sandbox.protected.clone_from(&protected));
+            if let Some(sandbox) = &mut program.sandbox {
+                (sandbox.protected, sandbox.untrusted) = (protected.clone(), untrusted.clone());
+            }
         }
     }
 }
@@ -70,6 +75,12 @@ pub(super) fn warnings(program: &Program) -> Vec<String> {
             folder.display(),
             inside.display()
         )
+    }));
+    let misled = sandbox.read.iter().chain(&sandbox.write).filter_map(|path| sandbox.resolve(path).err());
+    warnings.extend(misled.map(|cause| format!("won't start: {cause}")));
+    warnings.extend(sandbox.protected.iter().find(|path| path.starts_with("/etc")).map(|path| {
+        let path = path.display();
+        format!("loses each file in /etc that is replaced while it runs, such as resolv.conf, because {path} is there; move that")
     }));
     warnings.extend(sandbox.opens_cwd.then(|| "can write whichever folder it is started in; give it a cwd".into()));
     warnings

@@ -40,6 +40,13 @@ impl App {
         let version = Family::<Labels, Gauge>::default();
         version.get_or_create(&[("version", env!("CARGO_PKG_VERSION").into())]).set(1);
         registry.register("build_info", "The version", version);
+        registry.register(
+            "hops",
+            "Requests that this node has passed to another",
+            ConstCounter::new(self.cluster.hops()),
+        );
+        let unreachable = ConstGauge::new(self.cluster.unreachable().len() as i64);
+        registry.register("nodes_unreachable", "Nodes that are not retired and don't hold their lease", unreachable);
         self.measure_store(registry).await;
         self.measure_servers(registry).await?;
         self.measure_runs(registry);

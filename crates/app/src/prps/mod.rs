@@ -166,7 +166,7 @@ impl App {
             .map(|(path, digest)| (PathBuf::from(path), Summary::unread(digest)));
         self.prps.index.lock().extend(known.filter(|(path, _)| settings.root_of(path).is_some()));
         self.configure_prps(settings).await?;
-        self.resume_routings().await?;
+        self.resume_routings(None).await?;
         self.background(self.clone().watch_prps());
         self.background(self.clone().notice_changes());
         Ok(baseline)

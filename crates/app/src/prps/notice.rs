@@ -102,7 +102,7 @@ impl Sighting {
 impl App {
     /// Records the signals in each folder that has never been watched as not new. Returns what there is to say of that.
     pub(crate) async fn take_baseline(&self, settings: &Arc<Settings>) -> Result<Option<String>, Error> {
-        let known = self.store.prp_folders().await?;
+        let (version, known) = (self.store.prps_version().await?, self.store.prp_folders().await?);
         let folders = Vec::from_iter(
             settings.dirs.iter().map(|dir| dir.to_string_lossy().into_owned()).filter(|dir| !known.contains(dir)),
         );
@@ -111,7 +111,7 @@ impl App {
         }
         let seen: HashSet<_> =
             self.store.prp_digests().await?.into_iter().map(|(path, _)| PathBuf::from(path)).collect();
-        let (settings, names, dirs) = (settings.clone(), folders.join(", "), folders.clone());
+        let (again, settings, names, dirs) = (settings, settings.clone(), folders.join(", "), folders.clone());
         let files = crate::blocking(move || {
             let found = dirs.iter().flat_map(|dir| towline_prp::find(dir.as_ref()).plans).map(|(path, _)| path);
             let paths = Vec::from_iter(found.filter(|path| !seen.contains(path)).collect::<HashSet<_>>());
@@ -124,7 +124,13 @@ impl App {
             })
         });
         let (files, left): (Vec<_>, Vec<_>) = files.await?.into_iter().flatten().unzip();
-        self.store.save_prps(&PrpChanges { folders, files, ..PrpChanges::default() }, &self.node).await?;
+        if !self
+            .store
+            .save_prps(&PrpChanges { folders, files, seen: version, ..PrpChanges::default() }, &self.node)
+            .await?
+        {
+            return Box::pin(self.take_baseline(again)).await;
+        }
         Ok(Some(match left.into_iter().sum::<usize>() {
             0 => format!("{names} is watched from now on; the baseline left 0 signals unrouted"),
             1 => format!(
@@ -170,7 +176,12 @@ impl App {
     /// Routes what is new in these files, and in those that are `wanted` whole what was left before.
     async fn notice(self: &Arc<Self>, paths: &[PathBuf], wanted: impl Fn(&Path) -> bool) -> Result<Vec<Routed>, Error> {
         let (_alone, mut routings) = (self.prps.noticing.lock().await, Vec::new());
-        let outcome = self.record_all(paths, wanted, &mut routings).await;
+        let outcome = loop {
+            match self.record_all(paths, &wanted, &mut routings).await {
+                Ok(false) => {}
+                outcome => break outcome.map(drop),
+            }
+        };
         self.prps.noticed.send_replace(());
         let shown = |Routing { path, to, calls, .. }: &Routing| Routed {
             path: path.clone(),
@@ -183,13 +194,14 @@ impl App {
         outcome.map(|()| routed)
     }
 
-    /// Adds the routings that it has committed to `routings`.
+    /// Adds the routings that it has committed to `routings`. False when another node came between, and it must start again.
     async fn record_all(
         &self,
         paths: &[PathBuf],
         wanted: impl Fn(&Path) -> bool,
         routings: &mut Vec<Routing>,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
+        let mut seen = self.store.prps_version().await?;
         let (present, gone): (Vec<_>, Vec<_>) =
             paths.iter().cloned().partition(|path| self.prps.index.lock().contains_key(path));
         let mut vanished = Vec::new();
@@ -198,7 +210,14 @@ impl App {
                 .extend(self.store.prp_file(&path.to_string_lossy()).await?.map(|row| PrpRow { gone: true, ..row }));
         }
         if !vanished.is_empty() {
-            self.store.save_prps(&PrpChanges { files: vanished.clone(), ..PrpChanges::default() }, &self.node).await?;
+            if !self
+                .store
+                .save_prps(&PrpChanges { files: vanished.clone(), seen, ..PrpChanges::default() }, &self.node)
+                .await?
+            {
+                return Ok(false);
+            }
+            seen += 1;
         }
         // So many have gone with their folder, and are found by their bytes or their titles.
         vanished.truncate(if vanished.len() > MAX_VANISHED { 0 } else { MAX_VANISHED });
@@ -207,7 +226,7 @@ impl App {
             let reading = settings.clone();
             let sightings =
                 crate::blocking(move || towline_prp::in_parallel(&batch, |path| Sighting::of(&reading, path)));
-            let (mut changes, mut new) = (PrpChanges::default(), Vec::new());
+            let (mut changes, mut new) = (PrpChanges { seen, ..PrpChanges::default() }, Vec::new());
             let mut known = Vec::new();
             for sighting in sightings.await?.into_iter().flatten() {
                 let own = self.store.prp_file(&sighting.row.path).await?.unwrap_or_default();
@@ -230,10 +249,13 @@ impl App {
                 changes.files.push(PrpRow { body: memory.to_text(), ..sighting.row });
             }
             changes.routings = new.iter().map(Routing::row).collect();
-            self.store.save_prps(&changes, &self.node).await?;
+            if !self.store.save_prps(&changes, &self.node).await? {
+                return Ok(false);
+            }
+            seen += i64::from(!changes.files.is_empty());
             routings.extend(new);
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Adds to `memory` what is remembered of a file under other names, and to `changes` the renames that this shows.
@@ -266,16 +288,20 @@ impl App {
     /// Ends a routing that nobody has acted on. If its signals are ever open again, they are new.
     pub(super) async fn forget(&self, routing: &Routing) -> Result<(), Error> {
         let _alone = self.prps.noticing.lock().await;
-        let (path, mut files) = (self.whereabouts(routing).await?, Vec::new());
-        if let Some(row) = self.store.prp_file(&path.to_string_lossy()).await? {
-            let mut memory = Memory::read(&row)?;
-            routing.calls.iter().for_each(|call| _ = memory.marks.remove(&call.mark));
-            files.push(PrpRow { body: memory.to_text(), ..row });
+        loop {
+            let (seen, path, mut files) =
+                (self.store.prps_version().await?, self.whereabouts(routing).await?, Vec::new());
+            if let Some(row) = self.store.prp_file(&path.to_string_lossy()).await? {
+                let mut memory = Memory::read(&row)?;
+                routing.calls.iter().for_each(|call| _ = memory.marks.remove(&call.mark));
+                files.push(PrpRow { body: memory.to_text(), ..row });
+            }
+            let changes = PrpChanges { files, seen, ended: Some(routing.id.clone()), ..PrpChanges::default() };
+            if self.store.save_prps(&changes, &self.node).await? {
+                self.prps.unnoticed.add([path]);
+                return Ok(());
+            }
         }
-        let changes = PrpChanges { files, ended: Some(routing.id.clone()), ..PrpChanges::default() };
-        self.store.save_prps(&changes, &self.node).await?;
-        self.prps.unnoticed.add([path]);
-        Ok(())
     }
 
     /// Makes the routings for a file's new signals, and marks them in `memory`.

@@ -126,11 +126,13 @@ pub(super) fn orchestrator() -> Caller {
 }
 
 impl App {
-    pub(super) async fn resume_routings(self: &Arc<Self>) -> Result<(), Error> {
+    /// Those of this node, or of them only the ones `among` these ids.
+    pub(crate) async fn resume_routings(self: &Arc<Self>, among: Option<&[String]>) -> Result<(), Error> {
         let rows = self.store.prp_routings(&self.node).await?;
         let routings: Result<Vec<Routing>, _> = rows.iter().map(|row| serde_json::from_str(row)).collect();
         let mut routings = routings
             .map_err(|error| towline_store::Error::Damaged(format!("a routing that can't be read: {error}")))?;
+        routings.retain(|routing| among.is_none_or(|ids| ids.contains(&routing.id)));
         routings.sort_by_key(|routing| (Reverse(routing.priority()), routing.created_at));
         let app = self.clone();
         self.background(async move { app.dispatch(routings).await });
@@ -176,10 +178,10 @@ impl App {
         if matches!(ending, Ending::Dropped) {
             return self.forget(routing).await;
         }
-        Ok(self
-            .store
+        self.store
             .save_prps(&PrpChanges { ended: Some(routing.id.clone()), ..PrpChanges::default() }, &self.node)
-            .await?)
+            .await?;
+        Ok(())
     }
 
     pub(super) async fn message_of(&self, routing: &str) -> Result<Option<Message>, Error> {

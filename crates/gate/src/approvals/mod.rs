@@ -23,7 +23,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
-use towline_store::{Alongside, AuditEntry, GrantRecord};
+use towline_store::{APPROVAL_EVENT, Alongside, AuditEntry, Feed, Follower, GrantRecord};
 
 pub use self::ask::{Ask, Outcome};
 pub use self::decide::{Decision, Grant, Verdict};
@@ -146,7 +146,11 @@ impl Gate {
     ) -> Result<(Record, bool), Error> {
         loop {
             let mut record = self.record(id).await?;
+            let (was_unused, had_job) = (record.is_unused(), record.private.job.is_some());
             let Some(Effects { audit, grant, notify }) = step(&mut record)? else { return Ok((record, false)) };
+            // It belongs to the node that uses it or waits to, which must pick that up after a crash.
+            let takes_on = record.approval.r#use == Use::Started || record.private.job.is_some() != had_job;
+            let owner = (was_unused && takes_on).then_some(&self.node);
             let id = &record.approval.id;
             let audit = audit.as_ref().map(|(actor, action, detail)| AuditEntry {
                 actor,
@@ -157,7 +161,7 @@ impl Gate {
             let notifier = self.notifier.load_full();
             let alongside =
                 Alongside { audit, grant, notify: notify.map(|event| notifier.about(event, &record.approval)) };
-            if self.store.update_approval(&record.stored(), &record.row, &self.node, alongside).await? {
+            if self.store.update_approval(&record.stored(), &record.row, owner, alongside).await? {
                 self.changed(id, notify.is_some());
                 return Ok((record, true));
             }
@@ -169,6 +173,23 @@ impl Gate {
         self.approvals.rescheduled.notify_one();
         if notified {
             self.notifier.load().wake();
+        }
+    }
+
+    /// Wakes whatever waits here for an approval that another node has changed.
+    pub(crate) async fn follow_approvals(&self, mut events: Follower) {
+        loop {
+            match events.next().await {
+                Ok(Feed::Event(event)) if event.kind == APPROVAL_EVENT => {
+                    self.changed(&towline_wire::Object::or_empty(&event.data).string("id").unwrap_or_default(), true);
+                }
+                Ok(Feed::Event(_)) => {}
+                Ok(Feed::Reset(_)) => self.approvals.watchers.lock().values().for_each(|it| it.send_replace(())),
+                Err(error) => {
+                    tracing::warn!(%error, "could not follow the approvals; trying again");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            }
         }
     }
 

@@ -156,10 +156,13 @@ impl Gate {
         Ok(started.filter(|record| record.approval.is_proposal()).map(UseTicket::of).collect())
     }
 
-    /// Any other use that an earlier daemon began may or may not have acted.
-    pub(crate) async fn recover(&self) -> Result<(), Error> {
+    /// Any other use that an earlier daemon began may or may not have acted. One that is running says `among` which.
+    pub async fn recover(&self, among: Option<&[String]>) -> Result<(), Error> {
         for Record { approval, .. } in self.unsettled().await? {
-            if approval.r#use == Use::Started && !approval.is_proposal() {
+            if approval.r#use == Use::Started
+                && !approval.is_proposal()
+                && among.is_none_or(|ids| ids.contains(&approval.id))
+            {
                 // An agent's is only the decision, and a question's begins when its answer has been written.
                 let (ended, error) = match approval.action.starts_with("agent:") || approval.is_question() {
                     true => (Use::Finished, None),

@@ -53,15 +53,15 @@ impl Jwks {
         self.keys.borrow().iter().any(|key| key.print == *print)
     }
 
-    /// The keys that may have signed a token with this header.
-    pub(super) async fn keys_for(&self, header: &Header) -> Result<Vec<Key>, Refusal> {
+    /// The keys that may have signed a token with this header; fetched `anew` if the known ones did not.
+    pub(super) async fn keys_for(&self, header: &Header, anew: bool) -> Result<Vec<Key>, Refusal> {
         let fits = |key: &&Key| {
             (header.kid.is_none() || key.id == header.kid)
                 && key.key.family() == header.alg.family()
                 && (key.algorithm.is_null() || key.algorithm == json!(header.alg))
         };
         let fitting = || Vec::from_iter(self.keys.borrow().iter().filter(fits).take(8).cloned());
-        if fitting().is_empty() {
+        if anew || fitting().is_empty() {
             self.refresh(Duration::ZERO)
                 .await
                 .map_err(|cause| Refusal::Unchecked(format!("the issuer's keys can't be had: {cause}")))?;

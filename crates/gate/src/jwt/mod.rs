@@ -24,6 +24,7 @@ use crate::{Access, Allowance, Refusal, Scopes};
 const KEPT: usize = 10_000;
 /// Seconds by which an issuer's clock may be ahead.
 const SKEW: u64 = 30;
+const WRONG_SIGNATURE: &str = "its signature is wrong";
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Settings {
@@ -78,7 +79,7 @@ pub fn resembles(token: &str) -> bool {
 fn explain(error: jsonwebtoken::errors::Error) -> Refusal {
     Refusal::BadToken(match error.kind() {
         ErrorKind::ExpiredSignature => return Refusal::Expired,
-        ErrorKind::InvalidSignature => "its signature is wrong".into(),
+        ErrorKind::InvalidSignature => WRONG_SIGNATURE.into(),
         ErrorKind::InvalidIssuer => "its issuer is not jwt.issuer".into(),
         ErrorKind::ImmatureSignature => "its time has not come (nbf)".into(),
         ErrorKind::MissingRequiredClaim(claim) => format!("it lacks the claim {claim}"),
@@ -97,13 +98,22 @@ impl Verifier {
     }
 
     pub(crate) async fn verify(&self, token: &str) -> Result<Arc<Access>, Refusal> {
+        // With no `kid`, only a wrong signature shows that the issuer has a new key.
+        let names_no_key = || jsonwebtoken::decode_header(token).is_ok_and(|header| header.kid.is_none());
+        match self.check(token, false).await {
+            Err(Refusal::BadToken(why)) if why == WRONG_SIGNATURE && names_no_key() => self.check(token, true).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn check(&self, token: &str, anew: bool) -> Result<Arc<Access>, Refusal> {
         let header = jsonwebtoken::decode_header(token).map_err(explain)?;
         let keys = match (header.alg, &self.settings.secret, &self.jwks) {
             (Algorithm::HS256, Some(secret), _) => {
                 vec![(None, DecodingKey::from_secret(secret.as_bytes()).map_err(explain)?)]
             }
             (algorithm, _, Some(jwks)) if algorithm.family() != AlgorithmFamily::Hmac => {
-                let keys = jwks.keys_for(&header).await?;
+                let keys = jwks.keys_for(&header, anew).await?;
                 keys.into_iter().map(|key| (Some(key.print), key.key)).collect()
             }
             (algorithm, ..) => {

@@ -100,6 +100,11 @@ impl Access {
         Arc::new(Self { caller: Arc::new(caller), share, until: watch::Sender::new(until), own_rate: None })
     }
 
+    /// For one request that another node has checked and counted.
+    pub fn unlimited(caller: Caller) -> Arc<Self> {
+        Self::new(caller, Share::new(Allowance { rate: NonZeroU32::MAX, connections: None }), None)
+    }
+
     /// The same, whose requests count against `rate` too.
     pub fn limited(&self, rate: Arc<Rate>) -> Arc<Self> {
         let Self { caller, share, until, .. } = self;

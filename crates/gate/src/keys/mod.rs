@@ -95,6 +95,10 @@ pub enum KeyError {
 struct Snapshot {
     by_hash: HashMap<[u8; 32], Arc<Access>>,
     by_name: BTreeMap<String, (Key, Arc<Share>)>,
+    /// It holds at least this many of a shared database's changes to keys.
+    version: i64,
+    /// No token is taken, since any may have been revoked.
+    is_suspended: bool,
 }
 
 pub struct Keys {
@@ -171,7 +175,11 @@ impl Keys {
         let Some(hash) = token.map(hash) else { return self.anonymous.clone().ok_or(Refusal::NoKey) };
         let known =
             self.snapshot.load().by_hash.get(&hash).cloned().or_else(|| self.verifier.load().as_ref()?.recall(&hash));
-        Some(known.ok_or(Refusal::UnknownKey)?).filter(|access| !access.has_ended()).ok_or(Refusal::Expired)
+        let unknown = || match self.snapshot.load().is_suspended && !token.is_some_and(jwt::resembles) {
+            true => Refusal::Unchecked("the database has been away for longer than cluster.outage".into()),
+            false => Refusal::UnknownKey,
+        };
+        Some(known.ok_or_else(unknown)?).filter(|access| !access.has_ended()).ok_or(Refusal::Expired)
     }
 
     /// Checks a JWT that `identify` does not know.
@@ -292,9 +300,51 @@ impl Keys {
         Ok(key)
     }
 
+    /// Learns of every change that other nodes have committed until now.
+    pub async fn catch_up(&self) -> Result<(), KeyError> {
+        self.store.catch_up().await?;
+        self.refresh_if_stale().await
+    }
+
+    /// Follows the other nodes' changes, if there can be any.
+    pub(crate) async fn follow(&self) {
+        let Some(mut changes) = self.store.key_changes() else { return };
+        loop {
+            // Also with no change, since that is how a suspension ends.
+            tokio::time::timeout(Duration::from_millis(500), changes.changed()).await.ok();
+            if let Err(error) = self.refresh_if_stale().await {
+                tracing::warn!(%error, "could not read the keys; trying again");
+            }
+        }
+    }
+
+    /// Ends and refuses every token until the keys can be read again.
+    pub fn suspend(&self) {
+        let old = self.snapshot.load_full();
+        self.snapshot.store(Arc::new(Snapshot {
+            by_name: old.by_name.clone(),
+            is_suspended: true,
+            ..Snapshot::default()
+        }));
+        old.by_hash.values().for_each(|access| access.end());
+    }
+
+    fn version(&self) -> i64 {
+        self.store.key_changes().map_or(0, |changes| *changes.borrow())
+    }
+
+    async fn refresh_if_stale(&self) -> Result<(), KeyError> {
+        let is_stale = || self.snapshot.load().is_suspended || self.snapshot.load().version < self.version();
+        if !is_stale() {
+            return Ok(());
+        }
+        let _changing = self.changing.lock().await;
+        if is_stale() { self.refresh().await } else { Ok(()) }
+    }
+
     async fn refresh(&self) -> Result<(), KeyError> {
-        let rows = self.store.live_keys().await?;
-        let (old, mut new) = (self.snapshot.load(), Snapshot::default());
+        let (version, rows) = (self.version(), self.store.live_keys().await?);
+        let (old, mut new) = (self.snapshot.load(), Snapshot { version, ..Snapshot::default() });
         for row in rows {
             let replaced_at = row.token_expires_at;
             let (key, token_hash) = read(row)?;

@@ -15,6 +15,9 @@ use crate::Program;
 /// The pause before a keeper that is still starting, or just leaving, is tried again.
 const RETRY: Duration = Duration::from_millis(5);
 
+/// Marks the folder of a run whose processes were another node's.
+const COPIED: &str = "copied";
+
 /// One run's folder.
 #[derive(Debug, Clone)]
 pub struct Folder(pub PathBuf);
@@ -92,11 +95,20 @@ impl Folder {
         Log::open(&self.0)
     }
 
+    /// Makes the folder of a run whose keeper was on another machine, from a copy of its records. This blocks.
+    pub fn restore(&self, records: &[u8]) -> io::Result<()> {
+        let draft = self.0.with_extension("new");
+        fs::create_dir_all(&draft)?;
+        fs::write(draft.join("log"), log::with_records(records))?;
+        fs::write(draft.join(COPIED), "")?;
+        fs::rename(draft, &self.0)
+    }
+
     /// The last status of the run `id`, read from its log once its keeper is gone. What a killed keeper left running
     /// is ended. This blocks.
     pub fn conclude(&self, id: &str) -> io::Result<Status> {
         let (pid, outcome, end) = log::conclude(&self.0)?;
-        if outcome.ending == super::Ending::Lost {
+        if outcome.ending == super::Ending::Lost && !self.0.join(COPIED).exists() {
             crate::sys::end_orphans(id, None);
         }
         Ok(Status {

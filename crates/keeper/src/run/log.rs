@@ -216,19 +216,37 @@ impl Log {
     /// Some of the entries from `from` up to the length `end`, each with the position after it, and the position after
     /// all that was read. Damage is reported only when nothing sound comes before it.
     pub fn read(&self, from: Position, end: u64) -> io::Result<(Vec<(Entry, Position)>, Position)> {
-        let available = usize::try_from(end.saturating_sub(from.log)).unwrap_or(usize::MAX);
+        Self::entries(&self.window(from.log, end)?, from)
+    }
+
+    /// Whole records from the byte `from` up to the length `end`: at least one, unless there is none.
+    pub fn records(&self, from: u64, end: u64) -> io::Result<Vec<u8>> {
+        let mut window = self.window(from, end)?;
+        let (_, after) = Self::entries(&window, Position { log: 0, streams: [0; 2] })?;
+        window.truncate(after.log as usize);
+        Ok(window)
+    }
+
+    /// Some bytes that begin with a whole record, and may end inside one.
+    fn window(&self, from: u64, end: u64) -> io::Result<Vec<u8>> {
+        let available = usize::try_from(end.saturating_sub(from)).unwrap_or(usize::MAX);
         let mut window = vec![0; available.min(WINDOW)];
-        self.file.read_exact_at(&mut window, from.log)?;
+        self.file.read_exact_at(&mut window, from)?;
         let first = frame::length(&window)?;
         if (window.len() + 1..=available).contains(&first) {
             window.resize(first, 0);
-            self.file.read_exact_at(&mut window, from.log)?;
+            self.file.read_exact_at(&mut window, from)?;
         }
-        let (mut entries, mut at, mut rest) = (Vec::new(), from, window.as_slice());
+        Ok(window)
+    }
+
+    /// What `read` makes of `records`, which stand at `from` in some log.
+    pub fn entries(records: &[u8], from: Position) -> io::Result<(Vec<(Entry, Position)>, Position)> {
+        let (mut entries, mut at, mut rest) = (Vec::new(), from, records);
         loop {
             let frame = match frame::decode(&mut rest) {
                 Ok(Some(frame)) => frame,
-                _ if at != from || available == 0 => return Ok((entries, at)),
+                _ if at != from || records.is_empty() => return Ok((entries, at)),
                 Ok(None) => return Err(damaged("a record is cut off")),
                 Err(error) => return Err(error),
             };
@@ -242,6 +260,11 @@ impl Log {
             }
         }
     }
+}
+
+/// A whole log that holds these records.
+pub(super) fn with_records(records: &[u8]) -> Vec<u8> {
+    [&MAGIC[..], &[VERSION], records].concat()
 }
 
 fn parse(&Frame { kind, payload }: &Frame) -> io::Result<Option<Entry>> {

@@ -7,8 +7,12 @@ use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
 };
-use rustix::fs::{FileType, Mode, OFlags};
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::thread::{CapabilitySet, CapabilitySets};
+
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
 
 use super::Sandbox;
 
@@ -43,11 +47,22 @@ fn confining() -> Result<Ruleset, String> {
     strict().handle_access(AccessFs::from_all(NEEDED)).map_err(|_| lacking.into())
 }
 
+/// Landlock lets a process set another's limits, and so kill it. This filter does not; it also ends a 32-bit program.
+fn limits_filter() -> Result<BpfProgram, seccompiler::BackendError> {
+    let is_set = |argument, size| SeccompCondition::new(argument, size, SeccompCmpOp::Ne, 0);
+    let rule = SeccompRule::new(vec![is_set(0, SeccompCmpArgLen::Dword)?, is_set(2, SeccompCmpArgLen::Qword)?])?;
+    // The second is its number in the x32 ABI.
+    let calls = [libc::SYS_prlimit64, libc::SYS_prlimit64 | 0x4000_0000].map(|call| (call as _, vec![rule.clone()]));
+    let refusal = SeccompAction::Errno(libc::EPERM.cast_unsigned());
+    SeccompFilter::new(calls.into(), SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?.try_into()
+}
+
 /// What this kernel leaves open to a sandboxed program. The error says why it can't have one at all.
 pub fn sandbox_gaps() -> Result<Vec<&'static str>, String> {
     confining()?;
     let gaps = [
         (strict().scope(Scope::Signal).is_err(), "signal other processes of its user"),
+        (limits_filter().is_err(), "set the limits of other processes of its user"),
         (strict().handle_access(AccessFs::ResolveUnix).is_err(), "connect to Unix sockets, such as the keepers'"),
     ];
     Ok(gaps.into_iter().filter_map(|(is_open, gap)| is_open.then_some(gap)).collect())
@@ -56,6 +71,8 @@ pub fn sandbox_gaps() -> Result<Vec<&'static str>, String> {
 pub(crate) struct Rules {
     rules: RulesetCreated,
     barred: Vec<PathBuf>,
+    /// `None` is among the gaps.
+    filter: Option<BpfProgram>,
 }
 
 impl Rules {
@@ -64,20 +81,18 @@ impl Rules {
         let failed = |error: RulesetError| format!("its sandbox could not be made: {error}");
         let handled = confining()?.set_compatibility(CompatLevel::BestEffort).handle_access(AccessFs::from_all(WANTED));
         let rules = handled.and_then(|rules| rules.scope(Scope::from_all(WANTED))?.create()).map_err(failed)?;
-        let mut this = Self { rules, barred: sandbox.barred() };
+        let mut this = Self { rules, barred: sandbox.barred(), filter: limits_filter().ok() };
         let reading = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
         let own = |paths: &[&str]| Vec::from_iter(paths.iter().map(PathBuf::from));
-        for (paths, access) in [
-            ([&own(&SYSTEM), &sandbox.read, read].concat(), reading),
-            (own(&SERVICES), reading | AccessFs::ResolveUnix),
-            ([&own(&DEVICES), &sandbox.write, write].concat(), AccessFs::from_all(WANTED)),
+        for (named, others, access) in [
+            (&*sandbox.read, [&own(&SYSTEM), read].concat(), reading),
+            (&[], own(&SERVICES), reading | AccessFs::ResolveUnix),
+            (&sandbox.write, [&own(&DEVICES), write].concat(), AccessFs::from_all(WANTED)),
         ] {
+            let named = named.iter().map(|path| sandbox.resolve(path)).collect::<Result<Vec<_>, _>>()?;
             // What does not exist can't be granted, and the config's check says so.
-            paths
-                .iter()
-                .flat_map(|path| path.canonicalize())
-                .try_for_each(|path| this.grant(&path, access))
-                .map_err(failed)?;
+            let mut paths = named.into_iter().flatten().chain(others.iter().flat_map(|path| path.canonicalize()));
+            paths.try_for_each(|path| this.grant(&path, access)).map_err(failed)?;
         }
         // Keepers are started from this file, so it is protected; but it may be run.
         crate::own_binary()
@@ -105,7 +120,8 @@ impl Rules {
     }
 
     fn add(&mut self, path: &Path, access: BitFlags<AccessFs>) -> Result<(), RulesetError> {
-        let Ok(file) = rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()) else {
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let Ok(file) = rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) else {
             return Ok(());
         };
         let access = match rustix::fs::fstat(&file).map(|status| FileType::from_raw_mode(status.st_mode)) {
@@ -122,6 +138,7 @@ impl Rules {
         if status.ruleset == RulesetStatus::NotEnforced || !status.no_new_privs {
             return Err(io::ErrorKind::Unsupported.into());
         }
+        self.filter.iter().try_for_each(|filter| seccompiler::apply_filter(filter)).map_err(io::Error::other)?;
         let none = CapabilitySet::empty();
         Ok(rustix::thread::set_capabilities(
             None,

@@ -6,7 +6,7 @@
 #[cfg(target_os = "linux")]
 mod linux;
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,27 @@ pub struct Sandbox {
     pub opens_cwd: bool,
     /// Never reachable, whatever else is.
     pub protected: Vec<PathBuf>,
+    /// What any sandbox of the config writes. A link in there may be a confined program's work.
+    #[serde(default)]
+    pub untrusted: Vec<PathBuf>,
+}
+
+/// Where `path` leads, with each link on the way added to `links`. Each step is taken once, so they can't disagree.
+fn follow(path: &Path, links: &mut Vec<PathBuf>) -> Option<PathBuf> {
+    let mut at = PathBuf::new();
+    for step in path.components() {
+        let next = at.join(step);
+        match (step, next.read_link()) {
+            (Component::ParentDir, _) => _ = at.pop(),
+            (_, Ok(target)) if links.len() < 40 => {
+                links.push(next);
+                at = follow(&at.join(target), links)?;
+            }
+            (_, Err(error)) if error.kind() == std::io::ErrorKind::InvalidInput => at = next,
+            _ => return None,
+        }
+    }
+    Some(at)
 }
 
 impl Sandbox {
@@ -33,6 +54,22 @@ impl Sandbox {
         let links =
             self.protected.iter().flat_map(|path| path.ancestors()).filter(|path| path.is_symlink()).filter_map(place);
         self.protected.iter().filter_map(|path| path.canonicalize().ok().or_else(|| place(path))).chain(links).collect()
+    }
+
+    /// Where a path to grant leads, if it exists. It is an error if a confined program may have led it elsewhere.
+    pub fn resolve(&self, path: &Path) -> Result<Option<PathBuf>, String> {
+        let mut links = Vec::new();
+        let Some(real) = follow(path, &mut links) else { return Ok(None) };
+        let mut left =
+            self.untrusted.iter().flat_map(|folder| folder.canonicalize()).filter(|it| !real.starts_with(it));
+        match left.find_map(|folder| links.iter().find(|link| link.starts_with(&folder))) {
+            Some(link) => Err(format!(
+                "the link {} leads out of a folder that a sandbox writes, to {}; remove it, or list its target if you made it",
+                link.display(),
+                real.display()
+            )),
+            None => Ok(Some(real)),
+        }
     }
 
     /// Each folder to write that holds something protected, with that.

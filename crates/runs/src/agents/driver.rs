@@ -56,13 +56,15 @@ pub(super) struct With {
 impl Driver {
     pub(super) fn spawn(host: &Arc<Host>, mut record: Record, settings: Option<Settings>) -> Member {
         record.agent.role = settings.as_ref().and_then(|settings| settings.role.clone());
+        let saved = record.clone();
+        record.agent.node.clone_from(&host.runs.node.id);
         let (settings, (commands, received)) = (watch::Sender::new(settings.map(Arc::new)), mpsc::channel(16));
         let (status, nudges) = (watch::Sender::new((record.agent.clone(), None)), Arc::<Nudges>::default());
         let member = Member { status: status.subscribe(), settings, commands, nudges: nudges.clone() };
         let driver = Self {
             host: host.clone(),
             settings: member.settings.subscribe(),
-            saved: record.clone(),
+            saved,
             saved_at: Instant::now(),
             record,
             status,
@@ -312,6 +314,7 @@ impl Driver {
             conversation.context_tokens.inspect(|used| agent.tokens.get_or_insert_default().context = Some(*used));
             agent.last_activity = heard.or(agent.last_activity);
         }
+        agent.node.clone_from(&self.host.runs.node.id);
         agent.activity = life.and_then(|life| life.conversation.activity());
         agent.state = match life.map(|life| &life.conversation) {
             Some(conversation) if conversation.paused => AgentState::Paused,

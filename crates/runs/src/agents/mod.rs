@@ -66,7 +66,7 @@ pub struct Settings {
     pub attempts: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Steer {
     Start,
@@ -117,9 +117,14 @@ impl Member {
     }
 }
 
+/// Every recorded agent, with the node that runs it.
+pub struct Claims(Vec<(String, status::Record)>);
+
 pub struct Agents {
     host: Arc<Host>,
     members: Mutex<BTreeMap<String, Member>>,
+    /// The config's agents that other nodes run.
+    elsewhere: Mutex<BTreeMap<String, Agent>>,
     /// How many messages may wait for one agent.
     max_queued: usize,
     /// Held from choosing a message's agent until it is recorded.
@@ -133,63 +138,108 @@ impl Agents {
         settings: &BTreeMap<String, Settings>,
         max_queued: usize,
     ) -> Result<Arc<Self>, Error> {
-        let (rows, (members, sending)) = (host.runs.store.agents(&host.runs.node).await?, Default::default());
-        let agents = Arc::new(Self { host: Arc::new(host), members, max_queued, sending });
-        let approvals = agents.host.runs.store.follow(None).await?;
-        for row in rows {
-            let member = Driver::spawn(&agents.host, status::Record::read(&row)?, settings.get(&row.name).cloned());
-            agents.members.lock().insert(row.name, member);
-        }
-        agents.configure(settings);
-        tokio::spawn(agents.host.runs.stopping.clone().run_until_cancelled_owned(agents.clone().relay(approvals)));
+        let (members, elsewhere, sending) = Default::default();
+        let agents = Arc::new(Self { host: Arc::new(host), members, elsewhere, max_queued, sending });
+        let events = agents.host.runs.store.follow(None).await?;
+        agents.configure(settings, agents.claim(settings).await?);
+        tokio::spawn(agents.host.runs.stopping.clone().run_until_cancelled_owned(agents.clone().relay(events)));
         Ok(agents)
     }
 
+    /// Takes those of these agents that no node has yet.
+    pub async fn claim(&self, settings: &BTreeMap<String, Settings>) -> Result<Claims, Error> {
+        let (Runs { store, node, .. }, mut new) = (&*self.host.runs, Vec::new());
+        for (name, settings) in settings {
+            let mut record = status::Record::new(name);
+            (record.agent.role, record.agent.node) = (settings.role.clone(), node.id.clone());
+            new.push(record.row());
+        }
+        let read = |(node, row)| Ok::<_, Error>((node, status::Record::read(&row)?));
+        Ok(Claims(store.claim_agents(&new, node).await?.into_iter().map(read).collect::<Result<_, _>>()?))
+    }
+
     /// Makes these the agents. One that runs gets its new settings at its next start, and one that is left out stops.
-    pub fn configure(&self, settings: &BTreeMap<String, Settings>) {
-        let mut members = self.members.lock();
+    pub fn configure(&self, settings: &BTreeMap<String, Settings>, Claims(claims): Claims) {
+        let (mut members, mut elsewhere, runs) = (self.members.lock(), self.elsewhere.lock(), &self.host.runs);
         for (name, member) in members.iter() {
             let new = settings.get(name).cloned().map(Arc::new);
             member.settings.send_if_modified(|old| std::mem::replace(old, new.clone()) != new);
         }
-        for (name, settings) in settings {
-            let start = || Driver::spawn(&self.host, status::Record::new(name), Some(settings.clone()));
-            members.entry(name.clone()).or_insert_with(start);
+        elsewhere.clear();
+        for (node, record) in claims {
+            let (name, settings) = (record.agent.id.clone(), settings.get(&record.agent.id));
+            if node == runs.node.id || !runs.store.is_shared() {
+                members.entry(name).or_insert_with(|| Driver::spawn(&self.host, record, settings.cloned()));
+            } else if settings.is_some() && !members.contains_key(&name) {
+                elsewhere.insert(name, Agent { node, ..record.agent });
+            }
         }
     }
 
-    /// Tells each agent of changes to its approvals, by which it knows whether it is waiting.
+    /// Tells each agent of changes to its approvals, by which it knows whether it is waiting, and of what other nodes
+    /// queue for it. Their own agents' changes are noted.
     async fn relay(self: Arc<Self>, mut events: towline_store::Follower) {
-        #[derive(Deserialize)]
-        struct Asked {
-            caller: String,
-        }
+        let is_shared = self.host.runs.store.is_shared();
         loop {
-            let caller = match events.next().await {
-                Ok(Feed::Event(event)) if event.kind != towline_store::APPROVAL_EVENT => continue,
-                Ok(Feed::Event(event)) => serde_json::from_str(&event.data).ok().map(|Asked { caller }| caller),
-                Ok(Feed::Reset(_)) => None,
-                Err(error) => {
-                    tracing::error!(%error, "could not follow the approvals; trying again");
-                    tokio::time::sleep(driver::RETRY).await;
-                    None
+            let relayed = match events.next().await {
+                Ok(Feed::Event(event)) => {
+                    let data = || towline_wire::Object::or_empty(&event.data);
+                    let nudges = |name: &str| self.members.lock().get(name).map(|member| member.nudges.clone());
+                    match event.kind.as_str() {
+                        towline_store::APPROVAL_EVENT => {
+                            let caller = data().string("caller").unwrap_or_default();
+                            agent_of(&caller).and_then(nudges).inspect(|it| it.approvals.notify_one());
+                        }
+                        towline_store::MESSAGE_EVENT if is_shared => {
+                            nudges(&data().string("agent").unwrap_or_default()).inspect(|it| it.queue.notify_one());
+                        }
+                        "agent-status" if is_shared => self.note(serde_json::from_str(&event.data).unwrap_or_default()),
+                        _ => {}
+                    }
+                    Ok(())
                 }
+                Ok(Feed::Reset(_)) => {
+                    for Member { nudges, .. } in self.members.lock().values() {
+                        nudges.approvals.notify_one();
+                        nudges.queue.notify_one();
+                    }
+                    self.read_others().await
+                }
+                Err(error) => Err(error.into()),
             };
-            let concerns = |name: &str| caller.as_deref().is_none_or(|caller| agent_of(caller) == Some(name));
-            self.members
-                .lock()
-                .iter()
-                .filter(|(name, _)| concerns(name))
-                .for_each(|(_, it)| it.nudges.approvals.notify_one());
+            if let Err(error) = relayed {
+                tracing::error!(%error, "could not follow the events for the agents; trying again");
+                tokio::time::sleep(driver::RETRY).await;
+            }
         }
+    }
+
+    fn note(&self, agent: Agent) {
+        self.elsewhere.lock().get_mut(&agent.id).into_iter().for_each(|known| *known = agent.clone());
+    }
+
+    async fn read_others(&self) -> Result<(), Error> {
+        for (node, row) in self.host.runs.store.agents().await? {
+            self.note(Agent { node, ..status::Record::read(&row)?.agent });
+        }
+        Ok(())
+    }
+
+    fn shown(&self, other: &Agent) -> Agent {
+        Agent { unreachable: !self.host.runs.cluster.is_up(&other.node), ..other.clone() }
     }
 
     pub fn list(&self) -> Vec<Agent> {
-        self.members.lock().values().filter(|member| member.is_configured()).map(Member::status).collect()
+        let mut agents =
+            Vec::from_iter(self.members.lock().values().filter(|it| it.is_configured()).map(Member::status));
+        agents.extend(self.elsewhere.lock().values().map(|other| self.shown(other)));
+        agents.sort_by(|a, b| a.id.cmp(&b.id));
+        agents
     }
 
     pub fn get(&self, name: &str) -> Result<Agent, Error> {
-        self.member(name).map(|member| member.status())
+        let other = self.elsewhere.lock().get(name).map(|other| self.shown(other));
+        other.map_or_else(|| self.member(name).map(|member| member.status()), Ok)
     }
 
     fn member(&self, name: &str) -> Result<Member, Error> {

@@ -44,7 +44,11 @@ impl Outgoing<'_> {
         let sending =
             Sending { caller_id: sender(self.caller), request: self.request.as_deref(), digest: &self.digest };
         let records: Vec<_> = self.messages.iter().map(Message::record).collect();
-        self.agents.host.runs.store.create_messages(&records, &sending).await?;
+        if !self.agents.host.runs.store.create_messages(&records, &sending).await? {
+            return Err(Error::Busy(
+                "another node has just taken this Idempotency-Key; send it again for the answer".into(),
+            ));
+        }
         self.messages.iter().for_each(|message| self.agents.nudge(message));
         Ok(self.messages)
     }
@@ -83,8 +87,9 @@ impl Agents {
         let load = |agent: &Agent| load.get(&agent.id).map_or(0, |count| *count as usize);
         let mut chosen = self.recipients(caller, request)?;
         if request.to == "orchestrator" {
-            let is_stuck =
-                |agent: &Agent| matches!(agent.state, AgentState::Error | AgentState::Paused | AgentState::Waiting);
+            let is_stuck = |agent: &Agent| {
+                agent.unreachable || matches!(agent.state, AgentState::Error | AgentState::Paused | AgentState::Waiting)
+            };
             chosen.sort_by_key(|it| (effect(&it.id), is_stuck(it), load(it), it.state == AgentState::Offline));
             chosen.truncate(1);
         }

@@ -32,6 +32,12 @@ pub struct Agent {
     #[schema(required)]
     pub state: AgentState,
     pub role: Option<String>,
+    /// The node that runs it.
+    #[schema(required)]
+    pub node: String,
+    /// Its node is away, so this is the last that is known of it.
+    #[schema(required)]
+    pub unreachable: bool,
     /// Its run, or its last one.
     pub run_id: Option<String>,
     pub pid: Option<u32>,
@@ -166,6 +172,8 @@ impl Record {
     /// Whether it differs in what must be committed before anyone is told or anything is sent.
     pub(super) fn is_news_to(&self, other: &Self) -> bool {
         let (new, old) = (&self.agent, &other.agent);
-        self.intent != other.intent || (new.state, &new.run_id, &new.error) != (old.state, &old.run_id, &old.error)
+        self.intent != other.intent
+            || new.node != old.node
+            || (new.state, &new.run_id, &new.error) != (old.state, &old.run_id, &old.error)
     }
 }

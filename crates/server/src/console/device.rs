@@ -47,7 +47,7 @@ pub(super) fn key_cookie(app: &App, headers: &HeaderMap, token: &str) -> String 
     );
     let ((prefix, secure), life) =
         (if is_secure { (SECURE, "; Secure") } else { ("", "") }, COOKIE_LIFE * u32::from(!token.is_empty()));
-    format!("{prefix}{KEY}{:.8}={token}; Path=/; Max-Age={life}; HttpOnly; SameSite=Lax{secure}", app.node())
+    format!("{prefix}{KEY}{}={token}; Path=/; Max-Age={life}; HttpOnly; SameSite=Lax{secure}", app.installation())
 }
 
 /// One of `Theme::ALL`.

@@ -73,15 +73,22 @@ impl Visit<'_> {
 pub(crate) async fn handle(context: &Context, access: &Access, request: Request) -> Result<Response, Problem> {
     let (parts, body) = request.into_parts();
     let endpoint = context.app.endpoint(&access.caller, server_name(parts.uri.path()))?;
+    let body = match parts.method {
+        Method::POST => body::read_json(&parts.headers, body, context.limits.message, context.limits.stall).await,
+        _ => Ok(Vec::new()),
+    };
+    if let (true, Ok(body)) = (context.app.cluster().is_shared(), &body)
+        && let Some(response) = Box::pin(crate::hops::forward(context, access, &parts, body)).await?
+    {
+        return Ok(response);
+    }
     let (session_id, version) = (parts.headers.get(&SESSION).map(text), parts.headers.get(&VERSION).map(text));
     let visit = Visit { context, access, endpoint, headers: &parts.headers, session_id, version };
     let has_session = || session_id.is_some() && !visit.names_stateless_revision();
     Ok(match parts.method {
         Method::POST => {
             visit.require_accept(&["application/json", EVENT_STREAM])?;
-            match Payload::parse(
-                body::read_json(&parts.headers, body, context.limits.message, context.limits.stall).await?,
-            ) {
+            match Payload::parse(body?) {
                 Ok(Payload::One(message)) if visit.is_stateless(&message) => {
                     Box::pin(visit.post_stateless(message)).await
                 }

@@ -76,7 +76,9 @@ async fn run_transcript(
     Query(query): Query<TranscriptQuery>,
     Query(wait): Query<Wait>,
 ) -> Answer<Transcript> {
-    Ok(axum::Json(context.app.transcript(&caller, &run.id, query.cursor.as_deref(), wait.patience()).await?))
+    Ok(axum::Json(
+        caller.waiting(context.app.transcript(&caller, &run.id, query.cursor.as_deref(), wait.patience())).await?,
+    ))
 }
 
 /// Start an agent, or try one that has failed again.

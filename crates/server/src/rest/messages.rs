@@ -87,7 +87,9 @@ async fn get_message(
     Query(wait): Query<Wait>,
     Query(query): Query<MessageQuery>,
 ) -> Answer<Message> {
-    Ok(axum::Json(context.app.await_message(&caller, &message.id, query.r#while, wait.patience()).await?))
+    Ok(axum::Json(
+        caller.waiting(context.app.await_message(&caller, &message.id, query.r#while, wait.patience())).await?,
+    ))
 }
 
 /// Put a dead message at the end of its agent's queue.

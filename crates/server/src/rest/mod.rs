@@ -6,6 +6,7 @@ mod audit;
 mod events;
 mod keys;
 mod messages;
+mod nodes;
 mod output;
 mod probes;
 mod prps;
@@ -82,6 +83,7 @@ fn routes() -> OpenApiRouter<Arc<Context>> {
         .merge(approvals::routes())
         .merge(audit::routes())
         .merge(keys::routes())
+        .merge(nodes::routes())
         .merge(crate::oauth::routes())
         .merge(probes::routes())
         .routes(routes!(openapi))
@@ -103,8 +105,21 @@ static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
     for operation in paths.filter_map(Value::as_object_mut).flat_map(|path| path.values_mut()) {
         operation["responses"]["default"] = problem.clone();
     }
+    mark_unsigned(&mut document);
     document
 });
+
+/// The generator gives an unsigned number the format of a signed one, whose range is half as wide.
+fn mark_unsigned(schema: &mut Value) {
+    if let (Some(format @ ("int32" | "int64")), Some(_)) = (schema["format"].as_str(), schema["minimum"].as_u64()) {
+        schema["format"] = format!("u{format}").into();
+    }
+    match schema {
+        Value::Object(members) => members.values_mut().for_each(mark_unsigned),
+        Value::Array(items) => items.iter_mut().for_each(mark_unsigned),
+        _ => {}
+    }
+}
 
 /// This API's OpenAPI document.
 #[utoipa::path(get, path = "/openapi.json", tag = "Documentation", responses((status = OK, description = "The document.", body = Object)))]

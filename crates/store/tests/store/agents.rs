@@ -17,14 +17,14 @@ async fn an_agent_and_its_message_change_together_or_not_at_all() {
     let node = store.start_node("n").await.unwrap();
     let sending = Sending { caller_id: "c", request: Some("r"), digest: "d" };
     store.create_messages(&[message("a", "queued")], &sending).await.unwrap();
-    assert!(store.create_messages(&[message("b", "queued")], &sending).await.is_err());
+    assert!(!store.create_messages(&[message("b", "queued")], &sending).await.unwrap());
 
     let agent = |body: &str| AgentRow { name: "dev".into(), body: body.into(), private: "p".into() };
     let (mut events, taking) = (store.follow(None).await.unwrap(), change("a", "queued", "delivered"));
     assert!(store.save_agent(&agent("first"), &node, Some(&taking), Alongside::default()).await.unwrap());
     assert!(!store.save_agent(&agent("lost"), &node, Some(&taking), Alongside::default()).await.unwrap());
     assert!(store.save_agent(&agent("second"), &node, None, Alongside::default()).await.unwrap());
-    assert_eq!(store.agents(&node).await.unwrap(), [agent("second")]);
+    assert_eq!(store.claim_agents(&[agent("late")], &node).await.unwrap(), [("n".into(), agent("second"))]);
     for expected in ["a delivered", "first", "second"] {
         assert!(matches!(events.next().await.unwrap(), towline_store::Feed::Event(event) if event.data == expected));
     }

@@ -33,7 +33,7 @@ async fn a_binding_has_one_open_approval_and_of_two_changes_one_wins() {
 
     let seen = store.find_approvals("a").await.unwrap().remove(0);
     let decide = async |state| {
-        store.update_approval(&record("a1", "x", state), &seen, &node, Alongside::default()).await.unwrap()
+        store.update_approval(&record("a1", "x", state), &seen, Some(&node), Alongside::default()).await.unwrap()
     };
     assert!(matches!(tokio::join!(decide("approved"), decide("rejected")), (true, false) | (false, true)));
     assert_eq!(create("a3", "x").await, Created::Yes);

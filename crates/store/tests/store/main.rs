@@ -6,6 +6,7 @@ mod agents;
 mod approvals;
 mod format;
 mod keys;
+mod nodes;
 mod prps;
 mod runs;
 

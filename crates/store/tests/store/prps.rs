@@ -25,12 +25,15 @@ async fn a_plan_is_found_by_its_bytes_or_once_it_is_gone_by_its_heading() {
                     renames,
                     routings,
                     ended: None,
+                    seen: gone.into(),
                 },
                 &node,
             )
             .await
             .unwrap();
     }
+    let stale = PrpChanges { files: vec![row("a", false)], seen: 1, ..PrpChanges::default() };
+    assert!(!store.save_prps(&stale, &node).await.unwrap());
     assert_eq!(store.prp_relatives("b", "h").await.unwrap(), [row("a", true), row("b", false)]);
     assert_eq!(store.prp_file("a").await.unwrap(), Some(row("a", true)));
     assert_eq!((store.prp_folders().await.unwrap().len(), store.prp_digests().await.unwrap().len()), (1, 2));

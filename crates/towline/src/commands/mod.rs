@@ -8,6 +8,7 @@ pub(crate) mod connect;
 pub(crate) mod hook;
 pub(crate) mod import;
 pub(crate) mod key;
+pub(crate) mod nodes;
 pub(crate) mod oversight;
 pub(crate) mod pair;
 pub(crate) mod policy;
@@ -63,6 +64,8 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
         Command::Hook(command) => hook::run(&common, command).await?,
         Command::Key(command) => key::run(&common, command).await?,
         Command::Pair(args) => pair::run(&common, args).await?,
+        Command::Node(command) => nodes::node(&common, command).await?,
+        Command::Db(command) => nodes::db(&common, command).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "towline", &mut script);

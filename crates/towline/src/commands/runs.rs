@@ -57,7 +57,7 @@ pub(super) async fn ps(common: &Common, args: PsArgs) -> anyhow::Result<()> {
         let outcome = run.exit_code.map(|code| code.to_string()).or(run.reason.map(output::name));
         [
             run.id,
-            run.state.as_str().into(),
+            if run.unreachable { "unreachable" } else { run.state.as_str() }.into(),
             outcome.unwrap_or("-".into()),
             output::age(run.created_at),
             run.cpu_seconds.map_or("-".into(), |seconds| format!("{seconds:.1} s")),

@@ -75,3 +75,11 @@ async fn a_narrowed_key_reaches_only_its_servers_and_runners() {
         "can't be narrowed",
     );
 }
+
+#[tokio::test]
+async fn a_long_wait_ends_when_its_key_does() {
+    let (_stage, daemon, _agent, message, _) = Stage::turn("").await;
+    let token = daemon.key(&["brief", "--role", "viewer", "--expires", "2s"]).await;
+    let path = format!("/api/v1/messages/{}?wait=50", message["id"].as_str().unwrap());
+    assert_eq!(daemon.request(Method::GET, &path).bearer_auth(token).send().await.unwrap().status(), 401);
+}

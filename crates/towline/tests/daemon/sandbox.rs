@@ -63,9 +63,9 @@ async fn an_agent_under_a_sandbox_or_another_user_works_in_its_folder_and_cannot
 #[tokio::test]
 async fn nothing_that_is_granted_opens_the_data_folder_the_config_or_the_daemon() {
     let daemon = Daemon::prepare(
-        "[runners.default]\ncwd = '.'\nsandbox = { read = ['/'], write = ['data'] }\n[runners.narrow]\ncwd = 'work'\nsandbox = { read = 'shared' }",
+        "[runners.default]\ncwd = '.'\nsandbox = { read = ['/'], write = ['data'] }\n[runners.narrow]\ncwd = 'work'\nsandbox = { read = 'shared' }\n[runners.led]\ncwd = 'work'\nsandbox = { write = 'other/build' }",
     );
-    ["work/a", "shared/a", "other/a"].into_iter().for_each(|file| daemon.write(file, "a"));
+    ["work/a", "shared/a", "other/a", "other/build/a"].into_iter().for_each(|file| daemon.write(file, "a"));
     std::os::unix::fs::symlink("data", daemon.path("link")).unwrap();
     let daemon = daemon.launched().await;
     let did = async |runner: &str, cwd: &str, commands: &[(&str, &str)]| {
@@ -82,6 +82,7 @@ async fn nothing_that_is_granted_opens_the_data_folder_the_config_or_the_daemon(
         ("token", "cat data/admin.token || cat link/admin.token || ln data/admin.token other/t"),
         ("database", ": > data/towline.db || truncate -s 0 data/towline.db || rm data/towline.db || mv data other/d"),
         ("config", "cat towline.toml || rm towline.toml || mv other/a towline.toml"),
+        ("limits", &format!("prlimit --pid {} --core=0:0", daemon.pid())),
         ("signal", &format!("kill -0 {} || kill -0 $PPID", daemon.pid())),
     ];
     let signals = towline_keeper::sandbox_gaps().unwrap().iter().any(|gap| gap.starts_with("signal"));
@@ -93,6 +94,10 @@ async fn nothing_that_is_granted_opens_the_data_folder_the_config_or_the_daemon(
         ("cwd", "cat a"),
     ];
     assert_eq!(did("narrow", "../other", &narrow).await.0, "own\nread\n");
+
+    let planted = [("link", "rm -r other/build && ln -s /home other/build")];
+    assert_eq!(did("default", ".", &planted).await.0, "link\n");
+    assert_has(&did("led", ".", &[("any", "true")]).await.1["error"], "leads out of a folder that a sandbox writes");
 
     let id = daemon.run(json!({"runner": "narrow", "command": "printf %s $TMPDIR; touch $TMPDIR/left"})).await;
     let temporary = String::from_utf8(daemon.output(&id, "follow=true").await).unwrap();

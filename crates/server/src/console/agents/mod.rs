@@ -51,7 +51,7 @@ async fn list(device: Device) -> Reply {
                     div.top {
                         span.avatar aria-hidden="true" { (format!("{:.1}", agent.id.to_uppercase())) }
                         h2 { (agent.id) @if let Some(role) = &agent.role { " " small { (role) } } }
-                        (show::badge(&show::name(agent.state)))
+                        (badge(agent))
                     }
                     p.line { (doing(agent)) }
                     small {
@@ -78,7 +78,7 @@ async fn one(device: Device, Path(name): Path<String>, Query(view): Query<View>)
     let is_earlier = view.cursor.is_some();
     let second = if waiting == 0 { "Status and queue".into() } else { format!("Status and queue ({waiting})") };
     let body = html! {
-        (show::heading(Some(("/agents", "the agents")), &name, show::badge(&show::name(agent.state))))
+        (show::heading(Some(("/agents", "the agents")), &name, badge(&agent)))
         div.views { (show::switch(&[(&path, "Conversation"), (&format!("{path}?status"), &second)], view.status.is_some().into())) }
         div.agent.flipped[view.status.is_some()] {
             section.talk aria-label="Conversation" {
@@ -142,4 +142,8 @@ async fn send(device: Device, Path(name): Path<String>, fields: Fields) -> Reply
 
 async fn steer(device: Device, Path((name, step)): Path<(String, Steer)>) -> Reply {
     back_to(&format!("/agents/{}?status", device.app.steer_agent(&device, &name, step).await?.id))
+}
+
+fn badge(agent: &Agent) -> maud::Markup {
+    show::badge(&if agent.unreachable { "unreachable".into() } else { show::name(agent.state) })
 }

@@ -28,7 +28,11 @@ pub(super) fn routes() -> Routes {
 
 fn badge(run: &Run) -> Markup {
     show::badge(
-        &run.exit_code.filter(|code| *code != 0).map_or(run.state.as_str().into(), |code| format!("exit {code}")),
+        &run.exit_code
+            .filter(|code| *code != 0)
+            .map_or(if run.unreachable { "unreachable" } else { run.state.as_str() }.into(), |code| {
+                format!("exit {code}")
+            }),
     )
 }
 

@@ -103,7 +103,7 @@ pub(super) fn table(agents: &[Agent]) -> anyhow::Result<()> {
         let cut_off = agent.last_turn.as_ref().and_then(|turn| turn.error.as_ref()).map(|why| format!("({why})"));
         [
             agent.id.clone(),
-            output::name(agent.state),
+            if agent.unreachable { "unreachable".into() } else { output::name(agent.state) },
             known(agent.role.clone()),
             agent.queued.to_string(),
             agent.turns.done.to_string(),

@@ -76,9 +76,13 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
         }
         std::future::pending().await
     };
+    let holder = app.clone();
+    let mut lease = tokio::spawn(async move { holder.hold_lease().await });
     tokio::select! {
         () = interrupts.next() => {}
         () = reloading => {}
+        // It can record nothing more, so there is nothing to wait for. Its servers end with it.
+        ousted = &mut lease => return data.withdraw_url().map_err(Into::into).and(Err(ousted?.into())),
     }
     tracing::info!("shutting down; a second signal skips the wait for calls in flight");
     shutdown.unready.cancel();
@@ -92,6 +96,7 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
         () = interrupts.next() => {}
     }
     shutdown.closed.cancel();
+    lease.abort();
     app.stop().await;
     if timeout(FLUSH, serving).await.is_err() {
         tracing::warn!("closed connections that were still busy");

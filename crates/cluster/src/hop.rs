@@ -1,0 +1,113 @@
+//! One request to the node that owns something. It is never sent twice, and it ends when that node's lease does.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Method, Response};
+use serde::Serialize;
+use towline_gate::Caller;
+
+use crate::{Cluster, seal};
+
+pub const HOP_HEADER: &str = "x-towline-hop";
+/// Where a node takes another's calls.
+pub const CALL_PATH: &str = "/node/v1";
+
+#[derive(Debug, thiserror::Error)]
+pub enum HopError {
+    /// Nothing was sent.
+    #[error("its node {node} is unreachable ({why}); \"towline node list\" shows the nodes")]
+    Unreachable { node: String, why: String },
+    #[error("its node {node} did not answer ({why}), and may have acted")]
+    Broken { node: String, why: String },
+    /// The owner's own answer.
+    #[error("{detail}")]
+    Refused { status: u16, may_repeat: bool, detail: String },
+}
+
+fn cause(error: &reqwest::Error) -> String {
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+impl Cluster {
+    /// The caller of a hop to this node, if `sealed` is the header of one.
+    pub fn admit(&self, path: &str, sealed: &str) -> Option<Caller> {
+        let key = self.is_shared().then_some(&self.node.signing_key)?;
+        seal::open(key, &self.node.id, path, sealed, Timestamp::now().as_second())
+    }
+
+    /// How many this node has sent.
+    pub fn hops(&self) -> u64 {
+        self.hops.load(Ordering::Relaxed)
+    }
+
+    /// Returns the response once its headers have come.
+    pub async fn forward(
+        &self,
+        node: &str,
+        caller: &Caller,
+        (method, path): (Method, &str),
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response, HopError> {
+        let unreachable = |why: String| HopError::Unreachable { node: format!("{node:.40}"), why };
+        // It may have joined or returned since the last beat.
+        if !self.is_up(node) && self.outage().is_none() {
+            self.members().await.map_err(|error| unreachable(error.to_string()))?;
+        }
+        let url = self.url_of(node).ok_or_else(|| unreachable("it has stopped, or its lease has run out".into()))?;
+        let sealed = seal::seal(&self.node.signing_key, node, path, caller, Timestamp::now().as_second());
+        let request = self.client(&url).await.map_err(unreachable)?.request(method, format!("{url}{path}"));
+        self.hops.fetch_add(1, Ordering::Relaxed);
+        match self.while_up(node, request.headers(headers).header(HOP_HEADER, sealed).body(body).send()).await? {
+            Err(error) if error.is_connect() => Err(unreachable(format!("{url}: {}", cause(&error)))),
+            Err(error) => Err(HopError::Broken { node: node.into(), why: cause(&error) }),
+            Ok(response) if response.status() == 401 => Err(unreachable(format!(
+                "{url} refuses the hop; check that advertise names that node, and that the clocks agree"
+            ))),
+            Ok(response) => Ok(response),
+        }
+    }
+
+    /// Has `node` serve one of the calls that only nodes make, and returns the whole answer.
+    pub async fn call(&self, node: &str, caller: &Caller, call: &impl Serialize) -> Result<Bytes, HopError> {
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let body = serde_json::json!(call).to_string().into();
+        let response = self.forward(node, caller, (Method::POST, CALL_PATH), headers, body).await?;
+        let (status, may_repeat) = (response.status(), response.headers().contains_key("retry-after"));
+        let body = self.while_up(node, response.bytes()).await?;
+        let body = body.map_err(|error| HopError::Broken { node: node.into(), why: cause(&error) })?;
+        if status.is_success() {
+            return Ok(body);
+        }
+        let problem: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+        let detail =
+            problem["detail"].as_str().map_or_else(|| format!("the node {node} answered {status}"), Into::into);
+        Err(HopError::Refused { status: status.as_u16(), may_repeat, detail })
+    }
+
+    async fn while_up<T>(&self, node: &str, work: impl Future<Output = T>) -> Result<T, HopError> {
+        tokio::select! {
+            biased;
+            done = work => Ok(done),
+            () = self.lost(node) => Err(HopError::Broken { node: node.into(), why: "its lease ran out".into() }),
+        }
+    }
+
+    async fn client(&self, url: &str) -> Result<&reqwest::Client, String> {
+        let is_secure = url.starts_with("https:");
+        let build = async || {
+            let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+            let client = client.connect_timeout(Duration::from_secs(3));
+            let client = if is_secure { client } else { client.tls_certs_only([]) };
+            // Building it reads the system's certificates.
+            let built = tokio::task::spawn_blocking(|| client.build()).await.map_err(|error| error.to_string())?;
+            built.map_err(|error| cause(&error))
+        };
+        self.clients[usize::from(is_secure)].get_or_try_init(build).await
+    }
+}
