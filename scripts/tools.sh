@@ -5,13 +5,14 @@
 #   need_python     puts a python3, 3.11 or later and able to make a venv, on PATH
 #   need_postgres   sets POSTGRES_BIN to the folder of the server programs of PostgreSQL 14 or later
 #   need_promtool   puts Prometheus's promtool on PATH
+#   need_nginx      puts nginx 1.19.5 or later on PATH
 #   need_websocketd puts websocketd on PATH, with apt-get if it is not there
 #   need_valgrind   the same for valgrind
 #   need_chromium   sets TOWLINE_CHROMIUM, unless it is set, to a Chromium or Chrome on PATH or from apt-get
 #   need_venv DIR REQUIREMENTS   keeps a venv in DIR that has exactly what that file asks for
 #   need_npm DIR    keeps DIR/node_modules in step with DIR/package-lock.json
 #
-# The first four take what is on the machine if it is new enough, else conda-forge's build if micromamba is on PATH,
+# The first five take what is on the machine if it is new enough, else conda-forge's build if micromamba is on PATH,
 # else what apt-get or npm has, else exit with a message. All but apt-get install under $TOOLS.
 
 TOOLS="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/target/tools"
@@ -157,6 +158,31 @@ need_promtool() {
     conda_install prometheus prometheus && find_promtool && return
     apt_unpack_promtool && find_promtool && return
     die "put promtool, which comes with Prometheus, or micromamba on PATH"
+}
+
+# The tests need -e, which came with 1.19.5.
+nginx_is_usable() {
+    nginx -e stderr -v
+}
+
+find_nginx() {
+    find_on_path nginx_is_usable "$TOOLS/nginx/sbin" "$TOOLS/nginx-deb/usr/sbin" /usr/sbin
+}
+
+# Installing Debian's nginx would start a server too.
+apt_unpack_nginx() {
+    local prefix="$TOOLS/nginx-deb"
+    apt_get update || return 1
+    rm -rf "$prefix"
+    mkdir -p "$prefix"
+    (cd "$prefix" && apt-get -qq download nginx && dpkg-deb --extract ./*.deb . && rm ./*.deb) >&2
+}
+
+need_nginx() {
+    find_nginx && return
+    conda_install nginx nginx && find_nginx && return
+    apt_unpack_nginx && find_nginx && return
+    die "put nginx, 1.19.5 or later, or micromamba on PATH"
 }
 
 need_websocketd() {

@@ -96,6 +96,10 @@ impl App {
         if decision.status != towline_gate::Verdict::Rejected {
             self.check_diff(&approval).await?;
         }
+        // The node that took the message may be away.
+        if self.cluster.is_shared() && approval.action.starts_with("message:") && approval.state == State::Pending {
+            self.recover_messages(Some(&approval.id)).await?;
+        }
         // An edit is checked as a request would be, so that what is approved can run, and is what the deny rules saw.
         if let Some(edited) = &mut decision.arguments {
             match approval.action.split_once(':') {

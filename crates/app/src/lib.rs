@@ -181,7 +181,7 @@ impl App {
             tracing::info!("{}", app.baseline.get_or_init(|| baseline));
         }
         app.gate.jobs().await?.into_iter().for_each(|id| app.run_job(id));
-        app.recover_messages().await?;
+        app.recover_messages(None).await?;
         app.background(app.clone().count_outcomes(events));
         app.background(app.clone().announce_servers());
         app.background(app.clone().abandon_continuations(config.gateway.limits.session_idle));

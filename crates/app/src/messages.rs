@@ -103,12 +103,13 @@ impl App {
         })
     }
 
-    /// Goes on waiting for the approvals of the messages that an earlier daemon held.
-    pub(crate) async fn recover_messages(self: &Arc<Self>) -> Result<(), Error> {
+    /// Goes on waiting for the approvals of the messages that another daemon held, or for `only` that approval.
+    pub(crate) async fn recover_messages(self: &Arc<Self>, only: Option<&str>) -> Result<(), Error> {
         let mut filter = MessageFilter { state: Some(MessageState::Held.as_str()), ..MessageFilter::default() };
         loop {
             let (held, next) = self.agents.messages(&filter, 100).await?;
-            held.iter().for_each(|message| self.await_release(message));
+            let wanted = held.iter().filter(|message| only.is_none() || message.approval_id.as_deref() == only);
+            wanted.for_each(|message| self.await_release(message));
             let Some(next) = next else { return Ok(()) };
             filter.before = Some(next);
         }

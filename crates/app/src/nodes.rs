@@ -159,7 +159,7 @@ impl App {
         let config = self.config();
         self.agents.configure(&config.agents, self.agents.claim(&config.agents).await?);
         self.gate.jobs().await?.into_iter().for_each(|id| self.run_job(id));
-        self.recover_messages().await
+        self.recover_messages(None).await
     }
 
     /// Keeps the lease. It returns only when the database is no longer this daemon's to use, which must then stop.

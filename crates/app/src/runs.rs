@@ -83,7 +83,12 @@ impl App {
         match self.runs.find(&plan.id, None).await {
             // It is new, or a crash came between its approval and its row.
             Err(towline_runs::Error::NotFound(_)) => {
-                let waiting = self.runs.hold(caller, plan, &approval.id).await?;
+                let id = plan.id.clone();
+                let waiting = match self.runs.hold(caller, plan, &approval.id).await {
+                    // Another node may have been first with a repeat.
+                    Err(error) => return self.runs.find(&id, None).await.or(Err(error.into())),
+                    Ok(waiting) => waiting,
+                };
                 let handle = waiting.handle.clone();
                 self.await_approval(waiting);
                 Ok(handle)

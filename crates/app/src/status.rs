@@ -79,7 +79,11 @@ impl App {
 
     /// A node that has lost a shared database is no worse than the others, and serves what it can for a while.
     pub async fn is_ready(&self) -> bool {
-        if self.cluster.is_shared() { !self.is_cut_off() } else { self.has_database().await }
+        if self.cluster.is_shared() {
+            !self.is_cut_off() && !self.gate.keys.is_suspended()
+        } else {
+            self.has_database().await
+        }
     }
 
     async fn has_database(&self) -> bool {

@@ -60,7 +60,8 @@ impl Cluster {
             self.members().await.map_err(|error| unreachable(error.to_string()))?;
         }
         let url = self.url_of(node).ok_or_else(|| unreachable("it has stopped, or its lease has run out".into()))?;
-        let sealed = seal::seal(&self.node.signing_key, node, path, caller, Timestamp::now().as_second());
+        let digest = seal::digest(&method, &headers, &body);
+        let sealed = seal::seal(&self.node.signing_key, node, path, &digest, caller, Timestamp::now().as_second());
         let request = self.client(&url).await.map_err(unreachable)?.request(method, format!("{url}{path}"));
         self.hops.fetch_add(1, Ordering::Relaxed);
         match self.while_up(node, request.headers(headers).header(HOP_HEADER, sealed).body(body).send()).await? {

@@ -17,6 +17,7 @@ use towline_store::{Node, NodeRow, Store};
 use utoipa::ToSchema;
 
 pub use hop::{CALL_PATH, HOP_HEADER, HopError};
+pub use seal::covers;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settings {

@@ -28,17 +28,26 @@ pub(crate) struct View {
     pub(crate) revision: u64,
     /// The keeper has been heard from, so the figures are current.
     pub(crate) heard: bool,
+    /// The keeper has reported its end, which may not be committed yet.
+    pub(crate) is_over: bool,
     /// Bytes that its processes hold now.
     pub(crate) memory: u64,
 }
 
 impl View {
     pub(crate) fn new(run: Run) -> Self {
-        Self { heard: run.state == State::Waiting, run, log_end: Position::START.log, revision: 0, memory: 0 }
+        Self {
+            heard: run.state == State::Waiting,
+            run,
+            log_end: Position::START.log,
+            revision: 0,
+            is_over: false,
+            memory: 0,
+        }
     }
 
     pub(crate) fn finished(run: Run, row: &RunRow) -> Self {
-        Self { log_end: row.log_bytes.cast_unsigned(), heard: true, ..Self::new(run) }
+        Self { log_end: row.log_bytes.cast_unsigned(), heard: true, is_over: true, ..Self::new(run) }
     }
 }
 
@@ -192,6 +201,7 @@ impl Tracker {
     fn report(&self, status: &Status) -> bool {
         self.view.send_modify(|view| {
             view.run.measure(status);
+            view.is_over = status.outcome.is_some();
             (view.log_end, view.heard, view.memory) = (status.end.log, true, status.usage.memory);
         });
         self.status.send_if_modified(|known| {

@@ -40,8 +40,9 @@ impl Handle {
                 None => break,
             }
         }
-        let run = self.run();
-        let (total, goes_on) = (run.stream(stream).bytes, bytes.len() > limit || !run.state.is_final());
+        // The record of a run whose node is away is behind its log.
+        let (run, known) = (self.run(), if bytes.is_empty() { 0 } else { offset + bytes.len() as u64 });
+        let (total, goes_on) = (run.stream(stream).bytes.max(known), bytes.len() > limit || !run.state.is_final());
         bytes.truncate(limit);
         let end = bytes.len() - if goes_on { unfinished(&bytes) } else { 0 };
         // An offset that was counted from the end may point into a character.

@@ -140,7 +140,15 @@ impl Viewer {
                 (end, (view.run.state.is_final() && end >= view.log_end).then(|| Box::new(view.run.clone())))
             };
             if self.read.log < end {
-                self.fill(end).await?;
+                match self.fill(end).await {
+                    // Its owner has gone before all was copied, and either returns or is retired.
+                    Err(Error::Unavailable(_))
+                        if self.stop.is_none() && ended.is_none() && self.handle.elsewhere().is_some() =>
+                    {
+                        tokio::time::sleep(crate::copies::PACE).await;
+                    }
+                    filled => filled?,
+                }
             } else if ended.is_some() || self.stop.is_some() {
                 return Ok(ended.filter(|_| !std::mem::replace(&mut self.over, true)).map(Piece::Ended));
             } else {

@@ -19,12 +19,17 @@ use crate::{Context, Problem, body, mcp};
 
 /// Serves a hop whose seal has been checked.
 pub(crate) async fn serve(context: &Arc<Context>, access: &Access, request: Request) -> Result<Response, Problem> {
-    if mcp::serves(request.uri().path()) {
-        return mcp::handle(context, access, request).await;
-    }
     let (parts, body) = request.into_parts();
     // An input of 1 MiB fits, whatever `limits.message` is.
-    let call = serde_json::from_slice(&body::read_json(&parts.headers, body, 2 << 20, context.limits.stall).await?);
+    let body = body::read(&parts.headers, body, context.limits.message.max(2 << 20), context.limits.stall).await?;
+    let sealed = parts.headers.get(HOP_HEADER).and_then(|sealed| sealed.to_str().ok()).unwrap_or_default();
+    if !towline_cluster::covers(sealed, &parts.method, &parts.headers, &body) {
+        return Err(towline_gate::Refusal::BadToken("it was made for another request".into()).into());
+    }
+    if mcp::serves(parts.uri.path()) {
+        return mcp::handle(context, access, Request::from_parts(parts, body.into())).await;
+    }
+    let call = serde_json::from_slice(&body);
     let call =
         call.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("this node knows no such call: {error}")))?;
     Ok(context.app.serve_node(&access.caller, call).await?.into_response())

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use sqlx::{Any, AnyConnection, Transaction};
 use tokio::sync::OwnedMutexGuard;
 
+use crate::pool::Timed;
 use crate::{Error, Event, PATIENCE, Result, Store, new_id};
 
 pub(crate) struct Change {
@@ -45,16 +46,17 @@ impl Store {
             }
             None => (None, None),
         };
-        let mut tx = self.writer.begin().await?;
+        let (mut tx, deadline) = (self.writer.begin().await?, self.writer.deadline);
         let (audit_seq, audit_hash, event_seq) =
             sqlx::query_as("UPDATE counter SET audit_seq = audit_seq RETURNING audit_seq, audit_hash, event_seq")
-                .fetch_one(&mut *tx)
+                .fetch_one(Timed(&mut *tx, deadline))
                 .await?;
         let mut mark = None;
         if let (Some(_alone), Some((node, epoch))) = (turn, member) {
             let (name, marking) =
                 (new_id(), sqlx::query("UPDATE nodes SET last_change = $1 WHERE id = $2 AND epoch = $3"));
-            if marking.bind(&name).bind(node).bind(epoch).execute(&mut *tx).await?.rows_affected() == 0 {
+            if marking.bind(&name).bind(node).bind(epoch).execute(Timed(&mut *tx, deadline)).await?.rows_affected() == 0
+            {
                 return Err(Error::Fenced);
             }
             mark = Some(Mark { node: node.clone(), name, _alone });
@@ -78,19 +80,19 @@ impl Store {
 }
 
 impl Change {
-    pub(crate) fn db(&mut self) -> &mut AnyConnection {
-        &mut self.tx
+    pub(crate) fn db(&mut self) -> Timed<&mut AnyConnection> {
+        Timed(&mut self.tx, self.store.writer.deadline)
     }
 
     pub(crate) async fn commit(mut self) -> Result<()> {
         sqlx::query("UPDATE counter SET audit_seq = $1, audit_hash = $2, event_seq = $3, keys_seq = keys_seq + $4")
             .bind(self.audit_seq)
-            .bind(self.audit_hash)
+            .bind(self.audit_hash.clone())
             .bind(self.event_seq)
             .bind(i64::from(self.changes_keys))
-            .execute(&mut *self.tx)
+            .execute(self.db())
             .await?;
-        match (self.tx.commit().await, &self.mark) {
+        match (self.store.writer.deadline.on(self.tx.commit()).await, &self.mark) {
             (Err(_), Some(mark)) if self.store.has_committed(mark).await? => {}
             (outcome, _) => outcome?,
         }

@@ -77,10 +77,17 @@ impl Store {
     /// is known already stays as it is, so a revoked one stays revoked.
     pub async fn adopt_tokens(&self, keys: &[NewKey<'_>], node: &str, actor: &str) -> Result<()> {
         let mut change = self.change().await?;
-        let unchanged = change.audit_seq;
         for key in keys {
-            let known = sqlx::query("SELECT key_id FROM key_tokens WHERE hash = $1").bind(key.token_hash);
-            if known.fetch_optional(change.db()).await?.is_some() {
+            let known = sqlx::query_scalar("SELECT key_id FROM key_tokens WHERE hash = $1").bind(key.token_hash);
+            if let Some::<String>(id) = known.fetch_optional(change.db()).await? {
+                // Another node may have brought it first, in place of one that this node brought.
+                let common =
+                    sqlx::query("UPDATE key_tokens SET is_common = 1 WHERE hash = $1 AND node <> $2 AND is_common = 0");
+                let common = common.bind(key.token_hash).bind(node).execute(change.db()).await?.rows_affected();
+                let replaced = sqlx::query("DELETE FROM key_tokens WHERE key_id = $1 AND node = $2 AND hash <> $3");
+                let replaced =
+                    replaced.bind(&id).bind(node).bind(key.token_hash).execute(change.db()).await?.rows_affected();
+                change.changes_keys |= common + replaced > 0;
                 continue;
             }
             let id = match change.live_key(key.name).await? {
@@ -95,7 +102,7 @@ impl Store {
             };
             change.insert_token(key.token_hash, &id, Some(node)).await?;
         }
-        if change.audit_seq == unchanged { Ok(()) } else { change.commit().await }
+        if change.changes_keys { change.commit().await } else { Ok(()) }
     }
 
     /// False when no live key has that name.

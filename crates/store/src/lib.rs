@@ -17,6 +17,7 @@ mod migrate;
 mod nodes;
 mod notifications;
 mod pairings;
+mod pool;
 mod prps;
 mod run_logs;
 mod runs;
@@ -27,7 +28,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
-use sqlx::{AnyPool, ConnectOptions, Executor};
+use sqlx::{ConnectOptions, Executor};
+
+use self::pool::Pool;
 
 pub use agents::AgentRow;
 pub use approvals::{APPROVAL_EVENT, Alongside, ApprovalRecord, ApprovalRow, Created, GrantRecord};
@@ -87,10 +90,10 @@ pub enum Location {
 #[derive(Clone)]
 pub struct Store {
     /// On SQLite this has one connection, so writers queue here and never meet a busy database.
-    writer: AnyPool,
-    reader: AnyPool,
+    writer: Pool,
+    reader: Pool,
     /// Apart, so that a busy node still renews its lease.
-    leases: AnyPool,
+    leases: Pool,
     events: tokio::sync::broadcast::Sender<Arc<Event>>,
     shared: Option<Arc<shared::Shared>>,
 }
@@ -99,46 +102,37 @@ impl Store {
     /// Opens or creates the database, and brings it to the current format.
     pub async fn open(location: &Location) -> Result<Self> {
         sqlx::any::install_default_drivers();
-        let pool = || AnyPoolOptions::new().acquire_timeout(Duration::from_secs(10));
         let options = |url: &str| Ok::<_, Error>(url.parse::<AnyConnectOptions>()?.disable_statement_logging());
         let events = tokio::sync::broadcast::Sender::new(events::BACKLOG);
         let store = match location {
             Location::Postgres(url) => {
                 // A pool hides why it can't connect until it times out; a single connection says so at once.
                 sqlx::Connection::close(options(url)?.connect().await?).await?;
-                // Or a node that freezes in mid-change would keep the counter's lock from all the others.
-                let pool = |size| {
-                    let pool = pool().acquire_timeout(PATIENCE).max_connections(size).after_connect(|connection, _| {
-                        let setting = format!("SET idle_in_transaction_session_timeout = {}", PATIENCE.as_millis());
-                        Box::pin(async { connection.execute(sqlx::AssertSqlSafe(setting)).await.map(drop) })
-                    });
-                    // A connection that has only just been used is taken to be sound, which saves a round trip.
-                    let pool = pool.test_before_acquire(false).before_acquire(|connection, used| {
-                        Box::pin(async move {
-                            Ok(used.idle_for.as_millis() < 100 || sqlx::Connection::ping(connection).await.is_ok())
-                        })
-                    });
-                    Ok::<_, Error>(pool.connect_lazy_with(options(url)?))
-                };
-                let (writer, shared) = (pool(8)?, Some(Arc::new(shared::Shared::new(url))));
-                Self { reader: writer.clone(), writer, leases: pool(2)?, events, shared }
+                let (writer, leases) = (Pool::postgres(options(url)?, 8), Pool::postgres(options(url)?, 2));
+                Self {
+                    reader: writer.clone(),
+                    writer,
+                    leases,
+                    events,
+                    shared: Some(Arc::new(shared::Shared::new(url))),
+                }
             }
             Location::Sqlite(path) => {
                 let url = url::Url::from_file_path(path).map_err(|()| Error::Address(path.display().to_string()))?;
                 let options = options(&format!("sqlite://{}?mode=rwc", url.path()))?;
-                let pool = || pool().test_before_acquire(false);
+                let pool = || AnyPoolOptions::new().acquire_timeout(Duration::from_secs(10)).test_before_acquire(false);
                 let writer =
                     pool().max_connections(1).idle_timeout(None).max_lifetime(None).after_connect(|connection, _| {
                         Box::pin(async {
                             connection.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").await.map(drop)
                         })
                     });
-                let writer = writer.connect_with(options.clone()).await?;
-                let reader = pool().max_connections(4).connect_lazy_with(options);
+                let writer = Pool::sqlite(writer.connect_with(options.clone()).await?);
+                let reader = Pool::sqlite(pool().max_connections(4).connect_lazy_with(options));
                 Self { leases: writer.clone(), writer, reader, events, shared: None }
             }
         };
-        migrate::run(&store.writer, matches!(location, Location::Postgres(_))).await?;
+        migrate::run(&store.writer.patient, matches!(location, Location::Postgres(_))).await?;
         Ok(store)
     }
 

@@ -133,6 +133,14 @@ impl Store {
             routings: inherit("prp_routings", "id", "TRUE").await?,
         };
         let agents = inherit("agents", "name", "TRUE").await?;
+        // Its disk may be thrown away, or fall into other hands.
+        sqlx::query("DELETE FROM key_tokens WHERE node = $1 AND is_common = 0").bind(id).execute(change.db()).await?;
+        sqlx::query("UPDATE key_tokens SET node = $1 WHERE node = $2")
+            .bind(&heir.id)
+            .bind(id)
+            .execute(change.db())
+            .await?;
+        change.changes_keys = true;
         let detail = json!({"heir": heir.id, "runs": inheritance.runs, "agents": agents});
         change.audit(AuditEntry { actor, action: "node.retire", subject: id, detail }).await?;
         change.commit().await.map(|()| Some(inheritance))

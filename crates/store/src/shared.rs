@@ -12,6 +12,7 @@ use crate::{Event, PATIENCE, Result, Store};
 
 const CHANNEL: &str = "towline";
 const POLL: Duration = Duration::from_secs(1);
+const SILENCE: Duration = Duration::from_secs(60);
 
 /// What a store on PostgreSQL has.
 pub(crate) struct Shared {
@@ -85,14 +86,14 @@ impl Store {
         };
         let listening = async {
             loop {
+                let next = sleep(POLL);
                 note(listen(shared, &woken).await);
-                sleep(POLL).await;
+                next.await;
             }
         };
         let looking = async {
             loop {
-                let look = timeout(2 * PATIENCE, self.catch_up()).await;
-                note(look.unwrap_or(Err(sqlx::Error::PoolTimedOut.into())));
+                note(self.catch_up().await);
                 // Either way it is time to look again.
                 timeout(POLL, woken.notified()).await.ok();
             }
@@ -101,13 +102,13 @@ impl Store {
     }
 }
 
-/// Until the connection is lost.
+/// Until the connection is lost, or has been silent for so long that it may be.
 async fn listen(shared: &Shared, woken: &Notify) -> Result<()> {
     let pool = PgPoolOptions::new().max_connections(1).acquire_timeout(PATIENCE).idle_timeout(None).max_lifetime(None);
     let mut listener = PgListener::connect_with(&pool.connect_lazy(&shared.url)?).await?;
-    listener.listen(CHANNEL).await?;
+    timeout(PATIENCE, listener.listen(CHANNEL)).await.map_err(|_| crate::Error::Silent)??;
     woken.notify_one();
-    while let Some(notification) = listener.try_recv().await? {
+    while let Some(notification) = timeout(SILENCE, listener.try_recv()).await.unwrap_or(Ok(None))? {
         if notification.payload() != shared.node() {
             woken.notify_one();
         }

@@ -13,7 +13,7 @@ import { PATIENCE_MS, until } from "./wait.js";
 /** @import { ChildProcess } from "node:child_process" */
 /** @import { TestContext } from "node:test" */
 
-const BINARY = resolve(process.env.TOWLINE_BIN ?? join(import.meta.dirname, "../../../target/debug/towline"));
+export const BINARY = resolve(process.env.TOWLINE_BIN ?? join(import.meta.dirname, "../../../target/debug/towline"));
 
 const LOG_CHARACTERS = 8000;
 
@@ -79,7 +79,7 @@ function toValue(value) {
  * @param {unknown} value
  * @returns {string[]} A `key = value` for each of its members.
  */
-function toPairs(value) {
+export function toPairs(value) {
   return Object.entries(value ?? {}).map(([key, member]) => `${key} = ${toValue(member)}`);
 }
 
@@ -92,7 +92,7 @@ function toToml(sections) {
 }
 
 /** @param {ChildProcess} child */
-function ending(child) {
+export function ending(child) {
   return child.signalCode ?? child.exitCode;
 }
 

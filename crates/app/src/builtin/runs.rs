@@ -68,6 +68,9 @@ async fn read(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
     let offset = u64::try_from(offset).unwrap_or_else(|_| run.stream(stream).bytes.saturating_add_signed(offset));
     let mut page = json!(handle.page(stream, offset, limit.unwrap_or(DEFAULT_PAGE).clamp(4, MAX_PAGE)).await?);
     page["state"] = json!(run.state);
+    if run.unreachable {
+        page["unreachable"] = true.into();
+    }
     Ok(page)
 }
 
@@ -120,6 +123,6 @@ async fn report(handle: &Handle, seconds: Option<f64>) -> Result<Value, Error> {
 fn summary(run: &Run) -> Value {
     let Run { id, state, exit_code, reason, error, command, approval_id, .. } = run;
     without_nulls(
-        json!({"id": id, "state": state, "exit_code": exit_code, "reason": reason, "error": error, "approval_id": approval_id, "command": format!("{command:.200}")}),
+        json!({"id": id, "state": state, "exit_code": exit_code, "reason": reason, "error": error, "approval_id": approval_id, "unreachable": run.unreachable.then_some(true), "command": format!("{command:.200}")}),
     )
 }

@@ -175,7 +175,7 @@ impl Keys {
         let Some(hash) = token.map(hash) else { return self.anonymous.clone().ok_or(Refusal::NoKey) };
         let known =
             self.snapshot.load().by_hash.get(&hash).cloned().or_else(|| self.verifier.load().as_ref()?.recall(&hash));
-        let unknown = || match self.snapshot.load().is_suspended && !token.is_some_and(jwt::resembles) {
+        let unknown = || match self.is_suspended() && !token.is_some_and(jwt::resembles) {
             true => Refusal::Unchecked("the database has been away for longer than cluster.outage".into()),
             false => Refusal::UnknownKey,
         };
@@ -329,12 +329,16 @@ impl Keys {
         old.by_hash.values().for_each(|access| access.end());
     }
 
+    pub fn is_suspended(&self) -> bool {
+        self.snapshot.load().is_suspended
+    }
+
     fn version(&self) -> i64 {
         self.store.key_changes().map_or(0, |changes| *changes.borrow())
     }
 
     async fn refresh_if_stale(&self) -> Result<(), KeyError> {
-        let is_stale = || self.snapshot.load().is_suspended || self.snapshot.load().version < self.version();
+        let is_stale = || self.is_suspended() || self.snapshot.load().version < self.version();
         if !is_stale() {
             return Ok(());
         }

@@ -134,6 +134,8 @@ impl Driver {
         let may_go_on = intent.wanted && intent.ending.is_none() && pause.is_none();
         match (&settings, &self.life) {
             (Some(settings), None) if may_go_on => self.start(settings).await?,
+            // Its log may still show a session, but a message would only be cut off.
+            (_, Some(life)) if life.handle.view.borrow().is_over => {}
             (_, Some(life)) if may_go_on && life.conversation.session().is_some() && !life.conversation.paused => {
                 self.begin_turn().await?
             }

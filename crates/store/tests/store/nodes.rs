@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use towline_store::{AuditEntry, Error, Feed, Inheritance, Node, RunRecord, Store};
+use towline_store::{AuditEntry, Error, Feed, Inheritance, NewKey, Node, RunRecord, Store};
 
 use crate::Database;
 
@@ -62,4 +62,26 @@ async fn a_follower_gets_in_order_what_another_store_committed_in_between() {
     for expected in ["1", "2"] {
         assert!(matches!(events.next().await.unwrap(), Feed::Event(event) if event.data == expected));
     }
+}
+
+#[tokio::test]
+async fn a_node_s_token_ends_when_it_is_replaced_or_retired_and_one_that_others_have_outlives_it() {
+    let database = Database::new().await;
+    let store = database.open().await;
+    let adopt = async |node, token_hash| {
+        let key = NewKey { name: "admin", scopes: "admin", rate: None, terms: "{}", token_hash };
+        store.adopt_tokens(&[key], node, "towline").await.unwrap();
+    };
+    let tokens = async || Vec::from_iter(store.live_keys().await.unwrap().into_iter().map(|key| key.token_hash));
+    for (node, token) in [("a", "old"), ("b", "old"), ("b", "new"), ("a", "new")] {
+        adopt(node, token).await;
+    }
+    assert_eq!(tokens().await, ["new"]);
+    adopt("c", "own").await;
+    let heir = store.start_node("a").await.unwrap();
+    for node in ["b", "c"] {
+        database.open().await.start_node(node).await.unwrap();
+        assert!(store.retire_node(node, Duration::ZERO, &heir, "admin").await.unwrap().is_some());
+    }
+    assert_eq!(tokens().await, ["new"]);
 }
