@@ -29,7 +29,8 @@ async fn only_the_owner_changes_a_run_and_a_final_state_is_final() {
     let store = database.open().await;
     let earlier = store.start_node("n").await.unwrap();
     create(&store, &earlier, "a1").await;
-    let (later, other) = (store.start_node("n").await.unwrap(), store.start_node("m").await.unwrap());
+    let (store, second) = (database.open().await, database.open().await);
+    let (later, other) = (store.start_node("n").await.unwrap(), second.start_node("m").await.unwrap());
     assert_eq!((store.adopt_runs(&other).await.unwrap().len(), store.adopt_runs(&later).await.unwrap().len()), (0, 1));
 
     let finish = async |node| store.update_run(&record("a1", Some((1, 1))), node, None).await.unwrap();
