@@ -63,9 +63,9 @@ async fn an_agent_under_a_sandbox_or_another_user_works_in_its_folder_and_cannot
 #[tokio::test]
 async fn nothing_that_is_granted_opens_the_data_folder_the_config_or_the_daemon() {
     let daemon = Daemon::prepare(
-        "[runners.default]\ncwd = '.'\nsandbox = { read = ['/'], write = ['data'] }\n[runners.narrow]\ncwd = 'work'\nsandbox = { read = 'shared' }\n[runners.led]\ncwd = 'work'\nsandbox = { write = 'other/build' }",
+        "[runners.default]\ncwd = '.'\nsandbox = { read = ['/'], write = ['data'] }\n[runners.narrow]\ncwd = 'work'\nsandbox = { read = 'common' }\n[runners.led]\ncwd = 'work'\nsandbox = { write = 'other/build' }",
     );
-    ["work/a", "shared/a", "other/a", "other/build/a"].into_iter().for_each(|file| daemon.write(file, "a"));
+    ["work/a", "common/a", "other/a", "other/build/a"].into_iter().for_each(|file| daemon.write(file, "a"));
     std::os::unix::fs::symlink("data", daemon.path("link")).unwrap();
     let daemon = daemon.launched().await;
     let did = async |runner: &str, cwd: &str, commands: &[(&str, &str)]| {
@@ -89,8 +89,8 @@ async fn nothing_that_is_granted_opens_the_data_folder_the_config_or_the_daemon(
     assert_eq!(did("default", ".", &wide).await.0, if signals { "beside\nsignal\n" } else { "beside\n" });
     let narrow = [
         ("own", "touch ../work/b"),
-        ("read", "cat ../shared/a"),
-        ("write", "touch ../shared/a/ || echo > ../shared/a"),
+        ("read", "cat ../common/a"),
+        ("write", "touch ../common/a/ || echo > ../common/a"),
         ("cwd", "cat a"),
     ];
     assert_eq!(did("narrow", "../other", &narrow).await.0, "own\nread\n");
