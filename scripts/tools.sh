@@ -11,6 +11,7 @@
 #   need_chromium   sets TOWLINE_CHROMIUM, unless it is set, to a Chromium or Chrome on PATH or from apt-get
 #   need_venv DIR REQUIREMENTS   keeps a venv in DIR that has exactly what that file asks for
 #   need_npm DIR    keeps DIR/node_modules in step with DIR/package-lock.json
+#   need_crate DIR NAME VERSION  builds that crate's programs into DIR/bin, unless they are there
 #
 # The first five take what is on the machine if it is new enough, else conda-forge's build if micromamba is on PATH,
 # else what apt-get or npm has, else exit with a message. All but apt-get install under $TOOLS.
@@ -209,6 +210,13 @@ need_chromium() {
     find_chromium && return
     apt_install chromium fonts-dejavu-core && find_chromium && return
     die "install Chromium or Chrome, or set TOWLINE_CHROMIUM to its path"
+}
+
+need_crate() {
+    local root=$1 name=$2 version=$3
+    grep -qsF "\"$name $version (" "$root/.crates.toml" && [[ -x $root/bin/$name ]] && return
+    echo "Building $name $version, which can take ten minutes" >&2
+    cargo install --quiet --locked --root "$root" "$name" --version "$version" >&2 || die "could not build $name"
 }
 
 # Each of the next two keeps a copy of the list that it installed, written last, and starts over when that differs.

@@ -1,5 +1,6 @@
 """The gateways that can be measured, and the command that puts each in front of the echo server."""
 
+import json
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ class Gateway:
     """Where a peer comes from; `None` for what this repository builds."""
     token_file: str | None = None
     """Where in the scratch folder it writes its bearer key."""
+    path: str = "/mcp"
     keeps_data: bool = False
     binds_every_interface: bool = False
 
@@ -62,14 +64,26 @@ def _pypi_mcp_proxy(port: int, _folder: Path) -> Command:
     return [paths.PYPI_BIN / "mcp-proxy", *_host_and_port(port), "--log-level", "WARNING", paths.ECHO]
 
 
+def _crates_mcp_proxy(port: int, folder: Path) -> Command:
+    config = folder / "proxy.toml"
+    config.write_text(
+        f'[proxy]\nname = "bench"\nlisten = {{ host = "127.0.0.1", port = {port} }}\n'
+        '[observability]\nlog_level = "warn"\n'
+        '[[backends]]\nname = "echo"\ntransport = "stdio"\n'
+        f"command = {json.dumps(str(paths.ECHO), ensure_ascii=False)}\n"
+    )
+    return [paths.CRATES_BIN / "mcp-proxy", "--config", config]
+
+
 def _host_and_port(port: int) -> Command:
     return ["--host", "127.0.0.1", "--port", str(port)]
 
 
 RELAY = Gateway("relay", _relay)
 TOWLINE = Gateway("towline", _towline, token_file="data/agent.token", keeps_data=True)
+CRATES_MCP_PROXY = Gateway("mcp-proxy-rust", _crates_mcp_proxy, "crates", path="/")
 SUPERGATEWAY = Gateway("supergateway", _supergateway, "npm", binds_every_interface=True)
 NPM_MCP_PROXY = Gateway("mcp-proxy-npm", _npm_mcp_proxy, "npm")
 PYPI_MCP_PROXY = Gateway("mcp-proxy-pypi", _pypi_mcp_proxy, "pypi")
 
-ALL = (RELAY, TOWLINE, SUPERGATEWAY, NPM_MCP_PROXY, PYPI_MCP_PROXY)
+ALL = (RELAY, TOWLINE, CRATES_MCP_PROXY, SUPERGATEWAY, NPM_MCP_PROXY, PYPI_MCP_PROXY)

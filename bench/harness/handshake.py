@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 
-from .serving import HOST, PATH, Instance
+from .serving import HOST, Instance
 
 _VERSION = "2025-06-18"
 STATELESS_VERSION = "2026-07-28"
@@ -48,7 +48,7 @@ class Session:
         # The relay knows a request by its first bytes, so there are no spaces and `id` comes second.
         body = json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode()
         with self.doing(message["method"]):
-            self._connection.request("POST", PATH, body, self._headers)
+            self._connection.request("POST", self.instance.gateway.path, body, self._headers)
             response = self._connection.getresponse()
         if session := response.getheader("Mcp-Session-Id"):
             self._headers["Mcp-Session-Id"] = session

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from . import paths
-from .serving import HOST, PATH, Instance
+from .serving import HOST, Instance
 
 # `bench-load` ends itself 60 s after its time is up; this is for when even that fails.
 _GRACE_SECONDS = 70
@@ -55,7 +55,7 @@ def run(
     *,
     keep_heap: bool = False,
 ) -> Sample | Failure:
-    url = f"{scheme}://{HOST}:{instance.port}{PATH}"
+    url = f"{scheme}://{HOST}:{instance.port}{instance.gateway.path}"
     command = [str(paths.LOAD), url, str(connections), str(seconds), str(payload_bytes)]
     if instance.token:
         command.append(instance.token)

@@ -14,7 +14,6 @@ from .errors import BenchError
 from .gateways import Gateway
 
 HOST = "127.0.0.1"
-PATH = "/mcp"
 
 _START_SECONDS = 30
 _POLL_SECONDS = 0.0005

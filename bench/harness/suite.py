@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 T = TypeVar("T")
 
-Registry = Literal["npm", "pypi", "websocketd", "valgrind", "postgres"]
+Registry = Literal["npm", "pypi", "crates", "websocketd", "valgrind", "postgres"]
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,10 @@ def check(results: Results, footprints: Mapping[Gateway, Footprint]) -> list[Tar
         return None
 
     return [
-        Target(f"{SINGLE.name}: ratio to the relay", "at least", 0.5, ratio(SINGLE, RELAY)),
-        Target(f"{CONCURRENT.name}: ratio to the relay", "at least", 0.85, ratio(CONCURRENT, RELAY)),
+        Target(f"{SINGLE.name}: ratio to the relay", "at least", 0.6, ratio(SINGLE, RELAY)),
+        Target(f"{CONCURRENT.name}: ratio to the relay", "at least", 1.1, ratio(CONCURRENT, RELAY)),
         Target(f"{CONCURRENT.name}: ratio to supergateway", "over", 15, ratio(CONCURRENT, SUPERGATEWAY)),
-        Target(f"{LARGE.name}: ratio to the relay", "at least", 0.5, ratio(LARGE, RELAY)),
+        Target(f"{LARGE.name}: ratio to the relay", "at least", 0.7, ratio(LARGE, RELAY)),
         Target("Idle RSS, MiB", "under", 20, footprint.rss_mib),
         Target("First start, ms", "at most", 50, footprint.first_start_ms),
         Target("Later start, ms", "at most", 50, footprint.later_start_ms),
