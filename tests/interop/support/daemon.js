@@ -57,12 +57,14 @@ const LOG_CHARACTERS = 8000;
  * @property {object} [jwt] Written to the same file.
  * @property {{cert: string, key: string}} [tls] Written to the same file.
  * @property {object} [traces] Written to the same file.
+ * @property {Record<string, string | number>} [limits] Written to the same file.
  * @property {string} [config] A config file that exists, in place of all of the above.
  * @property {string} [mcpConfig] Given as `--mcp-config`.
  * @property {Record<string, string>} [env] More variables for the daemon.
  * @property {Server} [only] Given as `-- COMMAND`.
  * @property {boolean | "run"} [noAuth] A string is given as `--no-auth=STRING`.
  * @property {number} [runsDisk] The size in bytes of a disk for the runs' logs, which only the daemon sees.
+ * @property {number} [memory] The most bytes that the daemon can allocate. Its children inherit that as a soft limit.
  */
 
 /**
@@ -120,12 +122,14 @@ export class Daemon {
     jwt,
     tls,
     traces,
+    limits,
     config,
     mcpConfig,
     env,
     only,
     noAuth,
     runsDisk,
+    memory,
     ...sections
   }) {
     this.#env = env;
@@ -135,8 +139,9 @@ export class Daemon {
       mkdirSync(runs, { recursive: true, mode: 0o700 });
       this.#wrapper = withDisk(runs, runsDisk);
     }
+    if (memory) this.#wrapper.push("prlimit", `--data=${memory}:`);
     if (noAuth) this.#args.push(noAuth === true ? "--no-auth" : `--no-auth=${noAuth}`);
-    const tables = Object.entries({ approvals, prps, jwt, tls, traces }).filter(([, table]) => table);
+    const tables = Object.entries({ approvals, prps, jwt, tls, traces, limits }).filter(([, table]) => table);
     if (Object.values(sections).some(Boolean) || rules.length || tables.length) {
       assert.equal(config, undefined, "a daemon has one config file");
       config = join(this.#folder, "towline.toml");
