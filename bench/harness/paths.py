@@ -6,6 +6,7 @@ from pathlib import Path
 _ROOT = Path(__file__).resolve().parents[2]
 _RELEASE = _ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
 
+LAYOUT = _ROOT / "crates/towline/layout.txt"
 TOWLINE = _RELEASE / "towline"
 AGENT = _RELEASE / "bench-agent"
 CROWD = _RELEASE / "bench-crowd"

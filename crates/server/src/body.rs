@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::header::{CONTENT_TYPE, EXPECT};
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE, EXPECT};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
+use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
@@ -22,7 +23,7 @@ use crate::{Context, Problem};
 /// The slowest that a body may come in the long run, in bytes a second.
 const SLOWEST: usize = 1024;
 /// How long the rest of a refused body is read.
-const LINGER: Duration = Duration::from_secs(5);
+pub(crate) const LINGER: Duration = Duration::from_secs(5);
 
 /// The whole body, which must be declared as JSON. A browser can't send that to another site without asking first.
 pub(crate) async fn read_json(
@@ -37,6 +38,9 @@ pub(crate) async fn read_json(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "send the body with \"Content-Type: application/json\"",
         ));
+    }
+    if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
+        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body with no Content-Encoding"));
     }
     read(headers, body, limit, stall).await
 }
@@ -54,18 +58,22 @@ pub(crate) async fn read(
         }
         return Err(too_large());
     };
-    let (mut bytes, began) = (Vec::with_capacity(declared), Instant::now());
+    let (mut bytes, mut began) = (Vec::with_capacity(declared), None);
     while !body.is_end_stream() {
         let slow = |_| {
             let detail = format!("the body stalled for {stall:?} (limits.stall), or came at under 1 KiB a second");
             Problem::new(StatusCode::REQUEST_TIMEOUT, detail)
         };
-        let behind = if bytes.is_empty() {
-            Duration::ZERO
-        } else {
-            began.elapsed().saturating_sub(Duration::from_secs((bytes.len() / SLOWEST) as u64))
+        // A small body has come with its headers, and needs no timer.
+        let frame = match body.frame().now_or_never() {
+            Some(frame) => frame,
+            None => {
+                let credit = Duration::from_secs((bytes.len() / SLOWEST) as u64);
+                let behind = began.get_or_insert_with(Instant::now).elapsed().saturating_sub(credit);
+                timeout(stall.saturating_sub(behind), body.frame()).await.map_err(slow)?
+            }
         };
-        let Some(frame) = timeout(stall.saturating_sub(behind), body.frame()).await.map_err(slow)? else { break };
+        let Some(frame) = frame else { break };
         let frame =
             frame.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("the body was cut off: {error}")))?;
         let data = frame.data_ref().map_or(&[][..], |data| data);

@@ -2,7 +2,7 @@
 //!
 //! A route needs a key unless it is listed here, so a new one is closed until someone decides otherwise.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use axum::Router;
@@ -27,7 +27,8 @@ static FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 pub(crate) struct Edge {
     pub(crate) context: Arc<Context>,
-    router: Router,
+    /// Made when it is first needed: a daemon that only bridges never does.
+    router: OnceLock<Router>,
 }
 
 enum Entry {
@@ -44,9 +45,7 @@ enum Entry {
 
 impl Edge {
     pub(crate) fn new(context: Arc<Context>) -> Self {
-        let observing = axum::middleware::from_fn_with_state(context.clone(), observe::route);
-        let router = rest::router().merge(console::router()).route_layer(observing).with_state(context.clone());
-        Self { context, router }
+        Self { context, router: OnceLock::new() }
     }
 
     pub(crate) async fn handle(&self, request: Request<Incoming>, seat: &Arc<Seat>) -> Response {
@@ -140,7 +139,11 @@ impl Edge {
 
     /// Whatever is logged on the way has the request's id.
     async fn route(&self, request: Request<Body>, request_id: &str) -> Response {
-        let routing = self.router.clone().call(request).instrument(tracing::error_span!("request", request_id));
+        let router = self.router.get_or_init(|| {
+            let observing = axum::middleware::from_fn_with_state(self.context.clone(), observe::route);
+            rest::router().merge(console::router()).route_layer(observing).with_state(self.context.clone())
+        });
+        let routing = router.clone().call(request).instrument(tracing::error_span!("request", request_id));
         Box::pin(routing).await.unwrap_or_else(|never| match never {})
     }
 

@@ -18,6 +18,7 @@ mod rest;
 mod sidecar;
 mod socket;
 mod streaming;
+mod tied;
 mod typed;
 
 use std::sync::Arc;

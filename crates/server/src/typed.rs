@@ -15,8 +15,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::edge::Authenticated;
-use crate::socket::overlap::{Answers, Dialect, Tied, events};
+use crate::socket::overlap::{Answers, Dialect};
 use crate::socket::{self, Traffic};
+use crate::tied::Tied;
 use crate::{Context, Problem, State};
 
 pub(crate) fn routes() -> OpenApiRouter<Arc<Context>> {
@@ -31,7 +32,8 @@ async fn typed_socket(context: State, caller: Authenticated, request: Request) -
     let mut answers = Answers::new(context.draining.clone());
     answers.say(r#"{"type":"connection","status":"connected","message":"Connected to Towline"}"#);
     if let Some(reader) = session.1.reader(None) {
-        answers.follow(events(reader).filter_map(|event| future::ready(notice(&event.data, None).map(Bytes::from))));
+        answers
+            .follow(reader.into_stream().filter_map(|event| future::ready(notice(&event.data, None).map(Bytes::from))));
     }
     let connection = Connection { access: caller.0.clone(), session };
     socket::accept(&context, &caller.0, request, Traffic::Requests, |socket| answers.serve(socket, connection))

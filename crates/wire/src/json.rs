@@ -60,6 +60,19 @@ impl<'a> Object<'a> {
         self.members.iter().rev().find(|member| self.is_named(member, name)).map(|member| member.value.clone())
     }
 
+    /// The spans of several members, in one pass.
+    #[inline(always)]
+    pub(crate) fn spans<const N: usize>(&self, names: [&str; N]) -> [Option<Range<usize>>; N] {
+        let mut spans = [const { None }; N];
+        for member in self.members.iter() {
+            let key = if member.plain { self.text[member.key.clone()].into() } else { self.key(member) };
+            if let Some(at) = names.iter().position(|name| key == *name) {
+                spans[at] = Some(member.value.clone());
+            }
+        }
+        spans
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.get(name).is_some_and(|value| value != "null")
     }

@@ -20,6 +20,8 @@ pub struct Message {
     kind: Kind,
     members: Vec<Member>,
     id: Option<Range<usize>>,
+    /// It is a response with an error.
+    failed: bool,
     method: String,
     params: Option<(Range<usize>, Vec<Member>)>,
 }
@@ -109,25 +111,28 @@ impl Message {
             Ok(_) => Invalid::shape(None, "a message is a JSON object"),
             Err(error) => Invalid::syntax(error),
         })?;
-        let raw_id = envelope.get("id");
+        let [id_span, version, method, params, error, result] =
+            envelope.spans(["id", "jsonrpc", "method", "params", "error", "result"]);
+        let raw = |span: &Option<Range<usize>>| span.clone().map(|span| &text[span]);
+        let (raw_id, failed) = (raw(&id_span), raw(&error).is_some_and(|error| error != "null"));
         let id = raw_id.filter(|id| id.starts_with(|first: char| matches!(first, '"' | '-' | '0'..='9')));
         let invalid = |cause: &str| Invalid::shape(id, cause);
         // With a repeated key, Towline and the server could each act on a different value.
         if let Some(key) = envelope.repeated_key() {
             return Err(invalid(&format!("the key \"{key:.100}\" is repeated")));
         }
-        if envelope.string("jsonrpc").as_deref() != Some("2.0") {
+        if raw(&version).and_then(json::string).as_deref() != Some("2.0") {
             return Err(invalid("\"jsonrpc\" must be \"2.0\""));
         }
-        let (kind, method) = match envelope.get("method").map(json::string) {
+        let (kind, method) = match raw(&method).map(json::string) {
             Some(None) => return Err(invalid("\"method\" must be a string")),
             Some(Some(_)) if raw_id != id => return Err(invalid("\"id\" must be a string or a number")),
             Some(Some(method)) if id.is_some() => (Kind::Request, method.into_owned()),
             Some(Some(method)) => (Kind::Notification, method.into_owned()),
-            None if envelope.has("error") || envelope.get("result").is_some() => (Kind::Response, String::new()),
+            None if failed || result.is_some() => (Kind::Response, String::new()),
             None => return Err(invalid("a message needs \"method\", \"result\" or \"error\"")),
         };
-        let params = match envelope.span("params").filter(|span| &text[span.clone()] != "null") {
+        let params = match params.filter(|span| &text[span.clone()] != "null") {
             Some(span) => {
                 let params = Object::parse(&text[span.clone()]).map_err(|_| invalid("\"params\" must be an object"))?;
                 if let Some(key) = params.repeated_key() {
@@ -137,8 +142,8 @@ impl Message {
             }
             None => None,
         };
-        let id = id.and_then(|_| envelope.span("id"));
-        Ok(Self { text: String::new(), kind, members: envelope.into_index(), id, method, params })
+        let id = id.and(id_span);
+        Ok(Self { text: String::new(), kind, members: envelope.into_index(), id, failed, method, params })
     }
 
     /// The text of a request, or of a notification when there is no id. `id` and `params` are raw JSON.
@@ -181,7 +186,7 @@ impl Message {
     /// What a response says: its raw result, or its error.
     pub fn outcome(&self) -> Result<&str, RpcError> {
         let envelope = self.envelope();
-        if envelope.has("error") {
+        if self.failed {
             return Err(RpcError::read(&envelope.child("error")));
         }
         Ok(envelope.get("result").unwrap_or("null"))
@@ -196,7 +201,7 @@ impl Message {
     pub fn reply_to(&self, id: &str, result: Option<&str>) -> Reply {
         Reply {
             text: self.replace(Some(id), "result", result),
-            error_code: self.outcome().err().map(|error| error.code),
+            error_code: self.failed.then(|| RpcError::read(&self.envelope().child("error")).code),
         }
     }
 

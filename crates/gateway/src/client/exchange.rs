@@ -1,14 +1,20 @@
-//! One client request from arrival to reply, as a task of its own.
+//! One client request from arrival to reply.
 //!
-//! In a session a dropped connection does not cancel the request, so the work can't belong to the connection. The
-//! work may be suspended for any time, by the gate or by a server: the client then gets a stream to wait on.
+//! In a session a dropped connection does not cancel the request, so the work can't belong to the connection: it runs
+//! there only while a lone reply is awaited, and otherwise as a task of its own. The work may be suspended for any
+//! time, by the gate or by a server: the client then gets a stream to wait on.
 
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::join_all;
-use towline_wire::{Message, Reply, RpcError};
+use futures_util::future::{BoxFuture, join_all};
+use tokio::runtime::Handle;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use towline_wire::{Kind, Message, Reply, RpcError};
 
 use super::{Client, Outbox, Reader, Session};
 use crate::Gateway;
@@ -21,6 +27,34 @@ const STATELESS_SILENCE: Duration = Duration::from_secs(10);
 pub struct Exchange {
     reader: Reader,
     session: Option<Arc<Session>>,
+    work: Work,
+}
+
+/// Dropped unfinished, it goes on as a task. Most requests need none, which saves a tenth of a small call's cost.
+struct Work {
+    future: Option<BoxFuture<'static, ()>>,
+    outbox: Arc<Outbox>,
+}
+
+impl Work {
+    fn advance(&mut self, context: &mut Context) {
+        // Whoever polls this looks into the outbox next, and needs no waking.
+        self.outbox.forget_waker();
+        // A panic has answered the request as it unwound, and must spare the connection.
+        self.future.take_if(|future| {
+            !matches!(catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(context))), Ok(Poll::Pending))
+        });
+    }
+}
+
+impl Drop for Work {
+    fn drop(&mut self) {
+        if let Some(future) = self.future.take()
+            && let Ok(runtime) = Handle::try_current()
+        {
+            self.outbox.set_task(runtime.spawn(future).abort_handle());
+        }
+    }
 }
 
 pub enum Answer {
@@ -41,11 +75,12 @@ impl Cancel {
     }
 }
 
-/// Ends an exchange however its task ends.
+/// Ends an exchange however its work ends.
 struct Ending {
     id: Arc<str>,
     outbox: Arc<Outbox>,
     session: Option<Arc<Session>>,
+    _counted: TaskTrackerToken,
 }
 
 impl Drop for Ending {
@@ -62,7 +97,12 @@ impl Drop for Ending {
 
 impl Gateway {
     /// Starts `work` on the request with the raw id `id`. Cancelling the request drops the work.
-    pub fn exchange<F>(&self, client: &Client, id: Arc<str>, work: impl FnOnce(Arc<Outbox>) -> F) -> Exchange
+    pub fn exchange<F>(
+        &self,
+        client: &Client,
+        id: Arc<str>,
+        work: impl FnOnce(Arc<Outbox>) -> F + Send + 'static,
+    ) -> Exchange
     where
         F: Future<Output = Result<Reply, RpcError>> + Send + 'static,
     {
@@ -73,36 +113,38 @@ impl Gateway {
         &self,
         session: Option<Arc<Session>>,
         id: Arc<str>,
-        work: impl FnOnce(Arc<Outbox>) -> F,
+        work: impl FnOnce(Arc<Outbox>) -> F + Send + 'static,
     ) -> Exchange
     where
         F: Future<Output = Result<Reply, RpcError>> + Send + 'static,
     {
         let outbox = session.as_ref().map_or_else(|| Outbox::new(None), |session| session.call_began(&id));
         let reader = outbox.reader(None);
-        let ending = Ending { id, outbox: outbox.clone(), session: session.clone() };
-        let work = Box::pin(work(outbox.clone()));
-        let task = self.exchanges.spawn(async move {
-            let reply = work.await;
+        let ending = Ending { id, outbox: outbox.clone(), session: session.clone(), _counted: self.exchanges.token() };
+        let future = Box::pin(async move {
+            let reply = work(ending.outbox.clone()).await;
             ending.outbox.finish(reply.unwrap_or_else(|error| Reply::error(&ending.id, &error)));
             drop(ending);
         });
-        outbox.set_task(task.abort_handle());
-        Exchange { reader, session }
+        Exchange { reader, session, work: Work { future: Some(future), outbox } }
     }
 
     /// Joins the exchanges of a batch into one, which ends with an array of their replies and of `ready`.
     pub fn batch(&self, parts: Vec<Exchange>, ready: Vec<Reply>) -> Exchange {
         let session = parts.iter().find_map(|part| part.session.clone());
+        let parts: Vec<_> = parts.into_iter().map(Exchange::into_reader).collect();
         self.start_exchange(session, "null".into(), async move |outbox| {
-            let relay = async |mut part: Exchange| {
-                while let Some(event) = part.reader.next().await {
+            let relay = async |mut part: Reader| {
+                while let Some(event) = part.next().await {
                     let text = String::from_utf8_lossy(&event.data).into_owned();
                     if event.is_reply {
                         return Some(text);
                     }
-                    // It can't be told from a request here, so it is kept unless the stream has ended.
-                    outbox.send(text).ok()?;
+                    let message = Message::parse(text).ok()?;
+                    match message.kind() {
+                        Kind::Notification => outbox.notify(message.into_text()),
+                        _ => outbox.send(message.into_text()).ok()?,
+                    }
                 }
                 None
             };
@@ -127,19 +169,27 @@ impl Exchange {
     }
 
     /// Waits for the reply and its error code, for a door that has no stream. `None` when it was cancelled.
-    pub async fn reply(mut self) -> Option<(Bytes, Option<i64>)> {
+    pub async fn reply(self) -> Option<(Bytes, Option<i64>)> {
+        let mut reader = self.into_reader();
         loop {
-            let event = self.reader.next().await?;
+            let event = reader.next().await?;
             if event.is_reply {
-                return Some((event.data, self.reader.outbox().error_code()));
+                return Some((event.data, reader.outbox().error_code()));
             }
         }
     }
 
     /// Waits until it is clear whether the reply comes alone or on a stream.
-    pub async fn answer(self) -> Answer {
+    pub async fn answer(mut self) -> Answer {
         let silence = if self.session.is_some() { SESSION_SILENCE } else { STATELESS_SILENCE };
-        if let Ok(Some((body, error_code))) = tokio::time::timeout(silence, self.reader.sole_reply()).await {
+        let sole_reply = poll_fn(|context| {
+            // Work that has been cancelled must take no further step.
+            if !self.reader.outbox().is_closed() {
+                self.work.advance(context);
+            }
+            self.reader.poll_sole_reply(context)
+        });
+        if let Ok(Some((body, error_code))) = tokio::time::timeout(silence, sole_reply).await {
             return Answer::Whole { body, error_code };
         }
         if let Some(session) = &self.session {
@@ -199,6 +249,23 @@ mod tests {
         release.send(()).unwrap();
         let mut resumed = client.session().unwrap().reader(position.as_deref()).unwrap();
         assert!(resumed.next().await.unwrap().is_reply);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_in_a_session_goes_on_when_its_connection_drops_before_there_is_a_stream() {
+        let (_client, exchange, release) = suspended(true);
+        let outbox = exchange.reader.outbox().clone();
+        assert!(tokio::time::timeout(SESSION_SILENCE / 2, exchange.answer()).await.is_err());
+        release.send(()).unwrap();
+        assert!(outbox.reader(None).next().await.unwrap().is_reply);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_that_panics_is_answered_with_an_error() {
+        let (_, exchange, release) = suspended(false);
+        drop(release);
+        let Answer::Whole { error_code, .. } = exchange.answer().await else { panic!("it needs no stream") };
+        assert_eq!(error_code, Some(towline_wire::code::INTERNAL));
     }
 
     #[tokio::test(start_paused = true)]

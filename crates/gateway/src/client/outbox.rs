@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
+use futures_util::{Stream, stream};
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
@@ -180,6 +181,10 @@ impl Outbox {
         }
     }
 
+    pub(crate) fn forget_waker(&self) {
+        self.state.lock().waker = None;
+    }
+
     pub(crate) fn set_task(&self, task: AbortHandle) {
         let mut state = self.state.lock();
         if !state.closed {
@@ -298,21 +303,22 @@ impl Reader {
         .await
     }
 
-    /// Waits for the first sign of life. When that is the reply, nothing else needs a stream.
-    pub(crate) async fn sole_reply(&self) -> Option<(Bytes, Option<i64>)> {
-        poll_fn(|context| {
-            let mut state = self.outbox.state.lock();
-            if state.replied && state.events.len() == 1 {
-                state.delivered();
-                return Poll::Ready(state.events.pop_front().map(|reply| (reply, state.error_code)));
-            }
-            if state.opened || state.closed || !state.events.is_empty() {
-                return Poll::Ready(None);
-            }
-            state.waker = Some(context.waker().clone());
-            Poll::Pending
-        })
-        .await
+    /// Ready at the first sign of life. When that is the reply, nothing else needs a stream.
+    pub(crate) fn poll_sole_reply(&self, context: &Context) -> Poll<Option<(Bytes, Option<i64>)>> {
+        let mut state = self.outbox.state.lock();
+        if state.replied && state.events.len() == 1 {
+            state.delivered();
+            return Poll::Ready(state.events.pop_front().map(|reply| (reply, state.error_code)));
+        }
+        if state.opened || state.closed || !state.events.is_empty() {
+            return Poll::Ready(None);
+        }
+        state.waker = Some(context.waker().clone());
+        Poll::Pending
+    }
+
+    pub fn into_stream(mut self) -> impl Stream<Item = Event> + Send {
+        stream::poll_fn(move |context| self.poll_next(context))
     }
 
     pub(crate) fn outbox(&self) -> &Arc<Outbox> {

@@ -199,6 +199,15 @@ impl Connection {
         }
     }
 
+    /// Posts what a server can ask for without end, such as a refusal. One that is far behind in reading goes without.
+    pub(super) fn offer(&self, text: String) {
+        // Each post that waits holds a sender.
+        if self.lines.strong_count() > self.max_calls {
+            return tracing::debug!(server = &*self.server, "dropped an answer to a server that is not reading");
+        }
+        self.post(text);
+    }
+
     /// Sends, without waiting, a request whose reply is of no interest.
     pub(super) fn post_request(&self, method: &str, params: &str) {
         let mut table = self.table.lock();

@@ -22,12 +22,12 @@ impl Connection {
     pub(super) fn receive(self: &Arc<Self>, message: Message, origin: Option<u64>) {
         match (message.kind(), message.method()) {
             (Kind::Response, _) => self.settle(own_id(message.id()), Update::Replied(message)),
-            (Kind::Request, "ping") => self.post(Reply::result(message.id(), "{}").text),
+            (Kind::Request, "ping") => self.offer(Reply::result(message.id(), "{}").text),
             (Kind::Request, _) => {
                 let id = message.id().to_owned();
                 if let Err(error) = self.place_ask(message, origin) {
                     tracing::info!(server = &*self.server, %error, "refused a server's request");
-                    self.post(Reply::error(&id, &error).text);
+                    self.offer(Reply::error(&id, &error).text);
                 }
             }
             (_, "notifications/progress") => {
@@ -55,7 +55,7 @@ impl Connection {
     pub(super) fn skip(&self, text: &[u8], error: RpcError) {
         match outline(text) {
             Some(reply) if reply.kind() == Kind::Response => self.reject(reply.id(), error),
-            Some(request) if request.kind() == Kind::Request => self.post(Reply::error(request.id(), &error).text),
+            Some(request) if request.kind() == Kind::Request => self.offer(Reply::error(request.id(), &error).text),
             _ => {}
         }
     }

@@ -14,8 +14,9 @@ use towline_gateway::{Cancel, Exchange, Reader};
 use towline_wire::{Kind, LogLevel, Message, Payload, Profile, Reply, Revision, RpcError, meta};
 
 use super::batch;
-use crate::socket::overlap::{Answers, Dialect, Tied, events};
+use crate::socket::overlap::{Answers, Dialect};
 use crate::socket::{self, Traffic};
+use crate::tied::Tied;
 use crate::{Context, Problem};
 
 struct Connection {
@@ -43,7 +44,7 @@ pub(crate) fn accept(context: &Context, access: &Arc<Access>, request: Request) 
 }
 
 fn follow(answers: &mut Answers, reader: Reader) {
-    answers.follow(events(reader).map(|event| event.data));
+    answers.follow(reader.into_stream().map(|event| event.data));
 }
 
 impl Dialect for Connection {

@@ -6,12 +6,10 @@ use towline_gate::Access;
 use towline_gateway::Reader;
 use towline_wire::sse;
 
-use crate::socket::overlap::events;
-
 /// With `prime`, the stream opens with an id to resume from, before there is a message.
 pub(super) fn respond(access: &Access, reader: Reader, prime: bool) -> Response {
     let first =
         reader.position().filter(|_| prime).map_or(sse::KEEP_ALIVE.into(), |id| sse::frame(Some(&id), None, b""));
-    let frames = events(reader).map(|event| sse::frame(event.id.as_deref(), Some("message"), &event.data));
+    let frames = reader.into_stream().map(|event| sse::frame(event.id.as_deref(), Some("message"), &event.data));
     crate::streaming::events(first, frames.take_until(access.ended()))
 }

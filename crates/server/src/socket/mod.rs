@@ -2,24 +2,32 @@
 
 pub(crate) mod overlap;
 
+use std::future::poll_fn;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
-use axum::http::header::{SEC_WEBSOCKET_PROTOCOL, UPGRADE};
+use axum::http::header::{SEC_WEBSOCKET_EXTENSIONS, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
-use futures_util::stream::{FuturesUnordered, SplitSink, SplitStream};
+use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, StreamExt};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, interval_at, timeout};
 use towline_gate::Access;
+use towline_wire::Line;
 use yawc::close::CloseCode;
 use yawc::frame::{Frame, OpCode};
-use yawc::{DeflatePool, HttpWebSocket, Options, WebSocket};
+use yawc::{DeflatePool, Options, Role, WebSocket, WebSocketError};
 
+use crate::body::LINGER;
 use crate::listener::Seat;
 use crate::{Context, Problem};
 
@@ -30,6 +38,7 @@ const CLOSING: Duration = Duration::from_millis(500);
 const QUEUE: usize = 8;
 
 const ENDED: (CloseCode, &str) = (CloseCode::Policy, "the key was revoked or has expired");
+const TOO_LARGE: (CloseCode, &str) = (CloseCode::Size, "");
 const SILENT: (CloseCode, &str) = (CloseCode::Policy, "pings went unanswered (limits.ping)");
 
 /// Shorter messages gain too little from compression to pay for it.
@@ -109,8 +118,13 @@ where
             .with_write_buffer_capacity(BUFFER),
     };
     let options = options.with_limits(limit, limit);
-    let (mut response, upgraded) =
-        WebSocket::upgrade_with_options(&mut request, options).map_err(|error| refusal(error.to_string()))?;
+    // The connection stays ours, so that it can outlast the library's socket.
+    let upgraded = hyper::upgrade::on(&mut request);
+    let (mut response, _) =
+        WebSocket::upgrade_with_options(&mut request, options.clone()).map_err(|error| refusal(error.to_string()))?;
+    let extensions =
+        response.headers().get(SEC_WEBSOCKET_EXTENSIONS).and_then(|it| it.to_str().ok()).map(str::to_owned);
+    let options = Box::new(options);
     response.headers_mut().extend(chosen.map(|offer| (SEC_WEBSOCKET_PROTOCOL, offer)));
 
     let (seat, revoked, draining) =
@@ -118,9 +132,18 @@ where
     let (ping, patience) = (context.limits.ping, (traffic == Traffic::Requests).then(|| PINGS * context.limits.ping));
     tokio::spawn(async move {
         let _seat = seat;
-        let (mut sink, stream) = match Box::pin(upgraded).await {
-            Ok(socket) => socket.split(),
+        let mut connection = match upgraded.await {
+            Ok(connection) => TokioIo::new(connection),
             Err(error) => return tracing::debug!(%error, "a WebSocket's handshake was not completed"),
+        };
+        let frames = match WebSocket::from_stream_with_extensions(
+            &mut connection,
+            Role::Server,
+            extensions.as_deref(),
+            *options,
+        ) {
+            Ok(socket) => Frames { socket: Mutex::new(socket), is_flushed: AtomicBool::new(true) },
+            Err(error) => return tracing::warn!(%error, "a WebSocket could not be set up"),
         };
         let ((received, incoming), (outgoing, queued)) = (mpsc::channel(1), mpsc::channel(QUEUE));
         // A dialect's last messages are written before the socket closes.
@@ -132,7 +155,7 @@ where
             tokio::select! {
                 biased;
                 ending = serving => ending,
-                ending = write(&mut sink, queued, ping, patience) => ending,
+                ending = write(&frames, queued, ping, patience) => ending,
             }
         };
         let closing = async {
@@ -146,7 +169,7 @@ where
         let ending = tokio::select! {
             biased;
             Some(ending) = closing.next() => ending,
-            ending = read(stream, received, patience) => ending,
+            ending = read(&frames, received, patience) => ending,
             ending = talking => ending,
         };
         let (code, reason) = if draining.is_cancelled() && ending != ENDED {
@@ -154,25 +177,73 @@ where
         } else {
             ending
         };
-        // The peer may be gone, or may have closed first; there is nothing more to tell it.
-        timeout(CLOSING, async { sink.send(Frame::close(code, reason)).await.and(sink.close().await) }).await.ok();
+        // The library would close with a reason that names no limit, but only it can finish a frame that it has begun.
+        let names_limit = ending == TOO_LARGE && frames.is_flushed.load(Ordering::Relaxed);
+        if !names_limit {
+            Box::pin(close(frames.socket.into_inner(), Frame::close(code, reason))).await;
+        } else {
+            drop(frames);
+            let reason = Line::too_long("the message", limit - 1).message;
+            Box::pin(refuse(connection, &reason)).await;
+        }
     });
     Ok(response.map(|_| Body::empty()))
 }
 
+type Connection = TokioIo<Upgraded>;
+
+/// A socket that is read and written in one task.
+struct Frames<'a> {
+    socket: Mutex<WebSocket<&'a mut Connection>>,
+    is_flushed: AtomicBool,
+}
+
+impl Frames<'_> {
+    async fn send(&self, frame: Frame, flush: bool) -> Result<(), WebSocketError> {
+        self.is_flushed.store(false, Ordering::Relaxed);
+        poll_fn(|context| self.socket.lock().poll_ready_unpin(context)).await?;
+        self.socket.lock().start_send_unpin(frame)?;
+        if flush {
+            poll_fn(|context| self.socket.lock().poll_flush_unpin(context)).await?;
+            self.is_flushed.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+}
+
+/// The peer may be gone, or may have closed first; then there is nothing more to tell it.
+async fn close(mut socket: WebSocket<&mut Connection>, frame: Frame) {
+    timeout(CLOSING, async { socket.send(frame).await.and(socket.close().await) }).await.ok();
+}
+
+/// Closes on a message that is too large. Its sender may read nothing until it has sent the rest, and a connection that
+/// is dropped with that unread is reset.
+async fn refuse(mut connection: Connection, reason: &str) {
+    let refusing = async {
+        let mut socket = WebSocket::from_stream(&mut connection, Role::Server, Options::default())?;
+        socket.send(Frame::close(CloseCode::Size, reason)).await?;
+        drop(socket);
+        connection.shutdown().await?;
+        Ok::<_, WebSocketError>(tokio::io::copy(&mut connection, &mut tokio::io::sink()).await?)
+    };
+    timeout(LINGER, refusing).await.ok();
+}
+
 /// Returns how to close the socket. `patience` is how long the client may be silent.
 async fn read(
-    mut stream: SplitStream<HttpWebSocket>,
+    frames: &Frames<'_>,
     received: mpsc::Sender<Bytes>,
     patience: Option<Duration>,
 ) -> (CloseCode, &'static str) {
     loop {
-        let Some(frame) = within(patience, stream.next()).await else { return SILENT };
+        let next = poll_fn(|context| frames.socket.lock().poll_next_frame(context));
+        let Some(frame) = within(patience, next).await else { return SILENT };
         match frame.map(|frame| (frame.opcode(), frame)) {
-            None | Some((OpCode::Close, _)) => return (CloseCode::Normal, ""),
+            Err(WebSocketError::FrameTooLarge) => return TOO_LARGE,
+            Err(_) | Ok((OpCode::Close, _)) => return (CloseCode::Normal, ""),
             // A dialect that takes no messages has dropped its end.
-            Some((OpCode::Text | OpCode::Binary, frame)) => drop(received.send(frame.into_payload()).await),
-            Some(_) => {}
+            Ok((OpCode::Text | OpCode::Binary, frame)) => drop(received.send(frame.into_payload()).await),
+            Ok(_) => {}
         }
     }
 }
@@ -180,7 +251,7 @@ async fn read(
 /// Pings keep proxies from closing a quiet socket, and find a dead peer. Returns how to close the socket. `patience` is
 /// how long the client may leave a message unread.
 async fn write(
-    sink: &mut SplitSink<HttpWebSocket, Frame>,
+    frames: &Frames<'_>,
     mut queued: mpsc::Receiver<Bytes>,
     ping: Duration,
     patience: Option<Duration>,
@@ -196,11 +267,7 @@ async fn write(
                 None => return (CloseCode::Normal, ""),
             },
         };
-        let writing = async {
-            sink.feed(frame).await?;
-            if queued.is_empty() { sink.flush().await } else { Ok(()) }
-        };
-        match within(patience, writing).await {
+        match within(patience, frames.send(frame, queued.is_empty())).await {
             None => return SILENT,
             Some(Err(_)) => return (CloseCode::Error, "a write failed"),
             Some(Ok(())) => {}

@@ -8,9 +8,7 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, SelectAll};
 use futures_util::{Stream, StreamExt};
 use tokio_util::sync::CancellationToken;
-use towline_app::App;
 use towline_gate::Access;
-use towline_gateway::{Event, Reader, Session};
 
 use super::Socket;
 
@@ -95,17 +93,4 @@ impl Answers {
             }
         }
     }
-}
-
-/// A session that ends with its socket, which cancels its calls.
-pub(crate) struct Tied(pub(crate) Arc<App>, pub(crate) Arc<Session>);
-
-impl Drop for Tied {
-    fn drop(&mut self) {
-        self.0.end_session(&self.1);
-    }
-}
-
-pub(crate) fn events(reader: Reader) -> impl Stream<Item = Event> + Send {
-    stream::unfold(reader, |mut reader| async move { Some((reader.next().await?, reader)) })
 }

@@ -11,7 +11,7 @@ use super::{Choice, form};
 use crate::body::Query;
 use crate::console::device::{Device, Fields, invalid};
 use crate::console::{Reply, show};
-use crate::socket::overlap::{Tied, events};
+use crate::tied::Tied;
 use crate::{State, streaming};
 
 /// The most bytes of one block of a result that are shown.
@@ -32,7 +32,7 @@ pub(super) async fn call(
         let held = reader.is_held().await.then(|| {
             progress(None, html! { "Waiting for approval from another device or " code { "towline approvals" } })
         });
-        let rest = events(reader).filter_map(move |event| {
+        let rest = reader.into_stream().filter_map(move |event| {
             let message = Message::parse(String::from_utf8_lossy(&event.data).into()).ok();
             std::future::ready(
                 message

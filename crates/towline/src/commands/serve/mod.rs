@@ -70,6 +70,9 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
     }
     tracing::info!(url, version = env!("CARGO_PKG_VERSION"), "listening");
 
+    // Starting leaves free pages behind, which the allocator would keep for as long as the daemon is idle.
+    mimalloc::collect(true);
+
     let reloading = async {
         while hangups.recv().await.is_some() {
             app.clone().reload_on_signal().await;
