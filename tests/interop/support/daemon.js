@@ -64,6 +64,8 @@ const LOG_CHARACTERS = 8000;
  * @property {Server} [only] Given as `-- COMMAND`.
  * @property {boolean | "run"} [noAuth] A string is given as `--no-auth=STRING`.
  * @property {number} [runsDisk] The size in bytes of a disk for the runs' logs, which only the daemon sees.
+ * @property {{enter: string[], inside: string, outside: string}} [dataDisk] A data folder in another mount namespace:
+ *   the command that enters that, and the folder's path from within and from here.
  * @property {number} [memory] The most bytes that the daemon can allocate. Its children inherit that as a soft limit.
  */
 
@@ -129,6 +131,7 @@ export class Daemon {
     only,
     noAuth,
     runsDisk,
+    dataDisk,
     memory,
     ...sections
   }) {
@@ -138,6 +141,11 @@ export class Daemon {
       const runs = join(this.#data, "runs");
       mkdirSync(runs, { recursive: true, mode: 0o700 });
       this.#wrapper = withDisk(runs, runsDisk);
+    }
+    if (dataDisk) {
+      this.#wrapper = [...dataDisk.enter];
+      this.#data = dataDisk.outside;
+      this.#args = ["serve", "--data-dir", dataDisk.inside];
     }
     if (memory) this.#wrapper.push("prlimit", `--data=${memory}:`);
     if (noAuth) this.#args.push(noAuth === true ? "--no-auth" : `--no-auth=${noAuth}`);
@@ -214,11 +222,12 @@ export class Daemon {
   /**
    * Kills the daemon alone, so that its runs go on, and starts another at the same address.
    * @param {() => Promise<void>} [meanwhile]
+   * @param {"SIGTERM" | "SIGKILL"} [signal]
    */
-  async crashAndRestart(meanwhile) {
+  async crashAndRestart(meanwhile, signal = "SIGKILL") {
     const child = this.#child;
     assert.ok(child, "the daemon is not running");
-    child.kill("SIGKILL");
+    child.kill(signal);
     await until("the daemon to exit", () => ending(child) !== null);
     await meanwhile?.();
     await this.start(new URL(this.#url).host);
@@ -244,6 +253,10 @@ export class Daemon {
 
   get url() {
     return this.#url;
+  }
+
+  get pid() {
+    return this.#child?.pid;
   }
 
   /** The processes below the daemon that have not ended. */

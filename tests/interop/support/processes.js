@@ -6,7 +6,7 @@ import { globSync, readFileSync } from "node:fs";
  * Empty if the process has just gone.
  * @param {string} path
  */
-function readProc(path) {
+export function readProc(path) {
   try {
     return readFileSync(path, "utf8");
   } catch {
