@@ -100,7 +100,7 @@ function lostEvents(world, patienceMs) {
 
 /**
  * The first third of the samples is for warming up. The lowest of each other third are compared, since a leak raises
- * the floor, while the allocator keeps what a large reply needed only for a while.
+ * the floor, while a large reply raises only a sample or two.
  * @param {World} world
  */
 export function memoryTrend({ samples }) {

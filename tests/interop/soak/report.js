@@ -1,5 +1,7 @@
 // The summary of a soak.
 
+import { readFileSync } from "node:fs";
+
 import { mebibytes, memoryTrend } from "./checks.js";
 import { PROMISES } from "./journal.js";
 
@@ -35,6 +37,7 @@ export function report(world, evidence) {
     ...table(journal.longest),
     "Faults",
     ...table(journal.counts.faults),
+    `  the daemon logged a full database ${readFileSync(world.log, "utf8").split("disk is full").length - 1} times`,
     "The last daemon, at quiet points",
     `  RssAnon in MiB: ${samples.map(({ memory }) => mebibytes(memory)).join(" ")}`,
     `  the lowest in each of the last two thirds: ${mebibytes(before)}, ${mebibytes(after)}; it may grow by ${mebibytes(slack)}`,

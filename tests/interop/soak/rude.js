@@ -80,9 +80,10 @@ export async function stallClients(world, dice, ms) {
 
   const run = await startTree(world, 10_000);
   const viewer = await world.open(`runs/${run.id}/output?stream=stdout&follow=true`);
-  const follower = await world.open("events?after=" + world.feed.cursor);
+  const follower = await world.open(`events?after=${world.feed.cursor}`);
+  const session = await openSession(world, server);
   const responses = [
-    await openMcp(world, server, { headers: await openSession(world, server), body: calls[0] }),
+    await openMcp(world, server, { headers: session, body: calls[0] }),
     await openMcp(world, server, statelessly(calls[1])),
   ];
   const others = [
@@ -91,6 +92,11 @@ export async function stallClients(world, dice, ms) {
     follower.socket,
   ];
   await until("the deaf client's call to begin", () => journal.testimony().includes(args[2].mark));
+
+  // A session keeps its replies for resuming, and a large one would swamp the samples of memory. Others just expire.
+  async function endSession() {
+    if (large === 0) await read(await openMcp(world, server, { headers: session, method: "DELETE" }));
+  }
 
   async function endRun() {
     await steer(world, run, "input", { eof: true });
@@ -105,6 +111,7 @@ export async function stallClients(world, dice, ms) {
         accept(world, args[n], answerTo(world, calls[n], await messagesOf(response)));
       }
       for (const socket of others) socket.destroy();
+      await endSession();
     },
 
     async vanish() {
@@ -113,6 +120,7 @@ export async function stallClients(world, dice, ms) {
         else socket.destroy();
       }
       await endRun();
+      await endSession();
     },
   };
 }
