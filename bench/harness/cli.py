@@ -1,14 +1,18 @@
 """The command line of `bench/run`."""
 
 import argparse
+import os
 import textwrap
 from dataclasses import dataclass
+from pathlib import Path
 
 from .suite import Options
 from .suites import SUITES
 
 _MAX_ROUNDS = 100
 _MAX_SECONDS = 600
+# Set by `bench/run`, which changes folder.
+_CALLERS_FOLDER = "TOWLINE_BENCH_CALLERS_FOLDER"
 
 _DESCRIPTION = """\
 Measures Towline beside its peers and prints a Markdown report on standard
@@ -59,13 +63,18 @@ def parse(arguments: list[str]) -> Request:
         parser.error(f"--rounds must be from 1 to {_MAX_ROUNDS}")
     if not 0 < parsed.seconds <= _MAX_SECONDS:
         parser.error(f"--seconds must be above 0 and at most {_MAX_SECONDS}")
-    return Request(suites, Options(parsed.rounds, parsed.seconds, frozenset(only)), parsed.print_needs)
+    chart = None if parsed.chart is None else Path(os.environ.get(_CALLERS_FOLDER, ""), parsed.chart)
+    if chart and "bridge" not in suites:
+        parser.error("--chart needs the suite bridge")
+    if chart and (chart.is_dir() or not chart.parent.is_dir()):
+        parser.error(f"--chart: {chart} is not a file in a folder that exists")
+    return Request(suites, Options(parsed.rounds, parsed.seconds, frozenset(only), chart), parsed.print_needs)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bench/run",
-        usage="%(prog)s [SUITE...] [--rounds N] [--seconds S] [--only NAME,...]",
+        usage="%(prog)s [SUITE...] [--rounds N] [--seconds S] [--only NAME,...] [--chart FILE]",
         description=_DESCRIPTION,
         epilog="\n\n".join([*map(_describe, SUITES), _EPILOG]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -79,6 +88,7 @@ def _parser() -> argparse.ArgumentParser:
         "--seconds", type=float, default=3, metavar="S", help="length of one measurement (default: %(default)s)"
     )
     parser.add_argument("--only", metavar="NAME,...", help="measure only these contenders, and the suite's reference")
+    parser.add_argument("--chart", metavar="FILE", help="draw the bridge suite's results in this file, as SVG")
     # For `bench/run`: print which sets of peers to install, and stop.
     parser.add_argument("--print-needs", action="store_true", help=argparse.SUPPRESS)
     return parser

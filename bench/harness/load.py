@@ -45,6 +45,10 @@ class Failure:
     refused: bool
     """It answered no call correctly, rather than only some."""
 
+    @property
+    def word(self) -> str:
+        return "refuses" if self.refused else "fails"
+
 
 def run(
     instance: Instance,

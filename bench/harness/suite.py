@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, TypeVar
 
 T = TypeVar("T")
@@ -15,6 +16,8 @@ class Options:
     rounds: int
     seconds: float
     only: frozenset[str]
+    chart: Path | None
+    """Where the bridge suite draws its results."""
 
     def includes(self, name: str) -> bool:
         return not self.only or name in self.only

@@ -3,7 +3,7 @@
 from ... import gateways, load, serving
 from ...suite import Options, Suite
 from ...targets import verdicts
-from . import footprint, report, targets, throughput
+from . import chart, footprint, report, targets, throughput
 
 
 def _run(options: Options) -> list[str]:
@@ -11,6 +11,8 @@ def _run(options: Options) -> list[str]:
     measured = [gateway for gateway in chosen if serving.can_serve(gateway)]
     footprints = footprint.measure(measured)
     results = {case: throughput.measure(case, measured, options) for case in load.CASES}
+    if options.chart:
+        chart.write(options.chart, results, footprints)
     return [
         *report.method(options, left_out=[gateway for gateway in chosen if gateway not in measured]),
         *report.summary(results, footprints),

@@ -49,9 +49,9 @@ def details(results: Results) -> list[str]:
     for case, outcomes in results.items():
         for gateway, outcome in outcomes.items():
             if isinstance(outcome, Failure):
-                rows.append([case.name, gateway.name, _word(outcome)])
+                rows.append([case.name, gateway.name, outcome.word])
                 reason = outcome.reason.replace("`", "'")
-                notes.append(f"- {gateway.name} {_word(outcome)} {case.name}: `{reason}`")
+                notes.append(f"- {gateway.name} {outcome.word} {case.name}: `{reason}`")
             else:
                 rates = [f"{rate:,.0f}" for rate in (outcome.calls_per_s, outcome.slowest, outcome.fastest)]
                 rows.append([case.name, gateway.name, *rates, f"{outcome.p50_ms:.3f}", f"{outcome.p99_ms:.3f}"])
@@ -60,8 +60,4 @@ def details(results: Results) -> list[str]:
 
 
 def _ratio(outcome: Throughput | Failure) -> str:
-    return _word(outcome) if isinstance(outcome, Failure) else f"{outcome.of_relay:.2f}"
-
-
-def _word(failure: Failure) -> str:
-    return "refuses" if failure.refused else "fails"
+    return outcome.word if isinstance(outcome, Failure) else f"{outcome.of_relay:.2f}"
