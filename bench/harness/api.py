@@ -8,8 +8,9 @@ from .serving import HOST, Instance
 
 
 class Api:
-    def __init__(self, daemon: Instance) -> None:
+    def __init__(self, daemon: Instance, token: str | None = None) -> None:
         self.daemon = daemon
+        self._token = token or daemon.token
         self._connection = HTTPConnection(HOST, daemon.port, timeout=30)
         self._request = ""
 
@@ -19,15 +20,28 @@ class Api:
 
     def send(self, method: str, path: str, body: object = None) -> None:
         """`path` is below `/api/v1`. The answer must be received before the next request is sent."""
-        path = f"/api/v1{path}"
+        self._send(method, f"/api/v1{path}", body)
+
+    def receive(self) -> dict[str, Any]:
+        answer: dict[str, Any] = json.loads(self._receive() or "{}")
+        return answer
+
+    def read(self, path: str, *, as_browser: bool = False) -> str:
+        """Gets any path of the daemon. The console wants the key in a cookie."""
+        self._send("GET", path, None, as_browser=as_browser)
+        return self._receive()
+
+    def _send(self, method: str, path: str, body: object, *, as_browser: bool = False) -> None:
         self._request = f"{method} {path}"
-        headers = {"Authorization": f"Bearer {self.daemon.token}", "Content-Type": "application/json"}
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        if as_browser:
+            headers = {"Cookie": f"towline-key-bench={self._token}"}
         try:
             self._connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
         except (OSError, HTTPException) as error:
             raise self.daemon.error(f"{self._request}: {error!r}") from error
 
-    def receive(self) -> dict[str, Any]:
+    def _receive(self) -> str:
         try:
             response = self._connection.getresponse()
             reply = response.read().decode(errors="replace")
@@ -35,8 +49,7 @@ class Api:
             raise self.daemon.error(f"{self._request}: {error!r}") from error
         if response.status >= 300:
             raise self.daemon.error(f"{self._request}: HTTP {response.status}: {reply[:200]}")
-        answer: dict[str, Any] = json.loads(reply or "{}")
-        return answer
+        return reply
 
     def close(self) -> None:
         self._connection.close()

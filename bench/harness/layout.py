@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -13,41 +14,56 @@ from .api import Api
 from .gateways import TOWLINE
 from .handshake import idle_session
 
-# A name stands for every instance of a generic function. One that brings more unused code than this comes last.
-_SPARSE_BYTES = 16 << 10
+# A name without its hash stands for every instance of a generic function. Where that would bring more unused code than
+# this, the hashes stay. They hold for one compiler and one Cargo.lock, so the plain names follow as a fallback.
+_SPARSE_BYTES = 2 << 10
+# The daemon's own timers have all fired by then.
+_TIMERS_SECONDS = 1.5
 _CALLGRIND = ("valgrind", "--quiet", "--tool=callgrind", "--demangle=no", "--compress-strings=no")
 
 
 def write() -> None:
     sizes = _sizes()
-    keeper, daemon = (symbols & sizes.keys() for symbols in _trace(_start))
-    call = _trace(_call, "--instr-atstart=no")[1] & sizes.keys()
+    keeper, daemon = _trace(_start)
+    groups = {
+        "A keeper": keeper,
+        "A call": _trace(_call, "--instr-atstart=no")[1],
+        "The daemon's start": daemon,
+        "The first request to any other route": _trace(_probe)[1],
+    }
+    used = set[str]().union(*groups.values()) & sizes.keys()
     unused: Counter[str] = Counter()
-    for symbol in sizes.keys() - keeper - daemon - call:
+    for symbol in sizes.keys() - used:
         unused[_pattern(symbol)] += sizes[symbol]
-    sparse = {pattern for pattern, size in unused.items() if size > _SPARSE_BYTES}
 
+    def name(symbol: str) -> str:
+        return symbol if unused[_pattern(symbol)] > _SPARSE_BYTES else _pattern(symbol)
+
+    named = {title: set(map(name, symbols & used)) for title, symbols in groups.items()}
     lines, placed = ["# Written by `bench/run --layout`, and read by build.rs."], set[str]()
-    for title, patterns in (
-        ("A keeper", _patterns(keeper) - sparse),
-        ("A call", _patterns(call) - sparse),
-        ("The daemon's start", _patterns(daemon) - sparse),
-        ("Generic functions, of which few instances run", _patterns(keeper | call | daemon)),
-    ):
-        lines += ["", f"# {title}", *sorted(patterns - placed)]
-        placed |= patterns
+    for title, names in (*named.items(), ("Fallbacks", set(map(_pattern, used)))):
+        lines += ["", f"# {title}", *sorted(names - placed)]
+        placed |= names
     paths.LAYOUT.write_text("\n".join(lines) + "\n")
 
 
 def _start(instance: serving.Instance) -> None:
-    with idle_session(instance) as session, closing(Api(instance)) as api:
+    with idle_session(instance) as session:
         session.exchange("hello", id=3, method="tools/call", params={"name": "echo", "arguments": {"text": "hello"}})
+        time.sleep(_TIMERS_SECONDS)
+
+
+def _probe(instance: serving.Instance) -> None:
+    with closing(Api(instance)) as api:
         api.read("/readyz")
+        api.read("/health")
 
 
 def _call(instance: serving.Instance) -> None:
     with idle_session(instance):
-        subprocess.run(["callgrind_control", "--instr=on", str(instance.tree.root.pid)], check=True, capture_output=True)
+        subprocess.run(
+            ["callgrind_control", "--instr=on", str(instance.tree.root.pid)], check=True, capture_output=True
+        )
         sample = load.run(instance, 4, 64, 0.5)
         if isinstance(sample, load.Failure):
             raise instance.error(f"under valgrind: {sample.reason}")
@@ -72,10 +88,6 @@ def _symbols(traces: Iterable[Path]) -> set[str]:
 def _sizes() -> dict[str, int]:
     table = subprocess.run(["nm", "--print-size", paths.TOWLINE], check=True, capture_output=True, text=True).stdout
     return {name: int(size, 16) for size, name in re.findall(r"^\w+ (\w+) [tTW] (\S+)$", table, re.MULTILINE)}
-
-
-def _patterns(symbols: Iterable[str]) -> set[str]:
-    return set(map(_pattern, symbols))
 
 
 def _pattern(symbol: str) -> str:

@@ -1,5 +1,6 @@
 """Starts a gateway, waits until it listens, and stops it again."""
 
+import os
 import signal
 import socket
 import tempfile
@@ -15,6 +16,7 @@ from .gateways import Gateway
 
 HOST = "127.0.0.1"
 
+_MEMORY = "/dev/shm"
 _START_SECONDS = 30
 _POLL_SECONDS = 0.0005
 _LOG_TAIL_BYTES = 2000
@@ -39,8 +41,9 @@ def can_serve(gateway: Gateway) -> bool:
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="towline-bench-") as folder:
+def scratch_folder(*, in_memory: bool = False) -> Iterator[Path]:
+    parent = _MEMORY if in_memory and os.access(_MEMORY, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="towline-bench-", dir=parent) as folder:
         yield Path(folder)
 
 

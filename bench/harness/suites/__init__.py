@@ -1,7 +1,7 @@
 """The suites, in the order that they run. To add one, define a `Suite` in this package and list it here."""
 
 from ..suite import Suite
-from . import agents, approvals, bridge, cluster, endpoint, prps, runs
+from . import agents, approvals, bridge, cluster, endpoint, prps, runs, scale
 
 SUITES: dict[str, Suite] = {
     "bridge": bridge.SUITE,
@@ -11,4 +11,5 @@ SUITES: dict[str, Suite] = {
     "agents": agents.SUITE,
     "prps": prps.SUITE,
     "cluster": cluster.SUITE,
+    "scale": scale.SUITE,
 }
