@@ -45,7 +45,7 @@ def _draw(results: Results, footprints: Mapping[Gateway, Footprint]) -> Iterator
         for outcomes in results.values()
     ]
     memory: Column = {gateway: footprint.rss_mib for gateway, footprint in footprints.items()}
-    width, height = _left(len(ratios) + 1), _FIRST_ROW + _ROW * (len(footprints) - 1) + _MARGIN
+    width, height = _left(len(ratios) + 1) + _MARGIN, _FIRST_ROW + _ROW * (len(footprints) - 1) + _MARGIN
     yield f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}">'
     yield "<title>Throughput and idle memory of MCP bridges, beside a bare relay</title>"
     yield f"<style>\n{_STYLE}\n</style>"

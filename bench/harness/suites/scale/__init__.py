@@ -29,7 +29,7 @@ SUITE = Suite(
         f"rows, {TENFOLD.servers} servers and {TENFOLD.connections:,} idle connections, beside one with a tenth of "
         "each. Measures start-up, memory, lists, look-ups, the console's pages, calls, starting a run, `audit verify` "
         "and the removal of old runs, whatever --rounds and --seconds are. Then checks Towline's targets. It takes "
-        f"about two minutes and 1 GB of temporary files, and `ulimit -Hn` must be well over {TENFOLD.connections:,}."
+        f"about three minutes and 1 GB of temporary files, and `ulimit -Hn` must be well over {TENFOLD.connections:,}."
     ),
     contenders={TOWLINE.name: None},
     run=_run,
