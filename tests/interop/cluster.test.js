@@ -15,7 +15,6 @@ import { faults, runSuite, scoredScenarios } from "./support/conformance.js";
 import { EVERYTHING, FIXTURE, REVISION } from "./support/eras.js";
 import { isRunning } from "./support/processes.js";
 import { serveRemote } from "./support/remote.js";
-import { eventually } from "./support/rest.js";
 import { until } from "./support/wait.js";
 
 const OUTAGE_MS = 4000;
@@ -30,8 +29,8 @@ const output = (door, run) => door.text("GET", `runs/${run.id}/output?stream=std
 /** Starts a run that prints "first", then repeats its input. */
 async function startEcho(node) {
   const { id } = await node.post("runs", { command: "echo first; exec cat", stdin: true });
-  await eventually("the run's first line", async () => (await output(node, { id })) === "first\n");
-  return eventually("the run's pid", async () => {
+  await until("the run's first line", async () => (await output(node, { id })) === "first\n");
+  return until("the run's pid", async () => {
     const run = await node.get(`runs/${id}`);
     return run.pid && run;
   });
@@ -40,7 +39,7 @@ async function startEcho(node) {
 /** Waits until the database has a run's first line. No route tells, since a live owner is always asked instead. */
 async function firstLineCopied({ postgres }, { id }) {
   const sql = `SELECT 1 FROM run_logs WHERE run_id = '${id}' AND position('first'::bytea IN data) > 0`;
-  await eventually("the output to be copied", () => postgres.query(sql));
+  await until("the output to be copied", () => postgres.query(sql));
 }
 
 /** Gives the messages of a WebSocket as they come. */
@@ -162,7 +161,7 @@ describe("three nodes", () => {
     for (const node of nodes) await node.shows(`approvals/${id}`, { state: "approved", use: "finished" });
 
     // A repeat within milliseconds may get the same result again, in place of a new approval.
-    await eventually("a repeat to be held anew", async () => (await a.call("ledger", append("held once"))).isError);
+    await until("a repeat to be held anew", async () => (await a.call("ledger", append("held once"))).isError);
     assert.equal(ledger.count("held once"), 1);
   });
 
@@ -260,7 +259,7 @@ describe("three nodes", () => {
 
     await b.text("DELETE", "keys/passing");
     const revokedAt = performance.now();
-    await eventually("the key to be refused", async () => (await statuses()).every((status) => status === 401));
+    await until("the key to be refused", async () => (await statuses()).every((status) => status === 401));
     await until("the key's streams to close", () => streams.every(({ closedWith }) => closedWith === 1008));
     assert.ok(performance.now() - revokedAt < 2000, `it took ${performance.now() - revokedAt} ms`);
   });
@@ -286,9 +285,9 @@ describe("three nodes", () => {
     for (const [at, text] of ["Which database?", "Which language?"].entries()) {
       appendFileSync(plan, `[bb] ${text} | developer | 2026-01-02T11:00:00Z\n`);
       for (const node of nodes) {
-        await eventually("the signal to be seen", async () => (await node.get("prps/PRP-001")).signals.length > at);
+        await until("the signal to be seen", async () => (await node.get("prps/PRP-001")).signals.length > at);
       }
-      await eventually("the question", async () => JSON.stringify(await questions()).includes(text));
+      await until("the question", async () => JSON.stringify(await questions()).includes(text));
     }
     assert.equal((await questions()).length, 2);
   });
@@ -299,7 +298,7 @@ describe("three nodes", () => {
     const { body } = await until("the notification", () => ours()[0]);
     assert.equal(body.type, "approval.pending");
     assert.ok(body.data.url.startsWith(balancer.url), body.data.url);
-    await eventually("the outbox to be empty", async () => (await a.list("notifications")).length === 0);
+    await until("the outbox to be empty", async () => (await a.list("notifications")).length === 0);
     assert.ok(ours()[0].id);
     assert.equal(new Set(ours().map(({ id }) => id)).size, 1);
   });
@@ -389,7 +388,7 @@ describe("three nodes", () => {
     assert.ok(isRunning(run.pid));
 
     await b.start();
-    await eventually("the run to be in reach", async () => !(await a.get(`runs/${run.id}`)).unreachable);
+    await until("the run to be in reach", async () => !(await a.get(`runs/${run.id}`)).unreachable);
     await a.post(`runs/${run.id}/input`, { data: "second\n", eof: true });
     await c.shows(`runs/${run.id}`, { state: "completed", exit_code: 0 });
     assert.equal(await output(c, run), "first\nsecond\n");
@@ -447,7 +446,7 @@ describe("three nodes", () => {
     assert.deepEqual(refusals, [503, 503, 503]);
 
     for (const node of nodes) {
-      await eventually("keys to be refused", async () => (await node.status("GET", "servers")) === 503);
+      await until("keys to be refused", async () => (await node.status("GET", "servers")) === 503);
       await assert.rejects(node.call("ledger", append("untrusted")), { status: 503 });
       assert.equal(await node.status("GET", "/readyz", { key: "" }), 503);
     }
@@ -456,11 +455,11 @@ describe("three nodes", () => {
 
     await cluster.postgres.start();
     for (const node of nodes) {
-      await eventually("readiness", async () => (await node.status("GET", "/readyz", { key: "" })) === 200);
+      await until("readiness", async () => (await node.status("GET", "/readyz", { key: "" })) === 200);
       const { id } = await node.post("runs", { command: ":" });
       await node.shows(`runs/${id}`, { state: "completed" });
     }
-    await eventually("the run to be in reach", async () => !(await c.get(`runs/${run.id}`)).unreachable);
+    await until("the run to be in reach", async () => !(await c.get(`runs/${run.id}`)).unreachable);
     await c.post(`runs/${run.id}/input`, { data: "second\n", eof: true });
     await b.shows(`runs/${run.id}`, { state: "completed", exit_code: 0 });
     assert.deepEqual(["in the dark", "unrecorded", "untrusted"].map(ledger.count), [4, 0, 0]);

@@ -29,10 +29,7 @@ const daemon = new Daemon({
   memory: 128 * MIB,
 });
 before(() => daemon.start());
-after(() => {
-  daemon.cli("agent", "stop", "dev");
-  return daemon.dispose();
-});
+after(() => daemon.dispose());
 
 async function callNested(server, depth) {
   const headers = { ...STATELESS, authorization: `Bearer ${daemon.http().key}` };
@@ -40,7 +37,7 @@ async function callNested(server, depth) {
 }
 
 const DOORS = [
-  { door: "a call that a rule reads", send: (depth) => callNested("ruled", depth), refused: /is denied/ },
+  { door: "a call that a rule reads", send: (depth) => callNested("ruled", depth) },
   { door: "a call that waits for approval", send: (depth) => callNested("held", depth), served: /is pending/ },
   {
     door: "an approver's edit",
@@ -54,15 +51,20 @@ const DOORS = [
   { door: "a typed message", send: (depth) => sendRaw(daemon, "/ws", [nested({ type: "fill", PAD }, depth)]) },
   {
     door: "an agent's request",
-    send: (depth) => daemon.cli("agent", "send", "dev", `ask ${depth}`).stdout,
+    send(depth) {
+      const { stdout } = daemon.cli("agent", "send", "dev", `ask ${depth}`);
+      // An agent would outlive the daemon.
+      daemon.cli("agent", "stop", "dev");
+      return stdout;
+    },
     served: /"optionId":"allow_once"/,
   },
 ];
 
-for (const { door, send, served = FILLED, refused = NAMED } of DOORS) {
+for (const { door, send, served = FILLED } of DOORS) {
   test(`${door} is refused when it nests far too deep, and passes just under the limit`, async (t) => {
     t.after(() => daemon.explainFailure(t));
-    assert.match(await send(FAR_OVER), refused);
+    assert.match(await send(FAR_OVER), NAMED);
     assert.match(await send(JUST_UNDER), served);
     await assertServing(daemon);
   });
@@ -70,4 +72,12 @@ for (const { door, send, served = FILLED, refused = NAMED } of DOORS) {
 
 test("a call that nothing reads passes at any depth", async () => {
   assert.match(await callNested("bulk", FAR_OVER), FILLED);
+});
+
+test("a message of very many small values is answered wherever it is read whole, and the daemon lives", async () => {
+  const wide = (message) => [JSON.stringify(message).replace(`"${PAD}"`, `[${'{"a":0},'.repeat(MIB / 2)}0]`)];
+  const { answer } = await postRaw(daemon, "/mcp/ruled", wide(call({ PAD })), { headers: STATELESS });
+  assert.match(answer, /"text":"xxx|limit of/);
+  assert.match(await sendRaw(daemon, "/ws", wide({ type: "fill", PAD })), /"text":"xxx|limit of/);
+  await assertServing(daemon);
 });

@@ -1,12 +1,13 @@
 // limits.message at every door, in a daemon with less memory than the message that is far over it.
 
 import assert from "node:assert/strict";
+import { tmpdir } from "node:os";
 import { after, before, test } from "node:test";
 
-import { BULK, serveBulk } from "./support/bulk.js";
+import { BULK, serveBulk, uncapped } from "./support/bulk.js";
 import { Daemon } from "./support/daemon.js";
 import { MIB, PAD, padded } from "./support/padding.js";
-import { assertServing, call, HELLO, postRaw, sendRaw, STATELESS } from "./support/raw.js";
+import { assertServing, call, FRAMINGS, HELLO, postRaw, relayRaw, sendRaw, STATELESS } from "./support/raw.js";
 
 const LIMIT = 2 * MIB;
 const MEMORY = 96 * MIB;
@@ -15,10 +16,11 @@ const FAR_OVER = MEMORY + MIB;
 const FILLED = /"text":"xxx/;
 const NAMED = new RegExp(`limit of ${LIMIT} bytes; raise limits.message`);
 const TOO_LARGE = new RegExp(`^413 .*${NAMED.source}`);
-const CLOSED = /^closed 1009 /;
+const CLOSED = /^closed 1009 .*limits\.message/;
 
 const daemon = new Daemon({
   servers: { bulk: BULK, ...(await serveBulk({ after })) },
+  agents: { dev: { ...uncapped("bulk-agent.js"), cwd: tmpdir() } },
   bridge: { fill: { tool: "bulk/fill" } },
   limits: { message: LIMIT },
   memory: MEMORY,
@@ -27,6 +29,14 @@ before(() => daemon.start());
 after(() => daemon.dispose());
 
 const post = async (...args) => (await postRaw(daemon, ...args)).answer;
+
+/** Gives an agent one turn, and all that it and its transcript then tell. */
+function takeTurn(prompt) {
+  const { status, stdout, stderr } = daemon.cli("agent", "send", "dev", prompt);
+  const transcript = daemon.cli("agent", "transcript", "dev").stdout;
+  daemon.cli("agent", "stop", "dev");
+  return `exit ${status} ${stderr} ${stdout.slice(-300)} ${transcript.slice(-300)}`;
+}
 
 const BODIES = [
   {
@@ -51,6 +61,12 @@ const BODIES = [
 const SOCKETS = [
   { path: "/mcp/bulk", message: call({ PAD }) },
   { path: "/ws", message: { type: "fill", PAD } },
+  {
+    path: "/ws/mcp",
+    message: { jsonrpc: "2.0", id: 1, method: "execute", params: { command: "true" }, PAD },
+    served: /"runId"/,
+    framings: ["in one frame", "in fragments"],
+  },
 ];
 
 const DOORS = [
@@ -62,15 +78,21 @@ const DOORS = [
       refused: TOO_LARGE,
     })),
   ),
-  ...SOCKETS.map(({ path, message }) => ({
-    door: `a message to ${path} deflated`,
-    send: (bytes) => sendRaw(daemon, path, padded(message, bytes), "deflated"),
-    refused: CLOSED,
-  })),
+  ...SOCKETS.flatMap(({ path, message, served, framings = Object.keys(FRAMINGS) }) =>
+    framings.map((framing) => ({
+      door: `a message to ${path} ${framing}`,
+      send: (bytes) => sendRaw(daemon, path, padded(message, bytes), framing),
+      served,
+      refused: CLOSED,
+    })),
+  ),
   ...Object.entries({ bulk: "on stdio", json: "as JSON", events: "as an event" }).map(([server, how]) => ({
     door: `a server's reply ${how}`,
     send: (bytes) => post(`/mcp/${server}`, [JSON.stringify(call({ bytes }))], { headers: STATELESS }),
   })),
+  { door: "a line to towline stdio", send: (bytes) => relayRaw(daemon, padded(call({ PAD }), bytes), MEMORY) },
+  { door: "an agent's words", send: (bytes) => takeTurn(`say ${bytes}`), served: /^exit 0 .*xxx/s },
+  { door: "the end of an agent's turn", send: (bytes) => takeTurn(`end ${bytes}`), served: /^exit 0 / },
 ];
 
 for (const { door, send, served = FILLED, refused = NAMED } of DOORS) {

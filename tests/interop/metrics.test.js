@@ -10,8 +10,8 @@ import { parse } from "yaml";
 
 import { towline } from "./support/approvals.js";
 import { temporaryFolder } from "./support/folders.js";
-import { eventually, post } from "./support/rest.js";
-import { PATIENCE_MS } from "./support/wait.js";
+import { post } from "./support/rest.js";
+import { PATIENCE_MS, until } from "./support/wait.js";
 import { hold, read, workshop } from "./support/workshop.js";
 
 const PROMETHEUS = join(import.meta.dirname, "../../deploy/prometheus");
@@ -104,8 +104,8 @@ test("after real work, the metrics pass promtool and have all that the rules and
   await post(daemon, "messages", { to: "dev", text: "Hello" });
   const { id } = await post(daemon, "prps", { title: "Checkout", goal: "Take payments" });
   await post(daemon, `prps/${id}/progress`, { code: "aa", text: "Which currencies do we take?" });
-  await eventually("the message to end", async () => (await ended(daemon))["message done"]);
-  await eventually("a signal to be routed", async () => /^towline_prp_signals_routed/m.test(await scrape(daemon)));
+  await until("the message to end", async () => (await ended(daemon))["message done"]);
+  await until("a signal to be routed", async () => /^towline_prp_signals_routed/m.test(await scrape(daemon)));
 
   promtool(["check", "metrics"], await scrape(daemon));
 
@@ -133,7 +133,7 @@ test("a run, an approval and a message each count once when they end", async (t)
   // Events are counted in order, so a second count of one step shows in the next.
   async function counts(outcome) {
     expected[outcome] = 1;
-    await eventually(`the count of ${outcome}`, async () => (await ended(daemon))[outcome]);
+    await until(`the count of ${outcome}`, async () => (await ended(daemon))[outcome]);
     assert.deepEqual(await ended(daemon), expected);
   }
   assert.deepEqual(await ended(daemon), expected);
@@ -145,7 +145,7 @@ test("a run, an approval and a message each count once when they end", async (t)
   const approval = await hold(daemon, "everything", "echo", { message: "yes" });
   towline(daemon, "approve", approval);
   towline(daemon, "call", "everything", "echo", '{"message": "yes"}');
-  await eventually("the approval's use", async () => (await read(daemon, `approvals/${approval}`)).use === "finished");
+  await until("the approval's use", async () => (await read(daemon, `approvals/${approval}`)).use === "finished");
   await counts("approval approved");
 
   towline(daemon, "reject", await hold(daemon, "everything", "echo", { message: "no" }));

@@ -13,8 +13,9 @@ import { Daemon } from "./support/daemon.js";
 import { EVERYTHING, node } from "./support/eras.js";
 import { temporaryFolder } from "./support/folders.js";
 import { PYTHON } from "./support/python.js";
-import { eventually, post } from "./support/rest.js";
+import { post } from "./support/rest.js";
 import { hold, read } from "./support/workshop.js";
+import { until } from "./support/wait.js";
 
 const AGENTS = ["dev", "reviewer"];
 
@@ -56,7 +57,7 @@ async function start(t) {
   // Agents and runs outlive the daemon, so they are ended first. Hooks run in order.
   t.after(async () => {
     for (const agent of AGENTS) towline(daemon, "agent", "stop", agent);
-    await eventually("every run to end", async () => {
+    await until("every run to end", async () => {
       const live = (await read(daemon, "runs?limit=500")).items.filter((run) => !run.finished_at);
       for (const { id } of live) daemon.cli("cancel", id);
       return live.length === 0;
@@ -86,7 +87,7 @@ async function seed(daemon) {
   await post(daemon, `approvals/${approvals.pop()}/decision`, { status: "approved", allow_for: 600 });
 
   const done = await send("dev", "Hello");
-  await eventually("the agent's answer", async () => (await read(daemon, `messages/${done}`)).finished_at);
+  await until("the agent's answer", async () => (await read(daemon, `messages/${done}`)).finished_at);
   await send("reviewer", "Wait");
   const queued = await send("reviewer", "Next");
   for (const name of ["revoked", "rotated"]) await post(daemon, "keys", { name });

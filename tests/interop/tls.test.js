@@ -48,4 +48,9 @@ test("a reload takes a new certificate and refuses a broken one, and the command
   assert.match(daemon.cli("reload").stderr, /key.pem: this key can't be used with/);
   assert.equal(await status(second), 200);
   assert.match(towline(daemon, "pair"), /^https:/);
+
+  const client = join(folder, "mcp.json");
+  writeFileSync(client, JSON.stringify({ mcpServers: { added: { command: "true" } } }));
+  assert.match(towline(daemon, "import", client), /towline reload/);
+  assert.match(towline(daemon, "connect", "cursor"), /"http:\/\/127\.0\.0\.1:/);
 });

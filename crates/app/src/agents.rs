@@ -16,7 +16,7 @@ impl App {
 
     pub fn agent(&self, caller: &Caller, name: &str) -> Result<Agent, Error> {
         caller.require(Scope::Read)?;
-        Ok(self.agents.get(name)?)
+        self.agents.get(name)
     }
 
     /// Returns the agent once the step has taken effect.
@@ -26,12 +26,12 @@ impl App {
         if node == self.node.id {
             return self.steer_own_agent(caller, name, steer).await;
         }
-        Ok(self.unless_draining(self.runs.hop(&node, caller, &crate::NodeCall::Steer { agent, steer })).await??)
+        self.unless_draining(self.cluster.ask(&node, caller, &towline_runs::NodeCall::Steer { agent, steer })).await?
     }
 
     pub(crate) async fn steer_own_agent(&self, caller: &Caller, name: &str, steer: Steer) -> Result<Agent, Error> {
         caller.require(Scope::Agents)?;
-        Ok(self.unless_draining(self.agents.steer(caller, name, steer)).await??)
+        self.unless_draining(self.agents.steer(caller, name, steer)).await?
     }
 
     /// A page of what was said in an agent's run. If there is nothing after `cursor`, it waits up to `patience`.
@@ -42,6 +42,6 @@ impl App {
         cursor: Option<&str>,
         patience: Duration,
     ) -> Result<Transcript, Error> {
-        Ok(self.unless_draining(self.run(caller, run).await?.transcript(cursor, patience)).await??)
+        self.unless_draining(self.run(caller, run).await?.transcript(cursor, patience)).await?
     }
 }

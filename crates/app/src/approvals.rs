@@ -10,7 +10,7 @@ use towline_gate::{
 };
 use utoipa::ToSchema;
 
-use crate::{App, Error, Paging};
+use crate::{App, Error, Page, Paging};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -63,26 +63,25 @@ impl PolicyRequest {
 }
 
 impl App {
-    /// Newest first, with the cursor of the next page.
+    /// Newest first.
     pub async fn approvals(
         &self,
         caller: &Caller,
         state: Option<State>,
         paging: &Paging,
-    ) -> Result<(Vec<Approval>, Option<String>), Error> {
+    ) -> Result<Page<Approval>, Error> {
         caller.require(Scope::Read)?;
-        let (approvals, next) = self.gate.approvals(state, paging.before()?, paging.size()).await?;
-        Ok((approvals, next.map(|next| next.to_string())))
+        Ok(self.gate.approvals(state, paging.before()?, paging.size()).await?.into())
     }
 
     pub async fn pending_approvals(&self, caller: &Caller) -> Result<i64, Error> {
         caller.require(Scope::Read)?;
-        Ok(self.gate.pending_count().await?)
+        self.gate.pending_count().await
     }
 
     pub async fn approval(&self, caller: &Caller, id: &str) -> Result<Approval, Error> {
         caller.require(Scope::Read)?;
-        Ok(self.gate.approval(id).await?)
+        self.gate.approval(id).await
     }
 
     pub async fn decide(
@@ -102,19 +101,12 @@ impl App {
         }
         // An edit is checked as a request would be, so that what is approved can run, and is what the deny rules saw.
         if let Some(edited) = &mut decision.arguments {
+            crate::draft::check_editable(&approval)?;
             match approval.action.split_once(':') {
                 Some(("proposal", tool)) => {
                     drop(towline_proposals::Request::from_call(tool, edited.get()).map_err(Error::Invalid)?)
                 }
-                Some(("agent", _)) => {
-                    return Err(Error::Invalid(
-                        "an agent takes only yes or no; reject this, and send it a message".into(),
-                    ));
-                }
-                Some(("signal", _)) => {
-                    return Err(Error::Invalid("a question can't be edited; give the answer as notes".into()));
-                }
-                Some(("prp", _)) => drop(crate::prps::Write::read(edited.get())?),
+                Some(("prp", _)) => self.try_write(&crate::prps::Write::read(edited.get())?)?,
                 Some(("message", _)) => drop(crate::messages::edited_text(&approval, edited.get())?),
                 Some(("run", runner)) => {
                     let plan = self.runs.plan(crate::runs::approved_request(runner, edited.get())?)?;
@@ -125,46 +117,46 @@ impl App {
             }
         }
         let (gate, caller) = (self.gate.clone(), caller.clone());
-        crate::finish(async move { Ok(gate.decide(&caller, &approval.id, &decision).await?) }).await
+        crate::finish(async move { gate.decide(&caller, &approval.id, &decision).await }).await
     }
 
     pub async fn grants(&self, caller: &Caller) -> Result<Vec<Grant>, Error> {
         caller.require(Scope::Read)?;
-        Ok(self.gate.grants().await?)
+        self.gate.grants().await
     }
 
     pub async fn grant(&self, caller: &Caller, id: &str) -> Result<Grant, Error> {
         caller.require(Scope::Read)?;
-        Ok(self.gate.grant(id).await?)
+        self.gate.grant(id).await
     }
 
     pub async fn revoke_grant(&self, caller: &Caller, id: &str) -> Result<Grant, Error> {
         caller.require(Scope::Approve)?;
-        Ok(self.gate.revoke_grant(caller, id).await?)
+        self.gate.revoke_grant(caller, id).await
     }
 
     pub async fn notifications(&self, caller: &Caller) -> Result<Vec<Notification>, Error> {
         caller.require(Scope::Read)?;
-        Ok(self.gate.notifications().await?)
+        self.gate.notifications().await
     }
 
     /// Has a notification tried again, or with `discard` gives it up.
     pub async fn settle_notification(&self, caller: &Caller, id: &str, discard: bool) -> Result<Notification, Error> {
         caller.require(Scope::Approve)?;
-        Ok(self.gate.settle_notification(id, discard).await?)
+        self.gate.settle_notification(id, discard).await
     }
 
-    /// Newest first, with the cursor of the next page.
-    pub async fn audit(&self, caller: &Caller, paging: &Paging) -> Result<(Vec<AuditRecord>, Option<String>), Error> {
+    /// Newest first.
+    pub async fn audit(&self, caller: &Caller, paging: &Paging) -> Result<Page<AuditRecord>, Error> {
         caller.require(Scope::Admin)?;
         let records = self.gate.audit(paging.before()?, paging.size()).await?;
         let next = records.last().filter(|oldest| oldest.seq > 1).map(|oldest| oldest.seq.to_string());
-        Ok((records, next))
+        Ok(Page { items: records, next })
     }
 
     pub async fn verify_audit(&self, caller: &Caller) -> Result<AuditCheck, Error> {
         caller.require(Scope::Admin)?;
-        Ok(self.gate.verify_audit().await?)
+        self.gate.verify_audit().await
     }
 
     /// What the rules make of an action. Nothing runs, and nothing is recorded.
@@ -172,7 +164,7 @@ impl App {
         caller.require(Scope::Read)?;
         let (name, config) = (request.caller_name(), self.config());
         // An agent has its key only while it runs.
-        let scopes = match towline_runs::agents::agent_of(name).and_then(|agent| config.agents.get(agent)) {
+        let scopes = match towline_gate::agent_of(name).and_then(|agent| config.agents.get(agent)) {
             Some(agent) => agent.scopes.clone(),
             None if name.starts_with("jwt:") => Role::Agent.scopes(),
             None => self.gate.keys.get(name)?.scopes,

@@ -26,6 +26,12 @@ pub enum DataError {
     Newer { path: PathBuf, found: u32 },
 }
 
+impl From<DataError> for crate::Error {
+    fn from(error: DataError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
 fn at<T>(path: &Path, result: io::Result<T>) -> Result<T, DataError> {
     result.map_err(|cause| DataError::Io { path: path.to_owned(), cause })
 }
@@ -87,9 +93,10 @@ impl DataDir {
         write(&self.token_path(key), token, true)
     }
 
-    /// The base URL of the daemon that started last, unless it stopped in order.
+    /// Where this machine reaches the daemon that started last, unless it stopped in order. That is without TLS, since
+    /// no certificate names the address.
     pub fn url(&self) -> Result<Option<String>, DataError> {
-        read(&self.0.join("url"))
+        Ok(read(&self.0.join("url"))?.map(|url| url.replacen("https:", "http:", 1)))
     }
 
     /// Creates the folder if need be, makes it private, and takes it for this daemon.

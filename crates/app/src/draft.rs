@@ -1,12 +1,28 @@
 //! An approval's arguments as a text that a person edits. A proposal is edited as its file, and all else as JSON.
 
 use serde_json::value::RawValue;
-use towline_gate::Approval;
+use towline_gate::{Approval, Error};
 use towline_wire::{Object, json};
 
 /// The argument that holds the file, if the approval is a proposal.
 pub fn proposed_file(approval: &Approval) -> Option<&'static str> {
     towline_proposals::Tool::parse(approval.action.strip_prefix("proposal:")?).map(|tool| tool.file_argument())
+}
+
+/// The argument that the approval's diff says again, more legibly.
+pub fn diffed(approval: &Approval) -> Option<&'static str> {
+    proposed_file(approval)
+        .or(approval.action.starts_with("agent:").then_some("raw"))
+        .filter(|_| approval.diff.is_some())
+}
+
+/// The error says what to do in place of an edit.
+pub fn check_editable(approval: &Approval) -> Result<(), Error> {
+    Err(Error::Invalid(match approval.action.split_once(':') {
+        Some(("agent", _)) => "an agent takes only yes or no; reject this, and send it a message".into(),
+        Some(("signal", _)) => "a question can't be edited; give the answer as notes".into(),
+        _ => return Ok(()),
+    }))
 }
 
 pub fn text(approval: &Approval) -> String {

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures_util::{Stream, stream};
+use towline_gate::retry::persist;
 use towline_gate::{Caller, Scope};
 use towline_gateway::{ServerState, ServerStatus};
 use towline_store::{Feed, Follower};
@@ -25,8 +27,16 @@ impl Events {
         self.0.position().to_string()
     }
 
-    /// Safe to cancel.
-    pub async fn next(&mut self) -> Result<Event, Error> {
+    /// It ends if the database fails. The client then reconnects with its cursor, and misses nothing.
+    pub fn into_stream(self) -> impl Stream<Item = Event> {
+        stream::unfold(self, |mut events| async move {
+            let event =
+                events.next().await.inspect_err(|error| tracing::warn!(%error, "an event stream ended")).ok()?;
+            Some((event, events))
+        })
+    }
+
+    async fn next(&mut self) -> Result<Event, Error> {
         let feed = self.0.next().await?;
         let (name, data) = match &feed {
             Feed::Event(event) => (event.kind.as_str(), event.data.as_str()),
@@ -63,10 +73,9 @@ impl App {
                     let app = self.clone();
                     self.background(async move { app.learn_tools(&ready).await });
                 }
-                if let Err(error) = self.store.publish("server-status", &[serde_json::json!(server).to_string()]).await
-                {
-                    tracing::error!(server = server.name, %error, "could not announce a server's state");
-                }
+                let event = [serde_json::json!(server).to_string()];
+                persist("announce a server's state", &server.name, || self.store.publish("server-status", &event))
+                    .await;
             }
         }
     }

@@ -88,7 +88,7 @@ impl App {
         let (id, hold) = match self.gate.ask(Ask::new(caller, action, rule)).await? {
             Outcome::Granted(_) => return Ok(answer(HookDecision::Allow, "Allowed for now, by a grant in Towline.")),
             // One that is decided already gets its answer, however short the hold.
-            Outcome::Held { approval, .. } => {
+            Outcome::Held(approval) => {
                 (approval.id, if approval.state == State::Pending { hold } else { Duration::MAX })
             }
         };

@@ -30,22 +30,35 @@ impl Job {
 impl App {
     /// Has the approval's job done once it is approved. A repeat changes nothing.
     pub(crate) fn run_job(self: &Arc<Self>, id: String) {
+        self.once_decided(id, async |app, id| app.do_job(&id).await);
+    }
+
+    /// Waits for the approval `id` to be decided, unless something does already, and then repeats `act` until it works.
+    pub(crate) fn once_decided<F>(
+        self: &Arc<Self>,
+        id: String,
+        act: impl Fn(Arc<Self>, String) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = Result<(), Error>> + Send,
+    {
         if !self.jobs.lock().insert(id.clone()) {
             return;
         }
         let app = self.clone();
         self.uses.spawn(async move {
-            while let Err(error) = app.do_job(&id).await {
-                tracing::error!(approval = id, %error, "could not act on an approval; trying again");
-                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-            }
+            let attempt = async || {
+                let Some(decided) = app.draining.run_until_cancelled(app.gate.decided(&id)).await else {
+                    return Ok(());
+                };
+                drop(decided?);
+                act(app.clone(), id.clone()).await
+            };
+            towline_gate::retry::persist("act on an approval", &id, attempt).await;
             app.jobs.lock().remove(&id);
         });
     }
 
     async fn do_job(self: &Arc<Self>, id: &str) -> Result<(), Error> {
-        let Some(decided) = self.draining.run_until_cancelled(self.gate.decided(id)).await else { return Ok(()) };
-        drop(decided?);
         let Some(ticket) = self.gate.begin_use(id).await? else {
             // Nobody comes back for the outcome of a write, so the same again is a new request.
             if self.gate.approval(id).await?.action == "prp:write" {

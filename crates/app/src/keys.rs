@@ -99,7 +99,7 @@ impl App {
         key.terms.expires_at = request.expires_in.map(after).or(key.terms.expires_at);
         let obstacles = [
             (
-                key.device.is_some() || towline_runs::agents::agent_of(name).is_some(),
+                key.device.is_some() || towline_gate::agent_of(name).is_some(),
                 "its holder could not be given the token; revoke it",
             ),
             (
@@ -117,12 +117,15 @@ impl App {
         crate::finish(async move {
             let (_alone, token) = (app.reloading.lock().await, towline_gate::new_token());
             // As at the start, a token is on disk before the database learns of it.
-            let old = own
-                .map(|own| app.data.token(own).and_then(|old| app.data.write_token(own, &token).map(|()| old)))
-                .transpose()?;
+            let swap = async |token: String| {
+                let data = app.data.clone();
+                let swap = move |own| data.token(own).and_then(|old| data.write_token(own, &token).map(|()| old));
+                Ok::<_, Error>(crate::blocking(move || own.map(swap).transpose()).await??.flatten())
+            };
+            let old = swap(token.clone()).await?;
             let rotated = app.gate.keys.rotate(&caller, &key, &token, own.map(|_| app.node.id.as_str()), overlap).await;
-            if let (Err(_), Some((own, old))) = (&rotated, own.zip(old.flatten())) {
-                app.data.write_token(own, &old)?;
+            if let (Err(_), Some(old)) = (&rotated, old) {
+                swap(old).await?;
             }
             Ok(CreatedKey { key: rotated?, token })
         })

@@ -9,7 +9,6 @@ pub mod config;
 mod data;
 mod devices;
 pub mod draft;
-mod error;
 mod events;
 mod held;
 mod hooks;
@@ -23,6 +22,7 @@ mod nodes;
 mod paging;
 mod proposals;
 mod prps;
+mod recovery;
 mod reload;
 mod runs;
 mod status;
@@ -49,24 +49,24 @@ pub use calls::{Activity, Call, Period};
 pub use config::Config;
 pub use data::{DataDir, DataError, LockedDataDir, OwnKey};
 pub use devices::{Pairing, PairingRequest};
-pub use error::Error;
 pub use events::{Event, Events};
 pub use hooks::{HookAnswer, HookDecision, HookRequest};
 pub use keys::{CreatedKey, KeyRequest, RotationRequest};
 pub use mcp::{Endpoint, Peer};
 pub use metrics::Metrics;
-pub use nodes::{NodeCall, copy_database};
-pub use paging::Paging;
+pub use nodes::copy_database;
+pub use paging::{Page, Paging};
 pub use prps::{NewPrp, Note, Routed, Written};
 pub use reload::Reloaded;
 pub use runs::Door;
 pub use status::{Health, Status};
 pub use tools::{ListedTool, ServerFault, ToolList};
+pub use towline_gate::Error;
 pub use traces::{Parent, Span, Traces};
 pub use typed::TypedCall;
 
 /// The server that `serve -- COMMAND` adds. Its names get no prefix.
-pub const DEFAULT_SERVER: &str = "default";
+pub(crate) const DEFAULT_SERVER: &str = "default";
 
 /// What `serve` takes from its command line and environment.
 pub struct Options {
@@ -97,7 +97,7 @@ pub struct App {
     /// The queue folders that are being served.
     queues: Mutex<HashSet<PathBuf>>,
     continuations: held::Continuations,
-    /// The approvals whose jobs are being waited on.
+    /// The approvals whose decisions are being waited for with no caller there.
     jobs: Mutex<HashSet<String>>,
     /// Approved actions that are being carried out, which shutdown waits for.
     uses: TaskTracker,
@@ -174,14 +174,11 @@ impl App {
 
         app.warn("config", config.warnings().into_iter().collect());
         waiting.into_iter().for_each(|run| app.await_approval(run));
-        for ticket in app.gate.interrupted_proposals().await? {
-            app.uses.spawn(app.clone().resume_applying(ticket));
-        }
+        app.resume_proposals(None).await?;
         if let Some(baseline) = app.open_prps().await? {
             tracing::info!("{}", app.baseline.get_or_init(|| baseline));
         }
-        app.gate.jobs().await?.into_iter().for_each(|id| app.run_job(id));
-        app.recover_messages(None).await?;
+        app.resume_waits().await?;
         app.background(app.clone().count_outcomes(events));
         app.background(app.clone().announce_servers());
         app.background(app.clone().abandon_continuations(config.gateway.limits.session_idle));

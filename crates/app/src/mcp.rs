@@ -10,7 +10,6 @@ use towline_gateway::{Client, Exchange, Item, List, Merge, Outbox, Owner, Server
 use towline_wire::{Era, Kind, LogLevel, Message, Object, Profile, Reply, RpcError, json};
 
 use crate::held::{self, Held};
-use crate::metrics::Timing;
 use crate::tools::may_ever_use;
 use crate::typed::Mapping;
 use crate::{App, Error, Parent, builtin};
@@ -166,7 +165,7 @@ impl App {
     /// An agent outlives the daemon, and few of their MCP clients open another session when theirs is gone. What it had
     /// declared is not known any more, so it counts as having offered nothing.
     fn revive(&self, caller: &Caller, endpoint: &Endpoint, id: &str) -> Option<Arc<Session>> {
-        towline_runs::agents::agent_of(&caller.name)?;
+        towline_gate::agent_of(&caller.name)?;
         let profile = Profile { info: None, ..Profile::towline(towline_wire::Revision::V2025_06_18) };
         let session = self.gateway.revive_session(id, owner(caller), &endpoint.name, profile)?;
         if endpoint.name == *MERGED {
@@ -183,18 +182,8 @@ impl App {
     pub fn request(self: &Arc<Self>, peer: Peer, request: Message, mirrors: Mirrors) -> Exchange {
         let (app, client) = (self.clone(), peer.client.clone());
         self.gateway.exchange(&client, request.id().into(), async move |outbox| {
-            let (span, request) = app.trace(request, &peer);
-            let mut timing = app.metrics.call(&peer.endpoint.name, &peer.caller, &request, span);
-            let reply = app.serve(&peer, &request, mirrors, &outbox, &mut timing).await;
-            timing.finish(&reply);
-            reply
+            app.serve(&peer, request, mirrors.map(Check::Mirrors), &outbox).await
         })
-    }
-
-    pub(crate) fn trace(&self, request: Message, peer: &Peer) -> (Option<Box<crate::Span>>, Message) {
-        let Some(traces) = &self.traces else { return (None, request) };
-        let (span, request) = traces.request(request, peer.trace.as_deref());
-        (Some(span.into()), request)
     }
 
     /// Joins the requests of a batch, and the replies that are `ready`, into one exchange.
@@ -202,32 +191,40 @@ impl App {
         self.gateway.batch(requests, ready)
     }
 
-    async fn serve(
+    /// Every door's requests pass here, and are timed and traced.
+    pub(crate) async fn serve(
         self: &Arc<Self>,
         peer: &Peer,
-        request: &Message,
-        mirrors: Mirrors,
+        mut request: Message,
+        check: Option<Check<'_>>,
         outbox: &Arc<Outbox>,
-        timing: &mut Timing<'_>,
     ) -> Result<Reply, RpcError> {
-        let Peer { caller, client, endpoint, .. } = peer;
-        match (&endpoint.target, held::task_id(request)) {
+        let (Peer { caller, client, endpoint, trace }, mut span) = (peer, None);
+        if let Some(traces) = &self.traces {
+            let (begun, traced) = traces.request(request, trace.as_deref());
+            (span, request) = (Some(begun.into()), traced);
+        }
+        let request = &request;
+        let mut timing = self.metrics.call(&endpoint.name, caller, request, span);
+        let reply = match (&endpoint.target, held::task_id(request)) {
             // A built-in tool meets the gate as the action that it takes.
             (Target::Builtin, _) => {
                 Box::pin(builtin::serve(self, &endpoint.name, caller, client, request, outbox)).await
             }
             (_, Some(id)) => Box::pin(self.serve_task(caller, client, request, &id, outbox)).await,
             (Target::Merged(merge), _) => {
-                Box::pin(self.serve_merged(merge, peer, request, mirrors, outbox, timing)).await
+                Box::pin(self.serve_merged(merge, peer, request, check, outbox, &mut timing)).await
             }
             (Target::Server(server), _) => {
                 timing.at(server);
-                self.serve_at(server, peer, request, mirrors.map(Check::Mirrors), outbox).await
+                self.serve_at(server, peer, request, check, outbox).await
             }
-        }
+        };
+        timing.finish(&reply);
+        reply
     }
 
-    /// Takes a request through the gate to its server. Every door's calls pass here, under the server's own names.
+    /// Takes a request, under the server's own names, through the gate to that server.
     pub(crate) async fn serve_at(
         self: &Arc<Self>,
         server: &Arc<Server>,

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use towline_gate::Action;
 use towline_gateway::{List, Merge, Outbox, Server};
-use towline_wire::meta::TOWLINE_INFO;
-use towline_wire::{Era, Message, Object, Reply, RpcError, code, json, translate};
+use towline_wire::{Message, Reply, RpcError, code, json, translate};
 
-use crate::mcp::{Check, Mirrors};
+use crate::mcp::Check;
 use crate::metrics::Timing;
 use crate::{App, Peer};
 
@@ -18,7 +17,7 @@ impl App {
         merge: &Merge,
         peer: &Peer,
         request: &Message,
-        mirrors: Mirrors,
+        check: Option<Check<'_>>,
         outbox: &Arc<Outbox>,
         timing: &mut Timing<'_>,
     ) -> Result<Reply, RpcError> {
@@ -46,16 +45,13 @@ impl App {
             _ => {
                 let route = merge.route(client, request).await?;
                 timing.at(&route.server);
-                let reply =
-                    self.serve_at(&route.server, peer, &route.request, mirrors.map(Check::Mirrors), outbox).await?;
+                let reply = self.serve_at(&route.server, peer, &route.request, check, outbox).await?;
                 match reply.error_code {
                     None => route.succeeded(client, request),
                     // The endpoint offers completions, though not every server has them.
                     Some(code::METHOD_NOT_FOUND) if method == "completion/complete" => {
                         let none = json::object([("completion", r#"{"values":[]}"#)]);
-                        let modern = || translate::modern_result(method, &Object::or_empty(&none), TOWLINE_INFO);
-                        let result = if client.era() == Era::Modern { modern() } else { none.clone() };
-                        return Ok(Reply::result(request.id(), &result));
+                        return Ok(Reply::result(request.id(), &translate::own_result(method, &none, client.era())));
                     }
                     Some(_) => {}
                 }

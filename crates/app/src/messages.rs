@@ -6,18 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use towline_gate::{Action, Approval, Ask, Caller, Judgement, Outcome, Permit, Scope, Use};
-use towline_runs::agents::{Message, MessageRequest, MessageState, Outgoing, agent_of, sender};
+use towline_gate::{Action, Approval, Ask, Caller, Judgement, Outcome, Scope, Use};
+use towline_runs::agents::{Message, MessageRequest, MessageState, Outgoing, checked_text, sender};
 use towline_store::MessageFilter;
 
-use crate::{App, Door, Error, Paging};
-
-/// What the gate makes of a message that it does not deny.
-enum Passage {
-    Open(Permit),
-    /// By the approval with this id.
-    Held(String),
-}
+use crate::{App, Door, Error, Page, Paging};
 
 fn visible(caller: &Caller) -> Result<Option<&str>, Error> {
     Ok(crate::visible(caller, Scope::Messages)?.map(|_| sender(caller)))
@@ -31,7 +24,7 @@ pub(crate) fn edited_text(approval: &Approval, edited: &str) -> Result<String, E
     };
     let (asked, edited) = (read(approval.arguments.get())?, read(edited)?);
     let problem = || Error::Invalid("only a message's text can be edited; reject it and send another".into());
-    ((asked.to, asked.role) == (edited.to, edited.role)).then_some(edited.text).ok_or_else(problem)
+    checked_text(((asked.to, asked.role) == (edited.to, edited.role)).then_some(&edited.text).ok_or_else(problem)?)
 }
 
 impl App {
@@ -54,7 +47,7 @@ impl App {
             };
             let passed = app.pass_all(&caller, &mut outgoing, arguments, door).await;
             let asked: Vec<_> = outgoing.messages.iter().filter_map(|message| message.approval_id.clone()).collect();
-            let sent = async { passed.and(Ok(outgoing))?.commit().await.map_err(Error::from) }.await;
+            let sent = async { passed.and(Ok(outgoing))?.commit().await }.await;
             for id in asked.iter().filter(|_| sent.is_err()) {
                 app.gate.withdraw(id).await?;
             }
@@ -77,8 +70,8 @@ impl App {
         for (index, judgement) in judgements.into_iter().enumerate() {
             let action = Action::Message { agent: &outgoing.messages[index].agent, arguments };
             match self.pass(caller, action, judgement, door).await? {
-                Passage::Open(permit) => outgoing.permit(index, permit),
-                Passage::Held(id) => outgoing.messages[index].approval_id = Some(id),
+                Outcome::Granted(permit) => outgoing.permit(index, permit),
+                Outcome::Held(approval) => outgoing.messages[index].approval_id = Some(approval.id),
             }
         }
         Ok(())
@@ -90,17 +83,9 @@ impl App {
         action: Action<'_>,
         judgement: Judgement,
         door: Door,
-    ) -> Result<Passage, Error> {
-        let rule = match judgement {
-            Judgement::Allow(permit) => return Ok(Passage::Open(permit)),
-            asking => asking.rule(),
-        };
-        let (by_agent, distinction) =
-            (door == Door::Agent || agent_of(&caller.name).is_some(), &towline_store::new_id());
-        Ok(match self.gate.ask(Ask { by_agent, distinction, ..Ask::new(caller, action, rule) }).await? {
-            Outcome::Granted(permit) => Passage::Open(permit),
-            Outcome::Held { approval, .. } => Passage::Held(approval.id),
-        })
+    ) -> Result<Outcome, Error> {
+        let (by_agent, distinction) = (door == Door::Agent, &towline_store::new_id());
+        self.gate.pass(judgement, Ask { by_agent, distinction, ..Ask::new(caller, action, None) }).await
     }
 
     /// Goes on waiting for the approvals of the messages that another daemon held, or for `only` that approval.
@@ -120,18 +105,14 @@ impl App {
         let Some(approval) = message.approval_id.clone().filter(|_| message.state == MessageState::Held) else {
             return;
         };
-        let (app, id) = (self.clone(), message.id.clone());
-        self.uses.spawn(async move {
-            while let Err(error) = app.release(&id, &approval).await {
-                tracing::error!(approval, %error, "could not act on a message's approval; trying again");
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
+        let id = message.id.clone();
+        self.once_decided(approval, move |app, approval| {
+            let id = id.clone();
+            async move { app.release(&id, &approval).await }
         });
     }
 
     async fn release(&self, id: &str, approval: &str) -> Result<(), Error> {
-        let Some(decided) = self.draining.run_until_cancelled(self.gate.decided(approval)).await else { return Ok(()) };
-        drop(decided?);
         let message = self.agents.message(id, None).await?;
         if message.state != MessageState::Held {
             return Ok(());
@@ -143,12 +124,16 @@ impl App {
                 return Ok(());
             }
             let cut_off = "it was approved, but the daemon stopped before it was queued; retry it";
-            let reason = if approval.r#use == Use::Unused { approval.refusal() } else { cut_off.into() };
-            return Ok(self.agents.turn_away(message, reason).await.map(drop)?);
+            let reason = match approval.r#use {
+                Use::Unused => approval.refusal(),
+                Use::Finished => approval.error.unwrap_or(cut_off.into()),
+                _ => cut_off.into(),
+            };
+            return self.agents.turn_away(message, reason).await.map(drop);
         };
         let queuing = async {
             let edited = ticket.approval.final_arguments.as_ref().map(|it| edited_text(&ticket.approval, it.get()));
-            Ok::<_, Error>(self.agents.enqueue(ticket.permit(), "", message, edited.transpose()?.as_deref()).await?)
+            self.agents.enqueue(ticket.permit(), "", message, edited.transpose()?.as_deref()).await
         };
         let queued = queuing.await;
         self.gate.end_use(ticket, Use::Finished, None, queued.as_ref().err().map(ToString::to_string)).await;
@@ -157,7 +142,7 @@ impl App {
 
     /// The message whose id starts with `id`.
     pub async fn message(&self, caller: &Caller, id: &str) -> Result<Message, Error> {
-        Ok(self.agents.message(id, visible(caller)?).await?)
+        self.agents.message(id, visible(caller)?).await
     }
 
     /// The same, after waiting up to `patience` for it to leave `state`, or with none to be settled.
@@ -176,18 +161,17 @@ impl App {
         }
     }
 
-    /// Newest first, with the cursor of the next page.
+    /// Newest first.
     pub async fn messages(
         &self,
         caller: &Caller,
         agent: Option<&str>,
         state: Option<MessageState>,
         paging: &Paging,
-    ) -> Result<(Vec<Message>, Option<String>), Error> {
+    ) -> Result<Page<Message>, Error> {
         let (caller_id, state) = (visible(caller)?, state.map(MessageState::as_str));
         let filter = MessageFilter { agent, caller_id, state, before: paging.before()? };
-        let (messages, next) = self.agents.messages(&filter, paging.size()).await?;
-        Ok((messages, next.map(|next| next.to_string())))
+        Ok(self.agents.messages(&filter, paging.size()).await?.into())
     }
 
     /// Sends a dead message again. It meets the rules as if `caller` had written it.
@@ -205,8 +189,8 @@ impl App {
             let action = Action::Message { agent: &message.agent, arguments: &serde_json::json!(request).to_string() };
             let message = match app.pass(&caller, action, app.gate.judge(&caller, &action, None)?, Door::Direct).await?
             {
-                Passage::Open(permit) => app.agents.enqueue(permit, &caller.name, message, None).await?,
-                Passage::Held(approval) => app.agents.hold_again(&caller.name, message, approval).await?,
+                Outcome::Granted(permit) => app.agents.enqueue(permit, &caller.name, message, None).await?,
+                Outcome::Held(approval) => app.agents.hold_again(&caller.name, message, approval.id).await?,
             };
             app.await_release(&message);
             Ok(message)

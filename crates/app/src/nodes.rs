@@ -5,31 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 use towline_cluster::{Cluster, Member, NodeState};
 use towline_gate::{Access, Caller, Refusal, Scope};
-use towline_runs::agents::Steer;
-use towline_runs::{Control, Input, Question, Runs};
-use towline_store::{Inheritance, Location, Node, Store};
+use towline_runs::{Input, NodeCall, Runs};
+use towline_store::{Location, Node, Store};
 
 use crate::{App, Config, Error, LockedDataDir};
-
-/// What a node asks of the one that owns a run or an agent.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum NodeCall {
-    Run(Question),
-    Control { run: String, control: Control },
-    Input { run: String, id: Option<String>, base64: String, eof: bool },
-    Steer { agent: String, steer: Steer },
-}
-
-impl NodeCall {
-    pub(crate) fn input(run: String, Input { id, data, eof }: Input) -> Self {
-        Self::Input { run, id, base64: BASE64_STANDARD.encode(data), eof }
-    }
-}
 
 /// Starts this node and takes its lease. `url` is where its own machine reaches it.
 pub(crate) async fn join(
@@ -104,19 +86,8 @@ impl App {
     /// Retires the unreachable node whose id starts with `prefix`. A repeat changes nothing.
     pub async fn retire_node(self: &Arc<Self>, caller: &Caller, prefix: &str) -> Result<Member, Error> {
         caller.require(Scope::Admin)?;
-        let mut nodes = self.cluster.members().await?;
-        nodes.retain(|node| node.id.starts_with(prefix));
-        let node = match <[_; 1]>::try_from(nodes) {
-            Ok([node]) => node,
-            Err(none) if none.is_empty() => {
-                return Err(Error::NotFound(format!(
-                    "there is no node \"{prefix:.40}\"; \"towline node list\" shows them"
-                )));
-            }
-            Err(_) => {
-                return Err(Error::Invalid(format!("several nodes start with \"{prefix}\"; give more of the id")));
-            }
-        };
+        let found = self.cluster.members().await?.into_iter().filter(|node| node.id.starts_with(prefix));
+        let node = towline_gate::only_one(found, "node", prefix, "node list")?;
         let retiring = crate::finish(self.clone().retire(node.id.clone(), Duration::ZERO, caller.name.clone()));
         if node.state == NodeState::Retired || (node.state == NodeState::Unreachable && retiring.await?) {
             return Ok(Member { state: NodeState::Retired, ..node });
@@ -140,26 +111,6 @@ impl App {
             self.unless_draining(tokio::time::sleep(Duration::from_secs(1))).await?;
         }
         Ok(true)
-    }
-
-    /// The steps of a start, for these ids alone. The rows are this node's already, so a crash here loses nothing.
-    /// What is done leaves `left`.
-    async fn take_over(self: &Arc<Self>, left: &mut Inheritance) -> Result<(), Error> {
-        self.gate.recover(Some(&left.approvals)).await?;
-        self.runs.inherit(&left.runs).await?.into_iter().for_each(|run| self.await_approval(run));
-        left.runs.clear();
-        for ticket in
-            self.gate.interrupted_proposals().await?.into_iter().filter(|it| left.approvals.contains(&it.approval.id))
-        {
-            self.uses.spawn(self.clone().resume_applying(ticket));
-        }
-        left.approvals.clear();
-        self.resume_routings(Some(&left.routings)).await?;
-        left.routings.clear();
-        let config = self.config();
-        self.agents.configure(&config.agents, self.agents.claim(&config.agents).await?);
-        self.gate.jobs().await?.into_iter().for_each(|id| self.run_job(id));
-        self.recover_messages(None).await
     }
 
     /// Keeps the lease. It returns only when the database is no longer this daemon's to use, which must then stop.
@@ -209,7 +160,7 @@ impl App {
     /// The body of the answer to another node. Nothing here makes a second hop.
     pub async fn serve_node(self: &Arc<Self>, caller: &Caller, call: NodeCall) -> Result<Vec<u8>, Error> {
         let answer = match call {
-            NodeCall::Run(question) => return Ok(self.unless_draining(self.runs.answer(question)).await??),
+            NodeCall::Run(question) => return self.unless_draining(self.runs.answer(question)).await?,
             NodeCall::Control { run, control } => {
                 json!(self.control(caller, self.runs.find_own(&run).await?, control).await?)
             }

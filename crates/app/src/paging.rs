@@ -1,9 +1,24 @@
-//! Which page of a list is wanted.
+//! The pages of a list.
 
-use serde::Deserialize;
-use utoipa::IntoParams;
+use serde::{Deserialize, Serialize};
+use towline_store::Paged;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::Error;
+
+/// One page of a list.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// An opaque cursor for the next page; null on the last.
+    pub next: Option<String>,
+}
+
+impl<T> From<Paged<T>> for Page<T> {
+    fn from((items, next): Paged<T>) -> Self {
+        Self { items, next: next.map(|next| next.to_string()) }
+    }
+}
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -15,6 +30,8 @@ pub struct Paging {
 }
 
 impl Paging {
+    pub const MOST: usize = 500;
+
     /// The number that the page's items are older than.
     pub(crate) fn before(&self) -> Result<Option<i64>, Error> {
         self.cursor
@@ -25,6 +42,6 @@ impl Paging {
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.limit.unwrap_or(50).clamp(1, 500)
+        self.limit.unwrap_or(50).clamp(1, Self::MOST)
     }
 }

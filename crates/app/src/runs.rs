@@ -5,13 +5,12 @@
 
 use std::sync::Arc;
 
-use futures_util::future::OptionFuture;
-use towline_gate::{Action, Ask, Caller, Judgement, Outcome, RuleRef, Scope, Use};
-use towline_runs::agents::agent_of;
-use towline_runs::{Control, Handle, Input, Plan, Reason, Run, RunRequest, State, Tie, Waiting};
+use towline_gate::retry::persist;
+use towline_gate::{Action, Ask, Caller, Judgement, Outcome, RuleRef, Scope, Use, UseTicket, agent_of};
+use towline_runs::{Control, Handle, Input, NodeCall, Plan, Reason, Run, RunRequest, State, Tie, Waiting};
 use towline_store::RunFilter;
 
-use crate::{App, Error, NodeCall, Paging};
+use crate::{App, Error, Page, Paging};
 
 /// How a run or a message was asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,6 +21,8 @@ pub enum Door {
     /// Through MCP, so the same key can't approve it.
     Agent,
 }
+
+type Failure = Option<(Reason, String)>;
 
 /// The request that a run's approval stands for. `arguments` is raw JSON.
 pub(crate) fn approved_request(runner: &str, arguments: &str) -> Result<RunRequest, Error> {
@@ -76,17 +77,17 @@ impl App {
             .ask(Ask { by_agent: door == Door::Agent, distinction, run_id: Some(plan.id.clone()), ..ask })
             .await?
         {
-            Outcome::Granted(permit) => return Ok(self.runs.start(permit, caller, plan).await?),
-            Outcome::Held { approval, .. } => approval,
+            Outcome::Granted(permit) => return self.runs.start(permit, caller, plan).await,
+            Outcome::Held(approval) => approval,
         };
         plan.id = approval.run_id.unwrap_or(plan.id);
         match self.runs.find(&plan.id, None).await {
             // It is new, or a crash came between its approval and its row.
-            Err(towline_runs::Error::NotFound(_)) => {
+            Err(Error::NotFound(_)) => {
                 let id = plan.id.clone();
                 let waiting = match self.runs.hold(caller, plan, &approval.id).await {
                     // Another node may have been first with a repeat.
-                    Err(error) => return self.runs.find(&id, None).await.or(Err(error.into())),
+                    Err(error) => return self.runs.find(&id, None).await.or(Err(error)),
                     Ok(waiting) => waiting,
                 };
                 let handle = waiting.handle.clone();
@@ -101,53 +102,51 @@ impl App {
     pub(crate) fn await_approval(self: &Arc<Self>, waiting: Waiting) {
         let (app, id) = (self.clone(), waiting.handle.run().approval_id.unwrap_or_default());
         self.uses.spawn(async move {
-            let mut waiting = Some(waiting);
-            while let Err(error) = app.settle_run(&id, &mut waiting).await {
-                tracing::error!(approval = id, %error, "could not act on a run's approval; trying again");
-                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            let attempt = || app.verdict(&id, &waiting);
+            match persist("act on a run's approval", &id, attempt).await {
+                Some(Ok(ticket)) => app.release_run(waiting, ticket).await,
+                Some(Err(failure)) => app.runs.turn_away(waiting, failure).await,
+                None => {}
             }
         });
     }
 
-    /// Takes `waiting` once nothing can fail any more.
-    async fn settle_run(&self, id: &str, waiting: &mut Option<Waiting>) -> Result<(), Error> {
-        let Some(run) = waiting.as_ref() else { return Ok(()) };
+    /// The ticket to start a waiting run with, or why it fails: for no reason if it was cancelled. `None` at shutdown.
+    async fn verdict(&self, id: &str, run: &Waiting) -> Result<Option<Result<UseTicket, Failure>>, Error> {
         let cancelled = tokio::select! {
             biased;
             () = run.cancelled() => self.gate.withdraw(id).await.map(|_| true)?,
-            () = self.draining.cancelled() => return Ok(()),
+            () = self.draining.cancelled() => return Ok(None),
             decided = self.gate.decided(id) => decided.map(|_| false)?,
         };
-        let ticket = if cancelled { None } else { self.gate.begin_use(id).await? };
-        let Some(ticket) = ticket else {
-            let approval = self.gate.approval(id).await?;
-            self.gate.close(id).await?;
-            let failure = match approval.r#use {
-                Use::Unused => (Reason::Denied, approval.refusal()),
-                _ => (Reason::Lost, "the daemon stopped just as it was to start".into()),
-            };
-            OptionFuture::from(waiting.take().map(|run| self.runs.turn_away(run, (!cancelled).then_some(failure))))
-                .await;
-            return Ok(());
-        };
-        let Some(waiting) = waiting.take() else { return Ok(()) };
+        if !cancelled && let Some(ticket) = self.gate.begin_use(id).await? {
+            return Ok(Some(Ok(ticket)));
+        }
+        let approval = self.gate.approval(id).await?;
+        self.gate.close(id).await?;
+        Ok(Some(Err((!cancelled).then(|| match approval.r#use {
+            Use::Unused => (Reason::Denied, approval.refusal()),
+            _ => (Reason::Lost, "the daemon stopped just as it was to start".into()),
+        }))))
+    }
+
+    async fn release_run(&self, waiting: Waiting, ticket: UseTicket) {
         let Run { runner, timeout, silence_timeout, .. } = waiting.handle.run();
         let request = approved_request(&runner, ticket.approval.effective_arguments());
-        let error =
-            match request.and_then(|request| Ok(self.runs.plan(RunRequest { timeout, silence_timeout, ..request })?)) {
-                Ok(plan) => self.runs.release(ticket.permit(), waiting, &ticket.caller, plan).await.err(),
-                Err(error) => {
-                    self.runs.turn_away(waiting, Some((Reason::Spawn, error.to_string()))).await;
-                    Some(error.to_string())
-                }
-            };
+        let error = match request.and_then(|request| self.runs.plan(RunRequest { timeout, silence_timeout, ..request }))
+        {
+            Ok(plan) => self.runs.release(ticket.permit(), waiting, &ticket.caller, plan).await.err(),
+            Err(error) => {
+                self.runs.turn_away(waiting, Some((Reason::Spawn, error.to_string()))).await;
+                Some(error.to_string())
+            }
+        };
         self.gate.end_use(ticket, Use::Finished, None, error).await;
-        Ok(())
     }
 
     /// The run whose id starts with `id`, to read.
     pub async fn run(&self, caller: &Caller, id: &str) -> Result<Handle, Error> {
-        Ok(self.runs.find(id, crate::visible(caller, Scope::Run)?).await?)
+        self.runs.find(id, crate::visible(caller, Scope::Run)?).await
     }
 
     /// The same, to read its output. A live agent may spell its token out in pieces, which only its transcript joins.
@@ -161,17 +160,11 @@ impl App {
         Ok(handle)
     }
 
-    /// Newest first, with the cursor of the next page.
-    pub async fn list_runs(
-        &self,
-        caller: &Caller,
-        state: Option<State>,
-        paging: &Paging,
-    ) -> Result<(Vec<Run>, Option<String>), Error> {
+    /// Newest first.
+    pub async fn list_runs(&self, caller: &Caller, state: Option<State>, paging: &Paging) -> Result<Page<Run>, Error> {
         let caller_id = crate::visible(caller, Scope::Run)?;
         let filter = RunFilter { caller_id, state: state.map(State::as_str), before: paging.before()? };
-        let (runs, next) = self.runs.list(&filter, paging.size()).await?;
-        Ok((runs, next.map(|next| next.to_string())))
+        Ok(self.runs.list(&filter, paging.size()).await?.into())
     }
 
     pub async fn control_run(&self, caller: &Caller, id: &str, control: Control) -> Result<Run, Error> {
@@ -184,7 +177,7 @@ impl App {
         caller.require_runner(&run.runner)?;
         agent_of(&run.runner).map(|_| caller.require(Scope::Agents)).transpose()?;
         Ok(match self.is_elsewhere(&run) {
-            true => self.runs.hop(&run.node, caller, &NodeCall::Control { run: run.id, control }).await?,
+            true => self.cluster.ask(&run.node, caller, &NodeCall::Control { run: run.id, control }).await?,
             false => handle.control(control).await?,
         })
     }
@@ -203,7 +196,7 @@ impl App {
             )));
         }
         if self.is_elsewhere(&run) && input.data.len() <= towline_runs::MAX_INPUT {
-            return Ok(self.runs.hop(&run.node, caller, &NodeCall::input(run.id, input)).await?);
+            return self.cluster.ask(&run.node, caller, &NodeCall::input(run.id, input)).await;
         }
         handle.input(input).await?;
         Ok(handle.run())

@@ -106,9 +106,11 @@ impl App {
     /// Replaces the warnings from `source`, and logs those that are new.
     pub(crate) fn warn(&self, source: &str, warnings: std::collections::BTreeSet<String>) {
         let mut all = self.warnings.lock();
-        let known = all.entry(source.to_owned()).or_default();
-        warnings.difference(known).for_each(|warning| tracing::warn!("{warning}"));
-        *known = warnings;
+        let known = all.remove(source).unwrap_or_default();
+        warnings.difference(&known).for_each(|warning| tracing::warn!("{warning}"));
+        if !warnings.is_empty() {
+            all.insert(source.into(), warnings);
+        }
     }
 
     pub(crate) fn server_statuses(&self) -> Vec<ServerStatus> {

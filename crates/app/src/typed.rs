@@ -62,7 +62,7 @@ impl Mapping {
         let tool =
             tools.iter().find(|tool| tool.name == *name).ok_or_else(|| crate::mcp::no_such_tool(server, name))?;
         towline_wire::canonical(arguments).map_err(|error| invalid(error.to_string()))?;
-        let arguments: Value = serde_json::from_str(arguments).map_err(|error| invalid(error.to_string()))?;
+        let arguments: Value = towline_wire::content::parse(arguments).map_err(|error| invalid(error.to_string()))?;
         if !arguments.is_object() {
             return Err(invalid("they are not an object".into()));
         }
@@ -145,14 +145,9 @@ impl App {
         let params = json::object([("name", &tool), ("arguments", &arguments), ("_meta", &progress)]);
         let request = Message::parse(Message::compose(Some("0"), "tools/call", &params));
         let request = request.map_err(|invalid| Error::Invalid(invalid.to_string()))?;
-        let (app, peer) = (self.clone(), Peer::at_server(caller.clone(), server.clone(), session.clone()));
+        let (app, peer) = (self.clone(), Peer::at_server(caller.clone(), server, session.clone()));
         let exchange = self.gateway.exchange(&peer.client.clone(), "0".into(), async move |outbox| {
-            let (span, request) = app.trace(request, &peer);
-            let mut timing = app.metrics.call(server.label(), &peer.caller, &request, span);
-            let check = Check::Schema(&mapping, &arguments);
-            let reply = app.serve_at(&server, &peer, &request, Some(check), &outbox).await;
-            timing.finish(&reply);
-            let reply = reply?;
+            let reply = app.serve(&peer, request, Some(Check::Schema(&mapping, &arguments)), &outbox).await?;
             let result = Object::or_empty(&reply.text).child("result");
             if outbox.was_forwarded() || !result.is_true("isError") {
                 return Ok(reply);

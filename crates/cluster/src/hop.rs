@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Response};
 use serde::Serialize;
-use towline_gate::Caller;
+use serde::de::DeserializeOwned;
+use towline_gate::http::{self, cause};
+use towline_gate::{Caller, Error};
 
 use crate::{Cluster, seal};
 
@@ -28,9 +30,16 @@ pub enum HopError {
     Refused { status: u16, may_repeat: bool, detail: String },
 }
 
-fn cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+impl From<HopError> for Error {
+    fn from(error: HopError) -> Self {
+        match error {
+            HopError::Refused { status: 400, detail, .. } => Self::Invalid(detail),
+            HopError::Refused { status: 404, detail, .. } => Self::NotFound(detail),
+            HopError::Refused { status: 409, detail, .. } => Self::Conflict(detail),
+            HopError::Refused { may_repeat: true, detail, .. } => Self::Busy(detail),
+            other => Self::Unavailable(other.to_string()),
+        }
+    }
 }
 
 impl Cluster {
@@ -65,8 +74,8 @@ impl Cluster {
         let request = self.client(&url).await.map_err(unreachable)?.request(method, format!("{url}{path}"));
         self.hops.fetch_add(1, Ordering::Relaxed);
         match self.while_up(node, request.headers(headers).header(HOP_HEADER, sealed).body(body).send()).await? {
-            Err(error) if error.is_connect() => Err(unreachable(format!("{url}: {}", cause(&error)))),
-            Err(error) => Err(HopError::Broken { node: node.into(), why: cause(&error) }),
+            Err(error) if error.is_connect() => Err(unreachable(format!("{url}: {}", cause(error)))),
+            Err(error) => Err(HopError::Broken { node: node.into(), why: cause(error) }),
             Ok(response) if response.status() == 401 => Err(unreachable(format!(
                 "{url} refuses the hop; check that advertise names that node, and that the clocks agree"
             ))),
@@ -81,7 +90,7 @@ impl Cluster {
         let response = self.forward(node, caller, (Method::POST, CALL_PATH), headers, body).await?;
         let (status, may_repeat) = (response.status(), response.headers().contains_key("retry-after"));
         let body = self.while_up(node, response.bytes()).await?;
-        let body = body.map_err(|error| HopError::Broken { node: node.into(), why: cause(&error) })?;
+        let body = body.map_err(|error| HopError::Broken { node: node.into(), why: cause(error) })?;
         if status.is_success() {
             return Ok(body);
         }
@@ -89,6 +98,17 @@ impl Cluster {
         let detail =
             problem["detail"].as_str().map_or_else(|| format!("the node {node} answered {status}"), Into::into);
         Err(HopError::Refused { status: status.as_u16(), may_repeat, detail })
+    }
+
+    /// The same for an answer in JSON.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        node: &str,
+        caller: &Caller,
+        call: &impl Serialize,
+    ) -> Result<T, Error> {
+        serde_json::from_slice(&self.call(node, caller, call).await?)
+            .map_err(|error| Error::Unavailable(format!("the answer of the node {node} can't be read: {error}")))
     }
 
     async fn while_up<T>(&self, node: &str, work: impl Future<Output = T>) -> Result<T, HopError> {
@@ -100,15 +120,7 @@ impl Cluster {
     }
 
     async fn client(&self, url: &str) -> Result<&reqwest::Client, String> {
-        let is_secure = url.starts_with("https:");
-        let build = async || {
-            let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-            let client = client.connect_timeout(Duration::from_secs(3));
-            let client = if is_secure { client } else { client.tls_certs_only([]) };
-            // Building it reads the system's certificates.
-            let built = tokio::task::spawn_blocking(|| client.build()).await.map_err(|error| error.to_string())?;
-            built.map_err(|error| cause(&error))
-        };
-        self.clients[usize::from(is_secure)].get_or_try_init(build).await
+        let build = || http::build(http::builder(url).no_proxy().connect_timeout(Duration::from_secs(3)));
+        self.clients[usize::from(url.starts_with("https:"))].get_or_try_init(build).await
     }
 }

@@ -11,6 +11,14 @@ use utoipa::ToSchema;
 
 use crate::Denial;
 
+/// Goes before an agent's name in that of its key, and of its runs' runner.
+pub const AGENT: &str = "agent:";
+
+/// The agent that a key or a runner of this name belongs to.
+pub fn agent_of(name: &str) -> Option<&str> {
+    name.strip_prefix(AGENT)
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {

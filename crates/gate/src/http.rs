@@ -1,18 +1,27 @@
-//! The gate's own requests, to notification targets and to an issuer.
+//! Towline's own HTTP requests: to notification targets, an issuer, other nodes, remote runners and the daemon.
 
-use std::time::Duration;
+use reqwest::{Client, ClientBuilder, Url};
 
 /// The innermost cause, without the URL, which is often the secret.
-pub(crate) fn cause(error: reqwest::Error) -> String {
+pub fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     causes.last().map(ToString::to_string).unwrap_or_default()
 }
 
-/// A client for `url` that follows no redirect.
-pub(crate) async fn client(url: &str, timeout: Duration) -> Result<reqwest::Client, String> {
-    let client = reqwest::Client::builder().timeout(timeout).redirect(reqwest::redirect::Policy::none());
+/// Whether `url` leads to this machine, as far as its text tells.
+pub fn is_loopback(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(towline_wire::headers::is_loopback))
+}
+
+/// The start of a client for `url`. A redirect would take its headers elsewhere, and so would a proxy for loopback.
+pub fn builder(url: &str) -> ClientBuilder {
+    let client = Client::builder().redirect(reqwest::redirect::Policy::none());
     let client = if url.starts_with("http:") { client.tls_certs_only([]) } else { client };
-    // Building it reads the system's certificates.
+    if is_loopback(url) { client.no_proxy() } else { client }
+}
+
+/// On a thread of its own, since that reads the system's certificates.
+pub async fn build(client: ClientBuilder) -> Result<Client, String> {
     tokio::task::spawn_blocking(|| client.build()).await.map_err(|error| error.to_string())?.map_err(cause)
 }

@@ -1,4 +1,4 @@
-//! Who is calling, and whether they may. The gate knows an action by its name and arguments, never by what it does.
+//! Who is calling, and whether they may. The gate knows an action by its kind, name and arguments, never by what it does.
 //!
 //! Whatever acts takes a [`Permit`], and only the gate makes one: when the rules allow the action, or when a person has
 //! approved it and its one use has been committed. Every error on the way denies.
@@ -7,12 +7,14 @@ mod action;
 mod approvals;
 mod audit;
 mod caller;
-mod http;
+mod error;
+pub mod http;
 pub mod jwt;
 mod keys;
 mod misleading;
 mod notify;
 mod redact;
+pub mod retry;
 mod rules;
 
 use std::sync::Arc;
@@ -25,7 +27,8 @@ use towline_store::{Node, Store};
 pub use action::Action;
 pub use approvals::{Approval, Ask, Decision, Grant, Outcome, Settled, State, Use, UseTicket, Verdict};
 pub use audit::{AuditCheck, AuditRecord};
-pub use caller::{Caller, Reach, Role, Scope, Scopes};
+pub use caller::{AGENT, Caller, Reach, Role, Scope, Scopes, agent_of};
+pub use error::{Denial, Error, only_one};
 pub use keys::{Access, Allowance, Connection, Device, Key, KeyError, Keys, Rate, Refusal, Terms, new_token};
 pub use misleading::misleads;
 pub use notify::{Format, Notification, Target};
@@ -43,30 +46,6 @@ pub struct Settings {
     /// For one key.
     pub max_pending: u32,
     pub notify: Vec<Target>,
-}
-
-/// Why an action does not go ahead.
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum Denial {
-    #[error("{caller} lacks the scope \"{scope}\"; use a key that has it (towline key create NAME --scope {scope})")]
-    Scope { caller: String, scope: Scope },
-    /// By a rule, a person, a limit or a failure. The text says which.
-    #[error("{0}")]
-    Refused(String),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Denied(#[from] Denial),
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    NotFound(String),
-    #[error("{0}")]
-    Conflict(String),
-    #[error(transparent)]
-    Store(#[from] towline_store::Error),
 }
 
 /// Proof that the gate let one action through.
@@ -175,17 +154,5 @@ impl Gate {
             None => Ok(Judgement::NoOpinion),
             Some(Effect::Deny) => Err(self.deny(caller, &name, &Ruling { decision, rule, error }.to_string())),
         }
-    }
-}
-
-/// The one item whose id starts with `prefix`.
-fn only_one<T>(mut items: Vec<T>, id: impl Fn(&T) -> &String, prefix: &str, kind: &str) -> Result<T, Error> {
-    items.retain(|item| id(item).starts_with(prefix));
-    match <[T; 1]>::try_from(items) {
-        Ok([item]) => Ok(item),
-        Err(none) if none.is_empty() => {
-            Err(Error::NotFound(format!("there is no {kind} \"{prefix:.40}\"; \"towline {kind}s\" lists them")))
-        }
-        Err(_) => Err(Error::Invalid(format!("several {kind}s start with \"{prefix}\"; give more of the id"))),
     }
 }

@@ -15,10 +15,9 @@ use tokio_util::sync::CancellationToken;
 use towline_store::NotificationRow;
 use utoipa::ToSchema;
 
-use crate::{Approval, Error, Gate};
+use crate::{Approval, Error, Gate, http};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const FIRST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -79,7 +78,7 @@ impl Notifier {
     }
 
     /// The targets, and the payload for them.
-    pub(crate) fn about(&self, event: &str, approval: &Approval) -> (&[String], String) {
+    pub(crate) fn about(&self, event: &str, approval: &Approval) -> (Vec<String>, String) {
         let (id, action) = (&approval.id, format!("{:.200}", approval.action).escape_debug().to_string());
         let text = match event {
             "approval.pending" if approval.is_question() => {
@@ -93,7 +92,7 @@ impl Notifier {
         };
         let url = format!("{}/approvals/{id}", self.base_url);
         let payload = json!({"type": event, "timestamp": Timestamp::now(), "text": text, "data": {"id": id, "action": action, "caller": approval.caller, "url": url}});
-        (&self.names, payload.to_string())
+        (self.names.clone(), payload.to_string())
     }
 
     pub(crate) fn wake(&self) {
@@ -123,7 +122,7 @@ impl Gate {
         while !notifier.replaced.is_cancelled() {
             let pause = self.deliver_next(&notifier, index).await.unwrap_or_else(|error| {
                 tracing::error!(%error, "could not read or update the notifications");
-                5 * FIRST_DELAY
+                Duration::from_secs(5)
             });
             // Another node may have left one behind.
             let pause = if self.store.is_shared() { pause.min(TIMEOUT) } else { pause };
@@ -150,10 +149,7 @@ impl Gate {
         match send(target, &it).await {
             Ok(()) => self.store.remove_notification(&it.id).await?,
             Err(error) => {
-                let delay = FIRST_DELAY
-                    .saturating_mul(2_u32.saturating_pow(it.attempts as u32))
-                    .min(LONGEST_DELAY)
-                    .mul_f64(0.5 + fastrand::f64() / 2.0);
+                let delay = crate::retry::backoff(it.attempts as u32, LONGEST_DELAY);
                 (it.attempts, it.error) = (it.attempts + 1, error);
                 it.due_at = (it.attempts < target.attempts.into()).then(|| now() + delay.as_millis() as i64);
                 tracing::warn!(
@@ -175,7 +171,8 @@ impl Gate {
 
     /// Has a notification tried again from the start, or with `discard` gives it up. Returns it as it was.
     pub async fn settle_notification(&self, prefix: &str, discard: bool) -> Result<Notification, Error> {
-        let row = crate::only_one(self.store.notifications().await?, |row| &row.id, prefix, "notification")?;
+        let found = self.store.notifications().await?.into_iter().filter(|row| row.id.starts_with(prefix));
+        let row = crate::only_one(found, "notification", prefix, "notifications")?;
         match discard {
             true => self.store.remove_notification(&row.id).await?,
             false => {
@@ -204,7 +201,7 @@ impl Gate {
 }
 
 async fn send(target: &Target, it: &NotificationRow) -> Result<(), String> {
-    let client = crate::http::client(&target.url, TIMEOUT).await?;
+    let client = http::build(http::builder(&target.url).timeout(TIMEOUT)).await?;
     let request =
         target.headers.iter().fold(client.post(&target.url), |request, (name, value)| request.header(name, value));
     let payload: Value = serde_json::from_str(&it.payload).map_err(|error| error.to_string())?;
@@ -231,7 +228,7 @@ async fn send(target: &Target, it: &NotificationRow) -> Result<(), String> {
                 .body(it.payload.clone())
         }
     };
-    let status = request.send().await.map_err(crate::http::cause)?.status();
+    let status = request.send().await.map_err(http::cause)?.status();
     if status.is_success() { Ok(()) } else { Err(format!("the target answered {status}")) }
 }
 

@@ -53,7 +53,7 @@ pub struct Remote {
 
 impl Remote {
     pub(crate) fn is_loopback(&self) -> bool {
-        matches!(self.url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"))
+        self.url.host_str().is_some_and(towline_wire::headers::is_loopback)
     }
 }
 

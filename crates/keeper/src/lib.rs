@@ -19,7 +19,7 @@ mod tree;
 pub use guard::{Guard, Pipes};
 pub use program::{Exit, Inherit, Program, RUN_ID_VARIABLE};
 pub use sandbox::{Sandbox, sandbox_gaps};
-pub use sys::{measure, own_binary};
+pub use sys::{installed_binary, measure, own_binary};
 
 /// The first argument that makes the binary a keeper.
 pub const SUBCOMMAND: &str = "keeper";

@@ -22,6 +22,13 @@ pub fn own_binary() -> io::Result<PathBuf> {
     Ok(if cfg!(target_os = "linux") && !path.exists() { "/proc/self/exe".into() } else { path })
 }
 
+/// Where this program is installed, which after an upgrade holds the new version.
+pub fn installed_binary() -> io::Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    let replaced = path.as_os_str().as_bytes().strip_suffix(b" (deleted)").filter(|_| !path.exists());
+    Ok(replaced.map_or_else(|| path.clone(), |path| OsStr::from_bytes(path).into()))
+}
+
 /// Leaves the daemon's session, so that its terminal's signals stay there, and adopts orphaned descendants.
 pub(crate) fn become_keeper() -> io::Result<()> {
     process::setsid()?;

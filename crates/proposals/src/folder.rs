@@ -87,7 +87,8 @@ impl Folder {
                 fs::fchown(&file, Some(user), Some(group))?;
             }
             file.sync_all()?;
-            self.replace(&draft, name)
+            self.replace(&draft, name)?;
+            Ok::<_, io::Error>(fs::fsync(&self.0)?)
         };
         publish().inspect_err(|_| _ = fs::unlinkat(&self.0, &draft, AtFlags::empty()))
     }

@@ -1,7 +1,5 @@
 //! The three tools, and what makes a call to one valid.
 
-use std::collections::HashSet;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use towline_wire::Object;
@@ -77,8 +75,10 @@ impl Tool {
     fn check(self, file: &str) -> Result<(), String> {
         match self {
             Self::CredProxyBlock => {
-                let routes: Value =
-                    serde_json::from_str(file).map_err(|error| format!("\"routes\" is not valid JSON: {error}"))?;
+                let routes: Value = towline_wire::content::parse(file).map_err(|error| match error {
+                    towline_wire::content::Error::Invalid(why) => format!("\"routes\" is not valid JSON: {why}"),
+                    limit => format!("\"routes\" can't be read: {limit}"),
+                })?;
                 if !routes["routes"].is_array() {
                     return Err("\"routes\" must hold a JSON object with a \"routes\" array".into());
                 }
@@ -117,8 +117,7 @@ impl Request {
         let name = tool.file_argument();
         let arguments = Object::parse(raw_arguments)
             .map_err(|_| format!("the arguments must be an object with \"{name}\" and \"justification\""))?;
-        let mut seen = HashSet::new();
-        if let Some((key, _)) = arguments.iter().find(|(key, _)| !seen.insert(key.clone())) {
+        if let Some(key) = arguments.repeated_key() {
             return Err(format!("the argument \"{key:.100}\" is repeated; give it once"));
         }
         let text = |name: &str| {

@@ -4,22 +4,38 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use towline_cluster::HopError;
 use towline_gate::Caller;
 use towline_keeper::run::{Position, Stream};
 use towline_store::RunRow;
 
+use crate::agents::Steer;
 use crate::live::View;
-use crate::{Error, Handle, Run, Runs, State};
+use crate::{Control, Error, Handle, Input, Run, Runs, State};
 
 /// How long an owner holds a question back while nothing changes.
 const HOLD: Duration = Duration::from_secs(5);
 /// Between two looks at a run whose owner is away.
 const RETRY: Duration = Duration::from_millis(500);
+
+/// What a node asks of the one that owns a run or an agent.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeCall {
+    Run(Question),
+    Control { run: String, control: Control },
+    Input { run: String, id: Option<String>, base64: String, eof: bool },
+    Steer { agent: String, steer: Steer },
+}
+
+impl NodeCall {
+    pub fn input(run: String, Input { id, data, eof }: Input) -> Self {
+        Self::Input { run, id, base64: BASE64_STANDARD.encode(data), eof }
+    }
+}
 
 /// What one node asks another about a run of its own. The node that asks has checked its caller.
 #[derive(Serialize, Deserialize)]
@@ -51,30 +67,7 @@ impl View {
     }
 }
 
-impl From<HopError> for Error {
-    fn from(error: HopError) -> Self {
-        match error {
-            HopError::Refused { status: 400, detail, .. } => Self::Invalid(detail),
-            HopError::Refused { status: 404, detail, .. } => Self::NotFound(detail),
-            HopError::Refused { status: 409, detail, .. } => Self::Conflict(detail),
-            HopError::Refused { may_repeat: true, detail, .. } => Self::Busy(detail),
-            other => Self::Unavailable(other.to_string()),
-        }
-    }
-}
-
 impl Runs {
-    /// Has `node` serve a call, and reads its answer.
-    pub async fn hop<T: DeserializeOwned>(
-        &self,
-        node: &str,
-        caller: &Caller,
-        call: &impl Serialize,
-    ) -> Result<T, Error> {
-        serde_json::from_slice(&self.cluster.call(node, caller, call).await?)
-            .map_err(|error| Error::Unavailable(format!("the answer of the node {node} can't be read: {error}")))
-    }
-
     /// The body of the answer to another node.
     pub async fn answer(self: &Arc<Self>, question: Question) -> Result<Vec<u8>, Error> {
         let (Question::View { run, .. } | Question::Records { run, .. } | Question::Seek { run, .. }) = &question;
@@ -146,7 +139,7 @@ impl Runs {
             let view = Box::pin(self.answer(question)).await?;
             return serde_json::from_slice(&view).map_err(|error| Error::Unavailable(error.to_string()));
         }
-        self.hop(node, &Caller::daemon(), &question.call()).await
+        self.cluster.ask(node, &Caller::daemon(), &NodeCall::Run(question)).await
     }
 
     /// The owner's view, or else what the database has.
@@ -167,7 +160,7 @@ impl Runs {
 
     /// Whole records from the byte `from` of the log of a run that `node` owns.
     pub(crate) async fn records_at(&self, node: &str, id: &str, from: u64, end: u64) -> Result<Vec<u8>, Error> {
-        let question = Question::Records { run: id.into(), from, end }.call();
+        let question = NodeCall::Run(Question::Records { run: id.into(), from, end });
         let why = match node == self.node.id {
             true => "its node no longer has the log".to_owned(),
             false => match self.cluster.call(node, &Caller::daemon(), &question).await {
@@ -186,14 +179,7 @@ impl Runs {
 
     /// The start is always right, and only slower.
     pub(crate) async fn seek_at(&self, node: &str, id: &str, stream: Stream, offset: u64) -> Position {
-        let question = Question::Seek { run: id.into(), stream, offset }.call();
-        self.hop(node, &Caller::daemon(), &question).await.unwrap_or(Position::START)
-    }
-}
-
-impl Question {
-    /// As one of the calls that a node takes.
-    fn call(self) -> serde_json::Value {
-        serde_json::json!({"run": self})
+        let question = NodeCall::Run(Question::Seek { run: id.into(), stream, offset });
+        self.cluster.ask(node, &Caller::daemon(), &question).await.unwrap_or(Position::START)
     }
 }

@@ -27,12 +27,12 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use towline_cluster::Cluster;
-use towline_gate::{Caller, Permit};
+use towline_gate::{Caller, Error, Permit, only_one};
 use towline_keeper::run::{Folder, Launch, Order, Watch};
-use towline_store::{AuditEntry, Node, RunFilter, RunRow, Store};
+use towline_store::{Node, Paged, RunFilter, RunRow, Store};
 
 pub use control::{Control, Input, Tie};
-pub use elsewhere::Question;
+pub use elsewhere::{NodeCall, Question};
 pub use live::Handle;
 pub use request::{DEFAULT_RUNNER, Plan, RunRequest, Runner, RunnerKind, Stdin, shell};
 pub use run::{Reason, Run, State, StreamSummary};
@@ -48,29 +48,13 @@ pub struct Settings {
     pub max_live: usize,
     /// Bytes of one run's log.
     pub max_log: u64,
+    /// Bytes of one message from an agent.
+    pub max_message: usize,
     /// Between SIGTERM and SIGKILL.
     pub grace: Duration,
     /// How long finished runs are kept, and how many bytes of their logs.
     pub keep_for: Duration,
     pub keep_bytes: u64,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    NotFound(String),
-    /// The run is in no state for this.
-    #[error("{0}")]
-    Conflict(String),
-    /// It will pass, and the same request may be sent again.
-    #[error("{0}")]
-    Busy(String),
-    #[error("{0}")]
-    Unavailable(String),
-    #[error(transparent)]
-    Store(#[from] towline_store::Error),
 }
 
 pub struct Runs {
@@ -143,9 +127,7 @@ impl Runs {
     async fn begin(self: &Arc<Self>, caller: &Caller, plan: Plan) -> Result<Handle, Error> {
         let (run, order) = plan.into_parts(caller, self);
         let (room, launch) = self.launch(&order)?;
-        let audit =
-            AuditEntry { actor: &caller.name, action: "run.start", subject: &run.id, detail: run.audit_detail() };
-        self.store.create_run(&run.record(&caller.id, &run.to_json(), 0), &self.node, audit).await?;
+        self.store.create_run(&run.record(&caller.id, 0), &self.node, run.audit(caller, "run.start")).await?;
         let (watch, started) = (instruct(launch, &order).await, self.register(run, &caller.id));
         let handle = started.handle.clone();
         self.track(started, watch, Some(room));
@@ -205,29 +187,18 @@ impl Runs {
     }
 
     async fn row(&self, prefix: &str, caller_id: Option<&str>) -> Result<RunRow, Error> {
-        let unknown =
-            || Error::NotFound(format!("there is no run \"{prefix:.40}\"; \"towline ps\" lists those that are kept"));
-        if prefix.is_empty() || !prefix.bytes().all(|byte| byte.is_ascii_digit() || byte.is_ascii_lowercase()) {
-            return Err(unknown());
-        }
-        match <[_; 1]>::try_from(self.store.find_runs(prefix, caller_id).await?) {
-            Ok([row]) => Ok(row),
-            Err(rows) if rows.is_empty() => Err(unknown()),
-            Err(_) => Err(Error::Invalid(format!("several runs start with \"{prefix}\"; give more of the id"))),
-        }
+        only_one(self.store.find_runs(prefix, caller_id).await?, "run", prefix, "ps")
     }
 
     /// Newest first, with the position of the next page if there is one.
-    pub async fn list(&self, filter: &RunFilter<'_>, limit: usize) -> Result<(Vec<Run>, Option<i64>), Error> {
-        let mut rows = self.store.list_runs(filter, limit as i64 + 1).await?;
-        let more = rows.len() > limit;
-        rows.truncate(limit);
+    pub async fn list(&self, filter: &RunFilter<'_>, limit: usize) -> Result<Paged<Run>, Error> {
+        let (rows, next) = self.store.list_runs(filter, limit).await?;
         let current = |run: Run| {
             let run = Run { unreachable: !run.state.is_final() && !self.cluster.is_up(&run.node), ..run };
             self.live.lock().get(&run.id).map(Handle::run).filter(|live| live.state == run.state).unwrap_or(run)
         };
         let runs = rows.iter().map(|row| Run::from_row(row).map(current)).collect::<Result<_, _>>()?;
-        Ok((runs, rows.last().filter(|_| more).map(|row| row.seq)))
+        Ok((runs, next))
     }
 
     /// Bytes, as they were last measured.

@@ -149,7 +149,7 @@ impl Runs {
             subject: &run.id,
             detail,
         });
-        if !self.store.update_run(&run.record(caller_id, &run.to_json(), log_bytes), &self.node, audit).await? {
+        if !self.store.update_run(&run.record(caller_id, log_bytes), &self.node, audit).await? {
             tracing::warn!(run = run.id, "the run's record has ended already, or belongs to another daemon");
         }
         Ok(())

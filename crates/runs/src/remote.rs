@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use towline_gate::http;
 use towline_keeper::Program;
 
 /// The first argument that makes the binary a relay.
@@ -42,19 +43,8 @@ pub async fn relay(command: &str) -> Result<(), String> {
     let remote = std::env::var(VARIABLE).ok().and_then(|remote| serde_json::from_str(&remote).ok());
     let Remote { url, headers } = remote.ok_or("only the daemon starts a relay")?;
     // The URL may hold a password, so it is left out.
-    let failed = |what: &str, error: reqwest::Error| {
-        let error = error.without_url();
-        let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-        format!("{what}: {}", cause.map(ToString::to_string).unwrap_or_default())
-    };
-    // A redirect would take the headers elsewhere.
-    let mut client = reqwest::Client::builder()
-        .connect_timeout(CONNECT)
-        .read_timeout(SILENCE)
-        .redirect(reqwest::redirect::Policy::none());
-    if url.starts_with("http:") {
-        client = client.tls_certs_only([]);
-    }
+    let failed = |what: &str, error| format!("{what}: {}", http::cause(error));
+    let client = http::builder(&url).connect_timeout(CONNECT).read_timeout(SILENCE);
     let request = client.build().map_err(|error| failed("the relay could not start", error))?;
     let request = request
         .post(format!("{}/execute/stream", url.trim_end_matches('/')))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
+use towline_keeper::run::Folder;
 
 use crate::{Error, Runs};
 
@@ -28,11 +29,9 @@ impl Runs {
     async fn remove_expired(&self) -> Result<(), Error> {
         let cutoff = jiff::Timestamp::now().as_millisecond() - self.settings.keep_for.as_millis() as i64;
         self.store.delete_messages(cutoff).await?;
+        let mut excess = self.store.log_bytes(&self.node).await?.saturating_sub_unsigned(self.settings.keep_bytes);
         loop {
-            let mut ids = self
-                .store
-                .expired_runs(&self.node, cutoff, self.settings.keep_bytes.try_into().unwrap_or(i64::MAX))
-                .await?;
+            let mut ids = self.store.expired_runs(&self.node, cutoff, &mut excess).await?;
             if self.store.is_shared() {
                 ids.extend(self.store.orphaned_runs(cutoff).await?);
             }
@@ -40,10 +39,19 @@ impl Runs {
                 return Ok(());
             }
             // The folders first: a row without one is removed next time, but a folder without a row never.
-            let folders: Vec<_> = ids.iter().map(|id| self.folder_of(id)).collect();
-            let removed =
-                tokio::task::spawn_blocking(move || folders.iter().try_for_each(|folder| folder.remove())).await;
-            removed.unwrap_or_else(|error| Err(error.into())).map_err(|error| Error::Unavailable(error.to_string()))?;
+            let folders: Vec<_> = ids.into_iter().map(|id| (self.folder_of(&id), id)).collect();
+            let remove = |(folder, id): (Folder, String)| {
+                folder
+                    .remove()
+                    .inspect_err(|error| tracing::error!(run = id, %error, "could not remove a run's folder"))
+                    .ok()?;
+                Some(id)
+            };
+            let removed = tokio::task::spawn_blocking(move || Vec::from_iter(folders.into_iter().filter_map(remove)));
+            let ids = removed.await.map_err(|error| Error::Unavailable(error.to_string()))?;
+            if ids.is_empty() {
+                return Ok(());
+            }
             self.store.delete_runs(&ids).await?;
             tracing::info!(count = ids.len(), "removed old runs");
         }

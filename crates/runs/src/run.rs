@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use towline_gate::Caller;
 use towline_keeper::Exit;
 use towline_keeper::run::{Digest, Ending, Outcome, Status, Stream};
-use towline_store::{RunRecord, RunRow};
+use towline_store::{AuditEntry, RunRecord, RunRow};
 use utoipa::ToSchema;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -109,7 +110,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn is_remote(&self) -> bool {
+    pub(crate) fn is_remote(&self) -> bool {
         self.cwd.is_none()
     }
 
@@ -118,21 +119,23 @@ impl Run {
     }
 
     pub(crate) fn from_row(row: &RunRow) -> Result<Self, towline_store::Error> {
-        let damaged = |error| towline_store::Error::Damaged(format!("a run that can't be read: {error}"));
-        Ok(Self { node: row.node.clone(), ..serde_json::from_str(&row.body).map_err(damaged)? })
+        Ok(Self { node: row.node.clone(), ..towline_store::read("a run", &row.body)? })
     }
 
-    pub(crate) fn audit_detail(&self) -> serde_json::Value {
-        serde_json::json!({"runner": self.runner, "command": self.command, "cwd": self.cwd, "approval": self.approval_id})
+    pub(crate) fn audit<'a>(&'a self, caller: &'a Caller, action: &'a str) -> AuditEntry<'a> {
+        let detail = serde_json::json!({"runner": self.runner, "command": self.command, "cwd": self.cwd, "approval": self.approval_id});
+        AuditEntry { actor: &caller.name, action, subject: &self.id, detail }
     }
 
-    pub(crate) fn to_json(&self) -> String {
-        serde_json::json!(self).to_string()
-    }
-
-    pub(crate) fn record<'a>(&'a self, caller_id: &'a str, body: &'a str, log_bytes: u64) -> RunRecord<'a> {
+    pub(crate) fn record<'a>(&'a self, caller_id: &'a str, log_bytes: u64) -> RunRecord<'a> {
         let finished = self.finished_at.map(|at| (at.as_millisecond(), log_bytes.cast_signed()));
-        RunRecord { id: &self.id, caller_id, state: self.state.as_str(), finished, body }
+        RunRecord {
+            id: &self.id,
+            caller_id,
+            state: self.state.as_str(),
+            finished,
+            body: serde_json::json!(self).to_string(),
+        }
     }
 
     /// Takes on what changes all the time, and so is never worth a write.

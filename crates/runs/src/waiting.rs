@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tokio::sync::watch;
+use towline_gate::retry::persist;
 use towline_gate::{Caller, Permit};
-use towline_store::AuditEntry;
 
 use crate::live::View;
 use crate::{Error, Handle, Plan, Reason, Run, Runs, State};
@@ -28,9 +28,7 @@ impl Runs {
     pub async fn hold(self: &Arc<Self>, caller: &Caller, plan: Plan, approval_id: &str) -> Result<Waiting, Error> {
         let run =
             Run { state: State::Waiting, approval_id: Some(approval_id.into()), ..plan.into_parts(caller, self).0 };
-        let audit =
-            AuditEntry { actor: &caller.name, action: "run.hold", subject: &run.id, detail: run.audit_detail() };
-        self.store.create_run(&run.record(&caller.id, &run.to_json(), 0), &self.node, audit).await?;
+        self.store.create_run(&run.record(&caller.id, 0), &self.node, run.audit(caller, "run.hold")).await?;
         Ok(self.register(run, &caller.id))
     }
 
@@ -48,9 +46,13 @@ impl Runs {
         let run = Run { created_at: held.created_at, approval_id: held.approval_id, ..run };
         let launching = async {
             let (room, launch) = self.launch(&order)?;
-            let audit =
-                AuditEntry { actor: &caller.name, action: "run.start", subject: &run.id, detail: run.audit_detail() };
-            self.store.update_run(&run.record(&caller.id, &run.to_json(), 0), &self.node, Some(audit)).await?;
+            if !self
+                .store
+                .update_run(&run.record(&caller.id, 0), &self.node, Some(run.audit(caller, "run.start")))
+                .await?
+            {
+                return Err(Error::Conflict("it has ended, or belongs to another daemon".into()));
+            }
             Ok::<_, Error>((room, launch))
         };
         match launching.await {
@@ -74,10 +76,7 @@ impl Runs {
         let state = if failure.is_some() { State::Failed } else { State::Cancelled };
         let (reason, error) = failure.unzip();
         let run = Run { state, reason, error, finished_at: Some(jiff::Timestamp::now()), ..waiting.handle.run() };
-        while let Err(error) = self.commit(&run, waiting.handle.caller_id(), 0).await {
-            tracing::error!(run = run.id, %error, "could not record a run's state; trying again");
-            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-        }
+        persist("record a run's state", &run.id, || self.commit(&run, waiting.handle.caller_id(), 0)).await;
         self.live.lock().remove(&run.id);
         waiting.view.send_modify(|view| view.run = run);
     }

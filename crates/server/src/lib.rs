@@ -28,7 +28,7 @@ use towline_app::App;
 
 pub use listener::{Listener, Shutdown};
 pub use problem::{DRAINING, Problem};
-pub use rest::{InputRequest, LogLine, Page, RouteRequest};
+pub use rest::{InputRequest, LogLine, RouteRequest};
 pub use sidecar::Sidecar;
 
 /// What every handler can reach.

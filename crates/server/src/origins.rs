@@ -1,13 +1,14 @@
 //! Keeps web pages out. A page can make a browser call loopback, under a name of its own (DNS rebinding) or under the
 //! real one; the first shows in `Host` and the second in `Origin`.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use axum::body::Body;
 use axum::http::header::{self, HOST};
 use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use towline_app::App;
+use towline_wire::headers::{address, is_loopback};
 
 use crate::Problem;
 
@@ -65,16 +66,6 @@ pub(crate) fn check_own(app: &App, request: &Request<Body>) -> Result<(), Proble
 fn split_port(authority: &str) -> (&str, Option<&str>) {
     let split = authority.rsplit_once(':').filter(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
     split.map_or((authority, None), |(host, port)| (host, Some(port)))
-}
-
-fn address(host: &str) -> Option<IpAddr> {
-    host.trim_start_matches('[').trim_end_matches(']').parse().ok()
-}
-
-fn is_loopback(host: &str) -> bool {
-    host == "127.0.0.1"
-        || host.eq_ignore_ascii_case("localhost")
-        || address(host).is_some_and(|address| address.is_loopback())
 }
 
 /// Answers a browser's question whether an allowed origin may send a request. It comes without a key.

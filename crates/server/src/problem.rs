@@ -121,9 +121,7 @@ impl From<Error> for Problem {
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Conflict(_) => StatusCode::CONFLICT,
-            Error::Busy(_) | Error::Unavailable(_) | Error::Store(_) | Error::Data(_) => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
+            Error::Busy(_) | Error::Unavailable(_) | Error::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         let challenge =
             if let Error::Denied(Denial::Scope { scope, .. }) = error { Some(Challenge::Lacks(scope)) } else { None };
@@ -132,11 +130,5 @@ impl From<Error> for Problem {
             challenge,
             ..Self::new(status, error.to_string())
         }
-    }
-}
-
-impl From<towline_runs::Error> for Problem {
-    fn from(error: towline_runs::Error) -> Self {
-        Error::from(error).into()
     }
 }

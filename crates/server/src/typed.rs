@@ -133,13 +133,16 @@ impl Dialect for Connection {
         let Ok(text) = str::from_utf8(&message).map(|text| text.trim_start_matches('\u{feff}').trim_ascii()) else {
             return answers.say(error(None, "Invalid JSON message: it is not UTF-8"));
         };
-        let Some(Ok(batch)) = text.starts_with('[').then(|| json::elements(text)) else {
-            let said = self.start(text, answers);
-            return answers.follow(said.map(|(Said::Notice(text) | Said::Answer(text))| text.into()));
+        let batch = match text.starts_with('[').then(|| Payload::batch(text)) {
+            Some(Ok(batch)) => batch,
+            Some(Err(invalid)) if invalid.error.code != towline_wire::code::PARSE => {
+                return answers.say(error(None, &format!("A batch holds 1 to {} messages", Payload::MAX_BATCH)));
+            }
+            _ => {
+                let said = self.start(text, answers);
+                return answers.follow(said.map(|(Said::Notice(text) | Said::Answer(text))| text.into()));
+            }
         };
-        if !(1..=Payload::MAX_BATCH).contains(&batch.len()) {
-            return answers.say(error(None, &format!("A batch holds 1 to {} messages", Payload::MAX_BATCH)));
-        }
         let parts =
             batch.iter().enumerate().map(|(place, text)| self.start(text, answers).map(move |said| (place, said)));
         let (parts, mut all, mut owed) = (stream::select_all(parts), vec![String::new(); batch.len()], batch.len());

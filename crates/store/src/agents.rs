@@ -1,6 +1,8 @@
-//! Agents. Every change to one is an `agent-status` event, and is committed together with what it does to a message.
+//! Agents. A change to one, other than of its node, is an `agent-status` event, and is committed together with what it does to a message.
 
 use crate::{Alongside, MessageChange, Node, Result, Store};
+
+pub const AGENT_EVENT: &str = "agent-status";
 
 /// An agent as it now is. `body` and `private` are JSON.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -58,7 +60,7 @@ impl Store {
         .bind(&agent.private)
         .execute(change.db())
         .await?;
-        change.event("agent-status", &agent.body).await?;
+        change.event(AGENT_EVENT, &agent.body).await?;
         change.finish_with(alongside).await.map(|()| true)
     }
 }

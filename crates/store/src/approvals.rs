@@ -1,9 +1,9 @@
 //! Approvals and grants. Every change to an approval is conditional on its version, and is an `approval-update` event.
 
-use sqlx::AssertSqlSafe;
+use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, FromRow};
 
-use crate::change::Change;
-use crate::{AuditEntry, Node, Result, Store};
+use crate::{Alongside, AuditEntry, Node, Paged, Result, Store};
 
 pub const APPROVAL_EVENT: &str = "approval-update";
 const SELECT: &str = "SELECT seq, version, body, private FROM approvals";
@@ -29,15 +29,6 @@ pub struct ApprovalRow {
     pub private: String,
 }
 
-/// What is committed together with a change to an approval.
-#[derive(Default)]
-pub struct Alongside<'a> {
-    pub audit: Option<AuditEntry<'a>>,
-    pub grant: Option<GrantRecord>,
-    /// The targets to notify, and the JSON to notify them of.
-    pub notify: Option<(&'a [String], String)>,
-}
-
 pub struct GrantRecord {
     pub id: String,
     pub caller_id: String,
@@ -54,23 +45,6 @@ pub enum Created {
     Exists,
     /// The caller has too many pending.
     OverLimit,
-}
-
-impl Change {
-    pub(crate) async fn finish_with(mut self, alongside: Alongside<'_>) -> Result<()> {
-        if let Some(audit) = alongside.audit {
-            self.audit(audit).await?;
-        }
-        if let Some(GrantRecord { id, caller_id, action, expires_at, body }) = alongside.grant {
-            sqlx::query("DELETE FROM grants WHERE expires_at <= $1").bind(self.now).execute(self.db()).await?;
-            let insert = sqlx::query("INSERT INTO grants VALUES ($1, $2, $3, $4, $5)");
-            insert.bind(id).bind(caller_id).bind(action).bind(expires_at).bind(body).execute(self.db()).await?;
-        }
-        if let Some((targets, payload)) = alongside.notify {
-            self.notify(targets, &payload).await?;
-        }
-        self.commit().await
-    }
 }
 
 impl Store {
@@ -146,7 +120,8 @@ impl Store {
 
     /// Up to two approvals whose ids start with `prefix`.
     pub async fn find_approvals(&self, prefix: &str) -> Result<Vec<ApprovalRow>> {
-        self.approvals("WHERE id >= $1 AND id <= $2 LIMIT 2", &[prefix, &format!("{prefix:z<32}")], &[]).await
+        let Some(last) = crate::ids::last_with(prefix) else { return Ok(Vec::new()) };
+        self.approvals("WHERE id >= $1 AND id <= $2 LIMIT 2", &[prefix, &last], &[]).await
     }
 
     /// The newest approval with this binding, open or not.
@@ -155,14 +130,13 @@ impl Store {
     }
 
     /// Newest first, from before the one whose `seq` is `before`.
-    pub async fn list_approvals(&self, state: Option<&str>, before: i64, limit: i64) -> Result<Vec<ApprovalRow>> {
-        match state {
-            Some(state) => {
-                self.approvals("WHERE state = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3", &[state], &[before, limit])
-                    .await
-            }
-            None => self.approvals("WHERE seq < $1 ORDER BY seq DESC LIMIT $2", &[], &[before, limit]).await,
-        }
+    pub async fn list_approvals(
+        &self,
+        state: Option<&str>,
+        before: Option<i64>,
+        size: usize,
+    ) -> Result<Paged<ApprovalRow>> {
+        self.newest_first(SELECT, &[("state", state)], before, size).await
     }
 
     /// The approvals that `node` owns and that are not done with.
@@ -198,8 +172,7 @@ impl Store {
         let query = texts
             .iter()
             .fold(sqlx::query_as(AssertSqlSafe(format!("{SELECT} {clauses}"))), |query, text| query.bind(*text));
-        let rows = numbers.iter().fold(query, |query, number| query.bind(*number)).fetch_all(&self.reader).await?;
-        Ok(rows.into_iter().map(|(seq, version, body, private)| ApprovalRow { seq, version, body, private }).collect())
+        Ok(numbers.iter().fold(query, |query, number| query.bind(*number)).fetch_all(&self.reader).await?)
     }
 
     pub async fn is_granted(&self, caller_id: &str, action: &str, now: i64) -> Result<bool> {
@@ -220,5 +193,12 @@ impl Store {
         let mut change = self.change().await?;
         sqlx::query("DELETE FROM grants WHERE id = $1").bind(id).execute(change.db()).await?;
         change.finish_with(Alongside { audit: Some(audit), ..Alongside::default() }).await
+    }
+}
+
+impl FromRow<'_, AnyRow> for ApprovalRow {
+    fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
+        let (seq, version, body, private) = FromRow::from_row(row)?;
+        Ok(Self { seq, version, body, private })
     }
 }

@@ -4,7 +4,8 @@
 //! under this lock commit in order and have no gaps.
 //!
 //! On PostgreSQL a change also marks its node's row. That fails for a node that was retired or started again, and it
-//! tells afterwards whether a commit whose answer was lost took place.
+//! tells afterwards whether a commit whose answer was lost took place. The `epoch` columns of approvals, agents and
+//! routings only record who wrote them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use sqlx::{Any, AnyConnection, Transaction};
 use tokio::sync::OwnedMutexGuard;
 
 use crate::pool::Timed;
-use crate::{Error, Event, PATIENCE, Result, Store, new_id};
+use crate::{AuditEntry, Error, Event, GrantRecord, PATIENCE, Result, Store, new_id};
 
 pub(crate) struct Change {
     tx: Transaction<'static, Any>,
@@ -35,6 +36,15 @@ struct Mark {
     node: String,
     name: String,
     _alone: OwnedMutexGuard<()>,
+}
+
+/// What is committed together with a change.
+#[derive(Default)]
+pub struct Alongside<'a> {
+    pub audit: Option<AuditEntry<'a>>,
+    pub grant: Option<GrantRecord>,
+    /// The targets to notify, and the JSON to notify them of.
+    pub notify: Option<(Vec<String>, String)>,
 }
 
 impl Store {
@@ -82,6 +92,21 @@ impl Store {
 impl Change {
     pub(crate) fn db(&mut self) -> Timed<&mut AnyConnection> {
         Timed(&mut self.tx, self.store.writer.deadline)
+    }
+
+    pub(crate) async fn finish_with(mut self, alongside: Alongside<'_>) -> Result<()> {
+        if let Some(audit) = alongside.audit {
+            self.audit(audit).await?;
+        }
+        if let Some(GrantRecord { id, caller_id, action, expires_at, body }) = alongside.grant {
+            sqlx::query("DELETE FROM grants WHERE expires_at <= $1").bind(self.now).execute(self.db()).await?;
+            let insert = sqlx::query("INSERT INTO grants VALUES ($1, $2, $3, $4, $5)");
+            insert.bind(id).bind(caller_id).bind(action).bind(expires_at).bind(body).execute(self.db()).await?;
+        }
+        if let Some((targets, payload)) = alongside.notify {
+            self.notify(&targets, &payload).await?;
+        }
+        self.commit().await
     }
 
     pub(crate) async fn commit(mut self) -> Result<()> {

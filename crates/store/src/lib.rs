@@ -1,7 +1,8 @@
 //! Every SQL statement and migration. Each query is written once and runs on SQLite and PostgreSQL.
 //!
-//! A public method that changes something is one transaction, committed and synced before it returns, and writes its
-//! event and its audit row in that transaction.
+//! A public method that changes something is committed and synced before it returns. A change that clients can see is
+//! one transaction with its event and its audit row. Housekeeping (the notifications' schedule, removing old messages,
+//! copies of logs, adopting one's own runs) has neither.
 
 mod agents;
 mod approvals;
@@ -27,15 +28,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
-use sqlx::{ConnectOptions, Executor};
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions, AnyRow};
+use sqlx::{ConnectOptions, Executor, Row};
 
 use self::pool::Pool;
 
-pub use agents::AgentRow;
-pub use approvals::{APPROVAL_EVENT, Alongside, ApprovalRecord, ApprovalRow, Created, GrantRecord};
+pub use agents::{AGENT_EVENT, AgentRow};
+pub use approvals::{APPROVAL_EVENT, ApprovalRecord, ApprovalRow, Created, GrantRecord};
 pub use audit::{AuditEntry, AuditRow};
 pub use backlog::Backlog;
+pub use change::Alongside;
 pub use events::{Event, Feed, Follower};
 pub use ids::{new_id, random_bytes};
 pub use keys::{KeyRow, NewKey, Rotation};
@@ -44,7 +46,7 @@ pub use nodes::{Inheritance, Node, NodeRow};
 pub use notifications::NotificationRow;
 pub use pairings::PairingRow;
 pub use prps::{PrpChanges, PrpRow};
-pub use runs::{RunFilter, RunRecord, RunRow};
+pub use runs::{RUN_EVENT, RunFilter, RunRecord, RunRow};
 
 /// How long a connection to PostgreSQL is waited for, and how long it may hold a transaction open and say nothing.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -78,6 +80,9 @@ impl From<sqlx::Error> for Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// Some of a list's items, and where the next page begins if there is one.
+pub type Paged<T> = (Vec<T>, Option<i64>);
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Location {
@@ -141,24 +146,26 @@ impl Store {
         Ok(sqlx::query("SELECT audit_seq FROM counter").execute(&self.reader).await.map(drop)?)
     }
 
-    /// The rows of `select` that are older than `before`, and have the given values in these columns.
-    async fn newest_first<T>(
+    /// A page of the rows of `select` that are older than `before`, and have the given values in these columns.
+    async fn newest_first<T: for<'r> sqlx::FromRow<'r, AnyRow>>(
         &self,
-        select: &'static str,
+        select: &str,
         conditions: &[(&'static str, Option<&str>)],
         before: Option<i64>,
-        limit: i64,
-    ) -> Result<Vec<T>>
-    where
-        T: for<'r> sqlx::FromRow<'r, sqlx::any::AnyRow> + Send + Unpin,
-    {
+        size: usize,
+    ) -> Result<Paged<T>> {
         // A condition is left out rather than made optional in SQL, so that its index is used.
         let conditions: Vec<_> = conditions.iter().filter_map(|(column, value)| Some((column, (*value)?))).collect();
         let mut sql = format!("{select} WHERE seq < $1");
         sql.extend((3..).zip(&conditions).map(|(number, (column, _))| format!(" AND {column} = ${number}")));
-        let query = sqlx::query_as(sqlx::AssertSqlSafe(sql + " ORDER BY seq DESC LIMIT $2"));
-        let query = query.bind(before.unwrap_or(i64::MAX)).bind(limit);
-        Ok(conditions.iter().fold(query, |query, (_, value)| query.bind(*value)).fetch_all(&self.reader).await?)
+        let query = sqlx::query(sqlx::AssertSqlSafe(sql + " ORDER BY seq DESC LIMIT $2"));
+        let query = query.bind(before.unwrap_or(i64::MAX)).bind(size as i64 + 1);
+        let mut rows =
+            conditions.iter().fold(query, |query, (_, value)| query.bind(*value)).fetch_all(&self.reader).await?;
+        let has_more = rows.len() > size;
+        rows.truncate(size);
+        let next = rows.last().filter(|_| has_more).map(|last| last.try_get("seq")).transpose()?;
+        Ok((rows.iter().map(T::from_row).collect::<sqlx::Result<_>>()?, next))
     }
 
     pub async fn close(&self) {
@@ -166,6 +173,11 @@ impl Store {
         self.writer.close().await;
         self.leases.close().await;
     }
+}
+
+/// Reads a column of JSON. `what` is such as "a run".
+pub fn read<T: serde::de::DeserializeOwned>(what: &str, json: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(|error| Error::Damaged(format!("{what} that can't be read: {error}")))
 }
 
 /// A stored time.

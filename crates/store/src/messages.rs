@@ -1,6 +1,7 @@
 //! Messages to agents. Every change to one is conditional on its state, and is a `message-update` event.
 
-use sqlx::AssertSqlSafe;
+use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, FromRow};
 
 use crate::change::Change;
 use crate::{Alongside, AuditEntry, Result, Store};
@@ -114,20 +115,21 @@ impl Store {
 
     /// Up to two messages whose ids start with `prefix`, of one caller if one is given.
     pub async fn find_messages(&self, prefix: &str, caller_id: Option<&str>) -> Result<Vec<MessageRow>> {
+        let Some(last) = crate::ids::last_with(prefix) else { return Ok(Vec::new()) };
         let query = format!("{SELECT} WHERE id >= $1 AND id <= $2 AND caller_id = COALESCE($3, caller_id) LIMIT 2");
-        let query = sqlx::query_as(AssertSqlSafe(query)).bind(prefix).bind(format!("{prefix:z<32}")).bind(caller_id);
-        Ok(rows(query.fetch_all(&self.reader).await?))
+        let query = sqlx::query_as(AssertSqlSafe(query)).bind(prefix).bind(last).bind(caller_id);
+        Ok(query.fetch_all(&self.reader).await?)
     }
 
     pub async fn messages_of_request(&self, request: &str) -> Result<Vec<MessageRow>> {
         let query = sqlx::query_as(AssertSqlSafe(format!("{SELECT} WHERE request = $1 ORDER BY agent"))).bind(request);
-        Ok(rows(query.fetch_all(&self.reader).await?))
+        Ok(query.fetch_all(&self.reader).await?)
     }
 
     /// Newest first.
-    pub async fn list_messages(&self, filter: &MessageFilter<'_>, limit: i64) -> Result<Vec<MessageRow>> {
+    pub async fn list_messages(&self, filter: &MessageFilter<'_>, size: usize) -> Result<crate::Paged<MessageRow>> {
         let conditions = [("agent", filter.agent), ("caller_id", filter.caller_id), ("state", filter.state)];
-        Ok(rows(self.newest_first(SELECT, &conditions, filter.before, limit).await?))
+        self.newest_first(SELECT, &conditions, filter.before, size).await
     }
 
     pub async fn queue(&self, agent: &str) -> Result<Queue> {
@@ -137,7 +139,7 @@ impl Store {
             return Ok(Queue { length, newest, first: None });
         }
         let first = format!("{SELECT} WHERE state = 'queued' AND agent = $1 ORDER BY seq LIMIT 1");
-        let first = rows(sqlx::query_as(AssertSqlSafe(first)).bind(agent).fetch_all(&self.reader).await?).pop();
+        let first = sqlx::query_as(AssertSqlSafe(first)).bind(agent).fetch_optional(&self.reader).await?;
         Ok(Queue { length, newest, first })
     }
 
@@ -157,6 +159,9 @@ impl Store {
     }
 }
 
-fn rows(rows: Vec<(i64, String, String, String)>) -> Vec<MessageRow> {
-    rows.into_iter().map(|(seq, caller_id, digest, body)| MessageRow { seq, caller_id, digest, body }).collect()
+impl FromRow<'_, AnyRow> for MessageRow {
+    fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
+        let (seq, caller_id, digest, body) = FromRow::from_row(row)?;
+        Ok(Self { seq, caller_id, digest, body })
+    }
 }

@@ -1,8 +1,12 @@
 //! Run records. Every change to one is a `run-status` event.
 
-use crate::{AuditEntry, Node, Result, Store};
+use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, FromRow};
 
-const EVENT: &str = "run-status";
+use crate::{Alongside, AuditEntry, Node, Paged, Result, Store};
+
+pub const RUN_EVENT: &str = "run-status";
+const COLUMNS: &str = "seq, node, caller_id, log_bytes, body";
 
 /// A run as it now is.
 pub struct RunRecord<'a> {
@@ -12,7 +16,7 @@ pub struct RunRecord<'a> {
     /// The time at which it ended, in milliseconds, and the size of its log.
     pub finished: Option<(i64, i64)>,
     /// JSON.
-    pub body: &'a str,
+    pub body: String,
 }
 
 #[derive(Debug, Clone)]
@@ -36,7 +40,7 @@ pub struct RunFilter<'a> {
 impl Store {
     pub async fn create_run(&self, run: &RunRecord<'_>, node: &Node, audit: AuditEntry<'_>) -> Result<()> {
         let mut change = self.change().await?;
-        let seq = change.event(EVENT, run.body).await?;
+        let seq = change.event(RUN_EVENT, &run.body).await?;
         sqlx::query("INSERT INTO runs (id, seq, node, epoch, caller_id, state, log_bytes, body) VALUES ($1, $2, $3, $4, $5, $6, 0, $7)")
             .bind(run.id)
             .bind(seq)
@@ -44,7 +48,7 @@ impl Store {
             .bind(node.epoch)
             .bind(run.caller_id)
             .bind(run.state)
-            .bind(run.body)
+            .bind(&run.body)
             .execute(change.db())
             .await?;
         change.audit(audit).await?;
@@ -61,7 +65,7 @@ impl Store {
         .bind(run.state)
         .bind(run.finished.map(|(at, _)| at))
         .bind(run.finished.map_or(0, |(_, log_bytes)| log_bytes))
-        .bind(run.body)
+        .bind(&run.body)
         .bind(run.id)
         .bind(&node.id)
         .bind(node.epoch)
@@ -70,44 +74,51 @@ impl Store {
         if updated.rows_affected() == 0 {
             return Ok(false);
         }
-        change.event(EVENT, run.body).await?;
-        if let Some(audit) = audit {
-            change.audit(audit).await?;
-        }
-        change.commit().await.map(|()| true)
+        change.event(RUN_EVENT, &run.body).await?;
+        change.finish_with(Alongside { audit, ..Alongside::default() }).await.map(|()| true)
     }
 
     /// Takes over the unfinished runs of `node`'s earlier starts.
     pub async fn adopt_runs(&self, node: &Node) -> Result<Vec<RunRow>> {
-        let query = "UPDATE runs SET epoch = $1 WHERE node = $2 AND finished_at IS NULL RETURNING seq, node, caller_id, log_bytes, body";
-        Ok(rows(sqlx::query_as(query).bind(node.epoch).bind(&node.id).fetch_all(&self.writer).await?))
+        // SQLite has one node, which has another id if its folder was restored without `folder.json`.
+        if !self.is_shared() {
+            let renaming = sqlx::query("UPDATE runs SET node = $1 WHERE node < $1 OR node > $1");
+            renaming.bind(&node.id).execute(&self.writer).await?;
+        }
+        let query = format!("UPDATE runs SET epoch = $1 WHERE node = $2 AND finished_at IS NULL RETURNING {COLUMNS}");
+        Ok(sqlx::query_as(AssertSqlSafe(query)).bind(node.epoch).bind(&node.id).fetch_all(&self.writer).await?)
     }
 
     /// Up to two runs whose ids start with `prefix`, of one caller if one is given.
     pub async fn find_runs(&self, prefix: &str, caller_id: Option<&str>) -> Result<Vec<RunRow>> {
-        // A range of the primary key. Ids hold digits and lower-case letters, which every collation puts in this order.
-        let query = "SELECT seq, node, caller_id, log_bytes, body FROM runs WHERE id >= $1 AND id <= $2 AND caller_id = COALESCE($3, caller_id) LIMIT 2";
-        let found =
-            sqlx::query_as(query).bind(prefix).bind(format!("{prefix:z<32}")).bind(caller_id).fetch_all(&self.reader);
-        Ok(rows(found.await?))
+        let Some(last) = crate::ids::last_with(prefix) else { return Ok(Vec::new()) };
+        let query = format!(
+            "SELECT {COLUMNS} FROM runs WHERE id >= $1 AND id <= $2 AND caller_id = COALESCE($3, caller_id) LIMIT 2"
+        );
+        Ok(sqlx::query_as(AssertSqlSafe(query)).bind(prefix).bind(last).bind(caller_id).fetch_all(&self.reader).await?)
     }
 
     /// Newest first.
-    pub async fn list_runs(&self, filter: &RunFilter<'_>, limit: i64) -> Result<Vec<RunRow>> {
+    pub async fn list_runs(&self, filter: &RunFilter<'_>, size: usize) -> Result<Paged<RunRow>> {
         let conditions = [("caller_id", filter.caller_id), ("state", filter.state)];
-        let select = "SELECT seq, node, caller_id, log_bytes, body FROM runs";
-        Ok(rows(self.newest_first(select, &conditions, filter.before, limit).await?))
+        self.newest_first(&format!("SELECT {COLUMNS} FROM runs"), &conditions, filter.before, size).await
     }
 
-    /// Some of `node`'s oldest runs that must go: they ended before `cutoff`, or keep its logs above `max_bytes`.
-    pub async fn expired_runs(&self, node: &Node, cutoff: i64, max_bytes: i64) -> Result<Vec<String>> {
+    /// The size of the logs of all of `node`'s finished runs.
+    pub async fn log_bytes(&self, node: &Node) -> Result<i64> {
         let total = sqlx::query_scalar("SELECT CAST(COALESCE(SUM(log_bytes), 0) AS BIGINT) FROM runs WHERE node = $1");
-        let mut total: i64 = total.bind(&node.id).fetch_one(&self.reader).await?;
+        Ok(total.bind(&node.id).fetch_one(&self.reader).await?)
+    }
+
+    /// Some of `node`'s oldest runs that must go: they ended before `cutoff`, or `excess` bytes of log are still too
+    /// many. Their logs are taken off `excess`.
+    pub async fn expired_runs(&self, node: &Node, cutoff: i64, excess: &mut i64) -> Result<Vec<String>> {
         let oldest = "SELECT id, finished_at, log_bytes FROM runs WHERE node = $1 AND finished_at IS NOT NULL ORDER BY finished_at LIMIT 200";
         let oldest: Vec<(String, i64, i64)> = sqlx::query_as(oldest).bind(&node.id).fetch_all(&self.reader).await?;
         let expired = oldest.into_iter().take_while(|(_, finished_at, log_bytes)| {
-            total -= log_bytes;
-            *finished_at < cutoff || total + log_bytes > max_bytes
+            let must_go = *finished_at < cutoff || *excess > 0;
+            *excess = excess.saturating_sub(if must_go { *log_bytes } else { 0 });
+            must_go
         });
         Ok(expired.map(|(id, _, _)| id).collect())
     }
@@ -128,8 +139,9 @@ impl Store {
     }
 }
 
-fn rows(rows: Vec<(i64, String, String, i64, String)>) -> Vec<RunRow> {
-    rows.into_iter()
-        .map(|(seq, node, caller_id, log_bytes, body)| RunRow { seq, node, caller_id, log_bytes, body })
-        .collect()
+impl FromRow<'_, AnyRow> for RunRow {
+    fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
+        let (seq, node, caller_id, log_bytes, body) = FromRow::from_row(row)?;
+        Ok(Self { seq, node, caller_id, log_bytes, body })
+    }
 }

@@ -171,7 +171,7 @@ impl<'a> ToolCall<'a> {
 /// `text` as one word for a shell.
 pub fn shell_word(text: &str) -> String {
     let is_plain =
-        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-:".contains(&byte));
+        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-+/.,:@%".contains(&byte));
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 

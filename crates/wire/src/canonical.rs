@@ -1,30 +1,18 @@
 //! One spelling for JSON that means the same, so that two requests can be compared or hashed.
 
+use crate::content::{self, Error};
 use crate::json;
-
-/// The deepest nesting that is accepted wherever content is parsed.
-const MAX_DEPTH: usize = 128;
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum CanonicalError {
-    #[error("it is not valid JSON")]
-    Invalid,
-    #[error("it nests deeper than the limit of {MAX_DEPTH}")]
-    TooDeep,
-    #[error("it repeats the key {0}")]
-    RepeatedKey(String),
-}
 
 /// `text` without white space, with sorted keys and with one way to escape a string. Numbers keep their digits,
 /// since parsing them would make different large numbers equal.
-pub fn canonical(text: &str) -> Result<String, CanonicalError> {
-    serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|_| CanonicalError::Invalid)?;
+pub fn canonical(text: &str) -> Result<String, Error> {
+    content::parse::<serde::de::IgnoredAny>(text)?;
     let mut out = String::with_capacity(text.len());
-    Tokens(text).value(&mut out, 0)?;
+    Tokens(text).value(&mut out)?;
     Ok(out)
 }
 
-/// What is left of a text that is known to be valid.
+/// What is left of a text that is known to be valid, and within the limits.
 struct Tokens<'a>(&'a str);
 
 impl<'a> Tokens<'a> {
@@ -33,17 +21,7 @@ impl<'a> Tokens<'a> {
         let length = match rest.as_bytes().first() {
             None => 0,
             Some(b'{' | b'}' | b'[' | b']') => 1,
-            Some(b'"') => {
-                let mut end = 1;
-                while let Some(found) = memchr::memchr2(b'"', b'\\', &rest.as_bytes()[end..]) {
-                    end += found + 1;
-                    if rest.as_bytes()[end - 1] == b'"' {
-                        break;
-                    }
-                    end += 1;
-                }
-                end
-            }
+            Some(b'"') => 1 + content::string_length(&rest.as_bytes()[1..]),
             Some(_) => rest.find([' ', '\t', '\n', '\r', ',', '}', ']']).unwrap_or(rest.len()),
         };
         let (token, rest) = rest.split_at(length);
@@ -52,13 +30,13 @@ impl<'a> Tokens<'a> {
     }
 
     /// Writes the next value. False at the end of the enclosing array or object.
-    fn value(&mut self, out: &mut String, depth: usize) -> Result<bool, CanonicalError> {
+    fn value(&mut self, out: &mut String) -> Result<bool, Error> {
         match self.next() {
             "}" | "]" | "" => return Ok(false),
-            "{" | "[" if depth == MAX_DEPTH => return Err(CanonicalError::TooDeep),
+
             "[" => {
                 out.push('[');
-                while self.value(out, depth + 1)? {
+                while self.value(out)? {
                     out.push(',');
                 }
                 close(out, ']');
@@ -66,12 +44,12 @@ impl<'a> Tokens<'a> {
             "{" => {
                 let mut members = Vec::new();
                 let (mut key, mut value) = (String::new(), String::new());
-                while self.value(&mut key, depth + 1)? && self.value(&mut value, depth + 1)? {
+                while self.value(&mut key)? && self.value(&mut value)? {
                     members.push((std::mem::take(&mut key), std::mem::take(&mut value)));
                 }
                 members.sort_unstable();
                 if let Some(pair) = members.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-                    return Err(CanonicalError::RepeatedKey(pair[0].0.clone()));
+                    return Err(Error::RepeatedKey(pair[0].0.clone()));
                 }
                 out.push('{');
                 for (key, value) in &members {
@@ -107,9 +85,9 @@ mod tests {
 
     #[test]
     fn ambiguous_and_deep_content_is_refused() {
-        assert_eq!(canonical(r#"[{"a":1,"\u0061":2}]"#), Err(CanonicalError::RepeatedKey("\"a\"".into())));
+        assert_eq!(canonical(r#"[{"a":1,"\u0061":2}]"#), Err(Error::RepeatedKey("\"a\"".into())));
         let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
         assert!(canonical(&nested(128)).is_ok());
-        assert_eq!(canonical(&nested(100_000)), Err(CanonicalError::TooDeep));
+        assert_eq!(canonical(&nested(100_000)), Err(Error::TooDeep));
     }
 }

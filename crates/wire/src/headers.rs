@@ -10,6 +10,8 @@ pub const SESSION: &str = "mcp-session-id";
 pub const VERSION: &str = "mcp-protocol-version";
 pub const METHOD: &str = "mcp-method";
 pub const NAME: &str = "mcp-name";
+/// Towline's own: the daemon's `limits.message`, in its answer to a GET that names no session.
+pub const MESSAGE_LIMIT: &str = "x-towline-message-limit";
 pub const PARAM_PREFIX: &str = "mcp-param-";
 pub const LAST_EVENT_ID: &str = "last-event-id";
 
@@ -154,4 +156,13 @@ impl Mirrored {
         }
         Ok(())
     }
+}
+
+/// The address that a `Host` or a URL's host spells out, if it does.
+pub fn address(host: &str) -> Option<std::net::IpAddr> {
+    host.trim_start_matches('[').trim_end_matches(']').parse().ok()
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host == "127.0.0.1" || host.eq_ignore_ascii_case("localhost") || address(host).is_some_and(|it| it.is_loopback())
 }

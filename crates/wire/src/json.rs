@@ -47,6 +47,10 @@ impl<'a> Object<'a> {
         self.text
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.members.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.members.is_empty()
     }

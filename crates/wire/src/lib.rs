@@ -5,6 +5,7 @@
 
 pub mod acp;
 mod canonical;
+pub mod content;
 mod error;
 pub mod headers;
 mod hello;
@@ -17,7 +18,7 @@ mod scan;
 pub mod sse;
 pub mod translate;
 
-pub use canonical::{CanonicalError, canonical};
+pub use canonical::canonical;
 pub use error::{RpcError, code};
 pub use hello::Hello;
 pub use json::Object;

@@ -10,6 +10,7 @@ pub enum Line {
     TooLong(Vec<u8>),
 }
 
+#[derive(Default)]
 pub struct Lines {
     limit: usize,
     line: Vec<u8>,
@@ -40,6 +41,15 @@ impl Lines {
             }
         }
         None
+    }
+
+    /// The bytes that are held of the line that has not ended.
+    pub fn held(&self) -> usize {
+        self.line.len()
+    }
+
+    pub fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
     }
 
     /// Ends the current line, as at the end of the stream.

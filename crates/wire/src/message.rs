@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::content::MAX_VALUES;
 use crate::json::{self, Object};
 use crate::scan::Member;
 use crate::{RpcError, code};
@@ -76,11 +77,17 @@ impl Payload {
         if !text.trim_ascii_start().starts_with('[') {
             return Message::parse(text).map(Self::One);
         }
-        let elements = json::elements(&text).map_err(|error| Invalid::syntax(error).of(text.as_str()))?;
-        if !(1..=Self::MAX_BATCH).contains(&elements.len()) {
-            return Err(Invalid::shape(None, format_args!("a batch holds 1 to {} messages", Self::MAX_BATCH)).of(text));
-        }
+        let elements = Self::batch(&text).map_err(|invalid| invalid.of(text.as_str()))?;
         Ok(Self::Batch(elements.into_iter().map(|element| Message::parse(element.to_owned())).collect()))
+    }
+
+    /// The raw elements of a batch.
+    pub fn batch(text: &str) -> Result<Vec<&str>, Invalid> {
+        let bounds = || Invalid::shape(None, format_args!("a batch holds 1 to {} messages", Self::MAX_BATCH));
+        if crate::scan::has_more_than(text, Self::MAX_BATCH) {
+            return Err(bounds());
+        }
+        Some(json::elements(text).map_err(Invalid::syntax)?).filter(|elements| !elements.is_empty()).ok_or_else(bounds)
     }
 
     pub fn into_messages(self) -> Vec<Result<Message, Invalid>> {
@@ -117,9 +124,8 @@ impl Message {
         let (raw_id, failed) = (raw(&id_span), raw(&error).is_some_and(|error| error != "null"));
         let id = raw_id.filter(|id| id.starts_with(|first: char| matches!(first, '"' | '-' | '0'..='9')));
         let invalid = |cause: &str| Invalid::shape(id, cause);
-        // With a repeated key, Towline and the server could each act on a different value.
-        if let Some(key) = envelope.repeated_key() {
-            return Err(invalid(&format!("the key \"{key:.100}\" is repeated")));
+        if let Some(fault) = ambiguity(&envelope) {
+            return Err(invalid(&fault));
         }
         if raw(&version).and_then(json::string).as_deref() != Some("2.0") {
             return Err(invalid("\"jsonrpc\" must be \"2.0\""));
@@ -135,8 +141,8 @@ impl Message {
         let params = match params.filter(|span| &text[span.clone()] != "null") {
             Some(span) => {
                 let params = Object::parse(&text[span.clone()]).map_err(|_| invalid("\"params\" must be an object"))?;
-                if let Some(key) = params.repeated_key() {
-                    return Err(invalid(&format!("the key \"{key:.100}\" is repeated in \"params\"")));
+                if let Some(fault) = ambiguity(&params) {
+                    return Err(invalid(&format!("{fault} in \"params\"")));
                 }
                 Some((span, params.into_index()))
             }
@@ -232,6 +238,14 @@ impl Message {
     fn envelope(&self) -> Object<'_> {
         Object::indexed(&self.text, &self.members)
     }
+}
+
+/// With a repeated key, Towline and the server could each act on a different value.
+fn ambiguity(object: &Object) -> Option<String> {
+    if object.len() > MAX_VALUES {
+        return Some(format!("there are more members than the limit of {MAX_VALUES}"));
+    }
+    object.repeated_key().map(|key| format!("the key \"{key:.100}\" is repeated"))
 }
 
 /// A response that is ready to send.

@@ -33,6 +33,12 @@ pub(crate) fn object(text: &str) -> Option<Vec<Member>> {
     scanner.peek().is_none().then_some(members)
 }
 
+/// Whether `text` starts with an array of more than `most` elements.
+pub(crate) fn has_more_than(text: &str, most: usize) -> bool {
+    let mut scanner = Scanner { bytes: text.as_bytes(), at: 0 };
+    scanner.expect(b'[').is_some() && (0..most).all(|_| scanner.value().and_then(|()| scanner.expect(b',')).is_some())
+}
+
 struct Scanner<'a> {
     bytes: &'a [u8],
     at: usize,

@@ -53,7 +53,9 @@ impl Parser {
             let (part, rest) = input.split_at(end.unwrap_or(input.len()));
             self.after_cr = rest.first() == Some(&b'\r');
             *input = rest.get(1..).unwrap_or_default();
-            if self.line.len() + part.len() + self.event.as_ref().map_or(0, |event| event.data.len()) > self.limit {
+            if self.line.len() + part.len() + self.event.as_ref().map_or(0, |event| event.data.len())
+                > self.limit.saturating_add(b"data: ".len())
+            {
                 return Err(TooLarge(self.limit));
             }
             self.line.extend_from_slice(part);

@@ -158,6 +158,19 @@ pub fn error(method: &str, error: RpcError, from: Era, to: Era) -> Option<RpcErr
     Some(RpcError { code, ..error })
 }
 
+/// A raw result that Towline makes itself, for a client of `era`.
+pub fn own_result(method: &str, raw: &str, era: Era) -> String {
+    match era {
+        Era::Legacy => raw.into(),
+        Era::Modern => modern_result(method, &Object::or_empty(raw), crate::meta::TOWLINE_INFO),
+    }
+}
+
+/// Whether a result asks the client for input, with which it is to repeat the request.
+pub fn wants_input(result: &Object) -> bool {
+    result.string("resultType").as_deref() == Some("input_required")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

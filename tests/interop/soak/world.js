@@ -77,9 +77,7 @@ export class World {
     writeFileSync(file, config(this.journal.witness, this.plans));
     this.stage = new Stage(join(this.folder, "disk"), diskBytes);
     const enter = [...this.stage.enter, "sh", "-c", 'exec "$@" 2>> "$0"', this.log];
-    // The allocator otherwise keeps freed pages for as long as it likes, which would hide a leak or feign one.
-    const env = { MIMALLOC_PURGE_DELAY: "0" };
-    this.daemon = new Daemon({ config: file, env, dataDisk: { enter, ...this.stage.data } });
+    this.daemon = new Daemon({ config: file, dataDisk: { enter, ...this.stage.data } });
   }
 
   async start() {

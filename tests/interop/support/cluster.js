@@ -16,7 +16,6 @@ import { BINARY, ending, toPairs } from "./daemon.js";
 import { Door } from "./door.js";
 import { node } from "./eras.js";
 import { descendants, isRunning } from "./processes.js";
-import { eventually } from "./rest.js";
 import { PATIENCE_MS, until } from "./wait.js";
 
 /** @import { TestContext } from "node:test" */
@@ -82,7 +81,7 @@ class Program {
 
   /** @param {() => Promise<unknown>} probe Fails, or gives something falsy, until the program serves. */
   async ready(probe) {
-    await eventually(`${this.child.spawnfile} to be ready`, () => {
+    await until(`${this.child.spawnfile} to be ready`, () => {
       assert.ok(this.running, `${this.child.spawnfile} ended with ${ending(this.child)}:\n${this.log}`);
       return probe().catch(() => false);
     });
@@ -376,7 +375,7 @@ export class Cluster {
    * @param {"up" | "unreachable" | "retired"} state
    */
   async sees(witness, node, state) {
-    await eventually(`the node at ${node.host} to be ${state}`, async () =>
+    await until(`the node at ${node.host} to be ${state}`, async () =>
       (await witness.list("nodes")).some((each) => each.id === node.id && each.state === state),
     );
   }

@@ -255,6 +255,11 @@ export class Daemon {
     return this.#url;
   }
 
+  /** The end of what the daemon has printed. */
+  get log() {
+    return this.#log;
+  }
+
   get pid() {
     return this.#child?.pid;
   }

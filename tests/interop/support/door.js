@@ -1,8 +1,7 @@
 // REST and MCP requests to one address of several nodes.
 
 import { REVISION } from "./eras.js";
-import { eventually } from "./rest.js";
-import { PATIENCE_MS } from "./wait.js";
+import { PATIENCE_MS, until } from "./wait.js";
 
 /** @typedef {{key?: string, headers?: Record<string, string>, body?: object, patienceMs?: number}} Extras */
 
@@ -100,7 +99,7 @@ export class Door {
   async shows(path, members) {
     let last;
     try {
-      return await eventually(`${path} to have ${JSON.stringify(members)}`, async () => {
+      return await until(`${path} to have ${JSON.stringify(members)}`, async () => {
         const object = (last = await this.get(path));
         return Object.entries(members).every(([name, value]) => object[name] === value) && object;
       });

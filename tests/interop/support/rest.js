@@ -1,7 +1,6 @@
 // The REST API, with the admin's key.
 
 import assert from "node:assert/strict";
-import { setTimeout as sleep } from "node:timers/promises";
 
 import { PATIENCE_MS } from "./wait.js";
 
@@ -25,21 +24,4 @@ export async function post(daemon, path, body = {}) {
   const text = await response.text();
   assert.ok(response.ok, `POST ${path}: ${response.status} ${text}`);
   return JSON.parse(text);
-}
-
-/**
- * Like `until`, for a probe that has to ask the daemon.
- * @template T
- * @param {string} what Completes "gave up waiting for".
- * @param {() => Promise<T>} probe
- * @returns {Promise<NonNullable<T>>}
- */
-export async function eventually(what, probe) {
-  const deadline = performance.now() + PATIENCE_MS;
-  for (;;) {
-    const value = await probe();
-    if (value) return value;
-    if (performance.now() > deadline) throw new Error(`gave up waiting for ${what}`);
-    await sleep(25);
-  }
 }

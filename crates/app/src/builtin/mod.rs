@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use towline_gate::{Caller, Scope};
 use towline_gateway::{Client, Outbox};
 use towline_wire::meta::TOWLINE_INFO;
-use towline_wire::{Era, Hello, Message, Object, Reply, Revision, RpcError, translate};
+use towline_wire::{Era, Hello, Message, Reply, Revision, RpcError, translate};
 
 use crate::{App, Error, HookAnswer, HookDecision, HookRequest};
 
@@ -110,13 +110,7 @@ pub(crate) async fn serve(
         }
         _ => return Err(RpcError::method_not_found(method)),
     };
-    let result = result.to_string();
-    Ok(match client.era() {
-        Era::Legacy => Reply::result(request.id(), &result),
-        Era::Modern => {
-            Reply::result(request.id(), &translate::modern_result(method, &Object::or_empty(&result), TOWLINE_INFO))
-        }
-    })
+    Ok(Reply::result(request.id(), &translate::own_result(method, &result.to_string(), client.era())))
 }
 
 fn arguments<T: DeserializeOwned>(raw: &str) -> Result<T, Error> {

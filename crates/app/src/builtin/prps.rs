@@ -9,7 +9,7 @@ use towline_prp::{Plan, Status};
 use towline_wire::Object;
 
 use super::arguments;
-use crate::{App, Door, Error, Paging, Written};
+use crate::{App, Door, Error, Page, Paging, Written};
 
 /// How many of a plan's signals, and of its progress lines, are given.
 const SHOWN: usize = 30;
@@ -41,7 +41,7 @@ async fn list(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
         cursor: Option<String>,
     }
     let Arguments { status, cursor } = arguments(raw)?;
-    let (plans, next) = app.prps(caller, status, &Paging { cursor, limit: None }).await?;
+    let Page { items: plans, next } = app.prps(caller, status, &Paging { cursor, limit: None }).await?;
     Ok(json!({"items": Vec::from_iter(plans.iter().map(summary)), "next": next}))
 }
 

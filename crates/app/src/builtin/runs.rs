@@ -9,7 +9,7 @@ use towline_runs::{Control, Handle, Input, Run, RunRequest, State, Stream};
 use towline_wire::Object;
 
 use super::{arguments, patience, without_nulls};
-use crate::{App, Door, Error, Paging};
+use crate::{App, Door, Error, Page, Paging};
 
 /// Bytes of each stream that come with a run's state.
 const TAIL: u64 = 4 << 10;
@@ -106,7 +106,7 @@ async fn list(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
         cursor: Option<String>,
     }
     let Arguments { state, cursor } = arguments(raw)?;
-    let (runs, next) = app.list_runs(caller, state, &Paging { cursor, limit: Some(20) }).await?;
+    let Page { items: runs, next } = app.list_runs(caller, state, &Paging { cursor, limit: Some(20) }).await?;
     Ok(json!({"items": runs.iter().map(summary).collect::<Vec<_>>(), "next": next}))
 }
 

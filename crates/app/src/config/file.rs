@@ -230,6 +230,7 @@ impl File {
             runs: towline_runs::Settings {
                 runners: self.runners.into_iter().map(|(name, runner)| (name.0, runner.into_settings(base))).collect(),
                 max_live: count(limits.runs, 256),
+                max_message: message,
                 max_log: limits.run_log.map_or(1 << 30, |size| size.0),
                 grace,
                 keep_for: time(limits.keep_runs_for, 30 * 24 * 60 * MINUTE),

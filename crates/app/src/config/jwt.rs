@@ -78,10 +78,7 @@ impl Jwt {
 
 pub(super) fn warnings(jwt: &jwt::Settings) -> impl Iterator<Item = String> {
     let source = jwt.jwks_url.as_deref().or(jwt.authorization_server());
-    let is_exposed = |url: &str| {
-        url.starts_with("http:")
-            && !["http://127.0.0.1", "http://localhost", "http://[::1]"].iter().any(|own| url.starts_with(own))
-    };
+    let is_exposed = |url: &str| url.starts_with("http:") && !towline_gate::http::is_loopback(url);
     let warnings = [
         (
             jwt.secret.as_ref().is_some_and(|secret| secret.len() < 32),

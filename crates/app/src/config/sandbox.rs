@@ -34,7 +34,7 @@ impl Keys {
 impl Config {
     /// Keeps the config's files and the data folder from sandboxes, and the secret for tokens from every program.
     pub(super) fn protect(&mut self, files: Vec<PathBuf>) {
-        let own = [self.path.clone(), self.sources.data_dir.clone(), towline_keeper::own_binary().ok()];
+        let own = [self.path.clone(), self.sources.data_dir.clone(), towline_keeper::installed_binary().ok()];
         let protected = Vec::from_iter(own.into_iter().flatten().chain(files).flat_map(std::path::absolute));
         let secret = self.gate.jwt.as_ref().and_then(|jwt| jwt.secret.as_deref());
         let holders = std::env::vars_os().filter(|(_, value)| secret.is_some_and(|secret| value == secret));

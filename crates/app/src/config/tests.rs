@@ -70,6 +70,14 @@ fn a_fault_is_shown_with_its_line_and_the_way_out() {
 }
 
 #[test]
+fn keys_over_plain_http_are_warned_of_unless_the_host_is_this_machine() {
+    for (host, is_exposed) in [("localhost:1", false), ("[::1]", false), ("localhost.example.net", true)] {
+        let warnings = parse(&format!("[jwt]\nissuer = 'http://{host}'")).unwrap().warnings();
+        assert_eq!(warnings.iter().any(|warning| warning.contains("plain HTTP")), is_exposed, "{host}");
+    }
+}
+
+#[test]
 fn every_unicode_encoding_reads_the_same() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("towline.toml");

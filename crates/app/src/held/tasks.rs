@@ -9,7 +9,8 @@ use towline_gateway::{Client, Outbox, Server};
 use towline_wire::meta::TASKS_EXTENSION;
 use towline_wire::{Era, Message, Object, Profile, Reply, Revision, RpcError, json, translate};
 
-use super::{Call, answer};
+use super::Call;
+use super::using::answer;
 use crate::App;
 use crate::jobs::Job;
 

@@ -67,10 +67,10 @@ impl App {
             let is_decided =
                 || text("state").is_some_and(|it| it != "pending") && text("use").is_some_and(|it| it == "unused");
             let family = match event.kind.as_str() {
-                "run-status" if text("finished_at").is_some() => &outcomes.runs,
+                towline_store::RUN_EVENT if text("finished_at").is_some() => &outcomes.runs,
                 "message-update" if text("finished_at").is_some() => &outcomes.messages,
                 "approval-update" if is_decided() => &outcomes.approvals,
-                "agent-status" => {
+                towline_store::AGENT_EVENT => {
                     let (name, run) = (text("id").unwrap_or_default(), text("run_id"));
                     let is_new = runs.insert(name.clone(), run.clone()).flatten() != run;
                     outcomes.agent_starts.get_or_create(&[("agent", name)]).inc_by(is_new.into());

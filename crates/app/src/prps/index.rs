@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use towline_gate::retry::persist;
 use towline_prp::{Code, Plan, Stamp, Status, is_plan};
 
 use super::Settings;
@@ -69,7 +70,19 @@ impl App {
         let (kind, events) =
             if changed.len() > MAX_EVENTS { ("reset", vec!["{}".into()]) } else { ("prp-update", events) };
         self.prps.unnoticed.add(changed);
-        Ok(self.store.publish(kind, &events).await?)
+        Ok(self.store.publish(kind, &events).await.inspect_err(|_| self.owe_reset())?)
+    }
+
+    /// The index has moved on from events that were lost, so clients are told to list again as soon as they can be.
+    fn owe_reset(self: &Arc<Self>) {
+        if self.prps.owes_reset.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let (app, event) = (self.clone(), ["{}".to_owned()]);
+        tokio::spawn(async move {
+            persist("announce changes to plans", "reset", || app.store.publish("reset", &event)).await;
+            app.prps.owes_reset.store(false, Ordering::Relaxed);
+        });
     }
 
     /// The files at or under `path` that may have changed. This blocks.

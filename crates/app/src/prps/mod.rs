@@ -18,6 +18,7 @@ mod write;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -31,7 +32,7 @@ use self::index::Summary;
 pub use self::notice::Routed;
 pub(crate) use self::write::Write;
 pub use self::write::{NewPrp, Note, Written};
-use crate::{App, Error, Paging};
+use crate::{App, Error, Page, Paging};
 
 pub(crate) const HUMAN: &str = "human";
 
@@ -83,6 +84,7 @@ pub(crate) struct Prps {
     unnoticed: Pending,
     /// Told whenever some have been looked at.
     noticed: tokio::sync::watch::Sender<()>,
+    owes_reset: AtomicBool,
     /// Each of these is done by one task at a time.
     refreshing: tokio::sync::Mutex<()>,
     noticing: tokio::sync::Mutex<()>,
@@ -182,13 +184,8 @@ impl App {
         self.refresh(old.dirs.iter().chain(&settings.dirs).cloned().collect()).await
     }
 
-    /// The most urgent first, with the cursor of the next page.
-    pub async fn prps(
-        &self,
-        caller: &Caller,
-        status: Option<Status>,
-        paging: &Paging,
-    ) -> Result<(Vec<Plan>, Option<String>), Error> {
+    /// The most urgent first.
+    pub async fn prps(&self, caller: &Caller, status: Option<Status>, paging: &Paging) -> Result<Page<Plan>, Error> {
         crate::visible(caller, Scope::Prps)?;
         let (start, size) = (paging.before()?.map_or(0, |start| start.max(0) as usize), paging.size());
         let mut paths: Vec<_> = {
@@ -201,10 +198,9 @@ impl App {
         let (next, settings) =
             ((paths.len() > size).then(|| (start + size).to_string()), self.prps.settings.load_full());
         paths.truncate(size);
-        Ok((
-            crate::blocking(move || paths.iter().filter_map(|path| Some(settings.read(path)?.plan)).collect()).await?,
-            next,
-        ))
+        let items =
+            crate::blocking(move || paths.iter().filter_map(|path| Some(settings.read(path)?.plan)).collect()).await?;
+        Ok(Page { items, next })
     }
 
     pub async fn prp(&self, caller: &Caller, name: &str) -> Result<Plan, Error> {

@@ -53,9 +53,7 @@ struct Memory {
 
 impl Memory {
     fn read(row: &PrpRow) -> Result<Self, Error> {
-        let damaged =
-            |error| towline_store::Error::Damaged(format!("a plan's record that can't be read: {error}")).into();
-        if row.body.is_empty() { Ok(Self::default()) } else { serde_json::from_str(&row.body).map_err(damaged) }
+        Ok(if row.body.is_empty() { Self::default() } else { towline_store::read("a plan's record", &row.body)? })
     }
 
     fn to_text(&self) -> String {

@@ -40,7 +40,7 @@ impl App {
                     if self.standing(routing).await? != Standing::Open {
                         return Ok(Ending::Dropped);
                     }
-                    let Outcome::Held { approval, .. } = self.gate.ask(ask()).await? else {
+                    let Outcome::Held(approval) = self.gate.ask(ask()).await? else {
                         return Err(Error::Unavailable("a question can't be granted".into()));
                     };
                     self.metrics.count_routed(HUMAN, routing.calls.len());
@@ -75,7 +75,7 @@ impl App {
             );
             sleep(RETRY).await;
         }
-        self.warnings.lock().remove(&source);
+        self.warn(&source, [].into());
         Ok(place)
     }
 
@@ -103,7 +103,7 @@ impl App {
             // Either way it is time to try again.
             timeout(10 * RETRY, changes.changed()).await.ok();
         };
-        self.warnings.lock().remove(&id);
+        self.warn(&id, [].into());
         let ending = if failure.is_none() { Ending::Handled } else { Ending::Dropped };
         match self.gate.begin_use(&id).await? {
             Some(ticket) => self.gate.end_use(ticket, Use::Finished, None, failure).await,

@@ -129,9 +129,8 @@ impl App {
     /// Those of this node, or of them only the ones `among` these ids.
     pub(crate) async fn resume_routings(self: &Arc<Self>, among: Option<&[String]>) -> Result<(), Error> {
         let rows = self.store.prp_routings(&self.node).await?;
-        let routings: Result<Vec<Routing>, _> = rows.iter().map(|row| serde_json::from_str(row)).collect();
-        let mut routings = routings
-            .map_err(|error| towline_store::Error::Damaged(format!("a routing that can't be read: {error}")))?;
+        let routings: Result<Vec<Routing>, _> = rows.iter().map(|row| towline_store::read("a routing", row)).collect();
+        let mut routings = routings?;
         routings.retain(|routing| among.is_none_or(|ids| ids.contains(&routing.id)));
         routings.sort_by_key(|routing| (Reverse(routing.priority()), routing.created_at));
         let app = self.clone();

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use towline_gate::{Action, Approval, Ask, Caller, Judgement, Outcome, Permit, Scope, Use, UseTicket, redact};
+use towline_gate::{Action, Approval, Ask, Caller, Outcome, Permit, Scope, Use, UseTicket, agent_of, redact};
 use towline_prp::edit::{self, Author};
 use towline_prp::{Catalogue, Code, Place, Plan};
-use towline_runs::agents::agent_of;
 use utoipa::ToSchema;
 
 use crate::jobs::Job;
@@ -78,7 +77,7 @@ impl App {
             Some(dir) => Error::Invalid(format!("\"{dir:.200}\" is not one of prps.dirs")),
             None => super::no_folders(),
         })?;
-        edit::new_plan(0, &title, &goal).map_err(|error| at(folder, error))?;
+
         self.write_prp(caller, Write::Create { path: folder.to_string_lossy().into(), title, goal }, door).await
     }
 
@@ -92,41 +91,33 @@ impl App {
         caller.require(Scope::Prps)?;
         let (path, role) =
             (self.prps.find(name)?, role.unwrap_or_else(|| agent_of(&caller.name).unwrap_or(&caller.name).into()));
-        // So that nobody is asked about what could never be written.
-        let trial = edit::add_progress(
-            b"",
-            &self.prps.settings.load().catalogue,
-            code,
-            &text,
-            &Author { role: &role, time: "" },
-        );
-        trial.map_err(|error| at(&path, error))?;
         self.write_prp(caller, Write::Note { path: path.to_string_lossy().into(), code, text, role }, door).await
     }
 
+    /// So that nobody is asked about, or approves, what could never be written.
+    pub(crate) fn try_write(&self, write: &Write) -> Result<(), Error> {
+        let catalogue = &self.prps.settings.load().catalogue;
+        let (path, trial) = match write {
+            Write::Create { path, title, goal } => (path, edit::new_plan(0, title, goal).map(drop)),
+            Write::Note { path, code, text, role } => {
+                (path, edit::add_progress(b"", catalogue, *code, text, &Author { role, time: "" }).map(drop))
+            }
+        };
+        trial.map_err(|error| at(path.as_ref(), error))
+    }
+
     async fn write_prp(self: &Arc<Self>, caller: &Caller, write: Write, door: Door) -> Result<Written, Error> {
+        self.try_write(&write)?;
         let (app, caller, arguments) =
             (self.clone(), caller.clone(), redact(&serde_json::json!(write).to_string()).into_owned());
         crate::finish(async move {
-            let (action, by_agent) =
-                (Action::Prp { arguments: &arguments }, door == Door::Agent || agent_of(&caller.name).is_some());
-            let outcome = match app.gate.judge(&caller, &action, None)? {
-                Judgement::Allow(permit) => Outcome::Granted(permit),
-                asking => {
-                    app.gate
-                        .ask(Ask {
-                            by_agent,
-                            job: Some(Job::Prp.to_text()),
-                            ..Ask::new(&caller, action, asking.rule())
-                        })
-                        .await?
-                }
-            };
-            match outcome {
+            let (action, job) = (Action::Prp { arguments: &arguments }, Some(Job::Prp.to_text()));
+            let ask = Ask { by_agent: door == Door::Agent, job, ..Ask::new(&caller, action, None) };
+            match app.gate.pass(app.gate.judge(&caller, &action, None)?, ask).await? {
                 Outcome::Granted(permit) => {
                     app.read_plan(app.carry_out_write(permit, &arguments).await?).await.map(Written::Done)
                 }
-                Outcome::Held { approval, .. } => {
+                Outcome::Held(approval) => {
                     app.run_job(approval.id.clone());
                     Ok(Written::Held(*approval))
                 }

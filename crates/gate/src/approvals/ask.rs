@@ -11,7 +11,7 @@ use towline_wire::{Object, canonical};
 
 use super::record::{Private, Record};
 use super::{Approval, Effects, State, Use};
-use crate::{Action, Caller, Error, Gate, Permit, RuleRef, redact};
+use crate::{Action, Caller, Error, Gate, Judgement, Permit, RuleRef, redact};
 
 /// A request for a person's decision.
 pub struct Ask<'a> {
@@ -19,7 +19,7 @@ pub struct Ask<'a> {
     pub action: Action<'a>,
     pub rule: Option<RuleRef>,
     pub annotations: Option<&'a str>,
-    /// It came through a door that agents use, so its own key can't decide it.
+    /// It came through a door that agents use, so its own key can't decide it. An agent's key never can.
     pub by_agent: bool,
     /// Sets it apart from requests with the same caller, action and arguments, which it would otherwise join.
     pub distinction: &'a str,
@@ -30,10 +30,10 @@ pub struct Ask<'a> {
 }
 
 pub enum Outcome {
-    /// A grant allows it, so nobody is asked.
+    /// The rules or a grant allow it, so nobody is asked.
     Granted(Permit),
-    /// Its approval, which is `new` or was open already.
-    Held { approval: Box<Approval>, new: bool },
+    /// Its approval, which is new or was open already.
+    Held(Box<Approval>),
 }
 
 impl<'a> Ask<'a> {
@@ -77,6 +77,14 @@ pub(super) fn checked(arguments: &str) -> Result<String, String> {
 }
 
 impl Gate {
+    /// Lets an action that was judged go ahead, or asks a person.
+    pub async fn pass(self: &Arc<Self>, judgement: Judgement, ask: Ask<'_>) -> Result<Outcome, Error> {
+        match judgement {
+            Judgement::Allow(permit) => Ok(Outcome::Granted(permit)),
+            asking => self.ask(Ask { rule: asking.rule(), ..ask }).await,
+        }
+    }
+
     /// Joins the open approval for this request, or commits a new one.
     pub async fn ask(self: &Arc<Self>, ask: Ask<'_>) -> Result<Outcome, Error> {
         let (caller, action) = (ask.caller, ask.action.name());
@@ -84,7 +92,7 @@ impl Gate {
         let binding = ask.binding().map_err(|why| self.deny(caller, &action, &why))?;
         loop {
             if let Some(approval) = self.join(&binding, ask.job.as_ref()).await? {
-                return Ok(Outcome::Held { approval: Box::new(approval), new: false });
+                return Ok(Outcome::Held(Box::new(approval)));
             }
             if self.store.is_granted(&caller.id, &action, Timestamp::now().as_millisecond()).await? {
                 return Ok(Outcome::Granted(Permit(())));
@@ -95,7 +103,7 @@ impl Gate {
             let (created, approval) =
                 creating.await.map_err(|_| self.deny(caller, &action, "Towline failed on it; see its log"))?;
             match created? {
-                Created::Yes => return Ok(Outcome::Held { approval: Box::new(approval), new: true }),
+                Created::Yes => return Ok(Outcome::Held(Box::new(approval))),
                 Created::Exists => {}
                 Created::OverLimit => {
                     let why = format!(
@@ -178,7 +186,7 @@ impl Gate {
             caller,
             binding,
             open: true,
-            by_agent: ask.by_agent,
+            by_agent: ask.by_agent || crate::agent_of(&ask.caller.name).is_some(),
             annotations,
             job: ask.job.clone(),
             result: None,

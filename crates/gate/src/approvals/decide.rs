@@ -156,13 +156,13 @@ impl Gate {
     /// The grants that hold now.
     pub async fn grants(&self) -> Result<Vec<Grant>, Error> {
         let grants = self.store.grants(Timestamp::now().as_millisecond()).await?;
-        let damaged = |error| towline_store::Error::Damaged(format!("a grant that can't be read: {error}")).into();
-        grants.iter().map(|grant| serde_json::from_str(grant).map_err(damaged)).collect()
+        Ok(grants.iter().map(|grant| towline_store::read("a grant", grant)).collect::<Result<_, _>>()?)
     }
 
     /// The grant whose id starts with `prefix`.
     pub async fn grant(&self, prefix: &str) -> Result<Grant, Error> {
-        crate::only_one(self.grants().await?, |grant| &grant.id, prefix, "grant")
+        let found = self.grants().await?.into_iter().filter(|grant| grant.id.starts_with(prefix));
+        crate::only_one(found, "grant", prefix, "grants")
     }
 
     pub async fn revoke_grant(&self, actor: &Caller, prefix: &str) -> Result<Grant, Error> {

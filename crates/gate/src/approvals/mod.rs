@@ -23,7 +23,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
-use towline_store::{APPROVAL_EVENT, Alongside, AuditEntry, Feed, Follower, GrantRecord};
+use towline_store::{APPROVAL_EVENT, Alongside, AuditEntry, Feed, Follower, GrantRecord, Paged};
 
 pub use self::ask::{Ask, Outcome};
 pub use self::decide::{Decision, Grant, Verdict};
@@ -85,15 +85,9 @@ impl Gate {
         state: Option<State>,
         before: Option<i64>,
         limit: usize,
-    ) -> Result<(Vec<Approval>, Option<i64>), Error> {
-        let mut rows =
-            self.store.list_approvals(state.map(State::as_str), before.unwrap_or(i64::MAX), limit as i64 + 1).await?;
-        let next = (rows.len() > limit).then(|| rows[limit - 1].seq);
-        rows.truncate(limit);
-        Ok((
-            rows.into_iter().map(|row| Record::read(row).map(|record| record.approval)).collect::<Result<_, _>>()?,
-            next,
-        ))
+    ) -> Result<Paged<Approval>, Error> {
+        let (rows, next) = self.store.list_approvals(state.map(State::as_str), before, limit).await?;
+        Ok((rows.into_iter().map(|row| Record::read(row).map(|it| it.approval)).collect::<Result<_, _>>()?, next))
     }
 
     pub async fn pending_of(&self, caller: &crate::Caller) -> Result<Vec<Approval>, Error> {
@@ -106,19 +100,8 @@ impl Gate {
     }
 
     async fn record(&self, prefix: &str) -> Result<Record, Error> {
-        let unknown = || {
-            Error::NotFound(format!(
-                "there is no approval \"{prefix:.40}\"; \"towline approvals\" lists those that wait"
-            ))
-        };
-        if prefix.is_empty() || !prefix.bytes().all(|byte| byte.is_ascii_digit() || byte.is_ascii_lowercase()) {
-            return Err(unknown());
-        }
-        match <[_; 1]>::try_from(self.store.find_approvals(prefix).await?) {
-            Ok([row]) => Ok(Record::read(row)?),
-            Err(rows) if rows.is_empty() => Err(unknown()),
-            Err(_) => Err(Error::Invalid(format!("several approvals start with \"{prefix}\"; give more of the id"))),
-        }
+        let found = self.store.find_approvals(prefix).await?;
+        Ok(Record::read(crate::only_one(found, "approval", prefix, "approvals --all")?)?)
     }
 
     /// Waits until the approval is as `reached` wants it. `id` is whole.

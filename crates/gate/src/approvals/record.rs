@@ -160,10 +160,9 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) fn read(row: ApprovalRow) -> Result<Self, towline_store::Error> {
-        let damaged = |error| towline_store::Error::Damaged(format!("an approval that can't be read: {error}"));
         Ok(Self {
-            approval: serde_json::from_str(&row.body).map_err(damaged)?,
-            private: serde_json::from_str(&row.private).map_err(damaged)?,
+            approval: towline_store::read("an approval", &row.body)?,
+            private: towline_store::read("an approval", &row.private)?,
             row,
         })
     }

@@ -100,12 +100,8 @@ impl Gate {
     /// the caller is waiting for this.
     pub async fn end_use(&self, ticket: UseTicket, ended: Use, result: Option<String>, error: Option<String>) {
         let id = &ticket.approval.id;
-        while let Err(failure) =
-            self.change(id, |record| Ok(self.end(record, ended, result.clone(), error.clone()))).await
-        {
-            tracing::error!(approval = id, error = %failure, "could not record how an approved action ended; trying again");
-            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-        }
+        let attempt = || self.change(id, |record| Ok(self.end(record, ended, result.clone(), error.clone())));
+        crate::retry::persist("record how an approved action ended", id, attempt).await;
     }
 
     fn end(&self, record: &mut Record, ended: Use, result: Option<String>, error: Option<String>) -> Option<Effects> {

@@ -126,7 +126,7 @@ async fn discover(issuer: &str) -> Result<String, String> {
 
 async fn get(url: &str) -> Result<Value, String> {
     let failed = |error| format!("{url}: {}", crate::http::cause(error));
-    let request = crate::http::client(url, TIMEOUT).await?.get(url).send();
+    let request = crate::http::build(crate::http::builder(url).timeout(TIMEOUT)).await?.get(url).send();
     let (mut response, mut body) =
         (request.await.and_then(reqwest::Response::error_for_status).map_err(failed)?, Vec::new());
     while let Some(chunk) = response.chunk().await.map_err(failed)?.filter(|_| body.len() <= LARGEST) {

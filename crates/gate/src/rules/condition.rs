@@ -142,9 +142,10 @@ impl<'a> Facts<'a> {
 }
 
 fn read<'a>(name: &str, json: &'a str) -> Result<Json<'a>, String> {
+    let value = towline_wire::content::parse(json).map_err(|error| format!("{name} can't be read: {error}"))?;
     // Some parsers, such as Go's, take "Path" for "path".
     if let Some(key) = towline_wire::Object::or_empty(json).repeated_key() {
         return Err(format!("{name} can't be read: it repeats the key \"{key:.100}\""));
     }
-    serde_json::from_str(json).map_err(|error| format!("{name} can't be read: {error}"))
+    Ok(value)
 }

@@ -10,7 +10,6 @@ use foldhash::HashMap;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout_at};
-use towline_wire::meta::TOWLINE_INFO;
 use towline_wire::{Era, Message, Object, Reply, RpcError, json, translate};
 
 use super::{Member, Merge, names};
@@ -152,10 +151,7 @@ impl Merge {
                 });
             }
         }
-        let rest = match client.era() {
-            Era::Legacy => "{}".into(),
-            Era::Modern => translate::modern_result(list.method(), &Object::EMPTY, TOWLINE_INFO),
-        };
+        let rest = translate::own_result(list.method(), "{}", client.era());
         let result =
             Object::or_empty(&rest).edit().set(list.member(), json::array(page)).put("nextCursor", next).finish();
         Ok(Reply::result(request.id(), &result))

@@ -166,7 +166,7 @@ impl Call<'_> {
     ) -> Result<Reply, RpcError> {
         for _ in 0..MAX_ROUNDS {
             let result = Object::or_empty(response.outcome().unwrap_or_default());
-            if result.string("resultType").as_deref() != Some("input_required") {
+            if !translate::wants_input(&result) {
                 return self.finish(&sent, &response);
             }
             let requests: Vec<_> = result.child("inputRequests").iter().collect();
@@ -230,9 +230,7 @@ impl Call<'_> {
         let result = || Object::or_empty(raw);
         let own = match (method, hello.era()) {
             ("tasks/list", _) => Some(connection.own_tasks(self.client.owner(), &result())),
-            (_, Era::Modern) if result().string("resultType").as_deref() == Some("input_required") => {
-                Some(self.wrap_state(connection, &result())?)
-            }
+            (_, Era::Modern) if translate::wants_input(&result()) => Some(self.wrap_state(connection, &result())?),
             _ => None,
         };
         let translated =

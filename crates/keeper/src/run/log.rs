@@ -210,7 +210,10 @@ impl Log {
         let (numbers, _) = index.as_chunks();
         let positions = numbers.as_chunks().0.iter().map(|entry: &[_; 3]| entry.map(u64::from_le_bytes));
         let positions = positions.map(|[log, stdout, stderr]| Position { log, streams: [stdout, stderr] });
-        Ok(positions.take_while(|position| position.offset(stream) <= offset).last().unwrap_or(Position::START))
+        // The index is never synced, so after a power cut it can hold anything.
+        let within = Position::START.log..=self.file.metadata()?.len();
+        let sound = |at: &Position| within.contains(&at.log) && at.streams.iter().all(|bytes| *bytes < at.log);
+        Ok(positions.take_while(|at| sound(at) && at.offset(stream) <= offset).last().unwrap_or(Position::START))
     }
 
     /// Some of the entries from `from` up to the length `end`, each with the position after it, and the position after

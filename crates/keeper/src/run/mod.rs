@@ -3,8 +3,10 @@
 //! | File | What |
 //! |---|---|
 //! | the folder itself | locked for as long as the keeper lives |
-//! | `log` | every byte of output and input, and how the run ended; only the keeper writes it |
+//! | `log` | every byte of output and input, and how the run ended; the keeper writes it, or the heir of a retired node restores it |
 //! | `index` | positions in the log, to find an offset of a stream quickly |
+//! | `reserve` | disk space for the last record, until that is written |
+//! | `copied` | how much of the log a shared database has |
 //! | `socket` | control and input, and word of how far the log has grown |
 //!
 //! The keeper outlives the daemon, and the next daemon may be a newer version, so the log and the socket protocol are
@@ -26,6 +28,6 @@ pub use folder::{Folder, Launch, Watch};
 pub(crate) use keep::keep;
 pub use log::{Entry, Log, Position, Stream};
 pub use outcome::{Digest, Ending, Outcome, Usage};
-pub use protocol::{Command, MAX_INPUT, Order, Response, Status};
+pub use protocol::{Command, MAX_INPUT, Order, Response, Status, decode};
 
 pub(crate) const MODE: &str = "run";

@@ -84,7 +84,7 @@ pub(super) fn encode(message: &impl Serialize, data: &[u8]) -> io::Result<Vec<u8
 }
 
 /// Takes the first message and its data off `buffer`; `None` while it is incomplete.
-pub(super) fn decode<T: DeserializeOwned>(buffer: &mut Vec<u8>) -> io::Result<Option<(T, Vec<u8>)>> {
+pub fn decode<T: DeserializeOwned>(buffer: &mut Vec<u8>) -> io::Result<Option<(T, Vec<u8>)>> {
     let mut rest = buffer.as_slice();
     let Some(Frame { kind, payload }) = frame::decode(&mut rest)? else { return Ok(None) };
     if kind != VERSION {
@@ -97,4 +97,22 @@ pub(super) fn decode<T: DeserializeOwned>(buffer: &mut Vec<u8>) -> io::Result<Op
         (serde_json::from_slice(parts.next().unwrap_or_default())?, parts.next().unwrap_or_default().to_vec());
     *buffer = rest.to_vec();
     Ok(Some(message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_keepers_of_version_1_are_still_understood_and_understand() {
+        let input = Command::Input { id: "a".into(), eof: true };
+        let commands = serde_json::json!([Command::Watch, Command::Pause, Command::Resume, Command::Cancel, input]);
+        assert_eq!(commands.to_string(), r#"["watch","pause","resume","cancel",{"input":{"eof":true,"id":"a"}}]"#);
+        let status = r#"{"status":{"pid":7,"paused":false,"revision":0,"end":{"log":8,"streams":[0,0]},
+            "usage":{"cpu_micros":1,"peak_memory":2},"outcome":null}}"#;
+        for response in [r#""busy""#, r#"{"refused":"no"}"#, &status.replace('\n', "")] {
+            let mut frame = frame::encode(1, &[response.as_bytes(), b"\n"]);
+            assert!(decode::<Response>(&mut frame).unwrap().is_some());
+        }
+    }
 }

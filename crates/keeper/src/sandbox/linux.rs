@@ -95,7 +95,7 @@ impl Rules {
             paths.try_for_each(|path| this.grant(&path, access)).map_err(failed)?;
         }
         // Keepers are started from this file, so it is protected; but it may be run.
-        crate::own_binary()
+        crate::installed_binary()
             .and_then(|path| path.canonicalize())
             .iter()
             .try_for_each(|path| this.add(path, reading))

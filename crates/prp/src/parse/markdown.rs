@@ -7,7 +7,11 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 /// Raw HTML whose content is not the plan's text.
 const HIDING: [(&str, &str); 3] = [("<!--", "-->"), ("<pre", "</pre>"), ("<code", "</code>")];
 
-#[derive(Default)]
+/// The parser's tree is up to seventy times the size of its text, so a larger plan is read in slices. A link's
+/// definition then counts only in its own.
+const SLICE: usize = 512 << 10;
+
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Layout {
     /// Where each starts, and its level.
     headings: Vec<(usize, u8)>,
@@ -49,35 +53,71 @@ fn add(ranges: &mut Vec<Range<usize>>, range: Range<usize>) {
 
 impl Layout {
     pub(super) fn of(text: &str) -> Self {
-        let (start, mut layout, mut code) = (front_matter(text), Self::default(), None);
+        Self::in_slices(text, SLICE)
+    }
+
+    /// Each slice begins with the last block of the one before, which may have been cut.
+    fn in_slices(text: &str, usual: usize) -> Self {
+        let (mut start, mut layout, mut size) = (front_matter(text), Self::default(), usual);
         layout.blocks.push(0..start);
-        let mut events = Parser::new_ext(&text[start..], Options::empty()).into_offset_iter();
+        while start < text.len() {
+            let cut = text.floor_char_boundary(start + size);
+            let end = text[start..cut].rfind('\n').filter(|_| cut < text.len()).map_or(cut, |at| start + at + 1);
+            let (last, is_hiding) = layout.add_slice(text, start..end);
+            let again = text[start..last].rfind('\n').map_or(start, |at| start + at + 1);
+            if end == text.len() || (again == start && !is_hiding) {
+                (start, size) = (end, usual);
+                continue;
+            }
+            layout.headings.retain(|(at, _)| *at < again);
+            layout.blocks.retain(|range| range.start < again);
+            layout.spans.retain(|range| range.start < again);
+            // What hides text must be read whole, and costs little.
+            (start, size) = (again, if again == start { 2 * size } else { usual });
+        }
+        layout
+    }
+
+    /// Returns where the slice's last outermost block or item starts, and whether that is code or HTML.
+    fn add_slice(&mut self, text: &str, Range { start, end }: Range<usize>) -> (usize, bool) {
+        let (mut code, mut depth, mut last) = (None, 0, (start, false));
+        let mut events = Parser::new_ext(&text[start..end], Options::empty()).into_offset_iter();
         for (event, range) in events.by_ref() {
             let range = start + range.start..start + range.end;
+            match &event {
+                Event::Start(tag) => {
+                    if depth == 0 || (depth == 1 && *tag == Tag::Item) {
+                        last = (range.start, matches!(tag, Tag::CodeBlock(_) | Tag::HtmlBlock));
+                    }
+                    depth += 1;
+                }
+                Event::End(_) => depth -= 1,
+                _ => {}
+            }
             match event {
-                Event::Start(Tag::Heading { level, .. }) => layout.headings.push((range.start, level as u8)),
+                Event::Start(Tag::Heading { level, .. }) => self.headings.push((range.start, level as u8)),
                 Event::Start(Tag::CodeBlock(kind)) => {
                     let is_closed = text[range.clone()].trim_end().ends_with(['`', '~']);
-                    layout.is_left_open |=
+                    self.is_left_open |=
                         matches!(kind, CodeBlockKind::Fenced(_)) && range.end == text.len() && !is_closed;
-                    add(&mut layout.blocks, range);
+                    add(&mut self.blocks, range);
                 }
-                Event::Start(Tag::HtmlBlock) => layout.hide_html(text, range),
-                Event::InlineHtml(tag) if tag.starts_with("<!--") => add(&mut layout.blocks, range),
+                Event::Start(Tag::HtmlBlock) => self.hide_html(text, range),
+                Event::InlineHtml(tag) if tag.starts_with("<!--") => add(&mut self.blocks, range),
                 Event::InlineHtml(tag) if tag.starts_with("<code") => code = Some(range.start),
                 Event::InlineHtml(tag) if tag.starts_with("</code") => {
-                    add(&mut layout.spans, code.take().unwrap_or(range.start)..range.end)
+                    add(&mut self.spans, code.take().unwrap_or(range.start)..range.end)
                 }
                 Event::Code(_) | Event::InlineHtml(_) | Event::Start(Tag::Link { .. } | Tag::Image { .. }) => {
-                    add(&mut layout.spans, range)
+                    add(&mut self.spans, range)
                 }
                 _ => {}
             }
         }
         let definitions = events.reference_definitions().iter();
-        layout.blocks.extend(definitions.map(|(_, it)| start + it.span.start..start + it.span.end));
-        layout.blocks.sort_by_key(|range| (range.start, range.end));
-        layout
+        self.blocks.extend(definitions.map(|(_, it)| start + it.span.start..start + it.span.end));
+        self.blocks.sort_by_key(|range| (range.start, range.end));
+        last
     }
 
     fn hide_html(&mut self, text: &str, Range { mut start, end }: Range<usize>) {
@@ -103,5 +143,21 @@ impl Layout {
     /// Where the span that `at` lies in starts.
     pub(super) fn span(&self, at: usize) -> Option<usize> {
         containing(&self.spans, at).map(|range| range.start)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slices_of_any_size_give_the_layout_of_the_whole() {
+        let fence = format!("```\n{}```\n", "# no heading\n\n[bb]\n".repeat(20));
+        let comment = format!("<!--\n{}-->\n", "[tr]\n\n".repeat(30));
+        let items = "- [ ] `[bb]` é\n  more\n".repeat(20);
+        let text = ["# Title\n\n", &fence, &items, "\nSection\n---\n", &comment, "## End\n```\nopen\n"].concat();
+        for size in 48..text.len() {
+            assert_eq!(Layout::in_slices(&text, size), Layout::of(&text), "{size}");
+        }
     }
 }

@@ -8,7 +8,9 @@ use towline_wire::{Kind, Line, Lines, Message, Object, RpcError};
 
 use crate::Piece;
 
-const MAX_LINE: usize = 32 << 20;
+/// Bytes that are kept of the open requests, and of the tool calls that have not ended.
+const MAX_REQUESTS: usize = 16 << 20;
+const MAX_TOOL_CALLS: usize = 64 << 20;
 /// Bytes that are kept of a turn's reply, and of stderr.
 const MAX_REPLY: usize = 256 << 10;
 const MAX_STDERR: usize = 4 << 10;
@@ -23,21 +25,24 @@ pub(super) enum Said {
     Heard(Message),
     /// The start of a line that is no message.
     Junk(String),
+    /// A line over the limit, as the error that says so.
+    TooLong(String),
 }
 
+#[derive(Default)]
 pub(super) struct Decoder {
     lines: Lines,
+    limit: usize,
     /// The agent's output so far ends in the middle of a line.
     pub(super) in_line: bool,
 }
 
-impl Default for Decoder {
-    fn default() -> Self {
-        Self { lines: Lines::new(MAX_LINE), in_line: false }
-    }
-}
-
 impl Decoder {
+    /// `limit` is the bytes of one line.
+    pub(super) fn new(limit: usize) -> Self {
+        Self { lines: Lines::new(limit), limit, in_line: false }
+    }
+
     pub(super) fn decode(&mut self, piece: Piece) -> Vec<Said> {
         let parse = |bytes: Vec<u8>| {
             let text =
@@ -50,9 +55,10 @@ impl Decoder {
             Piece::Output(Stream::Stdout, bytes) => {
                 let mut rest = bytes.as_slice();
                 self.in_line = !rest.ends_with(b"\n");
+                let limit = self.limit;
                 let line = |line| match line {
                     Line::Whole(bytes) => parse(bytes).map_or_else(Said::Junk, Said::Heard),
-                    Line::TooLong(_) => Said::Junk("{ a line of over 32 MiB".into()),
+                    Line::TooLong(_) => Said::TooLong(Line::too_long("a message of its", limit).message),
                 };
                 std::iter::from_fn(|| self.lines.next(&mut rest)).map(line).collect()
             }
@@ -132,6 +138,10 @@ pub(super) fn describe(error: &RpcError) -> String {
 }
 
 impl Conversation {
+    pub(super) fn new(max_message: usize) -> Self {
+        Self { decoder: Decoder::new(max_message), ..Self::default() }
+    }
+
     pub(super) fn take(&mut self, piece: Piece) {
         match &piece {
             Piece::Paused | Piece::Resumed => self.paused = matches!(piece, Piece::Paused),
@@ -145,6 +155,8 @@ impl Conversation {
             match said {
                 Said::Sent(message) => self.sent(&message),
                 Said::Heard(message) => self.heard(message),
+                // It may have been a turn's end, or a request that the agent now waits on.
+                Said::TooLong(error) => drop(self.fault.get_or_insert(error)),
                 Said::Junk(line) => {
                     let count = self.junk.take().map_or(0, |(_, count)| count).saturating_add(1);
                     self.junk = Some((line, count));
@@ -208,7 +220,7 @@ impl Conversation {
             }
             (Kind::Request, _)
                 if self.requests.len() >= MAX_OPEN
-                    || self.requests.values().map(|it| it.tool_call.len()).sum::<usize>() > MAX_LINE / 2 =>
+                    || self.requests.values().map(|it| it.tool_call.len()).sum::<usize>() > MAX_REQUESTS =>
             {
                 self.fault = Some(format!("it has over {MAX_OPEN} requests open, or over 16 MiB of them"));
             }
@@ -276,7 +288,7 @@ impl Conversation {
                 self.tool_calls.retain(|(id, _)| *id != call.id());
                 self.tool_calls.extend(merged.map(|merged| (call.id().into(), merged)));
                 while self.tool_calls.len() > MAX_OPEN
-                    || self.tool_calls.iter().map(|it| it.1.len()).sum::<usize>() > 2 * MAX_LINE
+                    || self.tool_calls.iter().map(|it| it.1.len()).sum::<usize>() > MAX_TOOL_CALLS
                 {
                     self.tool_calls.remove(0);
                 }
@@ -313,7 +325,7 @@ mod tests {
 "#;
 
     fn after(output: &[u8], size: usize) -> Conversation {
-        let mut conversation = Conversation::default();
+        let mut conversation = Conversation::new(32 << 20);
         conversation.take(Piece::Input(acp::prompt("m.1", "s", "go").into()));
         output.chunks(size).for_each(|chunk| conversation.take(Piece::Output(Stream::Stdout, chunk.into())));
         conversation

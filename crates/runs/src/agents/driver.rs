@@ -15,7 +15,7 @@ use towline_wire::Object;
 use super::conversation::Asked;
 use super::life::{Life, Overdue};
 use super::status::{Ending, Record};
-use super::{Agent, AgentState, Command, Host, Member, Message, MessageState, Nudges, PREFIX, Settings, Steer};
+use super::{Agent, AgentState, Command, Host, Member, Message, MessageState, Nudges, Settings, Steer};
 use crate::{Control, Error, Handle, Plan};
 
 /// The pause before what failed for want of the database or a keeper is tried again.
@@ -174,8 +174,7 @@ impl Driver {
         }
         if self.approvals_are_stale {
             let pending = OptionFuture::from(intent.caller.as_ref().map(|caller| host.gate.pending_of(caller))).await;
-            let pending =
-                pending.transpose().map_err(|error| Error::Unavailable(error.to_string()))?.into_iter().flatten();
+            let pending = pending.transpose()?.into_iter().flatten();
             // Sending a message does not wait for its approval.
             self.asked_at = pending.filter(|it| !it.action.starts_with("message:")).map(|it| it.created_at).max();
             self.approvals_are_stale = false;
@@ -243,9 +242,8 @@ impl Driver {
     }
 
     async fn start(&mut self, settings: &Settings) -> Result<(), Error> {
-        let name = format!("{PREFIX}{}", self.record.agent.id);
-        let issued = self.host.gate.keys.issue(&name, &settings.scopes).await;
-        let (caller, token) = issued.map_err(|error| Error::Unavailable(error.to_string()))?;
+        let name = format!("{}{}", towline_gate::AGENT, self.record.agent.id);
+        let (caller, token) = self.host.gate.keys.issue(&name, &settings.scopes).await?;
         let plan = Plan::of_agent(&name, settings.program.clone(), token.clone());
         let Record { agent, intent } = &mut self.record;
         (agent.run_id, agent.retry_at, intent.caller) = (Some(plan.id.clone()), None, Some(caller.clone()));
@@ -354,9 +352,7 @@ impl Driver {
         let (Host { runs, gate, .. }, Agent { id, error, run_id, .. }) = (&*self.host, &self.record.agent);
         let detail = serde_json::json!({"run": run_id});
         let audit = audit.as_ref().map(|(actor, action)| AuditEntry { actor, action, subject: id, detail });
-        let notify = alarm.then(|| gate.agent_notification(id));
-        let alongside =
-            Alongside { audit, grant: None, notify: notify.as_ref().map(|(to, payload)| (&**to, payload.clone())) };
+        let alongside = Alongside { audit, grant: None, notify: alarm.then(|| gate.agent_notification(id)) };
         let change = message.as_ref().map(|(message, from)| message.change(*from));
         if !runs.store.save_agent(&self.record.row(), &runs.node, change.as_ref(), alongside).await? {
             (self.record, self.queue_is_stale) = (self.saved.clone(), true);

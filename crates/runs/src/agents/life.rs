@@ -75,12 +75,12 @@ impl Life {
         token: Option<String>,
     ) -> Result<Self, Error> {
         let (mut past, mut conversation) =
-            (handle.view(From::Start, false).await?.with_input(), Conversation::default());
+            (handle.view(From::Start, false).await?.with_input(), Conversation::new(host.runs.settings.max_message));
         while let Some(piece) = past.next().await? {
             conversation.take(piece);
         }
         let (viewer, now) = (handle.view(From::Cursor(&past.cursor()), true).await?.with_input(), Instant::now());
-        // The log has no times, but the file has that of its last record.
+        // Pieces carry no times, but the file has that of its last record.
         let written = handle.folder.log().and_then(|log| log.written()).ok().filter(|_| token.is_none());
         let (sent, deciding, answers) = Default::default();
         Ok(Self {
@@ -186,7 +186,7 @@ impl Life {
     fn mcp_servers(&self, hello: &str) -> Result<String, Error> {
         let (url, token) = (&self.host.url, self.token.as_deref().unwrap_or_default());
         let has_http = Object::or_empty(hello).child("agentCapabilities").child("mcpCapabilities").is_true("http");
-        let binary = std::env::current_exe().map_err(|error| Error::Unavailable(error.to_string()))?;
+        let binary = towline_keeper::installed_binary().map_err(|error| Error::Unavailable(error.to_string()))?;
         let server = |(name, path): (&str, Option<&str>)| match has_http {
             true => {
                 let url = [url.as_str(), "mcp"].into_iter().chain(path).collect::<Vec<_>>().join("/");

@@ -81,8 +81,7 @@ pub struct Message {
 
 impl Message {
     pub(super) fn read(row: &MessageRow) -> Result<Self, towline_store::Error> {
-        serde_json::from_str(&row.body)
-            .map_err(|error| towline_store::Error::Damaged(format!("a message that can't be read: {error}")))
+        towline_store::read("a message", &row.body)
     }
 
     pub(super) fn record(&self) -> MessageRecord<'_> {

@@ -26,25 +26,17 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
-use towline_gate::{Caller, Gate, Scopes};
+use towline_gate::{Caller, Gate, Scopes, agent_of};
 use towline_keeper::Program;
 use towline_store::Feed;
 
 use self::driver::Driver;
 pub use self::message::{Message, MessageRequest, MessageState};
 pub use self::permission::Decision;
-pub use self::queue::Outgoing;
+pub use self::queue::{Outgoing, checked_text};
 pub use self::status::{Agent, AgentState, LastTurn, Tokens, Turns};
 pub use self::transcript::{Entry, Transcript};
 use crate::{Error, Handle, Runs};
-
-/// Goes before an agent's name in that of its key, and of its runs' runner.
-const PREFIX: &str = "agent:";
-
-/// The agent that a key or a runner of this name belongs to.
-pub fn agent_of(name: &str) -> Option<&str> {
-    name.strip_prefix(PREFIX)
-}
 
 /// Whose a message is. An agent has a new key for each run, and its messages stay its own.
 pub fn sender(caller: &Caller) -> &str {
@@ -193,7 +185,9 @@ impl Agents {
                         towline_store::MESSAGE_EVENT if is_shared => {
                             nudges(&data().string("agent").unwrap_or_default()).inspect(|it| it.queue.notify_one());
                         }
-                        "agent-status" if is_shared => self.note(serde_json::from_str(&event.data).unwrap_or_default()),
+                        towline_store::AGENT_EVENT if is_shared => {
+                            self.note(serde_json::from_str(&event.data).unwrap_or_default())
+                        }
                         _ => {}
                     }
                     Ok(())

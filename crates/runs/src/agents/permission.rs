@@ -126,7 +126,7 @@ impl Question {
                 Judgement::Allow(_) => return allowed("a rule allows it"),
                 asking => match gate.ask(ask(asking.rule())).await? {
                     Outcome::Granted(_) => return allowed("a grant allows it"),
-                    Outcome::Held { approval, .. } => approval.id,
+                    Outcome::Held(approval) => approval.id,
                 },
             },
         };

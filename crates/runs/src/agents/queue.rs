@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
-use towline_gate::{Caller, Effect, Permit, redact};
+use towline_gate::{Caller, Effect, Permit, agent_of, redact};
 use towline_store::{AuditEntry, Feed, MessageFilter, Sending};
 
-use super::{Agent, AgentState, Agents, Message, MessageRequest, MessageState, agent_of, sender};
+use super::{Agent, AgentState, Agents, Message, MessageRequest, MessageState, sender};
 use crate::Error;
 
 /// Bytes of a text as JSON, so that its prompt fits in one input.
@@ -24,11 +24,16 @@ pub struct Outgoing<'a> {
     _alone: tokio::sync::MutexGuard<'a, ()>,
 }
 
+fn request_key(caller: &Caller, key: &str) -> String {
+    hash(serde_json::json!([sender(caller), key]))
+}
+
 fn hash(value: serde_json::Value) -> String {
     hex::encode(Sha256::digest(value.to_string()))
 }
 
-fn checked(text: &str) -> Result<String, Error> {
+/// The text as it is stored, if a message can have it.
+pub fn checked_text(text: &str) -> Result<String, Error> {
     if text.trim().is_empty() || towline_wire::json::quote(text).len() > MAX_TEXT {
         return Err(Error::Invalid("a message needs a text, of at most 512 KiB; put more in a file".into()));
     }
@@ -57,7 +62,7 @@ impl Outgoing<'_> {
 impl Agents {
     /// The messages that `caller` has made with this idempotency key.
     pub async fn sent_with(&self, caller: &Caller, key: &str) -> Result<Vec<Message>, Error> {
-        let rows = self.host.runs.store.messages_of_request(&hash(serde_json::json!([sender(caller), key]))).await?;
+        let rows = self.host.runs.store.messages_of_request(&request_key(caller, key)).await?;
         Ok(rows.iter().map(Message::read).collect::<Result<_, _>>()?)
     }
 
@@ -70,10 +75,9 @@ impl Agents {
         key: Option<&str>,
         effect: impl Fn(&str) -> Option<Effect>,
     ) -> Result<Result<Outgoing<'a>, Vec<Message>>, Error> {
-        let (text, store, _alone) = (checked(&request.text)?, &self.host.runs.store, self.sending.lock().await);
+        let (text, store, _alone) = (checked_text(&request.text)?, &self.host.runs.store, self.sending.lock().await);
 
-        let (key, digest) =
-            (key.map(|key| hash(serde_json::json!([sender(caller), key]))), hash(serde_json::json!(request)));
+        let (key, digest) = (key.map(|key| request_key(caller, key)), hash(serde_json::json!(request)));
         if let Some(key) = &key {
             let earlier = store.messages_of_request(key).await?;
             if earlier.iter().any(|row| row.digest != digest) {
@@ -150,15 +154,8 @@ impl Agents {
 
     /// The message whose id starts with `prefix`, among one caller's if one is given.
     pub async fn message(&self, prefix: &str, caller_id: Option<&str>) -> Result<Message, Error> {
-        let is_id = !prefix.is_empty() && prefix.bytes().all(|byte| byte.is_ascii_digit() || byte.is_ascii_lowercase());
-        let rows = if is_id { self.host.runs.store.find_messages(prefix, caller_id).await? } else { Vec::new() };
-        match rows.as_slice() {
-            [row] => Ok(Message::read(row)?),
-            [] => Err(Error::NotFound(format!(
-                "there is no message \"{prefix:.40}\"; \"towline agent messages\" lists them"
-            ))),
-            _ => Err(Error::Invalid(format!("several messages start with \"{prefix}\"; give more of the id"))),
-        }
+        let found = self.host.runs.store.find_messages(prefix, caller_id).await?;
+        Ok(Message::read(&towline_gate::only_one(found, "message", prefix, "agent messages")?)?)
     }
 
     /// Newest first, with the position of the next page if there is one.
@@ -166,10 +163,8 @@ impl Agents {
         &self,
         filter: &MessageFilter<'_>,
         limit: usize,
-    ) -> Result<(Vec<Message>, Option<i64>), Error> {
-        let mut rows = self.host.runs.store.list_messages(filter, limit as i64 + 1).await?;
-        let next = (rows.len() > limit).then(|| rows[limit - 1].seq);
-        rows.truncate(limit);
+    ) -> Result<towline_store::Paged<Message>, Error> {
+        let (rows, next) = self.host.runs.store.list_messages(filter, limit).await?;
         Ok((rows.iter().map(Message::read).collect::<Result<_, _>>()?, next))
     }
 
@@ -195,7 +190,7 @@ impl Agents {
         message: Message,
         text: Option<&str>,
     ) -> Result<Message, Error> {
-        let (from, text) = (message.state, text.map(checked).transpose()?.unwrap_or_else(|| message.text.clone()));
+        let (from, text) = (message.state, text.map(checked_text).transpose()?.unwrap_or_else(|| message.text.clone()));
         let audit = (from == MessageState::Dead).then_some((actor, "message.retry"));
         self.apply(Message { text, ..message.renewed(MessageState::Queued) }, from, audit).await
     }

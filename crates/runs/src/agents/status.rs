@@ -159,9 +159,8 @@ impl Record {
     }
 
     pub(super) fn read(row: &AgentRow) -> Result<Self, towline_store::Error> {
-        let damaged = |error| towline_store::Error::Damaged(format!("an agent that can't be read: {error}"));
-        let agent = serde_json::from_str(&row.body).map_err(damaged)?;
-        Ok(Self { agent, intent: serde_json::from_str(&row.private).map_err(damaged)? })
+        let agent = towline_store::read("an agent", &row.body)?;
+        Ok(Self { agent, intent: towline_store::read("an agent", &row.private)? })
     }
 
     pub(super) fn row(&self) -> AgentRow {

@@ -167,8 +167,8 @@ impl Handle {
         let mut viewer = self.view(start.map_or(From::Start, From::Cursor), true).await?.with_input();
         let cursor = cursor.map_or_else(|| viewer.cursor(), Into::into);
         let page = Transcript { items: Vec::new(), next: None, cursor, ended: false };
-        let (mut pager, deadline) =
-            (Pager { page, decoder: Decoder::default(), unsure: Vec::new(), bytes: 0 }, Instant::now() + patience);
+        let decoder = Decoder::new(self.runs.upgrade().ok_or_else(crate::live::shutting_down)?.settings.max_message);
+        let (mut pager, deadline) = (Pager { page, decoder, unsure: Vec::new(), bytes: 0 }, Instant::now() + patience);
         while pager.page.next.is_none() && !pager.page.ended {
             let before = viewer.cursor();
             let piece = match viewer.has_more() {

@@ -14,7 +14,6 @@ use super::status::{Ending, Record};
 use super::{LastTurn, Message, MessageState};
 use crate::{Error, Reason, Run, State};
 
-const FIRST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
 /// A run that has lasted this long was working, even if it had no turn.
 const STEADY: Duration = Duration::from_secs(60);
@@ -140,10 +139,10 @@ impl Driver {
         if intent.failed_at.replace(Timestamp::now()).is_some_and(was_steady) && self.life.is_some() {
             intent.failures = 0;
         }
-        let delay = FIRST_DELAY.saturating_mul(2_u32.saturating_pow(intent.failures)).min(LONGEST_DELAY);
+        let delay = towline_gate::retry::backoff(intent.failures, LONGEST_DELAY);
         intent.failures = intent.failures.saturating_add(1);
         intent.wanted &= !gives_up && self.settings.borrow().as_ref().is_some_and(|it| intent.failures < it.attempts);
-        agent.retry_at = intent.wanted.then(|| Timestamp::now() + delay.mul_f64(0.5 + fastrand::f64() / 2.0));
+        agent.retry_at = intent.wanted.then(|| Timestamp::now() + delay);
         agent.stderr = self.life.as_ref().map(|life| life.conversation.stderr()).or(agent.stderr.take());
         agent.error = Some(towline_gate::redact(&cause).into());
         intent.failures == 1 || !intent.wanted
@@ -222,7 +221,7 @@ impl Driver {
     /// `reply` is there when the agent may have got the current message.
     async fn end_life(&mut self, ending: Ending, reply: Option<String>, was_greeted: bool) -> Result<(), Error> {
         if let Some(caller) = &self.record.intent.caller {
-            self.host.gate.keys.retire(&caller.name).await.map_err(|error| Error::Unavailable(error.to_string()))?;
+            self.host.gate.keys.retire(&caller.name).await?;
             (self.host.key_ended)(caller);
         }
         (self.life, self.record.intent.caller, self.record.intent.ending) = (None, None, None);

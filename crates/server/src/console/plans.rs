@@ -46,7 +46,7 @@ fn title(plan: &Plan) -> Markup {
 }
 
 async fn list(device: Device, Query(paging): Query<Paging>) -> Reply {
-    let (plans, next) = device.app.prps(&device, None, &paging).await?;
+    let towline_app::Page { items: plans, next } = device.app.prps(&device, None, &paging).await?;
     let advice = html! {
         p { "Name a folder of markdown plans in the config. " code { "towline prp new TITLE" } " starts one there." }
         pre { "[prps]\ndirs = [\"PRPs\"]" }

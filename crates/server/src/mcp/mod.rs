@@ -103,7 +103,9 @@ pub(crate) async fn handle(context: &Context, access: &Access, request: Request)
         Method::DELETE if has_session() => visit.end_session(),
         _ => {
             let detail = "this endpoint speaks Streamable HTTP and WebSocket: POST a message; GET and DELETE need an Mcp-Session-Id";
-            ([(ALLOW, "POST, GET, DELETE")], Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)).into_response()
+            let limit = [(headers::MESSAGE_LIMIT, context.limits.message.to_string())];
+            ([(ALLOW, "POST, GET, DELETE")], limit, Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail))
+                .into_response()
         }
     })
 }

@@ -40,7 +40,7 @@ struct TranscriptQuery {
 #[utoipa::path(get, path = "/api/v1/agents", tag = "Agents", security(("key" = ["read"])),
     responses((status = OK, description = "The agents.", body = Page<Agent>)))]
 async fn list_agents(context: State, caller: Authenticated) -> Answer<Page<Agent>> {
-    Ok(Page::whole(context.app.agents(&caller)?))
+    Ok(super::whole(context.app.agents(&caller)?))
 }
 
 /// One agent.

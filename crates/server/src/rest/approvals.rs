@@ -41,8 +41,7 @@ async fn list_approvals(
     Query(query): Query<ApprovalsQuery>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<Approval>> {
-    let (items, next) = context.app.approvals(&caller, query.state, &paging).await?;
-    Ok(axum::Json(Page { items, next }))
+    Ok(axum::Json(context.app.approvals(&caller, query.state, &paging).await?))
 }
 
 /// One approval.
@@ -68,7 +67,7 @@ async fn decide(
 #[utoipa::path(get, path = "/api/v1/grants", tag = "Approvals", security(("key" = ["read"])),
     responses((status = OK, description = "The grants.", body = Page<Grant>)))]
 async fn list_grants(context: State, caller: Authenticated) -> Answer<Page<Grant>> {
-    Ok(Page::whole(context.app.grants(&caller).await?))
+    Ok(super::whole(context.app.grants(&caller).await?))
 }
 
 /// One grant.

@@ -23,8 +23,7 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 #[utoipa::path(get, path = "/api/v1/audit", tag = "Audit", security(("key" = ["admin"])), params(Paging),
     responses((status = OK, description = "One page.", body = Page<AuditRecord>)))]
 async fn list_audit(context: State, caller: Authenticated, Query(paging): Query<Paging>) -> Answer<Page<AuditRecord>> {
-    let (items, next) = context.app.audit(&caller, &paging).await?;
-    Ok(Json(Page { items, next }))
+    Ok(Json(context.app.audit(&caller, &paging).await?))
 }
 
 /// Check the whole chain of hashes.
@@ -38,7 +37,7 @@ async fn verify_audit(context: State, caller: Authenticated) -> Answer<AuditChec
 #[utoipa::path(get, path = "/api/v1/notifications", tag = "Notifications", security(("key" = ["read"])),
     responses((status = OK, description = "The notifications.", body = Page<Notification>)))]
 async fn list_notifications(context: State, caller: Authenticated) -> Answer<Page<Notification>> {
-    Ok(Page::whole(context.app.notifications(&caller).await?))
+    Ok(super::whole(context.app.notifications(&caller).await?))
 }
 
 /// Try a notification again.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::response::Response;
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 use serde::Deserialize;
 use towline_wire::{headers, sse};
 use utoipa::IntoParams;
@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 
 use crate::body::Query;
 use crate::edge::Authenticated;
-use crate::socket::{self, Socket, Traffic};
+use crate::socket::{self};
 use crate::{Context, Problem, State, streaming};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
@@ -44,20 +44,10 @@ async fn follow_events(
     let resumed = request.headers().get(headers::LAST_EVENT_ID).and_then(|cursor| cursor.to_str().ok());
     let events = context.app.events(&caller, resumed.or(query.after.as_deref())).await?;
     let first = format!("id: {}\n\n", events.cursor());
-    let events = stream::unfold(events, |mut events| async move {
-        // The client reconnects with its cursor, and misses nothing.
-        let event = events.next().await.inspect_err(|error| tracing::warn!(%error, "an event stream ended")).ok()?;
-        Some((event, events))
-    });
+    let events = events.into_stream();
     if !socket::is_upgrade(request.headers()) {
         let frames = events.map(|event| sse::frame(Some(&event.cursor), Some(&event.name), event.json.as_bytes()));
         return Ok(streaming::events(first.into(), frames.take_until(context.closing(&caller.0))));
     }
-    socket::accept(&context, &caller.0, request, Traffic::Stream, |Socket { outgoing, incoming }| async move {
-        drop(incoming);
-        let mut events = std::pin::pin!(events);
-        while let (Ok(room), Some(event)) = (outgoing.reserve().await, events.next().await) {
-            room.send(event.json.into());
-        }
-    })
+    socket::push(&context, &caller.0, request, events.map(|event| event.json))
 }

@@ -26,7 +26,7 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 #[utoipa::path(get, path = "/api/v1/keys", tag = "Keys", security(("key" = ["admin"])),
     responses((status = OK, description = "The keys, by name.", body = Page<Key>)))]
 async fn list_keys(context: State, caller: Authenticated) -> Result<axum::Json<Page<Key>>, Problem> {
-    Ok(Page::whole(context.app.keys(&caller)?))
+    Ok(super::whole(context.app.keys(&caller)?))
 }
 
 /// Create a key.

@@ -55,8 +55,7 @@ async fn list_messages(
     Query(query): Query<MessagesQuery>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<Message>> {
-    let (items, next) = context.app.messages(&caller, query.agent.as_deref(), query.state, &paging).await?;
-    Ok(axum::Json(Page { items, next }))
+    Ok(axum::Json(context.app.messages(&caller, query.agent.as_deref(), query.state, &paging).await?))
 }
 
 /// Send a message. It starts an agent that is not running.
@@ -74,7 +73,7 @@ async fn send_message(
         .filter(|key| !key.is_empty())
         .map(|key| key.as_bytes().escape_ascii().to_string());
     let request = body.read(&caller, Scope::Messages).await?;
-    Ok((StatusCode::CREATED, Page::whole(context.app.send_message(&caller, request, key, Door::Direct).await?)))
+    Ok((StatusCode::CREATED, super::whole(context.app.send_message(&caller, request, key, Door::Direct).await?)))
 }
 
 /// One message. `wait` is for it to be done, dead or discarded.

@@ -18,9 +18,10 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::response::{Html, IntoResponse};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use utoipa::{IntoParams, OpenApi, ToSchema};
+use towline_app::Page;
+use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -31,18 +32,8 @@ use crate::{Context, Problem};
 
 type Answer<T> = Result<axum::Json<T>, Problem>;
 
-/// One page of a list.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Page<T> {
-    pub items: Vec<T>,
-    /// An opaque cursor for the next page; null on the last.
-    pub next: Option<String>,
-}
-
-impl<T> Page<T> {
-    fn whole(items: Vec<T>) -> axum::Json<Self> {
-        axum::Json(Self { items, next: None })
-    }
+fn whole<T>(items: Vec<T>) -> axum::Json<Page<T>> {
+    axum::Json(Page { items, next: None })
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -20,7 +20,7 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 #[utoipa::path(get, path = "/api/v1/nodes", tag = "Nodes", security(("key" = ["read"])),
     responses((status = OK, description = "The nodes.", body = Page<Member>)))]
 async fn list_nodes(context: State, caller: Authenticated) -> Answer<Page<Member>> {
-    Ok(Page::whole(context.app.nodes(&caller).await?))
+    Ok(super::whole(context.app.nodes(&caller).await?))
 }
 
 /// Give an unreachable node up. Its live runs are lost, and its agents move to this node.

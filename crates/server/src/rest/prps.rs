@@ -63,8 +63,7 @@ async fn list_prps(
     Query(query): Query<PrpsQuery>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<Plan>> {
-    let (items, next) = context.app.prps(&caller, query.status, &paging).await?;
-    Ok(axum::Json(Page { items, next }))
+    Ok(axum::Json(context.app.prps(&caller, query.status, &paging).await?))
 }
 
 /// One plan.
@@ -103,5 +102,5 @@ async fn route_prps(context: State, caller: Authenticated, body: Json<RouteReque
     if prp.is_some() == all {
         return Err(Problem::new(StatusCode::BAD_REQUEST, "give either \"prp\" or \"all\": true"));
     }
-    Ok(Page::whole(context.app.route_prps(&caller, prp.as_deref()).await?))
+    Ok(super::whole(context.app.route_prps(&caller, prp.as_deref()).await?))
 }

@@ -47,8 +47,7 @@ async fn list_runs(
     Query(query): Query<RunsQuery>,
     Query(paging): Query<Paging>,
 ) -> Result<axum::Json<Page<Run>>, Problem> {
-    let (items, next) = context.app.list_runs(&caller, query.state, &paging).await?;
-    Ok(axum::Json(Page { items, next }))
+    Ok(axum::Json(context.app.list_runs(&caller, query.state, &paging).await?))
 }
 
 /// Start a run.

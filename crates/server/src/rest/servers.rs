@@ -43,7 +43,7 @@ async fn reload(context: State, caller: Authenticated) -> Result<Json<Reloaded>,
 #[utoipa::path(get, path = "/api/v1/servers", tag = "Servers", security(("key" = ["read"])),
     responses((status = OK, description = "The servers, by name.", body = Page<ServerStatus>)))]
 async fn list_servers(context: State, caller: Authenticated) -> Result<Json<Page<ServerStatus>>, Problem> {
-    Ok(Page::whole(context.app.servers(&caller)?))
+    Ok(super::whole(context.app.servers(&caller)?))
 }
 
 /// One MCP server.

@@ -14,7 +14,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{SinkExt, Stream, StreamExt};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
@@ -188,6 +188,22 @@ where
         }
     });
     Ok(response.map(|_| Body::empty()))
+}
+
+/// Answers the handshake for a socket that only sends `texts`.
+pub(crate) fn push(
+    context: &Context,
+    access: &Access,
+    request: Request,
+    texts: impl Stream<Item = String> + Send + 'static,
+) -> Result<Response, Problem> {
+    accept(context, access, request, Traffic::Stream, |Socket { outgoing, incoming }| async move {
+        drop(incoming);
+        let mut texts = std::pin::pin!(texts);
+        while let (Ok(room), Some(text)) = (outgoing.reserve().await, texts.next().await) {
+            room.send(text.into());
+        }
+    })
 }
 
 type Connection = TokioIo<Upgraded>;

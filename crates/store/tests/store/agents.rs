@@ -47,7 +47,7 @@ async fn a_queue_is_in_order_a_retry_goes_to_its_end_and_only_closed_messages_ar
 
     store.delete_messages(6).await.unwrap();
     let left =
-        store.list_messages(&MessageFilter { agent: Some("dev"), ..MessageFilter::default() }, 10).await.unwrap();
+        store.list_messages(&MessageFilter { agent: Some("dev"), ..MessageFilter::default() }, 10).await.unwrap().0;
     assert_eq!(left.iter().map(|row| row.body.as_str()).collect::<Vec<_>>(), ["a queued", "c queued"]);
     assert_eq!(left[0].seq, queue.newest);
 }

@@ -38,7 +38,7 @@ async fn a_binding_has_one_open_approval_and_of_two_changes_one_wins() {
     assert!(matches!(tokio::join!(decide("approved"), decide("rejected")), (true, false) | (false, true)));
     assert_eq!(create("a3", "x").await, Created::Yes);
     assert_eq!(store.approval_by_binding("x").await.unwrap().unwrap().private, "a3");
-    assert_eq!(store.list_approvals(Some("pending"), i64::MAX, 1).await.unwrap()[0].private, "a3");
+    assert_eq!(store.list_approvals(Some("pending"), None, 1).await.unwrap().0[0].private, "a3");
     assert_eq!(
         (store.count_pending_approvals().await.unwrap(), store.unsettled_approvals(&node).await.unwrap().len()),
         (2, 2)
@@ -57,7 +57,7 @@ async fn grants_and_notifications_are_committed_with_their_approval() {
         expires_at: 100,
         body: "{}".into(),
     };
-    let alongside = Alongside { audit: None, grant: Some(grant), notify: Some((&targets, "{}".into())) };
+    let alongside = Alongside { audit: None, grant: Some(grant), notify: Some((targets.into(), "{}".into())) };
     store.create_approval(&record("a1", "x", "pending"), &node, 1, alongside).await.unwrap();
     let granted = async |caller, now| store.is_granted(caller, "run:x", now).await.unwrap();
     assert_eq!([granted("c", 99).await, granted("c", 100).await, granted("d", 99).await], [true, false, false]);

@@ -9,7 +9,7 @@ fn record(id: &str, finished: Option<(i64, i64)>) -> RunRecord<'_> {
         caller_id: &id[..1],
         state: if finished.is_some() { "completed" } else { "running" },
         finished,
-        body: id,
+        body: id.into(),
     }
 }
 
@@ -31,7 +31,9 @@ async fn only_the_owner_changes_a_run_and_a_final_state_is_final() {
     create(&store, &earlier, "a1").await;
     let (store, second) = (database.open().await, database.open().await);
     let (later, other) = (store.start_node("n").await.unwrap(), second.start_node("m").await.unwrap());
-    assert_eq!((store.adopt_runs(&other).await.unwrap().len(), store.adopt_runs(&later).await.unwrap().len()), (0, 1));
+    // On SQLite another id is the same node, in a folder that was restored.
+    assert_eq!(store.adopt_runs(&other).await.unwrap().len(), usize::from(!store.is_shared()));
+    assert_eq!(store.adopt_runs(&later).await.unwrap().len(), 1);
 
     let finish = async |node| store.update_run(&record("a1", Some((1, 1))), node, None).await.unwrap();
     assert_eq!([finish(&earlier).await, finish(&later).await, finish(&later).await], [false, true, false]);
@@ -55,14 +57,16 @@ async fn runs_are_found_by_prefix_listed_newest_first_and_expire_oldest_first() 
     );
 
     let listed =
-        async |filter| store.list_runs(&filter, 2).await.unwrap().into_iter().map(|row| row.body).collect::<Vec<_>>();
+        async |filter| store.list_runs(&filter, 2).await.unwrap().0.into_iter().map(|row| row.body).collect::<Vec<_>>();
     assert_eq!(listed(RunFilter::default()).await, ["b2", "b1"]);
     assert_eq!(listed(RunFilter { before: Some(5), ..RunFilter::default() }).await, ["a0", "az"]);
     assert_eq!(listed(RunFilter { caller_id: Some("b"), state: Some("completed"), before: None }).await, ["b1"]);
 
-    assert_eq!(store.expired_runs(&node, 11, 300).await.unwrap(), ["az"]);
-    let expired = store.expired_runs(&node, 0, 100).await.unwrap();
-    assert_eq!(expired, ["az", "a0"]);
+    assert_eq!(store.log_bytes(&node).await.unwrap(), 300);
+    assert_eq!(store.expired_runs(&node, 11, &mut 0).await.unwrap(), ["az"]);
+    let mut excess = 150;
+    let expired = store.expired_runs(&node, 0, &mut excess).await.unwrap();
+    assert_eq!((expired.join(" "), excess), ("az a0".into(), -50));
     store.delete_runs(&expired).await.unwrap();
     assert_eq!(found("a", None).await, 0);
 }

@@ -12,7 +12,9 @@ use towline_wire::{Kind, Message, Object, Payload, code, json, sse};
 use super::{Client, send};
 
 /// The daemon has its own limit on messages; this one only bounds a stream that has gone wrong.
-pub(crate) const MAX_MESSAGE: usize = 1 << 30;
+const MAX_MESSAGE: usize = 1 << 30;
+/// Of a list, since a server may repeat a cursor.
+const MAX_PAGES: usize = 1000;
 
 /// A session's id, and the revision that it settled on.
 #[derive(Clone, PartialEq, Eq)]
@@ -42,6 +44,12 @@ impl Endpoint {
         })
     }
 
+    /// The daemon's `limits.message`, if one answers.
+    pub(crate) async fn message_limit(&self) -> Option<usize> {
+        let response = send(self.request(Method::GET, None).ok()?).await.ok()?;
+        response.headers().get(headers::MESSAGE_LIMIT)?.to_str().ok()?.parse().ok()
+    }
+
     /// Posts a message or a batch, in a session or to open one.
     pub(crate) async fn post(&self, session: Option<&Session>, text: &str) -> anyhow::Result<Incoming> {
         Incoming::send(
@@ -61,7 +69,7 @@ impl Endpoint {
             return Ok(incoming);
         }
         let mut cursor = None;
-        loop {
+        for _ in 0..MAX_PAGES {
             let params = json::object([("_meta", message.meta().text())]);
             let params = Object::or_empty(&params).edit().put("cursor", cursor).finish();
             let request = Message::parse(Message::compose(Some("0"), "tools/list", &params))?;
@@ -73,9 +81,10 @@ impl Endpoint {
                 .extend(tools.filter_map(|tool| Some((tool.string("name")?.into(), Mirrored::of(&tool)))));
             cursor = page.string("nextCursor").map(|cursor| json::quote(&cursor));
             if cursor.is_none() {
-                return self.post_mirrored(message).await;
+                break;
             }
         }
+        self.post_mirrored(message).await
     }
 
     async fn post_mirrored(&self, message: &Message) -> anyhow::Result<Incoming> {

@@ -9,8 +9,10 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep};
 use towline_app::config::Listen;
 use towline_app::{DataDir, OwnKey};
+use towline_gate::http;
 use towline_server::Problem;
 
 use crate::cli::Common;
@@ -19,6 +21,10 @@ use crate::output;
 /// How long the daemon may be silent. Its streams send something every ten seconds, but a server that is starting can
 /// hold an answer back for minutes.
 const SILENCE: Duration = Duration::from_secs(600);
+
+/// How long the daemon may be away before a command gives up.
+const PATIENCE: Duration = Duration::from_secs(600);
+pub(crate) const RETRY: Duration = Duration::from_millis(100);
 
 /// The request never reached a daemon, so it is safe to send again.
 #[derive(Debug, thiserror::Error)]
@@ -51,23 +57,17 @@ fn variable(name: &str) -> Option<String> {
 impl Client {
     /// `key` is the token to read from the data folder when `TOWLINE_TOKEN` gives none.
     pub(crate) fn new(common: &Common, key: OwnKey) -> anyhow::Result<Self> {
-        let mut http = reqwest::Client::builder()
-            .connect_timeout(Duration::from_secs(10))
-            .read_timeout(SILENCE)
-            .redirect(reqwest::redirect::Policy::none());
-        if !variable("TOWLINE_URL").is_some_and(|url| url.starts_with("https:")) {
-            // Loading the system's roots would take longer than most commands, and a proxy would see the token.
-            http = http.tls_certs_only([]).no_proxy();
-        }
+        let url = variable("TOWLINE_URL").filter(|url| url.starts_with("https:"));
+        // A proxy would see the token of a plain request.
+        let http = url.map_or_else(|| http::builder("http:").no_proxy(), |url| http::builder(&url));
+        let http = http.connect_timeout(Duration::from_secs(10)).read_timeout(SILENCE);
         // A child of the daemon must not come by the admin key just by running the CLI.
         let key = if variable(towline_keeper::RUN_ID_VARIABLE).is_some() { OwnKey::Agent } else { key };
         Ok(Self { http: http.build()?, data: DataDir::locate(common.data_dir.as_deref())?, key, json: common.json })
     }
 
     pub(crate) fn base_url(&self) -> anyhow::Result<String> {
-        // Its own machine reaches the daemon without TLS, since no certificate names that address.
-        let own = || self.data.url().map(|url| url.map(|url| url.replacen("https:", "http:", 1)));
-        match variable("TOWLINE_URL").map_or_else(own, |url| Ok(Some(url)))? {
+        match variable("TOWLINE_URL").map_or_else(|| self.data.url(), |url| Ok(Some(url)))? {
             Some(url) => Ok(url),
             None if variable("TOWLINE_TOKEN").is_some() => Ok(format!("http://{}", Listen::default().0)),
             None => bail!(Unreachable(format!("no daemon is running on {}", self.data.path().display()))),
@@ -107,10 +107,41 @@ impl Client {
         serde_json::from_str(&body).context("the daemon sent an answer that this version can't read")
     }
 
+    /// Sends a request that is safe to repeat until a daemon gives an answer that is final.
+    pub(crate) async fn persist(
+        &self,
+        request: impl Fn() -> anyhow::Result<RequestBuilder>,
+    ) -> anyhow::Result<Response> {
+        let mut since = Instant::now();
+        loop {
+            let error = match async { checked(request()?).await }.await {
+                Ok(response) => return Ok(response),
+                Err(error) => error,
+            };
+            match error.downcast_ref::<Refused>() {
+                Some(refused) if refused.passing => since = Instant::now(),
+                // A proxy answers for a daemon that is away.
+                Some(Refused { status: StatusCode::BAD_GATEWAY, .. }) | None if since.elapsed() < PATIENCE => {}
+                _ => return Err(error),
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    /// The same, but it fails at once where there is no daemon: only one that went away is waited for.
+    pub(crate) async fn deliver(
+        &self,
+        request: impl Fn() -> anyhow::Result<RequestBuilder>,
+    ) -> anyhow::Result<Response> {
+        match checked(request()?).await {
+            Err(error) if !error.is::<Refused>() && !error.is::<Unreachable>() => self.persist(request).await,
+            response => response,
+        }
+    }
+
     /// Whether the daemon is on this machine, as far as its address tells.
     pub(crate) fn is_local(&self) -> bool {
-        let is_loopback = |url: Url| matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"));
-        variable("TOWLINE_URL").is_none_or(|url| Url::parse(&url).is_ok_and(is_loopback))
+        variable("TOWLINE_URL").is_none_or(|url| http::is_loopback(&url))
     }
 
     /// Prints a line, unless the answer was printed as JSON. It may hold what an agent wrote.
@@ -141,7 +172,7 @@ async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
     let response = request.send().await.map_err(|error| {
         let (url, refused) =
             (error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default(), error.is_connect());
-        let cause = anyhow::Error::new(error).root_cause().to_string();
+        let cause = http::cause(error);
         if refused {
             Unreachable(format!("no daemon answers at {url} ({cause})")).into()
         } else {

@@ -1,48 +1,22 @@
 //! Follows and steers a run, through restarts of the daemon.
 
-use std::time::Duration;
-
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::{Method, RequestBuilder, Response, StatusCode};
-use tokio::time::{Instant, sleep};
+use reqwest::Method;
+use tokio::time::sleep;
 use towline_runs::{Run, Stream};
 use towline_server::LogLine;
 use towline_wire::{Line, Lines};
 
-use super::{Client, Refused, checked};
+use super::{Client, RETRY, checked};
 use crate::output;
 
-/// How long the daemon may be away before a command gives up. The run goes on regardless.
-const PATIENCE: Duration = Duration::from_secs(600);
-const RETRY: Duration = Duration::from_millis(100);
 /// Far above the longest line that the daemon writes.
 const MAX_LINE: usize = 8 << 20;
 
 impl Client {
     pub(crate) async fn run(&self, id: &str) -> anyhow::Result<Run> {
         Ok(checked(self.api(Method::GET, &["runs", id])?).await?.json().await?)
-    }
-
-    /// Sends a request that is safe to repeat until a daemon gives an answer that is final.
-    pub(crate) async fn persist(
-        &self,
-        request: impl Fn() -> anyhow::Result<RequestBuilder>,
-    ) -> anyhow::Result<Response> {
-        let mut since = Instant::now();
-        loop {
-            let error = match async { checked(request()?).await }.await {
-                Ok(response) => return Ok(response),
-                Err(error) => error,
-            };
-            match error.downcast_ref::<Refused>() {
-                Some(refused) if refused.passing => since = Instant::now(),
-                // A proxy answers for a daemon that is away.
-                Some(Refused { status: StatusCode::BAD_GATEWAY, .. }) | None if since.elapsed() < PATIENCE => {}
-                _ => return Err(error),
-            }
-            sleep(RETRY).await;
-        }
     }
 
     /// Copies a run's streams to this process's own, each byte once, or with `--json` prints the log's lines. Returns

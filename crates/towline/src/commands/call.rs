@@ -50,7 +50,7 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<ExitCode>
         output::line(response.outcome().unwrap_or(response.text()))?;
     }
     let result = Object::or_empty(response.outcome()?);
-    if result.string("resultType").as_deref() == Some("input_required") {
+    if towline_wire::translate::wants_input(&result) {
         bail!("the tool asks for input, which only an MCP client can give");
     }
     if !common.json {

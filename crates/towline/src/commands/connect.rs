@@ -3,9 +3,8 @@
 use clap::ValueEnum;
 use reqwest::Method;
 use serde_json::{Value, json};
-use towline_app::{CreatedKey, DataDir, KeyRequest, OwnKey};
+use towline_app::{CreatedKey, DataDir, KeyRequest, OwnKey, Page};
 use towline_gate::Key;
-use towline_server::Page;
 
 use towline_wire::acp::shell_word;
 

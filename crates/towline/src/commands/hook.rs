@@ -11,7 +11,7 @@ use towline_app::{HookAnswer, HookDecision, HookRequest, OwnKey};
 use towline_wire::{Object, json};
 
 use crate::cli::Common;
-use crate::client::{Client, checked};
+use crate::client::Client;
 use crate::output;
 
 /// The exit code by which a hook blocks the action.
@@ -53,12 +53,7 @@ async fn consult(common: &Common, waiting: &mut String) -> anyhow::Result<HookAn
     let client = Client::new(common, OwnKey::Agent)?;
     let ask = || Ok(client.api(Method::POST, &["hooks", "claude"])?.json(&request));
     // With no daemon it denies at once. Once a daemon has been reached, a restart is waited out.
-    let mut response = match async { checked(ask()?).await }.await {
-        Err(error) if !error.is::<crate::client::Unreachable>() && !error.is::<crate::client::Refused>() => {
-            client.persist(ask).await?
-        }
-        response => response?,
-    };
+    let mut response = client.deliver(ask).await?;
     loop {
         match response.json().await? {
             HookAnswer { decision: HookDecision::Pending, reason, .. } => *waiting = reason,

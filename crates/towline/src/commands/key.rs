@@ -3,9 +3,8 @@
 use std::num::NonZeroU32;
 
 use reqwest::Method;
-use towline_app::{CreatedKey, KeyRequest, OwnKey, RotationRequest};
+use towline_app::{CreatedKey, KeyRequest, OwnKey, Page, RotationRequest};
 use towline_gate::{Key, Role, Scope};
-use towline_server::Page;
 
 use crate::cli::Common;
 use crate::client::Client;

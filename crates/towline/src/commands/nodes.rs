@@ -1,9 +1,8 @@
 //! `towline node` and `towline db`.
 
 use reqwest::Method;
-use towline_app::{DataDir, OwnKey};
+use towline_app::{DataDir, OwnKey, Page};
 use towline_cluster::Member;
-use towline_server::Page;
 
 use crate::cli::Common;
 use crate::client::Client;

@@ -3,9 +3,8 @@
 use std::process::ExitCode;
 
 use reqwest::Method;
-use towline_app::OwnKey;
+use towline_app::{OwnKey, Page};
 use towline_gate::{AuditCheck, AuditRecord, Grant, Notification};
-use towline_server::Page;
 
 use crate::cli::Common;
 use crate::client::Client;

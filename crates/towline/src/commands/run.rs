@@ -71,13 +71,7 @@ fn variable(text: &str) -> Result<(String, String), String> {
 
 /// The words as one text, in which a shell finds the same words.
 fn shell_text(words: &[String]) -> String {
-    let is_plain = |word: &str| {
-        !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-+/.,:@%".contains(&byte))
-    };
-    let quoted = words
-        .iter()
-        .map(|word| if is_plain(word) { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) });
-    quoted.collect::<Vec<_>>().join(" ")
+    words.iter().map(|word| towline_wire::acp::shell_word(word)).collect::<Vec<_>>().join(" ")
 }
 
 pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<ExitCode> {

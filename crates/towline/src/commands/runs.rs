@@ -1,9 +1,8 @@
 //! `towline ps`, `logs`, `pause`, `resume` and `cancel`.
 
 use reqwest::Method;
-use towline_app::OwnKey;
+use towline_app::{OwnKey, Page};
 use towline_runs::Run;
-use towline_server::Page;
 
 use crate::cli::Common;
 use crate::client::Client;
@@ -49,7 +48,7 @@ pub(super) async fn ps(common: &Common, args: PsArgs) -> anyhow::Result<()> {
         return Ok(());
     }
     for state in ["waiting", "running", "paused"].into_iter().filter(|_| next.is_some() && args.state.is_none()) {
-        let mut older = list(Some(state), usize::from(u16::MAX)).await?.items;
+        let mut older = list(Some(state), towline_app::Paging::MOST).await?.items;
         older.retain(|live| runs.iter().all(|run| run.id != live.id));
         runs.extend(older);
     }

@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use reqwest::Method;
 use serde_json::json;
 use towline_app::OwnKey;
-use towline_runs::agents::agent_of;
+use towline_gate::agent_of;
 use towline_runs::verify::{Finding, Search, Source, TranscriptSearch, Verdict};
 
 use crate::cli::Common;

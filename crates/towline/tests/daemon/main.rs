@@ -27,6 +27,7 @@ mod processes;
 mod proposals;
 mod prps;
 mod recovery;
+mod releases;
 mod reload;
 mod remote;
 mod routing;

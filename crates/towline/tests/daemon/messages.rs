@@ -100,6 +100,8 @@ async fn a_rule_holds_a_message_through_a_crash_and_a_retry_of_a_rejected_one_is
     daemon.restart(Signal::KILL).await;
     let edit = |to| json!({"status": "modified", "arguments": {"to": to, "text": "edited"}});
     assert_eq!(daemon.decide(&daemon.pending(1).await[0], edit("other")).await.0, 400);
+    let blank = json!({"status": "modified", "arguments": {"to": "orchestrator", "text": " "}});
+    assert_eq!(daemon.decide(&daemon.pending(1).await[0], blank).await.0, 400);
     daemon.settle(edit("orchestrator")).await;
     stage.acp().await.prompt("edited").await;
 

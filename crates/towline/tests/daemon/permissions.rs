@@ -1,7 +1,8 @@
 //! What an agent asks permission for.
 
+use reqwest::Method;
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fixture::{Daemon, Stage, assert_has, signal};
 
@@ -64,6 +65,23 @@ async fn what_is_open_is_answered_exactly_once_however_often_the_daemon_is_kille
     agent.sync_acp().await;
     assert_eq!(daemon.get("/api/v1/approvals").await["items"].as_array().unwrap().len(), 2);
     assert_eq!(daemon.agent_in("dev", "idle").await["turns"]["done"], 1);
+}
+
+#[tokio::test]
+async fn an_agent_that_may_approve_cannot_decide_what_it_asked_for_at_any_door() {
+    let more =
+        "scopes = ['run', 'messages', 'approve']\n[[rules]]\non = '*'\nwhen = 'caller.name != \"admin\"'\nthen = 'ask'";
+    let (_stage, daemon, agent, ..) = Stage::turn(more).await;
+    let post = async |path: &str, body: Value| {
+        let request = daemon.request(Method::POST, &format!("/api/v1/{path}")).bearer_auth(agent.token());
+        request.json(&body).send().await.unwrap().status()
+    };
+    for (door, request) in [("runs", json!({"command": "true"})), ("messages", json!({"to": "dev", "text": "x"}))] {
+        assert_eq!(post(door, request).await, 201);
+        let decision = format!("approvals/{}/decision", daemon.pending(1).await[0]["id"].as_str().unwrap());
+        assert_eq!(post(&decision, json!({"status": "approved"})).await, 403);
+        daemon.settle("rejected").await;
+    }
 }
 
 #[tokio::test]

@@ -115,6 +115,9 @@ async fn the_example_holds_every_git_push_and_the_hook_denies_when_in_doubt() {
     let unreachable = verdict(hook(&daemon, "git status", &[]).await);
     assert_eq!(unreachable["permissionDecision"], "deny");
     assert_has(&unreachable["permissionDecisionReason"], "no daemon");
+    let mut misdirected = daemon.command(&["hook", "claude"]);
+    misdirected.env("TOWLINE_URL", "http://").stdin(fs::File::open(daemon.path("event")).unwrap());
+    assert_eq!(verdict(printed(&mut misdirected).await)["permissionDecision"], "deny");
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! A run's processes, streams and limits.
 
 use reqwest::Method;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -222,6 +223,22 @@ async fn a_full_log_fails_its_run_and_old_logs_are_removed_oldest_first() {
     until("the finished run to go", async || daemon.get("/api/v1/runs").await["items"].as_array().unwrap().len() == 1)
         .await;
     daemon.steer(&live, "pause").await;
+}
+
+#[tokio::test]
+async fn a_folder_that_cannot_be_removed_keeps_no_other_run() {
+    let mut daemon = Daemon::start("").await;
+    let stuck = daemon.run("true").await;
+    daemon.ended(&stuck).await;
+    daemon.ended(&daemon.run("true").await).await;
+    daemon.stop(Signal::TERM).await;
+    std::fs::remove_dir_all(daemon.path(&format!("data/runs/{stuck}"))).unwrap();
+    daemon.write(&format!("data/runs/{stuck}"), "not a folder");
+    daemon.write("towline.toml", "[limits]\nkeep_runs_for = '10ms'");
+    let daemon = daemon.launched().await;
+    until("the other run to go", async || daemon.get("/api/v1/runs").await["items"].as_array().unwrap().len() == 1)
+        .await;
+    assert_has(daemon.read("log"), "could not remove a run's folder");
 }
 
 #[tokio::test]

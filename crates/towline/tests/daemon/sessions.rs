@@ -66,6 +66,25 @@ async fn a_batch_is_answered_as_one_in_the_revision_that_has_them() {
     let ids: Vec<_> = replies.as_array().unwrap().iter().map(|reply| &reply["id"]).collect();
     assert_eq!(ids, [&Value::Null, &json!(1), &json!(2)]);
     assert_eq!(replies[2]["result"]["content"][0]["text"], "b");
+    assert_has(client.post(json!(vec![7; 1001])).next().await, "a batch holds 1 to 1000");
+}
+
+#[tokio::test]
+async fn answers_do_not_pile_up_for_a_server_that_asks_and_never_reads() {
+    const PINGS: usize = 10_000;
+    let (_stage, _daemon, client, mut server) = Stage::session("[limits]\ncalls = 10").await;
+    server.write(format!("{}\n", request("x".repeat(4096), "ping", json!({}))).repeat(PINGS)).await;
+    let mut call = client.post(tool_call(1, "a"));
+    let mut answers = 0;
+    let received = loop {
+        match server.next().await {
+            message if message["method"] == "tools/call" => break message,
+            _ => answers += 1,
+        }
+    };
+    assert!(answers < PINGS / 2, "{answers} were kept");
+    server.reply(&received, json!({"content": []})).await;
+    assert_eq!(call.next().await["result"]["content"], json!([]));
 }
 
 #[tokio::test]

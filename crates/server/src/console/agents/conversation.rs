@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use maud::{Markup, html};
-use towline_app::Paging;
+use towline_app::{Page, Paging};
 use towline_runs::agents::{Agent, AgentState, Entry, Message, MessageState};
 
 use crate::Problem;
@@ -28,7 +28,7 @@ pub(super) async fn conversation(device: &Device, agent: &Agent, cursor: Option<
     // The page grows by whole steps until it holds what the browser shows, so no turn goes while someone reads it.
     let (mut messages, mut paging) = (Vec::<Message>::new(), Paging { cursor, limit: Some(TURNS) });
     loop {
-        let (more, older) = device.app.messages(device, Some(&agent.id), None, &paging).await?;
+        let Page { items: more, next: older } = device.app.messages(device, Some(&agent.id), None, &paging).await?;
         messages.extend(more);
         paging.cursor = older;
         let has_all = device.shown.iter().all(|shown| messages.iter().any(|message| shown.starts_with(&message.id)));

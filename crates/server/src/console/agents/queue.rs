@@ -13,7 +13,10 @@ use crate::console::{Reply, show};
 
 /// Both lists, and how many messages they hold.
 pub(super) async fn lists(device: &Device, agent: &str) -> Result<(Markup, usize), Problem> {
-    let list = async |state| device.app.messages(device, Some(agent), Some(state), &Paging::default()).await;
+    let list = async |state| {
+        let page = device.app.messages(device, Some(agent), Some(state), &Paging::default()).await;
+        page.map(|page| (page.items, page.next))
+    };
     let ((mut queued, more_queued), (held, more_held), (dead, more_dead)) =
         (list(MessageState::Queued).await?, list(MessageState::Held).await?, list(MessageState::Dead).await?);
     queued.splice(..0, held);

@@ -19,7 +19,7 @@ pub(super) fn diff_mark(approval: &Approval) -> String {
 
 pub(super) fn form(approval: &Approval, has_draft: bool) -> Markup {
     let (page, is_question) = (format!("/approvals/{}", approval.id), approval.is_question());
-    let is_editable = !is_question && !approval.action.starts_with("agent:");
+    let is_editable = towline_app::draft::check_editable(approval).is_ok();
     let label = if is_question { "Your answer" } else { "Note (optional)" };
     html! {
         form.decide id={ "decide-" (approval.id) } method="post" action=(page) data-keep {

@@ -31,14 +31,16 @@ pub(super) fn routes() -> Routes {
 /// The oldest comes first, so a new one moves no other. One that the page shows stays, whatever has become of it.
 async fn inbox(device: Device, Query(paging): Query<Paging>) -> Reply {
     let paging = Paging { limit: Some(CARDS), ..paging };
-    let (mut approvals, older) = device.app.approvals(&device, Some(State::Pending), &paging).await?;
+    let towline_app::Page { items: mut approvals, next: older } =
+        device.app.approvals(&device, Some(State::Pending), &paging).await?;
     for card::Shown { id, .. } in Vec::from_iter(card::Shown::all(&device)) {
         if approvals.iter().all(|approval| approval.id != id) {
             approvals.push(device.app.approval(&device, id).await?);
         }
     }
     approvals.sort_by_key(|approval| approval.created_at);
-    let (recent, _) = device.app.approvals(&device, None, &Paging { cursor: None, limit: Some(CARDS) }).await?;
+    let towline_app::Page { items: recent, .. } =
+        device.app.approvals(&device, None, &Paging { cursor: None, limit: Some(CARDS) }).await?;
     let recent: Vec<_> = recent.iter().filter(|approval| approval.state != State::Pending).take(6).collect();
     let mut budget = BUDGET;
     let advice = html! {
@@ -83,7 +85,7 @@ fn row(approval: &Approval) -> Markup {
 }
 
 async fn history(device: Device, Query(paging): Query<Paging>) -> Reply {
-    let (approvals, older) = device.app.approvals(&device, None, &paging).await?;
+    let towline_app::Page { items: approvals, next: older } = device.app.approvals(&device, None, &paging).await?;
     let body = html! {
         (show::heading(None, "Inbox", show::switch(&VIEWS, 1)))
         @if approvals.is_empty() {

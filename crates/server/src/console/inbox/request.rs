@@ -54,17 +54,10 @@ pub(super) fn gist(approval: &Approval) -> Markup {
     show::brief(&said.unwrap_or_else(|| format!("{} {:.200}", kind(approval).1, arguments.text()).into()), 160)
 }
 
-/// The argument that the diff stands for.
-fn diffed(approval: &Approval) -> Option<&'static str> {
-    draft::proposed_file(approval)
-        .or((kind(approval).0 == "agent").then_some("raw"))
-        .filter(|_| approval.diff.is_some())
-}
-
 /// About how many bytes `body` shows in a list.
 pub(super) fn size(approval: &Approval) -> usize {
     let arguments = Object::or_empty(approval.arguments.get());
-    let left_out = diffed(approval).and_then(|name| arguments.get(name)).map_or(0, str::len);
+    let left_out = draft::diffed(approval).and_then(|name| arguments.get(name)).map_or(0, str::len);
     approval.arguments.get().len() - left_out + approval.diff.as_ref().map_or(0, String::len)
 }
 
@@ -74,7 +67,7 @@ pub(super) fn body(approval: &Approval, has_room: bool) -> Markup {
     let ((why, what), (kind, _)) = (leading(approval), kind(approval));
     let [why, what] = [why, what].map(|name| name.and_then(|name| Some((name, arguments.string(name)?))));
     let has_command = what.as_ref().is_some_and(|(_, text)| !text.is_empty());
-    let folded = diffed(approval).or((kind == "agent" && has_command).then_some("raw"));
+    let folded = draft::diffed(approval).or((kind == "agent" && has_command).then_some("raw"));
     // Towline makes these kinds' arguments itself, and fills in what was not given.
     let is_blank = |name: &str, raw: &str| {
         matches!(kind, "run" | "agent" | "signal" | "message")

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use maud::{Markup, Render, html};
 use towline_app::{Door, Paging};
 use towline_gate::Scope;
-use towline_runs::agents::agent_of;
+use towline_gate::agent_of;
 use towline_runs::{Control, DEFAULT_RUNNER, Run, RunRequest, State};
 
 use super::device::{Device, Fields, invalid};
@@ -41,13 +41,14 @@ fn took(run: &Run) -> String {
 }
 
 async fn list(device: Device, Query(paging): Query<Paging>) -> Reply {
-    let (mut runs, older) = device.app.list_runs(&device, None, &paging).await?;
+    let towline_app::Page { items: mut runs, next: older } = device.app.list_runs(&device, None, &paging).await?;
     // A live run is on the first page, however many have come after it.
     for state in [State::Waiting, State::Running, State::Paused]
         .into_iter()
         .filter(|_| paging.cursor.is_none() && older.is_some())
     {
-        let (mut live, _) = device.app.list_runs(&device, Some(state), &Paging::default()).await?;
+        let towline_app::Page { items: mut live, .. } =
+            device.app.list_runs(&device, Some(state), &Paging { cursor: None, limit: Some(Paging::MOST) }).await?;
         live.retain(|run| runs.iter().all(|listed| listed.id != run.id));
         runs.splice(..0, live);
     }

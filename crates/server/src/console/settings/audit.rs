@@ -2,7 +2,7 @@
 
 use axum::response::{Html, IntoResponse};
 use maud::html;
-use towline_app::Paging;
+use towline_app::{Page, Paging};
 use towline_gate::AuditCheck;
 
 use crate::body::Query;
@@ -10,7 +10,7 @@ use crate::console::device::Device;
 use crate::console::{Reply, show};
 
 pub(super) async fn list(device: Device, Query(paging): Query<Paging>) -> Reply {
-    let (records, older) = device.app.audit(&device, &paging).await?;
+    let Page { items: records, next: older } = device.app.audit(&device, &paging).await?;
     let body = html! {
         form #verify .card method="post" action="/settings/audit" data-into="check" data-keep {
             div.top { h2 { "Audit log" } button { "Verify" } }

@@ -6,9 +6,8 @@ mod transcript;
 use std::process::ExitCode;
 
 use reqwest::Method;
-use towline_app::OwnKey;
+use towline_app::{OwnKey, Page};
 use towline_runs::agents::{Agent, AgentState, Message};
-use towline_server::Page;
 
 use crate::cli::Common;
 use crate::client::Client;

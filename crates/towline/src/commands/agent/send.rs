@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use reqwest::{Method, StatusCode};
+use towline_app::Page;
 use towline_runs::agents::{Agent, Entry, Message, MessageRequest, MessageState};
-use towline_server::Page;
 
 use super::transcript::Printer;
-use crate::client::{Client, Refused, Unreachable, checked};
+use crate::client::{Client, Refused};
 use crate::commands::Interrupts;
 use crate::output;
 
@@ -41,11 +41,7 @@ pub(super) async fn run(client: &Client, args: Args) -> anyhow::Result<ExitCode>
         args.idempotency_key.unwrap_or_else(towline_gate::new_token),
     );
     let request = || Ok(client.api(Method::POST, &["messages"])?.header("idempotency-key", &key).json(&body));
-    let response = match checked(request()?).await {
-        // The daemon went away, and may have taken it.
-        Err(error) if !error.is::<Refused>() && !error.is::<Unreachable>() => client.persist(request).await?,
-        response => response?,
-    };
+    let response = client.deliver(request).await?;
     let (mut page, mut interrupts) = (response.json::<Page<Message>>().await?, Interrupts::new()?);
     let several = page.items.len() > 1 || page.items.iter().any(|message| message.agent != message.to);
     for message in &mut page.items {

@@ -20,10 +20,7 @@ pub(super) fn render(approval: &Approval, coloured: bool) -> String {
     let mut lines = vec![String::new(), paint(BOLD, &format!("{caller} asks for {action}"))];
     let rule = approval.rule.as_ref().map(|rule| format!(", held by {rule}")).unwrap_or_default();
     lines.push(paint("", &format!("{id}, {} ago{rule}", output::age(approval.created_at))));
-    // The diff says the same as these, and is easier to read.
-    let diffed = towline_app::draft::proposed_file(approval)
-        .or(action.starts_with("agent:").then_some("raw"))
-        .filter(|_| approval.diff.is_some());
+    let diffed = towline_app::draft::diffed(approval);
     let Ok(arguments) = Object::parse(approval.arguments.get()) else {
         return lines.join("\n") + "\n  " + &paint("", approval.arguments.get()) + "\n";
     };

@@ -7,9 +7,8 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use reqwest::Method;
-use towline_app::OwnKey;
+use towline_app::{OwnKey, Page};
 use towline_gate::{Approval, Decision, State, Verdict};
-use towline_server::Page;
 
 use crate::cli::Common;
 use crate::client::{Client, checked};
@@ -46,8 +45,9 @@ pub(crate) struct ApproveArgs {
 pub(super) async fn list(common: &Common, args: ListArgs) -> anyhow::Result<()> {
     let client = Client::new(common, OwnKey::Admin)?;
     let request = client.api(Method::GET, &["approvals"])?.query(&[("state", (!args.all).then_some("pending"))]);
-    let Page { items, next } =
-        client.fetch::<Page<Approval>>(request.query(&[("limit", if args.all { 50 } else { 500 })])).await?;
+    let Page { items, next } = client
+        .fetch::<Page<Approval>>(request.query(&[("limit", if args.all { 50 } else { towline_app::Paging::MOST })]))
+        .await?;
     if !client.for_people() {
         return Ok(());
     }
@@ -99,6 +99,7 @@ async fn review(client: &Client, pending: Vec<Approval>) -> anyhow::Result<()> {
             let choices = match (approval.is_question(), approval.always_asks()) {
                 (true, _) => "[a]nswer,",
                 (_, true) => "[a]pprove, [e]dit,",
+                _ if towline_app::draft::check_editable(&approval).is_err() => "[a]pprove, for an [h]our,",
                 _ => "[a]pprove, for an [h]our, [e]dit,",
             };
             let sent = match prompt(&format!("{choices} [r]eject, [s]kip or [q]uit? "))?.as_deref() {
@@ -143,6 +144,7 @@ pub(super) async fn approve(
 
 /// An edit that is not accepted stays in its file.
 async fn send_edited(client: &Client, approval: &Approval, decision: Decision) -> anyhow::Result<()> {
+    towline_app::draft::check_editable(approval)?;
     let draft = editor::edit(approval)?;
     let sending = async {
         let arguments = Some(editor::arguments(approval, draft.path())?);

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
-use towline_app::{NewPrp, Note, OwnKey, Routed};
+use towline_app::{NewPrp, Note, OwnKey, Page, Routed};
 use towline_prp::{Code, Plan};
-use towline_server::{Page, RouteRequest};
+use towline_server::RouteRequest;
 
 use crate::cli::{Common, ConfigFile};
 use crate::client::{Client, checked};
@@ -114,7 +114,8 @@ async fn list(client: &Client, status: Option<String>) -> anyhow::Result<()> {
     let mut all = Page::<Plan> { items: Vec::new(), next: None };
     loop {
         let request = client.api(Method::GET, &["prps"])?.query(&[("status", &status), ("cursor", &all.next)]);
-        let Page { items, next } = checked(request.query(&[("limit", 500)])).await?.json().await?;
+        let Page { items, next } =
+            checked(request.query(&[("limit", towline_app::Paging::MOST)])).await?.json().await?;
         all.items.extend(items);
         all.next = next;
         match (&all.next, client.for_people()) {

@@ -70,8 +70,7 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
     }
     tracing::info!(url, version = env!("CARGO_PKG_VERSION"), "listening");
 
-    // Starting leaves free pages behind, which the allocator would keep for as long as the daemon is idle.
-    mimalloc::collect(true);
+    tokio::spawn(return_free_memory());
 
     let reloading = async {
         while hangups.recv().await.is_some() {
@@ -105,6 +104,16 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
         tracing::warn!("closed connections that were still busy");
     }
     Ok(withdrawn?)
+}
+
+/// The allocator gives pages back only as it goes on working, so an idle daemon would keep all that its start or its
+/// last burst of work has freed.
+async fn return_free_memory() {
+    let mut period = tokio::time::interval(Duration::from_secs(5));
+    loop {
+        period.tick().await;
+        mimalloc::collect(true);
+    }
 }
 
 /// What callers without a key may do.

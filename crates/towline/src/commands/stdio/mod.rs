@@ -20,7 +20,12 @@ use self::relay::Relay;
 use super::Interrupts;
 use crate::cli::Common;
 use crate::client::Client;
-use crate::client::mcp::{Endpoint, MAX_MESSAGE};
+use crate::client::mcp::Endpoint;
+
+/// A line that grows past this has the daemon asked for its limit, so that no more than that is held.
+const LONG: usize = 256 << 10;
+/// For as long as no daemon has said.
+const USUAL_LIMIT: usize = 32 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -51,16 +56,21 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
 
 /// Relays the client's messages, and at their end waits for the replies that it is still owed.
 async fn read(relay: &Arc<Relay>) -> std::io::Result<()> {
-    let (mut stdin, mut lines, mut chunk) = (tokio::io::stdin(), Lines::new(MAX_MESSAGE), Vec::with_capacity(64 << 10));
+    let (mut stdin, mut chunk, mut limit) = (tokio::io::stdin(), Vec::with_capacity(64 << 10), USUAL_LIMIT);
+    let mut lines = Lines::new(limit);
     while stdin.read_buf(&mut chunk).await? > 0 {
-        let mut rest = chunk.as_slice();
+        let (mut rest, was_short) = (chunk.as_slice(), lines.held() <= LONG);
         while let Some(line) = lines.next(&mut rest) {
-            relay.take(line).await;
+            relay.take(line, limit).await;
+        }
+        if was_short && lines.held() > LONG {
+            limit = relay.endpoint.message_limit().await.map_or(limit, |limit| limit.max(2 * LONG));
+            lines.set_limit(limit);
         }
         chunk.clear();
     }
     if let Some(line) = lines.finish() {
-        relay.take(line).await;
+        relay.take(line, limit).await;
     }
     relay.finish().await;
     Ok(())

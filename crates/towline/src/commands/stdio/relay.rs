@@ -14,7 +14,7 @@ use towline_wire::{Kind, Line, Message, Payload, Reply, RpcError, json, meta, ou
 
 use super::session::Sessions;
 use crate::client::Unreachable;
-use crate::client::mcp::{Endpoint, Incoming, MAX_MESSAGE, Session};
+use crate::client::mcp::{Endpoint, Incoming, Session};
 use crate::output;
 
 /// The pause between attempts to reach the daemon.
@@ -79,12 +79,12 @@ impl Relay {
     }
 
     /// Takes one line from the client. Requests overlap; all else is sent in order.
-    pub(super) async fn take(self: &Arc<Self>, line: Line) {
+    pub(super) async fn take(self: &Arc<Self>, line: Line, limit: usize) {
         let payload = match line {
             Line::Whole(bytes) => Payload::parse(bytes),
             Line::TooLong(kept) => {
                 let id = outline(&kept).map_or("null".into(), |message| message.id().to_owned());
-                return self.emit(Reply::error(&id, &Line::too_long("the message", MAX_MESSAGE)).text).await;
+                return self.emit(Reply::error(&id, &Line::too_long("the message", limit)).text).await;
             }
         };
         let relay = self.clone();

@@ -1,10 +1,10 @@
 //! File proposals, from `/mcp/supervise` and from queue folders. Each is an approval, and its use is the operator's
 //! `apply` command.
-//!
-//! A queue folder is written by the sandboxed agent, so a decision only ever flows into it. A response that is found
-//! there means nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod apply;
+mod queue;
+
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,19 +12,16 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use towline_gate::{Action, Approval, Ask, Caller, Outcome, Scope, State, Use, UseTicket};
+use towline_gate::{Action, Approval, Ask, Caller, Outcome, Scope, State, Use};
 use towline_gateway::Outbox;
 use towline_keeper::Program;
-use towline_proposals::{Decision, MAX_FILE, Proposal, Queue, Request, Status, Tool, pending_result};
-use towline_runs::{Handle, Stream};
+use towline_proposals::{Decision, MAX_FILE, Request, Status, Tool, pending_result};
 use towline_wire::RpcError;
 
 use crate::held::Cancelling;
 use crate::jobs::Job;
 use crate::{App, Error};
 
-const SCAN: Duration = Duration::from_millis(250);
-const APPLY_TIMEOUT: Duration = Duration::from_secs(600);
 const CHECK: &str = "check-proposal";
 
 #[derive(Clone, Default)]
@@ -65,6 +62,11 @@ fn decision(approval: &Approval) -> Option<Decision> {
         notes: approval.notes.iter().cloned().chain(remark).collect::<Vec<_>>().join(" "),
         final_file,
     })
+}
+
+/// `id` is the proposal's in its queue folder, or empty.
+fn asking<'a>(caller: &'a Caller, request: &Request, arguments: &'a str, id: &'a str) -> Ask<'a> {
+    Ask { distinction: id, ..Ask::new(caller, Action::Proposal { tool: request.tool.name(), arguments }, None) }
 }
 
 fn approved(approval: &Approval) -> Result<Request, String> {
@@ -123,7 +125,7 @@ impl App {
             // However the wait ends, what counts is the state after it.
             tokio::time::timeout(hold, self.draining.run_until_cancelled(self.gate.settled(&id))).await.ok();
         }
-        let approval = self.gate.approval(&id).await.map_err(|error| failed(error.into()))?;
+        let approval = self.gate.approval(&id).await.map_err(failed)?;
         let Some(decision) = decision(&approval) else { return Ok(pending_result(&id)) };
         let gate = self.gate.clone();
         outbox.on_delivery(move || gate.delivered(approval.id));
@@ -138,12 +140,11 @@ impl App {
         origin: Option<(&Path, &str)>,
     ) -> Result<String, Error> {
         let arguments = request.arguments();
-        let mut ask = Ask::new(caller, Action::Proposal { tool: request.tool.name(), arguments: &arguments }, None);
-        ask.distinction = origin.map_or("", |(_, id)| id);
+        let mut ask = asking(caller, request, &arguments, origin.map_or("", |(_, id)| id));
         ask.job =
             Some(Job::Proposal { queue: origin.map(|(queue, _)| queue.to_string_lossy().into_owned()) }.to_text());
         ask.diff = self.diff_of(request).await?;
-        let Outcome::Held { approval, .. } = self.gate.ask(ask).await? else {
+        let Outcome::Held(approval) = self.gate.ask(ask).await? else {
             return Err(Error::Unavailable("a proposal can't be granted".into()));
         };
         self.run_job(approval.id.clone());
@@ -168,134 +169,8 @@ impl App {
         let fresh = self.diff_of(&approved(approval).map_err(Error::Invalid)?).await?;
         let Some(fresh) = fresh.filter(|fresh| fresh.lines().next() != shown.lines().next()) else { return Ok(()) };
         self.gate.renew_diff(&approval.id, &fresh).await?;
-        Err(towline_gate::Error::Conflict(
+        Err(Error::Conflict(
             "the current file has changed, so the proposal has a new diff; read that, and decide again".into(),
-        )
-        .into())
-    }
-
-    fn apply_command(&self, request: &Request) -> Option<Program> {
-        self.config().proposals.tools.get(&request.tool).and_then(|tool| tool.apply.clone())
-    }
-
-    /// Runs the tool's `apply` command with the approved text on stdin. The run takes the approval's id, so that the
-    /// next daemon can find it.
-    pub(crate) async fn apply_proposal(&self, ticket: UseTicket, queue: Option<String>) {
-        let starting = async {
-            let request = approved(&ticket.approval).map_err(Error::Invalid)?;
-            let Some(mut program) = self.apply_command(&request) else { return Ok(None) };
-            program.env.extend(queue.map(|queue| ("TOWLINE_QUEUE".into(), queue)));
-            let mut plan =
-                towline_runs::Plan::of_program(&ticket.approval.action, program, request.file, APPLY_TIMEOUT);
-            plan.id.clone_from(&ticket.approval.id);
-            // The operator's command is not the agent's to read or to steer.
-            Ok(Some(self.runs.start(ticket.permit(), &Caller::daemon(), plan).await?))
-        };
-        let run = starting.await;
-        self.finish_applying(ticket, run).await;
-    }
-
-    /// Takes over from a daemon that stopped while it was applying.
-    pub(crate) async fn resume_applying(self: Arc<Self>, ticket: UseTicket) {
-        let has_command = approved(&ticket.approval).is_ok_and(|request| self.apply_command(&request).is_some());
-        match self.runs.find(&ticket.approval.id, None).await {
-            Err(towline_runs::Error::NotFound(_)) => {
-                let error = has_command.then(|| "the daemon stopped before the apply command began".into());
-                self.gate.end_use(ticket, Use::Finished, None, error).await;
-            }
-            found => self.finish_applying(ticket, found.map(Some).map_err(Error::from)).await,
-        }
-    }
-
-    async fn finish_applying(&self, ticket: UseTicket, run: Result<Option<Handle>, Error>) {
-        let failure = async {
-            let Some(handle) = run? else { return Ok(None) };
-            let run = handle.ended().await?;
-            let said = handle.page(Stream::Stderr, run.stderr.bytes.saturating_sub(1000), 1000).await?.text;
-            let how = run
-                .exit_code
-                .map(|code| format!("exited with status {code}"))
-                .or(run.error)
-                .unwrap_or("was cancelled".into());
-            Ok::<_, Error>(
-                (run.exit_code != Some(0))
-                    .then(|| format!("the apply command (run {}) {how}: {}", run.id, said.trim())),
-            )
-        };
-        let (ended, error) = match failure.await {
-            Ok(error) => (Use::Finished, error),
-            Err(error) => (Use::Unknown, Some(error.to_string())),
-        };
-        self.gate.end_use(ticket, ended, None, error).await;
-    }
-
-    /// Starts on the config's queue folders that are not being served yet.
-    pub(crate) fn serve_queues(self: &Arc<Self>) {
-        for folder in
-            self.config().proposals.queues.iter().filter(|folder| self.queues.lock().insert((*folder).clone()))
-        {
-            self.background(self.clone().serve_queue(folder.clone()));
-        }
-    }
-
-    /// Brings a queue folder's proposals into the inbox, and writes their responses, while the config has it.
-    async fn serve_queue(self: Arc<Self>, folder: PathBuf) {
-        let name = format!("queue:{}", folder.display());
-        let caller = Caller::named(&name, [Scope::Tools].into());
-        while self.config().proposals.queues.contains(&folder) {
-            let path = folder.clone();
-            let mut problems = BTreeSet::new();
-            match crate::blocking(move || Queue::open(&path).and_then(|queue| Ok((queue.scan()?, Arc::new(queue)))))
-                .await
-            {
-                Ok(Ok((scan, queue))) => {
-                    problems.extend(
-                        scan.skipped.iter().take(20).map(|(file, why)| format!("{name} skips {file:?}: {why}")),
-                    );
-                    for proposal in scan.proposals {
-                        if let Err(error) = self.serve_proposal(&caller, &folder, &queue, &proposal).await {
-                            problems.insert(format!("{name} can't serve a proposal: {error}"));
-                        }
-                    }
-                }
-                Ok(Err(error)) => drop(problems.insert(format!("{name} can't be read: {error}"))),
-                Err(error) => drop(problems.insert(format!("{name} can't be read: {error}"))),
-            }
-            self.warn(&name, problems);
-            tokio::time::sleep(SCAN).await;
-        }
-        self.queues.lock().remove(&folder);
-        self.warn(&name, [].into());
-    }
-
-    async fn serve_proposal(
-        self: &Arc<Self>,
-        caller: &Caller,
-        folder: &Path,
-        queue: &Arc<Queue>,
-        proposal: &Proposal,
-    ) -> Result<(), Error> {
-        let Proposal { id, request, .. } = proposal;
-        let arguments = request.arguments();
-        let ask = Ask {
-            distinction: id,
-            ..Ask::new(caller, Action::Proposal { tool: request.tool.name(), arguments: &arguments }, None)
-        };
-        match self.gate.find(&ask).await? {
-            None if !self.gate.has_room(caller, false).await? => {
-                return Err(Error::Unavailable("it waits until fewer are pending (limits.approvals)".into()));
-            }
-            None => drop(self.propose(caller, request, Some((folder, id))).await?),
-            Some((approval, true)) => {
-                let Some(decision) = decision(&approval) else { return Ok(()) };
-                let (queue, id) = (queue.clone(), id.clone());
-                crate::blocking(move || queue.respond(&id, &decision))
-                    .await?
-                    .map_err(|error| Error::Unavailable(error.to_string()))?;
-                self.gate.close(&approval.id).await?;
-            }
-            Some((_, false)) => {}
-        }
-        Ok(())
+        ))
     }
 }

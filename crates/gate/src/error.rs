@@ -1,0 +1,56 @@
+//! Why a call failed, in kinds that a door can map to its own codes. The crates below the gate use these too.
+
+use crate::{KeyError, Scope};
+
+/// Why an action does not go ahead.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Denial {
+    #[error("{caller} lacks the scope \"{scope}\"; use a key that has it (towline key create NAME --scope {scope})")]
+    Scope { caller: String, scope: Scope },
+    /// By a rule, a person, a limit or a failure. The text says which.
+    #[error("{0}")]
+    Refused(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Denied(#[from] Denial),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// The thing is in no state for this.
+    #[error("{0}")]
+    Conflict(String),
+    /// It will pass, and the same request may be sent again.
+    #[error("{0}")]
+    Busy(String),
+    #[error("{0}")]
+    Unavailable(String),
+    #[error(transparent)]
+    Store(#[from] towline_store::Error),
+}
+
+impl From<KeyError> for Error {
+    fn from(error: KeyError) -> Self {
+        match error {
+            KeyError::BadName | KeyError::NoScopes | KeyError::NarrowAdmin => Self::Invalid(error.to_string()),
+            KeyError::Taken(_) | KeyError::LastAdmin(_) => Self::Conflict(error.to_string()),
+            KeyError::Unknown(_) | KeyError::Spent => Self::NotFound(error.to_string()),
+            KeyError::Store(error) => Self::Store(error),
+        }
+    }
+}
+
+/// The one of `found`, whose ids start with `prefix`. `listing` is the command that shows what there is of this `kind`.
+pub fn only_one<T>(found: impl IntoIterator<Item = T>, kind: &str, prefix: &str, listing: &str) -> Result<T, Error> {
+    let mut found = found.into_iter();
+    match (found.next(), found.next()) {
+        (Some(one), None) => Ok(one),
+        (None, _) => {
+            Err(Error::NotFound(format!("there is no {kind} \"{prefix:.40}\"; \"towline {listing}\" lists them")))
+        }
+        _ => Err(Error::Invalid(format!("several {kind}s start with \"{prefix}\"; give more of the id"))),
+    }
+}
