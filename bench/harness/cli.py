@@ -21,8 +21,8 @@ under target/tools/ (websocketd and valgrind with apt-get, unless they are on
 PATH), finds or installs PostgreSQL, and makes a release build. Linux only.
 
 Client, gateway and server share this machine, so keep it otherwise idle and
-compare figures only within one run. The defaults take about fourteen minutes,
-after a build that can take eight more on two cores."""
+compare figures only within one run. The defaults take about half an hour,
+after builds that can take as long again on two cores."""
 
 _EPILOG = """\
 network:
@@ -44,6 +44,7 @@ example:
 class Request:
     suites: list[str]
     options: Options
+    layout: bool
     print_needs: bool
 
 
@@ -68,13 +69,17 @@ def parse(arguments: list[str]) -> Request:
         parser.error("--chart needs the suite bridge")
     if chart and (chart.is_dir() or not chart.parent.is_dir()):
         parser.error(f"--chart: {chart} is not a file in a folder that exists")
-    return Request(suites, Options(parsed.rounds, parsed.seconds, frozenset(only), chart), parsed.print_needs)
+    if parsed.layout and parsed.suites:
+        parser.error("--layout measures nothing; run the suites afterwards")
+    options = Options(parsed.rounds, parsed.seconds, frozenset(only), chart)
+    return Request([] if parsed.layout else suites, options, parsed.layout, parsed.print_needs)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bench/run",
-        usage="%(prog)s [SUITE...] [--rounds N] [--seconds S] [--only NAME,...] [--chart FILE]",
+        usage="%(prog)s [SUITE...] [--rounds N] [--seconds S] [--only NAME,...] [--chart FILE]\n"
+        "       %(prog)s --layout",
         description=_DESCRIPTION,
         epilog="\n\n".join([*map(_describe, SUITES), _EPILOG]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -89,6 +94,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--only", metavar="NAME,...", help="measure only these contenders, and the suite's reference")
     parser.add_argument("--chart", metavar="FILE", help="draw the bridge suite's results in this file, as SVG")
+    parser.add_argument(
+        "--layout", action="store_true", help="write crates/towline/layout.txt anew, from a trace of the release build"
+    )
     # For `bench/run`: print which sets of peers to install, and stop.
     parser.add_argument("--print-needs", action="store_true", help=argparse.SUPPRESS)
     return parser
