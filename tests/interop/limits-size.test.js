@@ -10,7 +10,7 @@ import { MIB, PAD, padded } from "./support/padding.js";
 import { assertServing, call, FRAMINGS, HELLO, postRaw, relayRaw, sendRaw, STATELESS } from "./support/raw.js";
 
 const LIMIT = 2 * MIB;
-const MEMORY = 96 * MIB;
+const MEMORY = 128 * MIB;
 const FAR_OVER = MEMORY + MIB;
 
 const FILLED = /"text":"xxx/;

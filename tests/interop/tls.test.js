@@ -49,6 +49,7 @@ test("a reload takes a new certificate and refuses a broken one, and the command
   assert.equal(await status(second), 200);
   assert.match(towline(daemon, "pair"), /^https:/);
 
+  renew();
   const client = join(folder, "mcp.json");
   writeFileSync(client, JSON.stringify({ mcpServers: { added: { command: "true" } } }));
   assert.match(towline(daemon, "import", client), /towline reload/);

@@ -147,7 +147,8 @@ export class Daemon {
       this.#data = dataDisk.outside;
       this.#args = ["serve", "--data-dir", dataDisk.inside];
     }
-    if (memory) this.#wrapper.push("prlimit", `--data=${memory}:`);
+    // That caps address space, over which the allocator would otherwise spread its threads' pages.
+    if (memory) this.#wrapper.push("env", "MIMALLOC_ARENA_RESERVE=32MiB", "prlimit", `--data=${memory}:`);
     if (noAuth) this.#args.push(noAuth === true ? "--no-auth" : `--no-auth=${noAuth}`);
     const tables = Object.entries({ approvals, prps, jwt, tls, traces, limits }).filter(([, table]) => table);
     if (Object.values(sections).some(Boolean) || rules.length || tables.length) {
@@ -280,7 +281,8 @@ export class Daemon {
    * @param {string[]} args
    */
   cli(...args) {
-    return spawnSync(BINARY, args, { env: this.stdio().env, encoding: "utf8", timeout: PATIENCE_MS });
+    const { env } = this.stdio();
+    return spawnSync(BINARY, args, { env, encoding: "utf8", timeout: PATIENCE_MS, maxBuffer: 16 << 20 });
   }
 
   /**

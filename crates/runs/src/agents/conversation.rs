@@ -154,6 +154,8 @@ impl Conversation {
         for said in self.decoder.decode(piece) {
             match said {
                 Said::Sent(message) => self.sent(&message),
+                // Otherwise a turn that has lost a line could still end as done, if its end came in the same read.
+                Said::Heard(_) if self.fault.is_some() => {}
                 Said::Heard(message) => self.heard(message),
                 // It may have been a turn's end, or a request that the agent now waits on.
                 Said::TooLong(error) => drop(self.fault.get_or_insert(error)),
