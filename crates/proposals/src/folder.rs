@@ -88,7 +88,11 @@ impl Folder {
             }
             file.sync_all()?;
             self.replace(&draft, name)?;
-            Ok::<_, io::Error>(fs::fsync(&self.0)?)
+            match fs::fsync(&self.0) {
+                // Some shared mounts can't sync a folder.
+                Err(Errno::INVAL | Errno::NOTSUP) => Ok(()),
+                synced => Ok::<_, io::Error>(synced?),
+            }
         };
         publish().inspect_err(|_| _ = fs::unlinkat(&self.0, &draft, AtFlags::empty()))
     }

@@ -39,8 +39,12 @@ pub(crate) async fn read_json(
             "send the body with \"Content-Type: application/json\"",
         ));
     }
-    if headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
-        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body with no Content-Encoding"));
+    // Any other value is let through, since some clients put the character set there.
+    let is_compressed = |name: &[u8]| {
+        ["gzip", "deflate", "br", "zstd", "compress"].iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes()))
+    };
+    if headers.get(CONTENT_ENCODING).is_some_and(|encoding| is_compressed(encoding.as_bytes())) {
+        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body uncompressed"));
     }
     read(headers, body, limit, stall).await
 }

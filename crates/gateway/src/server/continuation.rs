@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
-use towline_wire::{Era, Object, Reply, RpcError, canonical, code, json, translate};
+use towline_wire::{Era, Object, Reply, RpcError, canonical, code, content, json, translate};
 
 use super::call::{Call, Sent, Step};
 use crate::client::ClientId;
@@ -191,8 +191,12 @@ impl Call<'_> {
             .remove("requestState")
             .default("arguments", "{}")
             .finish();
-        canonical(&stable)
-            .map_err(|error| RpcError::invalid_params(format!("the request can't be continued, because {error}")))
+        match canonical(&stable) {
+            // The server is at work on it already, so what is too large to read is bound by its very bytes.
+            Err(content::Error::TooDeep | content::Error::TooWide) => Ok(stable),
+            read => read
+                .map_err(|error| RpcError::invalid_params(format!("the request can't be continued, because {error}"))),
+        }
     }
 
     fn context<'a>(&'a self, binding: &'a str) -> [&'a str; 5] {

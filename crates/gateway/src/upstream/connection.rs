@@ -201,8 +201,8 @@ impl Connection {
 
     /// Posts what a server can ask for without end, such as a refusal. One that is far behind in reading goes without.
     pub(super) fn offer(&self, text: String) {
-        // Each post that waits holds a sender.
-        if self.lines.strong_count() > self.max_calls {
+        // Each post that waits holds a sender. A burst comes before the writer has a turn, so a low limit is no measure.
+        if self.lines.strong_count() > self.max_calls.max(1000) {
             return tracing::debug!(server = &*self.server, "dropped an answer to a server that is not reading");
         }
         self.post(text);

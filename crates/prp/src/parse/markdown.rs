@@ -78,7 +78,7 @@ impl Layout {
         layout
     }
 
-    /// Returns where the slice's last outermost block or item starts, and whether that is code or HTML.
+    /// Returns where the slice's last outermost block or item starts, and whether that ends in code or HTML.
     fn add_slice(&mut self, text: &str, Range { start, end }: Range<usize>) -> (usize, bool) {
         let (mut code, mut depth, mut last) = (None, 0, (start, false));
         let mut events = Parser::new_ext(&text[start..end], Options::empty()).into_offset_iter();
@@ -87,8 +87,9 @@ impl Layout {
             match &event {
                 Event::Start(tag) => {
                     if depth == 0 || (depth == 1 && *tag == Tag::Item) {
-                        last = (range.start, matches!(tag, Tag::CodeBlock(_) | Tag::HtmlBlock));
+                        last = (range.start, false);
                     }
+                    last.1 |= matches!(tag, Tag::CodeBlock(_) | Tag::HtmlBlock) && (depth == 0 || range.end == end);
                     depth += 1;
                 }
                 Event::End(_) => depth -= 1,
@@ -155,7 +156,9 @@ mod tests {
         let fence = format!("```\n{}```\n", "# no heading\n\n[bb]\n".repeat(20));
         let comment = format!("<!--\n{}-->\n", "[tr]\n\n".repeat(30));
         let items = "- [ ] `[bb]` é\n  more\n".repeat(20);
-        let text = ["# Title\n\n", &fence, &items, "\nSection\n---\n", &comment, "## End\n```\nopen\n"].concat();
+        let quoting = format!("- a log:\n  ```\n{}  ```\n", "  [bb] quoted\n".repeat(20));
+        let text =
+            ["# Title\n\n", &fence, &quoting, &items, "\nSection\n---\n", &comment, "## End\n```\nopen\n"].concat();
         for size in 48..text.len() {
             assert_eq!(Layout::in_slices(&text, size), Layout::of(&text), "{size}");
         }

@@ -183,6 +183,7 @@ async fn bad_input_gets_the_prescribed_error_and_never_reaches_the_server() {
     };
     with("mcp-protocol-version", "1999-01-01").error(400, -32022).await;
     with("content-type", "text/plain").error(415, -32600).await;
+    with("content-encoding", "GZIP").error(415, -32600).await;
     with("accept", "text/html").error(406, -32600).await;
     daemon.mcp("s").get(None).error(405, -32600).await;
     server.sync().await;

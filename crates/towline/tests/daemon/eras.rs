@@ -86,6 +86,18 @@ async fn a_parked_call_that_nobody_retries_is_cancelled() {
 }
 
 #[tokio::test]
+async fn a_call_that_is_too_large_to_read_whole_can_still_be_continued() {
+    let (stage, daemon) = Stage::daemon("").await;
+    let mut params = json!({"name": "a", "arguments": {"all": vec![0; 200_001]}});
+    let mut call = daemon.mcp("s").stateless(request(1, "tools/call", params.clone()));
+    let mut server = stage.modern().await;
+    server.answer("tools/call", json!({"resultType": "input_required", "requestState": "mine"})).await;
+    params["requestState"] = call.next().await["result"]["requestState"].take();
+    let _retry = daemon.mcp("s").stateless(request(2, "tools/call", params));
+    assert_eq!(server.expect("tools/call").await["params"]["requestState"], "mine");
+}
+
+#[tokio::test]
 async fn a_retry_reaches_the_process_that_asked_with_that_process_s_own_state() {
     let (stage, daemon) = Stage::daemon("pool = 2").await;
     let client = daemon.mcp("s");

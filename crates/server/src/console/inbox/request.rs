@@ -14,7 +14,7 @@ fn kind(approval: &Approval) -> (&str, &str) {
 }
 
 pub(super) fn asker(approval: &Approval) -> &str {
-    if approval.is_question() { "A plan" } else { approval.caller.strip_prefix("agent:").unwrap_or(&approval.caller) }
+    if approval.is_question() { "A plan" } else { towline_gate::agent_of(&approval.caller).unwrap_or(&approval.caller) }
 }
 
 /// What follows the asker's name.
