@@ -1,7 +1,7 @@
 // TLS from certificate files.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { get } from "node:https";
@@ -9,7 +9,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 
 import { towline } from "./support/approvals.js";
-import { Daemon } from "./support/daemon.js";
+import { BINARY, Daemon } from "./support/daemon.js";
 import { temporaryFolder } from "./support/folders.js";
 
 test("a reload takes a new certificate and refuses a broken one, and the command line works throughout", async (t) => {
@@ -40,6 +40,9 @@ test("a reload takes a new certificate and refuses a broken one, and the command
     "sec-websocket-key": "A".repeat(22) + "==",
   };
   assert.deepEqual([await status(first), await status(first, { ...handshake, origin: daemon.url })], [200, 101]);
+
+  const env = { TOWLINE_URL: daemon.url, TOWLINE_TOKEN: "any", SSL_CERT_FILE: cert };
+  assert.match(spawnSync(BINARY, ["status"], { env, encoding: "utf8" }).stderr, /not trusted.*CA:FALSE/);
 
   const second = renew();
   towline(daemon, "reload");

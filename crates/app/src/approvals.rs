@@ -8,6 +8,7 @@ use towline_gate::{
     Action, Approval, AuditCheck, AuditRecord, Caller, Decision, Effect, Grant, Notification, Role, Rules, Ruling,
     Scope, State,
 };
+use towline_wire::{Object, json};
 use utoipa::ToSchema;
 
 use crate::{App, Error, Page, Paging};
@@ -57,7 +58,17 @@ impl PolicyRequest {
         {
             return Err(Error::Invalid("arguments and annotations must be JSON objects".into()));
         }
-        let ruling: Ruling = rules.decide(&self.action, caller, arguments, annotations);
+        // A real run always has these, so its rules don't test for them.
+        let cwd = json::quote(&std::env::current_dir().unwrap_or_default().to_string_lossy());
+        let as_run = self.action.starts_with("run:").then(|| {
+            Object::or_empty(arguments)
+                .edit()
+                .default("cwd", cwd)
+                .default("env", "{}")
+                .default("stdin", "false")
+                .finish()
+        });
+        let ruling: Ruling = rules.decide(&self.action, caller, as_run.as_deref().unwrap_or(arguments), annotations);
         Ok(PolicyAnswer { why: ruling.to_string(), decision: ruling.decision.or(default), rule: ruling.rule })
     }
 }

@@ -46,7 +46,11 @@ impl App {
         let old = self.config();
         let sources = old.sources.clone();
         let loading = crate::blocking(move || Config::load(sources).map(|config| (config.warnings(), config)));
-        let (mut warnings, mut new) = loading.await?.map_err(|error| Error::Invalid(error.to_string()))?;
+        let (mut warnings, mut new) = loading.await?.map_err(|error| {
+            let cause = error.to_string();
+            let hint = "\nThe daemon has the variables that it was started with; restart it to give it another.";
+            Error::Invalid(if cause.contains(" is not set;") { cause + hint } else { cause })
+        })?;
         warnings.extend(new.keep_fixed(&old));
 
         let (before, after) = (&old.gateway.servers, &new.gateway.servers);

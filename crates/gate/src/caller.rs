@@ -142,6 +142,10 @@ impl Caller {
         }
         let caller =
             if self.is_anonymous() { "a caller without a key".into() } else { format!("the key \"{}\"", self.name) };
-        Err(Denial::Scope { caller, scope })
+        let advice = match self.name.starts_with("jwt:") {
+            true => "a token gets its scopes from its own claim, or through jwt.map".into(),
+            false => format!("use a key that has it (towline key create NAME --scope {scope})"),
+        };
+        Err(Denial::Scope { caller, scope, advice })
     }
 }

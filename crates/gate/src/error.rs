@@ -5,8 +5,8 @@ use crate::{KeyError, Scope};
 /// Why an action does not go ahead.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Denial {
-    #[error("{caller} lacks the scope \"{scope}\"; use a key that has it (towline key create NAME --scope {scope})")]
-    Scope { caller: String, scope: Scope },
+    #[error("{caller} lacks the scope \"{scope}\"; {advice}")]
+    Scope { caller: String, scope: Scope, advice: String },
     /// By a rule, a person, a limit or a failure. The text says which.
     #[error("{0}")]
     Refused(String),

@@ -130,6 +130,13 @@ pub enum Exit {
     Signal(i32),
 }
 
+impl Program {
+    /// What to add to the news that it has failed to start.
+    pub fn failure_hint(&self) -> &'static str {
+        if self.sandbox.is_some() { " (its sandbox may lack a folder; \"towline status\" has its stderr)" } else { "" }
+    }
+}
+
 impl fmt::Display for Exit {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match *self {

@@ -54,7 +54,8 @@ pub async fn relay(command: &str) -> Result<(), String> {
     let status = response.status();
     if !status.is_success() {
         let body = response.chunk().await.ok().flatten().unwrap_or_default();
-        return Err(format!("the remote runner answered {status}: {:.500}", String::from_utf8_lossy(&body)));
+        let hint = if matches!(status.as_u16(), 401 | 403) { " (its key goes in the runner's headers)" } else { "" };
+        return Err(format!("the remote runner answered {status}{hint}: {:.500}", String::from_utf8_lossy(&body)));
     }
     let mut stdout = io::stdout();
     while let Some(chunk) = response.chunk().await.map_err(|error| failed("the remote runner's stream broke", error))? {

@@ -191,6 +191,7 @@ impl Edge {
             (Err(Refusal::UnknownKey), Some(token)) if towline_gate::jwt::resembles(token) => {
                 Ok(Entry::Unverified(token.into()))
             }
+            (Err(_), Some("")) => Err(Refusal::BadToken("it is empty, or does not follow \"Bearer\"".into()).into()),
             (known, _) => Ok(Entry::Known(seat.admit(known?)?)),
         }
     }

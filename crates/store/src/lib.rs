@@ -53,8 +53,13 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the database failed: {0}")]
+    // PostgreSQL's own message would end in a line number of its source.
+    #[error("the database failed: {}", .0.as_database_error().map_or_else(|| .0.to_string(), |it| it.message().into()))]
     Sql(sqlx::Error),
+    #[error(
+        "could not open {place}: {cause}; it must be running, and its user must own it (CREATE DATABASE … OWNER …)"
+    )]
+    Unopened { place: String, cause: Box<Error> },
     #[error(
         "the database has format {found}, and this version of Towline reads up to {known}; \
          upgrade Towline, or use another data folder"
@@ -106,6 +111,16 @@ pub struct Store {
 impl Store {
     /// Opens or creates the database, and brings it to the current format.
     pub async fn open(location: &Location) -> Result<Self> {
+        Self::connect(location).await.map_err(|error| match (location, error) {
+            (Location::Postgres(url), cause @ Error::Sql(_)) => {
+                let without_secrets = |url: url::Url| url[url::Position::BeforeHost..url::Position::AfterPath].into();
+                Error::Unopened { place: url.parse().map(without_secrets).unwrap_or_default(), cause: cause.into() }
+            }
+            (_, error) => error,
+        })
+    }
+
+    async fn connect(location: &Location) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let options = |url: &str| Ok::<_, Error>(url.parse::<AnyConnectOptions>()?.disable_statement_logging());
         let events = tokio::sync::broadcast::Sender::new(events::BACKLOG);

@@ -35,6 +35,11 @@ impl Store {
         Ok(row.await?.map(|(name, scopes, created_by, expires_at)| PairingRow { name, scopes, created_by, expires_at }))
     }
 
+    /// The hashes of the links that would make a key of this name.
+    pub async fn pairings_for(&self, name: &str) -> Result<Vec<String>> {
+        Ok(sqlx::query_scalar("SELECT hash FROM pairings WHERE name = $1").bind(name).fetch_all(&self.reader).await?)
+    }
+
     /// Uses a link up, and creates `key` for `device`. Returns the key's name, which has a number added if it was taken,
     /// or `None` if the link is gone.
     pub async fn redeem_pairing(&self, hash: &str, key: &NewKey<'_>, device: &str) -> Result<Option<String>> {

@@ -52,7 +52,9 @@ pub(super) fn text(mut rest: &str, variable: Lookup) -> Result<String, String> {
             (Some(value), _) => value,
             (None, Some(default)) => default.to_owned(),
             (None, None) => {
-                return Err(format!("the variable {name} is not set; set it, or write ${{{name}:-default}}"));
+                return Err(format!(
+                    "the variable {name} is not set; set it, write ${{{name}:-default}}, or leave it to a shell with $${{{name}}}"
+                ));
             }
         };
         out.extend([before, &value]);

@@ -27,6 +27,18 @@ use super::{Config, ConfigError, Edge, EdgeLimits, Sources};
 
 pub(super) const MINUTE: Duration = Duration::from_secs(60);
 
+/// The keys of `File` that are not tables.
+const TOP_KEYS: [&str; 8] = [
+    "listen",
+    "public_url",
+    "allowed_hosts",
+    "allowed_origins",
+    "trusted_proxies",
+    "database",
+    "advertise",
+    "mcp_config",
+];
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct File {
@@ -142,7 +154,12 @@ pub(super) fn read_server(
 impl File {
     /// The error is where the fault stands, and what it is.
     pub(super) fn parse(text: &str, variable: Lookup) -> Result<Self, (Option<Range<usize>>, String)> {
-        let located = |error: toml::de::Error| (error.span(), error.message().to_owned());
+        let located = |error: toml::de::Error| {
+            // A line that is added at the end of the file lands in its last table.
+            let stray = TOP_KEYS.iter().find(|key| error.message().starts_with(&format!("unknown field `{key}`")));
+            let advice = stray.map(|key| format!("`{key}` belongs at the top of the file, before the first [table]"));
+            (error.span(), advice.unwrap_or_else(|| error.message().to_owned()))
+        };
         let (mut table, mut declared) = (DeTable::parse(text).map_err(located)?, BTreeSet::new());
         // A server that is not enabled is not read any further, so its variables need not be set.
         if let Some(DeValue::Table(servers)) = table.get_mut().get_mut("servers").map(toml::Spanned::get_mut) {

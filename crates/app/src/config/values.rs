@@ -143,8 +143,11 @@ impl TryFrom<String> for Database {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let fits = url::Url::parse(&text).is_ok_and(|url| matches!(url.scheme(), "postgres" | "postgresql"));
-        fits.then_some(Self(text))
-            .ok_or("expected a URL such as \"postgres://user@host/towline\"; leave it out to use SQLite")
+        let problem = match text.starts_with("postgres") && text.contains('@') {
+            true => "this is not a valid URL; percent-encode its password, in which / is %2F and # is %23",
+            false => "expected a URL such as \"postgres://user@host/towline\"; leave it out to use SQLite",
+        };
+        fits.then_some(Self(text)).ok_or(problem)
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use towline_gate::{Approval, Settled, State, Use, UseTicket};
 use towline_gateway::Client;
-use towline_wire::{Era, Message, Object, Reply, RpcError, code, json, translate};
+use towline_wire::{Era, Message, Object, Reply, RpcError, canonical, code, json, translate};
 
 use super::{Call, Cancelling, Held, refusal, unknown};
 use crate::{App, Error};
@@ -165,8 +165,10 @@ pub(super) fn answer(client: &Client, request: &Message, Settled { approval, res
     };
     let Ok(result) = response.outcome().map(Object::or_empty) else { return response.reply_to(request.id(), None) };
     // The model must learn that something else ran than it asked for.
-    let edit = (approval.state == State::Modified)
-        .then(|| format!("The approver changed the arguments to {}", approval.effective_arguments()));
+    let edit = (approval.state == State::Modified).then(|| {
+        let edited = approval.effective_arguments();
+        format!("The approver changed the arguments to {}", canonical(edited).as_deref().unwrap_or(edited))
+    });
     let remarks =
         edit.into_iter().chain(approval.notes.as_ref().map(|notes| format!("Notes from the approver: {notes}")));
     let remarks: Vec<_> = remarks.filter(|_| result.has("content")).map(|text| translate::text_block(&text)).collect();

@@ -233,6 +233,13 @@ impl Keys {
     }
 
     pub async fn revoke(&self, actor: &Caller, name: &str) -> Result<Key, KeyError> {
+        match self.void_invitations(actor, name).await? {
+            Some(voided) if self.get(name).is_err() => Ok(voided),
+            _ => self.end(actor, name).await,
+        }
+    }
+
+    async fn end(&self, actor: &Caller, name: &str) -> Result<Key, KeyError> {
         let _changing = self.changing.lock().await;
         let key = self.get(name)?;
         let is_admin = |key: &Key| key.scopes.contains(&Scope::Admin) && key.terms.expires_at.is_none();

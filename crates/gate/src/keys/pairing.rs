@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use towline_store::{NewKey, PairingRow};
 
 use super::{Key, KeyError, Keys, check_name, hash, join, new_token, token};
-use crate::Scopes;
+use crate::{Caller, Scopes};
 
 const LIFE: Duration = Duration::from_secs(600);
 
@@ -46,12 +46,27 @@ impl Keys {
 
     /// Uses a code up. Returns the device's key with its token.
     pub async fn redeem(&self, code: &str, device: &Device) -> Result<(Key, String), KeyError> {
-        let (code, token) = (hex::encode(hash(code)), new_token());
-        let row = self.store.pairing(&code).await?.ok_or(KeyError::Spent)?;
+        self.redeem_hash(&hex::encode(hash(code)), device).await
+    }
+
+    /// Uses up the codes that would make a key of this name, and revokes their keys. Returns one of those.
+    pub(super) async fn void_invitations(&self, actor: &Caller, name: &str) -> Result<Option<Key>, KeyError> {
+        let (nobody, mut voided) = (Device { name: "nobody", description: "an unused link".into() }, None);
+        for code in self.store.pairings_for(name).await? {
+            match self.redeem_hash(&code, &nobody).await {
+                Err(KeyError::Spent) => {}
+                redeemed => voided = Some(self.end(actor, &redeemed?.0.name).await?),
+            }
+        }
+        Ok(voided)
+    }
+
+    async fn redeem_hash(&self, code: &str, device: &Device) -> Result<(Key, String), KeyError> {
+        let (row, token) = (self.store.pairing(code).await?.ok_or(KeyError::Spent)?, new_token());
         let (name, token_hash) = (row.name.as_deref().unwrap_or(device.name), &hex::encode(hash(&token)));
         let key = NewKey { name, scopes: &row.scopes, rate: None, terms: "{}", token_hash };
         let _changing = self.changing.lock().await;
-        let name = self.store.redeem_pairing(&code, &key, &device.description).await?.ok_or(KeyError::Spent)?;
+        let name = self.store.redeem_pairing(code, &key, &device.description).await?.ok_or(KeyError::Spent)?;
         self.refresh().await?;
         Ok((self.get(&name)?, token))
     }

@@ -30,10 +30,14 @@ pub(crate) async fn spawn(
 ) -> Result<Link, String> {
     let (guard, pipes) = Guard::spawn(&connection.id, program, limits.grace).await?;
     let reader = Reader { connection: connection.clone(), stderr, limit: limits.message, junk: 0 };
-    Ok(Link { connection, pid: Some(guard.pid()), task: tokio::spawn(carry(guard, pipes, outgoing, reader)) })
+    Ok(Link {
+        connection,
+        pid: Some(guard.pid()),
+        task: tokio::spawn(carry(guard, pipes, outgoing, reader, program.failure_hint())),
+    })
 }
 
-async fn carry(mut guard: Guard, pipes: Pipes, outgoing: mpsc::Receiver<String>, reader: Reader) {
+async fn carry(mut guard: Guard, pipes: Pipes, outgoing: mpsc::Receiver<String>, reader: Reader, hint: &str) {
     let connection = reader.connection.clone();
     // These are tasks so that a message wakes only the one that it concerns.
     let mut draining = tokio::spawn(drain(pipes.stderr, reader.stderr.clone()));
@@ -54,7 +58,8 @@ async fn carry(mut guard: Guard, pipes: Pipes, outgoing: mpsc::Receiver<String>,
         };
         timeout(SETTLE, rest).await.ok();
         connection.close(&match exit {
-            Ok(Some(exit)) => exit.to_string(),
+            Ok(Some(exit)) if connection.has_served() => exit.to_string(),
+            Ok(Some(exit)) => format!("{exit}{hint}"),
             Ok(None) => "lost its keeper".into(),
             Err(what) => what.into(),
         });

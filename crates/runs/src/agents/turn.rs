@@ -188,8 +188,10 @@ impl Driver {
         if life.born.elapsed() >= STEADY && agent.error.is_none() {
             intent.failures = 0;
         }
+        let hint = self.settings.borrow().as_ref().map(|settings| settings.program.failure_hint());
+        let hint = hint.filter(|_| life.conversation.session().is_none());
         let by_itself = match (exit_code, error.as_deref().unwrap_or_default(), reason) {
-            (Some(code), ..) => format!("it exited with status {code}"),
+            (Some(code), ..) => format!("it exited with status {code}{}", hint.unwrap_or_default()),
             (_, error, Some(Reason::Spawn)) => format!("it could not start: {error}"),
             (_, error, _) => format!("its run failed: {error}"),
         };

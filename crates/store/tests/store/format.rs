@@ -32,3 +32,10 @@ async fn a_path_may_hold_what_a_url_may_not() {
     Store::open(&Location::Sqlite(path.clone())).await.unwrap().ping().await.unwrap();
     assert!(path.is_file());
 }
+
+#[tokio::test]
+async fn a_server_that_is_not_there_is_named_without_its_password() {
+    let location = Location::Postgres("postgres://a:secret@127.0.0.1:1/b?password=secret".into());
+    let error = Store::open(&location).await.err().unwrap().to_string();
+    assert!(error.contains("open 127.0.0.1:1/b:") && !error.contains("secret"), "{error}");
+}

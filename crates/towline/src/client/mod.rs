@@ -28,8 +28,10 @@ pub(crate) const RETRY: Duration = Duration::from_millis(100);
 
 /// The request never reached a daemon, so it is safe to send again.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}; start one with \"towline serve\", or name it with --data-dir or TOWLINE_URL")]
-pub(crate) struct Unreachable(String);
+#[error("{0}; {1}")]
+pub(crate) struct Unreachable(String, &'static str);
+
+const START_ONE: &str = "start one with \"towline serve\", or name it with --data-dir or TOWLINE_URL";
 
 /// The daemon answered, and said no.
 #[derive(Debug, thiserror::Error)]
@@ -70,7 +72,7 @@ impl Client {
         match variable("TOWLINE_URL").map_or_else(|| self.data.url(), |url| Ok(Some(url)))? {
             Some(url) => Ok(url),
             None if variable("TOWLINE_TOKEN").is_some() => Ok(format!("http://{}", Listen::default().0)),
-            None => bail!(Unreachable(format!("no daemon is running on {}", self.data.path().display()))),
+            None => bail!(Unreachable(format!("no daemon is running on {}", self.data.path().display()), START_ONE)),
         }
     }
 
@@ -173,14 +175,20 @@ async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
         let (url, refused) =
             (error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default(), error.is_connect());
         let cause = http::cause(error);
-        if refused {
-            Unreachable(format!("no daemon answers at {url} ({cause})")).into()
+        if refused && cause.contains("certificate") {
+            let advice = match cause.contains("CaUsedAsEndEntity") {
+                true => "a self-signed one must be made with \"-addext basicConstraints=critical,CA:FALSE\"",
+                false => "it must name that host, and SSL_CERT_FILE names a private authority",
+            };
+            Unreachable(format!("the certificate of {url} is not trusted ({cause})"), advice).into()
+        } else if refused {
+            Unreachable(format!("no daemon answers at {url} ({cause})"), START_ONE).into()
         } else {
             anyhow!("the request to the daemon failed: {cause}")
         }
     })?;
     if response.headers().contains_key(towline_server::DRAINING) {
-        bail!(Unreachable("the daemon is shutting down".into()));
+        bail!(Unreachable("the daemon is shutting down".into(), START_ONE));
     }
     Ok(response)
 }

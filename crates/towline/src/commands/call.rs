@@ -2,6 +2,7 @@
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use towline_app::OwnKey;
@@ -32,9 +33,17 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<ExitCode>
     let request = Message::parse(Message::compose(Some("1"), "tools/call", &params))?;
 
     let endpoint = Endpoint::new(Client::new(common, OwnKey::Agent)?, Some(args.server));
+    let hint = tokio::spawn(async {
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        if std::io::stderr().is_terminal() {
+            output::note("No reply yet. If a rule holds the call, \"towline approvals\" shows it.");
+        }
+    });
     let mut incoming = endpoint.post_stateless(&request).await?;
     let response = loop {
-        match incoming.next().await?.context("the daemon ended the call without a reply; it may have run")? {
+        let message = incoming.next().await?.context("the daemon ended the call without a reply; it may have run")?;
+        hint.abort();
+        match message {
             response if response.kind() == Kind::Response => break response,
             progress if progress.method() == "notifications/progress" && std::io::stderr().is_terminal() => {
                 let params = progress.params();

@@ -73,6 +73,13 @@ async fn a_link_ends_with_the_key_that_made_it() {
     assert_eq!(status(daemon.http.post(pairing["url"].as_str().unwrap())).await, 410);
     assert_has(daemon.cli(&["pair", "admin"]).await.stderr, "exists");
     assert_has(daemon.cli(&["pair", "--role", "agent"]).await.stderr, "can see nothing");
+
+    let astray = [link(&daemon, &["tablet"]).await, link(&daemon, &["tablet"]).await];
+    assert_has(daemon.cli(&["key", "revoke", "tablet"]).await.stdout, "Revoked");
+    for link in astray {
+        assert!(status(visit(&daemon, Method::POST, &link)).await >= 400);
+    }
+    assert!(!daemon.cli(&["key", "list"]).await.stdout.contains("tablet"));
 }
 
 #[tokio::test]

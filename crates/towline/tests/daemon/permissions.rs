@@ -4,7 +4,7 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::fixture::{Daemon, Stage, assert_has, signal};
+use crate::fixture::{Daemon, Stage, assert_has, printed, signal};
 
 #[tokio::test]
 async fn a_request_waits_in_the_inbox_with_its_command_or_diff_and_is_allowed_only_once() {
@@ -115,6 +115,7 @@ async fn the_unattended_example_allows_its_worktree_and_its_tests_and_nothing_th
     for asked in [
         on("edit", &[]),
         on("edit", &["a", "../tree2/b"]),
+        on("edit", &["opencode.json"]),
         on("edit", &["link"]),
         on("edit", &[".git"]),
         on("edit", &["sub/.git/hooks/pre-commit"]),
@@ -132,6 +133,9 @@ async fn the_unattended_example_allows_its_worktree_and_its_tests_and_nothing_th
         daemon.settle("rejected").await;
         assert_eq!(agent.verdict(0).await, "no");
     }
+
+    let mut odd = daemon.command(&["policy", "test", "agent:edit", r#"{"paths": ["/a (b)/opencode.json"]}"#]);
+    assert_has(printed(odd.args(["--config", "towline.toml"]).env("WORKTREE", "/a (b)")).await.stdout, "ask: ");
 }
 
 #[tokio::test]

@@ -73,6 +73,13 @@ async fn rules_deny_hide_and_explain_and_a_useless_one_gets_a_warning() {
     );
 }
 
+#[tokio::test]
+async fn a_run_is_tried_with_all_that_a_real_one_has() {
+    let daemon =
+        Daemon::prepare("[[rules]]\non = 'run:*'\nwhen = 'size(args.env) == 0 && !args.stdin'\nthen = 'allow'");
+    assert_has(daemon.cli(&["policy", "test", "run:default", r#"{"command": "ls"}"#]).await.stdout, "allow: rule 1");
+}
+
 async fn hook(daemon: &Daemon, command: &str, args: &[&str]) -> Printed {
     let event = json!({"session_id": "s", "cwd": "/app", "tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": "t"});
     fs::write(daemon.path("event"), event.to_string()).unwrap();

@@ -123,3 +123,14 @@ async fn a_server_under_a_sandbox_is_served_and_reads_the_config_s_folder_but_no
         .await;
     }
 }
+
+#[tokio::test]
+async fn a_server_or_an_agent_that_cannot_start_in_its_sandbox_is_said_to_have_one() {
+    let program = "command = 'cat'\nargs = ['towline.toml']\ncwd = '.'\nsandbox = {}\n";
+    let daemon = Daemon::start(&format!("[servers.s]\n{program}[agents.dev]\n{program}")).await;
+    if is_confining(&daemon) {
+        assert_has(daemon.cli(&["tools", "s"]).await.stderr, "its sandbox may lack");
+        daemon.send("dev", "first").await;
+        assert_has(&daemon.agent_in("dev", "error").await["error"], "its sandbox may lack");
+    }
+}

@@ -55,7 +55,7 @@ pub(super) async fn run(client: &Client, args: Args) -> anyhow::Result<ExitCode>
         *message = tokio::select! {
             followed = follow(client, message.clone()) => followed?,
             () = interrupts.next() => {
-                output::note(format_args!("\nThe message {} goes on; \"towline agent interrupt {}\" cancels a turn.", message.id, message.agent));
+                output::note(format_args!("\nThe message {0} goes on. \"towline agent interrupt {1}\" cancels its turn, and \"towline agent discard {0}\" drops it before that.", message.id, message.agent));
                 return Ok(130.into());
             }
         };
