@@ -145,6 +145,8 @@ impl Conversation {
     pub(super) fn take(&mut self, piece: Piece) {
         match &piece {
             Piece::Paused | Piece::Resumed => self.paused = matches!(piece, Piece::Paused),
+            // Nothing that it says counts any more, and a flood would take far longer to parse than it took to print.
+            Piece::Output(Stream::Stdout, _) if self.fault.is_some() => return,
             Piece::Output(Stream::Stderr, bytes) => {
                 self.stderr.extend(&bytes[bytes.len().saturating_sub(MAX_STDERR)..]);
                 self.stderr.drain(..self.stderr.len().saturating_sub(MAX_STDERR));
@@ -331,6 +333,21 @@ mod tests {
         conversation.take(Piece::Input(acp::prompt("m.1", "s", "go").into()));
         output.chunks(size).for_each(|chunk| conversation.take(Piece::Output(Stream::Stdout, chunk.into())));
         conversation
+    }
+
+    #[test]
+    fn the_rest_of_a_flood_is_not_parsed() {
+        let Conversation { fault, junk, .. } = after("y\n".repeat(10_000).as_bytes(), 2);
+        assert!(fault.is_some_and(|fault| fault.contains("does not speak ACP")));
+        assert_eq!(junk, Some(("y".into(), MAX_JUNK)));
+    }
+
+    #[test]
+    fn a_turn_that_lost_a_line_does_not_end_with_the_line_that_follows_in_the_same_read() {
+        let mut conversation = Conversation::new(200);
+        conversation.take(Piece::Input(acp::prompt("m.1", "s", "go").into()));
+        conversation.take(Piece::Output(Stream::Stdout, format!("{}\n{OUTPUT}", "x".repeat(201)).into()));
+        assert!(conversation.fault.is_some() && conversation.turn.unwrap().end.is_none());
     }
 
     proptest! {
