@@ -1,77 +1,11 @@
-//! What a person does at the gate: the inbox, grants, notifications, the audit log and trying the rules.
+//! What a person does at the gate: the inbox, grants, notifications and the audit log.
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use towline_gate::{
-    Action, Approval, AuditCheck, AuditRecord, Caller, Decision, Effect, Grant, Notification, Role, Rules, Ruling,
-    Scope, State,
-};
-use towline_wire::{Object, json};
-use utoipa::ToSchema;
+use towline_gate::{Approval, AuditCheck, AuditRecord, Caller, Decision, Grant, Notification, Scope, State};
 
 use crate::{App, Error, Page, Paging};
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct PolicyRequest {
-    /// Such as `tool:git/git_reset`.
-    pub action: String,
-    #[schema(value_type = Option<Object>)]
-    pub arguments: Option<Box<RawValue>>,
-    /// The name of the key to try it as; `agent` by default.
-    pub caller: Option<String>,
-    /// The tool's annotations. A daemon reads them from the server when none are given.
-    #[schema(value_type = Option<Object>)]
-    pub annotations: Option<Box<RawValue>>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct PolicyAnswer {
-    /// Null where Towline has no opinion.
-    pub decision: Option<Effect>,
-    pub rule: Option<towline_gate::RuleRef>,
-    pub why: String,
-}
-
-impl PolicyRequest {
-    fn caller_name(&self) -> &str {
-        self.caller.as_deref().unwrap_or("agent")
-    }
-
-    /// What `rules` make of it, with no daemon. The caller is taken to have the role `agent`.
-    pub fn try_on(&self, rules: &Rules) -> Result<PolicyAnswer, Error> {
-        let name = self.caller_name();
-        self.answer(rules, &Caller::named(name, Role::Agent.scopes()), None)
-    }
-
-    fn answer(&self, rules: &Rules, caller: &Caller, annotations: Option<&str>) -> Result<PolicyAnswer, Error> {
-        let default =
-            Action::default_for(&self.action).map_err(|names| Error::Invalid(format!("this is no action; {names}")))?;
-        let (arguments, annotations) = (
-            self.arguments.as_deref().map_or("{}", RawValue::get),
-            self.annotations.as_deref().map(RawValue::get).or(annotations),
-        );
-        if !arguments.starts_with('{')
-            || annotations.is_some_and(|it| self.annotations.is_some() && !it.starts_with('{'))
-        {
-            return Err(Error::Invalid("arguments and annotations must be JSON objects".into()));
-        }
-        // A real run always has these, so its rules don't test for them.
-        let cwd = json::quote(&std::env::current_dir().unwrap_or_default().to_string_lossy());
-        let as_run = self.action.starts_with("run:").then(|| {
-            Object::or_empty(arguments)
-                .edit()
-                .default("cwd", cwd)
-                .default("env", "{}")
-                .default("stdin", "false")
-                .finish()
-        });
-        let ruling: Ruling = rules.decide(&self.action, caller, as_run.as_deref().unwrap_or(arguments), annotations);
-        Ok(PolicyAnswer { why: ruling.to_string(), decision: ruling.decision.or(default), rule: ruling.rule })
-    }
-}
 
 impl App {
     /// Newest first.
@@ -168,31 +102,5 @@ impl App {
     pub async fn verify_audit(&self, caller: &Caller) -> Result<AuditCheck, Error> {
         caller.require(Scope::Admin)?;
         self.gate.verify_audit().await
-    }
-
-    /// What the rules make of an action. Nothing runs, and nothing is recorded.
-    pub async fn test_policy(&self, caller: &Caller, request: &PolicyRequest) -> Result<PolicyAnswer, Error> {
-        caller.require(Scope::Read)?;
-        let (name, config) = (request.caller_name(), self.config());
-        // An agent has its key only while it runs.
-        let scopes = match towline_gate::agent_of(name).and_then(|agent| config.agents.get(agent)) {
-            Some(agent) => agent.scopes.clone(),
-            None if name.starts_with("jwt:") => Role::Agent.scopes(),
-            None => self.gate.keys.get(name)?.scopes,
-        };
-        let subject = Caller::named(name, scopes);
-        let tool = request
-            .action
-            .strip_prefix("tool:")
-            .and_then(|tool| tool.split_once('/'))
-            .filter(|_| request.annotations.is_none());
-        let annotations = match tool.and_then(|(server, tool)| Some((self.gateway.server(server)?, tool))) {
-            Some((server, tool)) => self
-                .annotations(&server, &crate::tools::client_for(caller), tool)
-                .await
-                .map_err(|error| Error::Unavailable(error.message))?,
-            None => None,
-        };
-        request.answer(&self.gate.rules(), &subject, annotations.as_deref())
     }
 }

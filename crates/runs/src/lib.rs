@@ -34,7 +34,7 @@ use towline_store::{Node, Paged, RunFilter, RunRow, Store};
 pub use control::{Control, Input, Tie};
 pub use elsewhere::{NodeCall, Question};
 pub use live::Handle;
-pub use request::{DEFAULT_RUNNER, Plan, RunRequest, Runner, RunnerKind, Stdin, shell};
+pub use request::{DEFAULT_RUNNER, Plan, RunRequest, Runner, RunnerKind, Stdin, folder, shell};
 pub use run::{Reason, Run, State, StreamSummary};
 pub use text::{TextPage, TextPiece, TextViewer};
 pub use towline_keeper::run::{MAX_INPUT, Stream};

@@ -1,7 +1,7 @@
 //! What a caller asks to run, checked against the runners and made into an order for a keeper.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -162,9 +162,14 @@ impl Runs {
     }
 }
 
+/// Where a run of a local runner works. `own` is the runner's folder; the others are the request's.
+pub fn folder(own: Option<&Path>, default_cwd: Option<&str>, cwd: Option<&str>) -> PathBuf {
+    let base = own.unwrap_or(default_cwd.unwrap_or(".").as_ref());
+    cwd.map_or(base.into(), |cwd| base.join(cwd))
+}
+
 fn local(mut program: Program, request: &RunRequest, env: &BTreeMap<String, String>) -> Result<Program, Error> {
-    let base = program.cwd.take().or(request.default_cwd.as_ref().map(PathBuf::from)).unwrap_or(".".into());
-    let cwd = request.cwd.as_ref().map_or(base.clone(), |cwd| base.join(cwd));
+    let cwd = folder(program.cwd.as_deref(), request.default_cwd.as_deref(), request.cwd.as_deref());
     // The real path, so that a rule about a folder can't be passed with ".." or a link.
     program.cwd = match cwd.canonicalize() {
         Ok(cwd) if cwd.is_dir() => Some(cwd),

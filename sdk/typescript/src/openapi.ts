@@ -1848,6 +1848,8 @@ export interface components {
             arguments?: Record<string, unknown> | null;
             /** @description The name of the key to try it as; `agent` by default. */
             caller?: string | null;
+            /** @description For a run, the folder to assume when the runner is local and has none of its own. */
+            default_cwd?: string | null;
         };
         Probe: {
             status: components["schemas"]["Health"];

@@ -141,9 +141,15 @@ impl Client {
         }
     }
 
-    /// Whether the daemon is on this machine, as far as its address tells.
-    pub(crate) fn is_local(&self) -> bool {
-        variable("TOWLINE_URL").is_none_or(|url| http::is_loopback(&url))
+    /// Whether the daemon is one that `TOWLINE_URL` names.
+    pub(crate) fn is_named(&self) -> bool {
+        variable("TOWLINE_URL").is_some()
+    }
+
+    /// The current folder, if the daemon is on this machine, as far as its address tells.
+    pub(crate) fn here(&self) -> anyhow::Result<Option<std::path::PathBuf>> {
+        let is_local = variable("TOWLINE_URL").is_none_or(|url| http::is_loopback(&url));
+        is_local.then(std::env::current_dir).transpose().context("the current folder can't be used")
     }
 
     /// Prints a line, unless the answer was printed as JSON. It may hold what an agent wrote.
@@ -178,7 +184,7 @@ async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
         if refused && cause.contains("certificate") {
             let advice = match cause.contains("CaUsedAsEndEntity") {
                 true => "a self-signed one must be made with \"-addext basicConstraints=critical,CA:FALSE\"",
-                false => "it must name that host, and SSL_CERT_FILE names a private authority",
+                false => "it must be current and name that host, and SSL_CERT_FILE names a private authority",
             };
             Unreachable(format!("the certificate of {url} is not trusted ({cause})"), advice).into()
         } else if refused {

@@ -33,10 +33,9 @@ pub(super) async fn run(
 ) -> anyhow::Result<()> {
     let arguments =
         RawValue::from_string(arguments).context("the arguments must be JSON, such as '{\"path\": \".\"}'")?;
-    let (request, client) = (
-        PolicyRequest { action, arguments: Some(arguments), caller, annotations: None },
-        Client::new(common, OwnKey::Admin)?,
-    );
+    let client = Client::new(common, OwnKey::Admin)?;
+    let default_cwd = client.here()?.map(|here| here.to_string_lossy().into_owned());
+    let request = PolicyRequest { action, arguments: Some(arguments), caller, annotations: None, default_cwd };
     let online = match config {
         None => Some(
             async { client.fetch::<PolicyAnswer>(client.api(Method::POST, &["policy", "test"])?.json(&request)).await }
@@ -44,11 +43,13 @@ pub(super) async fn run(
         ),
         Some(_) => None,
     };
-    let answer = match online.filter(|answer| !answer.as_ref().is_err_and(|error| error.is::<Unreachable>())) {
+    // A daemon that was named may have other rules than the config here.
+    let has_no_daemon = |error: &anyhow::Error| error.is::<Unreachable>() && !client.is_named();
+    let answer = match online.filter(|answer| !answer.as_ref().is_err_and(has_no_daemon)) {
         Some(answer) => answer?,
         None => {
             let file = config.or_else(|| std::env::var_os("TOWLINE_CONFIG").map(Into::into));
-            let answer = request.try_on(&Config::load(Sources { file, ..Sources::default() })?.gate.rules)?;
+            let answer = request.try_on(&Config::load(Sources { file, ..Sources::default() })?)?;
             if common.json {
                 output::line(serde_json::json!(answer))?;
             }

@@ -77,7 +77,7 @@ fn shell_text(words: &[String]) -> String {
 pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<ExitCode> {
     let client = Client::new(common, OwnKey::Admin)?;
     // This folder means something only to a daemon on this machine.
-    let here = client.is_local().then(std::env::current_dir).transpose().context("the current folder can't be used")?;
+    let here = client.here()?;
     let request = RunRequest {
         command: if args.command.len() == 1 || args.runner.is_some() {
             args.command.join(" ")

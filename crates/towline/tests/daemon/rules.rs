@@ -80,6 +80,31 @@ async fn a_run_is_tried_with_all_that_a_real_one_has() {
     assert_has(daemon.cli(&["policy", "test", "run:default", r#"{"command": "ls"}"#]).await.stdout, "allow: rule 1");
 }
 
+#[tokio::test]
+async fn a_run_is_tried_in_the_folder_where_a_real_one_would_work() {
+    let rule = "[[rules]]\non = 'run:*'\nwhen = 'args.cwd.endsWith(\"/guarded\")'\nthen = 'deny'\n";
+    let daemon = Daemon::start(&format!("[runners.there]\ncwd = 'guarded'\n{rule}")).await;
+    fs::create_dir(daemon.path("guarded")).unwrap();
+    for (from, action, arguments, decision) in [
+        (".", "run:default", "{}", "allow"),
+        ("guarded", "run:default", "{}", "deny"),
+        (".", "run:default", r#"{"cwd": "guarded/."}"#, "deny"),
+        (".", "run:there", "{}", "deny"),
+    ] {
+        let mut trial = daemon.command(&["policy", "test", action, arguments]);
+        assert_has(printed(trial.current_dir(daemon.path(from))).await.stdout, &format!("{decision}: "));
+    }
+}
+
+#[tokio::test]
+async fn the_config_here_does_not_answer_for_a_named_daemon_that_is_away() {
+    let daemon = Daemon::prepare("");
+    let tried =
+        printed(daemon.command(&["policy", "test", "run:default"]).env("TOWLINE_URL", "http://127.0.0.1:1")).await;
+    assert_eq!((tried.code, tried.stdout.as_str()), (1, ""));
+    assert_has(tried.stderr, "no daemon answers");
+}
+
 async fn hook(daemon: &Daemon, command: &str, args: &[&str]) -> Printed {
     let event = json!({"session_id": "s", "cwd": "/app", "tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": "t"});
     fs::write(daemon.path("event"), event.to_string()).unwrap();
