@@ -129,6 +129,11 @@ impl App {
     }
 
     pub(crate) fn no_such_server(&self, name: &str) -> Error {
+        if self.config().disabled.contains(name) {
+            return Error::NotFound(format!(
+                "the server \"{name}\" is not enabled; remove \"enabled = false\" from its table, and reload"
+            ));
+        }
         let (problem, merge) = (format!("there is no server \"{name:.100}\""), self.gateway.merge());
         let names: Vec<_> = merge.servers().take(20).map(|server| server.name()).collect();
         Error::NotFound(match names.as_slice() {

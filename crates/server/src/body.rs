@@ -40,10 +40,11 @@ pub(crate) async fn read_json(
         ));
     }
     // Any other value is let through, since some clients put the character set there.
-    let is_compressed = |name: &[u8]| {
-        ["gzip", "deflate", "br", "zstd", "compress"].iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes()))
+    let is_compressed = |codings: &str| {
+        let mut words = codings.split([',', ' ', '-']);
+        words.any(|word| ["gzip", "deflate", "br", "zstd", "compress"].iter().any(|it| word.eq_ignore_ascii_case(it)))
     };
-    if headers.get(CONTENT_ENCODING).is_some_and(|encoding| is_compressed(encoding.as_bytes())) {
+    if headers.get(CONTENT_ENCODING).is_some_and(|codings| codings.to_str().is_ok_and(is_compressed)) {
         return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body uncompressed"));
     }
     read(headers, body, limit, stall).await

@@ -195,6 +195,8 @@ impl File {
         let server = |(Name(name), server): (_, Server)| Ok((name.clone(), server.into_settings(&name, base)?));
         let mapping = |(MessageType(name), bridge): (_, Bridge)| (name.clone(), bridge.into_mapping(&name).into());
         let mcp_configs = self.mcp_config.0.iter().map(|path| resolve(base, path)).collect();
+        let is_enabled = |name: &String| self.servers.keys().any(|enabled| enabled.0 == *name);
+        let disabled = self.declared.iter().filter(|name| !is_enabled(name)).cloned().collect();
         let config = Config {
             sources,
             digest,
@@ -207,6 +209,7 @@ impl File {
                 has_tls: self.tls.is_some(),
                 traces: self.traces.into_settings(variable),
             },
+            disabled,
             declared: self.declared,
             notes: Vec::new(),
             bridge: self.bridge.into_iter().map(mapping).collect(),

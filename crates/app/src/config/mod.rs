@@ -83,6 +83,8 @@ pub struct Config {
     pub(crate) bridge: BTreeMap<String, Arc<Mapping>>,
     /// The servers that the file has a table for, enabled or not.
     declared: BTreeSet<String>,
+    /// Those of them that are not enabled.
+    pub(crate) disabled: BTreeSet<String>,
     /// What was left out in reading.
     notes: Vec<String>,
     fixed: file::Fixed,
@@ -125,9 +127,7 @@ fn environment(name: &str) -> Option<String> {
 
 /// The URL, if it is fit for the key `database`.
 pub(crate) fn database_url(url: String) -> Result<String, &'static str> {
-    values::Database::try_from(url)
-        .map(|url| url.0)
-        .map_err(|_| "expected a URL such as \"postgres://user@host/towline\"")
+    values::Database::try_from(url).map(|url| url.0)
 }
 
 fn usual_path() -> Option<PathBuf> {

@@ -65,7 +65,10 @@ fn a_fault_is_shown_with_its_line_and_the_way_out() {
     check("[bridge.a]\ntool = 'x'", "2:8", "SERVER/TOOL");
     check("[bridge.ping]\ntool = 'a/b'", "1:9", "itself");
     check("[limits]\npublic_url = 'https://a'", "2:1", "before the first [table]");
-    check("database = 'postgres://a:b/c@d/e'", "1:12", "percent-encode");
+    for password in ["b/c", "/c", "1/c", "1?c", "1#c"] {
+        check(&format!("database = 'postgres://a:{password}@d/e'"), "1:12", "percent-encode");
+    }
+    check("database = 'postgresql+psycopg://a:b@d/e'", "1:12", "postgres://user@host");
     check("listen = '8003'", "1:10", "127.0.0.1:8003");
     check("\nallowed_origins = ['*']", "2:19", "no path or wildcard");
     check("listen = 'é", "1:12", "expected `'`");

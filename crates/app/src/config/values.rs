@@ -142,12 +142,17 @@ impl TryFrom<String> for Database {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let fits = url::Url::parse(&text).is_ok_and(|url| matches!(url.scheme(), "postgres" | "postgresql"));
-        let problem = match text.starts_with("postgres") && text.contains('@') {
-            true => "this is not a valid URL; percent-encode its password, in which / is %2F and # is %23",
-            false => "expected a URL such as \"postgres://user@host/towline\"; leave it out to use SQLite",
+        // A password with "/", "?" or "#" can end the host early, and would be shown in errors as part of the address.
+        let is_whole = |url: url::Url| {
+            !url.path().contains('@') && url.fragment().is_none() && url.query_pairs().all(|it| !it.0.contains('@'))
         };
-        fits.then_some(Self(text)).ok_or(problem)
+        match text.split_once("://") {
+            Some(("postgres" | "postgresql", _)) if text.parse().is_ok_and(is_whole) => Ok(Self(text)),
+            Some(("postgres" | "postgresql", rest)) if rest.contains('@') => {
+                Err("this is not a valid URL; percent-encode its password, in which / is %2F and # is %23")
+            }
+            _ => Err("expected a URL such as \"postgres://user@host/towline\""),
+        }
     }
 }
 

@@ -226,6 +226,10 @@ impl Connection {
         }
     }
 
+    pub(super) fn has_started(&self) -> bool {
+        self.hello.get().is_some()
+    }
+
     pub(crate) fn has_served(&self) -> bool {
         self.table.lock().served
     }

@@ -58,7 +58,7 @@ async fn carry(mut guard: Guard, pipes: Pipes, outgoing: mpsc::Receiver<String>,
         };
         timeout(SETTLE, rest).await.ok();
         connection.close(&match exit {
-            Ok(Some(exit)) if connection.has_served() => exit.to_string(),
+            Ok(Some(exit)) if connection.has_started() => exit.to_string(),
             Ok(Some(exit)) => format!("{exit}{hint}"),
             Ok(None) => "lost its keeper".into(),
             Err(what) => what.into(),

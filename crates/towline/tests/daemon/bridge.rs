@@ -183,10 +183,16 @@ async fn bad_input_gets_the_prescribed_error_and_never_reaches_the_server() {
     };
     with("mcp-protocol-version", "1999-01-01").error(400, -32022).await;
     with("content-type", "text/plain").error(415, -32600).await;
-    with("content-encoding", "GZIP").error(415, -32600).await;
+    for compressed in ["GZIP", "x-gzip", "identity, br"] {
+        with("content-encoding", compressed).error(415, -32600).await;
+    }
     with("accept", "text/html").error(406, -32600).await;
     daemon.mcp("s").get(None).error(405, -32600).await;
     server.sync().await;
+
+    let mut not_compressed = with("content-encoding", "utf-8");
+    server.echo().await;
+    assert_eq!(not_compressed.next().await["result"]["content"][0]["text"], "a");
 }
 
 #[tokio::test]

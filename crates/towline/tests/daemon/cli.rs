@@ -128,3 +128,11 @@ async fn call_prints_the_result_and_fails_when_the_tool_does() {
     assert_has(daemon.cli(&["call", "s", "a", "n=1"]).await.stderr, "must be a JSON object");
     assert_has(daemon.cli(&["call", "x", "a"]).await.stderr, "there is no server \"x\"");
 }
+
+#[tokio::test]
+async fn naming_a_server_that_is_switched_off_says_so() {
+    let daemon = Daemon::start("[servers.off]\ncommand = \"false\"\nenabled = false\n").await;
+    for command in [&["tools", "off"][..], &["call", "off", "a"]] {
+        assert_has(daemon.cli(command).await.stderr, "the server \"off\" is not enabled");
+    }
+}
