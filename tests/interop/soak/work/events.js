@@ -26,7 +26,9 @@ export async function readEvents({ world }) {
     await pour(response, (text) => {
       rest += text;
       for (const { event, cursor, data } of eventsIn(rest)) {
-        if (event === "reset") journal.breach("kept", `the feed could not go on from ${feed.cursor}`);
+        // A reset that skips nothing stands for a change to a plan that a full disk could not take.
+        const isGap = event === "reset" && Number(cursor) !== Number(feed.cursor) + 1;
+        if (isGap) journal.breach("kept", `the feed could not go on from ${feed.cursor}`);
         else if (feed.cursors.has(cursor)) journal.breach("once", `the event ${cursor} came twice`);
         feed.cursor = cursor;
         feed.cursors.add(cursor);
