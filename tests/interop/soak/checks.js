@@ -99,13 +99,13 @@ function lostEvents(world, patienceMs) {
 }
 
 /**
- * The first third of the samples is for warming up. The lowest of each other third are compared, since a leak raises
- * the floor, while a large reply raises only a sample or two.
+ * The first half of the samples is for warming up, since the allocator's pages and SQLite's caches take five minutes to
+ * fill. The lowest of each later quarter are compared: a leak raises the floor, and a large reply only a sample or two.
  * @param {World} world
  */
 export function memoryTrend({ samples }) {
-  const [memory, third] = [samples.map(({ memory }) => memory), Math.ceil(samples.length / 3)];
-  const [before, after] = [Math.min(...memory.slice(-2 * third, -third)), Math.min(...memory.slice(-third))];
+  const [memory, quarter] = [samples.map(({ memory }) => memory), Math.ceil(samples.length / 4)];
+  const [before, after] = [Math.min(...memory.slice(-2 * quarter, -quarter)), Math.min(...memory.slice(-quarter))];
   return { before, after, slack: Math.max(MEMORY_SLACK.bytes, MEMORY_SLACK.share * before) };
 }
 

@@ -40,7 +40,7 @@ export function report(world, evidence) {
     `  the daemon logged a full database ${readFileSync(world.log, "utf8").split("disk is full").length - 1} times`,
     "The last daemon, at quiet points",
     `  RssAnon in MiB: ${samples.map(({ memory }) => mebibytes(memory)).join(" ")}`,
-    `  the lowest in each of the last two thirds: ${mebibytes(before)}, ${mebibytes(after)}; it may grow by ${mebibytes(slack)}`,
+    `  the lowest in each of the last two quarters: ${mebibytes(before)}, ${mebibytes(after)}; it may grow by ${mebibytes(slack)}`,
     `  descriptors, from ${world.baseline} with no agent: ${samples.map(({ descriptors }) => descriptors).join(" ")}`,
     "Promises",
     ...verdicts,

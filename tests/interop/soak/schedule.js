@@ -1,6 +1,6 @@
 // The course of a soak. The seed fixes the faults' order and victims and each piece of work, though never the timing.
 //
-// In the first 60% of the time any fault can come. In the rest one daemon lives through all the others, and is measured
+// In the first 40% of the time any fault can come. In the rest one daemon lives through all the others, and is measured
 // at quiet points. However short the time, each fault comes once and each kind of work succeeds once.
 
 import { setTimeout as sleep } from "node:timers/promises";
@@ -13,10 +13,10 @@ import { WORKLOADS } from "./workloads.js";
 
 /** @import { World } from "./world.js" */
 
-const STEADY_SHARE = 0.4;
+const STEADY_SHARE = 0.6;
 const SAMPLES = 48;
 /** The least time in which memory is judged. */
-const STEADY_ENOUGH_MS = 4 * 60_000;
+const STEADY_ENOUGH_MS = 12 * 60_000;
 const LONGEST_LINGER_MS = 6000;
 
 const FAULTS = { ...RESTARTS, ...OTHERS };
