@@ -109,9 +109,6 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
 /// The allocator gives pages back only as it goes on working, so an idle daemon would keep all that its start or its
 /// last burst of work has freed.
 async fn return_free_memory() {
-    // A long-lived page that is laid over a large freed block keeps all of it resident. Smaller blocks are worth reusing.
-    const AT_ONCE_KIB: std::ffi::c_long = 4 << 10;
-    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, AT_ONCE_KIB);
     let mut period = tokio::time::interval(Duration::from_secs(5));
     loop {
         period.tick().await;
