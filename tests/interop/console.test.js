@@ -205,9 +205,14 @@ test("a million lines are all within reach, and only a few are in the page", asy
   const { page, daemon } = await signedIn(t, SIZES.phone);
   await page.goto(`${daemon.url}/runs/${towline(daemon, "run", "--detach", "--", "seq", "1000000").trim()}`);
   const isOnScreen = async (text) => {
-    const line = page.locator(".lines").getByText(text, { exact: true });
-    const [box, screen] = [await line.boundingBox(), await page.locator(".screen").boundingBox()];
-    assert.ok(box.y >= screen.y && box.y + box.height <= screen.y + screen.height, `${text} is not on the screen`);
+    await page.locator(".lines").getByText(text, { exact: true }).waitFor();
+    // Each drawing replaces the last row, so a row is found and measured in one step.
+    const isWithin = await page.locator(".screen").evaluate((screen, text) => {
+      const line = [...screen.querySelectorAll(".lines > *")].find((it) => it.textContent === text);
+      const [inner, outer] = [line.getBoundingClientRect(), screen.getBoundingClientRect()];
+      return inner.top >= outer.top && inner.bottom <= outer.bottom;
+    }, text);
+    assert.ok(isWithin, `${text} is not on the screen`);
     assert.ok((await page.locator(".lines > *").count()) < 200);
   };
   await page.getByText("1,000,000 lines").waitFor();
