@@ -65,13 +65,22 @@ fn a_fault_is_shown_with_its_line_and_the_way_out() {
     check("[bridge.a]\ntool = 'x'", "2:8", "SERVER/TOOL");
     check("[bridge.ping]\ntool = 'a/b'", "1:9", "itself");
     check("[limits]\npublic_url = 'https://a'", "2:1", "before the first [table]");
-    for password in ["b/c", "/c", "1/c", "1?c", "1#c"] {
+    for password in ["b/c", "/c", "1/c", "1?c", "1?c=d", "1?c=d&e=f", "1#c"] {
         check(&format!("database = 'postgres://a:{password}@d/e'"), "1:12", "percent-encode");
     }
+    check("database = 'postgres://a@d:99999/e'", "1:12", "host:5432");
+    check("database = 'postgres://d/e?password=a#b'", "1:12", "# as %23");
     check("database = 'postgresql+psycopg://a:b@d/e'", "1:12", "postgres://user@host");
     check("listen = '8003'", "1:10", "127.0.0.1:8003");
     check("\nallowed_origins = ['*']", "2:19", "no path or wildcard");
     check("listen = 'é", "1:12", "expected `'`");
+}
+
+#[test]
+fn a_database_url_may_have_an_at_sign_in_its_credentials() {
+    for url in ["postgres://d/e?user=a@b&password=c@d", "postgres://a%40b@d/e%40f?application_name=g%40h"] {
+        assert!(parse(&format!("database = '{url}'")).is_ok(), "{url}");
+    }
 }
 
 #[test]
@@ -105,6 +114,14 @@ proptest! {
         text.insert_str(SAMPLE.floor_char_boundary(at.index(SAMPLE.len())), &insert);
         if let Err(error) = parse(&text) {
             prop_assert!(error.to_string().starts_with("/etc/t/towline.toml:"));
+        }
+    }
+
+    #[test]
+    fn no_part_of_a_password_is_taken_for_the_address(password in "[1a/?#@=&:]{0,8}") {
+        if parse(&format!("database = 'postgres://a:{password}@d/e'")).is_ok() {
+            let url = url::Url::parse(&format!("postgres://a:{password}@d/e")).unwrap();
+            prop_assert_eq!((url.host_str(), url.path(), url.query()), (Some("d"), "/e", None));
         }
     }
 

@@ -144,12 +144,17 @@ impl TryFrom<String> for Database {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         // A password with "/", "?" or "#" can end the host early, and would be shown in errors as part of the address.
         let is_whole = |url: url::Url| {
-            !url.path().contains('@') && url.fragment().is_none() && url.query_pairs().all(|it| !it.0.contains('@'))
+            let is_credential = |pair: &str| pair.starts_with("user=") || pair.starts_with("password=");
+            let mut pairs = url.query().unwrap_or_default().split('&');
+            !url.path().contains('@')
+                && url.fragment().is_none()
+                && pairs.all(|it| is_credential(it) || !it.contains('@'))
         };
         match text.split_once("://") {
             Some(("postgres" | "postgresql", _)) if text.parse().is_ok_and(is_whole) => Ok(Self(text)),
-            Some(("postgres" | "postgresql", rest)) if rest.contains('@') => {
-                Err("this is not a valid URL; percent-encode its password, in which / is %2F and # is %23")
+            Some(("postgres" | "postgresql", _)) => {
+                Err("expected a URL such as \"postgres://user:password@host:5432/towline\"; in a password or a name, \
+                 percent-encode / as %2F, ? as %3F, # as %23 and @ as %40")
             }
             _ => Err("expected a URL such as \"postgres://user@host/towline\""),
         }
