@@ -34,7 +34,8 @@ pub(super) async fn run(
     let arguments =
         RawValue::from_string(arguments).context("the arguments must be JSON, such as '{\"path\": \".\"}'")?;
     let client = Client::new(common, OwnKey::Admin)?;
-    let default_cwd = client.here()?.map(|here| here.to_string_lossy().into_owned());
+    let here = if action.starts_with("run:") { client.here()? } else { None };
+    let default_cwd = here.map(|here| here.to_string_lossy().into_owned());
     let request = PolicyRequest { action, arguments: Some(arguments), caller, annotations: None, default_cwd };
     let online = match config {
         None => Some(

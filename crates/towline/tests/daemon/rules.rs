@@ -97,6 +97,20 @@ async fn a_run_is_tried_in_the_folder_where_a_real_one_would_work() {
 }
 
 #[tokio::test]
+async fn only_a_run_needs_the_current_folder_to_be_tried() {
+    let daemon = Daemon::prepare("");
+    for (action, code) in [("hook:Bash", 0), ("run:default", 1)] {
+        let trial = daemon.command(&[]);
+        let trial = trial.as_std();
+        let mut shell = tokio::process::Command::new("sh");
+        shell.args(["-c", r#"mkdir gone && cd gone && rmdir ../gone && exec "$0" policy test "$1""#]);
+        shell.arg(trial.get_program()).arg(action).current_dir(daemon.path("."));
+        shell.env_clear().envs(trial.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        assert_eq!(printed(&mut shell).await.code, code, "{action}");
+    }
+}
+
+#[tokio::test]
 async fn the_config_here_does_not_answer_for_a_named_daemon_that_is_away() {
     let daemon = Daemon::prepare("");
     let tried =
