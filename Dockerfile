@@ -4,8 +4,8 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --release --locked --package towline \
-    && cp target/release/towline /usr/local/bin/towline
+    cargo build --profile dist --locked --package towline \
+    && cp target/dist/towline /usr/local/bin/towline
 
 FROM debian:bookworm-slim
 # Debian drops a package's version once it has a fix, so pins would break the build.

@@ -18,7 +18,7 @@ _DESCRIPTION = """\
 Measures Towline beside its peers and prints a Markdown report on standard
 output; progress goes to standard error. It first installs the pinned peers
 under target/tools/ (websocketd and valgrind with apt-get, unless they are on
-PATH), finds or installs PostgreSQL, and makes a release build. Linux only.
+PATH), finds or installs PostgreSQL, and builds the `dist` profile. Linux only.
 
 Client, gateway and server share this machine, so keep it otherwise idle and
 compare figures only within one run. The defaults take about half an hour,
@@ -95,7 +95,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--only", metavar="NAME,...", help="measure only these contenders, and the suite's reference")
     parser.add_argument("--chart", metavar="FILE", help="draw the bridge suite's results in this file, as SVG")
     parser.add_argument(
-        "--layout", action="store_true", help="write crates/towline/layout.txt anew, from a trace of the release build"
+        "--layout", action="store_true", help="write crates/towline/layout.txt anew, from a trace of the dist build"
     )
     # For `bench/run`: print which sets of peers to install, and stop.
     parser.add_argument("--print-needs", action="store_true", help=argparse.SUPPRESS)
