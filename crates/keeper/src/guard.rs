@@ -4,22 +4,18 @@
 //! order; the keeper answers with a line when the server has started and another when it has exited. Both ends are
 //! the same binary, so this exchange has no version.
 
-use std::io::{self, BufRead, IoSlice, IoSliceMut, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, BufRead, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
-};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 
 use crate::tree::{self, Tree};
-use crate::{Exit, Program, sys};
+use crate::{Exit, Program, descriptors, sys};
 
 pub(crate) const MODE: &str = "guard";
 
@@ -73,11 +69,7 @@ impl Guard {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
             (io::pipe()?, io::pipe()?, io::pipe()?);
-        let fds = [their_stdin.as_fd(), their_stdout.as_fd(), their_stderr.as_fd()];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-        let mut ancillary = SendAncillaryBuffer::new(&mut space);
-        ancillary.push(SendAncillaryMessage::ScmRights(&fds));
-        rustix::net::sendmsg(&ours, &[IoSlice::new(b"\n")], &mut ancillary, SendFlags::empty())?;
+        descriptors::send(&ours, &[their_stdin.as_fd(), their_stdout.as_fd(), their_stderr.as_fd()])?;
 
         let keeper = tokio::process::Command::from(order.program.keeper(MODE)?).stdin(OwnedFd::from(theirs)).spawn()?;
         ours.set_nonblocking(true)?;
@@ -138,7 +130,7 @@ fn ended_cleanly(pid: u32) -> bool {
 /// The keeper's side.
 pub(crate) fn keep() -> io::Result<()> {
     let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let stdio = receive_pipes(&socket)?;
+    let stdio = descriptors::receive(&socket)?.try_into().map_err(|_| io::Error::other("the daemon sent no pipes"))?;
     let mut line = String::new();
     io::BufReader::new(&socket).read_line(&mut line)?;
     let order: Order = serde_json::from_str(&line)?;
@@ -169,18 +161,4 @@ pub(crate) fn keep() -> io::Result<()> {
             (daemon_here, end_at) = (false, Some(Instant::now() + PATIENCE));
         }
     }
-}
-
-fn receive_pipes(socket: impl AsFd) -> io::Result<[OwnedFd; 3]> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
-    rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut ancillary, RecvFlags::empty())?;
-    let fds: Vec<_> = match ancillary.drain().next() {
-        Some(RecvAncillaryMessage::ScmRights(fds)) => fds.collect(),
-        _ => Vec::new(),
-    };
-    for fd in &fds {
-        rustix::io::fcntl_setfd(fd, rustix::io::FdFlags::CLOEXEC)?;
-    }
-    fds.try_into().map_err(|_| io::Error::other("the daemon sent no pipes"))
 }

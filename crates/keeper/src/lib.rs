@@ -9,6 +9,7 @@
 //!
 //! If the keeper itself is killed, the kernel kills its direct child, and the daemon ends what it can find of the rest.
 
+mod descriptors;
 mod guard;
 mod program;
 pub mod run;

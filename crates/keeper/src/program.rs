@@ -13,7 +13,7 @@ use std::process::{Command, Stdio};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use crate::sandbox::Rules;
+use crate::sandbox::{Rules, Terminals};
 use crate::{Sandbox, sys};
 
 /// Names the tree in the environment of each of its processes.
@@ -73,7 +73,11 @@ impl Program {
     }
 
     /// The rules of its sandbox, and its own temporary folder. The shared one holds other programs' files.
-    fn confine(&self, sandbox: &Sandbox, account: Option<&sys::Account>) -> Result<(Rules, TempDir), String> {
+    fn confine(
+        &self,
+        sandbox: &Sandbox,
+        account: Option<&sys::Account>,
+    ) -> Result<((Rules, Terminals), TempDir), String> {
         let private = || {
             let folder =
                 tempfile::Builder::new().prefix("towline-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
@@ -102,12 +106,13 @@ impl Program {
             command.env("PWD", cwd);
         }
         let account = self.user.as_deref().map(sys::Account::find).transpose()?;
-        let (rules, folder) =
+        let (confinement, folder) =
             self.sandbox.as_ref().map(|sandbox| self.confine(sandbox, account.as_ref())).transpose()?.unzip();
+        let (rules, terminals) = confinement.unzip();
         command.envs(folder.iter().map(|folder| ("TMPDIR", folder.path())));
         sys::prepare(&mut command, account, self.cwd.clone(), rules);
         command.envs(&self.env).env(RUN_ID_VARIABLE, tree_id);
-        command.spawn().map(|child| (child.id(), folder)).map_err(|error| match error.kind() {
+        let child = command.spawn().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => {
                 format!("the command \"{}\" was not found; install it or give its full path", self.command)
             }
@@ -118,7 +123,11 @@ impl Program {
                 )
             }
             _ => format!("the command \"{}\" could not be started: {error}", self.command),
-        })
+        })?;
+        if let Some(terminals) = terminals {
+            terminals.serve().map_err(|error| format!("its sandbox could not be made: {error}"))?;
+        }
+        Ok((child.id(), folder))
     }
 }
 

@@ -244,3 +244,90 @@ pub(crate) fn end_orphans(tree_id: &str, session: Option<u32>) -> usize {
     stopped.remove(&process::getpid());
     stopped.into_iter().filter(|pid| signal(*pid, Signal::KILL)).count()
 }
+
+/// A seccomp filter's listener, through which one process answers the system calls of others.
+#[cfg(target_os = "linux")]
+pub(crate) mod seccomp {
+    use std::io;
+    use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+    /// A system call that waits for its answer.
+    pub(crate) struct Call {
+        id: u64,
+        pub(crate) thread: u32,
+        pub(crate) number: libc::c_long,
+        pub(crate) arguments: [u64; 6],
+    }
+
+    /// Puts this process under `program`, and returns the listener for the calls that it matches.
+    pub(crate) fn listen(program: &[seccompiler::sock_filter]) -> io::Result<OwnedFd> {
+        let length = program.len().try_into().map_err(io::Error::other)?;
+        let program = libc::sock_fprog { len: length, filter: program.as_ptr().cast_mut().cast() };
+        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+        // SAFETY: seccompiler's instructions have the kernel's layout, and the kernel only reads them. What the call
+        // returns is a new descriptor, which nothing else owns.
+        unsafe {
+            match libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) {
+                ..0 => Err(io::Error::last_os_error()),
+                listener => Ok(OwnedFd::from_raw_fd(listener as _)),
+            }
+        }
+    }
+
+    /// Takes the next call. `None` if its thread has given up on it.
+    pub(crate) fn receive(listener: &OwnedFd) -> io::Result<Option<Call>> {
+        // SAFETY: `seccomp_notif` is plain numbers, and it is what this request writes.
+        let (received, notice) = unsafe {
+            let mut notice: libc::seccomp_notif = std::mem::zeroed();
+            (request(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice)?, notice)
+        };
+        let call =
+            Call { id: notice.id, thread: notice.pid, number: notice.data.nr.into(), arguments: notice.data.args };
+        Ok(received.then_some(call))
+    }
+
+    /// Has the kernel carry the call out, with all of its usual checks.
+    pub(crate) fn let_continue(listener: &OwnedFd, call: &Call) -> io::Result<()> {
+        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        let mut answer = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
+        // SAFETY: this request reads a `seccomp_notif_resp`.
+        unsafe { request(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer) }.map(drop)
+    }
+
+    /// Has the call return a new descriptor for `file`.
+    pub(crate) fn return_file(listener: &OwnedFd, call: &Call, file: &OwnedFd, close_on_exec: bool) -> io::Result<()> {
+        let mut answer = libc::seccomp_notif_addfd {
+            id: call.id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: file.as_raw_fd().cast_unsigned(),
+            newfd: 0,
+            newfd_flags: if close_on_exec { libc::O_CLOEXEC.cast_unsigned() } else { 0 },
+        };
+        // SAFETY: this request reads a `seccomp_notif_addfd`.
+        match unsafe { request(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut answer) } {
+            Ok(_) => Ok(()),
+            // The caller can take no more descriptors, as the kernel will tell it.
+            Err(_) => let_continue(listener, call),
+        }
+    }
+
+    /// False if the call is gone, because its thread was interrupted or killed.
+    ///
+    /// # Safety
+    ///
+    /// `T` must be the type that `request` reads or writes.
+    unsafe fn request<T>(listener: &OwnedFd, request: libc::Ioctl, argument: &mut T) -> io::Result<bool> {
+        loop {
+            // SAFETY: the caller vouches for the type, and the reference keeps the value alive.
+            if unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw mut *argument) } >= 0 {
+                return Ok(true);
+            }
+            let error = io::Error::last_os_error();
+            match error.raw_os_error() {
+                Some(libc::EINTR) => {}
+                Some(libc::ENOENT) => return Ok(false),
+                _ => return Err(error),
+            }
+        }
+    }
+}

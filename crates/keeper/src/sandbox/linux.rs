@@ -14,7 +14,7 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use super::Sandbox;
+use super::{Sandbox, Terminals, terminals};
 
 /// Before this, any file could be truncated.
 const NEEDED: ABI = ABI::V3;
@@ -34,7 +34,9 @@ const SYSTEM: [&str; 12] = [
     "/sys",
     "/etc/resolv.conf",
 ];
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+/// `/dev/ptmx` makes a new terminal. `/dev/tty` can only be one of those, since a keeper's session has no terminal.
+const DEVICES: [&str; 7] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/ptmx", "/dev/tty"];
 /// Where names and users are looked up.
 const SERVICES: [&str; 3] = ["/run/systemd/resolve", "/run/systemd/userdb", "/run/nscd"];
 
@@ -73,15 +75,17 @@ pub(crate) struct Rules {
     barred: Vec<PathBuf>,
     /// `None` is among the gaps.
     filter: Option<BpfProgram>,
+    terminals: terminals::Filter,
 }
 
 impl Rules {
-    /// `read` and `write` are granted besides the sandbox's own.
-    pub(crate) fn new(sandbox: &Sandbox, read: &[PathBuf], write: &[PathBuf]) -> Result<Self, String> {
+    /// `read` and `write` are granted besides the sandbox's own. The keeper must serve the [`Terminals`].
+    pub(crate) fn new(sandbox: &Sandbox, read: &[PathBuf], write: &[PathBuf]) -> Result<(Self, Terminals), String> {
         let failed = |error: RulesetError| format!("its sandbox could not be made: {error}");
         let handled = confining()?.set_compatibility(CompatLevel::BestEffort).handle_access(AccessFs::from_all(WANTED));
         let rules = handled.and_then(|rules| rules.scope(Scope::from_all(WANTED))?.create()).map_err(failed)?;
-        let mut this = Self { rules, barred: sandbox.barred(), filter: limits_filter().ok() };
+        let (terminals, served) = terminals::pair()?;
+        let mut this = Self { rules, barred: sandbox.barred(), filter: limits_filter().ok(), terminals };
         let reading = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
         let own = |paths: &[&str]| Vec::from_iter(paths.iter().map(PathBuf::from));
         for (named, others, access) in [
@@ -100,7 +104,7 @@ impl Rules {
             .iter()
             .try_for_each(|path| this.add(path, reading))
             .map_err(failed)?;
-        Ok(this)
+        Ok((this, served))
     }
 
     /// `path` holds no link.
@@ -139,6 +143,7 @@ impl Rules {
             return Err(io::ErrorKind::Unsupported.into());
         }
         self.filter.iter().try_for_each(|filter| seccompiler::apply_filter(filter)).map_err(io::Error::other)?;
+        self.terminals.install()?;
         let none = CapabilitySet::empty();
         Ok(rustix::thread::set_capabilities(
             None,

@@ -5,6 +5,8 @@
 
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "linux")]
+mod terminals;
 
 use std::path::{Component, Path, PathBuf};
 
@@ -14,6 +16,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::linux::Rules;
 #[cfg(target_os = "linux")]
 pub use self::linux::sandbox_gaps;
+#[cfg(target_os = "linux")]
+pub(crate) use self::terminals::Terminals;
 
 /// Its paths are absolute.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,11 +96,21 @@ pub(crate) enum Rules {}
 
 #[cfg(not(target_os = "linux"))]
 impl Rules {
-    pub(crate) fn new(_: &Sandbox, _: &[PathBuf], _: &[PathBuf]) -> Result<Self, String> {
+    pub(crate) fn new(_: &Sandbox, _: &[PathBuf], _: &[PathBuf]) -> Result<(Self, Terminals), String> {
         Err("a sandbox needs Linux".into())
     }
 
     pub(crate) fn enforce(self) -> std::io::Result<()> {
+        match self {}
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) enum Terminals {}
+
+#[cfg(not(target_os = "linux"))]
+impl Terminals {
+    pub(crate) fn serve(self) -> std::io::Result<()> {
         match self {}
     }
 }

@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use rustix::pty::OpenptFlags;
 use serde_json::json;
 
 use crate::fixture::{Daemon, Stage, assert_has, until};
@@ -132,5 +133,36 @@ async fn a_server_or_an_agent_that_cannot_start_in_its_sandbox_is_said_to_have_o
         assert_has(daemon.cli(&["tools", "s"]).await.stderr, "its sandbox may lack");
         daemon.send("dev", "first").await;
         assert_has(&daemon.agent_in("dev", "error").await["error"], "its sandbox may lack");
+    }
+}
+
+#[tokio::test]
+async fn a_sandbox_uses_terminals_of_its_own_and_none_of_its_user_s_others() {
+    // This terminal stands for one in which the user works. Its mode is no obstacle, so only the sandbox keeps it closed.
+    let master = rustix::pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    rustix::pty::unlockpt(&master).unwrap();
+    let other = rustix::pty::ptsname(&master, []).unwrap().into_string().unwrap();
+    std::fs::set_permissions(&other, PermissionsExt::from_mode(0o666)).unwrap();
+
+    let in_terminal = attempts(&[
+        ("terminal", "test -t 0 && stty size"),
+        ("controlling", "echo > /dev/tty"),
+        ("name", "echo > $(tty)"),
+        ("link", "echo > /dev/stdin && echo > /dev/fd/0"),
+        ("write-other", &format!("echo > {other}")),
+        ("read-other", &format!("true < {other}")),
+        ("open-other", &format!("true <> {other}")),
+    ]);
+    let user = if rustix::process::geteuid().is_root() { "user = 'nobody'" } else { "" };
+    let daemon = Daemon::prepare(&format!("[runners.default]\ncwd = 'work'\nsandbox = {{}}\n{user}"));
+    daemon.write("work/attempts", &format!("{in_terminal}; echo printed > /dev/stderr"));
+    for (folder, mode) in [("", 0o755), ("work", 0o777)] {
+        std::fs::set_permissions(daemon.path(folder), PermissionsExt::from_mode(mode)).unwrap();
+    }
+    let daemon = daemon.launched().await;
+    if is_confining(&daemon) {
+        let id = daemon.run("SHELL=/bin/sh script --quiet --return --command 'sh attempts' /dev/null 2>&1").await;
+        assert_has(String::from_utf8(daemon.output(&id, "follow=true").await).unwrap(), "printed\r\n");
+        assert_eq!(daemon.read("work/did"), "terminal\ncontrolling\nname\nlink\n");
     }
 }

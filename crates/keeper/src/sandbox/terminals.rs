@@ -1,0 +1,191 @@
+//! Lets a sandboxed tree use the terminals that it has made itself, and no others.
+//!
+//! A program makes a terminal by opening `/dev/ptmx`, which gives it the master side, and then opens the slave side,
+//! `/dev/pts/N`. Landlock can't grant a file that does not exist yet, and granting the folder would open all of the
+//! user's terminals. A private `/dev/pts` would need a user namespace, which many systems refuse.
+//!
+//! So a seccomp filter shows the keeper each call that may open a slave. If the tree holds that terminal's master, the
+//! keeper opens the slave and hands it over. Every other call goes on to Landlock. The keeper never lets a call of the
+//! program's own past Landlock, so a program gains nothing by changing its arguments after the keeper has read them.
+
+use std::collections::BTreeMap;
+use std::ffi::CStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags};
+use rustix::process::getpid;
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
+
+use crate::sys::seccomp::{self, Call};
+use crate::{descriptors, sys};
+
+/// The calls that open a file by its path, each with the index of that argument. The flags are the next argument.
+const OPENS: &[(libc::c_long, u8)] = &[
+    (libc::SYS_openat, 1),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_open, 0),
+];
+
+/// Makes the two halves: one for the program's process, and one for the keeper. The error is a sentence.
+pub(super) fn pair() -> Result<(Filter, Terminals), String> {
+    let (ours, theirs) = UnixStream::pair().map_err(|error| format!("its sandbox could not be made: {error}"))?;
+    // A processor that has no filters is among the sandbox's gaps.
+    let program = filter_program().ok();
+    Ok((Filter { program, keeper: theirs }, Terminals { program: ours }))
+}
+
+/// Matches a master's request for its slave, and each open for writing of a file that may exist already.
+fn filter_program() -> Result<BpfProgram, BackendError> {
+    let rule = |argument, comparison, value| {
+        SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value)?])
+    };
+    let mut calls = BTreeMap::new();
+    calls.insert(libc::SYS_ioctl as _, vec![rule(1, SeccompCmpOp::Eq, libc::TIOCGPTPEER as _)?]);
+    let mask = (libc::O_ACCMODE | libc::O_EXCL | libc::O_DIRECTORY | libc::O_PATH) as u64;
+    for (call, path) in OPENS {
+        let write_only = rule(path + 1, SeccompCmpOp::MaskedEq(mask), libc::O_WRONLY as u64)?;
+        let read_write = rule(path + 1, SeccompCmpOp::MaskedEq(mask), libc::O_RDWR as u64)?;
+        calls.insert(*call as _, vec![write_only, read_write]);
+    }
+    // seccompiler has no action that notifies a listener, so another one holds its place.
+    let placeholder = SeccompAction::Trace(0);
+    let architecture = std::env::consts::ARCH.try_into()?;
+    let filter = SeccompFilter::new(calls, SeccompAction::Allow, placeholder.clone(), architecture)?;
+    let mut program = BpfProgram::try_from(filter)?;
+    for instruction in &mut program {
+        let is_return = u32::from(instruction.code) == libc::BPF_RET | libc::BPF_K;
+        if is_return && instruction.k == u32::from(placeholder.clone()) {
+            instruction.k = libc::SECCOMP_RET_USER_NOTIF;
+        }
+    }
+    Ok(program)
+}
+
+/// The program's half.
+pub(super) struct Filter {
+    program: Option<BpfProgram>,
+    keeper: UnixStream,
+}
+
+impl Filter {
+    /// Filters this process and its descendants, and gives the keeper the filter's listener.
+    pub(super) fn install(self) -> io::Result<()> {
+        let Some(program) = &self.program else { return Ok(()) };
+        match seccomp::listen(program) {
+            Ok(listener) => descriptors::send(&self.keeper, &[listener.as_fd()]),
+            // A process can have one listener, and whatever runs Towline has taken it. The slaves then stay closed.
+            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// The keeper's half.
+pub(crate) struct Terminals {
+    program: UnixStream,
+}
+
+impl Terminals {
+    /// Answers the tree's calls on a thread of its own, so that none waits while the keeper writes its log. The program
+    /// must have been started, since the keeper can fork only while it has one thread.
+    pub(crate) fn serve(self) -> io::Result<()> {
+        self.program.set_nonblocking(true)?;
+        let listener = match descriptors::receive(&self.program) {
+            Ok(mut files) => files.pop(),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => None,
+            Err(error) => return Err(error),
+        };
+        if let Some(listener) = listener {
+            // If the thread fails, the listener closes, and the kernel fails the calls that it would have answered.
+            std::thread::Builder::new().spawn(move || answer_calls(&listener))?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns when no process of the tree is left.
+fn answer_calls(listener: &OwnedFd) -> io::Result<()> {
+    loop {
+        let mut waiting = [PollFd::new(listener, PollFlags::IN)];
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut waiting, None))?;
+        if !waiting[0].revents().contains(PollFlags::IN) {
+            return Ok(());
+        }
+        let Some(call) = seccomp::receive(listener)? else { continue };
+        match own_slave(&call) {
+            Some((slave, flags)) => seccomp::return_file(listener, &call, &slave, flags.contains(OFlags::CLOEXEC))?,
+            None => seccomp::let_continue(listener, &call)?,
+        }
+    }
+}
+
+/// Opens the slave that `call` asks for, if it asks for one of the tree's own. Returns it with the call's flags.
+fn own_slave(call: &Call) -> Option<(OwnedFd, OFlags)> {
+    let (index, flags) = match OPENS.iter().find(|(number, _)| *number == call.number) {
+        Some((_, path)) => {
+            let path = usize::from(*path);
+            (named_slave(call.thread, call.arguments[path])?, call.arguments[path + 1])
+        }
+        None => {
+            let master = format!("/proc/{}/fdinfo/{}", call.thread, call.arguments[0] as i32);
+            (master_index(Path::new(&master))?, call.arguments[2])
+        }
+    };
+    if !tree_holds_master(index) {
+        return None;
+    }
+    let flags = OFlags::from_bits_retain(flags as u32);
+    let kept = flags & (OFlags::RWMODE | OFlags::NONBLOCK | OFlags::APPEND);
+    let slave = rustix::fs::open(format!("/dev/pts/{index}"), kept | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty());
+    let slave = slave.ok()?;
+    // The master may have been closed meanwhile, and its number given to a stranger. While the slave is open, the
+    // number can't be given out again, so this second look is final.
+    tree_holds_master(index).then_some((slave, flags))
+}
+
+/// The number of the terminal that is named by the path at `address` in the memory of `thread`.
+fn named_slave(thread: u32, address: u64) -> Option<u32> {
+    // No name of a terminal is longer.
+    let mut bytes = [0; 64];
+    let length = File::open(format!("/proc/{thread}/mem")).ok()?.read_at(&mut bytes, address).ok()?;
+    let path = CStr::from_bytes_until_nul(&bytes[..length]).ok()?.to_str().ok()?;
+    let descriptor = match path {
+        "/dev/stdin" => Some("0"),
+        "/dev/stdout" => Some("1"),
+        "/dev/stderr" => Some("2"),
+        _ => path.strip_prefix("/dev/fd/").or_else(|| path.strip_prefix("/proc/self/fd/")),
+    };
+    let target = match descriptor {
+        Some(number) => fs::read_link(format!("/proc/{thread}/fd/{}", number.parse::<u32>().ok()?)).ok()?,
+        None => path.into(),
+    };
+    target.to_str()?.strip_prefix("/dev/pts/")?.parse().ok()
+}
+
+fn tree_holds_master(index: u32) -> bool {
+    sys::descendants(getpid()).into_iter().any(|pid| {
+        // A process that ends meanwhile takes its files along.
+        let mut files = fs::read_dir(format!("/proc/{pid}/fdinfo")).into_iter().flatten().flatten();
+        files.any(|file| master_index(&file.path()) == Some(index))
+    })
+}
+
+/// The number of the terminal whose master this file of `/proc/PID/fdinfo` describes.
+fn master_index(fdinfo: &Path) -> Option<u32> {
+    let text = fs::read_to_string(fdinfo).ok()?;
+    let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+    let index = field("tty-index:")?.parse().ok()?;
+    // A container or a chroot may have terminals of its own, with the same numbers.
+    let mount: u64 = field("mnt_id:")?.parse().ok()?;
+    let own = rustix::fs::statx(CWD, "/dev/ptmx", AtFlags::empty(), StatxFlags::MNT_ID).ok()?;
+    (mount == own.stx_mnt_id).then_some(index)
+}
