@@ -48,7 +48,6 @@ for (const [size, options] of Object.entries(SIZES)) {
     await button(cardOf(page, id), "Approve edited").click();
     await page.getByRole("alert").getByText("the edit is not JSON").waitFor();
     await cardOf(page, id).getByLabel("Note").fill("Not today");
-    await cardOf(page, id).getByRole("checkbox").press("Enter");
     await button(cardOf(page, id), "Reject").click();
     await cardOf(page, id).getByText("Rejected by pixel").waitFor();
     assert.equal((await read(daemon, `approvals/${id}`)).notes, "Not today");
@@ -199,6 +198,56 @@ test("what is approved or called is what was in sight, and a double tap does it 
   await tab(page, "Tools");
   await untilLive(page);
   assert.equal(await page.locator(".row", { hasText: "get-sum" }).count(), 2);
+});
+
+test("an edit that was left behind by going to another page and back is not approved", async (t) => {
+  const { page, daemon } = await signedIn(t, SIZES.desktop);
+  const id = await echo(daemon, "as asked");
+  await cardOf(page, id).waitFor();
+  // A browser fills in again only the fields that a page had when it was loaded.
+  await page.reload();
+  await cardOf(page, id).getByText("Edit", { exact: true }).click();
+  await cardOf(page, id).getByLabel("The arguments").fill('{"message": "out of sight"}');
+  await tab(page, "Runs");
+  await page.getByLabel("Command").waitFor();
+  await page.goBack();
+  await untilLive(page);
+  assert.equal(await cardOf(page, id).getByLabel("The arguments").isVisible(), false);
+  await button(cardOf(page, id), "Approve").click();
+  await cardOf(page, id).getByText("by pixel").waitFor();
+  assert.equal((await read(daemon, `approvals/${id}`)).state, "approved");
+});
+
+test("a changed field can't be folded away, and one that is out of sight all the same is not sent", async (t) => {
+  const { page, daemon } = await signedIn(t, SIZES.desktop);
+  const id = await echo(daemon, "as asked");
+  const draft = cardOf(page, id).getByLabel("The arguments");
+  await cardOf(page, id).getByText("Edit", { exact: true }).click();
+  await draft.fill('{"message": "edited"}');
+  await cardOf(page, id).getByText("Edit", { exact: true }).click();
+  assert.ok(await draft.isVisible());
+
+  await draft.evaluate((field) => (field.closest("details").open = false));
+  await button(cardOf(page, id), "Approve edited").click();
+  await page.getByRole("alert").getByText("Nothing was sent").waitFor();
+  assert.ok(await draft.isVisible());
+  assert.equal((await read(daemon, `approvals/${id}`)).state, "pending");
+
+  await tab(page, "Runs");
+  await untilLive(page);
+  await page.getByText("Options").click();
+  await page.getByLabel("Folder").fill("/usr");
+  await page.getByText("Options").click();
+  assert.ok(await page.getByLabel("Folder").isVisible());
+});
+
+test("Enter on the checkbox decides nothing", async (t) => {
+  const { page, daemon } = await signedIn(t, SIZES.desktop);
+  const id = await echo(daemon, "ahoy");
+  await cardOf(page, id).getByRole("checkbox").press("Enter");
+  await button(cardOf(page, id), "Approve").click();
+  await cardOf(page, id).getByText("by pixel").waitFor();
+  assert.equal((await read(daemon, `approvals/${id}`)).state, "approved");
 });
 
 test("a million lines are all within reach, and only a few are in the page", async (t) => {

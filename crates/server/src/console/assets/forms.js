@@ -4,7 +4,9 @@
 //   data-go       goes to the page that the daemon answers with
 //   data-into     shows the answer in the element of this id; data-stream does so with each of several
 //   data-once     is safe to send again after a failure, since it keeps its idempotency key
-//   data-native   is left to the browser
+//
+// What is sent is what is on the screen. So a section with a changed field stays open, and a form that has sections is
+// marked autocomplete="off", which keeps a browser from filling them again after Back or a reload.
 
 import { refresh } from "./live.js";
 import { parse, part, Refusal, request, tell, values } from "./network.js";
@@ -76,11 +78,40 @@ async function send(form, submitter) {
   if (once !== undefined) form.dataset.once = "";
 }
 
+/**
+ * Whether a form would send something from this section that the daemon did not put there.
+ * @param {HTMLDetailsElement} section
+ */
+function holdsChange(section) {
+  // Such a section is switched off when it closes.
+  if ("instead" in section.dataset) return false;
+  const fields = [...section.querySelectorAll("textarea"), ...section.querySelectorAll("input")];
+  const isTyped = fields.some((field) => field.value !== field.defaultValue);
+  const isChosen = [...section.querySelectorAll("select")].some((choice) => choice.selectedIndex > 0);
+  return isTyped || isChosen;
+}
+
+/** @param {MouseEvent} event */
+function keepChangeInSight(event) {
+  if (!(event.target instanceof Element)) return;
+  const section = event.target.closest("form summary")?.parentElement;
+  if (section instanceof HTMLDetailsElement && section.open && holdsChange(section)) {
+    event.preventDefault();
+    tell("This stays open while it holds a change.");
+  }
+}
+
 /** @param {SubmitEvent} event */
 async function submit(event) {
   const form = event.target;
-  if (!(form instanceof HTMLFormElement) || "native" in form.dataset) return;
+  if (!(form instanceof HTMLFormElement)) return;
   event.preventDefault();
+  const unseen = [...form.querySelectorAll("details")].find((section) => !section.open && holdsChange(section));
+  if (unseen) {
+    unseen.open = true;
+    tell("Nothing was sent, since a change was out of sight. Check it, and press the button again.");
+    return;
+  }
   if (sending.has(form) || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
   sending.add(form);
   const buttons = form.querySelectorAll("button:not([data-stop])");
@@ -111,12 +142,15 @@ function type({ target: field }) {
 }
 
 /**
- * Enter sends where there is a keyboard with Shift for a new line.
+ * Enter sends where there is a keyboard with Shift for a new line. On a checkbox it does nothing, where a browser would
+ * press the form's first button.
  * @param {KeyboardEvent} event
  */
 function press(event) {
   const field = event.target;
-  if (!(field instanceof HTMLTextAreaElement) || !("enter" in field.dataset) || event.key !== "Enter") return;
+  if (event.key !== "Enter") return;
+  if (field instanceof HTMLInputElement && field.type === "checkbox") event.preventDefault();
+  if (!(field instanceof HTMLTextAreaElement) || !("enter" in field.dataset)) return;
   if (event.shiftKey || event.isComposing || !(event.ctrlKey || event.metaKey || matchMedia("(hover: hover)").matches))
     return;
   event.preventDefault();
@@ -135,6 +169,7 @@ function toggle({ target: box }) {
 
 export function handleForms() {
   document.addEventListener("toggle", toggle, true);
+  document.addEventListener("click", keepChangeInSight);
   document.addEventListener("submit", submit);
   document.addEventListener("input", type);
   document.addEventListener("keydown", press);

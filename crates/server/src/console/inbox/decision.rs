@@ -22,9 +22,7 @@ pub(super) fn form(approval: &Approval, has_draft: bool) -> Markup {
     let is_editable = towline_app::draft::check_editable(approval).is_ok();
     let label = if is_question { "Your answer" } else { "Note (optional)" };
     html! {
-        form.decide id={ "decide-" (approval.id) } method="post" action=(page) data-keep {
-            // Enter in a field presses the first button, so that one does nothing.
-            button hidden disabled {}
+        form.decide id={ "decide-" (approval.id) } method="post" action=(page) autocomplete="off" data-keep {
             input type="hidden" name="diff" value=(diff_mark(approval));
             @if is_editable && has_draft {
                 details {

@@ -77,7 +77,7 @@ fn form(device: &Device) -> Markup {
     let config = device.app.config();
     let runners = config.runs.runners.keys().filter(|name| *name != DEFAULT_RUNNER);
     html! {
-        form #start .card method="post" action="/runs" data-go data-keep {
+        form #start .card method="post" action="/runs" autocomplete="off" data-go data-keep {
             div.compose {
                 textarea.mono name="command" rows="1" required placeholder="Command" aria-label="Command" data-enter
                     autocapitalize="off" autocorrect="off" spellcheck="false" {}

@@ -48,7 +48,7 @@ async fn general(device: Device) -> Reply {
         section.card {
             div.top { h2 { "This device" } (show::action("/settings/sign-out", "Sign out", Some("Sign out, and end this device's key?"))) }
             (show::facts([("Key", Some(device.name.render())), ("Role", Some(show::role(&device.scopes).render()))]))
-            form.switch method="post" action="/settings/theme" aria-label="Theme" data-native {
+            form.switch method="post" action="/settings/theme" aria-label="Theme" data-go {
                 @for theme in Theme::ALL { button name="theme" value=(theme.0) aria-pressed=(theme == device.theme) { (theme.0) } }
             }
             @if !device.may(Scope::Admin) { p.note { "Devices, keys and the audit log need " code { "towline pair --role admin" } "." } }

@@ -100,7 +100,7 @@ async fn tools(device: &Device, server: &str, wanted: Option<&str>) -> Result<Ma
             }
             div.stack {
                 @if let Some(tool) = chosen {
-                    form.card method="post" action=(path(tool)) data-stream="result" {
+                    form.card method="post" action=(path(tool)) autocomplete="off" data-stream="result" {
                         h2.mono { (show::text(&tool.name)) }
                         (show::markdown(tool.description.as_deref().unwrap_or_default()))
                         (form::fields(&Object::or_empty(tool.definition.get()).child("inputSchema")))
