@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use towline_gate::{Caller, Device, Role, Scope, Scopes};
+use towline_gate::{Access, Caller, Device, Refusal, Role, Scope, Scopes};
 use utoipa::ToSchema;
 
 use crate::{App, Error};
@@ -54,22 +54,24 @@ impl App {
         Ok(self.gate.keys.invitation(code).await?)
     }
 
-    /// Uses a link up, and returns the device's token.
-    pub async fn sign_in(self: &Arc<Self>, code: String, device: Device) -> Result<String, Error> {
+    /// Uses a link up, and makes a key with this token for the device.
+    pub async fn sign_in(self: &Arc<Self>, code: String, device: Device, token: String) -> Result<(), Error> {
         let app = self.clone();
         crate::finish(async move {
-            let (key, token) = app.gate.keys.redeem(&code, &device).await?;
+            let key = app.gate.keys.redeem(&code, &device, &token).await?;
             tracing::info!(key = key.name, "paired a device");
-            Ok(token)
+            Ok(())
         })
         .await
     }
 
-    /// Revokes the caller's own key, if it is a device's.
-    pub async fn sign_out(self: &Arc<Self>, caller: &Caller) -> Result<(), Error> {
-        match self.gate.keys.get(&caller.name)?.device {
-            Some(_) => self.end_key(caller, &caller.name).await.map(drop),
-            None => Ok(()),
-        }
+    /// Finds the device that holds `token`. No other route than the console's takes such a token.
+    pub fn identify_device(&self, token: &str) -> Result<Arc<Access>, Refusal> {
+        self.gate.keys.identify_device(token)
+    }
+
+    /// Revokes a device's own key.
+    pub async fn sign_out(self: &Arc<Self>, device: &Caller) -> Result<(), Error> {
+        self.end_key(device, &device.name).await.map(drop)
     }
 }

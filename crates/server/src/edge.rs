@@ -34,7 +34,7 @@ pub(crate) struct Edge {
 enum Entry {
     Answered(Response),
     Public,
-    /// Its pages know a device by its cookie, which no other route takes.
+    /// Its pages know a device by a token that no other route takes.
     Console,
     Known(Arc<Access>),
     /// With a JWT that has not been seen yet.

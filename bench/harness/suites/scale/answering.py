@@ -65,6 +65,7 @@ def _tools(size: Size) -> listing.Tools:
 def _requests(instance: Instance, history: History, stack: ExitStack) -> Iterator[_Request]:
     """Starting a run comes last, since it changes the pages."""
     apis = {token: stack.enter_context(closing(Api(instance, token))) for token in (None, history.keys.runner)}
+    apis[None].pair()
     for page in pages.of(history):
         yield _Request(page.name, page.kind, partial(_page_ms, apis[page.token], page))
     session = stack.enter_context(idle_session(instance))

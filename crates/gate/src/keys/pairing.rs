@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use towline_store::{NewKey, PairingRow};
 
-use super::{Key, KeyError, Keys, check_name, hash, join, new_token, token};
+use super::{Key, KeyError, Keys, check_name, hash, join, token};
 use crate::{Caller, Scopes};
 
 const LIFE: Duration = Duration::from_secs(600);
@@ -44,30 +44,31 @@ impl Keys {
         Ok(row.scopes.split_whitespace().filter_map(|scope| scope.parse().ok()).collect())
     }
 
-    /// Uses a code up. Returns the device's key with its token.
-    pub async fn redeem(&self, code: &str, device: &Device) -> Result<(Key, String), KeyError> {
-        self.redeem_hash(&hex::encode(hash(code)), device).await
+    /// Uses a code up, and makes a key with this token for the device.
+    pub async fn redeem(&self, code: &str, device: &Device, token: &str) -> Result<Key, KeyError> {
+        self.redeem_hash(&hex::encode(hash(code)), device, token).await
     }
 
     /// Uses up the codes that would make a key of this name, and revokes their keys. Returns one of those.
     pub(super) async fn void_invitations(&self, actor: &Caller, name: &str) -> Result<Option<Key>, KeyError> {
         let (nobody, mut voided) = (Device { name: "nobody", description: "an unused link".into() }, None);
         for code in self.store.pairings_for(name).await? {
-            match self.redeem_hash(&code, &nobody).await {
+            match self.redeem_hash(&code, &nobody, &token("")).await {
                 Err(KeyError::Spent) => {}
-                redeemed => voided = Some(self.end(actor, &redeemed?.0.name).await?),
+                redeemed => voided = Some(self.end(actor, &redeemed?.name).await?),
             }
         }
         Ok(voided)
     }
 
-    async fn redeem_hash(&self, code: &str, device: &Device) -> Result<(Key, String), KeyError> {
-        let (row, token) = (self.store.pairing(code).await?.ok_or(KeyError::Spent)?, new_token());
-        let (name, token_hash) = (row.name.as_deref().unwrap_or(device.name), &hex::encode(hash(&token)));
+    async fn redeem_hash(&self, code: &str, device: &Device, token: &str) -> Result<Key, KeyError> {
+        let row = self.store.pairing(code).await?.ok_or(KeyError::Spent)?;
+        let name = row.name.as_deref().unwrap_or(device.name);
+        let token_hash = &hex::encode(hash(token));
         let key = NewKey { name, scopes: &row.scopes, rate: None, terms: "{}", token_hash };
         let _changing = self.changing.lock().await;
         let name = self.store.redeem_pairing(code, &key, &device.description).await?.ok_or(KeyError::Spent)?;
         self.refresh().await?;
-        Ok((self.get(&name)?, token))
+        self.get(&name)
     }
 }

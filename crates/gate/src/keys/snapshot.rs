@@ -14,12 +14,34 @@ use crate::jwt::{self, Verifier};
 
 #[derive(Default)]
 pub(super) struct Snapshot {
-    by_hash: HashMap<[u8; 32], Arc<Access>>,
+    by_hash: HashMap<[u8; 32], Token>,
     pub(super) by_name: BTreeMap<String, (Key, Arc<Share>)>,
     /// It holds at least this many of a shared database's changes to keys.
     version: i64,
     /// No token is taken, since any may have been revoked.
     is_suspended: bool,
+}
+
+struct Token {
+    access: Arc<Access>,
+    door: Door,
+}
+
+/// Where a token is taken. A paired device's opens only the console, and any other opens all but the console.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Door {
+    Api,
+    Console,
+}
+
+impl Snapshot {
+    fn find(&self, hash: &[u8; 32], door: Door) -> Option<Arc<Access>> {
+        self.by_hash.get(hash).filter(|token| token.door == door).map(|token| token.access.clone())
+    }
+}
+
+fn suspension() -> Refusal {
+    Refusal::Unchecked("the database has been away for longer than cluster.outage".into())
 }
 
 impl Keys {
@@ -39,12 +61,22 @@ impl Keys {
     pub fn identify(&self, token: Option<&str>) -> Result<Arc<Access>, Refusal> {
         let Some(hash) = token.map(hash) else { return self.anonymous.clone().ok_or(Refusal::NoKey) };
         let known =
-            self.snapshot.load().by_hash.get(&hash).cloned().or_else(|| self.verifier.load().as_ref()?.recall(&hash));
+            self.snapshot.load().find(&hash, Door::Api).or_else(|| self.verifier.load().as_ref()?.recall(&hash));
         let unknown = || match self.is_suspended() && !token.is_some_and(jwt::resembles) {
-            true => Refusal::Unchecked("the database has been away for longer than cluster.outage".into()),
+            true => suspension(),
             false => Refusal::UnknownKey,
         };
         Some(known.ok_or_else(unknown)?).filter(|access| !access.has_ended()).ok_or(Refusal::Expired)
+    }
+
+    /// Finds the paired device that holds `token`.
+    pub fn identify_device(&self, token: &str) -> Result<Arc<Access>, Refusal> {
+        match self.snapshot.load().find(&hash(token), Door::Console) {
+            Some(access) if access.has_ended() => Err(Refusal::Expired),
+            Some(access) => Ok(access),
+            None if self.is_suspended() => Err(suspension()),
+            None => Err(Refusal::UnknownKey),
+        }
     }
 
     /// Checks a JWT that `identify` does not know.
@@ -96,7 +128,7 @@ impl Keys {
             is_suspended: true,
             ..Snapshot::default()
         }));
-        old.by_hash.values().for_each(|access| access.end());
+        old.by_hash.values().for_each(|token| token.access.end());
     }
 
     pub fn is_suspended(&self) -> bool {
@@ -131,13 +163,16 @@ impl Keys {
                 key.terms.connections.into_iter().chain(connections).min(),
             );
             let share = known.map_or_else(|| Share::new(Allowance { rate, connections }), |(_, share)| share.clone());
-            let access =
-                old.by_hash.get(&token_hash).cloned().unwrap_or_else(|| Access::new(key.caller(), share.clone(), None));
+            let door = if key.device.is_some() { Door::Console } else { Door::Api };
+            let access = old.find(&token_hash, door).unwrap_or_else(|| Access::new(key.caller(), share.clone(), None));
             access.end_at(replaced_at.into_iter().chain(key.terms.expires_at).min());
-            new.by_hash.insert(token_hash, access);
+            new.by_hash.insert(token_hash, Token { access, door });
             new.by_name.insert(key.name.clone(), (key, share));
         }
-        old.by_hash.iter().filter(|(hash, _)| !new.by_hash.contains_key(*hash)).for_each(|(_, access)| access.end());
+        old.by_hash
+            .iter()
+            .filter(|(hash, _)| !new.by_hash.contains_key(*hash))
+            .for_each(|(_, token)| token.access.end());
         self.snapshot.store(Arc::new(new));
         Ok(())
     }

@@ -1,54 +1,18 @@
-//! What a browser sends: its cookies, what it shows already, and its forms.
+//! What a browser sends: its theme, what it shows already, and its forms.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::header::{COOKIE, ORIGIN};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use towline_app::App;
 use towline_gate::{Access, Caller, Refusal, Scope};
 
+use super::credentials::{COOKIE_LIFE, Identity, cookies};
 use crate::{Context, Problem};
 
-/// The longest that browsers keep a cookie, in seconds.
-const COOKIE_LIFE: u32 = 400 * 24 * 3600;
-const KEY: &str = "towline-key-";
 const THEME: &str = "towline-theme";
-/// Makes a browser take the cookie only over HTTPS, and only from this very host.
-const SECURE: &str = "__Host-";
-
-type Identity = Result<Arc<Access>, Problem>;
-
-fn cookies(headers: &HeaderMap) -> impl Iterator<Item = (&str, &str)> {
-    let all = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-    all.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().split_once('='))
-}
-
-/// Daemons on one host share its cookies, so each has a name of its own, and tries them all.
-pub(crate) fn identify(app: &App, seat: &crate::listener::Seat, headers: &HeaderMap) -> Identity {
-    let tokens = cookies(headers).filter(|(name, _)| name.trim_start_matches(SECURE).starts_with(KEY));
-    let known = tokens
-        .take(20)
-        .map(|(_, token)| app.identify(Some(token)))
-        .find(|it| !matches!(it, Err(Refusal::UnknownKey | Refusal::Expired)));
-    let signed_out =
-        || Problem::new(StatusCode::UNAUTHORIZED, "this browser is not signed in; \"towline pair\" prints a link");
-    Ok(seat.admit(known.ok_or_else(signed_out)??)?)
-}
-
-/// The `Set-Cookie` that answers a form with these headers. An empty token signs out. It is `Lax`, so that the link in a
-/// notification opens signed in.
-pub(super) fn key_cookie(app: &App, headers: &HeaderMap, token: &str) -> String {
-    let is_secure = headers.get(ORIGIN).map_or_else(
-        || app.config().edge.public_url.as_ref().is_some_and(|url| url.origin.starts_with("https:")),
-        |origin| origin.as_bytes().starts_with(b"https:"),
-    );
-    let ((prefix, secure), life) =
-        (if is_secure { (SECURE, "; Secure") } else { ("", "") }, COOKIE_LIFE * u32::from(!token.is_empty()));
-    format!("{prefix}{KEY}{}={token}; Path=/; Max-Age={life}; HttpOnly; SameSite=Lax{secure}", app.installation())
-}
 
 /// One of `Theme::ALL`.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -106,6 +106,16 @@ pub(super) fn alone(theme: Theme, title: &str, body: Markup) -> Response {
     document(theme, title, html! { main.alone { (brand()) div.card { h1 { (title) } (body) } } })
 }
 
+/// Stands in for any page until its script has fetched the real one. It is the same for everyone.
+pub(super) fn opener() -> Response {
+    let page = html! {
+        (DOCTYPE)
+        noscript { p { "The console needs JavaScript." } }
+        script src=(assets::url("open.js")) {}
+    };
+    Html(page.into_string()).into_response()
+}
+
 /// The answer to a form that has done its work.
 pub(super) fn back_to(path: &str) -> Reply {
     Ok(Redirect::to(path).into_response())

@@ -5,6 +5,7 @@
 
 mod agents;
 mod assets;
+mod credentials;
 mod device;
 mod inbox;
 mod layout;
@@ -24,7 +25,7 @@ use axum::extract::Request;
 use axum::middleware::Next;
 use axum::response::Response;
 
-pub(crate) use self::device::identify;
+pub(crate) use self::credentials::identify;
 pub(crate) use self::reply::refuse;
 use crate::{Context, Problem};
 

@@ -8,8 +8,9 @@ use axum::routing::get;
 use maud::html;
 use serde::Deserialize;
 
-use super::device::{Device, Theme, key_cookie};
-use super::{Reply, Routes, layout, show};
+use super::credentials::{self, Secret};
+use super::device::{Fields, Theme, invalid};
+use super::{Reply, Routes, assets, layout, show};
 use crate::body::Query;
 use crate::{Problem, State};
 
@@ -48,25 +49,34 @@ fn spent(error: towline_app::Error) -> Problem {
     }
 }
 
-async fn offer(context: State, known: Result<Device, Problem>, headers: HeaderMap, Query(link): Query<Link>) -> Reply {
+async fn offer(context: State, headers: HeaderMap, Query(link): Query<Link>) -> Reply {
     let scopes = context.app.invitation(link.code()).await.map_err(spent)?;
     let body = html! {
         p { "This browser will be signed in as " strong { (show::role(&scopes)) } ", until you sign out or its key is revoked." }
-        @if let Ok(device) = &known { p { "That ends its present key, " strong { (device.name) } "." } }
-        form.stack method="post" { button.primary { "Sign in" } }
+        @if credentials::has_cookie(&headers) { p { "If it is signed in here already, that ends its present key." } }
+        form.stack method="post" {
+            input #secret type="hidden" name="secret";
+            button #sign-in .primary disabled { "Sign in" }
+        }
+        p #needs .note { "Signing in needs JavaScript, and permission to store site data." }
+        script type="module" src=(assets::url("pair.js")) {}
     };
     Ok(layout::alone(Theme::of(&headers), "Pair this device", body))
 }
 
-async fn accept(context: State, known: Result<Device, Problem>, headers: HeaderMap, Query(link): Query<Link>) -> Reply {
+async fn accept(context: State, headers: HeaderMap, Query(link): Query<Link>, fields: Fields) -> Reply {
+    let app = &context.app;
+    let secret = fields.get("secret").and_then(Secret::parse);
+    let secret = secret.ok_or_else(|| invalid("open the link in a browser with JavaScript, and sign in there"))?;
     let agent = headers.get(USER_AGENT).and_then(|agent| agent.to_str().ok()).unwrap_or_default();
-    let token = context.app.sign_in(link.code().into(), describe(agent)).await.map_err(spent)?;
-    if let Ok(device) = known
-        && let Err(error) = context.app.sign_out(&device).await
+    let cookie = towline_gate::new_token();
+    app.sign_in(link.code().into(), describe(agent), secret.token(&cookie)).await.map_err(spent)?;
+    if let Ok(earlier) = secret.device(app, &headers)
+        && let Err(error) = app.sign_out(&earlier.caller).await
     {
-        tracing::warn!(key = device.name, %error, "could not revoke the key that a device had before");
+        tracing::warn!(key = earlier.caller.name, %error, "could not revoke the key that a device had before");
     }
-    Ok(([(SET_COOKIE, key_cookie(&context.app, &headers, &token))], Redirect::to("/")).into_response())
+    Ok(([(SET_COOKIE, secret.set_cookie(app, &headers, &cookie))], Redirect::to("/")).into_response())
 }
 
 /// Browsers name those that they descend from too, so the first that fits counts.

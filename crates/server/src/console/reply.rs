@@ -12,14 +12,16 @@ use flate2::write::GzEncoder;
 use maud::html;
 
 use super::device::Theme;
-use super::{layout, pairing, show};
+use super::{credentials, layout, pairing, show};
 use crate::Problem;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
                       manifest-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
+/// Answers a request that has not shown whose it is.
 pub(crate) async fn refuse(request: Request, problem: Problem) -> Response {
-    finish(request, async |_| problem.into_response()).await
+    let response = if credentials::is_navigation(&request) { layout::opener() } else { problem.into_response() };
+    finish(request, async |_| response).await
 }
 
 pub(super) async fn finish<F: Future<Output = Response>>(

@@ -6,8 +6,20 @@ use serde_json::{Value, json};
 
 use crate::fixture::{Daemon, assert_has, eventually};
 
-/// A request that follows no redirect.
+/// What the browser of these tests keeps in its storage.
+const SECRET: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+
+/// A request as the console's scripts make it.
 fn visit(daemon: &Daemon, method: Method, path: &str) -> RequestBuilder {
+    without_secret(daemon, method, path).header("x-towline-secret", SECRET)
+}
+
+fn sign_in(daemon: &Daemon, link: &str) -> RequestBuilder {
+    without_secret(daemon, Method::POST, link).body(format!("secret={SECRET}"))
+}
+
+/// A request that follows no redirect.
+fn without_secret(daemon: &Daemon, method: Method, path: &str) -> RequestBuilder {
     let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
     http.build().unwrap().request(method, format!("{}{path}", daemon.url))
 }
@@ -28,7 +40,7 @@ fn cookie(response: &Response) -> String {
 }
 
 async fn paired(daemon: &Daemon, args: &[&str]) -> String {
-    cookie(&visit(daemon, Method::POST, &link(daemon, args).await).send().await.unwrap())
+    cookie(&sign_in(daemon, &link(daemon, args).await).send().await.unwrap())
 }
 
 #[tokio::test]
@@ -40,7 +52,7 @@ async fn a_link_outlasts_previews_and_a_restart_and_signs_in_once() {
         assert!(preview.status() == 200 && !preview.headers().contains_key("set-cookie"));
     }
     daemon.restart(Signal::KILL).await;
-    let post = || visit(&daemon, Method::POST, &path).header("user-agent", "Mozilla/5.0 (iPhone) Safari").send();
+    let post = || sign_in(&daemon, &path).header("user-agent", "Mozilla/5.0 (iPhone) Safari").send();
     let mut answers = <[_; 2]>::from(tokio::try_join!(post(), post()).unwrap());
     answers.sort_by_key(Response::status);
     assert_eq!(answers.each_ref().map(|answer| answer.status().as_u16()), [303, 410]);
@@ -48,7 +60,7 @@ async fn a_link_outlasts_previews_and_a_restart_and_signs_in_once() {
     assert_eq!(daemon.get("/api/v1/keys/iphone").await["device"], "Safari on iPhone");
 
     let cookie = cookie(&answers[0]);
-    let inbox = || visit(&daemon, Method::GET, "/").header("cookie", format!("towline-key-other=x; {cookie}"));
+    let inbox = || visit(&daemon, Method::GET, "/").header("cookie", format!("towline-device-other=x; {cookie}"));
     assert_has(
         inbox().send().await.unwrap().headers()["content-security-policy"].to_str().unwrap(),
         "default-src 'none'",
@@ -64,20 +76,37 @@ async fn a_link_outlasts_previews_and_a_restart_and_signs_in_once() {
 }
 
 #[tokio::test]
+async fn a_device_s_token_is_no_api_key_and_an_api_key_is_no_cookie() {
+    let daemon = Daemon::start("").await;
+    let cookie = paired(&daemon, &["--role", "admin"]).await;
+    let (name, value) = cookie.split_once('=').unwrap();
+    for token in [value.to_owned(), format!("{value}.{SECRET}")] {
+        assert_eq!(status(daemon.request(Method::GET, "/api/v1/status").bearer_auth(token)).await, 401);
+    }
+    let forged = format!("{name}={}", daemon.token("admin"));
+    assert_eq!(status(visit(&daemon, Method::GET, "/").header("cookie", forged)).await, 401);
+    assert_eq!(status(visit(&daemon, Method::GET, "/").header("cookie", &cookie)).await, 200);
+
+    let link = link(&daemon, &[]).await;
+    assert_eq!(status(without_secret(&daemon, Method::POST, &link)).await, 400);
+    assert_eq!(status(sign_in(&daemon, &link)).await, 303);
+}
+
+#[tokio::test]
 async fn a_link_ends_with_the_key_that_made_it() {
     let daemon = Daemon::start("").await;
     let request =
         daemon.request(Method::POST, "/api/v1/pairings").bearer_auth(daemon.key(&["b", "--role", "admin"]).await);
     let pairing: Value = request.json(&json!({})).send().await.unwrap().json().await.unwrap();
     daemon.cli(&["key", "revoke", "b"]).await;
-    assert_eq!(status(daemon.http.post(pairing["url"].as_str().unwrap())).await, 410);
+    assert_eq!(status(sign_in(&daemon, &pairing["url"].as_str().unwrap()[daemon.url.len()..])).await, 410);
     assert_has(daemon.cli(&["pair", "admin"]).await.stderr, "exists");
     assert_has(daemon.cli(&["pair", "--role", "agent"]).await.stderr, "can see nothing");
 
     let astray = [link(&daemon, &["tablet"]).await, link(&daemon, &["tablet"]).await];
     assert_has(daemon.cli(&["key", "revoke", "tablet"]).await.stdout, "Revoked");
     for link in astray {
-        assert!(status(visit(&daemon, Method::POST, &link)).await >= 400);
+        assert_eq!(status(sign_in(&daemon, &link)).await, 410);
     }
     assert!(!daemon.cli(&["key", "list"]).await.stdout.contains("tablet"));
 }

@@ -3,6 +3,7 @@
 
 import { isTouched, update } from "./morph.js";
 import { parse, part, pause, Refusal, request, tell } from "./network.js";
+import { secret } from "./secret.js";
 
 /** The daemon sends a beat every ten seconds. */
 const SILENCE_MS = 25_000;
@@ -99,7 +100,7 @@ function connect(after) {
   hangUp();
   const url = new URL(after ? `/live?after=${after}` : "/live", location.href.replace(/^http/, "ws"));
   const follows = ["approval-update", "reset", ...(main.dataset.follows ?? "").split(" ")];
-  socket = new WebSocket(url);
+  socket = new WebSocket(url, `bearer.${secret()}`);
   watch(lose, PATIENCE_MS);
   socket.onopen = () => {
     failures = 0;

@@ -1,5 +1,7 @@
 // Requests to the daemon, and telling of those that fail.
 
+import { secret, SECRET_HEADER } from "./secret.js";
+
 /** The daemon answered, and said no. */
 export class Refusal extends Error {}
 
@@ -9,7 +11,9 @@ export class Refusal extends Error {}
  * @param {RequestInit} [options]
  */
 export async function request(url, options) {
-  const response = await fetch(url, options);
+  const headers = new Headers(options?.headers);
+  headers.set(SECRET_HEADER, secret());
+  const response = await fetch(url, { ...options, headers });
   if (response.ok || response.type === "opaqueredirect") return response;
   if (response.status === 401) location.reload();
   // A proxy answers for a daemon that is away, and not with a problem.

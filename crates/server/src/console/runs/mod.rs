@@ -140,7 +140,7 @@ async fn one(device: Device, Path(id): Path<String>, Query(extent): Query<output
         }
         (terminal)
         div.controls {
-            div { @if is_readable { a.button href={ (path) "/download" } download { "Download" } } }
+            div { @if is_readable { a.button href={ (path) "/download" } download={ "run-" (run.id) ".log" } { "Download" } } }
             div { @if may_steer && !run.state.is_final() { (show::action(&format!("{path}/cancel"), "Cancel", Some("End every process of this run?"))) } }
             div {
                 @if may_steer && run.state == State::Running { (show::action(&format!("{path}/pause"), "Pause", None)) }

@@ -12,7 +12,8 @@ use axum::routing::{get, post};
 use maud::{Markup, Render, html};
 use towline_gate::Scope;
 
-use super::device::{Device, Fields, Theme, key_cookie};
+use super::credentials::Secret;
+use super::device::{Device, Fields, Theme};
 use super::layout::{Page, Tab, back_to};
 use super::{Reply, Routes, show};
 
@@ -85,7 +86,8 @@ async fn choose_theme(_: Device, fields: Fields) -> Reply {
 
 async fn sign_out(device: Device, headers: HeaderMap) -> Reply {
     device.app.sign_out(&device).await?;
-    Ok(([(SET_COOKIE, key_cookie(&device.app, &headers, ""))], Redirect::to("/")).into_response())
+    let removal = Secret::of(&headers)?.set_cookie(&device.app, &headers, "");
+    Ok(([(SET_COOKIE, removal)], Redirect::to("/")).into_response())
 }
 
 async fn revoke_grant(device: Device, Path(id): Path<String>) -> Reply {

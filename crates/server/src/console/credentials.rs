@@ -1,0 +1,105 @@
+//! How a browser shows that it is a paired device.
+//!
+//! A browser sends a cookie to every port of its host, so a cookie alone must open nothing. A device's token therefore
+//! has two halves. The daemon makes one, and puts it in a cookie that no script can read. The browser makes the other,
+//! the *secret*, and keeps it in `localStorage`, which belongs to one port. The console's scripts send it with each
+//! request. A browser that follows a link sends only the cookie, and gets `assets/open.js`, which asks again with both.
+
+use std::sync::Arc;
+
+use axum::http::header::{ACCEPT, COOKIE, ORIGIN};
+use axum::http::{HeaderMap, Method, Request, StatusCode};
+use sha2::{Digest, Sha256};
+use towline_app::App;
+use towline_gate::{Access, Refusal};
+
+use crate::listener::Seat;
+use crate::{Problem, socket};
+
+/// The longest that browsers keep a cookie, in seconds.
+pub(super) const COOKIE_LIFE: u32 = 400 * 24 * 3600;
+const COOKIE_PREFIX: &str = "towline-device-";
+/// Makes a browser take the cookie only over HTTPS, and only from this very host.
+const SECURE_PREFIX: &str = "__Host-";
+const SECRET_HEADER: &str = "x-towline-secret";
+/// How many of one request's cookies are tried.
+const MAX_COOKIES: usize = 20;
+
+pub(super) type Identity = Result<Arc<Access>, Problem>;
+
+pub(super) fn cookies(headers: &HeaderMap) -> impl Iterator<Item = (&str, &str)> {
+    let all = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    all.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().split_once('='))
+}
+
+/// Whether the browser has been paired with some daemon on this host.
+pub(super) fn has_cookie(headers: &HeaderMap) -> bool {
+    cookies(headers).any(|(name, _)| name.trim_start_matches(SECURE_PREFIX).starts_with(COOKIE_PREFIX))
+}
+
+/// Whether a paired browser is opening a page by itself, and so could not send its secret.
+pub(super) fn is_navigation<B>(request: &Request<B>) -> bool {
+    let headers = request.headers();
+    let wants_page =
+        headers.get(ACCEPT).and_then(|types| types.to_str().ok()).is_some_and(|it| it.contains("text/html"));
+    request.method() == Method::GET && wants_page && has_cookie(headers) && !headers.contains_key(SECRET_HEADER)
+}
+
+pub(crate) fn identify(app: &App, seat: &Seat, headers: &HeaderMap) -> Identity {
+    Ok(seat.admit(Secret::of(headers)?.device(app, headers)?)?)
+}
+
+fn signed_out() -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, "this browser is not signed in; \"towline pair\" prints a link")
+}
+
+/// The browser's half of a token: 32 random bytes, in hex.
+pub(super) struct Secret<'a>(&'a str);
+
+impl<'a> Secret<'a> {
+    pub(super) fn parse(text: &'a str) -> Option<Self> {
+        let is_valid = text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_valid.then_some(Self(text))
+    }
+
+    /// A WebSocket can't have headers of its own, so it offers the secret as a subprotocol.
+    pub(super) fn of(headers: &'a HeaderMap) -> Result<Self, Problem> {
+        let sent = headers.get(SECRET_HEADER).and_then(|secret| secret.to_str().ok());
+        sent.or_else(|| socket::bearer(headers)).and_then(Self::parse).ok_or_else(signed_out)
+    }
+
+    /// The whole token, given the value of the cookie.
+    pub(super) fn token(&self, cookie: &str) -> String {
+        format!("{cookie}.{}", self.0)
+    }
+
+    /// The device that this secret and one of the cookies in `headers` stand for.
+    pub(super) fn device(&self, app: &App, headers: &HeaderMap) -> Identity {
+        let own_name = self.cookie_name(app);
+        let candidates = cookies(headers).filter(|(name, _)| name.trim_start_matches(SECURE_PREFIX) == own_name);
+        for (_, cookie) in candidates.take(MAX_COOKIES) {
+            match app.identify_device(&self.token(cookie)) {
+                Err(Refusal::UnknownKey | Refusal::Expired) => {}
+                found => return Ok(found?),
+            }
+        }
+        Err(signed_out())
+    }
+
+    /// All ports of a host share its cookies, so the name tells apart both the daemons and the ports of each.
+    fn cookie_name(&self, app: &App) -> String {
+        format!("{COOKIE_PREFIX}{}-{}", app.installation(), hex::encode(&Sha256::digest(self.0)[..4]))
+    }
+
+    /// The `Set-Cookie` that answers a form with these headers. An empty value removes the cookie. It is `Lax`, so that
+    /// the link in a notification opens signed in.
+    pub(super) fn set_cookie(&self, app: &App, headers: &HeaderMap, value: &str) -> String {
+        let is_secure = match headers.get(ORIGIN) {
+            Some(origin) => origin.as_bytes().starts_with(b"https:"),
+            None => app.config().edge.public_url.as_ref().is_some_and(|url| url.origin.starts_with("https:")),
+        };
+        let life = if value.is_empty() { 0 } else { COOKIE_LIFE };
+        let cookie = format!("{}={value}; Path=/; Max-Age={life}; HttpOnly; SameSite=Lax", self.cookie_name(app));
+        if is_secure { format!("{SECURE_PREFIX}{cookie}; Secure") } else { cookie }
+    }
+}
