@@ -185,6 +185,24 @@ test("markup, script links and steering characters stay text, wherever they come
   }
 });
 
+test("invisible characters in a command are spelled out on its card, in the terminal and in its output", async (t) => {
+  const page = await newPage(t, browser, SIZES.desktop);
+  const { daemon } = await workshop(t);
+  await pair(page, daemon);
+  const spelled = "a\\u{200d}b\\u{3164}c\\u{fe0f}d\\u{e0100}";
+  const id = run(daemon, "echo push a\u200db\u3164c\ufe0fd\u{e0100}");
+  assert.equal(await page.locator("pre.command").textContent(), `echo push ${spelled}`);
+  assert.ok(towline(daemon, "approvals").includes(spelled));
+  await page.getByRole("button", { name: "Approve" }).click();
+  await page.getByText("Approved by").waitFor();
+  await visit(page, daemon, `/runs/${id}`);
+  await page.locator(".lines").getByText(spelled).waitFor();
+
+  towline(daemon, "agent", "send", "dev", "⚠\ufe0f and `⚠\ufe0f`");
+  await visit(page, daemon, "/agents/dev");
+  await page.locator(".prose").getByText("You said: ⚠\ufe0f and ⚠\\u{fe0f}").waitFor();
+});
+
 test("the inbox's first load is under 100 KB however much waits, and it can be installed", async (t) => {
   const page = await newPage(t, browser, SIZES.phone);
   const { daemon } = await workshop(t);

@@ -20,6 +20,14 @@ test("colours last across lines, a carriage return starts again, and other seque
   assert.deepEqual([terminal.line(1)[0][1], terminal.line(2)[0][1]], [{ bold: true, color: "rgb(255,0,0)" }, {}]);
 });
 
+test("an invisible character is spelled out, unless it shapes an emoji", () => {
+  const emoji = "✔\ufe0f\t👩\u200d💻";
+  assert.deepEqual(texts(written([`a\u200db\u3164c\ufe0f\u{e0100}\n${emoji}`])), [
+    "a\\u{200d}b\\u{3164}c\\u{fe0f}\\u{e0100}",
+    emoji,
+  ]);
+});
+
 test("a long line is broken, a progress bar is not, and the oldest lines make way at the limit", () => {
   assert.equal(
     texts(written(["a🦀".repeat(5000)]))

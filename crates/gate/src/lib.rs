@@ -30,7 +30,7 @@ pub use audit::{AuditCheck, AuditRecord};
 pub use caller::{AGENT, Caller, Reach, Role, Scope, Scopes, agent_of};
 pub use error::{Denial, Error, only_one};
 pub use keys::{Access, Allowance, Connection, Device, Key, KeyError, Keys, Rate, Refusal, Terms, new_token};
-pub use misleading::misleads;
+pub use misleading::{misleads, misleads_in_prose};
 pub use notify::{Format, Notification, Target};
 pub use redact::{may_end_in_token, redact};
 pub use rules::{Condition, Effect, Pattern, Rule, RuleRef, Rules, Ruling};

@@ -42,13 +42,25 @@ pub(crate) fn note(text: impl Display) {
 
 /// `text` with the characters that would mislead its reader spelled out.
 pub(crate) fn visible(text: &str) -> String {
+    spell_out(text, |_, character| towline_gate::misleads(character))
+}
+
+/// The same for sentences, whose emoji and spaces are left whole.
+pub(crate) fn prose(text: &str) -> String {
+    spell_out(text, towline_gate::misleads_in_prose)
+}
+
+/// `misleads` is given each character, after the one before it.
+fn spell_out(text: &str, misleads: impl Fn(Option<char>, char) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
+    let mut previous = None;
     for character in text.replace("\r\n", "\n").chars() {
-        if towline_gate::misleads(character) {
+        if misleads(previous, character) {
             shown.extend(character.escape_unicode());
         } else {
             shown.push(character);
         }
+        previous = Some(character);
     }
     shown
 }

@@ -8,7 +8,12 @@
 /** A longer line is broken. */
 const WIDTH = 2000;
 const ESCAPE = /\x1b(?:\[([0-?]*)[ -/]*([@-~]|$)|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -/]*[0-~]?)/g;
-const MISLEADING = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]/g;
+/**
+ * What hides in a text or steers it, by the Unicode properties that the daemon's misleading.rs uses. Output is only
+ * read, so the first group spares a tab, and a character that shapes the emoji or the letter before it.
+ */
+const MISLEADING =
+  /(\t|(?<=\p{Emoji})[\ufe0e\ufe0f]|(?<=\ufe0f|[^\p{ASCII}\p{Cf}\p{DI}])[\u200c\u200d])|[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{DI}]/gu;
 const PALETTE = `#7d7a8c #ff7b86 #5fd896 #f0c862 #7fb0ff #d89bff #5fd4de #d9d6e6
   #9894a8 #ff9ea6 #8cebb6 #ffe08f #a5c8ff #e6bcff #93e9f0 #ffffff`.split(/\s+/);
 
@@ -49,7 +54,9 @@ function restyle(before, parameters) {
 
 /** @param {string} text */
 function visible(text) {
-  return text.replaceAll("\x07", "").replace(MISLEADING, (it) => `\\u{${it.charCodeAt(0).toString(16)}}`);
+  return text
+    .replaceAll("\x07", "")
+    .replace(MISLEADING, (found, spared) => spared ?? `\\u{${found.codePointAt(0)?.toString(16)}}`);
 }
 
 export class Terminal {

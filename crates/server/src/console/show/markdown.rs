@@ -4,7 +4,7 @@
 use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
-use super::text;
+use super::{prose, text};
 
 /// Deeper elements lose their tags, since a browser would stop nesting them.
 const DEPTH: usize = 32;
@@ -44,7 +44,11 @@ fn tags(tag: &Tag, in_head: bool) -> (String, String) {
 pub(crate) fn markdown(source: &str) -> Markup {
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     let (mut written, mut open, mut in_head) = (String::new(), Vec::new(), false);
+    let mut in_code = false;
     for event in Parser::new_ext(source, options) {
+        if matches!(event, Event::Start(_) | Event::End(_)) {
+            in_code = matches!(event, Event::Start(Tag::CodeBlock(_)));
+        }
         written += &match event {
             Event::Start(tag) => {
                 in_head = matches!(tag, Tag::TableHead) || (in_head && !matches!(tag, Tag::TableRow));
@@ -53,6 +57,7 @@ pub(crate) fn markdown(source: &str) -> Markup {
                 opening
             }
             Event::End(_) => open.pop().unwrap_or_default(),
+            Event::Text(it) if !in_code => prose(&it).into_string(),
             Event::Text(it) | Event::Html(it) | Event::InlineHtml(it) => text(&it).into_string(),
             Event::Code(it) => html! { code { (text(&it)) } }.into_string(),
             Event::SoftBreak | Event::HardBreak => "<br>".into(),

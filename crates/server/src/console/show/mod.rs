@@ -5,7 +5,7 @@ mod json;
 mod markdown;
 mod parts;
 
-use maud::{Markup, html};
+use maud::{Markup, PreEscaped, Render, html};
 
 pub(super) use self::figures::{ago, bytes, count, seconds};
 pub(super) use self::json::{members, value};
@@ -14,15 +14,29 @@ pub(super) use self::parts::{action, badge, empty, facts, heading, more, name, q
 
 /// Foreign text, with the characters that would mislead its reader spelled out.
 pub(super) fn text(text: &str) -> Markup {
+    spell_out(text, |_, character| towline_gate::misleads(character))
+}
+
+/// The same for sentences, whose emoji and spaces are left whole.
+fn prose(text: &str) -> Markup {
+    spell_out(text, towline_gate::misleads_in_prose)
+}
+
+/// `misleads` is given each character, after the one before it.
+fn spell_out(text: &str, misleads: impl Fn(Option<char>, char) -> bool) -> Markup {
     let text = text.replace("\r\n", "\n");
-    html! {
-        @for piece in text.split_inclusive(towline_gate::misleads) {
-            @match piece.chars().next_back().filter(|last| towline_gate::misleads(*last)) {
-                Some(last) => { (piece.trim_end_matches(last)) mark { (last.escape_unicode()) } }
-                None => (piece),
-            }
+    let mut shown = String::new();
+    let mut copied = 0;
+    let mut previous = None;
+    for (at, character) in text.char_indices() {
+        if misleads(previous, character) {
+            html! { (text[copied..at]) mark { (character.escape_unicode()) } }.render_to(&mut shown);
+            copied = at + character.len_utf8();
         }
+        previous = Some(character);
     }
+    text[copied..].render_to(&mut shown);
+    PreEscaped(shown)
 }
 
 /// The start of foreign text, of at most `length` bytes.

@@ -51,7 +51,7 @@ impl Printer {
         let remark = match entry {
             Entry::Reply { text } if !text.is_empty() => {
                 self.in_line = !text.ends_with('\n');
-                let shown = if std::io::stdout().is_terminal() { output::visible(text) } else { text.clone() };
+                let shown = if std::io::stdout().is_terminal() { output::prose(text) } else { text.clone() };
                 return output::write(shown.as_bytes());
             }
             Entry::Reply { .. } | Entry::Thought { .. } => return Ok(()),
