@@ -100,6 +100,10 @@ impl Call<'_> {
         if client.asked_log_level().is_some() {
             connection.want_logs();
         }
+        // A list is the same for everyone, so asking for one leaves nothing of the caller's in the process.
+        if List::asked_by(self.request.method()).is_none() {
+            connection.add_caller(client);
+        }
         let text = |id: u64| {
             let given = params.map_or_else(|| self.request.params(), Object::or_empty);
             let level = (hello.era() == Era::Modern && hello.offers("logging")).then(|| client.log_level()).flatten();

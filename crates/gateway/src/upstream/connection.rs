@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use towline_wire::{Era, Hello, Message, Object, Profile, Revision, RpcError, translate};
 
 use super::ask::{Ask, OpenAsk};
+use super::callers::Callers;
 use super::flight::{Flight, Mailbox, Purpose, Update};
 use super::subscribers::Subscribers;
 use super::tasks::Tasks;
@@ -47,6 +48,7 @@ pub(super) struct Table {
     /// Clients whose calls were cancelled a moment ago: the server may still be working for them.
     pub(super) lingering: VecDeque<(Client, Instant)>,
     pub(super) users: Users,
+    pub(super) callers: Callers,
     pub(super) tasks: Tasks,
     /// The tasks that listen to a stateless server: one for each resource, and one under `None` for the lists.
     pub(super) watches: HashMap<Option<String>, AbortOnDropHandle<()>>,
@@ -57,7 +59,7 @@ pub(super) struct Table {
     ended: Option<String>,
 }
 
-/// Who has used a process so far.
+/// The clients that have sent a process any request so far. One caller may have several.
 #[derive(Default)]
 pub(super) enum Users {
     #[default]

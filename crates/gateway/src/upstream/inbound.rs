@@ -1,8 +1,9 @@
 //! Decides who each message from a server is for.
 //!
 //! A reply or progress names its request, and a change goes to those who listen. A server's own requests and its log
-//! messages name nothing, unless they come on a request's own HTTP stream. They are delivered only when a single client
-//! can be meant: a wrong guess would show one person's data to another.
+//! messages name nothing, unless they come on a request's own HTTP stream. They are delivered only when one caller has
+//! had the process to itself, and only one of its clients can be meant: a wrong guess would show one person's data to
+//! another.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -110,10 +111,11 @@ impl Connection {
             _ => {}
         }
         let lingering = table.lingering.iter().filter(|(_, since)| since.elapsed() < LINGER).map(|(client, _)| client);
-        let mut clients = table.pending.values().filter_map(|pending| pending.client.as_ref()).chain(lingering);
+        let active = table.pending.values().filter_map(|pending| pending.client.as_ref()).chain(lingering);
+        let mut clients = active.filter(|client| table.callers.are_only(client));
         match (clients.next(), &table.users) {
             (Some(first), _) => clients.all(|other| other.is(first)).then(|| first.clone()),
-            (None, Users::One(user)) => Some(user.clone()),
+            (None, Users::One(user)) if table.callers.are_only(user) => Some(user.clone()),
             (None, _) => None,
         }
     }

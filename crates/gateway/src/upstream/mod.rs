@@ -1,6 +1,7 @@
 //! The server's side: one conversation with one process or remote server.
 
 mod ask;
+mod callers;
 mod connection;
 mod flight;
 mod handshake;

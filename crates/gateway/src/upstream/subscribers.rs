@@ -221,6 +221,9 @@ impl Connection {
 
     /// Has the server report changes to a resource.
     pub(crate) async fn watch(self: &Arc<Self>, client: Option<&Client>, uri: &str) -> Result<(), RpcError> {
+        if let Some(client) = client {
+            self.add_caller(client);
+        }
         if self.hello().era() == Era::Legacy {
             return self.begin(client, "resources/subscribe", &uri_params(uri)).await?.result().await.map(drop);
         }

@@ -22,6 +22,41 @@ async fn a_request_or_log_that_could_be_for_two_clients_reaches_neither() {
 }
 
 #[tokio::test]
+async fn what_a_server_sends_in_the_background_never_reaches_another_key_s_call() {
+    let (_stage, daemon, first, mut server) = Stage::session("").await;
+    let mut call = first.post(tool_call(1, "a"));
+    server.echo().await;
+    call.next().await;
+
+    let stranger = daemon.mcp("s").with_token(daemon.key(&["other"]).await).session().await;
+    let mut call = stranger.post(tool_call(1, "b"));
+    let upstream = server.expect("tools/call").await;
+    server.notify("message", json!({"level": "error", "data": "the first key's job failed"})).await;
+    server.notify("elicitation/complete", json!({"elicitationId": "the first key's"})).await;
+    server.send(request("q", "elicitation/create", json!({"message": "retry the first key's job?"}))).await;
+    server.reply(&upstream, json!({})).await;
+    assert_eq!(call.next().await, json!({"jsonrpc": "2.0", "id": 1, "result": {}}));
+    assert_has(&server.next().await["error"]["message"], "isolation");
+}
+
+#[tokio::test]
+async fn a_key_that_only_lists_gets_no_log_and_takes_none_from_the_key_that_calls() {
+    let (_stage, daemon, owner, mut server) = Stage::session("").await;
+    let mut call = owner.post(tool_call(1, "a"));
+    let working = server.expect("tools/call").await;
+    let stranger = daemon.mcp("s").with_token(daemon.key(&["other"]).await).session().await;
+    let mut list = stranger.post(request(1, "prompts/list", json!({})));
+    let listing = server.expect("prompts/list").await;
+    server.notify("message", json!({"level": "error", "data": "during the call"})).await;
+    server.reply(&working, json!({})).await;
+    assert_eq!(call.next().await["params"]["data"], "during the call");
+
+    server.notify("message", json!({"level": "error", "data": "after the call"})).await;
+    server.reply(&listing, json!({"prompts": []})).await;
+    assert_eq!(list.next().await["result"]["prompts"], json!([]));
+}
+
+#[tokio::test]
 async fn callers_without_a_key_are_not_taken_for_one_client_even_when_clients_are_isolated() {
     let stage = Stage::new().await;
     let mut daemon = Daemon::prepare(&(stage.server("") + "isolation = 'client'"));
