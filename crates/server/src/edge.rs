@@ -19,7 +19,7 @@ use towline_gate::{Access, Caller, Refusal};
 use tracing::Instrument;
 
 use crate::listener::Seat;
-use crate::{Context, Problem, addresses, console, hops, mcp, oauth, observe, origins, rest, socket};
+use crate::{Context, Problem, addresses, console, hops, mcp, oauth, observe, origins, plain, rest, socket};
 
 static REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 static HOP: HeaderName = HeaderName::from_static(HOP_HEADER);
@@ -48,7 +48,8 @@ impl Edge {
         Self { context, router: OnceLock::new() }
     }
 
-    pub(crate) async fn handle(&self, request: Request<Incoming>, seat: &Arc<Seat>) -> Response {
+    /// `skips_tls` says that the connection is plain, though the port has TLS.
+    pub(crate) async fn handle(&self, request: Request<Incoming>, seat: &Arc<Seat>, skips_tls: bool) -> Response {
         let local = seat.local;
         let (started, id) =
             (tracing::enabled!(tracing::Level::DEBUG).then(Instant::now), request_id(request.headers()));
@@ -66,7 +67,7 @@ impl Edge {
         if app.cluster().is_shared() && needs_newest_keys(app, &request) {
             Box::pin(app.catch_up()).await;
         }
-        let mut entry = self.admit(&request, seat, origin == Some(None));
+        let mut entry = self.admit(&request, seat, origin == Some(None), skips_tls);
         if let Ok(Entry::Unverified(token)) = &entry {
             let verified = Box::pin(app.verify(token)).await.and_then(|access| seat.admit(access));
             entry = verified.map(Entry::Known).map_err(Problem::from);
@@ -156,8 +157,17 @@ impl Edge {
         }
     }
 
-    fn admit(&self, request: &Request<Body>, seat: &Seat, foreign_origin: bool) -> Result<Entry, Problem> {
+    fn admit(
+        &self,
+        request: &Request<Body>,
+        seat: &Seat,
+        foreign_origin: bool,
+        skips_tls: bool,
+    ) -> Result<Entry, Problem> {
         let (path, local) = (request.uri().path(), seat.local);
+        if skips_tls && !self.context.app.config().edge.trusts(seat.peer) {
+            plain::check_direct(request, local)?;
+        }
         if let Some(sealed) = request.headers().get(&HOP).filter(|_| path == CALL_PATH || mcp::serves(path)) {
             let access = self.context.app.admit_hop(path, sealed.to_str().unwrap_or_default())?;
             return Ok(if self.context.draining.is_cancelled() {

@@ -13,6 +13,7 @@ mod mcp;
 mod oauth;
 mod observe;
 mod origins;
+mod plain;
 mod problem;
 mod rest;
 mod sidecar;

@@ -199,9 +199,10 @@ async fn converse(edge: &Edge, stream: TcpStream, seat: &Arc<Seat>) -> io::Resul
     let (context, has_asked) = (&edge.context, AtomicBool::new(false));
     let deadline = Instant::now() + context.limits.stall;
     let stream = timeout_at(deadline, Box::pin(secure(context, stream, seat.peer))).await??;
+    let skips_tls = matches!(stream, Either::Left(_)) && context.app.config().edge.tls.is_some();
     let service = service_fn(|request| {
         has_asked.store(true, Ordering::Relaxed);
-        edge.handle(request, seat).map(Ok::<_, Infallible>)
+        edge.handle(request, seat, skips_tls).map(Ok::<_, Infallible>)
     });
     let (mut http, is_late) = (http1::Builder::new(), context.draining.is_cancelled());
     http.timer(TokioTimer::new()).header_read_timeout(IDLE).keep_alive(!is_late);

@@ -22,13 +22,18 @@ pub(crate) fn check_host(app: &App, request: &Request<Body>, local: SocketAddr) 
             .chain(edge.public_url.iter().map(|url| &url.host))
             .any(|it| it.eq_ignore_ascii_case(host))
     };
-    if is_loopback(host) || address(host) == Some(local.ip().to_canonical()) || is_listed() {
+    if is_own_address(host, local) || is_listed() {
         return Ok(());
     }
     Err(Problem::new(
         StatusCode::FORBIDDEN,
         format!("the Host \"{host:.100}\" is not allowed; add it to allowed_hosts"),
     ))
+}
+
+/// Whether `host` is loopback, or the address that the request came in on.
+pub(crate) fn is_own_address(host: &str, local: SocketAddr) -> bool {
+    is_loopback(host) || address(host) == Some(local.ip().to_canonical())
 }
 
 /// Another port on loopback is another program, so here the port counts.
@@ -63,7 +68,7 @@ pub(crate) fn check_own(app: &App, request: &Request<Body>) -> Result<(), Proble
     Err(Problem::new(StatusCode::FORBIDDEN, detail))
 }
 
-fn split_port(authority: &str) -> (&str, Option<&str>) {
+pub(crate) fn split_port(authority: &str) -> (&str, Option<&str>) {
     let split = authority.rsplit_once(':').filter(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
     split.map_or((authority, None), |(host, port)| (host, Some(port)))
 }
