@@ -16,6 +16,7 @@ mod notify;
 mod redact;
 pub mod retry;
 mod rules;
+mod webhook;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +35,7 @@ pub use misleading::{misleads, misleads_in_prose};
 pub use notify::{Format, Notification, Target};
 pub use redact::{may_end_in_token, redact};
 pub use rules::{Condition, Effect, Pattern, Rule, RuleRef, Rules, Ruling};
+pub use webhook::WebhookSecret;
 
 #[derive(Clone)]
 pub struct Settings {

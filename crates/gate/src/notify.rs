@@ -4,8 +4,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -15,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use towline_store::NotificationRow;
 use utoipa::ToSchema;
 
-use crate::{Approval, Error, Gate, http};
+use crate::{Approval, Error, Gate, WebhookSecret, http};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_DELAY: Duration = Duration::from_secs(600);
@@ -34,7 +32,7 @@ pub struct Target {
     pub url: String,
     pub format: Format,
     /// Signs a JSON webhook.
-    pub secret: Option<String>,
+    pub secret: Option<WebhookSecret>,
     pub headers: Vec<(String, String)>,
     /// How often one notification is tried.
     pub attempts: u32,
@@ -218,7 +216,7 @@ async fn send(target: &Target, it: &NotificationRow) -> Result<(), String> {
         }
         Format::Json => {
             let now = Timestamp::now().as_second().to_string();
-            let signature = target.secret.iter().map(|secret| sign(secret, &format!("{}.{now}.{}", it.id, it.payload)));
+            let signature = target.secret.iter().map(|secret| secret.sign(&format!("{}.{now}.{}", it.id, it.payload)));
             let request = request
                 .header("content-type", "application/json")
                 .header("webhook-id", &it.id)
@@ -230,14 +228,4 @@ async fn send(target: &Target, it: &NotificationRow) -> Result<(), String> {
     };
     let status = request.send().await.map_err(http::cause)?.status();
     if status.is_success() { Ok(()) } else { Err(format!("the target answered {status}")) }
-}
-
-/// A signature as the Standard Webhooks specification has it, whose secrets may be `whsec_` and base64.
-fn sign(secret: &str, content: &str) -> String {
-    let key = secret
-        .strip_prefix("whsec_")
-        .and_then(|encoded| BASE64_STANDARD.decode(encoded).ok())
-        .unwrap_or_else(|| secret.into());
-    let mac = Hmac::<Sha256>::new_from_slice(&key).expect("HMAC takes a key of any length").chain_update(content);
-    format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()))
 }

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use towline_gate::{Format, Target};
+use towline_gate::{Format, Target, WebhookSecret};
 use towline_keeper::Program;
 use towline_proposals::Tool;
 use towline_wire::acp::ToolCall;
@@ -50,10 +50,22 @@ pub(super) struct Notify {
     url: HttpUrl,
     #[serde(default)]
     format: Format,
-    secret: Option<EnvValue>,
+    secret: Option<Secret>,
     #[serde(default)]
     headers: BTreeMap<HeaderName, EnvValue>,
     attempts: Option<NonZeroU32>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "EnvValue")]
+struct Secret(WebhookSecret);
+
+impl TryFrom<EnvValue> for Secret {
+    type Error = &'static str;
+
+    fn try_from(text: EnvValue) -> Result<Self, Self::Error> {
+        text.0.parse().map(Self)
+    }
 }
 
 impl From<Notify> for Target {

@@ -54,6 +54,25 @@ async fn each_format_carries_a_link_and_no_secret_and_json_is_signed() {
 }
 
 #[tokio::test]
+async fn a_secret_in_base64_signs_with_its_bytes_with_or_without_the_prefix_or_padding() {
+    let key = [0xfb; 32];
+    let encoded = BASE64_STANDARD.encode(key);
+    let unpadded = encoded.trim_end_matches('=');
+    for secret in [encoded.clone(), unpadded.into(), format!("whsec_{encoded}"), format!("whsec_{unpadded}")] {
+        let hook = Target::new().await;
+        let daemon = Daemon::start(&format!("{ASK}{}", hook.config(&format!("secret = '{secret}'")))).await;
+        daemon.run("true").await;
+        let (headers, body) = hook.answer(200).await;
+        let content = format!("{}.{}.{body}", headers["webhook-id"], headers["webhook-timestamp"]);
+        let mac = Hmac::<sha2::Sha256>::new_from_slice(&key).unwrap().chain_update(content);
+        let expected = format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()));
+        assert_eq!(headers["webhook-signature"], expected, "{secret}");
+    }
+    let broken = Daemon::prepare("[[notify]]\nurl = 'http://127.0.0.1:1/'\nsecret = 'whsec_not base64'");
+    assert_has(broken.cli(&["check"]).await.stderr, "must be base64");
+}
+
+#[tokio::test]
 async fn one_that_fails_is_tried_again_after_a_restart_and_ends_as_a_dead_letter() {
     let target = Target::new().await;
     let mut daemon = Daemon::start(&format!("{ASK}{}", target.config("attempts = 2"))).await;
