@@ -34,11 +34,11 @@ async function remoteWitness(request, response) {
   await transport.handleRequest(request, response);
 }
 
-async function start(t, endpoint) {
+async function start(t, endpoint, env = {}) {
   return Daemon.forTest(t, {
     servers: { local: node("support/witness.js"), remote: { url: `${await serve(t, remoteWitness)}/mcp` } },
     traces: { endpoint },
-    env: { OTEL_BSP_SCHEDULE_DELAY: "20" },
+    env: { OTEL_BSP_SCHEDULE_DELAY: "20", ...env },
   });
 }
 
@@ -163,6 +163,40 @@ test("no span holds an argument, even when the result or the error quotes it", a
     await collector.spanOf(trace);
   }
   for (const hidden of [secret, daemon.http().key]) assert.ok(!JSON.stringify(collector.spans()).includes(hidden));
+});
+
+for (const [name, value] of [
+  ["OTEL_SDK_DISABLED", "True"],
+  ["OTEL_TRACES_EXPORTER", "none"],
+]) {
+  test(`${name}=${value} switches traces off`, async (t) => {
+    let exports = 0;
+    const endpoint = await serve(t, (_, response) => {
+      exports++;
+      response.end();
+    });
+    const daemon = await start(t, endpoint, { [name]: value });
+    const { traceparent } = newParent();
+    assert.equal((await call(daemon, "local", { meta: { traceparent } })).meta.traceparent, traceparent);
+    // Stopping sends whatever spans there are.
+    await daemon.stop();
+    assert.equal(exports, 0);
+  });
+}
+
+test("the service is named by OTEL_SERVICE_NAME, or else by OTEL_RESOURCE_ATTRIBUTES", async (t) => {
+  const collector = await collect(t);
+  const OTEL_RESOURCE_ATTRIBUTES = "service.name=gateway,service.version=7,team=tools";
+  for (const [OTEL_SERVICE_NAME, expected] of [
+    ["", "gateway"],
+    ["edge", "edge"],
+  ]) {
+    const env = { OTEL_RESOURCE_ATTRIBUTES, OTEL_SERVICE_NAME, OTEL_SDK_DISABLED: "false", OTEL_TRACES_EXPORTER: "otlp" };
+    const { trace, traceparent } = newParent();
+    await rest(await start(t, collector.endpoint, env), "/api/v1/status", traceparent);
+    const { resource } = await collector.spanOf(trace);
+    assert.partialDeepStrictEqual(resource, { "service.name": expected, "service.version": "7", team: "tools" });
+  }
 });
 
 /** More calls than fit in one batch of spans. */

@@ -9,6 +9,7 @@ use opentelemetry::{Context, KeyValue};
 use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::resource::{EnvResourceDetector, TelemetryResourceDetector};
 use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider};
 use towline_wire::{Message, json};
 
@@ -26,7 +27,8 @@ pub(crate) struct Settings {
     pub(crate) headers: HashMap<String, String>,
     /// Of the traces that begin here.
     pub(crate) sample: Option<f64>,
-    pub(crate) service: String,
+    /// Outranks any name in `OTEL_RESOURCE_ATTRIBUTES`.
+    pub(crate) service: Option<String>,
 }
 
 /// The caller's place in its trace.
@@ -53,9 +55,7 @@ impl Traces {
         let exporter = SpanExporter::builder().with_http().with_headers(settings.headers.clone());
         let exporter = settings.endpoint.iter().fold(exporter, WithExportConfig::with_endpoint).build();
         let exporter = exporter.map_err(|error| Error::Invalid(format!("traces can't be sent: {error}")))?;
-        let version = KeyValue::new("service.version", env!("CARGO_PKG_VERSION"));
-        let resource = Resource::builder().with_service_name(settings.service.clone()).with_attribute(version).build();
-        let provider = SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource);
+        let provider = SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource(settings));
         let sampler = settings.sample.map(|share| Sampler::ParentBased(Box::new(Sampler::TraceIdRatioBased(share))));
         let provider = sampler.into_iter().fold(provider, |provider, sampler| provider.with_sampler(sampler)).build();
         Ok(Self { tracer: provider.tracer("towline"), provider })
@@ -93,6 +93,19 @@ impl Traces {
             tracing::warn!(%error, "the last spans were not sent");
         }
     }
+}
+
+/// Says whose spans these are. Each step overrides those before it.
+fn resource(settings: &Settings) -> Resource {
+    let mut resource = Resource::builder_empty()
+        .with_service_name("towline")
+        .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")))
+        .with_detector(Box::new(TelemetryResourceDetector))
+        .with_detector(Box::new(EnvResourceDetector::new()));
+    if let Some(name) = &settings.service {
+        resource = resource.with_service_name(name.clone());
+    }
+    resource.build()
 }
 
 impl Span {

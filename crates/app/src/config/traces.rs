@@ -29,8 +29,11 @@ impl TryFrom<f64> for Share {
 }
 
 impl Traces {
-    /// `None` when neither the table nor OpenTelemetry's own variables name a collector.
+    /// `None` when neither the table nor OpenTelemetry's own variables name a collector, or when those switch traces off.
     pub(super) fn into_settings(self, variable: Lookup) -> Option<Settings> {
+        if is_switched_off(variable) {
+            return None;
+        }
         let is_set = |name| variable(name).is_some_and(|value| !value.is_empty());
         let is_named = is_set("OTEL_EXPORTER_OTLP_ENDPOINT") || is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT");
         let whole =
@@ -39,7 +42,15 @@ impl Traces {
             endpoint: self.endpoint.map(whole),
             headers: self.headers.into_iter().map(|(name, value)| (name.0, value.0)).collect(),
             sample: self.sample.map(|share| share.0),
-            service: variable("OTEL_SERVICE_NAME").unwrap_or("towline".into()),
+            service: variable("OTEL_SERVICE_NAME").filter(|name| !name.is_empty()),
         })
     }
+}
+
+/// OTLP is the only exporter here, so a list of exporters without it asks for none of Towline's.
+fn is_switched_off(variable: Lookup) -> bool {
+    let is_disabled = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
+    let exporters = variable("OTEL_TRACES_EXPORTER").unwrap_or_default();
+    let has_otlp = exporters.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp"));
+    is_disabled || !(exporters.trim().is_empty() || has_otlp)
 }
