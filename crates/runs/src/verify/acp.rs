@@ -2,63 +2,75 @@
 
 use std::collections::HashSet;
 
-use super::{Finding, Verdict, excerpt};
+use super::judge::Judge;
+use super::{Finding, Verdict};
 use crate::agents::Entry;
 
-/// The kinds of tool whose result repeats what the agent gave them.
+/// The kinds of tool whose result repeats what the agent wrote, even where the transcript has no input for them.
 const ECHOING: [&str; 3] = ["edit", "think", "switch_mode"];
 
 pub struct TranscriptSearch<'a> {
     text: &'a str,
-    entries: u64,
-    /// The end of the reply or thought so far, since one may go on from entry to entry.
-    written: String,
+    judge: Judge,
+    /// The ids of the calls whose result is only a claim.
     echoing: HashSet<String>,
+    /// The ids of the calls that have begun. Until one ends, what the transcript has as its input is its output so far.
+    running: HashSet<String>,
     /// The id and the title of the last tool call that had one.
     titled: (String, String),
-    pub best: Option<Finding>,
 }
 
 impl<'a> TranscriptSearch<'a> {
     pub fn new(text: &'a str) -> Self {
         Self {
             text,
-            entries: 0,
-            written: String::new(),
+            judge: Judge::new(text),
             echoing: HashSet::new(),
+            running: HashSet::new(),
             titled: Default::default(),
-            best: None,
         }
     }
 
     pub fn feed(&mut self, entry: &Entry) {
-        self.entries += 1;
-        let mut written = std::mem::take(&mut self.written);
+        self.judge.line += 1;
         match entry {
-            Entry::Reply { text } | Entry::Thought { text } => {
-                written.push_str(text);
-                self.look(Verdict::Claimed, None, &written);
-                self.written =
-                    written.split_off(written.floor_char_boundary(written.len().saturating_sub(self.text.len())));
-            }
-            Entry::ToolCall { id, title, kind, input, output, .. } => {
-                self.echoing.extend(kind.as_deref().filter(|kind| ECHOING.contains(kind)).map(|_| id.clone()));
-                [title, input].into_iter().flatten().for_each(|said| self.look(Verdict::Claimed, None, said));
-                let verdict = if self.echoing.contains(id) { Verdict::Claimed } else { Verdict::Confirmed };
-                title.iter().for_each(|title| self.titled = (id.clone(), title.clone()));
-                let tool = if self.titled.0 == *id { self.titled.1.clone() } else { id.clone() };
-                output.iter().for_each(|output| self.look(verdict, Some(&tool), output));
+            Entry::Reply { text } | Entry::Thought { text } => return self.judge.continue_reply(text),
+            Entry::ToolCall { id, title, kind, status, input, output, .. } => {
+                if kind.as_deref().is_some_and(|kind| ECHOING.contains(&kind)) {
+                    self.echoing.insert(id.clone());
+                }
+                if matches!(status.as_deref(), Some("completed" | "failed")) {
+                    self.running.remove(id);
+                }
+                if let Some(input) = input {
+                    self.judge.look(Verdict::Claimed, None, input);
+                    if input.contains(self.text) && !self.running.contains(id) {
+                        self.echoing.insert(id.clone());
+                    }
+                }
+                if status.as_deref() == Some("in_progress") {
+                    self.running.insert(id.clone());
+                }
+                if let Some(title) = title {
+                    self.judge.look(Verdict::Claimed, None, title);
+                    if title.contains(self.text) {
+                        self.echoing.insert(id.clone());
+                    }
+                    self.titled = (id.clone(), title.clone());
+                }
+                if let Some(output) = output {
+                    let verdict = if self.echoing.contains(id) { Verdict::Claimed } else { Verdict::Confirmed };
+                    let tool = if self.titled.0 == *id { &self.titled.1 } else { id };
+                    self.judge.look(verdict, Some(tool), output);
+                }
             }
             Entry::Prompt { .. } | Entry::Request { .. } | Entry::Decision(_) | Entry::TurnEnd { .. } => {}
         }
+        self.judge.end_reply();
     }
 
-    fn look(&mut self, verdict: Verdict, tool: Option<&str>, said: &str) {
-        if let Some(at) = said.find(self.text).filter(|_| self.best.as_ref().is_none_or(|best| best.verdict < verdict))
-        {
-            let (tool, excerpt) =
-                (tool.map(|tool| format!("{tool:.100}")), excerpt(said.as_bytes(), at, self.text.len()));
-            self.best = Some(Finding { verdict, line: self.entries, tool, excerpt });
-        }
+    /// The strongest finding.
+    pub fn finish(self) -> Option<Finding> {
+        self.judge.best
     }
 }

@@ -1,15 +1,24 @@
 //! Checks what an agent says happened against the record. No I/O: a search is fed bytes, in pieces of any size.
 //!
-//! What a process wrote is evidence, except for the lines in which Claude Code reports its own turns. Those are taken
-//! apart: a tool's result is evidence, and what the model wrote is only a claim.
+//! What a process wrote is evidence, except for the lines in which a coding agent reports its own turns. Those are taken
+//! apart: a tool's result is evidence, and what the model wrote is only a claim, also where a tool repeats it.
 
 mod acp;
 mod claude;
+mod codex;
+mod command;
+mod events;
+mod gemini;
+mod judge;
+mod opencode;
 
 use memchr::memmem::Finder;
 use serde::Serialize;
 
 pub use self::acp::TranscriptSearch;
+pub use self::command::json_invocation;
+use self::events::Events;
+use self::judge::Judge;
 
 /// A line that may be JSON is held until it is whole, up to this many bytes.
 const MAX_LINE: usize = 64 << 20;
@@ -45,50 +54,49 @@ pub enum Source {
 }
 
 pub struct Search {
-    text: String,
     finder: Finder<'static>,
     source: Source,
-    turns: claude::Turns,
-    /// The line being read, while it may be JSON.
+    events: Events,
+    judge: Judge,
+    /// The line being read, while it may be an agent's.
     held: Option<Vec<u8>>,
     at_line_start: bool,
     /// Lines that have ended.
     lines: u64,
     /// The last plain output, in which a match may begin.
     window: Vec<u8>,
-    best: Option<Finding>,
 }
 
 impl Search {
     /// `text` is not empty.
     pub fn new(text: &str, source: Source) -> Self {
-        let (finder, turns) = (Finder::new(text).into_owned(), claude::Turns::new(text));
         Self {
-            text: text.into(),
-            finder,
+            finder: Finder::new(text).into_owned(),
             source,
-            turns,
+            events: Events::default(),
+            judge: Judge::new(text),
             held: None,
             at_line_start: true,
             lines: 0,
             window: Vec::new(),
-            best: None,
         }
     }
 
     /// Whether more input can't change the outcome.
     pub fn is_settled(&self) -> bool {
-        self.best.as_ref().is_some_and(|found| found.verdict == Verdict::Confirmed)
+        self.judge.best.as_ref().is_some_and(|found| found.verdict == Verdict::Confirmed)
     }
 
     pub fn feed(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() && !self.is_settled() {
-            if self.at_line_start && (self.source == Source::Transcript || matches!(bytes[0], b'{' | b'[')) {
+            if self.at_line_start && (self.source == Source::Transcript || self.events.may_start_with(bytes[0])) {
                 self.held = Some(Vec::new());
             }
-            // Plain output is taken in one piece, up to the next line that may be JSON.
+            // Plain output is taken in one piece, up to the next line that may be an agent's.
             let mut ends = memchr::memchr_iter(b'\n', bytes).map(|at| at + 1);
-            let end = ends.find(|end| self.held.is_some() || matches!(bytes.get(*end), Some(b'{' | b'[')));
+            let end = ends.find(|end| {
+                self.held.is_some() || bytes.get(*end).is_some_and(|next| self.events.may_start_with(*next))
+            });
             let part;
             (part, bytes) = bytes.split_at(end.unwrap_or(bytes.len()));
             self.at_line_start = part.ends_with(b"\n");
@@ -103,26 +111,25 @@ impl Search {
         }
     }
 
-    /// The strongest finding, and whether any line was one of Claude Code's.
-    pub fn finish(mut self) -> (Option<Finding>, bool) {
+    /// Ends a stream, and returns its strongest finding. Another stream of the same process may be fed next.
+    pub fn finish(&mut self) -> Option<Finding> {
         self.release();
-        (self.best, self.turns.seen)
+        self.held = None;
+        self.at_line_start = true;
+        self.lines = 0;
+        self.window.clear();
+        self.judge.best.take()
+    }
+
+    /// Whether any line so far was an agent's report of its own turns.
+    pub fn has_seen_agent(&self) -> bool {
+        self.events.has_seen_agent()
     }
 
     fn release(&mut self) {
         let Some(line) = self.held.take() else { return };
-        let (number, text, best) = (self.lines + 1, &self.text, &mut self.best);
-        let understood =
-            self.turns.read(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line), &mut |verdict, tool, said| {
-                if let Some(at) = said.find(text).filter(|_| best.as_ref().is_none_or(|best| best.verdict < verdict)) {
-                    *best = Some(Finding {
-                        verdict,
-                        line: number,
-                        tool: tool.map(str::to_owned),
-                        excerpt: excerpt(said.as_bytes(), at, text.len()),
-                    });
-                }
-            });
+        self.judge.line = self.lines + 1;
+        let understood = self.events.read(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line), &mut self.judge);
         if !understood && self.source == Source::Output {
             return self.plain(&line);
         }
@@ -138,14 +145,14 @@ impl Search {
         self.window.extend_from_slice(bytes);
         if let Some(at) = self.finder.find(&self.window) {
             let line = self.lines + 1 - newlines(&self.window[at..]);
-            self.best = Some(Finding {
+            self.judge.best = Some(Finding {
                 verdict: Verdict::Confirmed,
                 line,
                 tool: None,
-                excerpt: excerpt(&self.window, at, self.text.len()),
+                excerpt: excerpt(&self.window, at, self.finder.needle().len()),
             });
         }
-        self.window.drain(..self.window.len().saturating_sub(self.text.len() + CONTEXT));
+        self.window.drain(..self.window.len().saturating_sub(self.finder.needle().len() + CONTEXT));
     }
 }
 

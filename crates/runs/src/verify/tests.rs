@@ -19,7 +19,7 @@ in two lines
 fn search(text: &str, source: Source, input: &str, size: usize) -> Option<(Verdict, u64)> {
     let mut search = Search::new(text, source);
     input.as_bytes().chunks(size).for_each(|chunk| search.feed(chunk));
-    search.finish().0.map(|found| (found.verdict, found.line))
+    search.finish().map(|found| (found.verdict, found.line))
 }
 
 proptest! {
@@ -73,4 +73,34 @@ fn what_a_tool_only_repeats_is_a_claim_and_json_that_is_no_turn_is_output() {
     let verdicts = ["an app's own", "12 passed", "File created", "a report", "cut short", "an event"]
         .map(|text| search(text, Source::Output, output, 50).unwrap().0);
     assert_eq!(verdicts, [Confirmed, Claimed, Confirmed, Claimed, Confirmed, Confirmed]);
+}
+
+#[test]
+fn a_shell_s_result_is_a_claim_if_its_command_held_the_text_but_not_if_only_its_description_did() {
+    let output = r#"{"type":"assistant","message":{"content":[{"id":"a","name":"Bash","input":{"command":"make; echo built","description":"See if 12 passed"}}]}}
+{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"a","content":"12 passed\nbuilt"}]}}"#;
+    assert_eq!(search("built", Source::Output, output, 50), Some((Claimed, 1)));
+    assert_eq!(search("12 passed", Source::Output, output, 50), Some((Confirmed, 2)));
+}
+
+#[test]
+fn gemini_s_document_is_a_claim_and_other_json_on_several_lines_is_output() {
+    let output = "{\n  \"session_id\": \"s\",\n  \"response\": \"a \\\"claim\\\"\",\n  \"stats\": {}\n}\nafter\n";
+    for size in [1, 7, 500] {
+        assert_eq!(search("a \"claim\"", Source::Output, output, size), Some((Claimed, 3)));
+        assert_eq!(search("after", Source::Output, output, size), Some((Confirmed, 6)));
+        assert_eq!(search("ok", Source::Output, "{\n  \"response\": \"ok\"\n}\n", size), Some((Confirmed, 2)));
+    }
+}
+
+#[test]
+fn an_agent_is_recognised_as_a_program_and_not_as_an_argument() {
+    for command in
+        ["claude -p hi", "cd a && A=1 timeout 5m /opt/bin/codex exec hi", "npx -y @google/gemini-cli@1 -p hi"]
+    {
+        assert!(json_invocation(command).is_some(), "{command}");
+    }
+    for command in ["cargo test -p codex", "cat claude.md", "npm test", ""] {
+        assert_eq!(json_invocation(command), None, "{command}");
+    }
 }

@@ -9,7 +9,7 @@ use reqwest::Method;
 use serde_json::json;
 use towline_app::OwnKey;
 use towline_gate::agent_of;
-use towline_runs::verify::{Finding, Search, Source, TranscriptSearch, Verdict};
+use towline_runs::verify::{Finding, Search, Source, TranscriptSearch, Verdict, json_invocation};
 
 use crate::cli::Common;
 use crate::client::{Client, checked};
@@ -26,7 +26,7 @@ pub(crate) const FAILED: u8 = 3;
     after_help = "Exits 0 when a process or a tool printed the text, 1 when only the agent said it, 2 when it is nowhere, and 3 when the record could not be checked."
 )]
 pub(crate) struct Args {
-    /// A Claude Code transcript to check, in place of a run
+    /// A Claude Code transcript, or an agent's saved JSON output, to check in place of a run
     #[arg(long, value_name = "FILE")]
     transcript: Option<PathBuf>,
     /// The run's id or an agent's name, then the exact text to look for
@@ -75,22 +75,37 @@ async fn in_run(
     id: &str,
     text: &str,
 ) -> anyhow::Result<(String, Option<(Option<&'static str>, Finding)>)> {
-    let (run, mut findings) = (client.run_of(id).await?, Vec::new());
+    let run = client.run_of(id).await?;
     let name = format!("the run {}{}", run.id, if run.state.is_final() { "" } else { " so far" });
     if agent_of(&run.runner).is_some() {
         return Ok((name, in_conversation(client, &run.id, text).await?.map(|found| (Some("transcript"), found))));
     }
-    for stream in ["stderr", "stdout"] {
+    let mut search = Search::new(text, Source::Output);
+    let mut best: Option<(Option<&str>, Finding)> = None;
+    // What an agent reports on stdout tells how to read its stderr.
+    for stream in ["stdout", "stderr"] {
         let mut response =
             checked(client.api(Method::GET, &["runs", &run.id, "output"])?.query(&[("stream", stream)])).await?;
-        let mut search = Search::new(text, Source::Output);
         while !search.is_settled() {
             let Some(chunk) = response.chunk().await.context("the run's output was cut off")? else { break };
             search.feed(&chunk);
         }
-        findings.extend(search.finish().0.map(|found| (Some(stream), found)));
+        if let Some(found) = search.finish()
+            && best.as_ref().is_none_or(|(_, best)| best.verdict < found.verdict)
+        {
+            best = Some((Some(stream), found));
+        }
     }
-    Ok((name, findings.into_iter().max_by_key(|(_, found)| found.verdict)))
+    if best.is_some()
+        && !search.has_seen_agent()
+        && let Some(invocation) = json_invocation(&run.command)
+    {
+        bail!(
+            "{name} started an agent that printed plain text, so its words can't be told from what its tools printed; \
+             start it as \"{invocation}\""
+        );
+    }
+    Ok((name, best))
 }
 
 async fn in_conversation(client: &Client, run: &str, text: &str) -> anyhow::Result<Option<Finding>> {
@@ -98,7 +113,7 @@ async fn in_conversation(client: &Client, run: &str, text: &str) -> anyhow::Resu
     loop {
         let page = client.transcript(run, cursor.as_deref(), 0).await?;
         page.items.iter().for_each(|entry| search.feed(entry));
-        let Some(next) = page.next else { return Ok(search.best) };
+        let Some(next) = page.next else { return Ok(search.finish()) };
         cursor = Some(next);
     }
 }
@@ -110,10 +125,12 @@ fn in_transcript(path: &Path, text: &str) -> anyhow::Result<Option<Finding>> {
     while let (false, read @ 1..) = (search.is_settled(), file.read(&mut chunk).with_context(unreadable)?) {
         search.feed(&chunk[..read]);
     }
-    match search.finish() {
-        (_, false) => {
-            bail!("{} is not a Claude Code transcript, which is UTF-8 with one JSON object to a line", path.display())
-        }
-        (found, true) => Ok(found),
+    let found = search.finish();
+    if !search.has_seen_agent() {
+        bail!(
+            "{} is not a Claude Code transcript or an agent's JSON output, which is UTF-8 with one object to a line",
+            path.display()
+        );
     }
+    Ok(found)
 }

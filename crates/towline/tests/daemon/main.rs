@@ -39,4 +39,5 @@ mod sessions;
 mod sidecar;
 mod stdio;
 mod typed;
+mod verify;
 mod websocket;

@@ -1,0 +1,33 @@
+//! Recognises a command that starts a coding agent.
+
+/// Each agent's program, and the options that make it report its turns as JSON.
+const AGENTS: [(&str, &str); 4] = [
+    ("claude", "-p --verbose --output-format stream-json"),
+    ("codex", "exec --json"),
+    ("gemini", "--output-format stream-json"),
+    ("opencode", "run --format json"),
+];
+
+/// The npm packages that hold those programs under another name.
+const PACKAGES: [(&str, &str); 3] = [("claude-code", "claude"), ("gemini-cli", "gemini"), ("opencode-ai", "opencode")];
+
+/// Programs that start the one named after them.
+const WRAPPERS: [&str; 12] =
+    ["env", "exec", "time", "timeout", "nice", "nohup", "sudo", "npx", "bunx", "node", "sh", "bash"];
+
+/// If the shell text starts a known agent, how to start that one so that its words can be told from its tools' output.
+pub fn json_invocation(shell_text: &str) -> Option<String> {
+    let mut programs = shell_text.split([';', '&', '|', '(', '`', '\n']).filter_map(program);
+    let (name, options) = programs.find_map(|program| AGENTS.into_iter().find(|(name, _)| *name == program))?;
+    Some(format!("{name} {options}"))
+}
+
+/// The name of the program that a simple command runs, without its folder, version or extension.
+fn program(command: &str) -> Option<&str> {
+    let words = command.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
+    let is_setting =
+        |word: &str| word.contains('=') || word.starts_with(|first: char| first == '-' || first.is_ascii_digit());
+    let files = words.filter(|word| !is_setting(word)).filter_map(|word| word.rsplit('/').next());
+    let name = files.filter_map(|file| file.split(['@', '.']).next()).find(|name| !WRAPPERS.contains(name))?;
+    Some(PACKAGES.into_iter().find(|(package, _)| *package == name).map_or(name, |(_, program)| program))
+}
