@@ -57,7 +57,7 @@ pub(crate) fn client_config(input: &[u8]) {
     };
     match load(vec![theirs.clone()]) {
         Ok(served) => {
-            config::import(&theirs, Some(&own), None).unwrap();
+            config::import(&theirs, None, Some(&own), None).unwrap();
             assert!(load(Vec::new()).unwrap() == served);
         }
         Err(error) => assert!(error.to_string().starts_with(&*folder.path().to_string_lossy()), "{error}"),

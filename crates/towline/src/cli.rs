@@ -44,11 +44,30 @@ pub(crate) struct ConfigFiles {
     /// Also serve the servers in this MCP client's config; may be repeated
     #[arg(long, value_name = "FILE")]
     mcp_config: Vec<PathBuf>,
+    #[command(flatten)]
+    project: Workspace,
+}
+
+#[derive(Args)]
+pub(crate) struct Workspace {
+    /// The project folder for the servers of a user-level client config, such as ~/.cursor/mcp.json
+    #[arg(long, value_name = "DIR", value_parser = existing_folder)]
+    pub(crate) workspace: Option<PathBuf>,
+}
+
+fn existing_folder(path: &str) -> std::io::Result<PathBuf> {
+    let folder = std::fs::canonicalize(path)?;
+    if folder.is_dir() { Ok(folder) } else { Err(std::io::ErrorKind::NotADirectory.into()) }
 }
 
 impl ConfigFiles {
     pub(crate) fn sources(&self) -> Sources {
-        Sources { file: self.own.config.clone(), mcp_configs: self.mcp_config.clone(), ..Sources::default() }
+        Sources {
+            file: self.own.config.clone(),
+            mcp_configs: self.mcp_config.clone(),
+            workspace: self.project.workspace.clone(),
+            ..Sources::default()
+        }
     }
 }
 

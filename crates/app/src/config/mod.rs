@@ -38,7 +38,7 @@ pub use import::{Imported, import};
 pub use problem::ConfigError;
 pub use values::{Listen, LogFormat, LogLevel, Origin};
 
-use self::clients::ClientFile;
+use self::clients::{ClientFile, Folders};
 use self::expand::Lookup;
 use self::own::Own;
 use crate::DEFAULT_SERVER;
@@ -51,6 +51,8 @@ pub struct Sources {
     pub file: Option<PathBuf>,
     /// Clients' config files, whose servers are served too.
     pub mcp_configs: Vec<PathBuf>,
+    /// The project for those of them that belong to none, as an absolute path.
+    pub workspace: Option<PathBuf>,
     /// Becomes the default server.
     pub command: Vec<String>,
     /// Where the daemon listens, if the file does not decide that.
@@ -167,8 +169,9 @@ impl Config {
             config.gateway.servers.remove(&name);
             config.notes.push(format!("the server \"{name}\" is Towline itself, and is left out"));
         }
+        let folders = Folders::find(config.sources.workspace.as_deref(), variable);
         for path in mcp_configs.into_iter().chain(config.sources.mcp_configs.clone()) {
-            config.add_servers(ClientFile::read(&path, &config.own(), variable)?, &path);
+            config.add_servers(ClientFile::read(&path, &config.own(), &folders, variable)?, &path);
         }
         config.protect(private);
         Ok(config)

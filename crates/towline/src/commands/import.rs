@@ -6,7 +6,7 @@ use reqwest::Method;
 use towline_app::config::{self, Imported};
 use towline_app::{DataDir, OwnKey, Status};
 
-use crate::cli::{Common, ConfigFile};
+use crate::cli::{Common, ConfigFile, Workspace};
 use crate::client::{Client, checked};
 use crate::output;
 
@@ -16,6 +16,8 @@ pub(crate) struct Args {
     file: PathBuf,
     #[command(flatten)]
     own: ConfigFile,
+    #[command(flatten)]
+    project: Workspace,
 }
 
 /// The config file of the daemon that is running.
@@ -34,7 +36,7 @@ pub(super) async fn run(common: &Common, args: &Args) -> anyhow::Result<()> {
         }),
         given => given.clone(),
     };
-    let imported = config::import(&args.file, own.as_deref(), daemon)?;
+    let imported = config::import(&args.file, args.project.workspace.as_deref(), own.as_deref(), daemon)?;
     if common.json {
         return output::line(serde_json::to_string(&imported)?);
     }

@@ -15,6 +15,7 @@ mod eras;
 mod events;
 mod executor;
 mod fixture;
+mod imports;
 mod isolation;
 mod keys;
 mod load;

@@ -8,17 +8,39 @@ use toml::{Table, Value};
 
 use super::Source;
 use super::node::Node;
-use super::variables::Variables;
+use super::restrictions::Restrictions;
+use super::variables::{NO_WORKSPACE, UNNAMED_WORKSPACE, Variables};
 use crate::config::expand::{self, literal};
 use crate::config::{ConfigError, own, programs};
 
 /// In the order in which they are written.
-const LOCAL: [&str; 5] = ["command", "args", "cwd", "env", "env_file"];
+const LOCAL: [&str; 6] = ["command", "args", "cwd", "env", "env_file", "inherit_env"];
 const REMOTE: [&str; 3] = ["url", "transport", "headers"];
 const EITHER: [&str; 4] = ["include", "exclude", "timeout", "start_timeout"];
 
-/// Keys that only describe a server, or that ask for what Towline does anyway.
-const HARMLESS: [&str; 7] = ["description", "name", "version", "gallery", "env_vars", "$schema", "$comment"];
+/// Keys that only describe a server, or that are read among its restrictions.
+const HARMLESS: [&str; 8] = [
+    "description",
+    "name",
+    "version",
+    "gallery",
+    "$schema",
+    "$comment",
+    "sandboxEnabled",
+    "default_tools_approval_mode",
+];
+
+/// What an entry is read with, besides its own keys.
+pub(super) struct Surroundings<'a> {
+    pub(super) variables: &'a Variables<'a>,
+    /// The variables that its client gives a server, unless it gives all.
+    pub(super) inherited: Option<&'a [&'a str]>,
+    pub(super) restrictions: Restrictions,
+    /// The folder that its file is about, even where that is no workspace.
+    pub(super) owning_folder: &'a Path,
+    /// Where it starts if it has no workspace and needs none.
+    pub(super) scratch: &'a Path,
+}
 
 #[derive(Default)]
 pub(super) struct Entry {
@@ -32,9 +54,10 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn read(source: &Source, node: &Node, variables: &Variables) -> Result<Self, ConfigError> {
-        let (mut entry, mut ignored) = (Self { enabled: true, ..Self::default() }, Vec::new());
-        entry.keys.insert("cwd", literal(&variables.workspace.to_string_lossy()).into());
+    pub(super) fn read(source: &Source, node: &Node, around: Surroundings) -> Result<Self, ConfigError> {
+        let variables = around.variables;
+        let mut entry = Self { enabled: true, ..Self::default() };
+        let mut ignored = Vec::new();
         for (key, value) in node.map(source)? {
             if !entry.take(source, key, value, variables)? && !HARMLESS.contains(&key) {
                 ignored.push(key);
@@ -56,7 +79,11 @@ impl Entry {
         if !ignored.is_empty() {
             entry.warnings.push(format!("has keys that are not carried over: {}", ignored.join(", ").escape_debug()));
         }
-        entry.anchor(variables);
+        if entry.keys.contains_key("command") {
+            entry.anchor(&around);
+            entry.inherit(around.inherited);
+        }
+        entry.restrict(around.restrictions);
         if entry.enabled && !entry.missing.is_empty() {
             entry.enabled = false;
             entry.warnings.push(format!("is not enabled, because {}", entry.obstacles()));
@@ -87,6 +114,10 @@ impl Entry {
             "command" => ("command", text(node)?),
             "args" => ("args", node.list(source)?.iter().map(text).collect::<Result<Vec<_>, _>>()?.into()),
             "cwd" => ("cwd", text(node)?),
+            "env_vars" => {
+                let names = node.list(source)?.iter().map(|item| item.get("name").unwrap_or(item).string(source));
+                ("inherit_env", names.map(|name| name.map(literal)).collect::<Result<Vec<_>, _>>()?.into())
+            }
             "envFile" => ("env_file", text(node)?),
             "url" | "httpUrl" | "serverUrl" if self.keys.contains_key("url") => return Ok(false),
             "url" | "httpUrl" | "serverUrl" => ("url", text(node)?),
@@ -136,15 +167,92 @@ impl Entry {
         Ok(true)
     }
 
-    /// Makes its relative paths start at the workspace, wherever its table ends up.
-    fn anchor(&mut self, variables: &Variables) {
-        let anchored = |text: &str, base: &str| match text.starts_with(['/', '~', '$']) {
-            true => text.to_owned(),
-            false => {
-                Path::new(base).join(text).components().collect::<std::path::PathBuf>().to_string_lossy().into_owned()
+    /// Adds what its client gives every server to the variables that the entry asks for.
+    fn inherit(&mut self, inherited: Option<&[&str]>) {
+        let asked = self.keys.remove("inherit_env");
+        let Some(inherited) = inherited else { return };
+        let asked = asked.iter().filter_map(Value::as_array).flatten().filter_map(Value::as_str);
+        let names = BTreeSet::from_iter(inherited.iter().copied().chain(asked));
+        self.keys.insert("inherit_env", Vec::from_iter(names).into());
+    }
+
+    fn restrict(&mut self, restrictions: Restrictions) {
+        let mut exclude = BTreeSet::from_iter(self.texts("exclude").map(String::from));
+        exclude.extend(restrictions.exclude.iter().map(|glob| literal(glob)));
+        self.keys.insert("exclude", Vec::from_iter(exclude).into());
+        for names in restrictions.include {
+            let mut include: Vec<_> = names.iter().map(|name| literal(&globset::escape(name))).collect();
+            if self.keys.contains_key("include") {
+                include.retain(|glob| self.texts("include").any(|own| own == glob));
             }
+            self.keys.insert("include", include.into());
+        }
+        if self.enabled {
+            self.missing.extend(restrictions.obstacles);
+            self.warnings.extend(restrictions.warnings);
+        }
+    }
+
+    /// The strings of a key: its own, or those in its list or its table.
+    fn texts(&self, key: &str) -> impl Iterator<Item = &str> {
+        let values = match self.keys.get(key) {
+            Some(Value::Array(items)) => items.iter().collect(),
+            Some(Value::Table(members)) => members.values().collect(),
+            other => Vec::from_iter(other),
         };
-        let mut base = literal(&variables.workspace.to_string_lossy());
+        values.into_iter().filter_map(Value::as_str)
+    }
+
+    /// Whether it means something else in each folder that it is started in.
+    fn has_relative_path(&self, owning_folder: &Path) -> bool {
+        if self.texts("cwd").chain(self.texts("env_file")).any(is_relative) {
+            return true;
+        }
+        if self.keys.contains_key("cwd") {
+            return false;
+        }
+        let given = self.texts("args").chain(self.texts("env"));
+        // A path may stand inside an argument, as in "--root=.", "./data:/data" or a shell's text.
+        let mut words =
+            given.flat_map(|text| text.split([' ', '=', ':', ',', '"', '\''])).filter(|word| is_relative(word));
+        self.texts("command").any(|command| command.contains('/') && is_relative(command))
+            || words.any(|word| {
+                let starts_here = matches!(word.split('/').next(), Some("." | ".."));
+                starts_here || (word.contains(['/', '.']) && owning_folder.join(word).exists())
+            })
+    }
+
+    /// The folder that its relative paths start at, as Towline's config has it. Without a workspace that is never the
+    /// file's folder, which would give the server the whole home.
+    fn base(&mut self, around: &Surroundings) -> String {
+        if let Some(workspace) = around.variables.workspace {
+            return literal(&workspace.to_string_lossy());
+        }
+        if self.missing.contains(NO_WORKSPACE) || self.has_relative_path(around.owning_folder) {
+            self.missing.insert(NO_WORKSPACE.into());
+            return UNNAMED_WORKSPACE.into();
+        }
+        if !self.keys.contains_key("cwd")
+            && !self.is_towline()
+            && let Err(error) = std::fs::create_dir_all(around.scratch)
+        {
+            let folder = around.scratch.display();
+            self.missing
+                .insert(format!("its folder {folder} can't be made: {error} (name another with --workspace DIR)"));
+        }
+        literal(&around.scratch.to_string_lossy())
+    }
+
+    /// Makes its relative paths start at the workspace, wherever its table ends up.
+    fn anchor(&mut self, around: &Surroundings) {
+        let anchored = |text: &str, base: &str| {
+            if !is_relative(text) {
+                return text.to_owned();
+            }
+            Path::new(base).join(text).components().collect::<std::path::PathBuf>().to_string_lossy().into_owned()
+        };
+        let mut base = self.base(around);
+        self.keys.entry("cwd").or_insert_with(|| base.clone().into());
         for key in ["env_file", "cwd", "command"] {
             if let Some(Value::String(text)) = self.keys.get_mut(key) {
                 if key != "command" || text.contains('/') {
@@ -155,8 +263,9 @@ impl Entry {
                 }
             }
         }
-        let file = self.keys.get("env_file").and_then(|path| expand::text(path.as_str()?, variables.lookup).ok());
-        let absent = file.filter(|path| !programs::resolve(variables.workspace, path.as_ref()).exists());
+        let file =
+            self.keys.get("env_file").and_then(|path| expand::text(path.as_str()?, around.variables.lookup).ok());
+        let absent = file.filter(|path| !programs::resolve(around.owning_folder, path.as_ref()).exists());
         self.missing.extend(absent.map(|path| format!("its envFile {path} does not exist")));
     }
 
@@ -181,6 +290,10 @@ impl Entry {
             .map(|(key, it)| format!("{key} = {it}\n"));
         (!self.unsupported).then(|| [heading].into_iter().chain(off).chain(lines).collect())
     }
+}
+
+fn is_relative(path: &str) -> bool {
+    !path.starts_with(['/', '~', '$'])
 }
 
 fn is_empty(value: &Value) -> bool {

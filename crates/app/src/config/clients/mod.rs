@@ -1,27 +1,30 @@
 //! The config files of MCP clients, read as they are. Each server becomes a table of Towline's own config, so serving a
 //! file and importing it can't differ.
 
+mod client;
 mod entry;
+mod folders;
 mod node;
+mod restrictions;
 mod variables;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use icu_normalizer::DecomposingNormalizerBorrowed;
 use sha2::{Digest, Sha256};
 use towline_gateway::{Exposure, ServerSettings};
 
-use self::entry::Entry;
+use self::client::Client;
+use self::entry::{Entry, Surroundings};
+pub(super) use self::folders::Folders;
 use self::node::Node;
-use self::variables::{Syntax, Variables};
+use self::restrictions::Settings;
+use self::variables::Variables;
 use super::expand::Lookup;
 use super::own::Own;
 use super::values::Name;
 use super::{ConfigError, text};
-
-/// The folders in which clients keep a project's config.
-const FOLDERS: [&str; 4] = [".vscode", ".cursor", ".gemini", ".codex"];
 
 pub(super) struct Found {
     pub(super) name: String,
@@ -55,13 +58,13 @@ impl Source<'_> {
 }
 
 impl ClientFile {
-    pub(super) fn read(path: &Path, own: &Own, variable: Lookup) -> Result<Self, ConfigError> {
+    pub(super) fn read(path: &Path, own: &Own, folders: &Folders, variable: Lookup) -> Result<Self, ConfigError> {
         let absolute = std::path::absolute(path).map_err(|error| ConfigError::whole(path, error))?;
-        Self::parse(&text::read(path)?, &absolute, own, variable)
+        Self::parse(&text::read(path)?, &absolute, own, folders, variable)
     }
 
     /// `path` is absolute.
-    fn parse(text: &str, path: &Path, own: &Own, variable: Lookup) -> Result<Self, ConfigError> {
+    fn parse(text: &str, path: &Path, own: &Own, folders: &Folders, variable: Lookup) -> Result<Self, ConfigError> {
         let (source, mut file) = (Source { path, text }, Self::default());
         let root = Node::parse(&source)?;
         let lists =
@@ -77,18 +80,27 @@ impl ClientFile {
         for list in lists.into_iter().flatten() {
             listed.extend(list.map(&source)?);
         }
-        let workspace = workspace(path);
-        let variables = Variables { syntax: Syntax::of(path, &root, &listed), workspace: &workspace, lookup: variable };
+        let client = Client::of(path, &root, &listed);
+        let settings = Settings::read(client, path, folders)?;
+        let workspace = folders.workspace_of(path);
+        let owning_folder = folders::owning_folder(path);
+        let variables = Variables { syntax: client.syntax(), workspace: workspace.as_deref(), lookup: variable };
         let mut names: BTreeSet<_> = listed.iter().map(|(name, _)| name.to_string()).collect();
         let mut seen = BTreeSet::new();
         for (given, node) in listed.into_iter().filter(|(name, _)| seen.insert(*name)) {
             let name = own_name(given, &mut names);
-            let mut entry = Entry::read(&source, node, &variables)?;
-            entry.enabled &= !is_switched_off(&root, given);
+            let around = Surroundings {
+                variables: &variables,
+                inherited: client.inherited(),
+                restrictions: settings.of(given, node, path, &root),
+                owning_folder,
+                scratch: &folders.scratch.join(&name),
+            };
+            let entry = Entry::read(&source, node, around)?;
             let warn = |what: &str| source.warning(node, &format!("the server \"{}\" {what}", given.escape_debug()));
             file.warnings.extend(entry.warnings.iter().map(|warning| warn(warning)));
             let Some(toml) = entry.to_toml(&name) else { continue };
-            let settings = super::file::read_server(&toml, &name, &workspace, variable);
+            let settings = super::file::read_server(&toml, &name, owning_folder, variable);
             let settings = settings.map_err(|problem| source.error(node, &problem))?;
             if entry.is_towline() || settings.as_ref().is_some_and(|(settings, _)| own.is(&settings.transport)) {
                 file.warnings.push(warn("is Towline itself, and is left out"));
@@ -103,18 +115,6 @@ impl ClientFile {
 
 fn has_servers(project: &Node) -> bool {
     project.get("mcpServers").is_some_and(|servers| servers.members().next().is_some())
-}
-
-/// Gemini CLI switches servers off beside their entries.
-fn is_switched_off(root: &Node, name: &str) -> bool {
-    let lists = |list| root.path(["mcp", list]).map(|names| names.items().iter().any(|it| it.text() == Some(name)));
-    lists("allowed") == Some(false) || lists("excluded") == Some(true)
-}
-
-/// The folder that a client's config is about, and in which it starts its servers.
-fn workspace(path: &Path) -> PathBuf {
-    let folder = path.parent().unwrap_or(path);
-    folder.parent().filter(|_| FOLDERS.iter().any(|name| folder.ends_with(name))).unwrap_or(folder).into()
 }
 
 /// A name that Towline can use: the same, or one with no accents and with `-` for all else, and not among `taken`.

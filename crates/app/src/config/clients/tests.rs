@@ -18,8 +18,14 @@ fn variable(name: &str) -> Option<String> {
     (name == "SET").then(|| "value".into())
 }
 
+/// The folders of a user who has no settings, and who names `/p` as the workspace.
+fn folders() -> Folders {
+    let home = |name: &str| (name == "HOME").then(|| "/nonexistent".to_owned());
+    Folders { system: "/nonexistent/etc".into(), ..Folders::find(Some(Path::new("/p")), &home) }
+}
+
 fn parse(path: &str, text: &str) -> Result<ClientFile, ConfigError> {
-    ClientFile::parse(text, Path::new(path), &OWN, &variable)
+    ClientFile::parse(text, Path::new(path), &OWN, &folders(), &variable)
 }
 
 fn tables(file: &ClientFile) -> String {
@@ -42,7 +48,8 @@ fn claude_desktop_has_no_variables_and_unrelated_keys() {
     let expected = r#"[servers.a]
         command = "sh"
         args = ["echo $${SET} $SET"]
-        cwd = "/p""#;
+        cwd = "/p"
+        inherit_env = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"]"#;
     check("/p/claude_desktop_config.json", text, expected, &[]);
     let Transport::Stdio(program) =
         parse("/p/claude_desktop_config.json", text).unwrap().servers.remove(0).settings.unwrap().0.transport
@@ -107,7 +114,7 @@ fn codex_names_variables_in_keys_of_their_own() {
         startup_timeout_sec = 20
         [mcp_servers.b]
         command = "x"
-        env_vars = ["PATH"]
+        env_vars = ["PATH", "A", { name = "B" }]
         enabled = false"#;
     let expected = r#"[servers.a]
         url = "https://h/mcp"
@@ -119,7 +126,8 @@ fn codex_names_variables_in_keys_of_their_own() {
         [servers.b]
         enabled = false
         command = "x"
-        cwd = "/p""#;
+        cwd = "/p"
+        inherit_env = ["A", "B", "HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"]"#;
     check("/p/.codex/config.toml", text, expected, &[]);
 }
 
@@ -132,9 +140,9 @@ fn gemini_has_bare_variables_and_switches_beside_its_servers() {
         url = "https://h/${SET}/${SET}?$1"
         include = []
         [servers.b]
-        enabled = false
+        enabled = false  # because /p/.gemini/settings.json switches it off
         url = "https://h/sse""#;
-    check("/p/.gemini/settings.json", text, expected, &["not carried over: trust"]);
+    check("/p/.gemini/settings.json", text, expected, &["not carried over: trust", "switches it off"]);
 }
 
 #[test]
@@ -152,6 +160,56 @@ fn cursor_s_env_file_is_read_and_loses_to_env() {
         panic!("it has a command")
     };
     assert_eq!(program.env.values().collect::<Vec<_>>(), ["value", "$x # y", "z"]);
+}
+
+#[test]
+fn a_file_among_a_user_s_settings_has_no_workspace() {
+    let folders = Folders { workspace: None, home: "/srv/me".into(), ..folders() };
+    for (file, workspace) in [
+        ("/srv/me/.cursor/mcp.json", None),
+        ("/srv/me/.mcp.json", None),
+        ("/srv/me/.config/Code/User/profiles/a/mcp.json", None),
+        ("/srv/me/.codeium/windsurf/mcp_config.json", None),
+        ("/srv/mcp.json", None),
+        ("/home/other/.codex/config.toml", None),
+        ("/mnt/c/Users/other/AppData/Roaming/Code/User/mcp.json", None),
+        ("/backup/claude_desktop_config.json", None),
+        ("/srv/me/app/.cursor/mcp.json", Some("/srv/me/app")),
+        ("/srv/me/app/servers.json", Some("/srv/me/app")),
+        ("/srv/me/.config/nvim/.mcp.json", Some("/srv/me/.config/nvim")),
+    ] {
+        assert_eq!(folders.workspace_of(Path::new(file)).as_deref(), workspace.map(Path::new), "{file}");
+    }
+}
+
+#[test]
+fn an_administrator_s_settings_restrict_too() {
+    let system = tempfile::tempdir().unwrap();
+    let folders = Folders { system: system.path().into(), ..folders() };
+    let json = r#"{"mcpServers": {"a": {"command": "x"}, "b": {"command": "y"}}}"#;
+    let toml = "mcp_servers.a.command = 'x'\nmcp_servers.b.command = 'y'";
+    for (settings, text, file, servers) in [
+        (
+            "claude-code/managed-settings.json",
+            r#"{"allowedMcpServers": [{"serverName": "b"}, {"serverCommand": ["x"]}]}"#,
+            "/p/.mcp.json",
+            json,
+        ),
+        ("gemini-cli/settings.json", r#"{"mcp": {"allowed": ["a"]}}"#, "/p/.gemini/settings.json", json),
+        (
+            "codex/requirements.toml",
+            "mcp_servers.a.identity.command = 'x'\nmcp_servers.b.identity.command = 'x'",
+            "/p/.codex/config.toml",
+            toml,
+        ),
+    ] {
+        let settings = system.path().join(settings);
+        std::fs::create_dir(settings.parent().unwrap()).unwrap();
+        std::fs::write(settings, text).unwrap();
+        let read = ClientFile::parse(servers, Path::new(file), &OWN, &folders, &variable).unwrap();
+        let enabled: Vec<_> = read.servers.iter().map(|server| server.settings.is_some()).collect();
+        assert_eq!(enabled, [true, false], "{file}");
+    }
 }
 
 #[test]
@@ -173,7 +231,7 @@ fn a_file_gives_the_same_servers_however_it_was_saved() {
     let read = |bytes: Vec<u8>| {
         let path = folder.path().join("mes réglages.json");
         std::fs::write(&path, bytes).unwrap();
-        tables(&ClientFile::read(&path, &OWN, &variable).unwrap())
+        tables(&ClientFile::read(&path, &OWN, &folders(), &variable).unwrap())
     };
     let (clean, marked) = (read(CLEAN.into()), format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")));
     assert!(clean.starts_with("[servers.Mon-cafe]\ncommand = \"/"), "{clean}");

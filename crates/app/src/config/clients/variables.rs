@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::node::Node;
 use crate::config::expand::{Lookup, is_name, literal};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,25 +16,17 @@ pub(super) enum Syntax {
     Shell,
 }
 
-impl Syntax {
-    pub(super) fn of(path: &Path, root: &Node, servers: &[(&str, &Node)]) -> Self {
-        let has = |key| servers.iter().any(|(_, server)| server.get(key).is_some());
-        let is_gemini = path.parent().is_some_and(|folder| folder.ends_with(".gemini"))
-            || (path.ends_with("settings.json") && root.get("mcpServers").is_some())
-            || ["httpUrl", "includeTools", "excludeTools", "trust"].into_iter().any(has);
-        if root.get("mcp_servers").is_some() || path.ends_with("claude_desktop_config.json") {
-            Self::None
-        } else if is_gemini {
-            Self::Shell
-        } else {
-            Self::Braced
-        }
-    }
-}
+/// The variables by which clients name the project's folder.
+const WORKSPACE: [&str; 4] = ["workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR", "PWD"];
+
+/// Stands for a workspace that nobody has named. It has no value, so such a server can't be enabled by mistake.
+pub(super) const UNNAMED_WORKSPACE: &str = "${workspaceFolder}";
+pub(super) const NO_WORKSPACE: &str =
+    "it refers to a project's folder, and a user-level file has none (name one with --workspace DIR)";
 
 pub(super) struct Variables<'a> {
     pub(super) syntax: Syntax,
-    pub(super) workspace: &'a Path,
+    pub(super) workspace: Option<&'a Path>,
     pub(super) lookup: Lookup<'a>,
 }
 
@@ -68,10 +59,10 @@ impl Variables<'_> {
     }
 
     /// What the editors define themselves.
-    fn place(&self, name: &str) -> Option<String> {
-        let path = match name {
-            "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR" => self.workspace.to_owned(),
-            "workspaceFolderBasename" => self.workspace.file_name()?.into(),
+    fn place(&self, inside: &str) -> Option<String> {
+        let path = match inside {
+            _ if is_workspace(inside) => self.workspace?.to_owned(),
+            "workspaceFolderBasename" => self.workspace?.file_name()?.into(),
             "userHome" => std::env::home_dir()?,
             "pathSeparator" | "/" => "/".into(),
             _ => return None,
@@ -81,6 +72,10 @@ impl Variables<'_> {
 
     /// `${inside}` as one of Towline's references.
     pub(super) fn reference(&self, inside: &str, missing: &mut BTreeSet<String>) -> String {
+        if is_workspace(inside) || inside == "workspaceFolderBasename" {
+            missing.insert(NO_WORKSPACE.into());
+            return UNNAMED_WORKSPACE.into();
+        }
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
         let (name, origin) = match name.split_once(':') {
             Some(("env", name)) => (name.to_owned(), String::new()),
@@ -100,4 +95,10 @@ impl Variables<'_> {
         }
         format!("${{{name}{}}}", default.map(|default| format!(":-{default}")).unwrap_or_default())
     }
+}
+
+/// Whether `${inside}` is the project's folder. Any default in it is for when there is no project.
+fn is_workspace(inside: &str) -> bool {
+    let name = inside.split_once(":-").map_or(inside, |(name, _)| name);
+    WORKSPACE.contains(&name.strip_prefix("env:").unwrap_or(name))
 }

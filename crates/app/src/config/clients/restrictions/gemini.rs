@@ -1,0 +1,91 @@
+//! Gemini CLI's restrictions: its lists of servers and tools, the servers that were switched off, and its policies.
+
+use std::path::{Path, PathBuf};
+
+use super::{Document, Effect, Restrictions, Server, files_in, is_false, strings, wildcards};
+use crate::config::ConfigError;
+use crate::config::clients::folders::Folders;
+use crate::config::clients::node::Node;
+
+/// What `gemini mcp disable` writes.
+const ENABLEMENT: &str = "mcp-server-enablement.json";
+
+pub(super) fn files(
+    folders: &Folders,
+    home: &Path,
+    workspace: Option<&Path>,
+    own: &Path,
+) -> Result<Vec<PathBuf>, ConfigError> {
+    let system = folders.system.join("gemini-cli");
+    let user = folders.gemini.clone().unwrap_or_else(|| home.join(".gemini"));
+    let mut files = vec![system.join("system-defaults.json"), user.join(ENABLEMENT), own.with_file_name(ENABLEMENT)];
+    for folder in workspace.map(|project| project.join(".gemini")).into_iter().chain([system, user]) {
+        files.push(folder.join("settings.json"));
+        files.extend(files_in(&folder.join("policies"), "toml")?);
+    }
+    Ok(files)
+}
+
+pub(super) fn restrict(server: &Server, documents: &[Document], found: &mut Restrictions) {
+    for document in documents {
+        if is_switched_off(server.name, document) {
+            found.switch_off(document);
+        }
+        for tool in strings(document.root.path(["tools", "exclude"])).filter(|tool| !tool.contains('(')) {
+            found.add_rule(server, document, Effect::Deny, |name| excluded_tools(tool, name));
+        }
+        for rule in document.root.get("rule").map_or(&[][..], Node::items) {
+            if let Some(effect) = effect(rule) {
+                found.add_rule(server, document, effect, |name| policy_tools(rule, name));
+            }
+        }
+    }
+}
+
+fn is_switched_off(server: &str, Document { path, root }: &Document) -> bool {
+    let is_same = |name: &str| name.trim().to_lowercase() == server.trim().to_lowercase();
+    if path.ends_with(ENABLEMENT) {
+        return root.members().any(|(name, state)| is_same(name) && is_false(state.get("enabled")));
+    }
+    let allowed = root.path(["mcp", "allowed"]);
+    (allowed.is_some() && !strings(allowed).any(is_same))
+        || strings(root.path(["mcp", "excluded"])).any(|name| name == "*" || is_same(name))
+        || is_false(root.path(["admin", "mcp"]).and_then(|mcp| mcp.get("enabled")))
+}
+
+/// The globs of a server's tools that a full name such as `mcp_git_push` is about.
+fn qualified_tools(pattern: &str, server: &str) -> Vec<String> {
+    let server =
+        server.replace(|character: char| !character.is_ascii_alphanumeric() && !"-.:".contains(character), "_");
+    let prefixes = [format!("mcp_{server}_"), format!("{server}__")];
+    prefixes.iter().flat_map(|prefix| wildcards::after(pattern, prefix)).map(wildcards::glob).collect()
+}
+
+/// In `tools.exclude`, a tool's own name is enough, whichever server has it.
+fn excluded_tools(name: &str, server: &str) -> Vec<String> {
+    if name.starts_with("mcp_") || name.contains("__") {
+        return qualified_tools(name, server);
+    }
+    vec![wildcards::glob(name)]
+}
+
+/// What a policy's rule does in the usual mode. Its conditions and its priority are not weighed, which errs on the strict side.
+fn effect(rule: &Node) -> Option<Effect> {
+    let modes = rule.get("modes").map_or(&[][..], Node::items);
+    let is_usual = modes.is_empty() || modes.iter().any(|mode| mode.text() == Some("default"));
+    match rule.get("decision")?.text()? {
+        "deny" if is_usual => Some(Effect::Deny),
+        "ask_user" if is_usual => Some(Effect::Ask),
+        _ => None,
+    }
+}
+
+fn policy_tools(rule: &Node, server: &str) -> Vec<String> {
+    let tools = rule.get("toolName");
+    match rule.get("mcpName").and_then(Node::text) {
+        None => strings(tools).flat_map(|tool| qualified_tools(tool, server)).collect(),
+        Some(named) if named != "*" && named != server => Vec::new(),
+        Some(_) if tools.is_none() => vec!["*".into()],
+        Some(_) => strings(tools).flat_map(|tool| excluded_tools(tool, server)).collect(),
+    }
+}
