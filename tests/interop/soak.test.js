@@ -11,10 +11,11 @@ import { diskFor, soak } from "./soak/schedule.js";
 import { World } from "./soak/world.js";
 import { whyNoDisk } from "./support/disk.js";
 import { isRunning } from "./support/processes.js";
+import { skipOutsideCi } from "./support/skip.js";
 
 const SEED = process.env.TOWLINE_SEED ?? "1";
 
-test(`a short soak (seed ${SEED})`, { skip: whyNoDisk() }, async (t) => {
+test(`a short soak (seed ${SEED})`, { skip: skipOutsideCi(whyNoDisk()) }, async (t) => {
   const world = new World(diskFor(0));
   t.after(() => world.close());
   await world.start();

@@ -196,6 +196,12 @@ fn a_response_belongs_to_the_owner_of_the_proposal() {
     fs::write(place.file(ID, "proposal"), record(ID)).unwrap();
     if rustix::process::geteuid().is_root() {
         chown(place.file(ID, "proposal"), Some(1234), Some(1234)).unwrap();
+    } else {
+        let reason = "giving a file to another user needs root";
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "with CI=true, no test may be skipped: {reason}");
+        // The test harness would capture `eprintln!`, and show it only for a failure.
+        let line = format!("Skipped in {}: {reason}\n", std::thread::current().name().unwrap());
+        std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
     }
     place.queue().respond(ID, &decision(Status::Approved)).unwrap();
     let [proposal, response] = ["proposal", "response"].map(|kind| place.file(ID, kind).metadata().unwrap().uid());

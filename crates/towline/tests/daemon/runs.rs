@@ -167,7 +167,7 @@ async fn a_runner_gives_its_program_folder_environment_and_user() {
     assert_eq!(daemon.output(&id, "follow=true").await, format!("{id}\n").as_bytes());
 
     let id = daemon.run(json!({"runner": "other", "command": "id -un > /dev/stdout"})).await;
-    if rustix::process::geteuid().is_root() {
+    if crate::fixture::can_change_user() {
         assert_eq!(daemon.output(&id, "follow=true").await, b"nobody\n");
     } else {
         assert_has(daemon.ended(&id).await, "needs a daemon that runs as root");

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use rustix::pty::OpenptFlags;
 use serde_json::json;
 
-use crate::fixture::{Daemon, Stage, assert_has, until};
+use crate::fixture::{Daemon, Stage, assert_has, can_change_user, skip, until};
 
 /// Shell text that tries each command, and writes the names of those that work to the file `did`.
 fn attempts(commands: &[(&str, &str)]) -> String {
@@ -15,7 +15,10 @@ fn attempts(commands: &[(&str, &str)]) -> String {
 
 /// Whether the daemon runs sandboxes here. Where it can't, it must say so, and start nothing.
 fn is_confining(daemon: &Daemon) -> bool {
-    towline_keeper::sandbox_gaps().inspect_err(|cause| assert_has(daemon.read("log"), cause)).is_ok()
+    let Err(cause) = towline_keeper::sandbox_gaps() else { return true };
+    assert_has(daemon.read("log"), &cause);
+    skip(&cause);
+    false
 }
 
 #[tokio::test]
@@ -43,7 +46,7 @@ async fn an_agent_under_a_sandbox_or_another_user_works_in_its_folder_and_cannot
         }
         let daemon = daemon.launched().await;
         daemon.send("dev", "go").await;
-        if !if wall.starts_with("user") { rustix::process::geteuid().is_root() } else { is_confining(&daemon) } {
+        if !if wall.starts_with("user") { can_change_user() } else { is_confining(&daemon) } {
             daemon.agent_in("dev", "error").await;
             assert!(!daemon.path("work/did").exists());
             continue;
