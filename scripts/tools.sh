@@ -12,11 +12,15 @@
 #   need_venv DIR REQUIREMENTS   keeps a venv in DIR that has exactly what that file asks for
 #   need_npm DIR    keeps DIR/node_modules in step with DIR/package-lock.json
 #   need_crate DIR NAME VERSION  builds that crate's programs into DIR/bin, unless they are there
+#   need_release    sets TOWLINE_RELEASED_BIN, unless it is set, to a debug build of the last release
 #
 # The first five take what is on the machine if it is new enough, else conda-forge's build if micromamba is on PATH,
 # else what apt-get or npm has, else exit with a message. All but apt-get install under $TOOLS.
 
 TOOLS="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/target/tools"
+
+# The commit of the last release, from which the upgrade is tested.
+RELEASE=4ac47781ca44662c0feb507f2c7561dba8b01c5d
 
 die() {
     echo "error: $*" >&2
@@ -217,6 +221,38 @@ need_crate() {
     grep -qsF "\"$name $version (" "$root/.crates.toml" && [[ -x $root/bin/$name ]] && return
     echo "Building $name $version, which can take ten minutes" >&2
     cargo install --quiet --locked --root "$root" "$name" --version "$version" >&2 || die "could not build $name"
+}
+
+# It is built in this checkout's target folder, where its dependencies are compiled already. Cargo would take its crates
+# for this checkout's and overwrite those, so they get a profile setting of their own, and the binary another name.
+build_release() {
+    local root=${TOOLS%/target/tools} source="$TOOLS/release-source" target crate settings=()
+    target=$(realpath --canonicalize-missing "${CARGO_TARGET_DIR:-$root/target}")
+    git -C "$root" cat-file -e "$RELEASE" ||
+        die "the commit $RELEASE is not in this checkout; run git fetch --unshallow, or set TOWLINE_RELEASED_BIN"
+    echo "Building the release $RELEASE" >&2
+    rm -rf "$source"
+    mkdir -p "$source"
+    git -C "$root" archive "$RELEASE" | tar --extract --touch --directory "$source"
+    printf '\n[[bin]]\nname = "towline-released"\npath = "src/main.rs"\n' >>"$source/crates/towline/Cargo.toml"
+    for crate in "$source"/crates/*; do
+        crate=towline-${crate##*/}
+        crate=${crate%-towline}
+        settings+=(--config "profile.dev.package.$crate.codegen-units=15")
+    done
+    CARGO_INCREMENTAL=0 cargo build --quiet --locked --workspace --bin towline-released "${settings[@]}" \
+        --manifest-path "$source/Cargo.toml" --target-dir "$target" >&2 || die "could not build the release"
+    mv "$target/debug/towline-released" "$1"
+    rm -rf "$source"
+}
+
+need_release() {
+    if [[ -z ${TOWLINE_RELEASED_BIN:-} ]]; then
+        TOWLINE_RELEASED_BIN="$TOOLS/towline-$RELEASE"
+        [[ -x $TOWLINE_RELEASED_BIN ]] || build_release "$TOWLINE_RELEASED_BIN"
+    fi
+    TOWLINE_RELEASED_BIN=$(realpath "$TOWLINE_RELEASED_BIN")
+    export TOWLINE_RELEASED_BIN
 }
 
 # Each of the next two keeps a copy of the list that it installed, written last, and starts over when that differs.

@@ -195,10 +195,13 @@ class Node extends Door {
     writeFileSync(this.#env.TOWLINE_CONFIG, toPairs({ ...config, listen: this.host }).join("\n"));
   }
 
-  /** Callers with no key may use tools, since the conformance suite sends none. */
-  async start() {
-    assert.ok(existsSync(BINARY), `${BINARY} is missing: run cargo build, or set TOWLINE_BIN`);
-    this.program = new Program(BINARY, ["serve", "--no-auth"], { env: this.#env, cwd: this.#folder });
+  /**
+   * Callers with no key may use tools, since the conformance suite sends none.
+   * @param {string} [binary]
+   */
+  async start(binary = BINARY) {
+    assert.ok(existsSync(binary), `${binary} is missing: run cargo build, or set TOWLINE_BIN`);
+    this.program = new Program(binary, ["serve", "--no-auth"], { env: this.#env, cwd: this.#folder });
     await this.program.ready(() => this.text("GET", "/readyz", { key: "" }));
     this.id = (await this.get("status", { key: this.adminKey })).node;
   }

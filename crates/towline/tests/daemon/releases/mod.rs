@@ -1,16 +1,20 @@
 //! The two promises to those who use a release: what they wrote against it keeps working, and what they stored opens.
 //!
 //! Each folder in `tests/releases` was recorded by that version, and never changes. To record one, run these tests with
-//! `TOWLINE_RECORD_RELEASE=1`.
+//! `TOWLINE_RECORD_RELEASE=1`, the ignored ones too, under `scripts/with-postgres`.
 
 mod compare;
 mod interface;
+mod postgres;
 mod stored;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+
+use self::postgres::Database;
+use crate::fixture::copy_folder;
 
 fn releases() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/releases")
@@ -22,19 +26,6 @@ fn read(path: PathBuf) -> Value {
 
 fn write(path: PathBuf, value: &Value) {
     fs::write(path, format!("{value:#}\n")).unwrap();
-}
-
-/// Leaves out what is neither a folder nor a file, such as a keeper's socket.
-fn copy(from: &Path, to: &Path) {
-    fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        let (kind, to) = (entry.file_type().unwrap(), to.join(entry.file_name()));
-        if kind.is_dir() {
-            copy(&entry.path(), &to);
-        } else if kind.is_file() {
-            fs::copy(entry.path(), to).unwrap();
-        }
-    }
 }
 
 fn each_release() -> Vec<PathBuf> {
@@ -54,19 +45,40 @@ async fn a_program_written_against_any_release_still_works() {
 #[tokio::test]
 async fn a_data_folder_of_any_release_opens_whole() {
     for release in each_release() {
-        stored::check(&release).await;
+        stored::check(&release, None).await;
     }
 }
 
 #[tokio::test]
 async fn this_version_can_be_recorded_and_read_back() {
     let folder = tempfile::tempdir().unwrap();
-    stored::record(folder.path()).await;
-    stored::check(folder.path()).await;
+    stored::record(folder.path(), None).await;
+    stored::check(folder.path(), None).await;
     if std::env::var_os("TOWLINE_RECORD_RELEASE").is_some() {
         let release = releases().join(env!("CARGO_PKG_VERSION"));
         assert!(!release.join("data").exists(), "this version has been recorded; raise it first");
-        copy(folder.path(), &release);
+        copy_folder(folder.path(), &release);
         interface::record(&release).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "it needs PostgreSQL; \"scripts/test postgres\" runs it"]
+async fn a_postgres_database_of_any_release_opens_whole() {
+    for release in each_release() {
+        stored::check(&release.join("postgres"), Some(&Database::create())).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "it needs PostgreSQL; \"scripts/test postgres\" runs it"]
+async fn this_version_can_be_recorded_on_postgres_and_read_back() {
+    let folder = tempfile::tempdir().unwrap();
+    stored::record(folder.path(), Some(&Database::create())).await;
+    stored::check(folder.path(), Some(&Database::create())).await;
+    if std::env::var_os("TOWLINE_RECORD_RELEASE").is_some() {
+        let release = releases().join(env!("CARGO_PKG_VERSION")).join("postgres");
+        assert!(!release.exists(), "this version has been recorded; raise it first");
+        copy_folder(folder.path(), &release);
     }
 }

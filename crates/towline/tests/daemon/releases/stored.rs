@@ -1,4 +1,5 @@
-//! A data folder with one of everything, as `kill -9` left it, and what the API said of it.
+//! A data folder with one of everything, as `kill -9` left it, and what the API said of it. On PostgreSQL, a
+//! dump of the database goes with it.
 
 use std::path::Path;
 
@@ -7,8 +8,9 @@ use rustix::process::Signal;
 use serde_json::{Map, Value, json};
 
 use super::compare::losses;
-use super::{copy, read, write};
-use crate::fixture::{Daemon, Stage, all_end, assert_has, eventually, process};
+use super::postgres::Database;
+use super::{read, write};
+use crate::fixture::{Daemon, Stage, all_end, assert_has, copy_folder, eventually, process};
 
 /// Nothing expires for ten years, which is the longest that can be set.
 const CONFIG: &str = "
@@ -29,8 +31,17 @@ fn id(item: &Value) -> &str {
     item["id"].as_str().unwrap()
 }
 
-pub(super) async fn record(release: &Path) {
-    let (_stage, mut daemon, mut agent, message, prompt) = Stage::turn(CONFIG).await;
+/// The start of a config that uses `database`, or SQLite if there is none.
+fn config_for(database: Option<&Database>) -> String {
+    database.map(|database| format!("database = '{}'\n", database.url)).unwrap_or_default()
+}
+
+pub(super) async fn record(release: &Path, database: Option<&Database>) {
+    let stage = Stage::new().await;
+    let mut daemon = Daemon::start(&(config_for(database) + &stage.agent("dev", "") + CONFIG)).await;
+    let message = daemon.send("dev", "first").await;
+    let mut agent = stage.acp().await;
+    let prompt = agent.prompt("first").await;
     agent.ask_to_run(0, "make").await;
     daemon.settle(json!({"status": "approved", "notes": "once"})).await;
     agent.verdict(0).await;
@@ -78,15 +89,22 @@ pub(super) async fn record(release: &Path) {
     all_end(&[keeper]).await;
     outputs.insert(orphan.clone(), hex::encode("late\n").into());
 
-    copy(&daemon.path("data"), &release.join("data"));
+    copy_folder(&daemon.path("data"), &release.join("data"));
+    if let Some(database) = database {
+        std::fs::write(release.join("database.sql"), database.dump()).unwrap();
+    }
     let tokens = json!({"reader": reader, "revoked": revoked});
     let facts = json!({"answers": answers, "stdout": outputs, "tokens": tokens, "waiting": waiting, "orphan": orphan});
     write(release.join("data.json"), &facts);
 }
 
-pub(super) async fn check(release: &Path) {
-    let (facts, daemon) = (read(release.join("data.json")), Daemon::prepare(CONFIG));
-    copy(&release.join("data"), &daemon.path("data"));
+pub(super) async fn check(release: &Path, database: Option<&Database>) {
+    let facts = read(release.join("data.json"));
+    let daemon = Daemon::prepare(&(config_for(database) + CONFIG));
+    if let Some(database) = database {
+        database.restore(&release.join("database.sql"));
+    }
+    copy_folder(&release.join("data"), &daemon.path("data"));
     let daemon = daemon.launched().await;
     assert_eq!(daemon.ended(facts["orphan"].as_str().unwrap()).await["exit_code"], 0);
     for (path, old) in facts["answers"].as_object().unwrap() {
