@@ -19,7 +19,7 @@ fn visible(caller: &Caller) -> Result<Option<&str>, Error> {
 /// The text of a message's arguments, which an approver has edited.
 pub(crate) fn edited_text(approval: &Approval, edited: &str) -> Result<String, Error> {
     let read = |raw| {
-        serde_json::from_str::<MessageRequest>(raw)
+        towline_wire::json::read::<MessageRequest>(raw)
             .map_err(|error| Error::Invalid(format!("these are not a message's arguments: {error}")))
     };
     let (asked, edited) = (read(approval.arguments.get())?, read(edited)?);

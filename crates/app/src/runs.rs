@@ -26,7 +26,7 @@ type Failure = Option<(Reason, String)>;
 
 /// The request that a run's approval stands for. `arguments` is raw JSON.
 pub(crate) fn approved_request(runner: &str, arguments: &str) -> Result<RunRequest, Error> {
-    let request: RunRequest = serde_json::from_str(arguments)
+    let request: RunRequest = towline_wire::json::read(arguments)
         .map_err(|error| Error::Invalid(format!("these are not a run's arguments: {error}")))?;
     Ok(RunRequest { runner: Some(runner.into()), ..request })
 }

@@ -69,7 +69,7 @@ impl Mapping {
         let mut schema = self.schema.lock();
         schema.take_if(|(definition, _)| *definition != tool.definition);
         let (_, validator) = schema.get_or_insert_with(|| {
-            let schema = serde_json::from_str(Object::or_empty(&tool.definition).child("inputSchema").text());
+            let schema = towline_wire::json::read(Object::or_empty(&tool.definition).child("inputSchema").text());
             let validator = schema
                 .map_err(|error| error.to_string())
                 .and_then(|schema: Value| jsonschema::validator_for(&schema).map_err(|error| error.to_string()));

@@ -11,6 +11,16 @@ pub(crate) fn always_asks(name: &str) -> bool {
     name.starts_with("proposal:") || name.starts_with("signal:")
 }
 
+/// The keys that lead to a process's environment in the arguments of the action of this name. The system tells
+/// `http_proxy` from `HTTP_PROXY`, so both may stand there. What a tool makes of a member named `env` is not known.
+pub(crate) fn environment_in(name: &str) -> Option<&'static [&'static str]> {
+    match name {
+        "agent:execute" => Some(&["raw", "rawInput", "env"]),
+        _ if name.starts_with("run:") => Some(&["env"]),
+        _ => None,
+    }
+}
+
 /// Arguments and params are raw JSON.
 #[derive(Debug, Clone, Copy)]
 pub enum Action<'a> {

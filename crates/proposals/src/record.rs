@@ -86,12 +86,12 @@ impl Decision {
     }
 }
 
-fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> io::Result<T> {
+fn parse<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     // Serde would also fill a struct from an array.
     if !bytes.trim_ascii_start().starts_with(b"{") {
         return Err(invalid("it is not a JSON object"));
     }
-    serde_json::from_slice(bytes).map_err(|error| {
+    towline_wire::json::read_bytes(bytes).map_err(|error| {
         invalid(format!(
             "it is {}: {:.200}",
             if error.is_eof() { "half-written" } else { "not valid" },

@@ -128,7 +128,7 @@ impl<T: DeserializeOwned> Json<T> {
         if body.trim_ascii_start().starts_with(b"[") {
             return Err(Problem::new(StatusCode::BAD_REQUEST, "the body is not valid: it must be a JSON object"));
         }
-        serde_json::from_slice(&body).map_err(|error| {
+        towline_wire::json::read_bytes(&body).map_err(|error| {
             Problem::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {:.300}", error.to_string()))
         })
     }

@@ -110,7 +110,7 @@ impl<'a> ToolCall<'a> {
     fn bare_command(&self) -> Option<String> {
         let input = self.0.child("rawInput");
         let given = input.get("command").or(input.get("cmd"));
-        let words: Option<Vec<_>> = given.and_then(|raw| serde_json::from_str::<Vec<String>>(raw).ok());
+        let words: Option<Vec<_>> = given.and_then(|raw| json::read::<Vec<String>>(raw).ok());
         let is_shell = |path: &str| {
             let name = ["/bin/", "/usr/bin/"].into_iter().find_map(|folder| path.strip_prefix(folder)).unwrap_or(path);
             matches!(name, "sh" | "bash" | "zsh")

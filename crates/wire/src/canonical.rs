@@ -2,33 +2,18 @@
 
 use crate::content::{self, Error};
 use crate::json;
+use crate::tokens::Tokens;
 
 /// `text` without white space, with sorted keys and with one way to escape a string. Numbers keep their digits,
 /// since parsing them would make different large numbers equal.
 pub fn canonical(text: &str) -> Result<String, Error> {
-    content::parse::<serde::de::IgnoredAny>(text)?;
+    content::parse_borrowed::<serde::de::IgnoredAny>(text)?;
     let mut out = String::with_capacity(text.len());
     Tokens(text).value(&mut out)?;
     Ok(out)
 }
 
-/// What is left of a text that is known to be valid, and within the limits.
-struct Tokens<'a>(&'a str);
-
-impl<'a> Tokens<'a> {
-    fn next(&mut self) -> &'a str {
-        let rest = self.0.trim_start_matches([' ', '\t', '\n', '\r', ',', ':']);
-        let length = match rest.as_bytes().first() {
-            None => 0,
-            Some(b'{' | b'}' | b'[' | b']') => 1,
-            Some(b'"') => 1 + content::string_length(&rest.as_bytes()[1..]),
-            Some(_) => rest.find([' ', '\t', '\n', '\r', ',', '}', ']']).unwrap_or(rest.len()),
-        };
-        let (token, rest) = rest.split_at(length);
-        self.0 = rest;
-        token
-    }
-
+impl Tokens<'_> {
     /// Writes the next value. False at the end of the enclosing array or object.
     fn value(&mut self, out: &mut String) -> Result<bool, Error> {
         match self.next() {
@@ -57,10 +42,12 @@ impl<'a> Tokens<'a> {
                 }
                 close(out, '}');
             }
-            token => match json::string(token) {
-                Some(std::borrow::Cow::Owned(unescaped)) => out.push_str(&json::quote(&unescaped)),
-                _ => out.push_str(token),
+            token if token.contains('\\') => match serde_json::from_str::<String>(token) {
+                Ok(unescaped) => out.push_str(&json::quote(&unescaped)),
+                // It holds a lone surrogate. Those all read as U+FFFD, but a server can tell them apart.
+                Err(_) => out.push_str(token),
             },
+            token => out.push_str(token),
         }
         Ok(true)
     }
@@ -81,6 +68,12 @@ mod tests {
     fn order_space_and_escapes_do_not_matter_but_digits_do() {
         let text = r#" {"b": [1.0, {}, []], "\u0061": "\u00e9\"", "c": 18446744073709551617} "#;
         assert_eq!(canonical(text).unwrap(), r#"{"a":"é\"","b":[1.0,{},[]],"c":18446744073709551617}"#);
+    }
+
+    #[test]
+    fn lone_surrogates_stay_apart() {
+        let text = r#"["\ud83d","\ud83e"]"#;
+        assert_eq!(canonical(text).unwrap(), text);
     }
 
     #[test]

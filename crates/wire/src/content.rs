@@ -2,6 +2,7 @@
 //! and is built by recursion.
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 const MAX_DEPTH: usize = 128;
 pub(crate) const MAX_VALUES: usize = 200_000;
@@ -18,8 +19,13 @@ pub enum Error {
     RepeatedKey(String),
 }
 
-/// Reads `text`, if it is within the limits.
-pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Error> {
+/// Reads `text`, if it is within the limits. A lone surrogate reads as U+FFFD.
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+    parse_borrowed(&crate::json::well_formed(text))
+}
+
+/// The same for a value that borrows from `text`, in which a lone surrogate is an error.
+pub fn parse_borrowed<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Error> {
     check(text.as_bytes())?;
     let mut reader = serde_json::Deserializer::from_str(text);
     reader.disable_recursion_limit();

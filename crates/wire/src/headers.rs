@@ -92,8 +92,7 @@ impl Mirrored {
     /// The same, but the error says that some are not valid.
     pub fn checked(tool: &Object) -> Result<Self, &'static str> {
         let schema = tool.get("inputSchema").filter(|schema| schema.contains(ANNOTATION));
-        let count =
-            schema.and_then(|schema| serde_json::from_str(schema).ok()).map_or(0, |schema| annotations(&schema));
+        let count = schema.and_then(|schema| json::read(schema).ok()).map_or(0, |schema| annotations(&schema));
         Some(Self::without(tool, &["object", "array", "null", "number"])).filter(|found| found.0.len() >= count).ok_or(
             "each x-mcp-header must be a header's name of its own, on a plain string, integer or boolean property",
         )

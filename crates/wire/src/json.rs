@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use serde::de::{Error, IgnoredAny};
+use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde_json::value::RawValue;
 
 use crate::scan::{self, Member};
+pub use crate::surrogates::well_formed;
 
 /// A valid JSON object with an index of its members.
 #[derive(Debug, Clone)]
@@ -137,7 +138,6 @@ impl<'a> Object<'a> {
     #[inline(never)]
     fn key(&self, member: &Member) -> Cow<'a, str> {
         let quoted = &self.text[member.key.start - 1..member.key.end + 1];
-        // Only a key with half a surrogate pair can't be decoded, and that equals no name that anyone looks up.
         string(quoted).unwrap_or(Cow::Borrowed(quoted))
     }
 }
@@ -204,7 +204,25 @@ impl<'a> Edit<'a> {
 /// The text of a valid, raw JSON value if it is a string.
 pub fn string(raw: &str) -> Option<Cow<'_, str>> {
     let inner = raw.strip_prefix('"')?.strip_suffix('"')?;
-    if inner.as_bytes().contains(&b'\\') { serde_json::from_str(raw).ok().map(Cow::Owned) } else { Some(inner.into()) }
+    if inner.as_bytes().contains(&b'\\') { read(raw).ok().map(Cow::Owned) } else { Some(inner.into()) }
+}
+
+/// Reads JSON that another program wrote. A lone surrogate reads as U+FFFD.
+pub fn read<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    // The text is tried as it is first, which costs nothing more and leaves the raw members of `T` as they were sent.
+    serde_json::from_str(text).or_else(|error| match well_formed(text) {
+        Cow::Owned(mended) => serde_json::from_str(&mended),
+        Cow::Borrowed(_) => Err(error),
+    })
+}
+
+/// The same for bytes, which must be UTF-8.
+pub fn read_bytes<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
+    match str::from_utf8(bytes) {
+        Ok(text) => read(text),
+        // This gives the error, with its line and column.
+        Err(_) => serde_json::from_slice(bytes),
+    }
 }
 
 /// `text` as a raw JSON string.

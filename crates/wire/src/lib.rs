@@ -4,6 +4,7 @@
 //! and rewrites numbers. An edit changes the named members and copies every other byte.
 
 pub mod acp;
+mod ambiguity;
 mod canonical;
 pub mod content;
 mod error;
@@ -16,8 +17,11 @@ pub mod meta;
 mod revision;
 mod scan;
 pub mod sse;
+mod surrogates;
+mod tokens;
 pub mod translate;
 
+pub use ambiguity::check_unambiguous;
 pub use canonical::canonical;
 pub use error::{RpcError, code};
 pub use hello::Hello;

@@ -114,7 +114,7 @@ pub(crate) async fn serve(
 }
 
 fn arguments<T: DeserializeOwned>(raw: &str) -> Result<T, Error> {
-    serde_json::from_str(raw)
+    towline_wire::json::read(raw)
         .map_err(|error| Error::Invalid(format!("the arguments are not valid: {:.300}", error.to_string())))
 }
 

@@ -45,7 +45,7 @@ pub(crate) enum Write {
 
 impl Write {
     pub(crate) fn read(arguments: &str) -> Result<Self, Error> {
-        serde_json::from_str(arguments)
+        towline_wire::json::read(arguments)
             .map_err(|error| Error::Invalid(format!("these are not the arguments of prp:write: {error}")))
     }
 }

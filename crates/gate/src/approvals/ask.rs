@@ -53,7 +53,7 @@ impl<'a> Ask<'a> {
 
     /// The same for the same caller, action and arguments, whatever their order of keys and their `_meta`.
     fn binding(&self) -> Result<String, String> {
-        let arguments = checked(self.action.arguments())?;
+        let arguments = checked(&self.action.name(), self.action.arguments())?;
         let stable = match self.action {
             Action::Mcp { .. } => Object::or_empty(&arguments)
                 .edit()
@@ -72,8 +72,11 @@ impl<'a> Ask<'a> {
 }
 
 /// The canonical form of arguments that a person and a server can only read in the same way.
-pub(super) fn checked(arguments: &str) -> Result<String, String> {
-    canonical(arguments).map_err(|error| format!("its arguments can't be approved, because {error}"))
+pub(super) fn checked(action: &str, arguments: &str) -> Result<String, String> {
+    let unambiguous = towline_wire::check_unambiguous(arguments, crate::action::environment_in(action));
+    unambiguous
+        .and_then(|()| canonical(arguments))
+        .map_err(|error| format!("its arguments can't be approved, because {error}"))
 }
 
 impl Gate {

@@ -72,8 +72,8 @@ impl Decision {
             (Verdict::Modified, None) => invalid("\"modified\" needs the arguments to run with"),
             (_, Some(edited)) if !edited.get().starts_with('{') => invalid("arguments must be a JSON object"),
             (_, Some(edited))
-                if checked(edited.get()).map_err(Error::Invalid)?
-                    == checked(approval.arguments.get()).unwrap_or_default() =>
+                if checked(&approval.action, edited.get()).map_err(Error::Invalid)?
+                    == checked(&approval.action, approval.arguments.get()).unwrap_or_default() =>
             {
                 Ok((State::Approved, None))
             }
@@ -94,7 +94,8 @@ impl Gate {
                 .into());
             }
             let (state, edited) = decision.resolve(approval)?;
-            let same = |a: &Option<Box<RawValue>>| a.as_ref().map(|arguments| checked(arguments.get()));
+            let same =
+                |a: &Option<Box<RawValue>>| a.as_ref().map(|arguments| checked(&approval.action, arguments.get()));
             let notes = decision.notes.clone().filter(|notes| !notes.trim().is_empty());
             if (approval.state, &approval.notes, private.allow_for) == (state, &notes, decision.allow_for)
                 && same(&approval.final_arguments) == same(&edited)

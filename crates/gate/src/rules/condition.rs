@@ -1,8 +1,10 @@
 //! A rule's `when`: a CEL expression over `args`, `caller` and `annotations`.
 
+use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 use cel::{Context, Env, Program, Value};
+use towline_wire::content::parse_borrowed;
 
 use super::json::Json;
 use super::shortcut::Shortcut;
@@ -75,6 +77,7 @@ fn is_function(name: &str) -> bool {
 
 /// What conditions are evaluated on. Each variable is built once, when the first condition reads it.
 pub(super) struct Facts<'a> {
+    action: &'a str,
     caller: Option<&'a Caller>,
     arguments: Option<&'a str>,
     annotations: Option<&'a str>,
@@ -86,9 +89,14 @@ pub(super) struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     /// With no `arguments`, a condition that depends on them fails.
-    pub(super) fn new(caller: &'a Caller, arguments: Option<&'a str>, annotations: Option<&'a str>) -> Self {
+    pub(super) fn new(
+        action: &'a str,
+        caller: &'a Caller,
+        arguments: Option<&'a str>,
+        annotations: Option<&'a str>,
+    ) -> Self {
         let annotations = Some(annotations.unwrap_or("{}"));
-        Self { caller: Some(caller), arguments, annotations, values: Default::default(), context: None }
+        Self { action, caller: Some(caller), arguments, annotations, values: Default::default(), context: None }
     }
 
     pub(super) fn evaluate(&mut self, condition: &Condition) -> Result<bool, String> {
@@ -98,7 +106,7 @@ impl<'a> Facts<'a> {
 
     pub(super) fn build(&mut self, condition: &Condition) -> Result<(), String> {
         if let Some(json) = self.arguments.take_if(|_| condition.reads_arguments) {
-            self.set(0, read("args", json)?);
+            self.set(0, read("args", json, crate::action::environment_in(self.action))?);
         }
         if let Some(caller) = self.caller.take_if(|_| condition.reads_caller) {
             let scopes = Json::List(caller.scopes.iter().map(|scope| Json::Text(scope.to_string().into())).collect());
@@ -108,7 +116,7 @@ impl<'a> Facts<'a> {
             );
         }
         if let Some(json) = self.annotations.take_if(|_| condition.reads_annotations) {
-            self.set(2, read("annotations", json)?);
+            self.set(2, read("annotations", json, None)?);
         }
         Ok(())
     }
@@ -141,11 +149,12 @@ impl<'a> Facts<'a> {
     }
 }
 
-fn read<'a>(name: &str, json: &'a str) -> Result<Json<'a>, String> {
-    let value = towline_wire::content::parse(json).map_err(|error| format!("{name} can't be read: {error}"))?;
-    // Some parsers, such as Go's, take "Path" for "path".
-    if let Some(key) = towline_wire::Object::or_empty(json).repeated_key() {
-        return Err(format!("{name} can't be read: it repeats the key \"{key:.100}\""));
+/// `environment` is where the JSON holds a process's variables, if it does.
+fn read<'a>(name: &str, json: &'a str, environment: Option<&[&str]>) -> Result<Json<'a>, String> {
+    let unreadable = |error| format!("{name} can't be read: {error}");
+    towline_wire::check_unambiguous(json, environment).map_err(unreadable)?;
+    match towline_wire::json::well_formed(json) {
+        Cow::Borrowed(json) => parse_borrowed(json).map_err(unreadable),
+        Cow::Owned(mended) => parse_borrowed(&mended).map(Json::into_owned).map_err(unreadable),
     }
-    Ok(value)
 }

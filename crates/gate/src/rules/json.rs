@@ -21,6 +21,23 @@ pub(super) enum Json<'a> {
     Map(Vec<(Cow<'a, str>, Json<'a>)>),
 }
 
+impl Json<'_> {
+    pub(super) fn into_owned(self) -> Json<'static> {
+        match self {
+            Self::Null => Json::Null,
+            Self::Bool(value) => Json::Bool(value),
+            Self::Int(value) => Json::Int(value),
+            Self::UInt(value) => Json::UInt(value),
+            Self::Float(value) => Json::Float(value),
+            Self::Text(text) => Json::Text(text.into_owned().into()),
+            Self::List(items) => Json::List(items.into_iter().map(Self::into_owned).collect()),
+            Self::Map(members) => Json::Map(
+                members.into_iter().map(|(key, value)| (key.into_owned().into(), value.into_owned())).collect(),
+            ),
+        }
+    }
+}
+
 impl From<&Json<'_>> for Value {
     fn from(json: &Json) -> Self {
         match json {

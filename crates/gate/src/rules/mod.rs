@@ -162,7 +162,7 @@ impl Rules {
 
     /// `arguments` and `annotations` are raw JSON.
     pub fn decide(&self, action: &str, caller: &Caller, arguments: &str, annotations: Option<&str>) -> Ruling {
-        let mut facts = Facts::new(caller, Some(arguments), annotations);
+        let mut facts = Facts::new(action, caller, Some(arguments), annotations);
         let about = if always_asks(action) { [].into() } else { self.about(action) };
         for (index, rule) in about.iter().map(|index| (*index, &self.rules[*index])) {
             let (decision, error) = match rule.when.as_ref().map_or(Ok(true), |when| facts.evaluate(when)) {
@@ -177,7 +177,7 @@ impl Rules {
 
     /// False when the action is denied to the caller whatever its arguments are.
     pub fn may_ever(&self, action: &str, caller: &Caller, annotations: Option<&str>) -> bool {
-        let mut facts = Facts::new(caller, None, annotations);
+        let mut facts = Facts::new(action, caller, None, annotations);
         for rule in self.about(action).iter().map(|index| &self.rules[*index]) {
             match rule.when.as_ref().map(|when| (facts.evaluate(when), when.reads_arguments)) {
                 None | Some((Ok(true), _)) => return rule.then != Effect::Deny,

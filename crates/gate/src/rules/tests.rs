@@ -147,7 +147,7 @@ fn a_shortcut_that_answers_agrees_with_the_library() {
     let outcome = TestRunner::new(config).run(&cases, |(source, calls)| {
         let (condition, caller) = (Condition::try_from(source).unwrap(), caller("a"));
         for arguments in &calls {
-            let mut facts = Facts::new(&caller, Some(arguments), None);
+            let mut facts = Facts::new("tool:s/t", &caller, Some(arguments), None);
             facts.build(&condition).unwrap();
             if let Some(holds) = facts.by_shortcut(&condition) {
                 prop_assert_eq!(facts.by_library(&condition), Ok(holds));

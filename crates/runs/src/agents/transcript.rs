@@ -69,7 +69,7 @@ pub struct Transcript {
 /// Every string in some raw JSON, one to a line.
 fn strings(raw: Option<&str>) -> Vec<String> {
     use serde_json::Value;
-    let (mut open, mut found) = (Vec::from_iter(raw.and_then(|raw| serde_json::from_str(raw).ok())), Vec::new());
+    let (mut open, mut found) = (Vec::from_iter(raw.and_then(|raw| towline_wire::json::read(raw).ok())), Vec::new());
     while let Some(value) = open.pop() {
         match value {
             Value::String(text) => found.push(text),

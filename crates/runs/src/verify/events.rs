@@ -33,7 +33,7 @@ impl Events {
             self.gemini = true;
             return true;
         }
-        match serde_json::from_slice(line).or_else(|_| serde_json::from_slice(&without_surrogates(line))) {
+        match towline_wire::json::read_bytes(line).or_else(|_| serde_json::from_slice(&without_surrogates(line))) {
             Ok(Value::Array(events)) => events.iter().filter(|event| self.read_event(event, judge)).count() > 0,
             Ok(event) => self.read_event(&event, judge),
             Err(_) => {

@@ -42,7 +42,7 @@ fn call(message: &Object) -> Result<Call, RpcError> {
         id: Option<String>,
     }
     fn read<T: DeserializeOwned>(params: &str) -> Result<T, RpcError> {
-        serde_json::from_str(params)
+        towline_wire::json::read(params)
             .map_err(|error| RpcError::invalid_params(format!("Invalid params: {:.300}", error.to_string())))
     }
     let params = message.child("params");

@@ -48,8 +48,8 @@ pub(super) async fn run(common: &Common, Command::Claude { wait }: Command) -> a
 
 /// Asks until there is a decision. `waiting` keeps the daemon's last word.
 async fn consult(common: &Common, waiting: &mut String) -> anyhow::Result<HookAnswer> {
-    let request: HookRequest = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)
-        .context("its input is not a PreToolUse event")?;
+    let request: HookRequest =
+        json::read(&std::io::read_to_string(std::io::stdin())?).context("its input is not a PreToolUse event")?;
     let client = Client::new(common, OwnKey::Agent)?;
     let ask = || Ok(client.api(Method::POST, &["hooks", "claude"])?.json(&request));
     // With no daemon it denies at once. Once a daemon has been reached, a restart is waited out.

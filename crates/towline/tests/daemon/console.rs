@@ -196,3 +196,12 @@ async fn serve_prints_a_link_only_to_a_terminal() {
     .await;
     assert_has(daemon.http.get(url).send().await.unwrap().text().await.unwrap(), "<strong>admin</strong>");
 }
+
+#[tokio::test]
+async fn a_lone_surrogate_is_shown_as_one_replacement_character() {
+    let daemon = Daemon::start("[approvals]\nhold = '10ms'\n[[rules]]\non = 'hook:*'\nthen = 'ask'").await;
+    let hook = daemon.as_admin(Method::POST, "/api/v1/hooks/claude").header("content-type", "application/json");
+    assert_eq!(status(hook.body(r#"{"tool_name":"Note","tool_input":{"text":"cut \ud83d here"}}"#)).await, 200);
+    let inbox = visit(&daemon, Method::GET, "/").header("cookie", paired(&daemon, &[]).await);
+    assert_has(inbox.send().await.unwrap().text().await.unwrap(), "cut \u{fffd} here");
+}

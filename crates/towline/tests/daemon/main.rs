@@ -27,6 +27,7 @@ mod permissions;
 mod processes;
 mod proposals;
 mod prps;
+mod reading;
 mod recovery;
 mod releases;
 mod reload;
