@@ -44,10 +44,17 @@ pub struct AuditCheck {
     pub problem: Option<String>,
 }
 
-/// Counts by caller, action and reason.
+/// The caller's name, the action and the reason.
+type DenialKey = [String; 3];
+
+fn denial_entry([actor, subject, why]: &DenialKey, count: u64) -> AuditEntry<'_> {
+    AuditEntry { actor, action: "deny", subject, detail: json!({"why": why, "count": count}) }
+}
+
+/// The denials that have not been recorded yet.
 #[derive(Default)]
 pub(crate) struct Denials {
-    counts: Mutex<BTreeMap<[String; 3], u64>>,
+    counts: Mutex<BTreeMap<DenialKey, u64>>,
     added: Notify,
 }
 
@@ -76,17 +83,41 @@ impl Gate {
 
     pub(crate) async fn flush_denials(&self) {
         let counts = std::mem::take(&mut *self.denials.counts.lock());
-        let entries = counts.iter().map(|([actor, subject, why], count)| AuditEntry {
-            actor,
-            action: "deny",
-            subject,
-            detail: json!({"why": why, "count": count}),
-        });
-        if let Err(error) = self.store.audit(entries.collect()).await {
-            tracing::error!(%error, "could not record denials; trying again");
-            counts.into_iter().for_each(|(key, count)| *self.denials.counts.lock().entry(key).or_default() += count);
-            self.denials.added.notify_one();
+        let entries = counts.iter().map(|(key, count)| denial_entry(key, *count)).collect();
+        match self.store.audit(entries).await {
+            Ok(()) => {}
+            // It may object to one of them, which must not keep the others out.
+            Err(error) if error.is_refusal() => {
+                for (key, count) in counts {
+                    if let Err(error) = self.record_denial(&key, count).await {
+                        self.keep_denials([(key, count)], &error);
+                    }
+                }
+            }
+            Err(error) => self.keep_denials(counts, &error),
         }
+    }
+
+    /// Records one entry. If the database refuses that, it records at least how often the caller was denied.
+    async fn record_denial(&self, key: &DenialKey, count: u64) -> Result<(), towline_store::Error> {
+        match self.store.audit(vec![denial_entry(key, count)]).await {
+            Err(error) if error.is_refusal() => {
+                let [actor, ..] = key;
+                let general = [actor.clone(), "*".into(), format!("its own entry could not be stored: {error}")];
+                self.store.audit(vec![denial_entry(&general, count)]).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Puts denials that could not be recorded into the next batch.
+    fn keep_denials(&self, unrecorded: impl IntoIterator<Item = (DenialKey, u64)>, error: &towline_store::Error) {
+        tracing::error!(%error, "could not record denials; trying again");
+        let mut counts = self.denials.counts.lock();
+        for (key, count) in unrecorded {
+            *counts.entry(key).or_default() += count;
+        }
+        self.denials.added.notify_one();
     }
 
     /// Newest first, from before the entry `before`.

@@ -56,16 +56,18 @@ impl Store {
             }
             None => (None, None),
         };
-        let (mut tx, deadline) = (self.writer.begin().await?, self.writer.deadline);
+        let mut tx = self.writer.begin().await?;
+        let watch = &self.writer.watch;
         let (audit_seq, audit_hash, event_seq) =
             sqlx::query_as("UPDATE counter SET audit_seq = audit_seq RETURNING audit_seq, audit_hash, event_seq")
-                .fetch_one(Timed(&mut *tx, deadline))
+                .fetch_one(Timed(&mut *tx, watch.clone()))
                 .await?;
         let mut mark = None;
         if let (Some(_alone), Some((node, epoch))) = (turn, member) {
             let (name, marking) =
                 (new_id(), sqlx::query("UPDATE nodes SET last_change = $1 WHERE id = $2 AND epoch = $3"));
-            if marking.bind(&name).bind(node).bind(epoch).execute(Timed(&mut *tx, deadline)).await?.rows_affected() == 0
+            if marking.bind(&name).bind(node).bind(epoch).execute(Timed(&mut *tx, watch.clone())).await?.rows_affected()
+                == 0
             {
                 return Err(Error::Fenced);
             }
@@ -91,7 +93,7 @@ impl Store {
 
 impl Change {
     pub(crate) fn db(&mut self) -> Timed<&mut AnyConnection> {
-        Timed(&mut self.tx, self.store.writer.deadline)
+        Timed(&mut self.tx, self.store.writer.watch.clone())
     }
 
     pub(crate) async fn finish_with(mut self, alongside: Alongside<'_>) -> Result<()> {
@@ -117,10 +119,11 @@ impl Change {
             .bind(i64::from(self.changes_keys))
             .execute(self.db())
             .await?;
-        match (self.store.writer.deadline.on(self.tx.commit()).await, &self.mark) {
+        match (self.store.writer.watch.on(self.tx.commit()).await, &self.mark) {
             (Err(_), Some(mark)) if self.store.has_committed(mark).await? => {}
             (outcome, _) => outcome?,
         }
+        self.store.writer.watch.health.note_commit();
         if let Some(shared) = self.store.shared.as_ref().filter(|_| self.changes_keys || !self.events.is_empty()) {
             shared.committed.notify_one();
         }

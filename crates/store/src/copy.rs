@@ -2,6 +2,7 @@
 
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
+use crate::pool::{Timed, Watch};
 use crate::{Error, Result, Store};
 
 /// Rows in one statement. Some hold megabytes.
@@ -19,7 +20,7 @@ impl Store {
         let tables = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name <> 'migrations' AND name NOT LIKE 'sqlite%' ORDER BY rowid";
         let mut counts = Vec::new();
         for table in sqlx::query_scalar::<_, String>(tables).fetch_all(&mut *from).await? {
-            let count = copy_table(&table, &mut from, &mut to).await?;
+            let count = copy_table(&table, &mut from, &mut to, &self.reader.watch).await?;
             counts.push((table, count));
         }
         to.commit().await?;
@@ -27,14 +28,19 @@ impl Store {
     }
 }
 
-async fn copy_table(table: &str, from: &mut AnyConnection, to: &mut AnyConnection) -> Result<u64> {
+/// `watch` is SQLite's, which sets no deadline.
+async fn copy_table(table: &str, from: &mut AnyConnection, to: &mut AnyConnection, watch: &Watch) -> Result<u64> {
     let columns = sqlx::query_as("SELECT name, type FROM pragma_table_info($1)").bind(table);
     let columns: Vec<(String, String)> = columns.fetch_all(&mut *from).await?;
     let names = Vec::from_iter(columns.iter().map(|(name, _)| format!("\"{name}\""))).join(", ");
     let (mut last, mut count) = (0_i64, 0);
     loop {
         let select = format!("SELECT {names}, rowid FROM {table} WHERE rowid > $1 ORDER BY rowid LIMIT $2");
-        let rows = sqlx::query(AssertSqlSafe(select)).bind(last).bind(BATCH).fetch_all(&mut *from).await?;
+        let rows = sqlx::query(AssertSqlSafe(select))
+            .bind(last)
+            .bind(BATCH)
+            .fetch_all(Timed(&mut *from, watch.clone()))
+            .await?;
         let Some(newest) = rows.last() else { return Ok(count) };
         last = newest.try_get(columns.len())?;
         let place = |row: usize| {
@@ -51,6 +57,6 @@ async fn copy_table(table: &str, from: &mut AnyConnection, to: &mut AnyConnectio
                 };
             }
         }
-        count += insert.execute(&mut *to).await?.rows_affected();
+        count += insert.execute(Timed(&mut *to, watch.clone())).await?.rows_affected();
     }
 }

@@ -11,25 +11,28 @@ mod backlog;
 mod change;
 mod copy;
 mod events;
+mod health;
 mod ids;
 mod keys;
 mod messages;
 mod migrate;
 mod nodes;
 mod notifications;
+mod open;
 mod pairings;
 mod pool;
 mod prps;
 mod run_logs;
 mod runs;
 mod shared;
+mod text;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions, AnyRow};
-use sqlx::{ConnectOptions, Executor, Row};
+use sqlx::Row;
+use sqlx::any::AnyRow;
 
 use self::pool::Pool;
 
@@ -39,6 +42,7 @@ pub use audit::{AuditEntry, AuditRow};
 pub use backlog::Backlog;
 pub use change::Alongside;
 pub use events::{Event, Feed, Follower};
+pub use health::Fault;
 pub use ids::{new_id, random_bytes};
 pub use keys::{KeyRow, NewKey, Rotation};
 pub use messages::{MESSAGE_EVENT, MessageChange, MessageFilter, MessageRecord, MessageRow, Queue, Sending};
@@ -56,10 +60,15 @@ pub enum Error {
     // PostgreSQL's own message would end in a line number of its source.
     #[error("the database failed: {}", .0.as_database_error().map_or_else(|| .0.to_string(), |it| it.message().into()))]
     Sql(sqlx::Error),
+    #[error(transparent)]
+    Fault(Fault),
+    #[error("could not open {place}: {cause}")]
+    Unopened { place: String, cause: String },
     #[error(
-        "could not open {place}: {cause}; it must be running, and its user must own it (CREATE DATABASE … OWNER …)"
+        "the database has the encoding {0}, which can't store all text; \
+         use one that was made with CREATE DATABASE … ENCODING 'UTF8' TEMPLATE template0"
     )]
-    Unopened { place: String, cause: Box<Error> },
+    Encoding(String),
     #[error(
         "the database has format {found}, and this version of Towline reads up to {known}; \
          upgrade Towline, or use another data folder"
@@ -80,7 +89,18 @@ pub enum Error {
 // Not as a source, since its text repeats its own source's already.
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        if matches!(error, sqlx::Error::PoolTimedOut) { Self::Silent } else { Self::Sql(error) }
+        match Fault::of(&error) {
+            Some(fault) => Self::Fault(fault),
+            None if matches!(error, sqlx::Error::PoolTimedOut) => Self::Silent,
+            None => Self::Sql(error),
+        }
+    }
+}
+
+impl Error {
+    /// Whether the database works, and has refused this one statement.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Sql(sqlx::Error::Database(_)))
     }
 }
 
@@ -109,58 +129,6 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens or creates the database, and brings it to the current format.
-    pub async fn open(location: &Location) -> Result<Self> {
-        Self::connect(location).await.map_err(|error| match (location, error) {
-            (Location::Postgres(url), cause @ Error::Sql(_)) => {
-                let without_secrets = |url: url::Url| url[url::Position::BeforeHost..url::Position::AfterPath].into();
-                Error::Unopened { place: url.parse().map(without_secrets).unwrap_or_default(), cause: cause.into() }
-            }
-            (_, error) => error,
-        })
-    }
-
-    async fn connect(location: &Location) -> Result<Self> {
-        sqlx::any::install_default_drivers();
-        let options = |url: &str| Ok::<_, Error>(url.parse::<AnyConnectOptions>()?.disable_statement_logging());
-        let events = tokio::sync::broadcast::Sender::new(events::BACKLOG);
-        let store = match location {
-            Location::Postgres(url) => {
-                // A pool hides why it can't connect until it times out; a single connection says so at once.
-                sqlx::Connection::close(options(url)?.connect().await?).await?;
-                let (writer, leases) = (Pool::postgres(options(url)?, 8), Pool::postgres(options(url)?, 2));
-                Self {
-                    reader: writer.clone(),
-                    writer,
-                    leases,
-                    events,
-                    shared: Some(Arc::new(shared::Shared::new(url))),
-                }
-            }
-            Location::Sqlite(path) => {
-                let url = url::Url::from_file_path(path).map_err(|()| Error::Address(path.display().to_string()))?;
-                let options = options(&format!("sqlite://{}?mode=rwc", url.path()))?;
-                let pool = || AnyPoolOptions::new().acquire_timeout(Duration::from_secs(10)).test_before_acquire(false);
-                let writer =
-                    pool().max_connections(1).idle_timeout(None).max_lifetime(None).after_connect(|connection, _| {
-                        Box::pin(async {
-                            connection.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL").await.map(drop)
-                        })
-                    });
-                let writer = Pool::sqlite(writer.connect_with(options.clone()).await?);
-                let reader = Pool::sqlite(pool().max_connections(4).connect_lazy_with(options));
-                Self { leases: writer.clone(), writer, reader, events, shared: None }
-            }
-        };
-        migrate::run(&store.writer.patient, matches!(location, Location::Postgres(_))).await?;
-        Ok(store)
-    }
-
-    /// Succeeds when the database answers.
-    pub async fn ping(&self) -> Result<()> {
-        Ok(sqlx::query("SELECT audit_seq FROM counter").execute(&self.reader).await.map(drop)?)
-    }
-
     /// A page of the rows of `select` that are older than `before`, and have the given values in these columns.
     async fn newest_first<T: for<'r> sqlx::FromRow<'r, AnyRow>>(
         &self,

@@ -25,6 +25,7 @@ pub struct NodeRow {
     pub url: String,
     /// Milliseconds, as are the others.
     pub started_at: i64,
+    pub lease_until: i64,
     /// Negative once it has run out.
     pub lease_left: i64,
     pub retired_at: Option<i64>,
@@ -80,18 +81,44 @@ impl Store {
         migrate::check(format.ok_or(Error::Fenced)?)
     }
 
+    /// Has the lease of the node `id` run out within `lease` from now, if it would last longer.
+    pub async fn shorten_lease(&self, id: &str, lease: Duration) -> Result<()> {
+        let update =
+            format!("UPDATE nodes SET lease_until = {0} + $1 WHERE id = $2 AND lease_until > {0} + $1", self.clock());
+        sqlx::query(AssertSqlSafe(update)).bind(lease.as_millis() as i64).bind(id).execute(&self.leases).await?;
+        Ok(())
+    }
+
+    /// What the node `id` last recorded of its data folder.
+    pub async fn node_folder(&self, id: &str) -> Result<Option<String>> {
+        let query = sqlx::query_scalar("SELECT value FROM settings WHERE name = $1").bind(format!("folder:{id}"));
+        Ok(query.fetch_optional(&self.reader).await?)
+    }
+
+    pub async fn set_node_folder(&self, id: &str, folder: &str) -> Result<()> {
+        self.set_setting(&format!("folder:{id}"), folder).await
+    }
+
+    pub(crate) async fn set_setting(&self, name: &str, value: &str) -> Result<()> {
+        let mut change = self.change().await?;
+        let upsert = sqlx::query("INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2");
+        upsert.bind(name).bind(value).execute(change.db()).await?;
+        change.commit().await
+    }
+
     /// In the order of their starts.
     pub async fn nodes(&self) -> Result<Vec<NodeRow>> {
         let query = format!(
-            "SELECT id, epoch, url, started_at, lease_until - {}, retired_at FROM nodes ORDER BY started_at",
+            "SELECT id, epoch, url, started_at, lease_until, lease_until - {}, retired_at FROM nodes ORDER BY started_at",
             self.clock()
         );
         let rows = sqlx::query_as(AssertSqlSafe(query)).fetch_all(&self.leases).await?;
-        let row = |(id, epoch, url, started_at, lease_left, retired_at)| NodeRow {
+        let row = |(id, epoch, url, started_at, lease_until, lease_left, retired_at)| NodeRow {
             id,
             epoch,
             url,
             started_at,
+            lease_until,
             lease_left,
             retired_at,
         };

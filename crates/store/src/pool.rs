@@ -1,27 +1,37 @@
 //! Connections, and a deadline on each of PostgreSQL's answers. After a failover a connection can stay open and silent
 //! for ever, and whatever waits on it would keep all of its node's changes waiting.
+//!
+//! Every statement passes through here, so this is also where its text is made storable and its faults are noted.
 
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions, AnyQueryResult, AnyRow, AnyStatement, AnyTypeInfo};
+use sqlx::any::{AnyArguments, AnyConnectOptions, AnyPoolOptions, AnyQueryResult, AnyRow, AnyStatement, AnyTypeInfo};
 use sqlx::{Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Either, Execute, Executor, SqlStr, Transaction};
 
-use crate::PATIENCE;
+use crate::health::Health;
+use crate::{PATIENCE, text};
 
 /// Longer than the wait for the lock of a node or two that froze.
 const ANSWER: Duration = Duration::from_secs(10);
 
-/// How long an answer is waited for; `None` is for ever.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Deadline(Option<Duration>);
+/// Watches a database's answers.
+#[derive(Debug, Clone)]
+pub(crate) struct Watch {
+    /// How long an answer is waited for; `None` is for ever.
+    deadline: Option<Duration>,
+    pub(crate) health: Health,
+}
 
-impl Deadline {
-    pub(crate) async fn on<T>(self, answer: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
-        let Some(limit) = self.0 else { return answer.await };
-        tokio::time::timeout(limit, answer).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))
+impl Watch {
+    pub(crate) async fn on<T>(&self, answer: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+        let outcome = match self.deadline {
+            Some(limit) => tokio::time::timeout(limit, answer).await.unwrap_or(Err(sqlx::Error::PoolTimedOut)),
+            None => answer.await,
+        };
+        outcome.inspect_err(|error| self.health.note_error(error))
     }
 }
 
@@ -29,15 +39,15 @@ impl Deadline {
 pub(crate) struct Pool {
     /// With no deadline, for what may take long.
     pub(crate) patient: AnyPool,
-    pub(crate) deadline: Deadline,
+    pub(crate) watch: Watch,
 }
 
 impl Pool {
-    pub(crate) fn sqlite(patient: AnyPool) -> Self {
-        Self { patient, deadline: Deadline(None) }
+    pub(crate) fn sqlite(patient: AnyPool, health: &Health) -> Self {
+        Self { patient, watch: Watch { deadline: None, health: health.clone() } }
     }
 
-    pub(crate) fn postgres(options: AnyConnectOptions, size: u32) -> Self {
+    pub(crate) fn postgres(options: AnyConnectOptions, size: u32, health: &Health) -> Self {
         let pool = AnyPoolOptions::new().acquire_timeout(PATIENCE).max_connections(size).test_before_acquire(false);
         let pool = pool.after_connect(|connection, _| {
             // Or a node that freezes in mid-change would keep the counter's lock from all the others.
@@ -50,11 +60,14 @@ impl Pool {
         });
         // The pool's own check has no deadline, and a silent connection would keep its place.
         let pool = pool.after_release(|connection, _| Box::pin(async { Ok(is_sound(connection).await) }));
-        Self { patient: pool.connect_lazy_with(options), deadline: Deadline(Some(ANSWER)) }
+        Self {
+            patient: pool.connect_lazy_with(options),
+            watch: Watch { deadline: Some(ANSWER), health: health.clone() },
+        }
     }
 
     pub(crate) async fn begin(&self) -> sqlx::Result<Transaction<'static, Any>> {
-        self.deadline.on(self.patient.begin()).await
+        self.watch.on(self.patient.begin()).await
     }
 
     pub(crate) async fn close(&self) {
@@ -63,12 +76,12 @@ impl Pool {
 }
 
 async fn is_sound(connection: &mut AnyConnection) -> bool {
-    Deadline(Some(PATIENCE / 3)).on(connection.ping()).await.is_ok()
+    matches!(tokio::time::timeout(PATIENCE / 3, connection.ping()).await, Ok(Ok(())))
 }
 
-/// A pool or a connection, under a deadline.
+/// A pool or a connection, under a watch.
 #[derive(Debug)]
-pub(crate) struct Timed<E>(pub(crate) E, pub(crate) Deadline);
+pub(crate) struct Timed<E>(pub(crate) E, pub(crate) Watch);
 
 type Step = sqlx::Result<Either<AnyQueryResult, AnyRow>>;
 
@@ -79,11 +92,19 @@ impl<'c, E: Executor<'c, Database = Any>> Executor<'c> for Timed<E> {
     where
         'c: 'e,
     {
-        let (steps, deadline) = (self.0.fetch_many(query), self.1);
-        let next = move |mut steps: BoxStream<'e, Step>| async move {
-            Ok(deadline.on(steps.next().map(Option::transpose)).await?.map(|step| (step, steps)))
+        let Self(executor, watch) = self;
+        let steps = match encoded(query) {
+            Ok(query) => executor.fetch_many(query),
+            Err(error) => return stream::iter([Err(error)]).boxed(),
         };
-        stream::try_unfold(steps, next).boxed()
+        let next = |(mut steps, watch): (BoxStream<'e, Step>, Watch)| async move {
+            let Some(mut step) = watch.on(steps.next().map(Option::transpose)).await? else { return Ok(None) };
+            if let Either::Right(row) = &mut step {
+                text::decode(row);
+            }
+            Ok(Some((step, (steps, watch))))
+        };
+        stream::try_unfold((steps, watch), next).boxed()
     }
 
     fn fetch_optional<'e, 'q: 'e, Q: 'q + Execute<'q, Any>>(
@@ -93,15 +114,34 @@ impl<'c, E: Executor<'c, Database = Any>> Executor<'c> for Timed<E> {
     where
         'c: 'e,
     {
-        self.1.on(self.0.fetch_optional(query)).boxed()
+        let Self(executor, watch) = self;
+        let fetching = encoded(query).map(|query| executor.fetch_optional(query));
+        Box::pin(async move {
+            let mut row = watch.on(fetching?).await?;
+            if let Some(row) = &mut row {
+                text::decode(row);
+            }
+            Ok(row)
+        })
     }
 
     fn prepare_with<'e>(self, sql: SqlStr, types: &'e [AnyTypeInfo]) -> BoxFuture<'e, sqlx::Result<AnyStatement>>
     where
         'c: 'e,
     {
-        self.1.on(self.0.prepare_with(sql, types)).boxed()
+        let Self(executor, watch) = self;
+        let preparing = executor.prepare_with(sql, types);
+        Box::pin(async move { watch.on(preparing).await })
     }
+}
+
+/// The statement of `query`, with its arguments as they are stored.
+fn encoded<'q>(mut query: impl Execute<'q, Any>) -> sqlx::Result<(SqlStr, Option<AnyArguments>)> {
+    let mut arguments = query.take_arguments().map_err(sqlx::Error::Encode)?;
+    if let Some(arguments) = &mut arguments {
+        text::encode(arguments);
+    }
+    Ok((query.sql(), arguments))
 }
 
 impl<'c> Executor<'c> for &'c Pool {
@@ -111,7 +151,7 @@ impl<'c> Executor<'c> for &'c Pool {
     where
         'c: 'e,
     {
-        Timed(&self.patient, self.deadline).fetch_many(query)
+        Timed(&self.patient, self.watch.clone()).fetch_many(query)
     }
 
     fn fetch_optional<'e, 'q: 'e, Q: 'q + Execute<'q, Any>>(
@@ -121,13 +161,13 @@ impl<'c> Executor<'c> for &'c Pool {
     where
         'c: 'e,
     {
-        Timed(&self.patient, self.deadline).fetch_optional(query)
+        Timed(&self.patient, self.watch.clone()).fetch_optional(query)
     }
 
     fn prepare_with<'e>(self, sql: SqlStr, types: &'e [AnyTypeInfo]) -> BoxFuture<'e, sqlx::Result<AnyStatement>>
     where
         'c: 'e,
     {
-        Timed(&self.patient, self.deadline).prepare_with(sql, types)
+        Timed(&self.patient, self.watch.clone()).prepare_with(sql, types)
     }
 }

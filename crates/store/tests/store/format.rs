@@ -1,4 +1,4 @@
-use towline_store::{Error, Location, Store};
+use towline_store::{Error, Location, PrpChanges, PrpRow, Store};
 
 use crate::Database;
 
@@ -38,4 +38,21 @@ async fn a_server_that_is_not_there_is_named_without_its_password() {
     let location = Location::Postgres("postgres://a:secret@127.0.0.1:1/b?password=secret".into());
     let error = Store::open(&location).await.err().unwrap().to_string();
     assert!(error.contains("open 127.0.0.1:1/b:") && !error.contains("secret"), "{error}");
+}
+
+#[tokio::test]
+async fn any_text_is_stored_found_and_read_back_as_it_was() {
+    let database = Database::new().await;
+    let store = database.open().await;
+    let node = store.start_node("a").await.unwrap();
+    // The last two look like what the store makes of the first.
+    for text in ["a\0b", "a", "\u{fdd0}1:\"a\\u0000b\"", "\u{fdd0}1:"] {
+        let row =
+            PrpRow { path: text.into(), digest: text.into(), heading: text.into(), gone: false, body: text.into() };
+        let seen = store.prps_version().await.unwrap();
+        let changes = PrpChanges { files: vec![row.clone()], seen, ..PrpChanges::default() };
+        assert!(store.save_prps(&changes, &node).await.unwrap());
+        assert_eq!(store.prp_file(text).await.unwrap(), Some(row));
+    }
+    assert_eq!(store.prp_digests().await.unwrap().len(), 4);
 }
