@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use towline_gate::{Caller, Scope};
 use towline_store::AuditEntry;
 use utoipa::ToSchema;
@@ -35,11 +36,23 @@ impl App {
         let outcome = self.apply_next_config(&actor).await;
         // The lines after the first quote the file, which may hold secrets.
         let failure = outcome.as_ref().err().map(|error| error.to_string().lines().take(1).collect::<String>());
-        self.warn(
-            "reload",
-            failure.map(|cause| format!("the last reload changed nothing: {cause}")).into_iter().collect(),
-        );
+        self.warn("reload", failure.iter().map(|cause| format!("the last reload changed nothing: {cause}")).collect());
+        if let Some(cause) = failure {
+            self.audit_reload_failure(&actor, "config.reload_failed", &cause).await;
+        }
         outcome
+    }
+
+    async fn audit_reload(&self, actor: &str, action: &str, config: &Config, detail: Value) -> Result<(), Error> {
+        let subject = config.path.as_ref().map(|path| path.to_string_lossy()).unwrap_or_default();
+        Ok(self.store.audit(vec![AuditEntry { actor, action, subject: &subject, detail }]).await?)
+    }
+
+    /// The caller is told of the failure itself, so one to record it only goes to the log.
+    async fn audit_reload_failure(&self, actor: &str, action: &str, cause: &str) {
+        if let Err(error) = self.audit_reload(actor, action, &self.config(), json!({"error": cause})).await {
+            tracing::error!(%error, "could not record that a reload failed");
+        }
     }
 
     async fn apply_next_config(self: &Arc<Self>, actor: &str) -> Result<Reloaded, Error> {
@@ -62,13 +75,13 @@ impl App {
         let mut reloaded =
             Reloaded { added: only_in(after, before), changed, removed: only_in(before, after), warnings };
         let Reloaded { added, changed, removed, .. } = &reloaded;
-        let detail = serde_json::json!({"added": added, "changed": changed, "removed": removed, "sha256": new.digest});
-        let subject = new.path.as_ref().map(|path| path.to_string_lossy()).unwrap_or_default();
-        self.store.audit(vec![AuditEntry { actor, action: "config.reload", subject: &subject, detail }]).await?;
+        let detail = json!({"added": added, "changed": changed, "removed": removed, "sha256": new.digest});
 
-        let (baseline, prps) = (self.take_baseline(&new.prps).await?, new.prps.clone());
-
+        let prps = new.prps.clone();
+        let baseline = self.take_baseline(&prps).await?;
         let claims = self.agents.claim(&new.agents).await?;
+        // This is the last step that can stop the reload, so none is recorded that did not happen, and none goes unrecorded.
+        self.audit_reload(actor, "config.reload", &new, detail).await?;
 
         // Nothing here waits, so no request sees half of it.
         self.gate.configure(&new.gate, crate::base_url(&new, &self.url));
@@ -83,6 +96,9 @@ impl App {
         baseline.iter().for_each(|baseline| tracing::info!("{baseline}"));
         let failure =
             self.configure_prps(prps).await.err().map(|error| format!("the plans could not be read again: {error}"));
+        if let Some(cause) = &failure {
+            self.audit_reload_failure(actor, "config.reload_incomplete", cause).await;
+        }
         reloaded.warnings.extend(baseline.into_iter().chain(failure));
         Ok(reloaded)
     }
