@@ -115,6 +115,12 @@ impl Cluster {
             now - *contact.since.get_or_insert(now)
         };
         let rows = timeout(lease, self.read()).await.unwrap_or(Err(towline_store::Error::Silent))?;
+        for row in &rows {
+            // The database's clock was set back since that node's last renewal, and it would count as up for that long.
+            if row.lease_left > lease.as_millis() as i64 {
+                self.store.shorten_lease(&row.id, lease).await?;
+            }
+        }
         // The others may have been without the database too, so only the time that this node has seen counts.
         let is_due = |row: &NodeRow| row.retired_at.is_none() && -row.lease_left >= retire_after.as_millis() as i64;
         Ok(rows.into_iter().filter(is_due).filter(|_| steady >= retire_after.max(lease)).map(|row| row.id).collect())

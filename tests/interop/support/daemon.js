@@ -53,7 +53,7 @@ const LOG_CHARACTERS = 8000;
  * @property {Record<string, Agent>} [agents] Written to the same file.
  * @property {{on: string, when?: string, then: "allow" | "ask" | "deny"}[]} [rules] Written to the same file.
  * @property {{hold?: string, expire?: string, proposals?: object}} [approvals] Written to the same file.
- * @property {{dirs: string[]}} [prps] Written to the same file.
+ * @property {{dirs: string[]} & Record<string, unknown>} [prps] Written to the same file.
  * @property {object} [jwt] Written to the same file.
  * @property {{cert: string, key: string}} [tls] Written to the same file.
  * @property {object} [traces] Written to the same file.

@@ -15,6 +15,8 @@ use crate::{App, Error};
 
 /// When more plans than this change at once, clients are told to list again.
 const MAX_EVENTS: usize = 200;
+/// PostgreSQL can't index a text of much more than this many bytes.
+const MAX_SHARED_PATH: usize = 2600;
 
 #[derive(Default)]
 pub(super) struct Summary {
@@ -85,6 +87,12 @@ impl App {
         });
     }
 
+    /// Whether the database can hold a row for the plan at `path`. Rows are written in batches, so one that can't be
+    /// would keep the signals of other plans from being routed.
+    pub(super) fn can_remember(&self, path: &Path) -> bool {
+        !self.store.is_shared() || path.to_string_lossy().len() <= MAX_SHARED_PATH
+    }
+
     /// The files at or under `path` that may have changed. This blocks.
     fn suspects(&self, settings: &Settings, path: &Path) -> Vec<PathBuf> {
         let mut known: BTreeMap<_, _> = {
@@ -99,15 +107,20 @@ impl App {
         let is_folder =
             is_root || (is_plan(&relative.join("a.md")) && path.symlink_metadata().is_ok_and(|it| it.is_dir()));
         if !is_folder {
-            return known.into_keys().chain(is_plan(relative).then(|| path.to_owned())).collect();
+            let is_wanted = is_plan(relative) && self.can_remember(path);
+            return known.into_keys().chain(is_wanted.then(|| path.to_owned())).collect();
         }
         let mut found = towline_prp::find(path);
+        let too_long: Vec<_> = found.plans.extract_if(.., |(path, _)| !self.can_remember(path)).collect();
         found.plans.retain(|(path, stamp)| known.remove(path) != Some(*stamp));
         if is_root {
             let problems = found.problems.iter().filter(|(_, error)| error.kind() != ErrorKind::NotFound);
             let problems =
                 problems.map(|(folder, error)| format!("the plans in {} can't be read: {error}", folder.display()));
-            self.warn(&format!("prps {}", path.display()), problems.take(10).collect());
+            let left_out = too_long.iter().map(|(plan, _)| {
+                format!("the plan {} is left out, since its path has more than {MAX_SHARED_PATH} bytes", plan.display())
+            });
+            self.warn(&format!("prps {}", path.display()), problems.chain(left_out).take(10).collect());
         }
         found.plans.into_iter().map(|(path, _)| path).chain(known.into_keys()).collect()
     }

@@ -213,3 +213,10 @@ impl App {
         crate::blocking(move || settings.read(&path).map(|reading| reading.plan)).await?.ok_or(gone)
     }
 }
+
+/// When a wait that began at `began` has lasted for `length`, on the monotonic clock. A beginning that lies in the future,
+/// since the clock was set back, counts as now.
+fn deadline(began: jiff::Timestamp, length: std::time::Duration) -> tokio::time::Instant {
+    let passed = jiff::Timestamp::now().duration_since(began).try_into().unwrap_or_default();
+    tokio::time::Instant::now() + length.saturating_sub(passed)
+}

@@ -121,7 +121,8 @@ impl App {
                 Some((PrpRow { body: memory.to_text(), ..row }, left))
             })
         });
-        let (files, left): (Vec<_>, Vec<_>) = files.await?.into_iter().flatten().unzip();
+        let files = files.await?.into_iter().flatten().filter(|(row, _)| self.can_remember(row.path.as_ref()));
+        let (files, left): (Vec<_>, Vec<_>) = files.unzip();
         if !self
             .store
             .save_prps(&PrpChanges { folders, files, seen: version, ..PrpChanges::default() }, &self.node)

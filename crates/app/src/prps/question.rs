@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 use towline_gate::{Action, Approval, Ask, Outcome, State, Use};
 use towline_prp::edit::{self, Author};
@@ -88,6 +87,7 @@ impl App {
             (false, notes) => notes.unwrap_or("Approved.".into()),
         };
         let (at, mut changes) = (decided_at.unwrap_or_default(), self.prps.noticed.subscribe());
+        let deadline = super::deadline(at, self.config().gate.expire / 2);
         let failure = loop {
             let (marks, text, role) =
                 (Vec::from_iter(routing.calls.iter().map(|call| call.mark.clone())), text.clone(), decided_by.clone());
@@ -96,7 +96,7 @@ impl App {
                 edit::add_answer(bytes, catalogue, &Vec::from_iter(marks.iter().map(String::as_str)), &text, &author)
             });
             let failure = writing.await.err().map(|error| format!("the answer {id} is not in its plan: {error}"));
-            if failure.is_none() || at + self.config().gate.expire / 2 < Timestamp::now() {
+            if failure.is_none() || deadline < tokio::time::Instant::now() {
                 break failure;
             }
             self.warn(&id, failure.into_iter().collect());

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::oneshot;
-use tokio::time::sleep;
+use tokio::time::{sleep, sleep_until};
 use towline_gate::{Caller, Scope};
 use towline_prp::{Code, Plan, Signal};
 use towline_runs::agents::{Message, MessageRequest, MessageState};
@@ -206,9 +206,10 @@ impl App {
         }
         turn.take();
         let limit = config.prps.escalate_after;
-        while let Some(Message { id, state, agent, reason, created_at, .. }) = sent {
-            let (waits, left) =
-                (state != MessageState::Delivered, (created_at + limit).duration_since(Timestamp::now()));
+        let Some(first) = &sent else { return Ok(Ending::Handled) };
+        let deadline = super::deadline(first.created_at, limit);
+        while let Some(Message { id, state, agent, reason, .. }) = sent {
+            let waits = state != MessageState::Delivered;
             match state {
                 MessageState::Dead => {
                     return Ok(Ending::Escalated(format!(
@@ -223,7 +224,7 @@ impl App {
                 biased;
                 message = self.agents.until(&id, |message| message.state != state) => sent = Some(message?),
                 moot = self.until_moot(routing), if waits => return moot.map(|()| Ending::Dropped),
-                () = sleep(left.try_into().unwrap_or_default()), if waits => {
+                () = sleep_until(deadline), if waits => {
                     return Ok(Ending::Escalated(format!("{agent} did not take it within {} (prps.escalate_after)", humantime::format_duration(limit))));
                 }
             }
