@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -99,6 +99,22 @@ impl DataDir {
         Ok(read(&self.0.join("url"))?.map(|url| url.replacen("https:", "http:", 1)))
     }
 
+    /// The id of the node that the folder belongs to, if a daemon has used it.
+    pub(crate) fn node(&self) -> Result<Option<String>, DataError> {
+        let file = self.0.join("folder.json");
+        let Some(text) = read(&file)? else { return Ok(None) };
+        let identity: Identity = at(&file, serde_json::from_str(&text).map_err(io::Error::from))?;
+        if identity.format > FORMAT {
+            return Err(DataError::Newer { path: self.0.clone(), found: identity.format });
+        }
+        Ok(Some(identity.node))
+    }
+
+    fn runs(&self) -> Result<PathBuf, DataError> {
+        let path = self.0.join("runs");
+        at(&path, fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)).map(|()| path)
+    }
+
     /// Creates the folder if need be, makes it private, and takes it for this daemon.
     pub fn lock(self) -> Result<LockedDataDir, DataError> {
         let path = &self.0;
@@ -109,23 +125,22 @@ impl DataDir {
             _ => {}
         }
         let lock = at(path, private_file().open(path.join("lock")))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => return Err(DataError::InUse(self.0)),
-            locked => at(path, locked.map_err(io::Error::from))?,
-        }
-        let file = path.join("folder.json");
-        let identity = match read(&file)? {
-            Some(text) => at(&file, serde_json::from_str(&text).map_err(io::Error::from))?,
+        take_lock(&lock, path)?;
+        let node = match self.node()? {
+            Some(node) => node,
             None => {
                 let identity = Identity { format: FORMAT, node: towline_store::new_id() };
-                write(&file, &at(&file, serde_json::to_string(&identity).map_err(io::Error::from))?, true)?;
-                identity
+                write(&path.join("folder.json"), &serde_json::json!(identity).to_string(), true)?;
+                identity.node
             }
         };
-        if identity.format > FORMAT {
-            return Err(DataError::Newer { path: self.0, found: identity.format });
-        }
-        let locked = LockedDataDir { dir: self, node: identity.node, _lock: lock };
+        // This may be a link to another disk, which a copy of the data folder would share.
+        let runs = self.runs()?;
+        let runs_lock = at(&runs, File::open(&runs))?;
+        take_lock(&runs_lock, &runs)?;
+        let folder = at(path, fs::metadata(path))?;
+        let identity = format!("{node}-{}-{}", folder.dev(), folder.ino());
+        let locked = LockedDataDir { dir: self, node, identity, _locks: [lock, runs_lock] };
         locked.withdraw_url().map(|()| locked)
     }
 }
@@ -134,7 +149,8 @@ impl DataDir {
 pub struct LockedDataDir {
     dir: DataDir,
     node: String,
-    _lock: File,
+    identity: String,
+    _locks: [File; 2],
 }
 
 impl LockedDataDir {
@@ -146,6 +162,11 @@ impl LockedDataDir {
         &self.node
     }
 
+    /// Names this folder on this machine. It stays the same when the folder is renamed, and a copy has another.
+    pub(crate) fn identity(&self) -> &str {
+        &self.identity
+    }
+
     /// The SQLite file. It is created here so that it is private, and its journal with it.
     pub(crate) fn database(&self) -> Result<PathBuf, DataError> {
         let path = self.dir.0.join("towline.db");
@@ -154,8 +175,7 @@ impl LockedDataDir {
 
     /// The folder that holds each run's own.
     pub(crate) fn runs(&self) -> Result<PathBuf, DataError> {
-        let path = self.dir.0.join("runs");
-        at(&path, fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)).map(|()| path)
+        self.dir.runs()
     }
 
     /// Moves that folder to a new name, which it returns.
@@ -186,6 +206,14 @@ impl LockedDataDir {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => at(&path, removed),
         }
+    }
+}
+
+/// Locks `file`, which stands for `folder`.
+fn take_lock(file: &File, folder: &Path) -> Result<(), DataError> {
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Err(DataError::InUse(folder.into())),
+        locked => at(folder, locked.map_err(io::Error::from)),
     }
 }
 

@@ -6,6 +6,7 @@ mod approvals;
 mod builtin;
 mod calls;
 pub mod config;
+mod copies;
 mod data;
 mod devices;
 pub mod draft;
@@ -136,7 +137,9 @@ impl App {
         let links = base_url(&config, &options.url);
         let gate = Gate::open(keys, config.gate.clone(), store.clone(), node.clone(), links).await?;
 
-        let gateway = Gateway::start(config.gateway.clone(), Signer::new(&node.id, node.epoch, &node.signing_key));
+        let tree_prefix = recovery::end_orphaned_servers(data).await?;
+        let signer = Signer::new(&node.id, node.epoch, &node.signing_key);
+        let gateway = Gateway::start(config.gateway.clone(), signer, tree_prefix);
         let (runs, waiting) = Runs::open(config.runs.clone(), data.runs()?, store.clone(), cluster.clone()).await?;
         let sessions = gateway.clone();
         let key_ended = Box::new(move |caller: &Caller| sessions.end_owner(&mcp::owner(caller)));

@@ -11,7 +11,7 @@ use towline_gate::{Access, Caller, Refusal, Scope};
 use towline_runs::{Input, NodeCall, Runs};
 use towline_store::{Location, Node, Store};
 
-use crate::{App, Config, Error, LockedDataDir};
+use crate::{App, Config, Error, LockedDataDir, copies};
 
 /// Starts this node and takes its lease. `url` is where its own machine reaches it.
 pub(crate) async fn join(
@@ -22,6 +22,7 @@ pub(crate) async fn join(
 ) -> Result<(Node, Arc<Cluster>), Error> {
     let (mut advertised, id) = (config.cluster.advertise.clone(), data.node());
     if store.is_shared() {
+        copies::refuse_copy(store, data).await?;
         if store.nodes().await?.iter().any(|node| node.id == id && node.retired_at.is_some()) {
             let folder = data.runs()?;
             Runs::cancel_all(&folder).await.map_err(|cause| crate::DataError::Io { path: folder, cause })?;
@@ -36,6 +37,9 @@ pub(crate) async fn join(
         }
     }
     let node = store.start_node(id).await?;
+    if store.is_shared() {
+        copies::record_folder(store, data, &node).await?;
+    }
     let cluster = Cluster::join(store.clone(), node.clone(), config.cluster.clone(), advertised.unwrap_or(url.into()));
     Ok((node, cluster.await?))
 }

@@ -4,7 +4,19 @@ use std::sync::Arc;
 
 use towline_store::Inheritance;
 
-use crate::{App, Error};
+use crate::{App, Error, LockedDataDir};
+
+/// Ends what is left of the servers whose keepers were killed together with an earlier daemon. Returns the prefix that
+/// marks a server's processes as this folder's.
+pub(crate) async fn end_orphaned_servers(data: &LockedDataDir) -> Result<String, Error> {
+    let prefix = format!("{}-", data.identity());
+    let wanted = prefix.clone();
+    let killed = crate::blocking(move || towline_keeper::end_orphaned_servers(&wanted)).await?;
+    if killed > 0 {
+        tracing::warn!(processes = killed, "ended what an earlier daemon's servers had left running");
+    }
+    Ok(prefix)
+}
 
 impl App {
     /// Follows the `apply` commands that were under way, of all proposals or `among` these.

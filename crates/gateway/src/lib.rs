@@ -42,6 +42,8 @@ use upstream::{Listener, Subscribers};
 pub(crate) struct Shared {
     limits: Limits,
     signer: Signer,
+    /// Begins the id of each server's process tree.
+    tree_prefix: String,
     /// Cancelled when shutdown begins: streams that would never end by themselves end.
     draining: CancellationToken,
     /// Cancelled once calls have had their time: processes stop.
@@ -63,10 +65,11 @@ pub struct Gateway {
 
 impl Gateway {
     /// Starts no server: each starts when it is first needed.
-    pub fn start(settings: Settings, signer: Signer) -> Arc<Self> {
+    pub fn start(settings: Settings, signer: Signer, tree_prefix: String) -> Arc<Self> {
         let shared = Arc::new(Shared {
             limits: settings.limits,
             signer,
+            tree_prefix,
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
             supervisors: TaskTracker::new(),

@@ -15,7 +15,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 
 use crate::tree::{self, Tree};
-use crate::{Exit, Program, descriptors, sys};
+use crate::{Exit, Program, descriptors, orphans};
 
 pub(crate) const MODE: &str = "guard";
 
@@ -71,7 +71,9 @@ impl Guard {
             (io::pipe()?, io::pipe()?, io::pipe()?);
         descriptors::send(&ours, &[their_stdin.as_fd(), their_stdout.as_fd(), their_stderr.as_fd()])?;
 
-        let keeper = tokio::process::Command::from(order.program.keeper(MODE)?).stdin(OwnedFd::from(theirs)).spawn()?;
+        let mut command = tokio::process::Command::from(order.program.keeper(MODE)?);
+        // The id is there for the next daemon, which tells by it whether the tree still has a keeper.
+        let keeper = command.arg(&order.id).stdin(OwnedFd::from(theirs)).spawn()?;
         ours.set_nonblocking(true)?;
         let mut socket = UnixStream::from_std(ours)?;
         socket.write_all((serde_json::to_string(&order)? + "\n").as_bytes()).await?;
@@ -111,7 +113,7 @@ impl Guard {
         // The keeper is not reaped yet, so nobody else can have its session id.
         tokio::task::spawn_blocking(move || {
             if !keeper.is_some_and(ended_cleanly) {
-                sys::end_orphans(&id, keeper);
+                orphans::end_tree(&id, keeper);
             }
         })
         .await?;

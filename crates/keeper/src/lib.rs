@@ -7,10 +7,11 @@
 //!
 //! The keeper of a [`run`] outlives the daemon, and writes all that its tree prints into a log.
 //!
-//! If the keeper itself is killed, the kernel kills its direct child, and the daemon ends what it can find of the rest.
+//! If the keeper itself is killed, the kernel kills its direct child, and the daemon, or the next one, ends the rest.
 
 mod descriptors;
 mod guard;
+mod orphans;
 mod program;
 pub mod run;
 mod sandbox;
@@ -18,6 +19,7 @@ mod sys;
 mod tree;
 
 pub use guard::{Guard, Pipes};
+pub use orphans::{end_orphaned_servers, kept_run_folders};
 pub use program::{Exit, Inherit, Program, RUN_ID_VARIABLE};
 pub use sandbox::{Sandbox, sandbox_gaps};
 pub use sys::{installed_binary, measure, own_binary};

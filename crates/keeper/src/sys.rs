@@ -137,7 +137,7 @@ pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
     found.split_off(1)
 }
 
-fn all() -> impl Iterator<Item = Pid> {
+pub(crate) fn all() -> impl Iterator<Item = Pid> {
     std::fs::read_dir("/proc")
         .into_iter()
         .flatten()
@@ -153,7 +153,7 @@ fn parse_pid(text: &str) -> Option<Pid> {
 pub(crate) struct Stat {
     pub(crate) state: u8,
     parent: i32,
-    session: i32,
+    pub(crate) session: i32,
     /// Clock ticks of CPU time: its own, and those of the children that it has reaped.
     ticks: [u64; 2],
     resident_pages: u64,
@@ -212,37 +212,6 @@ pub(crate) fn usage() -> (Duration, u64, u64) {
     }
     let largest = ended.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 };
     (time(ended.ru_utime) + time(ended.ru_stime) + cpu_time(ticks), pages * rustix::param::page_size() as u64, largest)
-}
-
-/// Kills what is left of the tree `tree_id` after its keeper was killed, and returns how many processes that was.
-///
-/// No stored pid is trusted, since it may have been reused. A process belongs to the tree when its environment names
-/// it, when it descends from one that does, or when it is in `session`, which must be the pid of a keeper that the
-/// caller has not reaped yet. Only a process that left the session, cleared its environment and lost its parent is
-/// missed.
-pub(crate) fn end_orphans(tree_id: &str, session: Option<u32>) -> usize {
-    let marker = format!("{}={tree_id}", crate::RUN_ID_VARIABLE);
-    let belongs = |pid: &Pid| {
-        let Some(stat) = Stat::of(*pid).filter(|stat| stat.state != b'Z') else { return false };
-        let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        Some(stat.session.cast_unsigned()) == session
-            || environment.split(|byte| *byte == 0).any(|variable| variable == marker.as_bytes())
-    };
-    // Stop them all first, so that none forks or is orphaned while the others are being found.
-    let mut stopped = std::collections::HashSet::from([process::getpid()]);
-    for _ in 0..100 {
-        let before = stopped.len();
-        for pid in all().filter(belongs).flat_map(|pid| [vec![pid], descendants(pid)].concat()) {
-            if stopped.insert(pid) {
-                signal(pid, Signal::STOP);
-            }
-        }
-        if stopped.len() == before {
-            break;
-        }
-    }
-    stopped.remove(&process::getpid());
-    stopped.into_iter().filter(|pid| signal(*pid, Signal::KILL)).count()
 }
 
 /// A seccomp filter's listener, through which one process answers the system calls of others.

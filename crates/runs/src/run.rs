@@ -179,9 +179,11 @@ impl Run {
                 Some((Reason::Upstream, "its relay ended unexpectedly".into()))
             }
             (Ending::Relay(cause), _) => Some((Reason::Upstream, cause.clone())),
-            (Ending::Lost | Ending::Exited, _) => {
-                Some((Reason::Lost, "its keeper was killed, the machine restarted, or its node was retired".into()))
-            }
+            (Ending::Lost | Ending::Exited, _) => Some((
+                Reason::Lost,
+                "its keeper was killed, the machine restarted, its node was retired, or this data folder is a copy"
+                    .into(),
+            )),
         };
         self.state = match (&failure, self.exit_code) {
             (Some(_), _) => State::Failed,

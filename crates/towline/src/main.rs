@@ -17,7 +17,7 @@ fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         // A keeper stays small: it builds no parser and no runtime.
-        [towline_keeper::SUBCOMMAND, mode] => {
+        [towline_keeper::SUBCOMMAND, mode, ..] => {
             conclude(towline_keeper::main(mode).map(|()| ExitCode::SUCCESS).map_err(Into::into), 1)
         }
         [towline_runs::remote::SUBCOMMAND, command] => {

@@ -221,7 +221,8 @@ mod tests {
             list_wait: hour,
             cache: 1,
         };
-        let gateway = Gateway::start(Settings { servers: [].into(), limits }, Signer::new("n", 1, b"key"));
+        let gateway =
+            Gateway::start(Settings { servers: [].into(), limits }, Signer::new("n", 1, b"key"), String::new());
         let client = match session {
             true => Client::Session(
                 gateway.open_session(Owner::Anonymous, "s", Profile::towline(Revision::LAST_LEGACY)).unwrap(),

@@ -115,7 +115,9 @@ impl Launcher {
         let (owner, subscribers) = (pool.owner.clone(), pool.subscribers.clone());
         let connection = Connection::new(signer.unique(), self.name.clone(), owner, subscribers, limits.calls);
         match &self.settings.transport {
-            Transport::Stdio(program) => stdio::spawn(connection, program, limits, stderr).await,
+            Transport::Stdio(program) => {
+                stdio::spawn(connection, &self.shared.tree_prefix, program, limits, stderr).await
+            }
             Transport::Remote(settings) => {
                 let own = settings.clone();
                 let building = async || tokio::task::spawn_blocking(move || remote::client(&own)).await;

@@ -24,11 +24,13 @@ const MAX_WARNINGS: u32 = 5;
 /// The error says why it could not start.
 pub(crate) async fn spawn(
     (connection, outgoing): (Arc<Connection>, mpsc::Receiver<String>),
+    tree_prefix: &str,
     program: &Program,
     limits: &Limits,
     stderr: Arc<Stderr>,
 ) -> Result<Link, String> {
-    let (guard, pipes) = Guard::spawn(&connection.id, program, limits.grace).await?;
+    let tree_id = format!("{tree_prefix}{}", connection.id);
+    let (guard, pipes) = Guard::spawn(&tree_id, program, limits.grace).await?;
     let reader = Reader { connection: connection.clone(), stderr, limit: limits.message, junk: 0 };
     Ok(Link {
         connection,

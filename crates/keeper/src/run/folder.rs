@@ -10,7 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use super::{Command, Log, MODE, Order, Response, Status, log, protocol};
-use crate::Program;
+use crate::{Program, orphans};
 
 /// The pause before a keeper that is still starting, or just leaving, is tried again.
 const RETRY: Duration = Duration::from_millis(5);
@@ -109,7 +109,11 @@ impl Folder {
     pub fn conclude(&self, id: &str) -> io::Result<Status> {
         let (pid, outcome, end) = log::conclude(&self.0)?;
         if outcome.ending == super::Ending::Lost && !self.0.join(COPIED).exists() {
-            crate::sys::end_orphans(id, None);
+            // If this data folder is a copy, the run goes on in the original, and is not this daemon's to end.
+            let is_kept = orphans::kept_run_folders().iter().any(|folder| folder.ends_with(id));
+            if !is_kept {
+                orphans::end_tree(id, None);
+            }
         }
         Ok(Status {
             pid,

@@ -16,6 +16,7 @@ mod events;
 mod executor;
 mod fixture;
 mod imports;
+mod folders;
 mod isolation;
 mod keys;
 mod load;

@@ -42,6 +42,33 @@ async fn the_daemon_cleans_up_after_a_keeper_that_was_killed() {
 }
 
 #[tokio::test]
+async fn the_next_daemon_cleans_up_after_a_daemon_and_a_keeper_that_were_both_killed() {
+    let (mut daemon, pids, _server) = with_strays("").await;
+    // The daemon is held still, so that neither outlives the other for long enough to act.
+    signal(daemon.pid(), Signal::STOP);
+    signal(pids[0], Signal::KILL);
+    daemon.stop(Signal::KILL).await;
+    all_end(&pids[..2]).await;
+    assert!(pids[2..].iter().all(|pid| process(*pid).is_some()), "the test has left nothing to clean up");
+    daemon.launch(|_| {}).await;
+    all_end(&pids).await;
+}
+
+#[tokio::test]
+async fn the_next_daemon_leaves_a_server_that_is_being_stopped_its_grace() {
+    let stage = Stage::new().await;
+    let slow = "(trap 'until [ -e go ]; do sleep 0.01; done; echo saved > state; exit' TERM; echo $BASHPID > pids; sleep 600 & wait) &";
+    let mut daemon = Daemon::start(&format!("{}[limits]\ngrace = '60s'", stage.server(slow))).await;
+    let _opening = daemon.mcp("s").post(request(0, "initialize", json!({"protocolVersion": "2025-11-25"})));
+    let _server = stage.enter().await;
+    let pids = daemon.pids("pids", 1).await;
+    daemon.restart(Signal::KILL).await;
+    daemon.write("go", "");
+    all_end(&pids).await;
+    assert_eq!(daemon.read("state"), "saved\n");
+}
+
+#[tokio::test]
 async fn an_idle_server_is_stopped_and_leaves_no_orphan_or_zombie() {
     let (daemon, pids, _server) = with_strays("idle_timeout = '100ms'").await;
     until("the tree to be reaped", async || pids.iter().all(|pid| process(*pid).is_none())).await;
