@@ -1,12 +1,21 @@
-// The disk that holds the runs' logs fills up.
+// The disk that holds the runs' logs, or the whole data folder, fills up.
 
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 
 import { Daemon } from "./support/daemon.js";
-import { whyNoDisk } from "./support/disk.js";
+import { whyNoDisk, withDisk } from "./support/disk.js";
+import { temporaryFolder } from "./support/folders.js";
 import { isRunning } from "./support/processes.js";
+import { skipOutsideCi } from "./support/skip.js";
+import { until } from "./support/wait.js";
+
+const skip = skipOutsideCi(whyNoDisk());
 
 const DISK = 512 << 10;
 // `seq` prints more than twice the disk's size for this.
@@ -14,7 +23,7 @@ const LAST = 200_000;
 
 const sha256 = (text) => createHash("sha256").update(text).digest("hex");
 
-test("a full disk fails its run clearly and corrupts nothing", { skip: whyNoDisk() }, async (t) => {
+test("a full disk fails its run clearly and corrupts nothing", { skip }, async (t) => {
   const daemon = await Daemon.forTest(t, { runsDisk: DISK });
   assert.equal(daemon.cli("run", "--", "echo before").stdout, "before\n");
 
@@ -40,4 +49,45 @@ test("a full disk fails its run clearly and corrupts nothing", { skip: whyNoDisk
   const later = daemon.cli("run", "--", `seq ${LAST}`);
   assert.ok([125, 127].includes(Number(later.status)), later.stderr);
   assert.match(later.stderr, /No space left on device/);
+});
+
+/**
+ * A daemon, not yet started, whose data folder is on a small disk, and ways to fill that disk and to free it.
+ * @param {import("node:test").TestContext} t
+ */
+async function onSmallDisk(t) {
+  const inside = temporaryFolder(t);
+  const [command, ...args] = withDisk(inside, 4 << 20);
+  const holder = spawn(command, [...args, "sh", "-c", "echo mounted; exec cat"]);
+  await once(holder.stdout, "data");
+  const outside = `/proc/${holder.pid}/root${inside}`;
+  const enter = ["nsenter", "--target", String(holder.pid), "--user", "--mount", "--preserve-credentials"];
+  const daemon = new Daemon({ dataDisk: { enter, inside: join(inside, "data"), outside: join(outside, "data") } });
+  t.after(() => daemon.dispose().finally(() => holder.stdin.end()));
+  const filler = join(outside, "filler");
+  const fill = () => assert.throws(() => writeFileSync(filler, Buffer.alloc(4 << 20)), { code: "ENOSPC" });
+  return { daemon, fill, free: () => rmSync(filler) };
+}
+
+test("a start on a full disk names the cause", { skip }, async (t) => {
+  const { daemon, fill, free } = await onSmallDisk(t);
+  await daemon.start();
+  await daemon.stop();
+  fill();
+  await assert.rejects(daemon.start(), /the daemon ended with 1/);
+  await until("the cause", () => /towline\.db: the database's disk is full/.test(daemon.log));
+  free();
+  await daemon.start();
+});
+
+test("health tells of a full disk until there is room again", { skip }, async (t) => {
+  const { daemon, fill, free } = await onSmallDisk(t);
+  const health = async () => (await (await fetch(`${daemon.url}/health`)).text()).match(/ok|degraded/)?.[0];
+  await daemon.start();
+  fill();
+  assert.match(daemon.cli("key", "create", "new").stderr, /disk is full/);
+  assert.equal(await health(), "degraded");
+  assert.match(JSON.parse(daemon.cli("status", "--json").stdout).warnings.join("\n"), /disk is full/);
+  free();
+  assert.equal(await health(), "ok");
 });

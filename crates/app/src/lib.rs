@@ -20,6 +20,7 @@ mod merged;
 mod messages;
 mod metrics;
 mod nodes;
+pub mod open_files;
 mod paging;
 mod policy;
 mod proposals;

@@ -7,7 +7,7 @@ use towline_gateway::ServerStatus;
 use towline_runs::agents::{Agent, AgentState};
 use utoipa::ToSchema;
 
-use crate::{App, Error};
+use crate::{App, Error, open_files};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -20,7 +20,7 @@ pub enum Health {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
     pub status: Health,
-    /// The parts that are failing, such as `database`, `node:ID`, `server:git` or `agent:dev`.
+    /// The parts that are failing, such as `database`, `open_files`, `node:ID`, `server:git` or `agent:dev`.
     pub degraded: Vec<String>,
     pub version: String,
     pub node: String,
@@ -82,15 +82,26 @@ impl App {
         if self.cluster.is_shared() {
             !self.is_cut_off() && !self.gate.keys.is_suspended()
         } else {
-            self.has_database().await
+            self.store.ping().await.inspect_err(|error| tracing::warn!(%error, "the database does not answer")).is_ok()
         }
     }
 
-    async fn has_database(&self) -> bool {
-        let ping = async {
-            self.store.ping().await.inspect_err(|error| tracing::warn!(%error, "the database does not answer"))
-        };
-        self.cluster.outage().is_none() && ping.await.is_ok()
+    /// Whether the database works. If it doesn't, a warning says why.
+    async fn check_database(&self) -> bool {
+        // The lease has its own warning for this.
+        if self.cluster.outage().is_some() {
+            return false;
+        }
+        let fault = self.store.check_health().await.err();
+        self.warn("database health", fault.iter().map(ToString::to_string).collect());
+        fault.is_none()
+    }
+
+    /// Whether the daemon can open more files. If it can't, a warning says so.
+    fn check_open_files(&self) -> bool {
+        let shortage = open_files::shortage();
+        self.warn("open files", shortage.iter().cloned().collect());
+        shortage.is_none()
     }
 
     pub fn servers(&self, caller: &Caller) -> Result<Vec<ServerStatus>, Error> {
@@ -118,12 +129,14 @@ impl App {
     }
 
     async fn degraded(&self, servers: &[ServerStatus]) -> Vec<String> {
-        let database = (!self.has_database().await).then(|| "database".to_owned());
+        let database = (!self.check_database().await).then(|| "database".to_owned());
+        let open_files = (!self.check_open_files()).then(|| "open_files".to_owned());
         let servers = servers.iter().filter(|server| !server.healthy).map(|server| format!("server:{}", server.name));
         let agents = self.agents.list().into_iter().filter(|agent| agent.state == AgentState::Error);
         let nodes = self.cluster.unreachable().into_iter().map(|node| format!("node:{node}"));
         database
             .into_iter()
+            .chain(open_files)
             .chain(nodes)
             .chain(servers)
             .chain(agents.map(|agent| format!("agent:{}", agent.id)))

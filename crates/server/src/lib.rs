@@ -16,6 +16,7 @@ mod origins;
 mod plain;
 mod problem;
 mod rest;
+mod shedding;
 mod sidecar;
 mod socket;
 mod streaming;

@@ -24,10 +24,11 @@ use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
-use towline_app::App;
+use towline_app::{App, open_files};
 use towline_gate::{Access, Connection, Rate, Refusal};
 
 use crate::edge::Edge;
+use crate::shedding::{Spare, is_out_of_files};
 use crate::{Context, Problem};
 
 /// How long a connection may sit idle until its next request's headers are whole. It outlasts the 90 s for which common
@@ -35,6 +36,8 @@ use crate::{Context, Problem};
 const IDLE: Duration = Duration::from_secs(120);
 /// How many connections over a limit are being told so at once; more are just closed.
 const MAX_REFUSALS: usize = 64;
+/// How long a client gets to take its refusal while no descriptor is left. Nothing else is accepted meanwhile.
+const SHEDDING: Duration = Duration::from_millis(50);
 /// The first byte of a TLS handshake.
 const HANDSHAKE: u8 = 0x16;
 
@@ -79,14 +82,17 @@ impl Listener {
         let context = Arc::new(Context { app, limits, addresses: Default::default(), unready, draining });
         let edge = Arc::new(Edge::new(context.clone()));
         let (connections, refusals) = (TaskTracker::new(), Arc::new(Semaphore::new(MAX_REFUSALS)));
+        let mut spare = Spare::new();
         while let Some(accepted) = closed.run_until_cancelled(socket.accept()).await {
             let (stream, peer, local) =
                 match accepted.and_then(|(stream, peer)| Ok((stream.local_addr()?, stream, peer))) {
                     Ok((local, stream, peer)) => (stream, peer.ip().to_canonical(), local),
                     Err(error) => {
-                        // Most likely the process is out of descriptors, which only time can mend.
                         tracing::warn!(%error, "could not accept a connection");
-                        tokio::time::sleep(Duration::from_millis(100)).await;
+                        let refuse = |stream| refuse_for_lack_of_files(&context, stream);
+                        if !is_out_of_files(&error) || !spare.shed(&socket, refuse).await {
+                            tokio::time::sleep(Duration::from_millis(100)).await;
+                        }
                         continue;
                     }
                 };
@@ -131,6 +137,9 @@ impl Seat {
                 limits.connections
             );
             return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail));
+        }
+        if open.len() >= open_files::room_for_connections() {
+            return Err(lack_of_files());
         }
         // A proxy's connections carry many clients' requests.
         let [most, rate] =
@@ -233,6 +242,26 @@ async fn converse(edge: &Edge, stream: TcpStream, seat: &Arc<Seat>) -> io::Resul
         }
     };
     ended.map_err(io::Error::other)
+}
+
+fn lack_of_files() -> Problem {
+    let limit = open_files::limit();
+    let detail = format!(
+        "the daemon may open {limit} files, too few for more connections; try again, or {}",
+        open_files::ADVICE
+    );
+    Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+}
+
+async fn refuse_for_lack_of_files(context: &Context, stream: TcpStream) {
+    let problem = lack_of_files();
+    context.app.metrics.count_response(problem.status);
+    let refusal = async {
+        let peer = stream.peer_addr()?.ip().to_canonical();
+        refuse(secure(context, stream, peer).await?, problem).await
+    };
+    // A client that is too slow for this finds its connection closed.
+    timeout(SHEDDING, refusal).await.ok();
 }
 
 async fn refuse(mut stream: Stream, problem: Problem) -> io::Result<()> {

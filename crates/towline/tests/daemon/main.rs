@@ -39,6 +39,7 @@ mod run_commands;
 mod runs;
 mod sandbox;
 mod sessions;
+mod shortages;
 mod sidecar;
 mod stdio;
 mod typed;

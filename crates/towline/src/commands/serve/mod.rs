@@ -7,7 +7,6 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use towline_app::config::{Listen, Sources};
@@ -53,7 +52,7 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
     let open = anonymous.as_ref().is_some_and(|scopes| scopes.contains(&Scope::Tools));
     let _flush_log = logging::start(&config);
     let (mut interrupts, mut hangups) = (Interrupts::new()?, signal(SignalKind::hangup())?);
-    allow_descriptors(config.edge.limits.connections);
+    towline_app::open_files::raise_limit(config.edge.limits.connections);
 
     let data = data.lock()?;
     let unavailable = || format!("could not listen on {address}; choose another address with --listen");
@@ -136,17 +135,6 @@ fn admin_token() -> anyhow::Result<Option<String>> {
         bail!("TOWLINE_ADMIN_TOKEN must fit in a header: use printable ASCII with no spaces");
     }
     Ok(Some(token).filter(|token| !token.is_empty()))
-}
-
-/// The usual soft limit of 1,024 would be reached long before `limits.connections`.
-fn allow_descriptors(connections: usize) {
-    let limit = getrlimit(Resource::Nofile);
-    let wanted = (connections as u64).saturating_add(8192).min(limit.maximum.unwrap_or(u64::MAX));
-    if limit.current.is_some_and(|current| current < wanted)
-        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit })
-    {
-        tracing::warn!(%error, "could not raise the limit on open files");
-    }
 }
 
 /// An address at which this machine reaches a listener.
