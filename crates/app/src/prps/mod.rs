@@ -8,6 +8,7 @@
 //! The files hold the truth, and the index only what is needed to order and find them. The scopes `read` and `prps` see
 //! every plan.
 
+mod answers;
 mod index;
 mod notice;
 mod question;

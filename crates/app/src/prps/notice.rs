@@ -15,6 +15,7 @@ use towline_prp::{Code, Plan};
 use towline_store::{PrpChanges, PrpRow};
 use utoipa::ToSchema;
 
+use super::answers::Answer;
 use super::routing::{Call, Routing};
 use super::{HUMAN, Settings};
 use crate::{App, Error};
@@ -49,6 +50,8 @@ struct Memory {
     marks: BTreeMap<String, bool>,
     /// Its latest routings to agents, each with how many turns in a row have led to it.
     rounds: Vec<(String, u32)>,
+    /// The answers that were written into it, by the marks of their signals, for as long as those lines are there.
+    answers: BTreeMap<String, Answer>,
 }
 
 impl Memory {
@@ -70,6 +73,8 @@ struct Sighting {
     plan: Plan,
     /// Its signals that are not resolved.
     calls: Vec<Call>,
+    /// The marks of those that are.
+    resolved: HashSet<String>,
 }
 
 impl Sighting {
@@ -77,13 +82,27 @@ impl Sighting {
     fn of(settings: &Settings, path: &Path) -> Option<Self> {
         let reading = settings.read(path)?;
         let calls = reading.plan.marked().filter(|(_, signal)| !signal.resolved).map(Call::new).collect();
+        let resolved = reading.plan.marked().filter(|(_, signal)| signal.resolved).map(|(mark, _)| mark).collect();
         let (digest, Plan { id, path, title, goal, .. }) = (reading.digest(), reading.plan);
         // An id that the title does not give comes from the file's name, and so changes with that.
         let own_id = Some(id.as_str()).filter(|id| id.starts_with("PRP-")).unwrap_or_default();
         let hash = |text: &str| if text.is_empty() { String::new() } else { hex::encode(&Sha256::digest(text)[..16]) };
         let heading = if title.is_empty() { String::new() } else { format!("{} {}", hash(own_id), hash(&title)) };
         let row = PrpRow { path: path.clone(), digest, heading, ..PrpRow::default() };
-        Some(Self { row, modified: reading.modified, plan: Plan { id, path, title, goal, ..Plan::default() }, calls })
+        Some(Self {
+            row,
+            modified: reading.modified,
+            plan: Plan { id, path, title, goal, ..Plan::default() },
+            calls,
+            resolved,
+        })
+    }
+
+    /// Whether a line with the same words as that of `call` is resolved.
+    fn has_resolved_twin(&self, call: &Call) -> bool {
+        // The marks of repeats differ only after a dot.
+        let words = call.mark.split('.').next();
+        self.resolved.iter().any(|mark| mark.split('.').next() == words)
     }
 
     /// Whether it is the file of `row` under another name.
@@ -278,6 +297,7 @@ impl App {
             other.marks.iter().for_each(|(mark, routed)| *memory.marks.entry(mark.clone()).or_default() |= *routed);
             if row.gone {
                 memory.rounds.extend(other.rounds);
+                memory.answers.extend(other.answers);
                 changes.renames.push((row.path.clone(), path.clone()));
             }
         }
@@ -286,16 +306,37 @@ impl App {
 
     /// Ends a routing that nobody has acted on. If its signals are ever open again, they are new.
     pub(super) async fn forget(&self, routing: &Routing) -> Result<(), Error> {
+        let forget = |memory: &mut Memory, mark: &str| _ = memory.marks.remove(mark);
+        self.change_memory(routing, Some(&routing.id), forget).await
+    }
+
+    /// Remembers that the routing's signals have this answer in their plan.
+    pub(super) async fn remember_answer(&self, routing: &Routing, answer: &Answer) -> Result<(), Error> {
+        let remember = |memory: &mut Memory, mark: &str| _ = memory.answers.insert(mark.into(), answer.clone());
+        self.change_memory(routing, None, remember).await
+    }
+
+    /// Applies `change` to the mark of each of the routing's signals, and has its plan looked at again. `ended` is the id
+    /// of a routing that ends in the same commit.
+    async fn change_memory(
+        &self,
+        routing: &Routing,
+        ended: Option<&str>,
+        change: impl Fn(&mut Memory, &str),
+    ) -> Result<(), Error> {
         let _alone = self.prps.noticing.lock().await;
         loop {
-            let (seen, path, mut files) =
-                (self.store.prps_version().await?, self.whereabouts(routing).await?, Vec::new());
+            let seen = self.store.prps_version().await?;
+            let path = self.whereabouts(routing).await?;
+            let mut files = Vec::new();
             if let Some(row) = self.store.prp_file(&path.to_string_lossy()).await? {
                 let mut memory = Memory::read(&row)?;
-                routing.calls.iter().for_each(|call| _ = memory.marks.remove(&call.mark));
+                for call in &routing.calls {
+                    change(&mut memory, &call.mark);
+                }
                 files.push(PrpRow { body: memory.to_text(), ..row });
             }
-            let changes = PrpChanges { files, seen, ended: Some(routing.id.clone()), ..PrpChanges::default() };
+            let changes = PrpChanges { files, seen, ended: ended.map(str::to_owned), ..PrpChanges::default() };
             if self.store.save_prps(&changes, &self.node).await? {
                 self.prps.unnoticed.add([path]);
                 return Ok(());
@@ -311,6 +352,7 @@ impl App {
         memory: &mut Memory,
         whole: bool,
     ) -> Result<Vec<Routing>, Error> {
+        let mut routings = find_lost_answers(sighting, memory);
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for call in &sighting.calls {
             let is_due = memory.marks.get(&call.mark).is_none_or(|routed| whole && !routed);
@@ -323,7 +365,6 @@ impl App {
             memory.marks.retain(|mark, _| present.contains(mark));
         }
         let round = if whole || groups.is_empty() { 1 } else { self.round(sighting.modified, memory).await? };
-        let mut routings = Vec::new();
         for (to, mut calls) in groups {
             calls.sort_by_key(|call| Reverse(call.priority));
             for calls in calls.chunks(MAX_CALLS) {
@@ -357,4 +398,23 @@ impl App {
         }
         Ok(deepest + 1)
     }
+}
+
+/// Looks at the signals that were answered and are open again. Returns the routings that put their answers back.
+fn find_lost_answers(sighting: &Sighting, memory: &mut Memory) -> Vec<Routing> {
+    let mut routings = Vec::new();
+    for call in &sighting.calls {
+        let Some(answer) = memory.answers.remove(&call.mark) else { continue };
+        if sighting.has_resolved_twin(call) {
+            // The same question was added above the answered one, and has taken its mark. It needs its own answer.
+            memory.marks.remove(&call.mark);
+        } else {
+            let mut routing = Routing::new(&sighting.plan, HUMAN, vec![call.clone()]);
+            routing.lost_answer = Some(answer);
+            routings.push(routing);
+        }
+    }
+    // If a line that is gone is ever written again, an old answer must not decide it.
+    memory.answers.retain(|mark, _| sighting.resolved.contains(mark));
+    routings
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tokio::time::{sleep, timeout};
 use towline_gate::{Action, Approval, Ask, Outcome, State, Use};
-use towline_prp::edit::{self, Author};
 
 use super::HUMAN;
+use super::answers::Answer;
 use super::routing::{Ending, RETRY, Routing, Standing, Turn, orchestrator};
 use crate::{App, Error};
 
@@ -87,14 +87,10 @@ impl App {
             (false, notes) => notes.unwrap_or("Approved.".into()),
         };
         let (at, mut changes) = (decided_at.unwrap_or_default(), self.prps.noticed.subscribe());
+        let answer = Answer { text, role: decided_by.unwrap_or_default(), time: format!("{at:.3}") };
         let deadline = super::deadline(at, self.config().gate.expire / 2);
         let failure = loop {
-            let (marks, text, role) =
-                (Vec::from_iter(routing.calls.iter().map(|call| call.mark.clone())), text.clone(), decided_by.clone());
-            let writing = self.edit_plan(self.whereabouts(routing).await?, move |bytes, catalogue| {
-                let author = Author { role: role.as_deref().unwrap_or_default(), time: &format!("{at:.3}") };
-                edit::add_answer(bytes, catalogue, &Vec::from_iter(marks.iter().map(String::as_str)), &text, &author)
-            });
+            let writing = self.write_answer(routing, &answer);
             let failure = writing.await.err().map(|error| format!("the answer {id} is not in its plan: {error}"));
             if failure.is_none() || deadline < tokio::time::Instant::now() {
                 break failure;
@@ -104,6 +100,9 @@ impl App {
             timeout(10 * RETRY, changes.changed()).await.ok();
         };
         self.warn(&id, [].into());
+        if failure.is_none() {
+            self.remember_answer(routing, &answer).await?;
+        }
         let ending = if failure.is_none() { Ending::Handled } else { Ending::Dropped };
         match self.gate.begin_use(&id).await? {
             Some(ticket) => self.gate.end_use(ticket, Use::Finished, None, failure).await,

@@ -20,6 +20,7 @@ use towline_runs::agents::{Message, MessageRequest, MessageState};
 use towline_store::PrpChanges;
 
 use super::HUMAN;
+use super::answers::Answer;
 use crate::{App, Door, Error};
 
 pub(super) const RETRY: Duration = Duration::from_secs(2);
@@ -51,6 +52,8 @@ pub(super) struct Routing {
     pub(super) calls: Vec<Call>,
     /// Why it goes to a person instead.
     pub(super) escalation: Option<String>,
+    /// Set when its signals were answered already, and the plan has lost that answer.
+    pub(super) lost_answer: Option<Answer>,
     prp: String,
     title: String,
     goal: String,
@@ -82,7 +85,18 @@ pub(super) enum Ending {
 impl Routing {
     pub(super) fn new(plan: &Plan, to: &str, calls: Vec<Call>) -> Self {
         let (id, Plan { id: prp, path, title, goal, .. }) = (towline_store::new_id(), plan.clone());
-        Self { id, path, to: to.into(), calls, escalation: None, prp, title, goal, created_at: Timestamp::now() }
+        Self {
+            id,
+            path,
+            to: to.into(),
+            calls,
+            escalation: None,
+            lost_answer: None,
+            prp,
+            title,
+            goal,
+            created_at: Timestamp::now(),
+        }
     }
 
     pub(super) fn priority(&self) -> u8 {
@@ -171,7 +185,10 @@ impl App {
         if let Some(message) = self.message_of(&routing.id).await?.filter(waiting) {
             self.discard_message(&orchestrator(), &message.id).await?;
         }
-        if routing.to == HUMAN || routing.escalation.is_some() {
+        if let Some(answer) = &routing.lost_answer {
+            turn.take();
+            ending = self.put_back(routing, answer).await?;
+        } else if routing.to == HUMAN || routing.escalation.is_some() {
             ending = self.await_person(routing, turn).await?;
         }
         if matches!(ending, Ending::Dropped) {

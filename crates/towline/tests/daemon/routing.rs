@@ -225,3 +225,25 @@ async fn a_full_inbox_says_so_and_still_takes_an_urgent_question() {
     }
     assert_has(&daemon.pending(1).await[0]["arguments"], "second");
 }
+
+#[tokio::test]
+async fn an_answer_that_an_editor_saves_over_is_put_back_and_a_repeat_of_its_question_is_asked() {
+    let (_stage, daemon, _agent) = team("", "").await;
+    let question = "[bb] May I drop the table?\n";
+    let unanswered = format!("{PLAN}{question}");
+    daemon.write(FILE, &unanswered);
+    let approval = daemon.settle(json!({"status": "approved", "notes": "Yes, this once."})).await;
+    daemon.approval_with(&approval, "use", "finished").await;
+    let answered = daemon.read(FILE);
+    assert_has(&answered, "Answer to bb: Yes, this once.");
+
+    for _ in 0..2 {
+        daemon.write(FILE, &unanswered);
+        until("the answer to be put back", async || daemon.read(FILE) == answered).await;
+    }
+
+    let repeated = answered.replace(question, &question.repeat(2));
+    daemon.write(FILE, &repeated);
+    daemon.pending(1).await;
+    assert_eq!(daemon.read(FILE), repeated);
+}
