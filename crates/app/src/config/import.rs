@@ -71,6 +71,11 @@ pub fn import(
 
     for Found { name, settings, .. } in &kept {
         let own = config.gateway.servers.get(name);
+        if own.is_some() && settings.is_none() {
+            file.warnings.push(format!(
+                "the server \"{name}\" stays enabled, since Towline's config has it already; to import it anew, delete its table"
+            ));
+        }
         if own.zip(settings.as_ref()).is_some_and(|(own, theirs)| own.0.transport != theirs.0.transport) {
             file.warnings.push(format!(
                 "the server \"{name}\" is not imported, and differs from Towline's of that name; rename one to have both"

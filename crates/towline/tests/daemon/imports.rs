@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fixture::{Daemon, assert_has};
+use crate::fixture::{Daemon, assert_has, request};
 
 /// Writes down where and how it was started, and offers four tools.
 const SERVER: &str = r#"
@@ -47,7 +47,7 @@ async fn offered(daemon: &Daemon) -> Vec<String> {
     let mut offered = Vec::new();
     for server in daemon.get("/api/v1/servers").await["items"].as_array().unwrap() {
         let name = server["name"].as_str().unwrap();
-        let request = crate::fixture::request(1, "tools/list", json!({}));
+        let request = request(1, "tools/list", json!({}));
         let list = daemon.mcp(name).stateless(request).next().await;
         for tool in list["result"]["tools"].as_array().unwrap() {
             offered.push(format!("{name}/{}", tool["name"].as_str().unwrap()));
@@ -83,6 +83,15 @@ async fn a_disabled_server_s_table_that_was_edited_is_not_overwritten() {
     daemon.write("towline.toml", &edited);
     assert_has(import(&daemon, &[".cursor/mcp.json", "--workspace", "app"]).await, "stays disabled");
     assert_eq!(daemon.read("towline.toml"), edited);
+}
+
+#[tokio::test]
+async fn a_server_that_was_imported_before_its_client_forbade_it_gets_a_warning() {
+    let daemon = prepare();
+    write_servers(&daemon, "app/.mcp.json", &["a"]);
+    import(&daemon, &["app/.mcp.json"]).await;
+    daemon.write("app/.claude/settings.json", r#"{"permissions": {"deny": ["mcp__a"]}}"#);
+    assert_has(import(&daemon, &["app/.mcp.json"]).await, "\"a\" stays enabled");
 }
 
 #[tokio::test]

@@ -39,7 +39,7 @@ const OPENCODE: &str = r#"{"type":"step_start","timestamp":1,"sessionID":"s","pa
 {"type":"text","timestamp":1,"sessionID":"s","part":{"type":"text","text":"All 12 passed"}}
 "#;
 
-const EXIT_CODES: [(&str, i32); 4] = [("3 failed", 0), ("7 echoed", 1), ("All 12 passed", 1), ("the prompt", 2)];
+const EXIT_CODES: [(&str, i32); 4] = [("All 12 passed", 1), ("7 echoed", 1), ("3 failed", 0), ("the prompt", 2)];
 
 async fn check(output: &str, command: &str) {
     let daemon = Daemon::start("").await;
@@ -48,6 +48,8 @@ async fn check(output: &str, command: &str) {
     daemon.ended(&id).await;
     for (text, code) in EXIT_CODES {
         assert_eq!(daemon.cli(&["verify", &id, text]).await.code, code, "{text}");
+    }
+    for (text, code) in EXIT_CODES {
         assert_eq!(daemon.cli(&["verify", "--transcript", "output", text]).await.code, code, "{text}");
     }
 }

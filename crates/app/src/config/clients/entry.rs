@@ -137,6 +137,10 @@ impl Entry {
                 });
                 ("headers", pairs.collect::<Result<Table, _>>()?.into())
             }
+            // Codex has a table here, which is read among its restrictions. Copilot has the only tools that it offers.
+            "tools" if node.members().next().is_some() => return Ok(true),
+            "tools" if node.items().iter().any(|tool| tool.text() == Some("*")) => return Ok(true),
+            "tools" if node.list(source).is_ok() => ("include", tools()?),
             "includeTools" | "enabled_tools" => ("include", tools()?),
             "excludeTools" | "disabled_tools" | "disabledTools" => ("exclude", tools()?),
             // To some clients, zero is their default.

@@ -163,6 +163,22 @@ fn cursor_s_env_file_is_read_and_loses_to_env() {
 }
 
 #[test]
+fn a_list_of_tools_narrows_a_server_and_a_client_s_sandbox_disables_it() {
+    let text = r#"{"servers": {"a": {"url": "http://h/", "tools": ["read"]}, "b": {"url": "http://h/", "tools": ["*"]},
+        "c": {"command": "x", "sandboxEnabled": true}}}"#;
+    let expected = r#"[servers.a]
+        url = "http://h/"
+        include = ["read"]
+        [servers.b]
+        url = "http://h/"
+        [servers.c]
+        enabled = false  # because its client runs it in a sandbox, so it needs one of Towline's
+        command = "x"
+        cwd = "/p""#;
+    check("/p/.vscode/mcp.json", text, expected, &["sandbox"]);
+}
+
+#[test]
 fn a_file_among_a_user_s_settings_has_no_workspace() {
     let folders = Folders { workspace: None, home: "/srv/me".into(), ..folders() };
     for (file, workspace) in [

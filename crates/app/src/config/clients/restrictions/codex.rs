@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Document, Effect, Restrictions, Server, is_false, strings, wildcards};
+use super::{Document, Effect, Restrictions, Server, is_off, strings, wildcards};
 use crate::config::clients::folders::Folders;
 use crate::config::clients::node::Node;
 
@@ -39,7 +39,7 @@ fn has_identity(server: &Server, required: &Node) -> bool {
 }
 
 fn restrict_by_layer(server: &Server, document: &Document, entry: &Node, found: &mut Restrictions) {
-    if is_false(entry.get("enabled")) {
+    if is_off(entry.get("enabled")) {
         found.switch_off(document);
     }
     if let Some(enabled) = entry.get("enabled_tools") {
@@ -57,7 +57,7 @@ fn restrict_by_layer(server: &Server, document: &Document, entry: &Node, found: 
         add(Effect::Ask, "*");
     }
     for (tool, settings) in entry.get("tools").into_iter().flat_map(Node::members) {
-        if is_false(settings.get("enabled")) {
+        if is_off(settings.get("enabled")) {
             add(Effect::Deny, tool);
         } else if asks(settings.get("approval_mode")) {
             add(Effect::Ask, tool);

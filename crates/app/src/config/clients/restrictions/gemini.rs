@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Document, Effect, Restrictions, Server, files_in, is_false, strings, wildcards};
+use super::{Document, Effect, Restrictions, Server, files_in, is_off, strings, wildcards};
 use crate::config::ConfigError;
 use crate::config::clients::folders::Folders;
 use crate::config::clients::node::Node;
@@ -45,12 +45,12 @@ pub(super) fn restrict(server: &Server, documents: &[Document], found: &mut Rest
 fn is_switched_off(server: &str, Document { path, root }: &Document) -> bool {
     let is_same = |name: &str| name.trim().to_lowercase() == server.trim().to_lowercase();
     if path.ends_with(ENABLEMENT) {
-        return root.members().any(|(name, state)| is_same(name) && is_false(state.get("enabled")));
+        return root.members().any(|(name, state)| is_same(name) && is_off(state.get("enabled")));
     }
     let allowed = root.path(["mcp", "allowed"]);
     (allowed.is_some() && !strings(allowed).any(is_same))
         || strings(root.path(["mcp", "excluded"])).any(|name| name == "*" || is_same(name))
-        || is_false(root.path(["admin", "mcp"]).and_then(|mcp| mcp.get("enabled")))
+        || is_off(root.path(["admin", "mcp"]).and_then(|mcp| mcp.get("enabled")))
 }
 
 /// The globs of a server's tools that a full name such as `mcp_git_push` is about.
@@ -73,10 +73,12 @@ fn excluded_tools(name: &str, server: &str) -> Vec<String> {
 fn effect(rule: &Node) -> Option<Effect> {
     let modes = rule.get("modes").map_or(&[][..], Node::items);
     let is_usual = modes.is_empty() || modes.iter().any(|mode| mode.text() == Some("default"));
-    match rule.get("decision")?.text()? {
-        "deny" if is_usual => Some(Effect::Deny),
-        "ask_user" if is_usual => Some(Effect::Ask),
-        _ => None,
+    match rule.get("decision").and_then(Node::text) {
+        _ if !is_usual => None,
+        Some("allow") => None,
+        Some("ask_user") => Some(Effect::Ask),
+        // A decision that is misspelled may have been meant to deny.
+        _ => Some(Effect::Deny),
     }
 }
 

@@ -156,6 +156,7 @@ fn strings(node: Option<&Node>) -> impl Iterator<Item = &str> {
     node.into_iter().flat_map(|node| node.items().iter().chain([node])).filter_map(Node::text)
 }
 
-fn is_false(node: Option<&Node>) -> bool {
-    node.and_then(Node::text) == Some("false")
+/// Whether a switch is there and is anything but plainly on.
+fn is_off(switch: Option<&Node>) -> bool {
+    switch.is_some_and(|switch| switch.text() != Some("true"))
 }
