@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use towline_gate::{Caller, Scope};
-use towline_runs::agents::{Agent, Steer, Transcript};
+use towline_runs::agents::{Agent, HookAnswer, HookRequest, Steer, Transcript};
 
 use crate::{App, Error};
 
@@ -32,6 +32,11 @@ impl App {
     pub(crate) async fn steer_own_agent(&self, caller: &Caller, name: &str, steer: Steer) -> Result<Agent, Error> {
         caller.require(Scope::Agents)?;
         self.unless_draining(self.agents.steer(caller, name, steer)).await?
+    }
+
+    /// Decides a tool call that the hook of the agent `caller` reports. It waits up to `approvals.hold` for a person.
+    pub async fn agent_hook(&self, caller: &Caller, request: &HookRequest) -> Result<HookAnswer, Error> {
+        self.unless_draining(self.agents.ask_from_hook(caller, request, self.config().hold)).await?
     }
 
     /// A page of what was said in an agent's run. If there is nothing after `cursor`, it waits up to `patience`.

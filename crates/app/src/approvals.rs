@@ -7,6 +7,14 @@ use towline_gate::{Approval, AuditCheck, AuditRecord, Caller, Decision, Grant, N
 
 use crate::{App, Error, Page, Paging};
 
+/// Only who may decide an approval sees the secrets in it.
+fn as_seen_by(caller: &Caller, mut approval: Approval) -> Approval {
+    if !caller.scopes.contains(&Scope::Approve) {
+        approval.mask_secrets();
+    }
+    approval
+}
+
 impl App {
     /// Newest first.
     pub async fn approvals(
@@ -16,7 +24,8 @@ impl App {
         paging: &Paging,
     ) -> Result<Page<Approval>, Error> {
         caller.require(Scope::Read)?;
-        Ok(self.gate.approvals(state, paging.before()?, paging.size()).await?.into())
+        let (approvals, next) = self.gate.approvals(state, paging.before()?, paging.size()).await?;
+        Ok((approvals.into_iter().map(|approval| as_seen_by(caller, approval)).collect(), next).into())
     }
 
     pub async fn pending_approvals(&self, caller: &Caller) -> Result<i64, Error> {
@@ -26,7 +35,7 @@ impl App {
 
     pub async fn approval(&self, caller: &Caller, id: &str) -> Result<Approval, Error> {
         caller.require(Scope::Read)?;
-        self.gate.approval(id).await
+        Ok(as_seen_by(caller, self.gate.approval(id).await?))
     }
 
     pub async fn decide(
@@ -54,9 +63,10 @@ impl App {
                 Some(("prp", _)) => self.try_write(&crate::prps::Write::read(edited.get())?)?,
                 Some(("message", _)) => drop(crate::messages::edited_text(&approval, edited.get())?),
                 Some(("run", runner)) => {
-                    let plan = self.runs.plan(crate::runs::approved_request(runner, edited.get())?)?;
-                    *edited =
+                    let plan = self.runs.plan(crate::held_runs::approved_request(runner, edited.get())?)?;
+                    let planned =
                         RawValue::from_string(plan.arguments).map_err(|error| Error::Invalid(error.to_string()))?;
+                    *edited = approval.unmask(&planned);
                 }
                 _ => {}
             }

@@ -115,6 +115,11 @@ impl DataDir {
         at(&path, fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)).map(|()| path)
     }
 
+    /// The config file of the daemon that started last, if that had one.
+    pub fn config_file(&self) -> Result<Option<PathBuf>, DataError> {
+        Ok(read(&self.0.join("config-path"))?.map(PathBuf::from))
+    }
+
     /// Creates the folder if need be, makes it private, and takes it for this daemon.
     pub fn lock(self) -> Result<LockedDataDir, DataError> {
         let path = &self.0;
@@ -193,6 +198,14 @@ impl LockedDataDir {
             self.dir.write_token(key, &token)?;
         }
         Ok(token)
+    }
+
+    /// Notes where the rules are, for a hook that finds no daemon.
+    pub(crate) fn note_config(&self, file: Option<&Path>) -> Result<(), DataError> {
+        if self.dir.config_file()?.as_deref() == file {
+            return Ok(());
+        }
+        write(&self.dir.0.join("config-path"), &file.unwrap_or(Path::new("")).to_string_lossy(), true)
     }
 
     pub fn publish_url(&self, url: &str) -> Result<(), DataError> {

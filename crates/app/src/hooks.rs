@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use towline_gate::{Action, Ask, Caller, Denial, Judgement, Outcome, State, Use};
+use towline_gate::{Action, Ask, Caller, Denial, Effect, Judgement, Outcome, Role, Rules, State, Use};
 use towline_gateway::Outbox;
 use towline_wire::{Object, json};
 use utoipa::ToSchema;
@@ -22,6 +22,35 @@ pub struct HookRequest {
     #[schema(value_type = Object)]
     pub tool_input: Box<RawValue>,
     pub cwd: Option<String>,
+    /// The session's project, to which a grant is bound; by default `cwd`.
+    pub project: Option<String>,
+}
+
+impl HookRequest {
+    /// The raw arguments that rules and people see.
+    fn arguments(&self) -> Result<String, Error> {
+        let input = Object::parse(self.tool_input.get())
+            .map_err(|_| Error::Invalid("the tool's input must be a JSON object".into()))?;
+        Ok(match &self.cwd {
+            Some(cwd) => input.edit().default("cwd", json::quote(cwd)).finish(),
+            None => input.edit().finish(),
+        })
+    }
+
+    /// The answer where there is no daemon. What a rule holds is denied, since nobody can be asked.
+    pub fn answer_alone(&self, rules: &Rules) -> Result<HookAnswer, Error> {
+        let arguments = self.arguments()?;
+        let action = Action::Hook { tool: &self.tool_name, arguments: &arguments }.name();
+        let ruling = rules.decide(&action, &Caller::named("agent", Role::Agent.scopes()), &arguments, None);
+        Ok(match ruling.decision {
+            Some(Effect::Deny) => answer(HookDecision::Deny, format!("{action:.200} is denied, because {ruling}")),
+            Some(Effect::Ask) => {
+                let advice = "Towline is not running, so nobody can be asked; start it with \"towline serve\"";
+                answer(HookDecision::Deny, format!("{action:.200} needs approval, because {ruling}. {advice}."))
+            }
+            Some(Effect::Allow) | None => answer(HookDecision::None, "No rule holds it."),
+        })
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -75,17 +104,15 @@ impl App {
         hold: Duration,
         outbox: Option<&Outbox>,
     ) -> Result<HookAnswer, Error> {
-        let input = Object::parse(request.tool_input.get())
-            .map_err(|_| Error::Invalid("the tool's input must be a JSON object".into()))?;
-        let arguments =
-            request.cwd.iter().fold(input.edit(), |edit, cwd| edit.default("cwd", json::quote(cwd))).finish();
+        let arguments = request.arguments()?;
         let action = Action::Hook { tool: &request.tool_name, arguments: &arguments };
         let rule = match self.gate.judge(caller, &action, None)? {
             Judgement::Allow(_) => return Ok(answer(HookDecision::Allow, "Allowed by one of Towline's rules.")),
             Judgement::NoOpinion if outbox.is_none() => return Ok(answer(HookDecision::None, "No rule matches.")),
             asking => asking.rule(),
         };
-        let (id, hold) = match self.gate.ask(Ask::new(caller, action, rule)).await? {
+        let project = request.project.as_deref().or(request.cwd.as_deref());
+        let (id, hold) = match self.gate.ask(Ask { project, ..Ask::new(caller, action, rule) }).await? {
             Outcome::Granted(_) => return Ok(answer(HookDecision::Allow, "Allowed for now, by a grant in Towline.")),
             // One that is decided already gets its answer, however short the hold.
             Outcome::Held(approval) => {
@@ -107,18 +134,19 @@ impl App {
             ));
         };
         drop(decided?);
-        let (gate, had_cwd) = (self.gate.clone(), input.has("cwd"));
+        let gate = self.gate.clone();
+        let had_cwd = Object::or_empty(request.tool_input.get()).has("cwd");
         crate::finish(async move {
             // The agent acts on each "allow", so only one of several who wait gets it.
             let Some(ticket) = gate.begin_use(&id).await? else {
-                let approval = gate.settled(&id).await?.approval;
-                gate.delivered(id);
+                let approval = gate.settled(&id).await?;
+                gate.close(&id).await?;
                 let used = format!("The approval {} has been used. Try again to ask anew.", approval.id);
                 return Ok(answer(HookDecision::Deny, if approval.state.allows() { used } else { approval.refusal() }));
             };
             let approval = ticket.approval.clone();
             gate.end_use(ticket, Use::Finished, None, None).await;
-            gate.delivered(id);
+            gate.close(&id).await?;
             let edited = Object::or_empty(approval.effective_arguments());
             let edited = if had_cwd { edited.edit() } else { edited.edit().remove("cwd") }.finish();
             let notes = approval.notes.as_ref().map(|notes| format!(" Notes: {notes}")).unwrap_or_default();

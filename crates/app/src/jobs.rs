@@ -2,12 +2,17 @@
 //! approval, so the next daemon picks it up.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use towline_gate::Use;
+use towline_gate::retry::backoff;
 
 use crate::held::TaskJob;
 use crate::{App, Error};
+
+/// The longest pause before a job that could not begin is tried again.
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -58,23 +63,36 @@ impl App {
         });
     }
 
+    /// A job that could not begin, for want of its server or of room, waits and is tried again until its approval expires.
     async fn do_job(self: &Arc<Self>, id: &str) -> Result<(), Error> {
-        let Some(ticket) = self.gate.begin_use(id).await? else {
-            // Nobody comes back for the outcome of a write, so the same again is a new request.
-            if self.gate.approval(id).await?.action == "prp:write" {
-                self.gate.close(id).await?;
+        for tries in 0.. {
+            let approval = self.gate.approval(id).await?;
+            let mut place = None;
+            if approval.state.allows() && approval.r#use == Use::Unused {
+                let waiting = async {
+                    if tries > 0 {
+                        tokio::time::sleep(backoff(tries - 1, LONGEST_PAUSE)).await;
+                    }
+                    if self.is_applied_by_run(&approval) { self.runs.reserve().await.map(Some) } else { Ok(None) }
+                };
+                let Some(reserved) = self.draining.run_until_cancelled(waiting).await else { break };
+                place = reserved?;
             }
-            return Ok(());
-        };
-        match serde_json::from_str(ticket.job.as_deref().unwrap_or_default()) {
-            Ok(Job::Task(job)) => self.run_task(ticket, job).await,
-            Ok(Job::Prp) => {
-                self.apply_write(ticket).await;
-                self.gate.delivered(id.into());
-            }
-            Ok(Job::Proposal { queue }) => self.apply_proposal(ticket, queue).await,
-            Err(error) => {
-                self.gate.end_use(ticket, Use::Finished, None, Some(format!("its job can't be read: {error}"))).await
+            let Some(ticket) = self.gate.begin_use(id).await? else {
+                // Nobody comes back for the outcome of a write, so the same again is a new request.
+                if approval.action == "prp:write" {
+                    self.gate.close(id).await?;
+                }
+                break;
+            };
+            match serde_json::from_str(ticket.job.as_deref().unwrap_or_default()) {
+                Ok(Job::Task(job)) => self.run_task(ticket, job).await,
+                Ok(Job::Prp) => self.apply_write(ticket).await,
+                Ok(Job::Proposal { queue }) => self.apply_proposal(ticket, queue, place).await,
+                Err(error) => {
+                    let error = format!("its job can't be read: {error}");
+                    self.gate.end_use(ticket, Use::Finished, None, Some(error)).await;
+                }
             }
         }
         Ok(())

@@ -12,6 +12,7 @@ mod devices;
 pub mod draft;
 mod events;
 mod held;
+mod held_runs;
 mod hooks;
 mod jobs;
 mod keys;
@@ -119,6 +120,8 @@ pub struct App {
 
 impl App {
     pub async fn start(config: Arc<Config>, data: &LockedDataDir, options: Options) -> Result<Arc<Self>, Error> {
+        towline_keeper::reserve_variables(&config.reserved_variables);
+        data.note_config(config.path.as_deref())?;
         let location = match &config.database {
             Some(url) => Location::Postgres(url.clone()),
             None => Location::Sqlite(data.database()?),

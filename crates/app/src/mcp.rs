@@ -114,7 +114,7 @@ impl App {
         }
         caller.require(Scope::Tools)?;
         if let Some(name) = name {
-            caller.require_server(name)?;
+            self.gate.require_server(caller, name)?;
             return self.gateway.server(name).map(Endpoint::of).ok_or_else(|| self.no_such_server(name));
         }
         let merge = self.gateway.merge();
@@ -122,7 +122,7 @@ impl App {
             name: MERGED.clone(),
             target: merge
                 .sole()
-                .filter(|server| caller.require_server(server.name()).is_ok())
+                .filter(|server| self.gate.require_server(caller, server.name()).is_ok())
                 .cloned()
                 .map_or(Target::Merged(merge), Target::Server),
         })

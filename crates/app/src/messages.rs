@@ -177,7 +177,10 @@ impl App {
     /// Sends a dead message again. It meets the rules as if `caller` had written it.
     pub async fn retry_message(self: &Arc<Self>, caller: &Caller, id: &str) -> Result<Message, Error> {
         caller.require(Scope::Messages)?;
-        let (app, message, caller) = (self.clone(), self.message(caller, id).await?, caller.clone());
+        let app = self.clone();
+        let mut message = self.message(caller, id).await?;
+        let caller = caller.clone();
+        message.may_command &= caller.scopes.contains(&Scope::Agents);
         if message.state != MessageState::Dead {
             let (id, state) = (&message.id, message.state.as_str());
             return Err(Error::Conflict(format!("the message {id} is {state}, and only a dead one can be retried")));

@@ -84,6 +84,7 @@ impl App {
         self.audit_reload(actor, "config.reload", &new, detail).await?;
 
         // Nothing here waits, so no request sees half of it.
+        towline_keeper::reserve_variables(&new.reserved_variables);
         self.gate.configure(&new.gate, crate::base_url(&new, &self.url));
         self.runs.set_runners(new.runs.runners.clone());
         self.agents.configure(&new.agents, claims);

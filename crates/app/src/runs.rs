@@ -5,9 +5,8 @@
 
 use std::sync::Arc;
 
-use towline_gate::retry::persist;
-use towline_gate::{Action, Ask, Caller, Judgement, Outcome, RuleRef, Scope, Use, UseTicket, agent_of};
-use towline_runs::{Control, Handle, Input, NodeCall, Plan, Reason, Run, RunRequest, State, Tie, Waiting};
+use towline_gate::{Action, Ask, Caller, Judgement, Outcome, RuleRef, Scope, agent_of};
+use towline_runs::{Control, Handle, Input, NodeCall, Plan, Run, RunRequest, State, Tie};
 use towline_store::RunFilter;
 
 use crate::{App, Error, Page, Paging};
@@ -22,15 +21,6 @@ pub enum Door {
     Agent,
 }
 
-type Failure = Option<(Reason, String)>;
-
-/// The request that a run's approval stands for. `arguments` is raw JSON.
-pub(crate) fn approved_request(runner: &str, arguments: &str) -> Result<RunRequest, Error> {
-    let request: RunRequest = towline_wire::json::read(arguments)
-        .map_err(|error| Error::Invalid(format!("these are not a run's arguments: {error}")))?;
-    Ok(RunRequest { runner: Some(runner.into()), ..request })
-}
-
 impl App {
     /// Starts a run, or records it as waiting where a rule asks for a person.
     pub async fn start_run(
@@ -40,7 +30,7 @@ impl App {
         door: Door,
     ) -> Result<(Handle, Option<Tie>), Error> {
         // Before the plan, whose errors say which runners and folders exist.
-        caller.require_runner(request.runner.as_deref().unwrap_or(towline_runs::DEFAULT_RUNNER))?;
+        self.gate.require_runner(caller, request.runner.as_deref().unwrap_or(towline_runs::DEFAULT_RUNNER))?;
         let mut plan = self.runs.plan(request)?;
         plan.tied = door == Door::Tied;
         let judgement =
@@ -98,52 +88,6 @@ impl App {
         }
     }
 
-    /// Starts or ends a waiting run once its approval is decided.
-    pub(crate) fn await_approval(self: &Arc<Self>, waiting: Waiting) {
-        let (app, id) = (self.clone(), waiting.handle.run().approval_id.unwrap_or_default());
-        self.uses.spawn(async move {
-            let attempt = || app.verdict(&id, &waiting);
-            match persist("act on a run's approval", &id, attempt).await {
-                Some(Ok(ticket)) => app.release_run(waiting, ticket).await,
-                Some(Err(failure)) => app.runs.turn_away(waiting, failure).await,
-                None => {}
-            }
-        });
-    }
-
-    /// The ticket to start a waiting run with, or why it fails: for no reason if it was cancelled. `None` at shutdown.
-    async fn verdict(&self, id: &str, run: &Waiting) -> Result<Option<Result<UseTicket, Failure>>, Error> {
-        let cancelled = tokio::select! {
-            biased;
-            () = run.cancelled() => self.gate.withdraw(id).await.map(|_| true)?,
-            () = self.draining.cancelled() => return Ok(None),
-            decided = self.gate.decided(id) => decided.map(|_| false)?,
-        };
-        if !cancelled && let Some(ticket) = self.gate.begin_use(id).await? {
-            return Ok(Some(Ok(ticket)));
-        }
-        let approval = self.gate.approval(id).await?;
-        self.gate.close(id).await?;
-        Ok(Some(Err((!cancelled).then(|| match approval.r#use {
-            Use::Unused => (Reason::Denied, approval.refusal()),
-            _ => (Reason::Lost, "the daemon stopped just as it was to start".into()),
-        }))))
-    }
-
-    async fn release_run(&self, waiting: Waiting, ticket: UseTicket) {
-        let Run { runner, timeout, silence_timeout, .. } = waiting.handle.run();
-        let request = approved_request(&runner, ticket.approval.effective_arguments());
-        let error = match request.and_then(|request| self.runs.plan(RunRequest { timeout, silence_timeout, ..request }))
-        {
-            Ok(plan) => self.runs.release(ticket.permit(), waiting, &ticket.caller, plan).await.err(),
-            Err(error) => {
-                self.runs.turn_away(waiting, Some((Reason::Spawn, error.to_string()))).await;
-                Some(error.to_string())
-            }
-        };
-        self.gate.end_use(ticket, Use::Finished, None, error).await;
-    }
-
     /// The run whose id starts with `id`, to read.
     pub async fn run(&self, caller: &Caller, id: &str) -> Result<Handle, Error> {
         self.runs.find(id, crate::visible(caller, Scope::Run)?).await
@@ -174,7 +118,7 @@ impl App {
 
     pub(crate) async fn control(&self, caller: &Caller, handle: Handle, control: Control) -> Result<Run, Error> {
         let run = handle.run();
-        caller.require_runner(&run.runner)?;
+        self.gate.require_runner(caller, &run.runner)?;
         agent_of(&run.runner).map(|_| caller.require(Scope::Agents)).transpose()?;
         Ok(match self.is_elsewhere(&run) {
             true => self.cluster.ask(&run.node, caller, &NodeCall::Control { run: run.id, control }).await?,
@@ -189,7 +133,7 @@ impl App {
 
     pub(crate) async fn feed(&self, caller: &Caller, handle: Handle, input: Input) -> Result<Run, Error> {
         let run = handle.run();
-        caller.require_runner(&run.runner)?;
+        self.gate.require_runner(caller, &run.runner)?;
         if let Some(agent) = agent_of(&run.runner) {
             return Err(Error::Conflict(format!(
                 "this run is the agent \"{agent}\", which takes messages and no other input"

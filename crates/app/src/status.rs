@@ -53,7 +53,11 @@ impl App {
         let dead = undelivered.iter().filter(|notification| notification.dead).count();
         let dead =
             (dead > 0).then(|| format!("{dead} notifications could not be delivered; see \"towline notifications\""));
-        let warnings = self.warnings.lock().values().flatten().cloned().chain(dead).collect();
+        let mut warnings: Vec<_> = self.warnings.lock().values().flatten().cloned().chain(dead).collect();
+        let agents = self.agents.list();
+        for agent in &agents {
+            warnings.extend(self.config().agent_warnings(&agent.id, agent.known, &agent.warnings));
+        }
         Ok(Status {
             status: if degraded.is_empty() { Health::Ok } else { Health::Degraded },
             degraded,
@@ -68,7 +72,7 @@ impl App {
             approvals,
             warnings,
             servers,
-            agents: self.agents.list(),
+            agents,
         })
     }
 

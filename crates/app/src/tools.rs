@@ -45,12 +45,12 @@ impl App {
             return Ok(ToolList { items: tools.collect(), ..ToolList::default() });
         }
         caller.require(Scope::Tools)?;
-        only.map(|name| caller.require_server(name)).transpose()?;
+        only.map(|name| self.gate.require_server(caller, name)).transpose()?;
         let merge = self.gateway.merge();
         if let Some(name) = only.filter(|name| merge.server(name).is_none()) {
             return Err(self.no_such_server(name));
         }
-        let is_wanted = |name| only.is_none_or(|only| only == name) && caller.require_server(name).is_ok();
+        let is_wanted = |name| only.is_none_or(|only| only == name) && self.gate.require_server(caller, name).is_ok();
         let servers: Vec<_> = merge.servers().filter(|server| is_wanted(server.name())).collect();
         let mut list = ToolList::default();
         for (server, tools) in

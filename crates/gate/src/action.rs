@@ -1,6 +1,6 @@
 //! What a caller asks to do, in the same terms whichever door it came in by.
 
-use crate::{Caller, Denial, Effect, Scope};
+use crate::Effect;
 
 /// How the actions that a rule can be about begin.
 pub(crate) const KINDS: [&str; 7] = ["tool:", "mcp:", "run:", "agent:", "message:", "prp:write", "hook:"];
@@ -94,18 +94,6 @@ impl<'a> Action<'a> {
             | Self::Prp { arguments }
             | Self::Signal { arguments, .. }
             | Self::Proposal { arguments, .. } => arguments,
-        }
-    }
-
-    pub(crate) fn check_scope(&self, caller: &Caller) -> Result<(), Denial> {
-        match self {
-            Self::Tool { server, .. } | Self::Mcp { server, .. } => caller.require_server(server),
-            Self::Hook { .. } | Self::Proposal { .. } => caller.require(Scope::Tools),
-            Self::Run { runner, .. } => caller.require_runner(runner),
-            Self::Message { .. } => caller.require(Scope::Messages),
-            Self::Prp { .. } => caller.require(Scope::Prps),
-            // These come through a run or a file, and not with a key.
-            Self::Agent { .. } | Self::Signal { .. } => Ok(()),
         }
     }
 

@@ -32,6 +32,13 @@ pub enum Error {
     Store(#[from] towline_store::Error),
 }
 
+impl Error {
+    /// Whether the same may work when it is tried again later.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Busy(_) | Self::Store(_))
+    }
+}
+
 impl From<KeyError> for Error {
     fn from(error: KeyError) -> Self {
         match error {

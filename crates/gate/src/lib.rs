@@ -18,6 +18,7 @@ pub mod retry;
 mod rules;
 mod webhook;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,7 +27,9 @@ use tokio_util::sync::CancellationToken;
 use towline_store::{Node, Store};
 
 pub use action::Action;
-pub use approvals::{Approval, Ask, Decision, Grant, Outcome, Settled, State, Use, UseTicket, Verdict};
+pub use approvals::{
+    Approval, Ask, Choice, Decision, Delivery, Grant, Outcome, Settled, State, Use, UseTicket, Verdict,
+};
 pub use audit::{AuditCheck, AuditRecord};
 pub use caller::{AGENT, Caller, Reach, Role, Scope, Scopes, agent_of};
 pub use error::{Denial, Error, only_one};
@@ -43,6 +46,8 @@ pub struct Settings {
     pub allowance: Allowance,
     pub jwt: Option<jwt::Settings>,
     pub rules: Arc<Rules>,
+    /// What each agent may use, by its name. This is no part of its key, so that a reload applies to one that is running.
+    pub agent_reach: BTreeMap<String, Reach>,
     /// How long an approval waits for its decision, and a decision for its use.
     pub expire: Duration,
     /// For one key.
@@ -128,9 +133,52 @@ impl Gate {
         self.settings.load().rules.clone()
     }
 
+    /// Fails unless the caller may use this server, by its key and, for an agent, by its config.
+    pub fn require_server(&self, caller: &Caller, server: &str) -> Result<(), Denial> {
+        caller.require_server(server)?;
+        self.require_of_agent(caller, "server", server, |reach| &reach.servers)
+    }
+
+    /// The same for a runner.
+    pub fn require_runner(&self, caller: &Caller, runner: &str) -> Result<(), Denial> {
+        caller.require_runner(runner)?;
+        self.require_of_agent(caller, "runner", runner, |reach| &reach.runners)
+    }
+
+    fn require_of_agent(
+        &self,
+        caller: &Caller,
+        kind: &str,
+        name: &str,
+        allowed: impl Fn(&Reach) -> &Option<BTreeSet<String>>,
+    ) -> Result<(), Denial> {
+        let Some(agent) = agent_of(&caller.name) else { return Ok(()) };
+        let settings = self.settings.load();
+        // One that the config no longer has is being stopped, and may use nothing.
+        let reach = settings.agent_reach.get(agent);
+        if reach.is_some_and(|reach| allowed(reach).as_ref().is_none_or(|names| names.contains(name))) {
+            return Ok(());
+        }
+        Err(Denial::Refused(format!(
+            "the agent \"{agent}\" can't use the {kind} \"{name:.100}\"; to allow that, list it under {kind}s in [agents.{agent}]"
+        )))
+    }
+
+    fn check_access(&self, caller: &Caller, action: &Action) -> Result<(), Denial> {
+        match action {
+            Action::Tool { server, .. } | Action::Mcp { server, .. } => self.require_server(caller, server),
+            Action::Run { runner, .. } => self.require_runner(caller, runner),
+            Action::Hook { .. } | Action::Proposal { .. } => caller.require(Scope::Tools),
+            Action::Message { .. } => caller.require(Scope::Messages),
+            Action::Prp { .. } => caller.require(Scope::Prps),
+            // These come through a run or a file, and not with a key.
+            Action::Agent { .. } | Action::Signal { .. } => Ok(()),
+        }
+    }
+
     /// Whether an action would go ahead at once. Nothing is recorded, so this is for what is left out, not refused.
     pub fn allows(&self, caller: &Caller, action: &Action) -> bool {
-        action.check_scope(caller).is_ok() && self.effect(caller, action) == Some(Effect::Allow)
+        self.check_access(caller, action).is_ok() && self.effect(caller, action) == Some(Effect::Allow)
     }
 
     /// What the rules alone would make of an action.
@@ -143,7 +191,7 @@ impl Gate {
 
     /// Applies the scopes and the rules, which needs no database. `annotations` are a tool's, as raw JSON.
     pub fn judge(&self, caller: &Caller, action: &Action, annotations: Option<&str>) -> Result<Judgement, Denial> {
-        action.check_scope(caller)?;
+        self.check_access(caller, action)?;
         let rules = &self.settings.load().rules;
         if rules.is_empty() && action.default_effect() == Some(Effect::Allow) {
             return Ok(Judgement::Allow(Permit(())));

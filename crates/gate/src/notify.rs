@@ -137,8 +137,11 @@ impl Gate {
             return Ok(LONGEST_DELAY);
         };
         let (target, now) = (&notifier.targets[index], || Timestamp::now().as_millisecond());
-        if let Ok(early @ 1..) = u64::try_from(it.due_at.unwrap_or_default() - now()) {
-            return Ok(Duration::from_millis(early));
+        let left = Duration::from_millis(u64::try_from(it.due_at.unwrap_or_default() - now()).unwrap_or(0));
+        let longest = crate::retry::longest_backoff(it.attempts as u32, LONGEST_DELAY).max(3 * TIMEOUT);
+        // No wait is set to be longer than that, so with more left the clock has been set back.
+        if !left.is_zero() && left <= longest {
+            return Ok(left);
         }
         if self.store.is_shared() && !self.store.claim_notification(&it, now() + 2 * TIMEOUT.as_millis() as i64).await?
         {

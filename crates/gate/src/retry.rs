@@ -21,5 +21,10 @@ where
 /// The wait after so many earlier `failures` in a row. It starts at a second and doubles up to `longest`, and up to half
 /// of it is left out at random.
 pub fn backoff(failures: u32, longest: Duration) -> Duration {
-    Duration::from_secs(2_u64.saturating_pow(failures)).min(longest).mul_f64(0.5 + fastrand::f64() / 2.0)
+    longest_backoff(failures, longest).mul_f64(0.5 + fastrand::f64() / 2.0)
+}
+
+/// The same with nothing left out.
+pub fn longest_backoff(failures: u32, longest: Duration) -> Duration {
+    Duration::from_secs(2_u64.saturating_pow(failures)).min(longest)
 }

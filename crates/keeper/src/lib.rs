@@ -10,6 +10,7 @@
 //! If the keeper itself is killed, the kernel kills its direct child, and the daemon, or the next one, ends the rest.
 
 mod descriptors;
+mod environment;
 mod guard;
 mod orphans;
 mod program;
@@ -18,9 +19,10 @@ mod sandbox;
 mod sys;
 mod tree;
 
+pub use environment::{Inherit, reserve_variables};
 pub use guard::{Guard, Pipes};
 pub use orphans::{end_orphaned_servers, kept_run_folders};
-pub use program::{Exit, Inherit, Program, RUN_ID_VARIABLE};
+pub use program::{Exit, FILES_FOLDER, Program, RUN_ID_VARIABLE};
 pub use sandbox::{Sandbox, sandbox_gaps};
 pub use sys::{installed_binary, measure, own_binary};
 

@@ -1,26 +1,25 @@
 //! What a keeper is asked to run, and how it ended.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::fmt;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::sandbox::{Rules, Terminals};
-use crate::{Sandbox, sys};
+use crate::{Inherit, Sandbox, sys};
 
 /// Names the tree in the environment of each of its processes.
 pub const RUN_ID_VARIABLE: &str = "TOWLINE_RUN_ID";
 
-/// Never inherited.
-const OWN_SECRETS: [&str; 3] = ["TOWLINE_TOKEN", "TOWLINE_ADMIN_TOKEN", "API_SECRET"];
+/// In the arguments and variables of a program that has `files`, this stands for the folder that holds them.
+pub const FILES_FOLDER: &str = "{TOWLINE_FILES}";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
@@ -33,30 +32,26 @@ pub struct Program {
     /// More variables that it never inherits.
     pub withheld: Vec<String>,
     pub sandbox: Option<Box<Sandbox>>,
+    /// Texts by their file names. The keeper writes them into a folder that lasts as long as the program.
+    pub files: BTreeMap<String, String>,
 }
 
-/// Which of the daemon's environment variables a program gets.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Inherit {
-    #[default]
-    All,
-    Only(Vec<String>),
+/// A temporary folder that only the program's user can enter.
+fn private_folder(account: Option<&sys::Account>) -> io::Result<TempDir> {
+    let folder = tempfile::Builder::new().prefix("towline-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
+    if let Some(account) = account {
+        account.own(folder.path())?;
+    }
+    Ok(folder)
 }
 
 impl Program {
     /// The command that starts a keeper for this program. The keeper gets the inherited environment alone: `env` could
     /// hold `LD_PRELOAD`, and the keeper may have rights that the program lacks.
     pub(crate) fn keeper(&self, mode: &str) -> io::Result<Command> {
-        let inherited = |(name, _): &(OsString, OsString)| {
-            !OWN_SECRETS.into_iter().chain(self.withheld.iter().map(String::as_str)).any(|secret| name == secret)
-                && match &self.inherit {
-                    Inherit::All => true,
-                    Inherit::Only(names) => names.iter().any(|listed| name == listed.as_str()),
-                }
-        };
         let mut keeper = Command::new(sys::own_binary()?);
         keeper.arg0("towline").args([crate::SUBCOMMAND, mode]);
-        keeper.env_clear().envs(std::env::vars_os().filter(inherited));
+        keeper.env_clear().envs(std::env::vars_os().filter(|(name, _)| self.inherits(name)));
         keeper.stdout(Stdio::null()).stderr(Stdio::null());
         Ok(keeper)
     }
@@ -72,31 +67,38 @@ impl Program {
         std::env::split_paths(&search).map(|folder| folder.join(&self.command)).find(runs)
     }
 
-    /// The rules of its sandbox, and its own temporary folder. The shared one holds other programs' files.
-    fn confine(
-        &self,
-        sandbox: &Sandbox,
-        account: Option<&sys::Account>,
-    ) -> Result<((Rules, Terminals), TempDir), String> {
-        let private = || {
-            let folder =
-                tempfile::Builder::new().prefix("towline-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
-            account.iter().try_for_each(|account| account.own(folder.path())).map(|()| folder)
-        };
-        let folder = private().map_err(|error| format!("its temporary folder could not be made: {error}"))?;
-        let write =
-            Vec::from_iter(self.cwd.clone().filter(|_| sandbox.opens_cwd).into_iter().chain([folder.path().into()]));
-        Ok((Rules::new(sandbox, self.executable().as_slice(), &write)?, folder))
+    fn write_files(&self, account: Option<&sys::Account>) -> io::Result<TempDir> {
+        let folder = private_folder(account)?;
+        for (name, text) in &self.files {
+            let path = folder.path().join(name);
+            std::fs::write(&path, text)?;
+            if let Some(account) = account {
+                account.own(&path)?;
+            }
+        }
+        Ok(folder)
     }
 
-    /// Starts the program from inside a keeper. Returns its pid, and any folder to remove when it is over. The error is a sentence for the person who asked.
+    /// The rules of its sandbox, in which it can also read `files` and write `temporary`.
+    fn confine(&self, sandbox: &Sandbox, files: Option<&Path>, temporary: &Path) -> Result<(Rules, Terminals), String> {
+        let mut read = Vec::from_iter(self.executable());
+        read.extend(files.map(Path::to_owned));
+        let mut write = vec![temporary.to_owned()];
+        if sandbox.opens_cwd {
+            write.extend(self.cwd.clone());
+        }
+        Rules::new(sandbox, &read, &write)
+    }
+
+    /// Starts the program from inside a keeper. Returns its pid, and the folders to remove when it is over. The error is
+    /// a sentence for the person who asked.
     pub(crate) fn spawn(
         &self,
         tree_id: &str,
         [stdin, stdout, stderr]: [OwnedFd; 3],
-    ) -> Result<(u32, Option<TempDir>), String> {
+    ) -> Result<(u32, Vec<TempDir>), String> {
         let mut command = Command::new(&self.command);
-        command.args(&self.args).stdin(stdin).stdout(stdout).stderr(stderr);
+        command.stdin(stdin).stdout(stdout).stderr(stderr);
         // In a group of its own, a script's `kill 0` misses the keeper.
         command.process_group(0);
         if let Some(cwd) = &self.cwd {
@@ -106,12 +108,33 @@ impl Program {
             command.env("PWD", cwd);
         }
         let account = self.user.as_deref().map(sys::Account::find).transpose()?;
-        let (confinement, folder) =
-            self.sandbox.as_ref().map(|sandbox| self.confine(sandbox, account.as_ref())).transpose()?.unzip();
+        let no_folder = |error: io::Error| format!("its temporary folder could not be made: {error}");
+        let mut folders = Vec::new();
+
+        let mut files = None;
+        if !self.files.is_empty() {
+            let folder = self.write_files(account.as_ref()).map_err(no_folder)?;
+            files = Some(folder.path().to_owned());
+            folders.push(folder);
+        }
+        let mut confinement = None;
+        if let Some(sandbox) = &self.sandbox {
+            // The shared temporary folder holds other programs' files.
+            let folder = private_folder(account.as_ref()).map_err(no_folder)?;
+            confinement = Some(self.confine(sandbox, files.as_deref(), folder.path())?);
+            command.env("TMPDIR", folder.path());
+            folders.push(folder);
+        }
         let (rules, terminals) = confinement.unzip();
-        command.envs(folder.iter().map(|folder| ("TMPDIR", folder.path())));
         sys::prepare(&mut command, account, self.cwd.clone(), rules);
-        command.envs(&self.env).env(RUN_ID_VARIABLE, tree_id);
+
+        let expand = |text: &String| match &files {
+            Some(folder) => text.replace(FILES_FOLDER, &folder.to_string_lossy()),
+            None => text.clone(),
+        };
+        command.args(self.args.iter().map(expand));
+        command.envs(self.env.iter().map(|(name, value)| (name, expand(value))));
+        command.env(RUN_ID_VARIABLE, tree_id);
         let child = command.spawn().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => {
                 format!("the command \"{}\" was not found; install it or give its full path", self.command)
@@ -127,7 +150,7 @@ impl Program {
         if let Some(terminals) = terminals {
             terminals.serve().map_err(|error| format!("its sandbox could not be made: {error}"))?;
         }
-        Ok((child.id(), folder))
+        Ok((child.id(), folders))
     }
 }
 

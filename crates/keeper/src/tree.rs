@@ -34,7 +34,7 @@ pub(crate) struct Tree {
     continue_at: Vec<Instant>,
     signals: UnixStream,
     terminated: Arc<AtomicBool>,
-    _temporary: Option<tempfile::TempDir>,
+    _temporary: Vec<tempfile::TempDir>,
 }
 
 impl Tree {

@@ -11,6 +11,7 @@ mod elsewhere;
 mod live;
 pub mod remote;
 mod request;
+mod request_env;
 mod retention;
 mod run;
 mod text;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rustix::io::Errno;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use towline_cluster::Cluster;
@@ -39,10 +41,11 @@ pub use run::{Reason, Run, State, StreamSummary};
 pub use text::{TextPage, TextPiece, TextViewer};
 pub use towline_keeper::run::{MAX_INPUT, Stream};
 pub use viewer::{From, Piece, Viewer};
-pub use waiting::Waiting;
+pub use waiting::{NotReleased, Waiting};
 
 #[derive(Clone)]
 pub struct Settings {
+    /// It always has [`DEFAULT_RUNNER`].
     pub runners: BTreeMap<String, Runner>,
     /// How many runs may be live at once.
     pub max_live: usize,
@@ -56,6 +59,9 @@ pub struct Settings {
     pub keep_for: Duration,
     pub keep_bytes: u64,
 }
+
+/// One of the `max_live` places for live runs.
+pub struct Place(OwnedSemaphorePermit);
 
 pub struct Runs {
     settings: Settings,
@@ -124,9 +130,10 @@ impl Runs {
     }
 
     /// The same for what the config itself asks to run.
-    async fn begin(self: &Arc<Self>, caller: &Caller, plan: Plan) -> Result<Handle, Error> {
+    async fn begin(self: &Arc<Self>, caller: &Caller, mut plan: Plan) -> Result<Handle, Error> {
+        let place = plan.place.take();
         let (run, order) = plan.into_parts(caller, self);
-        let (room, launch) = self.launch(&order)?;
+        let (room, launch) = self.launch(&order, place)?;
         self.store.create_run(&run.record(&caller.id, 0), &self.node, run.audit(caller, "run.start")).await?;
         let (watch, started) = (instruct(launch, &order).await, self.register(run, &caller.id));
         let handle = started.handle.clone();
@@ -134,19 +141,30 @@ impl Runs {
         Ok(handle)
     }
 
-    /// Takes a place among the live runs, and starts a keeper that waits for its order.
-    fn launch(&self, order: &Order) -> Result<(OwnedSemaphorePermit, Launch), Error> {
+    /// Waits in line for a place among the live runs.
+    pub async fn reserve(&self) -> Result<Place, Error> {
+        self.room.clone().acquire_owned().await.map(Place).map_err(|_| live::shutting_down())
+    }
+
+    /// Takes a place among the live runs, unless it is given one, and starts a keeper that waits for its order. A shortage
+    /// that may pass is [`Error::Busy`].
+    fn launch(&self, order: &Order, place: Option<Place>) -> Result<(OwnedSemaphorePermit, Launch), Error> {
         let limit = self.settings.max_live;
-        let room = self.room.clone().try_acquire_owned().map_err(|_| {
-            Error::Busy(format!("the limit of {limit} live runs is reached; wait for one to end, or raise limits.runs"))
-        })?;
-        let launch = self.folder_of(&order.id).launch(&order.program);
-        Ok((
-            room,
-            launch.map_err(|error| {
-                Error::Unavailable(format!("the run's folder or keeper could not be made: {error}"))
+        let room = match place {
+            Some(Place(room)) => room,
+            None => self.room.clone().try_acquire_owned().map_err(|_| {
+                Error::Busy(format!(
+                    "the limit of {limit} live runs is reached; wait for one to end, or raise limits.runs"
+                ))
             })?,
-        ))
+        };
+        match self.folder_of(&order.id).launch(&order.program) {
+            Ok(launch) => Ok((room, launch)),
+            Err(error) => {
+                let cause = format!("the run's folder or keeper could not be made: {error}");
+                Err(if is_shortage(&error) { Error::Busy(cause) } else { Error::Unavailable(cause) })
+            }
+        }
     }
 
     /// The run whose id starts with `prefix`, among one caller's if one is given.
@@ -220,6 +238,13 @@ impl Runs {
     fn folder_of(&self, id: &str) -> Folder {
         Folder(self.folder.join(id))
     }
+}
+
+/// Whether the machine is out of something for now: disk, memory, processes or descriptors. A folder that exists is one
+/// that the keeper of an earlier try is still removing.
+fn is_shortage(error: &std::io::Error) -> bool {
+    let shortages = [Errno::NOSPC, Errno::DQUOT, Errno::NOMEM, Errno::AGAIN, Errno::MFILE, Errno::NFILE, Errno::EXIST];
+    Errno::from_io_error(error).is_some_and(|errno| shortages.contains(&errno))
 }
 
 /// If this fails the keeper leaves, and the run is found lost.

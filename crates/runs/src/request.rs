@@ -1,6 +1,6 @@
 //! What a caller asks to run, checked against the runners and made into an order for a keeper.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use towline_keeper::run::{MAX_INPUT, Order};
 use utoipa::ToSchema;
 
 use crate::remote::Remote;
-use crate::{Error, Run, Runs, State};
+use crate::{Error, Place, Run, Runs, State};
 
 /// The runner of a request that names none. It is the shell, unless the config has one of this name.
 pub const DEFAULT_RUNNER: &str = "default";
@@ -24,6 +24,28 @@ pub struct Runner {
     /// Both hold where a request gives none.
     pub timeout: Option<Duration>,
     pub silence: Option<Duration>,
+    /// The variables that a request may set besides the harmless ones. The built-in runner has `None`, and takes any.
+    pub request_env: Option<BTreeSet<String>>,
+}
+
+impl Runner {
+    /// The runner `default`, where the config has none of that name.
+    pub fn built_in() -> Self {
+        Self { kind: RunnerKind::Local(shell()), timeout: None, silence: None, request_env: None }
+    }
+
+    fn check_env(&self, name: &str, env: &BTreeMap<String, String>) -> Result<(), Error> {
+        let (RunnerKind::Local(program), Some(listed)) = (&self.kind, &self.request_env) else { return Ok(()) };
+        for variable in env.keys().filter(|variable| !listed.contains(*variable)) {
+            if let Some(why) = crate::request_env::obstacle(program, variable) {
+                return invalid(format!(
+                    "a run on the runner \"{name}\" can't set {variable:.100}, because {why}; to allow that, add it to \
+                     request_env in [runners.{name}]"
+                ));
+            }
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
@@ -67,6 +89,8 @@ pub struct Plan {
     /// What the gate decides on, as JSON: all that determines what the run does.
     pub arguments: String,
     pub tied: bool,
+    /// Its place among the live runs, if that has been reserved.
+    pub place: Option<Place>,
     command: String,
     program: Program,
     remote: bool,
@@ -112,6 +136,7 @@ impl Runs {
                 "a variable's name is not empty and holds no \"=\", and neither it nor its value holds NUL",
             );
         }
+        runner.check_env(&name, &env)?;
         let has_text = matches!(&request.stdin, Some(Stdin::Text(_)));
         if matches!(&request.stdin, Some(Stdin::Text(text)) if text.len() > MAX_INPUT) {
             return invalid("stdin is over 1 MiB; set it to true and send it as input, in parts");
@@ -136,6 +161,7 @@ impl Runs {
             id: towline_store::new_id(),
             runner: name,
             tied: false,
+            place: None,
             command: request.command,
             timeout: duration("timeout", request.timeout)?.or(runner.timeout),
             silence: duration("silence_timeout", request.silence_timeout)?.or(runner.silence),
@@ -148,17 +174,11 @@ impl Runs {
 
     fn runner(&self, name: &str) -> Result<Runner, Error> {
         let runners = self.runners.lock();
-        match runners.get(name) {
-            Some(runner) => Ok(runner.clone()),
-            None if name == DEFAULT_RUNNER => {
-                Ok(Runner { kind: RunnerKind::Local(shell()), timeout: None, silence: None })
-            }
-            None => {
-                let others = runners.keys().map(String::as_str).filter(|name| *name != DEFAULT_RUNNER);
-                let known: Vec<_> = [DEFAULT_RUNNER].into_iter().chain(others).collect();
-                invalid(format!("there is no runner \"{name:.100}\"; name one of: {}", known.join(", ")))
-            }
+        if let Some(runner) = runners.get(name) {
+            return Ok(runner.clone());
         }
+        let known = Vec::from_iter(runners.keys().map(String::as_str)).join(", ");
+        invalid(format!("there is no runner \"{name:.100}\"; name one of: {known}"))
     }
 }
 
@@ -205,7 +225,7 @@ impl Plan {
     fn own(name: &str, command: String, program: Program, stdin: Stdin) -> Self {
         let (id, runner, stdin) = (towline_store::new_id(), name.into(), Some(stdin));
         let (arguments, tied, remote, secret, timeout, silence) = Default::default();
-        Self { id, runner, arguments, tied, command, program, remote, stdin, secret, timeout, silence }
+        Self { id, runner, arguments, tied, place: None, command, program, remote, stdin, secret, timeout, silence }
     }
 
     pub(crate) fn into_parts(self, caller: &Caller, Runs { settings, node, .. }: &Runs) -> (Run, Order) {

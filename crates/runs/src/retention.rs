@@ -1,5 +1,5 @@
-//! Removes finished runs, oldest first, when they are too old or their logs too large together. Closed messages go at
-//! the same age.
+//! Removes finished runs, oldest first, when they are too old or their logs too large together. Closed messages and
+//! approvals go at the same age.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +29,7 @@ impl Runs {
     async fn remove_expired(&self) -> Result<(), Error> {
         let cutoff = jiff::Timestamp::now().as_millisecond() - self.settings.keep_for.as_millis() as i64;
         self.store.delete_messages(cutoff).await?;
+        self.store.delete_approvals(cutoff).await?;
         let mut excess = self.store.log_bytes(&self.node).await?.saturating_sub_unsigned(self.settings.keep_bytes);
         loop {
             let mut ids = self.store.expired_runs(&self.node, cutoff, &mut excess).await?;

@@ -16,6 +16,12 @@ pub struct Waiting {
     pub(crate) view: watch::Sender<View>,
 }
 
+/// A run that still waits, with why it could not start.
+pub struct NotReleased {
+    pub waiting: Waiting,
+    pub error: Error,
+}
+
 impl Waiting {
     /// Resolves when someone has cancelled the run.
     pub async fn cancelled(&self) {
@@ -32,20 +38,21 @@ impl Runs {
         Ok(self.register(run, &caller.id))
     }
 
-    /// Starts a waiting run with the plan that was approved, or fails it if it can't start.
+    /// Starts a waiting run with the plan that was approved.
     pub async fn release(
         self: &Arc<Self>,
         _: Permit,
         waiting: Waiting,
         caller: &Caller,
         mut plan: Plan,
-    ) -> Result<(), String> {
+    ) -> Result<(), NotReleased> {
+        let place = plan.place.take();
         let held = waiting.handle.run();
         (plan.id, plan.tied) = (held.id.clone(), held.tied);
         let (run, order) = plan.into_parts(caller, self);
         let run = Run { created_at: held.created_at, approval_id: held.approval_id, ..run };
         let launching = async {
-            let (room, launch) = self.launch(&order)?;
+            let (room, launch) = self.launch(&order, place)?;
             if !self
                 .store
                 .update_run(&run.record(&caller.id, 0), &self.node, Some(run.audit(caller, "run.start")))
@@ -64,10 +71,7 @@ impl Runs {
                 drop(unwanted.map(crate::Tie::new));
                 Ok(())
             }
-            Err(error) => {
-                self.turn_away(waiting, Some((Reason::Spawn, error.to_string()))).await;
-                Err(error.to_string())
-            }
+            Err(error) => Err(NotReleased { waiting, error }),
         }
     }
 

@@ -122,6 +122,11 @@ impl<T: DeserializeOwned> Json<T> {
     /// A caller without `scope` is told that, and doesn't get a large body parsed first.
     pub(crate) async fn read(self, caller: &Caller, scope: Scope) -> Result<T, Problem> {
         caller.require(scope).map_err(towline_app::Error::from)?;
+        self.read_for_anyone().await
+    }
+
+    /// The same for a route that needs no scope.
+    pub(crate) async fn read_for_anyone(self) -> Result<T, Problem> {
         let (parts, body) = self.request.into_parts();
         let body = read_json(&parts.headers, body, self.limits.message, self.limits.stall).await?;
         // Serde would take an array for the members in their order.

@@ -142,7 +142,11 @@ impl Edge {
     async fn route(&self, request: Request<Body>, request_id: &str) -> Response {
         let router = self.router.get_or_init(|| {
             let observing = axum::middleware::from_fn_with_state(self.context.clone(), observe::route);
-            rest::router().merge(console::router()).route_layer(observing).with_state(self.context.clone())
+            rest::router()
+                .merge(crate::agent_hook::router())
+                .merge(console::router())
+                .route_layer(observing)
+                .with_state(self.context.clone())
         });
         let routing = router.clone().call(request).instrument(tracing::error_span!("request", request_id));
         Box::pin(routing).await.unwrap_or_else(|never| match never {})

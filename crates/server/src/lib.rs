@@ -2,6 +2,7 @@
 //! handlers behind it only translate between HTTP and the app's calls.
 
 mod addresses;
+mod agent_hook;
 mod body;
 mod console;
 mod docs;

@@ -17,8 +17,20 @@ pub struct ApprovalRecord<'a> {
     pub is_open: bool,
     /// Milliseconds.
     pub due_at: Option<i64>,
+    /// It is over, and nobody waits for its outcome.
+    pub is_closed: bool,
     pub body: String,
     pub private: String,
+    pub result: &'a ResultChange,
+}
+
+/// What a change to an approval does to the result of its use.
+#[derive(Default)]
+pub enum ResultChange {
+    #[default]
+    Keep,
+    Store(String),
+    Forget,
 }
 
 #[derive(Debug, Clone)]
@@ -33,6 +45,8 @@ pub struct GrantRecord {
     pub id: String,
     pub caller_id: String,
     pub action: String,
+    /// A hash of what else a request must have in common with the one that was approved.
+    pub coverage: String,
     /// Milliseconds.
     pub expires_at: i64,
     pub body: String,
@@ -69,7 +83,7 @@ impl Store {
             _ => {}
         }
         let seq = change.event(APPROVAL_EVENT, &approval.body).await?;
-        sqlx::query("INSERT INTO approvals VALUES ($1, $2, 1, $3, $4, $5, $6, $7, 1, $8, $9, $10)")
+        sqlx::query("INSERT INTO approvals VALUES ($1, $2, 1, $3, $4, $5, $6, $7, 1, $8, $9, $10, NULL)")
             .bind(approval.id)
             .bind(seq)
             .bind(&node.id)
@@ -94,8 +108,10 @@ impl Store {
         alongside: Alongside<'_>,
     ) -> Result<bool> {
         let mut change = self.change().await?;
+        let closed_at = approval.is_closed.then_some(change.now);
         let updated = sqlx::query(
-            "UPDATE approvals SET version = version + 1, node = COALESCE($1, node), epoch = COALESCE($2, epoch), state = $3, is_open = $4, due_at = $5, body = $6, private = $7
+            "UPDATE approvals SET version = version + 1, node = COALESCE($1, node), epoch = COALESCE($2, epoch), state = $3, is_open = $4, due_at = $5, body = $6, private = $7,
+                closed_at = COALESCE(closed_at, $10)
              WHERE id = $8 AND version = $9",
         )
         .bind(owner.map(|node| node.id.as_str()))
@@ -107,10 +123,22 @@ impl Store {
         .bind(&approval.private)
         .bind(approval.id)
         .bind(seen.version)
+        .bind(closed_at)
         .execute(change.db())
         .await?;
         if updated.rows_affected() == 0 {
             return Ok(false);
+        }
+        match approval.result {
+            ResultChange::Keep => {}
+            ResultChange::Store(result) => {
+                let insert = sqlx::query("INSERT INTO approval_results VALUES ($1, $2)");
+                insert.bind(approval.id).bind(result).execute(change.db()).await?;
+            }
+            ResultChange::Forget => {
+                let delete = sqlx::query("DELETE FROM approval_results WHERE id = $1");
+                delete.bind(approval.id).execute(change.db()).await?;
+            }
         }
         if approval.body != seen.body {
             change.event(APPROVAL_EVENT, &approval.body).await?;
@@ -121,12 +149,12 @@ impl Store {
     /// Up to two approvals whose ids start with `prefix`.
     pub async fn find_approvals(&self, prefix: &str) -> Result<Vec<ApprovalRow>> {
         let Some(last) = crate::ids::last_with(prefix) else { return Ok(Vec::new()) };
-        self.approvals("WHERE id >= $1 AND id <= $2 LIMIT 2", &[prefix, &last], &[]).await
+        self.approvals("WHERE id >= $1 AND id <= $2 LIMIT 2", &[prefix, &last]).await
     }
 
     /// The newest approval with this binding, open or not.
     pub async fn approval_by_binding(&self, binding: &str) -> Result<Option<ApprovalRow>> {
-        Ok(self.approvals("WHERE binding = $1 ORDER BY seq DESC LIMIT 1", &[binding], &[]).await?.pop())
+        Ok(self.approvals("WHERE binding = $1 ORDER BY seq DESC LIMIT 1", &[binding]).await?.pop())
     }
 
     /// Newest first, from before the one whose `seq` is `before`.
@@ -139,19 +167,42 @@ impl Store {
         self.newest_first(SELECT, &[("state", state)], before, size).await
     }
 
-    /// The approvals that `node` owns and that are not done with.
-    pub async fn unsettled_approvals(&self, node: &Node) -> Result<Vec<ApprovalRow>> {
-        self.approvals("WHERE node = $1 AND due_at IS NOT NULL", &[&node.id], &[]).await
+    /// The result of an approval's use, while that is kept.
+    pub async fn approval_result(&self, id: &str) -> Result<Option<String>> {
+        let result = sqlx::query_scalar("SELECT result FROM approval_results WHERE id = $1");
+        Ok(result.bind(id).fetch_optional(&self.reader).await?)
     }
 
-    /// The approvals that are due by `now`, and when the first of the others is.
-    pub async fn due_approvals(&self, now: i64) -> Result<(Vec<ApprovalRow>, Option<i64>)> {
-        let next =
-            sqlx::query_scalar("SELECT due_at FROM approvals WHERE due_at > $1 ORDER BY due_at LIMIT 1").bind(now);
-        Ok((
-            self.approvals("WHERE due_at <= $1 LIMIT 100", &[], &[now]).await?,
-            next.fetch_optional(&self.reader).await?,
-        ))
+    /// The ids of the approvals that `node` owns and that are not done with.
+    pub async fn unsettled_approvals(&self, node: &Node) -> Result<Vec<String>> {
+        let ids = "SELECT id FROM approvals WHERE node = $1 AND due_at IS NOT NULL AND closed_at IS NULL";
+        Ok(sqlx::query_scalar(ids).bind(&node.id).fetch_all(&self.reader).await?)
+    }
+
+    /// The ids of some approvals that are due by `now`, and when the first of the others is.
+    pub async fn due_approvals(&self, now: i64) -> Result<(Vec<String>, Option<i64>)> {
+        let due = sqlx::query_scalar("SELECT id FROM approvals WHERE due_at <= $1 LIMIT 100");
+        let due = due.bind(now).fetch_all(&self.reader).await?;
+        let next = sqlx::query_scalar("SELECT due_at FROM approvals WHERE due_at > $1 ORDER BY due_at LIMIT 1");
+        Ok((due, next.bind(now).fetch_optional(&self.reader).await?))
+    }
+
+    /// Removes the approvals that were closed before `cutoff`. Those of queue folders stay, since they are what tells that
+    /// a proposal's file has been answered.
+    pub async fn delete_approvals(&self, cutoff: i64) -> Result<()> {
+        let old = "SELECT id FROM approvals WHERE closed_at < $1 AND caller_id NOT LIKE 'queue:%' LIMIT 100";
+        loop {
+            let ids: Vec<String> = sqlx::query_scalar(old).bind(cutoff).fetch_all(&self.reader).await?;
+            if ids.is_empty() {
+                return Ok(());
+            }
+            let mut change = self.change().await?;
+            for id in ids {
+                sqlx::query("DELETE FROM approval_results WHERE id = $1").bind(&id).execute(change.db()).await?;
+                sqlx::query("DELETE FROM approvals WHERE id = $1").bind(&id).execute(change.db()).await?;
+            }
+            change.commit().await?;
+        }
     }
 
     pub async fn count_pending_approvals(&self) -> Result<i64> {
@@ -159,7 +210,7 @@ impl Store {
     }
 
     pub async fn pending_approvals_of(&self, caller_id: &str) -> Result<Vec<ApprovalRow>> {
-        self.approvals("WHERE caller_id = $1 AND state = 'pending'", &[caller_id], &[]).await
+        self.approvals("WHERE caller_id = $1 AND state = 'pending'", &[caller_id]).await
     }
 
     pub async fn count_pending_approvals_of(&self, caller_id: &str) -> Result<i64> {
@@ -167,18 +218,20 @@ impl Store {
         Ok(count.bind(caller_id).fetch_one(&self.reader).await?)
     }
 
-    /// The texts are bound first, then the numbers.
-    async fn approvals(&self, clauses: &'static str, texts: &[&str], numbers: &[i64]) -> Result<Vec<ApprovalRow>> {
-        let query = texts
-            .iter()
-            .fold(sqlx::query_as(AssertSqlSafe(format!("{SELECT} {clauses}"))), |query, text| query.bind(*text));
-        Ok(numbers.iter().fold(query, |query, number| query.bind(*number)).fetch_all(&self.reader).await?)
+    async fn approvals(&self, clauses: &'static str, texts: &[&str]) -> Result<Vec<ApprovalRow>> {
+        let mut query = sqlx::query_as(AssertSqlSafe(format!("{SELECT} {clauses}")));
+        for text in texts {
+            query = query.bind(*text);
+        }
+        Ok(query.fetch_all(&self.reader).await?)
     }
 
-    pub async fn is_granted(&self, caller_id: &str, action: &str, now: i64) -> Result<bool> {
-        let query =
-            sqlx::query("SELECT id FROM grants WHERE caller_id = $1 AND action = $2 AND expires_at > $3 LIMIT 1");
-        Ok(query.bind(caller_id).bind(action).bind(now).fetch_optional(&self.reader).await?.is_some())
+    /// The id of a grant with this `coverage` that holds at `now`.
+    pub async fn find_grant(&self, caller_id: &str, action: &str, coverage: &str, now: i64) -> Result<Option<String>> {
+        let id =
+            "SELECT id FROM grants WHERE caller_id = $1 AND action = $2 AND coverage = $3 AND expires_at > $4 LIMIT 1";
+        let id = sqlx::query_scalar(id).bind(caller_id).bind(action).bind(coverage).bind(now);
+        Ok(id.fetch_optional(&self.reader).await?)
     }
 
     /// The grants that hold at `now`, as JSON.

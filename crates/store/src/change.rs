@@ -100,10 +100,18 @@ impl Change {
         if let Some(audit) = alongside.audit {
             self.audit(audit).await?;
         }
-        if let Some(GrantRecord { id, caller_id, action, expires_at, body }) = alongside.grant {
+        if let Some(GrantRecord { id, caller_id, action, coverage, expires_at, body }) = alongside.grant {
             sqlx::query("DELETE FROM grants WHERE expires_at <= $1").bind(self.now).execute(self.db()).await?;
-            let insert = sqlx::query("INSERT INTO grants VALUES ($1, $2, $3, $4, $5)");
-            insert.bind(id).bind(caller_id).bind(action).bind(expires_at).bind(body).execute(self.db()).await?;
+            let insert = sqlx::query("INSERT INTO grants VALUES ($1, $2, $3, $4, $5, $6)");
+            insert
+                .bind(id)
+                .bind(caller_id)
+                .bind(action)
+                .bind(expires_at)
+                .bind(body)
+                .bind(coverage)
+                .execute(self.db())
+                .await?;
         }
         if let Some((targets, payload)) = alongside.notify {
             self.notify(&targets, &payload).await?;

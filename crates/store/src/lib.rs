@@ -16,6 +16,7 @@ mod ids;
 mod keys;
 mod messages;
 mod migrate;
+mod migration_10;
 mod nodes;
 mod notifications;
 mod open;
@@ -37,7 +38,7 @@ use sqlx::any::AnyRow;
 use self::pool::Pool;
 
 pub use agents::{AGENT_EVENT, AgentRow};
-pub use approvals::{APPROVAL_EVENT, ApprovalRecord, ApprovalRow, Created, GrantRecord};
+pub use approvals::{APPROVAL_EVENT, ApprovalRecord, ApprovalRow, Created, GrantRecord, ResultChange};
 pub use audit::{AuditEntry, AuditRow};
 pub use backlog::Backlog;
 pub use change::Alongside;

@@ -14,6 +14,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/7.sql"),
     include_str!("../migrations/8.sql"),
     include_str!("../migrations/9.sql"),
+    include_str!("../migrations/10.sql"),
 ];
 
 pub(crate) async fn run(pool: &AnyPool, postgres: bool) -> Result<()> {
@@ -27,6 +28,9 @@ pub(crate) async fn run(pool: &AnyPool, postgres: bool) -> Result<()> {
     check(found)?;
     for (version, migration) in (1_i64..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
         sqlx::raw_sql(*migration).execute(&mut *tx).await?;
+        if version == 10 {
+            crate::migration_10::run(&mut tx).await?;
+        }
         sqlx::query("INSERT INTO migrations VALUES ($1)").bind(version).execute(&mut *tx).await?;
     }
     Ok(tx.commit().await?)

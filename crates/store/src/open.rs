@@ -64,7 +64,8 @@ async fn open_sqlite(path: &Path) -> Result<Store> {
     let pool = || AnyPoolOptions::new().acquire_timeout(Duration::from_secs(10)).test_before_acquire(false);
     let writer = pool().max_connections(1).idle_timeout(None).max_lifetime(None);
     let writer = writer.after_connect(|connection, _| {
-        Box::pin(async { connection.execute("PRAGMA synchronous = FULL").await.map(drop) })
+        // A secret that is erased from a row must not stay behind in the file.
+        Box::pin(async { connection.execute("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON").await.map(drop) })
     });
     let writer = Pool::sqlite(writer.connect_with(options.clone()).await?, &health);
     migrate::run(&writer.patient, false).await?;

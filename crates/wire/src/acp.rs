@@ -10,6 +10,9 @@ use crate::{Message, Object, json, translate};
 pub const VERSION: &str = "1";
 pub const INITIALIZE: &str = "initialize";
 pub const NEW_SESSION: &str = "session/new";
+pub const AUTHENTICATE: &str = "authenticate";
+pub const SET_MODE: &str = "session/set_mode";
+pub const SET_CONFIG_OPTION: &str = "session/set_config_option";
 pub const PROMPT: &str = "session/prompt";
 pub const CANCEL: &str = "session/cancel";
 pub const UPDATE: &str = "session/update";
@@ -17,8 +20,8 @@ pub const REQUEST_PERMISSION: &str = "session/request_permission";
 /// The error code of an agent that is not signed in.
 pub const AUTH_REQUIRED: i64 = -32000;
 
-/// The id of a request that is sent once is its method.
-fn once(method: &str, params: &str) -> String {
+/// A request of the handshake. Only one of those is open at a time, so its id is its method.
+pub fn once(method: &str, params: &str) -> String {
     Message::compose(Some(&json::quote(method)), method, params)
 }
 
@@ -34,14 +37,29 @@ pub fn initialize() -> String {
     )
 }
 
-/// `servers` is a raw array.
-pub fn new_session(cwd: &str, servers: &str) -> String {
-    once(NEW_SESSION, &json::object([("cwd", json::quote(cwd).as_str()), ("mcpServers", servers)]))
+/// `servers` is a raw array, and `meta` a raw object.
+pub fn new_session(cwd: &str, servers: &str, meta: Option<&str>) -> String {
+    let params = Object::EMPTY.edit().set("cwd", json::quote(cwd)).set("mcpServers", servers).put("_meta", meta);
+    once(NEW_SESSION, &params.finish())
 }
 
-pub fn prompt(id: &str, session: &str, text: &str) -> String {
-    let params =
-        json::object([("sessionId", json::quote(session)), ("prompt", json::array([translate::text_block(text)]))]);
+pub fn authenticate(method_id: &str) -> String {
+    once(AUTHENTICATE, &json::object([("methodId", json::quote(method_id))]))
+}
+
+pub fn set_mode(session: &str, mode: &str) -> String {
+    once(SET_MODE, &json::object([("sessionId", json::quote(session)), ("modeId", json::quote(mode))]))
+}
+
+pub fn set_config_option(session: &str, option: &str, value: &str) -> String {
+    let params = [("sessionId", session), ("configId", option), ("value", value)];
+    once(SET_CONFIG_OPTION, &json::object(params.map(|(name, text)| (name, json::quote(text)))))
+}
+
+/// Each of `texts` is one block of the prompt.
+pub fn prompt(id: &str, session: &str, texts: &[String]) -> String {
+    let blocks = json::array(texts.iter().map(|text| translate::text_block(text)));
+    let params = json::object([("sessionId", json::quote(session)), ("prompt", blocks)]);
     Message::compose(Some(&json::quote(id)), PROMPT, &params)
 }
 
@@ -49,11 +67,29 @@ pub fn cancel(session: &str) -> String {
     Message::compose(None, CANCEL, &json::object([("sessionId", json::quote(session))]))
 }
 
-/// The raw outcome that picks a request's option of this `kind`, if it has one. Each agent has its own ids for them.
-pub fn selected(request: &Message, kind: &str) -> Option<String> {
-    let mut options = request.params().elements("options").into_iter().map(Object::or_empty);
-    let id = options.find(|option| option.string("kind").as_deref() == Some(kind))?.get("optionId")?;
-    Some(json::object([("outcome", r#""selected""#), ("optionId", id)]))
+/// One answer that a request for permission offers.
+pub struct PermissionOption {
+    pub id: String,
+    pub name: String,
+}
+
+/// A request's options of this `kind`, such as `allow_once`. Each agent has its own ids for them.
+pub fn options(request: &Message, kind: &str) -> Vec<PermissionOption> {
+    let mut found = Vec::new();
+    for option in request.params().elements("options").into_iter().map(Object::or_empty) {
+        if option.string("kind").as_deref() == Some(kind)
+            && let Some(id) = option.string("optionId")
+        {
+            let name = option.string("name").unwrap_or_else(|| id.clone());
+            found.push(PermissionOption { id: id.into(), name: name.into() });
+        }
+    }
+    found
+}
+
+/// The raw outcome that picks an option.
+pub fn selected(option_id: &str) -> String {
+    json::object([("outcome", json::quote("selected")), ("optionId", json::quote(option_id))])
 }
 
 pub const CANCELLED: &str = r#"{"outcome":"cancelled"}"#;
@@ -81,9 +117,58 @@ impl<'a> ToolCall<'a> {
         self.0.string("toolCallId").unwrap_or_default()
     }
 
-    pub fn kind(&self) -> &'static str {
+    /// The kind that the agent gives it.
+    pub fn declared_kind(&self) -> &'static str {
         let kind = self.0.string("kind");
         Self::KINDS.into_iter().find(|known| kind.as_deref() == Some(known)).unwrap_or("other")
+    }
+
+    /// All that it does, the gravest first. Agents call a patch that deletes a file an edit, and some call a tool that
+    /// runs shell text `other`.
+    pub fn kinds(&self) -> Vec<&'static str> {
+        match self.declared_kind() {
+            // An MCP tool does more with its `command` than a shell would.
+            "other" if self.runs_command() && self.is_mcp_tool() => vec!["execute", "other"],
+            "other" if self.runs_command() => vec!["execute"],
+            // This is how Codex asks about an MCP tool.
+            "execute" if self.0.child("_meta").is_true("is_mcp_tool_call") => vec!["other"],
+            "edit" => {
+                let changes = self.file_changes();
+                let deletions = changes.iter().filter(|change| *change == "delete").count();
+                match deletions {
+                    0 => vec!["edit"],
+                    all if all == changes.len() => vec!["delete"],
+                    _ => vec!["delete", "edit"],
+                }
+            }
+            kind => vec![kind],
+        }
+    }
+
+    fn is_mcp_tool(&self) -> bool {
+        self.0.string("name").or_else(|| self.0.string("title")).is_some_and(|name| name.starts_with("mcp__"))
+    }
+
+    fn runs_command(&self) -> bool {
+        match self.declared_kind() {
+            "execute" => true,
+            "other" => self.0.child("rawInput").string("command").is_some(),
+            _ => false,
+        }
+    }
+
+    /// What a patch does to each file, such as `add` or `delete`. Codex marks its diffs, and opencode lists the files.
+    fn file_changes(&self) -> Vec<Cow<'a, str>> {
+        let listed = self.listed_files();
+        if listed.is_empty() {
+            self.content("diff").map(|diff| diff.child("_meta").string("kind").unwrap_or_default()).collect()
+        } else {
+            listed.iter().map(|file| file.string("type").unwrap_or_default()).collect()
+        }
+    }
+
+    fn listed_files(&self) -> Vec<Object<'a>> {
+        self.0.child("rawInput").elements("files").into_iter().map(Object::or_empty).collect()
     }
 
     /// Raw JSON for the call after `update`.
@@ -116,7 +201,7 @@ impl<'a> ToolCall<'a> {
             matches!(name, "sh" | "bash" | "zsh")
         };
         match words.as_deref() {
-            _ if self.kind() != "execute" => None,
+            _ if !self.runs_command() => None,
             Some([shell, flag, script]) if is_shell(shell) && matches!(&**flag, "-c" | "-lc") => Some(script.clone()),
             Some(words) => Some(words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")),
             None if input.is_empty() => self.0.string("title").map(Into::into),
@@ -130,8 +215,7 @@ impl<'a> ToolCall<'a> {
         ["workdir", "dir_path", "cwd"].into_iter().find_map(|name| input.string(name)).or_else(|| {
             // Gemini CLI shows "[in FOLDER] (DESCRIPTION)". The model wrote both, so in doubt all of it is the folder.
             let shown = self.shown();
-            let rest =
-                shown.strip_prefix("[in ").filter(|_| self.kind() == "execute")?.trim_end_matches(" [background]");
+            let rest = shown.strip_prefix("[in ").filter(|_| self.runs_command())?.trim_end_matches(" [background]");
             Some(
                 rest.split_once(']')
                     .filter(|(_, after)| !after.contains(']'))
@@ -144,10 +228,17 @@ impl<'a> ToolCall<'a> {
 
     /// Every file that it names, as the agent wrote it.
     pub fn paths(&self) -> Vec<Cow<'a, str>> {
-        let input = self.0.child("rawInput");
-        let located = self.0.elements("locations").into_iter().filter_map(|it| Object::or_empty(it).string("path"));
-        let given = ["path", "file_path", "filePath", "filepath"].into_iter().filter_map(|name| input.string(name));
-        located.chain(self.diffs().map(|diff| diff.path)).chain(given).collect()
+        let mut paths = self.locations();
+        paths.extend(self.diffs().map(|diff| diff.path));
+        for input in self.listed_files().into_iter().chain([self.0.child("rawInput")]) {
+            let names = ["path", "file_path", "filePath", "filepath", "notebook_path", "movePath"];
+            paths.extend(names.into_iter().filter_map(|name| input.string(name)));
+        }
+        paths
+    }
+
+    pub fn locations(&self) -> Vec<Cow<'a, str>> {
+        self.0.elements("locations").into_iter().filter_map(|it| Object::or_empty(it).string("path")).collect()
     }
 
     pub fn diffs(&self) -> impl Iterator<Item = Diff<'a>> + use<'a> {

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use towline_gate::{Caller, Scope};
 use towline_gateway::{Client, Outbox};
 use towline_wire::meta::TOWLINE_INFO;
@@ -58,9 +59,13 @@ pub(crate) fn tools(name: &str, caller: &Caller) -> Vec<Value> {
 }
 
 /// The one text that Claude Code expects. Whatever fails, the answer is no.
-async fn permission_prompt(app: &Arc<App>, caller: &Caller, raw: &str, outbox: &Outbox) -> String {
+async fn permission_prompt(app: &Arc<App>, caller: &Caller, client: &Client, raw: &str, outbox: &Outbox) -> String {
     let asking = async {
-        let request: HookRequest = arguments(raw)?;
+        let mut request: HookRequest = arguments(raw)?;
+        // Claude Code names no folder here, so a grant is bound to its session. The id itself would let others join that.
+        if let (None, Some(session)) = (&request.cwd, client.session()) {
+            request.project = Some(format!("MCP session {:.12}", hex::encode(Sha256::digest(session.id()))));
+        }
         Ok::<_, Error>((app.consult(caller, &request, PROMPT_HOLD, Some(outbox)).await?, request.tool_input))
     };
     match asking.await {
@@ -92,7 +97,7 @@ pub(crate) async fn serve(
         ("tools/list", _) => json!({"tools": tools(server, caller)}),
         ("tools/call", _) if server == SUPERVISE => app.supervise(caller, &name, given, outbox).await?,
         ("tools/call", _) if name == PERMISSION_PROMPT => {
-            json!({"content": [{"type": "text", "text": permission_prompt(app, caller, given, outbox).await}]})
+            json!({"content": [{"type": "text", "text": permission_prompt(app, caller, client, given, outbox).await}]})
         }
         ("tools/call", _) => {
             let outcome = match name.split('_').next() {

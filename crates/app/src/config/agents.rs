@@ -1,12 +1,12 @@
 //! The tables of the config file that describe agents.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use towline_gate::{Scope, Scopes};
+use towline_gate::{Reach, Scope, Scopes};
 use towline_runs::agents::Settings;
 
 use super::file::{MINUTE, time};
@@ -53,6 +53,10 @@ pub(super) struct Agent {
     user: Option<String>,
     sandbox: Option<super::sandbox::Keys>,
     role: Option<String>,
+    mode: Option<String>,
+    auth_method: Option<String>,
+    servers: Option<BTreeSet<String>>,
+    runners: Option<BTreeSet<String>>,
     scopes: Option<AgentScopes>,
     start_timeout: Option<Time>,
     interrupt_timeout: Option<Time>,
@@ -61,11 +65,18 @@ pub(super) struct Agent {
 }
 
 impl Agent {
+    /// The servers and runners that its table lists.
+    pub(super) fn reach(&self) -> Reach {
+        Reach { servers: self.servers.clone(), runners: self.runners.clone() }
+    }
+
     pub(super) fn into_settings(self, base: &Path) -> Settings {
         let program = program(base, self.command, self.args, self.env, self.inherit_env, self.cwd, self.user);
         Settings {
             program: confined(base, program, self.sandbox),
             role: self.role,
+            mode: self.mode,
+            auth_method: self.auth_method,
             scopes: self.scopes.map_or([Scope::Tools, Scope::Messages, Scope::Prps].into(), |scopes| scopes.0),
             start_timeout: time(self.start_timeout, MINUTE),
             interrupt_timeout: time(self.interrupt_timeout, Duration::from_secs(10)),

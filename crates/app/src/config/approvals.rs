@@ -86,7 +86,7 @@ impl Config {
     pub(super) fn gate_warnings(&self) -> impl Iterator<Item = String> {
         let servers = self.gateway.servers.keys().flat_map(|name| [format!("tool:{name}/"), format!("mcp:{name}/")]);
         let prefixes: Vec<_> = servers.chain(["hook:".into()]).collect();
-        let runners = self.runs.runners.keys().map(String::as_str).chain([towline_runs::DEFAULT_RUNNER]);
+        let runners = self.runs.runners.keys();
         let kinds = ToolCall::KINDS.into_iter().filter(|_| !self.agents.is_empty()).map(|kind| format!("agent:{kind}"));
         let messages = self.agents.keys().map(|agent| format!("message:{agent}"));
         let actions: Vec<_> = runners

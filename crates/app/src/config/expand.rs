@@ -23,6 +23,20 @@ fn value(item: &mut Spanned<DeValue>, variable: Lookup) -> Result<(), (Range<usi
     Ok(())
 }
 
+/// Looks up each variable that `item` names, for a `variable` that notes the names.
+pub(super) fn look_up_all(item: &DeValue, variable: Lookup) {
+    match item {
+        DeValue::String(string) => {
+            for reference in string.split("${").skip(1) {
+                variable(reference.split(['}', ':']).next().unwrap_or_default());
+            }
+        }
+        DeValue::Array(items) => items.iter().for_each(|item| look_up_all(item.get_ref(), variable)),
+        DeValue::Table(inner) => inner.values().for_each(|item| look_up_all(item.get_ref(), variable)),
+        _ => {}
+    }
+}
+
 pub(super) fn is_name(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

@@ -151,6 +151,17 @@ pub(super) fn read_server(
     server.map(|server| server.into_settings(name, base).map_err(|error| error.to_string())).transpose()
 }
 
+/// Only the rules in `text`. The error is where the fault stands, and what it is.
+pub(super) fn read_rules(text: &str, variable: Lookup) -> Result<towline_gate::Rules, (Option<Range<usize>>, String)> {
+    let located = |error: toml::de::Error| (error.span(), error.message().to_owned());
+    let mut table = DeTable::parse(text).map_err(located)?;
+    let all = std::mem::take(table.get_mut());
+    *table.get_mut() = all.into_iter().filter(|(key, _)| key.get_ref() == "rules").collect();
+    expand::table(table.get_mut(), variable).map_err(|(span, problem)| (Some(span), problem))?;
+    let file = File::deserialize(toml::de::Deserializer::from(table)).map_err(located)?;
+    Ok(towline_gate::Rules::new(file.rules))
+}
+
 impl File {
     /// The error is where the fault stands, and what it is.
     pub(super) fn parse(text: &str, variable: Lookup) -> Result<Self, (Option<Range<usize>>, String)> {
@@ -161,11 +172,14 @@ impl File {
             (error.span(), advice.unwrap_or_else(|| error.message().to_owned()))
         };
         let (mut table, mut declared) = (DeTable::parse(text).map_err(located)?, BTreeSet::new());
-        // A server that is not enabled is not read any further, so its variables need not be set.
+        // A server that is not enabled is not read any further, so its variables need not be set. They are still its own.
         if let Some(DeValue::Table(servers)) = table.get_mut().get_mut("servers").map(toml::Spanned::get_mut) {
             declared.extend(servers.keys().map(|name| name.get_ref().to_string()));
             let is_enabled =
                 |server: &DeValue| server.get("enabled").and_then(|it| it.get_ref().as_bool()) != Some(false);
+            for (_, server) in servers.iter_mut().filter(|(_, server)| !is_enabled(server.get_ref())) {
+                expand::look_up_all(server.get_ref(), variable);
+            }
             *servers = std::mem::take(servers).into_iter().filter(|(_, server)| is_enabled(server.get_ref())).collect();
         }
         expand::table(table.get_mut(), variable).map_err(|(span, problem)| (Some(span), problem))?;
@@ -197,6 +211,10 @@ impl File {
         let mcp_configs = self.mcp_config.0.iter().map(|path| resolve(base, path)).collect();
         let is_enabled = |name: &String| self.servers.keys().any(|enabled| enabled.0 == *name);
         let disabled = self.declared.iter().filter(|name| !is_enabled(name)).cloned().collect();
+        let mut runners: BTreeMap<_, _> =
+            self.runners.into_iter().map(|(name, runner)| (name.0, runner.into_settings(base))).collect();
+        runners.entry(towline_runs::DEFAULT_RUNNER.into()).or_insert_with(towline_runs::Runner::built_in);
+        let agent_reach = self.agents.iter().map(|(name, agent)| (name.0.clone(), agent.reach())).collect();
         let config = Config {
             sources,
             digest,
@@ -211,6 +229,7 @@ impl File {
             },
             disabled,
             declared: self.declared,
+            reserved_variables: BTreeSet::new(),
             notes: Vec::new(),
             bridge: self.bridge.into_iter().map(mapping).collect(),
             listen: self.listen.0,
@@ -248,7 +267,7 @@ impl File {
                 },
             },
             runs: towline_runs::Settings {
-                runners: self.runners.into_iter().map(|(name, runner)| (name.0, runner.into_settings(base))).collect(),
+                runners,
                 max_live: count(limits.runs, 256),
                 max_message: message,
                 max_log: limits.run_log.map_or(1 << 30, |size| size.0),
@@ -267,6 +286,7 @@ impl File {
                 },
                 jwt: self.jwt.into_settings(variable("API_SECRET")),
                 rules: towline_gate::Rules::new(self.rules).into(),
+                agent_reach,
                 expire: time(self.approvals.expire, 24 * 60 * MINUTE),
                 max_pending: limits.approvals.map_or(100, NonZeroU32::get),
                 notify: self.notify.into_iter().map(Into::into).collect(),

@@ -2,6 +2,7 @@
 //!
 //! It is never taken from the working directory, because agents edit files there.
 
+mod agent_limits;
 mod agents;
 mod approvals;
 mod bridge;
@@ -16,12 +17,14 @@ mod problem;
 mod programs;
 mod prps;
 mod sandbox;
+mod secrets;
 mod servers;
 mod text;
 mod tls;
 mod traces;
 mod values;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::num::NonZeroU32;
@@ -87,6 +90,8 @@ pub struct Config {
     declared: BTreeSet<String>,
     /// Those of them that are not enabled.
     pub(crate) disabled: BTreeSet<String>,
+    /// The variables that it names, and that programs therefore don't inherit.
+    pub(crate) reserved_variables: BTreeSet<String>,
     /// What was left out in reading.
     notes: Vec<String>,
     fixed: file::Fixed,
@@ -136,6 +141,15 @@ fn usual_path() -> Option<PathBuf> {
     crate::data::xdg_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("towline.toml"))
 }
 
+/// The rules of the config `file`, or of the user's. Nothing else is read, so its other variables need not be set.
+pub fn load_rules(file: Option<PathBuf>) -> Result<towline_gate::Rules, ConfigError> {
+    let Some(path) = file.or_else(|| usual_path().filter(|path| path.exists())) else {
+        return Ok(towline_gate::Rules::default());
+    };
+    let text = text::read(&path)?;
+    file::read_rules(&text, &environment).map_err(|(span, problem)| ConfigError::at(&path, &text, span, &problem))
+}
+
 impl Config {
     pub fn load(mut sources: Sources) -> Result<Self, ConfigError> {
         // From now on it is asked for, so that its rules can't vanish with the file.
@@ -150,8 +164,13 @@ impl Config {
             let problem = "this is JSON, and Towline's config is TOML; give a client's config to --mcp-config";
             return Err(ConfigError::whole(shown, problem));
         }
-        let file = file::File::parse(text, variable)
-            .map_err(|(span, problem)| ConfigError::at(shown, text, span, &problem))?;
+        let named = RefCell::new(BTreeSet::new());
+        let noting = |name: &str| {
+            named.borrow_mut().insert(name.to_owned());
+            variable(name)
+        };
+        let file =
+            file::File::parse(text, &noting).map_err(|(span, problem)| ConfigError::at(shown, text, span, &problem))?;
         let path = path.map(std::path::absolute).transpose().map_err(|error| ConfigError::whole(shown, error))?;
         let base = path.as_deref().and_then(Path::parent).unwrap_or(Path::new("/"));
         let private = file.private_files().into_iter().map(|path| programs::resolve(base, &path));
@@ -171,9 +190,11 @@ impl Config {
         }
         let folders = Folders::find(config.sources.workspace.as_deref(), variable);
         for path in mcp_configs.into_iter().chain(config.sources.mcp_configs.clone()) {
-            config.add_servers(ClientFile::read(&path, &config.own(), &folders, variable)?, &path);
+            config.add_servers(ClientFile::read(&path, &config.own(), &folders, &noting)?, &path);
         }
         config.protect(private);
+        config.withhold_variables(named.into_inner());
+        config.narrow_agents();
         Ok(config)
     }
 

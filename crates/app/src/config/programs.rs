@@ -56,6 +56,8 @@ struct RunnerKeys {
     args: Option<Vec<String>>,
     env: Option<BTreeMap<EnvName, EnvValue>>,
     inherit_env: Option<InheritEnv>,
+    #[serde(default)]
+    request_env: Vec<EnvName>,
     cwd: Option<PathBuf>,
     user: Option<String>,
     sandbox: Option<sandbox::Keys>,
@@ -77,9 +79,9 @@ impl TryFrom<RunnerKeys> for Runner {
         let local =
             [command.is_some(), args.is_some(), env.is_some(), inherit_env.is_some(), cwd.is_some(), user.is_some()];
         match (&keys.url, &keys.headers) {
-            (Some(_), _) if local.contains(&true) || keys.sandbox.is_some() => {
-                Err("a runner with url is remote, and takes no command, args, env, inherit_env, cwd, user or sandbox")
-            }
+            (Some(_), _) if local.contains(&true) || keys.sandbox.is_some() || !keys.request_env.is_empty() => Err(
+                "a runner with url is remote, and takes no command, args, env, inherit_env, request_env, cwd, user or sandbox",
+            ),
             (Some(url), _) if url.0.query().is_some() => Err("a runner's url has no query; send a key in headers"),
             (None, Some(_)) => Err("headers are for a remote runner; give it a url"),
             (None, _) if args.is_some() && command.is_none() => Err("args need a command"),
@@ -90,8 +92,10 @@ impl TryFrom<RunnerKeys> for Runner {
 
 impl Runner {
     pub(super) fn into_settings(self, base: &Path) -> towline_runs::Runner {
-        let RunnerKeys { command, args, env, inherit_env, cwd, user, sandbox, url, headers, timeout, silence_timeout } =
-            self.0;
+        let request_env = Some(self.0.request_env.into_iter().map(|name| name.0).collect());
+        let timeout = self.0.timeout.map(|time| time.0);
+        let silence = self.0.silence_timeout.map(|time| time.0);
+        let RunnerKeys { command, args, env, inherit_env, cwd, user, sandbox, url, headers, .. } = self.0;
         let kind = match url {
             Some(url) => {
                 let headers = headers.into_iter().flatten().map(|(name, value)| (name.0, value.0)).collect();
@@ -105,6 +109,6 @@ impl Runner {
                 RunnerKind::Local(confined(base, program(base, command, args, env, inherit, cwd, user), sandbox))
             }
         };
-        towline_runs::Runner { kind, timeout: timeout.map(|time| time.0), silence: silence_timeout.map(|time| time.0) }
+        towline_runs::Runner { kind, timeout, silence, request_env }
     }
 }

@@ -1,11 +1,9 @@
-//! `sandbox` on a server, a runner or an agent, and what is kept from all programs.
+//! `sandbox` on a server, a runner or an agent.
 
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use towline_gateway::Transport;
 use towline_keeper::{Program, Sandbox};
-use towline_runs::RunnerKind;
 
 use super::Config;
 use super::programs::resolve;
@@ -32,26 +30,13 @@ impl Keys {
 }
 
 impl Config {
-    /// Keeps the config's files and the data folder from sandboxes, and the secret for tokens from every program.
+    /// Keeps the config's files and the data folder from sandboxes.
     pub(super) fn protect(&mut self, files: Vec<PathBuf>) {
         let own = [self.path.clone(), self.sources.data_dir.clone(), towline_keeper::installed_binary().ok()];
         let protected = Vec::from_iter(own.into_iter().flatten().chain(files).flat_map(std::path::absolute));
-        let secret = self.gate.jwt.as_ref().and_then(|jwt| jwt.secret.as_deref());
-        let holders = std::env::vars_os().filter(|(_, value)| secret.is_some_and(|secret| value == secret));
-        let withheld = Vec::from_iter(holders.map(|(name, _)| name.to_string_lossy().into_owned()));
-        let servers = self.gateway.servers.values_mut().filter_map(|(server, _)| match &mut server.transport {
-            Transport::Stdio(program) => Some(program),
-            Transport::Remote(_) => None,
-        });
-        let runners = self.runs.runners.values_mut().filter_map(|runner| match &mut runner.kind {
-            RunnerKind::Local(program) => Some(program),
-            RunnerKind::Remote(_) => None,
-        });
-        let programs =
-            Vec::from_iter(servers.chain(runners).chain(self.agents.values_mut().map(|agent| &mut agent.program)));
+        let programs = self.programs();
         let untrusted = Vec::from_iter(programs.iter().flat_map(|it| &it.sandbox).flat_map(|it| it.write.clone()));
         for program in programs {
-            program.withheld.clone_from(&withheld);
             if let Some(sandbox) = &mut program.sandbox {
                 (sandbox.protected, sandbox.untrusted) = (protected.clone(), untrusted.clone());
             }

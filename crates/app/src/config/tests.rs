@@ -32,6 +32,7 @@ fn values_are_expanded_after_parsing_and_paths_start_at_the_file() {
     let expected = Program {
         withheld: Vec::new(),
         sandbox: None,
+        files: Default::default(),
         command: "/etc/t/bin/git-server".into(),
         args: ["\"\n[x]", "fallback", "${SET}", "$SET"].map(String::from).into(),
         env: [("PORT".into(), "80".into())].into(),

@@ -103,8 +103,9 @@ impl App {
                 let reply = answer(client, &call, &settled);
                 let (status, member) =
                     if reply.error_code.is_some() { ("failed", "error") } else { ("completed", "result") };
-                let (gate, id) = (self.gate.clone(), id.to_owned());
-                outbox.on_delivery(move || gate.delivered(id));
+                let delivery = self.gate.begin_delivery(id).await;
+                let delivery = delivery.map_err(|error| RpcError::internal(error.to_string()))?;
+                outbox.on_delivery(move || delivery.arrived());
                 Object::or_empty(&task("complete", approval, status))
                     .edit()
                     .put(member, Object::or_empty(&reply.text).get(member))

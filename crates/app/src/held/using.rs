@@ -70,9 +70,8 @@ impl App {
             if state.allows() && *r#use == Use::Unused {
                 return Ok(Reply::error(request.id(), &RpcError::internal(error.clone().unwrap_or_default())));
             }
-            let gate = self.gate.clone();
-            let id = id.clone();
-            outbox.on_delivery(move || gate.delivered(id));
+            let delivery = self.gate.begin_delivery(&id).await?;
+            outbox.on_delivery(move || delivery.arrived());
             Ok(answer(client, request, &settled))
         };
         tokio::time::timeout_at(arrived + self.config().hold.max(PATIENCE), outcome)
@@ -110,7 +109,12 @@ impl App {
             Ok(()) = stopped => Err(RpcError::internal("its caller cancelled it")),
         };
         let (ended, result, error, interim) = match outcome {
-            Err(error) if !outbox.was_forwarded() && !params.has("requestState") && ticket.job.is_none() => {
+            // A task is tried again only for want of its server, since nobody is there to mend anything else.
+            Err(error)
+                if !outbox.was_forwarded()
+                    && !params.has("requestState")
+                    && (ticket.job.is_none() || error.code == code::INTERNAL) =>
+            {
                 (Use::Unused, None, Some(error.message.clone()), Some(Reply::error(request.id(), &error)))
             }
             Err(error) if outbox.was_forwarded() && error.code == code::INTERNAL => {

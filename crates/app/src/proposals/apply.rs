@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use towline_gate::{Caller, Use, UseTicket};
+use towline_gate::{Approval, Caller, Use, UseTicket};
 use towline_keeper::Program;
 use towline_proposals::Request;
-use towline_runs::{Handle, Stream};
+use towline_runs::{Handle, Place, Stream};
 
 use super::approved;
 use crate::{App, Error};
@@ -18,9 +18,14 @@ impl App {
         self.config().proposals.tools.get(&request.tool).and_then(|tool| tool.apply.clone())
     }
 
+    /// Whether using this approval starts a run.
+    pub(crate) fn is_applied_by_run(&self, approval: &Approval) -> bool {
+        approval.is_proposal() && approved(approval).is_ok_and(|request| self.apply_command(&request).is_some())
+    }
+
     /// Runs the tool's `apply` command with the approved text on stdin. The run takes the approval's id, so that the
     /// next daemon can find it.
-    pub(crate) async fn apply_proposal(&self, ticket: UseTicket, queue: Option<String>) {
+    pub(crate) async fn apply_proposal(&self, ticket: UseTicket, queue: Option<String>, place: Option<Place>) {
         let starting = async {
             let request = approved(&ticket.approval).map_err(Error::Invalid)?;
             let Some(mut program) = self.apply_command(&request) else { return Ok(None) };
@@ -28,16 +33,22 @@ impl App {
             let mut plan =
                 towline_runs::Plan::of_program(&ticket.approval.action, program, request.file, APPLY_TIMEOUT);
             plan.id.clone_from(&ticket.approval.id);
+            plan.place = place;
             // The operator's command is not the agent's to read or to steer.
             Ok(Some(self.runs.start(ticket.permit(), &Caller::daemon(), plan).await?))
         };
-        let run = starting.await;
-        self.finish_applying(ticket, run).await;
+        let run: Result<_, Error> = starting.await;
+        match run {
+            Err(error) if error.may_pass() => {
+                self.gate.end_use(ticket, Use::Unused, None, Some(error.to_string())).await
+            }
+            run => self.finish_applying(ticket, run).await,
+        }
     }
 
     /// Takes over from a daemon that stopped while it was applying.
     pub(crate) async fn resume_applying(self: Arc<Self>, ticket: UseTicket) {
-        let has_command = approved(&ticket.approval).is_ok_and(|request| self.apply_command(&request).is_some());
+        let has_command = self.is_applied_by_run(&ticket.approval);
         match self.runs.find(&ticket.approval.id, None).await {
             Err(Error::NotFound(_)) => {
                 let error = has_command.then(|| "the daemon stopped before the apply command began".into());

@@ -127,8 +127,8 @@ impl App {
         }
         let approval = self.gate.approval(&id).await.map_err(failed)?;
         let Some(decision) = decision(&approval) else { return Ok(pending_result(&id)) };
-        let gate = self.gate.clone();
-        outbox.on_delivery(move || gate.delivered(approval.id));
+        let delivery = self.gate.begin_delivery(&approval.id).await.map_err(failed)?;
+        outbox.on_delivery(move || delivery.arrived());
         Ok(decision.result())
     }
 

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use serde_json::json;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
-use towline_store::{Alongside, ApprovalRow, AuditEntry, Created};
+use towline_store::{Alongside, ApprovalRow, AuditEntry, Created, ResultChange};
 use towline_wire::{Object, canonical};
 
 use super::record::{Private, Record};
-use super::{Approval, Effects, State, Use};
+use super::{Approval, Choice, Effects, State, Use};
 use crate::{Action, Caller, Error, Gate, Judgement, Permit, RuleRef, redact};
 
 /// A request for a person's decision.
@@ -18,6 +18,12 @@ pub struct Ask<'a> {
     pub caller: &'a Caller,
     pub action: Action<'a>,
     pub rule: Option<RuleRef>,
+    /// Why only a person can decide it, so that no grant applies.
+    pub doubt: Option<&'a str>,
+    /// The ways to approve it, if there are several.
+    pub choices: Vec<Choice>,
+    /// The project of the session that asks through a hook.
+    pub project: Option<&'a str>,
     pub annotations: Option<&'a str>,
     /// It came through a door that agents use, so its own key can't decide it. An agent's key never can.
     pub by_agent: bool,
@@ -42,6 +48,9 @@ impl<'a> Ask<'a> {
             caller,
             action,
             rule,
+            doubt: None,
+            choices: Vec::new(),
+            project: None,
             annotations: None,
             by_agent: true,
             distinction: "",
@@ -91,13 +100,13 @@ impl Gate {
     /// Joins the open approval for this request, or commits a new one.
     pub async fn ask(self: &Arc<Self>, ask: Ask<'_>) -> Result<Outcome, Error> {
         let (caller, action) = (ask.caller, ask.action.name());
-        ask.action.check_scope(caller)?;
+        self.check_access(caller, &ask.action)?;
         let binding = ask.binding().map_err(|why| self.deny(caller, &action, &why))?;
         loop {
             if let Some(approval) = self.join(&binding, ask.job.as_ref()).await? {
                 return Ok(Outcome::Held(Box::new(approval)));
             }
-            if self.store.is_granted(&caller.id, &action, Timestamp::now().as_millisecond()).await? {
+            if self.use_grant(&ask).await? {
                 return Ok(Outcome::Granted(Permit(())));
             }
             let (gate, record) = (self.clone(), self.draft(&ask, &binding)?);
@@ -146,15 +155,13 @@ impl Gate {
     }
 
     async fn join(&self, binding: &str, job: Option<&String>) -> Result<Option<Approval>, Error> {
-        // Looked at before the row: an id leaves the set only after its row says so.
-        let delivered = self.approvals.delivered.lock().clone();
-        let Some(record) = self.store.approval_by_binding(binding).await?.map(Record::read).transpose()? else {
+        let Some(mut record) = self.store.approval_by_binding(binding).await?.map(Record::read).transpose()? else {
             return Ok(None);
         };
-        let id = &record.approval.id;
-        if record.private.open && delivered.contains(id) {
-            return self.close(id).await.map(|()| None);
+        if record.private.open && record.private.deliveries > 0 {
+            record = self.await_delivery(&record.approval.id).await?;
         }
+        let id = &record.approval.id;
         if record.private.open && job.is_some() && record.private.job.is_none() {
             self.change(id, |record| {
                 Ok(record.private.job.is_none().then(|| record.private.job = job.cloned()).map(|()| Effects::default()))
@@ -174,6 +181,10 @@ impl Gate {
             arguments: one_line(&redact(ask.action.arguments()))?,
             final_arguments: None,
             rule: ask.rule.clone(),
+            doubt: ask.doubt.map(String::from),
+            choices: ask.choices.clone(),
+            choice: None,
+            project: ask.project.map(String::from),
             diff: ask.diff.as_deref().map(|diff| redact(diff).into()),
             run_id: ask.run_id.clone(),
             notes: None,
@@ -183,22 +194,10 @@ impl Gate {
             decided_at: None,
             expires_at: self.deadline(),
         };
-        let (caller, binding, annotations) =
-            (ask.caller.clone(), binding.to_owned(), ask.annotations.map(str::to_owned));
-        let private = Private {
-            caller,
-            binding,
-            open: true,
-            by_agent: ask.by_agent || crate::agent_of(&ask.caller.name).is_some(),
-            annotations,
-            job: ask.job.clone(),
-            result: None,
-            allow_for: None,
-            settled: false,
-        };
         Ok(Record {
             approval,
-            private,
+            private: Private::new(ask, binding),
+            result: ResultChange::Keep,
             row: ApprovalRow { seq: 0, version: 0, body: String::new(), private: String::new() },
         })
     }

@@ -1,4 +1,4 @@
-//! A person's decision, and the grants that it can leave.
+//! A person's decision.
 
 use std::time::Duration;
 
@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
-use towline_store::{AuditEntry, GrantRecord};
+use towline_wire::canonical;
 use utoipa::ToSchema;
 
 use super::ask::{checked, one_line};
 use super::record::Record;
-use super::{Approval, Effects, State};
+use super::{Approval, Effects, State, secrets};
 use crate::{Caller, Denial, Error, Gate};
 
 const MAX_NOTES: usize = 16 << 10;
@@ -35,22 +35,58 @@ pub struct Decision {
     /// The whole arguments to run with, in place of the caller's.
     #[schema(value_type = Option<Object>)]
     pub arguments: Option<Box<RawValue>>,
-    /// Seconds for which this caller may take this action again, with any arguments, without being asked.
+    /// Seconds for which this caller may do the same again without being asked: what the same rules hold, and of shell
+    /// text only this command.
     pub allow_for: Option<u64>,
+    /// The id of one of the approval's `choices`, if it has any.
+    pub choice: Option<String>,
 }
 
-/// A caller may take an action for a while without being asked. It never overrides a deny.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Grant {
-    pub id: String,
-    pub caller: String,
-    pub action: String,
-    pub granted_by: String,
-    #[schema(value_type = String, format = DateTime)]
-    pub expires_at: Timestamp,
+impl From<Verdict> for Decision {
+    fn from(status: Verdict) -> Self {
+        Self { status, notes: None, arguments: None, allow_for: None, choice: None }
+    }
 }
 
 impl Decision {
+    fn check_choice(&self, approval: &Approval) -> Result<(), Error> {
+        let needs_one = self.status != Verdict::Rejected && !approval.choices.is_empty();
+        match &self.choice {
+            None if !needs_one => Ok(()),
+            Some(_) if !needs_one => Err(Error::Invalid("a choice goes only with an approval that offers some".into())),
+            Some(id) if approval.choices.iter().any(|choice| choice.id == *id) => Ok(()),
+            _ => {
+                let offered =
+                    approval.choices.iter().map(|choice| format!("{:.100} ({:.200})", choice.id, choice.label));
+                let offered = Vec::from_iter(offered).join(", ");
+                Err(Error::Invalid(format!(
+                    "there are several ways to approve this; give one as the choice: {offered}"
+                )))
+            }
+        }
+    }
+
+    /// Whether it is the decision that `record` has already. `state` and `edited` are what it resolves to.
+    fn repeats(&self, record: &Record, state: State, edited: Option<&RawValue>) -> bool {
+        let Record { approval, private, .. } = record;
+        let form = |arguments: &RawValue| canonical(arguments.get()).ok();
+        let is_same_action = if record.is_over() && secrets::may_be_in(&approval.action) && self.arguments.is_some() {
+            // Its secrets are gone, so they can't be compared.
+            let given = self.arguments.as_deref().map(secrets::masked);
+            approval.state.allows() && given.as_deref().and_then(form) == canonical(approval.effective_arguments()).ok()
+        } else {
+            approval.state == state && approval.final_arguments.as_deref().map(form) == edited.map(form)
+        };
+        is_same_action
+            && approval.notes == self.notes()
+            && approval.choice == self.choice
+            && private.allow_for == self.allow_for
+    }
+
+    fn notes(&self) -> Option<String> {
+        self.notes.clone().filter(|notes| !notes.trim().is_empty())
+    }
+
     /// The state that it leads to, with the edited arguments.
     fn resolve(&self, approval: &Approval) -> Result<(State, Option<Box<RawValue>>), Error> {
         let invalid = |problem: &str| Err(Error::Invalid(problem.into()));
@@ -65,6 +101,10 @@ impl Decision {
                 "allow_for goes only with an approval, and not with a proposal or a signal, which always asks",
             );
         }
+        if let (Some(_), Some(doubt)) = (self.allow_for, &approval.doubt) {
+            return invalid(&format!("this can be approved only once, because {doubt}"));
+        }
+        self.check_choice(approval)?;
         match (self.status, &self.arguments) {
             (Verdict::Rejected, None) => Ok((State::Rejected, None)),
             (Verdict::Approved, None) => Ok((State::Approved, None)),
@@ -86,22 +126,17 @@ impl Gate {
     /// Commits the one decision. The same decision again is harmless, and any other is a conflict.
     pub async fn decide(&self, decider: &Caller, id: &str, decision: &Decision) -> Result<Approval, Error> {
         let step = |record: &mut Record| {
-            let (due, Record { approval, private, .. }) = (record.is_due(), &mut *record);
-            if private.by_agent && (private.caller.id == decider.id || private.caller.name == decider.name) {
-                return Err(Denial::Refused(
-                    "a key can't decide what it asked for as an agent; decide with another key".into(),
-                )
-                .into());
+            let asker = &record.private.caller;
+            if record.private.by_agent && (asker.id == decider.id || asker.name == decider.name) {
+                let why = "a key can't decide what it asked for as an agent; decide with another key";
+                return Err(Denial::Refused(why.into()).into());
             }
-            let (state, edited) = decision.resolve(approval)?;
-            let same =
-                |a: &Option<Box<RawValue>>| a.as_ref().map(|arguments| checked(&approval.action, arguments.get()));
-            let notes = decision.notes.clone().filter(|notes| !notes.trim().is_empty());
-            if (approval.state, &approval.notes, private.allow_for) == (state, &notes, decision.allow_for)
-                && same(&approval.final_arguments) == same(&edited)
-            {
+            let (state, edited) = decision.resolve(&record.approval)?;
+            if decision.repeats(record, state, edited.as_deref()) {
                 return Ok(None);
             }
+            let due = record.is_due();
+            let Record { approval, private, .. } = &mut *record;
             if approval.state != State::Pending || due {
                 let state = if approval.state == State::Pending { State::Expired } else { approval.state };
                 let by = approval
@@ -125,55 +160,20 @@ impl Gate {
                 ))
                 .into());
             }
-            let now = Timestamp::now();
-            (approval.state, approval.final_arguments, approval.expires_at) = (state, edited, self.deadline());
-            (approval.notes, private.allow_for) = (notes, decision.allow_for);
-            (approval.decided_by, approval.decided_at) = (Some(decider.name.clone()), Some(now));
-            let grant = decision.allow_for.map(|seconds| {
-                let (id, action, expires_at) =
-                    (towline_store::new_id(), approval.action.clone(), now + Duration::from_secs(seconds));
-                let grant = Grant {
-                    id: id.clone(),
-                    caller: approval.caller.clone(),
-                    action: action.clone(),
-                    granted_by: decider.name.clone(),
-                    expires_at,
-                };
-                GrantRecord {
-                    id,
-                    caller_id: private.caller.id.to_string(),
-                    action,
-                    expires_at: expires_at.as_millisecond(),
-                    body: json!(grant).to_string(),
-                }
-            });
+            approval.state = state;
+            approval.final_arguments = edited;
+            approval.choice.clone_from(&decision.choice);
+            approval.notes = decision.notes();
+            approval.decided_by = Some(decider.name.clone());
+            approval.decided_at = Some(Timestamp::now());
+            approval.expires_at = self.deadline();
+            private.allow_for = decision.allow_for;
+            let grant = decision.allow_for.map(|seconds| self.new_grant(record, decider, Duration::from_secs(seconds)));
+            let approval = &record.approval;
             let digest = hex::encode(Sha256::digest(approval.effective_arguments()));
-            let detail = json!({"state": state, "action": approval.action, "caller": approval.caller, "notes": approval.notes, "allow_for": decision.allow_for, "arguments_sha256": digest});
+            let detail = json!({"state": state, "action": approval.action, "caller": approval.caller, "notes": approval.notes, "choice": approval.choice, "allow_for": decision.allow_for, "arguments_sha256": digest});
             Ok(Effects::audited(&decider.name, "approval.decide", detail).map(|effects| Effects { grant, ..effects }))
         };
         Ok(self.change(id, step).await?.0.approval)
-    }
-
-    /// The grants that hold now.
-    pub async fn grants(&self) -> Result<Vec<Grant>, Error> {
-        let grants = self.store.grants(Timestamp::now().as_millisecond()).await?;
-        Ok(grants.iter().map(|grant| towline_store::read("a grant", grant)).collect::<Result<_, _>>()?)
-    }
-
-    /// The grant whose id starts with `prefix`.
-    pub async fn grant(&self, prefix: &str) -> Result<Grant, Error> {
-        let found = self.grants().await?.into_iter().filter(|grant| grant.id.starts_with(prefix));
-        crate::only_one(found, "grant", prefix, "grants")
-    }
-
-    pub async fn revoke_grant(&self, actor: &Caller, prefix: &str) -> Result<Grant, Error> {
-        let grant = self.grant(prefix).await?;
-        self.store
-            .revoke_grant(
-                &grant.id,
-                AuditEntry { actor: &actor.name, action: "grant.revoke", subject: &grant.id, detail: json!(grant) },
-            )
-            .await?;
-        Ok(grant)
     }
 }

@@ -12,10 +12,13 @@
 
 mod ask;
 mod decide;
+mod delivery;
+mod grants;
 mod record;
+mod secrets;
 mod using;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,9 +29,11 @@ use tokio::sync::{Notify, watch};
 use towline_store::{APPROVAL_EVENT, Alongside, AuditEntry, Feed, Follower, GrantRecord, Paged};
 
 pub use self::ask::{Ask, Outcome};
-pub use self::decide::{Decision, Grant, Verdict};
+pub use self::decide::{Decision, Verdict};
+pub use self::delivery::Delivery;
+pub use self::grants::Grant;
 use self::record::Record;
-pub use self::record::{Approval, State, Use};
+pub use self::record::{Approval, Choice, State, Use};
 pub use self::using::{Settled, UseTicket};
 use crate::{Error, Gate};
 
@@ -36,8 +41,6 @@ use crate::{Error, Gate};
 #[derive(Default)]
 pub(crate) struct Waiting {
     watchers: Mutex<HashMap<String, watch::Sender<()>>>,
-    /// Approvals whose outcome was delivered a moment ago, and whose rows don't say so yet.
-    delivered: Mutex<HashSet<String>>,
     rescheduled: Notify,
 }
 
@@ -207,8 +210,8 @@ impl Gate {
         } else {
             Duration::ZERO
         };
-        for row in due {
-            self.change(&Record::read(row)?.approval.id, |record| Ok(record.lapse(self.deadline()))).await?;
+        for id in due {
+            self.change(&id, |record| Ok(record.lapse(self.deadline()))).await?;
         }
         Ok(pause)
     }

@@ -1,13 +1,15 @@
 //! An approval as the API shows it, and as it is stored.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
-use towline_store::{ApprovalRecord, ApprovalRow};
+use towline_store::{ApprovalRecord, ApprovalRow, ResultChange};
 use utoipa::ToSchema;
 
-use super::Effects;
+use super::{Effects, secrets};
 use crate::{Caller, RuleRef};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -51,6 +53,14 @@ pub enum Use {
     Unknown,
 }
 
+/// One of several ways to approve a request.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Choice {
+    pub id: String,
+    /// In the agent's words.
+    pub label: String,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Approval {
     pub id: String,
@@ -59,6 +69,7 @@ pub struct Approval {
     pub action: String,
     /// The name of the key that asks.
     pub caller: String,
+    /// The values of a run's `env` read `***` without the scope `approve`, in events, and once the approval is over.
     #[schema(value_type = Object)]
     pub arguments: Box<RawValue>,
     /// What it runs with in their place, when it is `modified`.
@@ -66,6 +77,16 @@ pub struct Approval {
     pub final_arguments: Option<Box<RawValue>>,
     /// The rule that held it.
     pub rule: Option<RuleRef>,
+    /// Why only a person can decide it, where the rules and the grants can't.
+    pub doubt: Option<String>,
+    /// If there are any, an approval must pick one.
+    #[serde(default)]
+    #[schema(required)]
+    pub choices: Vec<Choice>,
+    /// The id of the one that was picked.
+    pub choice: Option<String>,
+    /// The project of the session that asks through a hook.
+    pub project: Option<String>,
     /// A unified diff: of an agent's edit, or of a proposal from the current file where that is configured.
     pub diff: Option<String>,
     /// The run that waits for it.
@@ -87,6 +108,11 @@ pub struct Approval {
 impl Approval {
     pub fn always_asks(&self) -> bool {
         crate::action::always_asks(&self.action)
+    }
+
+    /// Whether its decision can leave a grant.
+    pub fn can_be_granted(&self) -> bool {
+        !self.always_asks() && self.doubt.is_none()
     }
 
     /// Whether it is a plan's question, whose notes are the answer.
@@ -133,7 +159,7 @@ impl Approval {
 }
 
 /// What only the daemon needs.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Private {
     pub(super) caller: Caller,
     pub(super) binding: String,
@@ -144,31 +170,72 @@ pub(super) struct Private {
     pub(super) annotations: Option<String>,
     /// What the daemon needs to act on it with no caller waiting.
     pub(super) job: Option<String>,
-    pub(super) result: Option<String>,
+    /// How many answers are carrying its outcome to a caller right now.
+    #[serde(default)]
+    pub(super) deliveries: u32,
+    /// Its arguments with their secrets, until it is over.
+    unmasked: Option<Unmasked>,
     /// Of its decision, to tell a repeat of that from another.
     pub(super) allow_for: Option<u64>,
     /// Nothing more will happen to it.
     pub(super) settled: bool,
 }
 
+impl Private {
+    pub(super) fn new(ask: &super::Ask, binding: &str) -> Self {
+        Self {
+            caller: ask.caller.clone(),
+            binding: binding.into(),
+            open: true,
+            by_agent: ask.by_agent || crate::agent_of(&ask.caller.name).is_some(),
+            annotations: ask.annotations.map(String::from),
+            job: ask.job.clone(),
+            deliveries: 0,
+            unmasked: None,
+            allow_for: None,
+            settled: false,
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Unmasked {
+    arguments: Box<RawValue>,
+    final_arguments: Option<Box<RawValue>>,
+}
+
+/// An approval in memory, where its arguments have their secrets for as long as those are stored.
 pub(super) struct Record {
     pub(super) approval: Approval,
     pub(super) private: Private,
+    pub(super) result: ResultChange,
     /// As it was read.
     pub(super) row: ApprovalRow,
 }
 
 impl Record {
     pub(super) fn read(row: ApprovalRow) -> Result<Self, towline_store::Error> {
-        Ok(Self {
-            approval: towline_store::read("an approval", &row.body)?,
-            private: towline_store::read("an approval", &row.private)?,
-            row,
-        })
+        let mut approval: Approval = towline_store::read("an approval", &row.body)?;
+        let mut private: Private = towline_store::read("an approval", &row.private)?;
+        if let Some(unmasked) = private.unmasked.take() {
+            approval.arguments = unmasked.arguments;
+            approval.final_arguments = unmasked.final_arguments;
+        }
+        Ok(Self { approval, private, result: ResultChange::Keep, row })
     }
 
     pub(super) fn stored(&self) -> ApprovalRecord<'_> {
-        let Self { approval, private, .. } = self;
+        let Self { approval, private, result, .. } = self;
+        let mut public = Cow::Borrowed(approval);
+        let mut hidden = Cow::Borrowed(private);
+        if secrets::may_be_in(&approval.action) {
+            public.to_mut().mask_secrets();
+            if !self.is_over() {
+                let arguments = approval.arguments.clone();
+                hidden.to_mut().unmasked =
+                    Some(Unmasked { arguments, final_arguments: approval.final_arguments.clone() });
+            }
+        }
         ApprovalRecord {
             id: &approval.id,
             caller_id: &private.caller.id,
@@ -176,10 +243,17 @@ impl Record {
             state: approval.state.as_str(),
             is_open: private.open,
             due_at: (!private.settled).then(|| approval.expires_at.as_millisecond()),
+            is_closed: self.is_over() && !private.open,
             // Not through a `Value`, which would change the arguments' numbers. Neither type has a way to fail.
-            body: serde_json::to_string(approval).unwrap_or_default(),
-            private: serde_json::to_string(private).unwrap_or_default(),
+            body: serde_json::to_string(&public).unwrap_or_default(),
+            private: serde_json::to_string(&hidden).unwrap_or_default(),
+            result,
         }
+    }
+
+    /// Whether it has been refused, or its use has ended.
+    pub(super) fn is_over(&self) -> bool {
+        !self.is_unused() && self.approval.r#use != Use::Started
     }
 
     /// Whether it still waits for a decision or for its use.
@@ -203,8 +277,10 @@ impl Record {
         if self.approval.r#use == Use::Started {
             self.approval.expires_at = next;
         } else {
-            (self.private.open, self.private.settled, self.private.result, self.private.job) =
-                (false, true, None, None);
+            self.private.open = false;
+            self.private.settled = true;
+            self.private.job = None;
+            self.result = ResultChange::Forget;
         }
         Some(Effects::default())
     }

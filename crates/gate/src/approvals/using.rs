@@ -1,8 +1,7 @@
 //! The one use of an approval. `started` is committed before the action may begin, so no crash can make it happen twice.
 
-use std::sync::Arc;
-
 use serde_json::json;
+use towline_store::ResultChange;
 
 use super::record::Record;
 use super::{Approval, Effects, State, Use};
@@ -34,12 +33,6 @@ pub struct Settled {
     pub result: Option<String>,
 }
 
-impl From<Record> for Settled {
-    fn from(Record { approval, private, .. }: Record) -> Self {
-        Self { approval, caller: private.caller, result: private.result }
-    }
-}
-
 impl Gate {
     /// Waits for the decision, or for whatever else ends the wait.
     pub async fn decided(&self, id: &str) -> Result<Approval, Error> {
@@ -47,18 +40,26 @@ impl Gate {
     }
 
     /// Waits until it has been refused, or its use is over.
-    pub async fn settled(&self, id: &str) -> Result<Settled, Error> {
-        self.until(id, |record| !record.is_unused() && record.approval.r#use != Use::Started).await.map(Settled::from)
+    pub async fn settled(&self, id: &str) -> Result<Approval, Error> {
+        Ok(self.until(id, Record::is_over).await?.approval)
     }
 
     /// Waits while somebody else's use is under way. If that never reached the server, it is unused again.
     pub async fn use_ended(&self, id: &str) -> Result<Settled, Error> {
-        self.until(id, |record| record.approval.r#use != Use::Started).await.map(Settled::from)
+        self.with_result(self.until(id, |record| record.approval.r#use != Use::Started).await?).await
     }
 
     /// The approval as it is now.
     pub async fn peek(&self, id: &str) -> Result<Settled, Error> {
-        self.record(id).await.map(Settled::from)
+        self.with_result(self.record(id).await?).await
+    }
+
+    async fn with_result(&self, Record { approval, private, .. }: Record) -> Result<Settled, Error> {
+        let mut result = None;
+        if approval.r#use == Use::Finished {
+            result = self.store.approval_result(&approval.id).await?;
+        }
+        Ok(Settled { approval, caller: private.caller, result })
     }
 
     /// Commits that the use begins. `None` when it isn't approved, or somebody else has begun it. An approval that has
@@ -105,67 +106,64 @@ impl Gate {
     }
 
     fn end(&self, record: &mut Record, ended: Use, result: Option<String>, error: Option<String>) -> Option<Effects> {
-        let Record { approval, private, .. } = record;
+        let approval = &mut record.approval;
         if approval.r#use != Use::Started {
             return None;
         }
         // Whoever approved it believes that it happened. A server that stays down is news only once.
         let notify =
             (error.is_some() && (ended != Use::Unused || approval.error.is_none())).then_some("approval.failed");
-        (approval.r#use, approval.error, approval.expires_at, private.result) = (ended, error, self.deadline(), result);
+        approval.r#use = ended;
+        approval.error = error;
+        // Tries that never begin don't put its expiry off.
+        if ended != Use::Unused {
+            approval.expires_at = self.deadline();
+        }
+        record.result = result.map_or(ResultChange::Keep, ResultChange::Store);
         let effects =
             Effects::audited(&approval.caller, "approval.end", json!({"use": ended, "error": approval.error}));
         effects.map(|effects| Effects { notify, ..effects })
     }
 
-    /// Notes that the caller has had the outcome, so that the same call again is a new request.
-    pub fn delivered(self: &Arc<Self>, id: String) {
-        self.approvals.delivered.lock().insert(id.clone());
-        let gate = self.clone();
-        tokio::spawn(async move {
-            match gate.close(&id).await {
-                Ok(()) => drop(gate.approvals.delivered.lock().remove(&id)),
-                Err(error) => tracing::error!(approval = id, %error, "could not record that an outcome was delivered"),
+    /// What `pick` makes of each approval that this node is not done with. They are read one at a time, since their
+    /// arguments may be large.
+    async fn unsettled<T>(&self, pick: impl Fn(Record) -> Option<T>) -> Result<Vec<T>, Error> {
+        let mut picked = Vec::new();
+        for id in self.store.unsettled_approvals(&self.node).await? {
+            if let Some(row) = self.store.find_approvals(&id).await?.pop() {
+                picked.extend(pick(Record::read(row)?));
             }
-        });
-    }
-
-    /// Commits that its outcome has been delivered.
-    pub async fn close(&self, id: &str) -> Result<(), Error> {
-        self.change(id, |record| Ok(std::mem::take(&mut record.private.open).then(Effects::default))).await.map(drop)
-    }
-
-    async fn unsettled(&self) -> Result<impl Iterator<Item = Record>, Error> {
-        let rows = self.store.unsettled_approvals(&self.node).await?;
-        Ok(rows.into_iter().map(Record::read).collect::<Result<Vec<_>, _>>()?.into_iter())
+        }
+        Ok(picked)
     }
 
     /// The unused approvals that are to be acted on with no caller waiting.
     pub async fn jobs(&self) -> Result<Vec<String>, Error> {
-        let jobs = self.unsettled().await?.filter(|record| record.is_unused() && record.private.job.is_some());
-        Ok(jobs.map(|record| record.approval.id).collect())
+        self.unsettled(|record| (record.is_unused() && record.private.job.is_some()).then_some(record.approval.id))
+            .await
     }
 
     /// The proposals that an earlier daemon was applying. Their runs have outlived it, and know how that went.
     pub async fn interrupted_proposals(&self) -> Result<Vec<UseTicket>, Error> {
-        let started = self.unsettled().await?.filter(|record| record.approval.r#use == Use::Started);
-        Ok(started.filter(|record| record.approval.is_proposal()).map(UseTicket::of).collect())
+        let is_interrupted = |approval: &Approval| approval.r#use == Use::Started && approval.is_proposal();
+        self.unsettled(|record| is_interrupted(&record.approval).then(|| UseTicket::of(record))).await
     }
 
     /// Any other use that an earlier daemon began may or may not have acted. One that is running says `among` which.
     pub async fn recover(&self, among: Option<&[String]>) -> Result<(), Error> {
-        for Record { approval, .. } in self.unsettled().await? {
-            if approval.r#use == Use::Started
-                && !approval.is_proposal()
-                && among.is_none_or(|ids| ids.contains(&approval.id))
-            {
-                // An agent's is only the decision, and a question's begins when its answer has been written.
-                let (ended, error) = match approval.action.starts_with("agent:") || approval.is_question() {
-                    true => (Use::Finished, None),
-                    false => (Use::Unknown, Some("the daemon stopped while it was running".to_owned())),
-                };
-                self.change(&approval.id, |record| Ok(self.end(record, ended, None, error.clone()))).await?;
+        let interrupted = self.unsettled(|Record { approval, .. }| {
+            let is_wanted = among.is_none_or(|ids| ids.contains(&approval.id));
+            if approval.r#use != Use::Started || approval.is_proposal() || !is_wanted {
+                return None;
             }
+            // An agent's is only the decision, and a question's begins when its answer has been written.
+            let is_complete = approval.action.starts_with("agent:") || approval.is_question();
+            Some((approval.id, is_complete))
+        });
+        for (id, is_complete) in interrupted.await? {
+            let ended = if is_complete { Use::Finished } else { Use::Unknown };
+            let error = (!is_complete).then(|| "the daemon stopped while it was running".to_owned());
+            self.change(&id, |record| Ok(self.end(record, ended, None, error.clone()))).await?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod json;
 mod matches;
 mod shortcut;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -16,11 +17,15 @@ use utoipa::ToSchema;
 
 pub use self::condition::Condition;
 use self::condition::Facts;
-use crate::Caller;
 use crate::action::{KINDS, NAMES, always_asks};
+use crate::{Action, Caller};
 
 /// For how many actions the matching rules are remembered. Callers choose the names, so there must be a bound.
 const REMEMBERED: usize = 4096;
+
+/// Claude Code's usual tool for shell text, and its others. A rule about the first is about them all.
+const SHELL: &str = "hook:Bash";
+const OTHER_SHELLS: [&str; 2] = ["hook:Monitor", "hook:PowerShell"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -154,6 +159,55 @@ impl Rules {
         found
     }
 
+    /// The places of the rules that are tried on an action, in order.
+    fn applying(&self, action: &str, arguments: &str) -> Arc<[usize]> {
+        if always_asks(action) {
+            return [].into();
+        }
+        let own = self.about(action);
+        if !OTHER_SHELLS.contains(&action) || !towline_wire::Object::or_empty(arguments).has("command") {
+            return own;
+        }
+        let both: BTreeSet<_> = own.iter().chain(self.about(SHELL).iter()).copied().collect();
+        both.into_iter().collect()
+    }
+
+    /// All that stands between an action and going ahead: each rule that holds it, up to the first that allows it. An
+    /// empty text at the end stands for its default, if no rule allows it.
+    pub(crate) fn holding(
+        &self,
+        action: &str,
+        caller: &Caller,
+        arguments: &str,
+        annotations: Option<&str>,
+    ) -> Vec<String> {
+        let mut facts = Facts::new(action, caller, Some(arguments), annotations);
+        let mut holding = Vec::new();
+        for rule in self.applying(action, arguments).iter().map(|index| &self.rules[*index]) {
+            match rule.when.as_ref().map_or(Ok(true), |when| facts.evaluate(when)) {
+                Ok(false) => {}
+                Ok(true) if rule.then == Effect::Allow => return holding,
+                // By its words and not its number, which changes when another rule is put before it.
+                _ => holding.push(format!(
+                    "{}\n{}",
+                    rule.on.as_str(),
+                    rule.when.as_ref().map_or("", |when| &when.source)
+                )),
+            }
+        }
+        holding.push(String::new());
+        holding
+    }
+
+    /// Whether the condition of the rule that decides an action names this argument, or that of a rule before it does.
+    pub fn go_by(&self, argument: &str, action: &Action, caller: &Caller) -> bool {
+        let name = action.name();
+        let deciding = self.decide(&name, caller, action.arguments(), None).rule.map_or(usize::MAX, |rule| rule.number);
+        let names_it =
+            |index: &usize| self.rules[*index].when.as_ref().is_some_and(|when| when.source.contains(argument));
+        self.about(&name).iter().take_while(|index| **index < deciding).any(names_it)
+    }
+
     /// Whether deciding on the action may need its tool's annotations.
     pub fn reads_annotations(&self, action: impl FnOnce() -> String) -> bool {
         let reads = |rule: &Rule| rule.when.as_ref().is_some_and(|when| when.reads_annotations);
@@ -163,7 +217,7 @@ impl Rules {
     /// `arguments` and `annotations` are raw JSON.
     pub fn decide(&self, action: &str, caller: &Caller, arguments: &str, annotations: Option<&str>) -> Ruling {
         let mut facts = Facts::new(action, caller, Some(arguments), annotations);
-        let about = if always_asks(action) { [].into() } else { self.about(action) };
+        let about = self.applying(action, arguments);
         for (index, rule) in about.iter().map(|index| (*index, &self.rules[*index])) {
             let (decision, error) = match rule.when.as_ref().map_or(Ok(true), |when| facts.evaluate(when)) {
                 Ok(false) => continue,

@@ -6,6 +6,8 @@ use towline_keeper::run::Stream;
 use towline_wire::acp::{self, ToolCall};
 use towline_wire::{Kind, Line, Lines, Message, Object, RpcError};
 
+use super::handshake::{self, Handshake};
+use super::{Decision, hook};
 use crate::Piece;
 
 /// Bytes that are kept of the open requests, and of the tool calls that have not ended.
@@ -67,21 +69,14 @@ impl Decoder {
     }
 }
 
-/// A request of Towline's.
-#[derive(Default)]
-pub(super) enum Asked<T> {
-    #[default]
-    Not,
-    Open,
-    Answered(T),
-}
-
 pub(super) struct Turn {
     pub(super) id: String,
     reply: String,
     /// It has thought, asked or used a tool.
     acted: bool,
     pub(super) cancelled: bool,
+    /// Its last request was refused, and it has written nothing since.
+    pub(super) is_silent_after_refusal: bool,
     /// The raw result.
     pub(super) end: Option<Result<String, RpcError>>,
 }
@@ -98,27 +93,54 @@ impl Turn {
     }
 }
 
+/// The way by which a request came, and by which its answer goes.
+#[derive(Clone)]
+pub(super) enum Source {
+    Acp(Message),
+    /// With the id that the hook gave it.
+    Hook(String),
+}
+
 /// A request of the agent's that has no answer yet.
 #[derive(Clone)]
 pub(super) struct Request {
-    pub(super) message: Message,
+    pub(super) source: Source,
     /// Raw JSON: all that is known of the tool call that it is about.
     pub(super) tool_call: String,
     /// Its turn was cancelled or has failed, or the agent took it back.
     pub(super) withdrawn: bool,
+    /// The decision that allowed this very command a moment ago, when the agent's hook asked about it.
+    pub(super) cleared: Option<Decision>,
+}
+
+impl Request {
+    fn acp_id(&self) -> Option<&str> {
+        if let Source::Acp(message) = &self.source { Some(message.id()) } else { None }
+    }
+}
+
+/// The id and the folder of a tool call that runs a command. Its text is left out, since Codex rewrites that for ACP.
+type CommandCall = (String, String);
+
+fn command_call(tool_call: &str) -> Option<CommandCall> {
+    let call = ToolCall(Object::or_empty(tool_call));
+    call.command()?;
+    Some((call.id().into(), call.cwd()?.into()))
 }
 
 #[derive(Default)]
 pub(super) struct Conversation {
     decoder: Decoder,
-    /// The raw result of `initialize`.
-    pub(super) hello: Asked<String>,
-    pub(super) session: Asked<String>,
+    pub(super) handshake: Handshake,
     /// The latest.
     pub(super) turn: Option<Turn>,
     /// By their number among all the agent's requests, since it may use an id again.
     pub(super) requests: BTreeMap<u64, Request>,
     numbered: u64,
+    /// The latest answers to its hook, by the ids of their requests.
+    pub(super) hook_answers: Vec<(String, Decision)>,
+    /// The commands that its hook was allowed in this turn, and that it may yet ask about over ACP.
+    cleared: Vec<(CommandCall, Decision)>,
     /// The ids and the raw JSON of the tool calls that have not ended, oldest first.
     tool_calls: Vec<(String, String)>,
     pub(super) context_tokens: Option<u64>,
@@ -180,7 +202,7 @@ impl Conversation {
     }
 
     pub(super) fn session(&self) -> Option<&str> {
-        if let Asked::Answered(id) = &self.session { Some(id) } else { None }
+        self.handshake.session.as_deref()
     }
 
     /// The title of the newest tool call that has not ended.
@@ -197,50 +219,94 @@ impl Conversation {
 
     fn sent(&mut self, message: &Message) {
         match message.method() {
-            acp::INITIALIZE => self.hello = Asked::Open,
-            acp::NEW_SESSION => self.session = Asked::Open,
+            method if handshake::METHODS.contains(&method) => self.handshake.note_sent(message),
             acp::PROMPT => {
-                let id = message.id().trim_matches('"').into();
-                self.turn = Some(Turn { id, reply: String::new(), acted: false, cancelled: false, end: None });
+                self.turn = Some(Turn {
+                    id: message.id().trim_matches('"').into(),
+                    reply: String::new(),
+                    acted: false,
+                    cancelled: false,
+                    is_silent_after_refusal: false,
+                    end: None,
+                });
             }
             acp::CANCEL => {
-                self.open_turn().into_iter().for_each(|turn| turn.cancelled = true);
-                self.requests.values_mut().for_each(|request| request.withdrawn = true);
+                if let Some(turn) = self.open_turn() {
+                    turn.cancelled = true;
+                }
+                for request in self.requests.values_mut() {
+                    request.withdrawn = true;
+                }
             }
-            _ => {
-                let number =
-                    self.requests.iter().find(|(_, request)| request.message.id() == message.id()).map(|it| *it.0);
-                number.and_then(|number| self.requests.remove(&number));
+            hook::REQUEST => {
+                let params = message.params();
+                let source = Source::Hook(params.string("id").unwrap_or_default().into());
+                self.open_request(source, params.child("toolCall").text().into());
             }
+            _ => self.close_request(message),
         }
+    }
+
+    fn open_request(&mut self, source: Source, tool_call: String) {
+        let bytes: usize = self.requests.values().map(|request| request.tool_call.len()).sum();
+        if self.requests.len() >= MAX_OPEN || bytes > MAX_REQUESTS {
+            self.fault = Some(format!("it has over {MAX_OPEN} requests open, or over 16 MiB of them"));
+            return;
+        }
+        let mut withdrawn = false;
+        if let Some(turn) = self.open_turn() {
+            turn.acted = true;
+            withdrawn = turn.cancelled;
+        }
+        let mut cleared = None;
+        if matches!(source, Source::Acp(_))
+            && let Some(command) = command_call(&tool_call)
+            && let Some(index) = self.cleared.iter().position(|(allowed, _)| *allowed == command)
+        {
+            cleared = Some(self.cleared.remove(index).1);
+        }
+        self.numbered += 1;
+        self.requests.insert(self.numbered, Request { source, tool_call, withdrawn, cleared });
+    }
+
+    /// Takes Towline's answer to one of the open requests.
+    fn close_request(&mut self, answer: &Message) {
+        let hook_id = answer.params().string("id");
+        let is_answered = |request: &Request| match &request.source {
+            Source::Acp(message) => answer.kind() == Kind::Response && message.id() == answer.id(),
+            Source::Hook(id) => hook_id.as_deref() == Some(id),
+        };
+        let Some((_, request)) = self.requests.extract_if(.., |_, request| is_answered(request)).next() else { return };
+        let Some(decision) = Decision::in_answer(answer) else { return };
+        if let Some(turn) = self.open_turn() {
+            turn.is_silent_after_refusal = !decision.allowed;
+        }
+        let Source::Hook(id) = request.source else { return };
+        if decision.allowed
+            && let Some(command) = command_call(&request.tool_call)
+        {
+            push_bounded(&mut self.cleared, (command, decision.clone()));
+        }
+        push_bounded(&mut self.hook_answers, (id, decision));
     }
 
     fn heard(&mut self, message: Message) {
         self.junk = None;
         match (message.kind(), message.method()) {
             (Kind::Response, _) => self.answered(message.id().trim_matches('"'), message.outcome()),
-            (Kind::Request, _) if self.requests.values().any(|open| open.message.id() == message.id()) => {
+            (Kind::Request, _) if self.requests.values().any(|open| open.acp_id() == Some(message.id())) => {
                 self.fault = Some(format!("it has two open requests with the id {:.40}", message.id()));
-            }
-            (Kind::Request, _)
-                if self.requests.len() >= MAX_OPEN
-                    || self.requests.values().map(|it| it.tool_call.len()).sum::<usize>() > MAX_REQUESTS =>
-            {
-                self.fault = Some(format!("it has over {MAX_OPEN} requests open, or over 16 MiB of them"));
             }
             (Kind::Request, _) => {
                 let tool_call = self.merged(&ToolCall(message.params().child("toolCall")));
-                let withdrawn = self.open_turn().is_some_and(|turn| {
-                    turn.acted = true;
-                    turn.cancelled
-                });
-                self.numbered += 1;
-                self.requests.insert(self.numbered, Request { message, tool_call, withdrawn });
+                self.open_request(Source::Acp(message), tool_call);
             }
             (_, acp::UPDATE) => self.update(message.params().child("update")),
             (_, "$/cancel_request") => {
-                let id = message.params().get("requestId");
-                self.requests.values_mut().for_each(|request| request.withdrawn |= Some(request.message.id()) == id);
+                let Some(id) = message.params().get("requestId") else { return };
+                for request in self.requests.values_mut() {
+                    request.withdrawn |= request.acp_id() == Some(id);
+                }
             }
             // Agents send notifications of their own, which a client may ignore.
             _ => {}
@@ -248,32 +314,18 @@ impl Conversation {
     }
 
     fn answered(&mut self, id: &str, outcome: Result<&str, RpcError>) {
-        let result = Object::or_empty(outcome.as_deref().unwrap_or_default());
-        let fault = match (id, &outcome) {
-            (acp::INITIALIZE | acp::NEW_SESSION, _) if self.session().is_some() => return,
-            (acp::INITIALIZE | acp::NEW_SESSION, Err(error)) if error.code == acp::AUTH_REQUIRED => {
-                format!("it is not signed in: {}", describe(error))
-            }
-            (acp::INITIALIZE | acp::NEW_SESSION, Err(error)) => format!("it refused {id}: {}", describe(error)),
-            (acp::INITIALIZE, _) => match result.get("protocolVersion") {
-                Some(acp::VERSION) => return self.hello = Asked::Answered(result.text().into()),
-                other => format!(
-                    "it does not speak ACP version 1: its protocolVersion is {:.40}",
-                    other.unwrap_or("missing")
-                ),
-            },
-            (acp::NEW_SESSION, _) => match result.string("sessionId") {
-                Some(session) => return self.session = Asked::Answered(session.into()),
-                None => "it does not speak ACP: its new session has no sessionId".into(),
-            },
-            _ => {
-                let Some(turn) = self.open_turn().filter(|turn| turn.id == id) else { return };
-                turn.end = Some(outcome.clone().map(Into::into));
-                self.requests.values_mut().for_each(|request| request.withdrawn |= outcome.is_err());
-                return self.tool_calls.clear();
-            }
-        };
-        self.fault.get_or_insert(fault);
+        if handshake::METHODS.contains(&id) {
+            return self.handshake.note_answer(id, outcome);
+        }
+        let Some(turn) = self.open_turn().filter(|turn| turn.id == id) else { return };
+        let has_failed = outcome.is_err();
+        turn.end = Some(outcome.map(Into::into));
+        for request in self.requests.values_mut() {
+            // A hook's process does not outlive its turn.
+            request.withdrawn |= has_failed || matches!(request.source, Source::Hook(_));
+        }
+        self.tool_calls.clear();
+        self.cleared.clear();
     }
 
     fn merged(&self, update: &ToolCall) -> String {
@@ -282,35 +334,65 @@ impl Conversation {
     }
 
     fn update(&mut self, update: Object) {
-        let (mut written, mut breaks) = (None, false);
         match update.string("sessionUpdate").as_deref() {
-            Some("agent_message_chunk") => written = Some(acp::text(&update.child("content"))),
-            Some("tool_call" | "tool_call_update") => {
-                let (has_ended, call) =
-                    (matches!(update.string("status").as_deref(), Some("completed" | "failed")), ToolCall(update));
-                let merged = (!has_ended).then(|| self.merged(&call));
-                self.tool_calls.retain(|(id, _)| *id != call.id());
-                self.tool_calls.extend(merged.map(|merged| (call.id().into(), merged)));
-                while self.tool_calls.len() > MAX_OPEN
-                    || self.tool_calls.iter().map(|it| it.1.len()).sum::<usize>() > MAX_TOOL_CALLS
-                {
-                    self.tool_calls.remove(0);
+            Some("agent_message_chunk") => self.write(&acp::text(&update.child("content"))),
+            Some("tool_call" | "tool_call_update") => self.update_tool_call(&ToolCall(update)),
+            Some("agent_thought_chunk" | "plan") => {
+                if let Some(turn) = self.open_turn() {
+                    turn.acted = true;
                 }
-                breaks = true;
             }
-            Some("usage_update") => return self.context_tokens = update.get("used").and_then(|used| used.parse().ok()),
-            Some("agent_thought_chunk" | "plan") => {}
-            _ => return,
-        }
-        let Some(Turn { reply, acted, .. }) = self.open_turn() else { return };
-        *acted |= written.is_none();
-        // What it writes after a tool call is a new paragraph.
-        let breaks = breaks && !reply.is_empty() && !reply.ends_with('\n');
-        reply.push_str(written.as_deref().unwrap_or(if breaks { "\n\n" } else { "" }));
-        if reply.len() > 2 * MAX_REPLY {
-            reply.drain(..reply.ceil_char_boundary(reply.len() - MAX_REPLY));
+            Some("usage_update") => self.context_tokens = update.get("used").and_then(|used| used.parse().ok()),
+            Some("current_mode_update") => {
+                if let Some(mode) = update.string("currentModeId") {
+                    self.handshake.mode = Some(mode.into());
+                }
+            }
+            Some("config_option_update") => self.handshake.note_options(&update),
+            _ => {}
         }
     }
+
+    /// Adds to the latest turn's reply, also after its end: some agents send the last pieces behind that.
+    fn write(&mut self, text: &str) {
+        if let Some(mode) = self.handshake.known.and_then(|known| known.announced_mode(text)) {
+            self.handshake.mode = Some(mode.into());
+        }
+        let Some(turn) = &mut self.turn else { return };
+        if !text.trim().is_empty() {
+            turn.is_silent_after_refusal = false;
+        }
+        turn.reply.push_str(text);
+        if turn.reply.len() > 2 * MAX_REPLY {
+            turn.reply.drain(..turn.reply.ceil_char_boundary(turn.reply.len() - MAX_REPLY));
+        }
+    }
+
+    fn update_tool_call(&mut self, call: &ToolCall) {
+        let has_ended = matches!(call.0.string("status").as_deref(), Some("completed" | "failed"));
+        let merged = (!has_ended).then(|| self.merged(call));
+        self.tool_calls.retain(|(id, _)| *id != call.id());
+        self.tool_calls.extend(merged.map(|merged| (call.id().into(), merged)));
+        while self.tool_calls.len() > MAX_OPEN
+            || self.tool_calls.iter().map(|it| it.1.len()).sum::<usize>() > MAX_TOOL_CALLS
+        {
+            self.tool_calls.remove(0);
+        }
+        let Some(turn) = self.open_turn() else { return };
+        turn.acted = true;
+        // What it writes after a tool call is a new paragraph.
+        if !turn.reply.is_empty() && !turn.reply.ends_with('\n') {
+            turn.reply.push_str("\n\n");
+        }
+    }
+}
+
+/// Adds an item, and drops the oldest beyond [`MAX_OPEN`].
+fn push_bounded<T>(items: &mut Vec<T>, item: T) {
+    if items.len() >= MAX_OPEN {
+        items.remove(0);
+    }
+    items.push(item);
 }
 
 #[cfg(test)]
@@ -330,7 +412,7 @@ mod tests {
 
     fn after(output: &[u8], size: usize) -> Conversation {
         let mut conversation = Conversation::new(32 << 20);
-        conversation.take(Piece::Input(acp::prompt("m.1", "s", "go").into()));
+        conversation.take(Piece::Input(acp::prompt("m.1", "s", &["go".into()]).into()));
         output.chunks(size).for_each(|chunk| conversation.take(Piece::Output(Stream::Stdout, chunk.into())));
         conversation
     }
@@ -345,7 +427,7 @@ mod tests {
     #[test]
     fn a_turn_that_lost_a_line_does_not_end_with_the_line_that_follows_in_the_same_read() {
         let mut conversation = Conversation::new(200);
-        conversation.take(Piece::Input(acp::prompt("m.1", "s", "go").into()));
+        conversation.take(Piece::Input(acp::prompt("m.1", "s", &["go".into()]).into()));
         conversation.take(Piece::Output(Stream::Stdout, format!("{}\n{OUTPUT}", "x".repeat(201)).into()));
         assert!(conversation.fault.is_some() && conversation.turn.unwrap().end.is_none());
     }

@@ -12,10 +12,13 @@ use towline_gate::Caller;
 use towline_store::{Alongside, AuditEntry};
 use towline_wire::Object;
 
-use super::conversation::Asked;
 use super::life::{Life, Overdue};
+use super::setup::Setup;
 use super::status::{Ending, Record};
-use super::{Agent, AgentState, Command, Host, Member, Message, MessageState, Nudges, Settings, Steer};
+use super::turn::LONGEST_DELAY;
+use super::{
+    Agent, AgentState, Command, Decision, Host, KnownAgent, Member, Message, MessageState, Nudges, Settings, Steer,
+};
 use crate::{Control, Error, Handle, Plan};
 
 /// The pause before what failed for want of the database or a keeper is tried again.
@@ -31,7 +34,12 @@ pub(super) struct Driver {
     saved: Record,
     saved_at: Instant,
     status: watch::Sender<(Agent, Option<Handle>)>,
+    hook_answers: watch::Sender<Vec<(String, Decision)>>,
     pub(super) life: Option<Life>,
+    /// The agent that its command turned out to start, where the command did not tell.
+    recognized: Option<KnownAgent>,
+    /// The record's `retry_at`, with the same moment on a clock that nobody can set.
+    retry: Option<(Timestamp, Instant)>,
     /// The message whose turn it is, and the one that is next.
     pub(super) current: Option<Message>,
     pub(super) next: Option<Message>,
@@ -60,7 +68,9 @@ impl Driver {
         record.agent.node.clone_from(&host.runs.node.id);
         let (settings, (commands, received)) = (watch::Sender::new(settings.map(Arc::new)), mpsc::channel(16));
         let (status, nudges) = (watch::Sender::new((record.agent.clone(), None)), Arc::<Nudges>::default());
-        let member = Member { status: status.subscribe(), settings, commands, nudges: nudges.clone() };
+        let (hook_answers, answers) = watch::channel(Vec::new());
+        let member =
+            Member { status: status.subscribe(), hook_answers: answers, settings, commands, nudges: nudges.clone() };
         let driver = Self {
             host: host.clone(),
             settings: member.settings.subscribe(),
@@ -68,7 +78,10 @@ impl Driver {
             saved_at: Instant::now(),
             record,
             status,
+            hook_answers,
             life: None,
+            recognized: None,
+            retry: None,
             current: None,
             next: None,
             queue_is_stale: true,
@@ -89,7 +102,10 @@ impl Driver {
                 biased;
                 // Whoever asked may have left.
                 Some((steer, by, begun)) = commands.recv() => drop(begun.send(self.obey(steer, by).await)),
-                Ok(()) = self.settings.changed() => self.try_again(),
+                Ok(()) = self.settings.changed() => {
+                    self.recognized = None;
+                    self.try_again();
+                }
                 () = nudges.queue.notified() => self.queue_is_stale = true,
                 () = nudges.approvals.notified() => self.approvals_are_stale = true,
                 Some(read) = OptionFuture::from(self.life.as_mut().map(Life::next)) => {
@@ -126,35 +142,82 @@ impl Driver {
             self.finish_life().await?;
         }
         self.catch_up().await?;
-        let Record { agent, intent } = &mut self.record;
+        if let Some(settings) = &settings {
+            self.recognize(settings);
+        }
+        let pause_ends = self.pause_ends();
+        let intent = &mut self.record.intent;
         if !intent.wanted && intent.caller.is_some() {
             intent.ending.get_or_insert(Ending::Stopped("it was given up".into()));
         }
-        let pause = agent.retry_at.and_then(|at| Duration::try_from(at.duration_since(Timestamp::now())).ok());
-        let may_go_on = intent.wanted && intent.ending.is_none() && pause.is_none();
+        let may_go_on = intent.wanted && intent.ending.is_none() && pause_ends.is_none();
         match (&settings, &self.life) {
             (Some(settings), None) if may_go_on => self.start(settings).await?,
             // Its log may still show a session, but a message would only be cut off.
             (_, Some(life)) if life.handle.view.borrow().is_over => {}
-            (_, Some(life)) if may_go_on && life.conversation.session().is_some() && !life.conversation.paused => {
-                self.begin_turn().await?
-            }
+            (_, Some(life)) if may_go_on && life.is_ready() && !life.conversation.paused => self.begin_turn().await?,
             _ => {}
         }
-        settings.as_ref().inspect(|settings| self.check(settings));
+        if let Some(settings) = &settings {
+            self.check(settings);
+        }
         let has_changed = self.save_if_due().await?;
         self.converse().await?;
-        let life = self.life.as_ref().filter(|_| self.record.intent.ending.is_none());
-        let limit = life.zip(settings).and_then(|(life, settings)| life.due(&settings, self.is_working()));
-        let restart = (self.life.is_none() && self.record.intent.wanted).then(|| Instant::now() + self.pause());
-        let dues =
-            [limit, restart, pause.map(|pause| Instant::now() + pause), has_changed.then(|| self.saved_at + THROTTLE)];
-        Ok(dues.into_iter().flatten().min())
+
+        let mut dues = Vec::from_iter(pause_ends);
+        if let Some(life) = &self.life {
+            if let Some(settings) = &settings
+                && self.record.intent.ending.is_none()
+            {
+                dues.extend(life.due(settings, self.is_working()));
+            }
+            if self.current.as_ref().and_then(|message| life.turn(message)).is_some_and(|turn| turn.end.is_some()) {
+                dues.push(life.tail_ends().unwrap_or_else(Instant::now));
+            }
+        } else if self.record.intent.wanted {
+            dues.push(self.pause_ends().unwrap_or_else(Instant::now));
+        }
+        if has_changed {
+            dues.push(self.saved_at + THROTTLE);
+        }
+        Ok(dues.into_iter().min())
     }
 
-    fn pause(&self) -> Duration {
-        let left = self.record.agent.retry_at.map(|at| at.duration_since(Timestamp::now()));
-        left.and_then(|left| left.try_into().ok()).unwrap_or_default()
+    /// When its pause after a failure ends, unless it has. The wall clock is read once for each pause, so setting that
+    /// clock back does not make the pause longer.
+    fn pause_ends(&mut self) -> Option<Instant> {
+        let at = self.record.agent.retry_at?;
+        let ends = match self.retry {
+            Some((known, ends)) if known == at => ends,
+            _ => {
+                let left = Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default();
+                let longest = towline_gate::retry::longest_backoff(self.record.intent.failures, LONGEST_DELAY);
+                Instant::now() + left.min(longest)
+            }
+        };
+        self.retry = Some((at, ends));
+        (ends > Instant::now()).then_some(ends)
+    }
+
+    /// Acts on the name that the agent has given itself, where its run was not set up for an agent of that name.
+    fn recognize(&mut self, settings: &Settings) {
+        let (Some(life), intent) = (&mut self.life, &mut self.record.intent) else { return };
+        let handshake = &life.conversation.handshake;
+        let known = handshake.known;
+        if intent.setup.is_none() && handshake.session.is_some() {
+            life.setup = Setup::belated(settings, known);
+        } else if intent.setup.is_some() && known.is_some() && known != life.setup.known {
+            self.recognized = known;
+            let setup = Setup::new(settings, known);
+            if setup.gated().is_some_and(KnownAgent::needs_preparing) {
+                intent.ending.get_or_insert(Ending::Stopped("it was restarted, to make it ask".into()));
+                return;
+            }
+            life.setup = setup;
+        } else {
+            return;
+        }
+        intent.setup = Some(life.setup.clone());
     }
 
     /// Reads what others may have changed, and after a restart what this agent was in the middle of.
@@ -165,9 +228,12 @@ impl Driver {
             self.current = store.find_messages(id, None).await?.first().map(Message::read).transpose()?;
         }
         if let (Some(caller), Some(id), None) = (&intent.caller, &agent.run_id, &self.life) {
-            match async { Life::attach(host.clone(), host.runs.find(id, None).await?, caller.clone(), None).await }
-                .await
-            {
+            let setup = intent.setup.clone().unwrap_or_default();
+            let attaching = async {
+                let handle = host.runs.find(id, None).await?;
+                Life::attach(host.clone(), handle, caller.clone(), setup, None).await
+            };
+            match attaching.await {
                 Err(Error::NotFound(_)) => return self.forget_life("its run was lost".into()).await,
                 life => self.life = Some(life?),
             }
@@ -244,12 +310,20 @@ impl Driver {
     async fn start(&mut self, settings: &Settings) -> Result<(), Error> {
         let name = format!("{}{}", towline_gate::AGENT, self.record.agent.id);
         let (caller, token) = self.host.gate.keys.issue(&name, &settings.scopes).await?;
-        let plan = Plan::of_agent(&name, settings.program.clone(), token.clone());
+        let setup = Setup::new(settings, self.recognized.or(settings.known()));
+        let program = setup.program(settings, &self.host.url, &token);
         let Record { agent, intent } = &mut self.record;
-        (agent.run_id, agent.retry_at, intent.caller) = (Some(plan.id.clone()), None, Some(caller.clone()));
+        agent.retry_at = None;
+        intent.caller = Some(caller.clone());
+        intent.setup = Some(setup.clone());
+        let plan = match program {
+            Ok(program) => Plan::of_agent(&name, program, token.clone()),
+            Err(cause) => return self.forget_life(format!("it could not start: {cause}")).await,
+        };
+        agent.run_id = Some(plan.id.clone());
         self.save(With::default()).await?;
         match self.host.runs.begin(&Caller::daemon(), plan).await {
-            Ok(handle) => self.life = Some(Life::attach(self.host.clone(), handle, caller, Some(token)).await?),
+            Ok(handle) => self.life = Some(Life::attach(self.host.clone(), handle, caller, setup, Some(token)).await?),
             Err(error) => self.forget_life(format!("it could not start: {error}")).await?,
         }
         Ok(())
@@ -269,7 +343,8 @@ impl Driver {
     /// Acts on what has gone wrong in the conversation.
     fn check(&mut self, settings: &Settings) {
         let Some(life) = self.life.as_ref().filter(|_| self.record.intent.ending.is_none()) else { return };
-        let (overdue, mut fault) = (life.overdue(settings, self.is_working()), life.conversation.fault.clone());
+        let overdue = life.overdue(settings, self.is_working());
+        let mut fault = life.fault();
         let intent = &mut self.record.intent;
         match overdue {
             Some(Overdue::Fault(overdue)) => fault = fault.or(Some(overdue)),
@@ -289,9 +364,10 @@ impl Driver {
             return Ok(());
         }
         life.attend();
+        life.greet().await?;
         match &self.current {
             Some(message) => life.deliver(message, intent.interruption.is_some()).await,
-            None => life.greet().await,
+            None => Ok(()),
         }
     }
 
@@ -299,31 +375,37 @@ impl Driver {
     fn observe(&mut self) {
         let is_waiting = self.is_waiting();
         let (Record { agent, intent }, life) = (&mut self.record, self.life.as_ref());
+        let is_ready = life.is_some_and(Life::is_ready);
         if let Some(Life { conversation, heard, .. }) = life {
-            if let (Asked::Answered(hello), true) = (&conversation.hello, self.saved.agent.state != AgentState::Working)
+            if let Some(hello) = &conversation.handshake.hello
+                && self.saved.agent.state != AgentState::Working
             {
                 let info = Object::or_empty(hello).child("agentInfo");
                 let version = info.string("version").unwrap_or_default();
                 agent.implementation = info.string("name").map(|name| format!("{name:.100} {version:.40}"));
             }
             // It has come back from a failure that cost it its run.
-            if conversation.session().is_some() && intent.wanted && intent.ending.is_none() && agent.retry_at.is_none()
-            {
+            if is_ready && intent.wanted && intent.ending.is_none() && agent.retry_at.is_none() {
                 (agent.error, agent.stderr) = (None, None);
             }
             conversation.context_tokens.inspect(|used| agent.tokens.get_or_insert_default().context = Some(*used));
             agent.last_activity = heard.or(agent.last_activity);
         }
         agent.node.clone_from(&self.host.runs.node.id);
+        if let Some(settings) = &*self.settings.borrow() {
+            agent.known = life.map_or_else(|| self.recognized.or(settings.known()), |life| life.setup.known);
+            agent.warnings = Vec::from_iter(settings.caveat(agent.known));
+            agent.warnings.extend(life.into_iter().flat_map(Life::warnings));
+        }
+        let mode = life.and_then(|life| life.conversation.handshake.mode.as_ref());
+        agent.mode = mode.map(|mode| format!("{mode:.100}"));
         agent.activity = life.and_then(|life| life.conversation.activity());
         agent.state = match life.map(|life| &life.conversation) {
             Some(conversation) if conversation.paused => AgentState::Paused,
             _ if agent.error.is_some() => AgentState::Error,
             _ if is_waiting => AgentState::Waiting,
             _ if agent.message_id.is_some() => AgentState::Working,
-            Some(conversation) if conversation.session().is_some() && (intent.ending.is_none() || !intent.wanted) => {
-                AgentState::Idle
-            }
+            Some(_) if is_ready && (intent.ending.is_none() || !intent.wanted) => AgentState::Idle,
             None if !intent.wanted => AgentState::Offline,
             _ => AgentState::Starting,
         };
@@ -341,6 +423,10 @@ impl Driver {
     }
 
     fn show(&self) {
+        let answers = self.life.as_ref().map_or(&[][..], |life| &life.conversation.hook_answers);
+        if self.hook_answers.borrow().last() != answers.last() {
+            self.hook_answers.send_replace(answers.to_vec());
+        }
         self.status.send_replace((self.record.agent.clone(), self.life.as_ref().map(|life| life.handle.clone())));
     }
 

@@ -13,16 +13,25 @@ use towline_gate::Caller;
 use towline_keeper::run::Stream;
 use towline_wire::{Object, Reply, RpcError, acp};
 
-use super::conversation::{Asked, Conversation, Turn};
+use super::conversation::{Conversation, Source, Turn};
+use super::handshake::Step;
+use super::known::LIST_HOOKS;
 use super::permission::Question;
-use super::{Host, Message, Settings};
+use super::setup::Setup;
+use super::{Host, KnownAgent, Message, Settings};
 use crate::{Error, From, Handle, Input, Piece, Run, Viewer};
 
 /// How long it may go on after a line that is no message where an answer is due, or after it has refused an input.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(10);
 
+/// Some agents send the last pieces of a reply after its turn's end. So a turn is over only once the agent has been
+/// quiet for the first of these, or at the latest after the second.
+const TAIL_QUIET: Duration = Duration::from_millis(200);
+const TAIL_LONGEST: Duration = Duration::from_secs(2);
+
 pub(super) struct Life {
     pub(super) handle: Handle,
+    pub(super) setup: Setup,
     pub(super) conversation: Conversation,
     /// Set when all of the log has been read.
     pub(super) ended: Option<Box<Run>>,
@@ -44,6 +53,8 @@ pub(super) struct Life {
     stirred: Instant,
     since: Instant,
     cancelled: Option<Instant>,
+    /// When this daemon read the end of its latest turn.
+    turn_ended: Option<Instant>,
     /// When it refused an input, as a run does that is ending or does not read.
     stalled: Option<Instant>,
     /// It has been told to end.
@@ -72,6 +83,7 @@ impl Life {
         host: Arc<Host>,
         handle: Handle,
         caller: Caller,
+        setup: Setup,
         token: Option<String>,
     ) -> Result<Self, Error> {
         let (mut past, mut conversation) =
@@ -86,6 +98,7 @@ impl Life {
         Ok(Self {
             heard: written.and_then(|time| time.try_into().ok()),
             handle,
+            setup,
             conversation,
             ended: None,
             born: now,
@@ -99,6 +112,7 @@ impl Life {
             stirred: now,
             since: now,
             cancelled: None,
+            turn_ended: None,
             stalled: None,
             abandoned: false,
         })
@@ -127,6 +141,17 @@ impl Life {
             _ => {}
         }
         self.conversation.take(piece);
+        if self.conversation.turn.as_ref().is_some_and(|turn| turn.end.is_some()) {
+            self.turn_ended.get_or_insert(now);
+        } else {
+            self.turn_ended = None;
+        }
+    }
+
+    /// Until when more of the reply may come, if its turn has just ended.
+    pub(super) fn tail_ends(&self) -> Option<Instant> {
+        let ends = (self.stirred + TAIL_QUIET).min(self.turn_ended? + TAIL_LONGEST);
+        (self.ended.is_none() && ends > Instant::now()).then_some(ends)
     }
 
     pub(super) fn cursor(&self) -> String {
@@ -138,9 +163,39 @@ impl Life {
         self.conversation.turn.as_ref().filter(|turn| turn.id == message.turn_id())
     }
 
+    /// Whether it has a session, in the right mode.
+    pub(super) fn is_ready(&self) -> bool {
+        self.conversation.handshake.step(&self.setup) == Step::Ready
+    }
+
     /// Whether it can still be given a session.
     pub(super) fn can_be_greeted(&self) -> bool {
-        self.token.is_some() || !matches!(self.conversation.session, Asked::Not)
+        self.token.is_some() || !self.conversation.handshake.needs_token()
+    }
+
+    /// What it did that leaves no way to go on.
+    pub(super) fn fault(&self) -> Option<String> {
+        match self.conversation.handshake.step(&self.setup) {
+            Step::Fail(fault) => Some(fault),
+            _ => self.conversation.fault.clone(),
+        }
+    }
+
+    /// What an operator should know of this run. Each follows the agent's name.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let handshake = &self.conversation.handshake;
+        let mut warnings = Vec::from_iter(self.setup.weakness.clone());
+        if let Some(wanted) = self.setup.mode.as_ref().or(handshake.first_mode.as_ref())
+            && let Some(mode) = &handshake.mode
+            && mode != wanted
+            && self.is_ready()
+        {
+            warnings.push(format!(
+                "has changed its mode from \"{wanted:.100}\" to \"{mode:.100}\", in which it may ask less; a new start \
+                 puts it back"
+            ));
+        }
+        warnings
     }
 
     /// Sends the input `id`, unless it has been sent.
@@ -171,15 +226,26 @@ impl Life {
         }
     }
 
+    /// Sends the next request of the handshake, if one is due.
     pub(super) async fn greet(&mut self) -> Result<(), Error> {
-        match (&self.conversation.hello, &self.conversation.session) {
-            (Asked::Not, _) => self.send(acp::INITIALIZE.into(), |_| acp::initialize()).await,
-            (Asked::Answered(hello), Asked::Not) => {
-                let (servers, cwd) = (self.mcp_servers(hello)?, self.handle.run().cwd.unwrap_or_default());
-                self.send(acp::NEW_SESSION.into(), |_| acp::new_session(&cwd, &servers)).await
+        let handshake = &self.conversation.handshake;
+        let cwd = || self.handle.run().cwd.unwrap_or_default();
+        let session = handshake.session.as_deref().unwrap_or_default();
+        let request = match handshake.step(&self.setup) {
+            Step::Initialize => acp::initialize(),
+            Step::ListHooks => acp::once(LIST_HOOKS, &json!({"cwd": cwd()}).to_string()),
+            Step::NewSession => {
+                let servers = self.mcp_servers(handshake.hello.as_deref().unwrap_or_default())?;
+                acp::new_session(&cwd(), &servers, self.setup.gated().and_then(KnownAgent::session_meta))
             }
-            _ => Ok(()),
-        }
+            Step::Authenticate(method) => acp::authenticate(&method),
+            Step::SetMode(mode) => match &handshake.mode_option {
+                Some(option) => acp::set_config_option(session, option, &mode),
+                None => acp::set_mode(session, &mode),
+            },
+            Step::Wait | Step::Ready | Step::Fail(_) => return Ok(()),
+        };
+        self.send(format!("handshake.{}", handshake.sent), |_| request).await
     }
 
     /// Towline's two endpoints, by HTTP for an agent that can, and otherwise by `towline stdio`.
@@ -208,7 +274,7 @@ impl Life {
                 let id = message.turn_id();
                 self.sent.retain(|sent| *sent == id);
                 self.cancelled = None;
-                self.send(id.clone(), |life| acp::prompt(&id, &session(life), &message.text)).await
+                self.send(id.clone(), |life| acp::prompt(&id, &session(life), &life.setup.prompt(message))).await
             }
             Some(Turn { end: None, cancelled, .. }) if interrupted => {
                 let is_owed = !cancelled;
@@ -236,16 +302,27 @@ impl Life {
             if request.withdrawn || self.ended.is_some() {
                 withdrawn.cancel();
             }
-            if is_new && request.message.method() == acp::REQUEST_PERMISSION {
-                let (Run { id, cwd, .. }, gate, caller) =
-                    (self.handle.run(), self.host.gate.clone(), self.caller.clone());
-                let (cwd, name) = (cwd.unwrap_or_default().into(), format!("{id}.{number}"));
-                let question = Question { gate, caller, cwd, name, request: request.clone(), withdrawn };
-                self.answers.spawn(async move { (number, question.answer().await) });
-            } else if is_new {
-                let refusal = Reply::error(request.message.id(), &RpcError::method_not_found(request.message.method()));
-                self.answers.spawn(std::future::ready((number, refusal.text)));
+            if !is_new {
+                continue;
             }
+            if let Source::Acp(message) = &request.source
+                && message.method() != acp::REQUEST_PERMISSION
+            {
+                let refusal = Reply::error(message.id(), &RpcError::method_not_found(message.method()));
+                self.answers.spawn(std::future::ready((number, refusal.text)));
+                continue;
+            }
+            let run = self.handle.run();
+            let question = Question {
+                gate: self.host.gate.clone(),
+                caller: self.caller.clone(),
+                setup: self.setup.clone(),
+                cwd: run.cwd.unwrap_or_default().into(),
+                name: format!("{}.{number}", run.id),
+                request: request.clone(),
+                withdrawn,
+            };
+            self.answers.spawn(async move { (number, question.answer().await) });
         }
     }
 
@@ -264,8 +341,8 @@ impl Life {
     /// for a person.
     fn limit(&self, settings: &Settings, working: bool) -> Option<(Instant, Limit, Duration)> {
         let Conversation { junk, paused, turn, .. } = &self.conversation;
-        let (is_greeted, is_open) =
-            (self.conversation.session().is_some(), turn.as_ref().is_some_and(|it| it.end.is_none()));
+        let is_greeted = self.is_ready();
+        let is_open = turn.as_ref().is_some_and(|turn| turn.end.is_none());
         // A command's stray output may come before a long silence, but a message that is broken was perhaps the answer.
         let is_garbled = junk.as_ref().is_some_and(|(line, _)| !is_greeted || (working && line.starts_with('{')));
         let silence = settings.silence_timeout.filter(|_| working && self.cancelled.is_none());

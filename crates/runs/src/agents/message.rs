@@ -58,6 +58,10 @@ pub struct Message {
     pub text: String,
     /// The name of the key that sent it.
     pub caller: String,
+    /// Its sender has the scope `agents`, so a text such as `/compact` reaches the agent as a command.
+    #[serde(default)]
+    #[schema(required)]
+    pub may_command: bool,
     /// What the agent wrote in its turn, once that is over: the last 256 KiB.
     pub reply: Option<String>,
     /// Why the agent ended the turn, as it said.

@@ -11,10 +11,15 @@
 
 mod conversation;
 mod driver;
+mod handshake;
+mod hook;
+mod known;
 mod life;
 mod message;
 mod permission;
+mod presentation;
 mod queue;
+mod setup;
 mod status;
 mod transcript;
 mod turn;
@@ -31,6 +36,8 @@ use towline_keeper::Program;
 use towline_store::Feed;
 
 use self::driver::Driver;
+pub use self::hook::{HookAnswer, HookRequest, ToolUse};
+pub use self::known::KnownAgent;
 pub use self::message::{Message, MessageRequest, MessageState};
 pub use self::permission::Decision;
 pub use self::queue::{Outgoing, checked_text};
@@ -47,6 +54,10 @@ pub fn sender(caller: &Caller) -> &str {
 pub struct Settings {
     pub program: Program,
     pub role: Option<String>,
+    /// The mode to put its session into, in place of the one that asks.
+    pub mode: Option<String>,
+    /// The id of the way to sign in that `authenticate` names.
+    pub auth_method: Option<String>,
     /// Of its key.
     pub scopes: Scopes,
     pub start_timeout: Duration,
@@ -87,6 +98,8 @@ struct Member {
     /// `None` when the config no longer has it.
     settings: watch::Sender<Option<Arc<Settings>>>,
     status: watch::Receiver<(Agent, Option<Handle>)>,
+    /// The latest answers to its hook, by the ids of their requests.
+    hook_answers: watch::Receiver<Vec<(String, Decision)>>,
     commands: mpsc::Sender<Command>,
     nudges: Arc<Nudges>,
 }

@@ -1,21 +1,23 @@
 //! An agent's request for permission, through the gate. Deciding it again after a restart finds the same approval, and
 //! comes to the same answer.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
-use towline_gate::{Action, Ask, Caller, Error, Gate, Judgement, Outcome, Use};
+use towline_gate::{Action, Ask, Caller, Choice, Effect, Error, Gate, Judgement, Outcome, RuleRef, Use};
 use towline_wire::acp::{self, ToolCall};
-use towline_wire::{Object, Reply, json};
+use towline_wire::{Message, Object, Reply, json};
 use utoipa::ToSchema;
 
-use super::conversation::Request;
+use super::conversation::{Request, Source};
+use super::hook;
+use super::presentation::Presentation;
+use super::setup::Setup;
 
-/// Where an answer says how it came about, for the transcript.
-pub(super) const META: &str = "towline/decision";
+/// Where an answer over ACP says how it came about, for the transcript.
+const META: &str = "towline/decision";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = AgentDecision)]
@@ -28,9 +30,33 @@ pub struct Decision {
     pub approval_id: Option<String>,
 }
 
+impl Decision {
+    fn allowed(why: &str) -> Self {
+        Self { allowed: true, why: why.into(), ..Self::default() }
+    }
+
+    fn refused(why: &str) -> Self {
+        Self { why: why.into(), ..Self::default() }
+    }
+
+    /// The decision in a message that Towline sent to an agent, if that is the answer to a request for permission.
+    pub(super) fn in_answer(sent: &Message) -> Option<Self> {
+        let raw = if sent.method() == hook::ANSWER {
+            sent.params().get("decision")?
+        } else {
+            Object::or_empty(sent.outcome().ok()?).child("_meta").get(META)?
+        };
+        serde_json::from_str(raw).ok()
+    }
+}
+
+/// A decision, with the option that a person picked if there were several ways to say yes.
+type Picked = (Decision, Option<String>);
+
 pub(super) struct Question {
     pub(super) gate: Arc<Gate>,
     pub(super) caller: Caller,
+    pub(super) setup: Setup,
     pub(super) cwd: PathBuf,
     /// The same for the same request of the same run, and for no other.
     pub(super) name: String,
@@ -38,114 +64,204 @@ pub(super) struct Question {
     pub(super) withdrawn: CancellationToken,
 }
 
-/// Where a path leads, with links and `..` followed as far as it exists, so that a rule about a folder can't be passed
-/// with either. This blocks.
-fn real_path(path: &Path, links: u32) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut real, part| {
-        if part == Component::ParentDir {
-            real.pop();
-            return real;
-        }
-        let next = real.join(part);
-        // A link that leads nowhere is followed too, since writing to it creates its target.
-        let dangling =
-            || next.read_link().ok().filter(|_| links > 0).map(|target| real_path(&real.join(target), links - 1));
-        next.canonicalize().ok().or_else(dangling).unwrap_or(next)
-    })
-}
-
-/// The raw arguments that rules and people see, the same for every agent, and the diff of an edit. This blocks.
-fn present(agent: &str, cwd: &Path, tool_call: &str) -> (String, Option<String>) {
-    let call = ToolCall(Object::or_empty(tool_call));
-    let real = |path: &str| match path.strip_prefix("file://").unwrap_or(path) {
-        // Only the agent knows which home that is.
-        path if path.starts_with('~') => path.to_owned(),
-        path => real_path(&cwd.join(path), 8).to_string_lossy().into_owned(),
-    };
-    let paths: std::collections::BTreeSet<_> = call.paths().iter().map(|path| real(path)).collect();
-    let arguments = json::object([
-        ("agent", json::quote(agent)),
-        ("title", json::quote(&call.0.string("title").unwrap_or_default())),
-        ("command", json::quote(&call.command().unwrap_or_default())),
-        ("cwd", json::quote(&real(&call.cwd().unwrap_or_default()))),
-        ("paths", json::array(paths.iter().map(|path| json::quote(path)))),
-        ("raw", call.0.text().into()),
-    ]);
-    let diffs = call.diffs().map(|diff| {
-        let (path, mut config) = (real(&diff.path), similar::TextDiff::configure());
-        // Claude Code gives no old text for a file that it overwrites. That is not read here, since it may be a secret.
-        let replaced = std::fs::metadata(&path).ok().filter(|file| diff.old.is_empty() && file.len() > 0);
-        let old = replaced.map_or(path.clone(), |file| format!("{path} (replaces all of its {} bytes)", file.len()));
-        let lines = config.timeout(Duration::from_secs(1)).diff_lines(&*diff.old, &*diff.new);
-        lines.unified_diff().missing_newline_hint(false).header(&old, &path).to_string()
-    });
-    (arguments, diffs.reduce(|all, diff| all + &diff))
+/// What the rules make of a request that they don't deny.
+enum Ruling {
+    /// With the reason, in words.
+    Allow(&'static str),
+    /// A `doubt` is what keeps the rules from deciding, and so a grant too.
+    Ask { kind: &'static str, rule: Option<RuleRef>, doubt: Option<&'static str> },
 }
 
 impl Question {
-    /// The response to send.
+    /// The message to send to the agent.
     pub(super) async fn answer(self) -> String {
-        let (agent, cwd) = (super::agent_of(&self.caller.name).unwrap_or_default().to_owned(), self.cwd.clone());
-        let tool_call = self.request.tool_call.clone();
-        let presented = tokio::task::spawn_blocking(move || present(&agent, &cwd, &tool_call)).await;
-        let mut decision = loop {
-            let Ok((arguments, diff)) = &presented else { break refused("Towline failed on it; see its log") };
-            match self.decide(arguments, diff).await {
-                Ok(decision) => break decision,
+        let (mut decision, picked) = loop {
+            match self.decide().await {
+                Ok(decided) => break decided,
                 // A decision may be waiting in the database, so this is no denial.
                 Err(Error::Store(error)) => {
                     tracing::error!(%error, "could not decide an agent's request; trying again")
                 }
-                Err(error) => break refused(&error.to_string()),
+                Err(error) => break (Decision::refused(&error.to_string()), None),
             }
             tokio::time::sleep(super::driver::RETRY).await;
         };
-        let Request { message, tool_call, .. } = &self.request;
-        decision.title = format!("{:.200}", Object::or_empty(tool_call).string("title").unwrap_or_default());
-        // Never "always", so that the agent keeps asking.
-        let outcome = acp::selected(message, if decision.allowed { "allow_once" } else { "reject_once" });
-        let outcome = outcome.filter(|_| !self.withdrawn.is_cancelled());
-        if decision.allowed && outcome.is_none() {
+        decision.title = format!("{:.200}", self.call().0.string("title").unwrap_or_default());
+        let is_withdrawn = self.withdrawn.is_cancelled();
+        if decision.allowed && is_withdrawn {
             decision.allowed = false;
-            decision.why += ", but it was withdrawn or can't be allowed just once";
+            decision.why += ", but it was withdrawn";
         }
+        let request = match &self.request.source {
+            Source::Hook(id) => return hook::answer(id, &decision),
+            Source::Acp(request) => request,
+        };
+
+        // Never "always", so that the agent keeps asking.
+        let offered = acp::options(request, if decision.allowed { "allow_once" } else { "reject_once" });
+        let option =
+            offered.iter().find(|option| !decision.allowed || picked.as_ref().is_none_or(|id| *id == option.id));
+        if decision.allowed && option.is_none() {
+            decision.allowed = false;
+            decision.why += ", but it can't be allowed just once";
+        }
+        let outcome = match option {
+            Some(option) if !is_withdrawn => acp::selected(&option.id),
+            _ => acp::CANCELLED.into(),
+        };
         let meta = json::object([(META, serde_json::json!(decision).to_string())]);
-        let result = json::object([("outcome", outcome.as_deref().unwrap_or(acp::CANCELLED)), ("_meta", &meta)]);
-        Reply::result(message.id(), &result).text
+        Reply::result(request.id(), &json::object([("outcome", outcome), ("_meta", meta)])).text
     }
 
-    async fn decide(&self, arguments: &str, diff: &Option<String>) -> Result<Decision, Error> {
-        let Self { gate, caller, .. } = self;
-        let action = Action::Agent { kind: ToolCall(Object::or_empty(&self.request.tool_call)).kind(), arguments };
-        let ask = |rule| Ask { distinction: &self.name, diff: diff.clone(), ..Ask::new(caller, action, rule) };
-        let allowed = |why: &str| Ok(Decision { allowed: true, ..refused(why) });
-        let id = match gate.find(&ask(None)).await? {
-            Some((approval, _)) => approval.id,
-            None if self.withdrawn.is_cancelled() => return Ok(refused("it was withdrawn")),
-            None => match gate.judge(caller, &action, None)? {
-                Judgement::Allow(_) => return allowed("a rule allows it"),
-                asking => match gate.ask(ask(asking.rule())).await? {
-                    Outcome::Granted(_) => return allowed("a grant allows it"),
-                    Outcome::Held(approval) => approval.id,
-                },
-            },
+    fn call(&self) -> ToolCall<'_> {
+        ToolCall(Object::or_empty(&self.request.tool_call))
+    }
+
+    async fn present(&self) -> Result<Presentation, Error> {
+        let agent = super::agent_of(&self.caller.name).unwrap_or_default().to_owned();
+        let cwd = self.cwd.clone();
+        let tool_call = self.request.tool_call.clone();
+        let presenting = tokio::task::spawn_blocking(move || Presentation::new(&agent, &cwd, &tool_call));
+        presenting.await.map_err(|_| Error::Unavailable("Towline failed on it; see its log".into()))
+    }
+
+    /// The ways to say yes, if there are several.
+    fn choices(&self) -> Vec<Choice> {
+        let Source::Acp(request) = &self.request.source else { return Vec::new() };
+        let options = acp::options(request, "allow_once");
+        if options.len() < 2 {
+            return Vec::new();
+        }
+        options.into_iter().map(|option| Choice { id: option.id, label: option.name }).collect()
+    }
+
+    async fn decide(&self) -> Result<Picked, Error> {
+        let choices = self.choices();
+        if let Some(decision) = &self.request.cleared
+            && choices.is_empty()
+        {
+            return Ok((decision.clone(), None));
+        }
+        let shown = self.present().await?;
+        let ask = |kind| {
+            let action = Action::Agent { kind, arguments: &shown.arguments };
+            Ask { distinction: &self.name, ..Ask::new(&self.caller, action, None) }
         };
+        let mut kinds = self.call().kinds();
+        kinds.push(self.call().declared_kind());
+        kinds.dedup();
+        for kind in kinds {
+            if let Some((approval, _)) = self.gate.find(&ask(kind)).await? {
+                return self.await_person(approval.id).await;
+            }
+        }
+        if self.withdrawn.is_cancelled() {
+            return Ok((Decision::refused("it was withdrawn"), None));
+        }
+        match self.apply_rules(&shown, !choices.is_empty())? {
+            Ruling::Allow(why) => Ok((Decision::allowed(why), None)),
+            Ruling::Ask { kind, rule, doubt } => {
+                let ask = Ask { rule, doubt, choices, diff: shown.diff.clone(), ..ask(kind) };
+                match self.gate.ask(ask).await? {
+                    Outcome::Granted(_) => Ok((Decision::allowed("a grant allows it"), None)),
+                    Outcome::Held(approval) => self.await_person(approval.id).await,
+                }
+            }
+        }
+    }
+
+    /// A request that does several kinds of thing meets the rules as each, and the strictest result counts.
+    fn apply_rules(&self, shown: &Presentation, has_choices: bool) -> Result<Ruling, Error> {
+        let kinds = self.call().kinds();
+        let mut why = "a rule allows it";
+        let mut held = Vec::new();
+        for &kind in &kinds {
+            match self.gate.judge(&self.caller, &Action::Agent { kind, arguments: &shown.arguments }, None)? {
+                Judgement::Allow(_) => {}
+                Judgement::Ask(None) if self.is_routine(shown) => why = "it only looks at its own folder or notes",
+                asking => held.push((kind, asking.rule())),
+            }
+        }
+        let doubt = if has_choices {
+            Some("the agent offers several ways to say yes, and only a person picks one")
+        } else if held.len() > 1 {
+            Some("it does several kinds of thing that need a decision")
+        } else {
+            self.doubt_about_arguments(shown, &kinds, !held.is_empty())
+        };
+        Ok(match (held.into_iter().next(), doubt) {
+            (Some((kind, rule)), _) => Ruling::Ask { kind, rule, doubt },
+            (None, Some(_)) => Ruling::Ask { kind: kinds[0], rule: None, doubt },
+            (None, None) => Ruling::Allow(why),
+        })
+    }
+
+    /// Whether it asks only because Towline has made it: to read or search in its own folder, or to keep its own notes.
+    /// That lets a rule hold or deny such a request, and with no rule it goes ahead.
+    fn is_routine(&self, shown: &Presentation) -> bool {
+        let Some(known) = self.setup.gated() else { return false };
+        let is_plain = |path: &String| {
+            let path = Path::new(path);
+            let holds_secrets = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(".env"));
+            path.starts_with(&self.cwd) && !holds_secrets
+        };
+        match self.call().declared_kind() {
+            "read" => !shown.paths.is_empty() && shown.paths.iter().all(is_plain),
+            "search" => shown.paths.iter().all(is_plain),
+            _ => known.is_bookkeeping(&self.call()),
+        }
+    }
+
+    /// Why the rules can't be trusted with a request that may do more than its arguments say.
+    fn doubt_about_arguments(
+        &self,
+        shown: &Presentation,
+        kinds: &[&'static str],
+        is_held: bool,
+    ) -> Option<&'static str> {
+        let action = |kind| Action::Agent { kind, arguments: &shown.arguments };
+        let rules = self.gate.rules();
+        let goes_by_paths = |kind| rules.go_by("paths", &action(kind), &self.caller);
+        let lacks_command = kinds.contains(&"execute") && self.call().command().is_none_or(|text| text.is_empty());
+        if lacks_command && (is_held || rules.go_by("command", &action("execute"), &self.caller)) {
+            return Some("it runs a command that Towline can't read");
+        }
+        let is_about_files = kinds.iter().any(|kind| ["read", "edit", "delete", "move"].contains(kind));
+        if is_about_files && shown.paths.is_empty() && kinds.iter().copied().any(goes_by_paths) {
+            return Some("it names no file, and a rule goes by its paths");
+        }
+        if self.setup.known.is_some_and(|known| known.may_hide_changes(&self.call())) {
+            let is_free =
+                |kind| !goes_by_paths(kind) && self.gate.effect(&self.caller, &action(kind)) == Some(Effect::Allow);
+            if !["edit", "delete", "move"].into_iter().all(is_free) {
+                return Some("it shows no diff for one of its files, so it may delete that file or move it anywhere");
+            }
+        }
+        None
+    }
+
+    async fn await_person(&self, id: String) -> Result<Picked, Error> {
+        let gate = &self.gate;
+        let mut has_moved = false;
         match self.withdrawn.run_until_cancelled(gate.decided(&id)).await {
-            Some(decided) => drop(decided?),
+            Some(decided) => {
+                let approval = decided?;
+                has_moved = approval.state.allows() && !self.present().await?.leads_where(approval.arguments.get());
+            }
             None => drop(gate.withdraw(&id).await?),
         }
         // The use is the answer, which the run's log keeps from being given twice.
         if let Some(ticket) = gate.begin_use(&id).await? {
-            gate.end_use(ticket, Use::Finished, None, None).await;
+            let error = has_moved.then(|| "one of its paths has come to lead elsewhere, so it was refused".to_owned());
+            gate.end_use(ticket, Use::Finished, None, error).await;
         }
         let approval = gate.approval(&id).await?;
-        let allowed = approval.state.allows() && approval.r#use != Use::Unused;
         let by = approval.decided_by.as_deref().unwrap_or_default();
-        let why = if allowed { format!("{by} approved it") } else { approval.refusal() };
-        Ok(Decision { allowed, approval_id: Some(id), ..refused(&why) })
+        let decision = match &approval.error {
+            _ if !approval.state.allows() || approval.r#use == Use::Unused => Decision::refused(&approval.refusal()),
+            Some(error) => Decision::refused(&format!("{by} approved it, but {error}")),
+            None => Decision::allowed(&format!("{by} approved it")),
+        };
+        Ok((Decision { approval_id: Some(id), ..decision }, approval.choice))
     }
-}
-
-fn refused(why: &str) -> Decision {
-    Decision { why: why.into(), ..Decision::default() }
 }

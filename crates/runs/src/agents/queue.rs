@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
-use towline_gate::{Caller, Effect, Permit, agent_of, redact};
+use towline_gate::{Caller, Effect, Permit, Scope, agent_of, redact};
 use towline_store::{AuditEntry, Feed, MessageFilter, Sending};
 
 use super::{Agent, AgentState, Agents, Message, MessageRequest, MessageState, sender};
@@ -111,6 +111,7 @@ impl Agents {
             agent: agent.id,
             text: text.clone(),
             caller: caller.name.clone(),
+            may_command: caller.scopes.contains(&Scope::Agents),
             reply: None,
             stop_reason: None,
             reason: None,

@@ -4,8 +4,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use towline_gate::Caller;
 use towline_store::AgentRow;
+use towline_wire::Object;
 use utoipa::ToSchema;
 
+use super::KnownAgent;
+use super::setup::Setup;
 use crate::Handle;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -43,6 +46,13 @@ pub struct Agent {
     pub pid: Option<u32>,
     /// The name and version that it gives itself.
     pub implementation: Option<String>,
+    /// Which of the agents that Towline knows it is, by its command or by that name.
+    pub known: Option<KnownAgent>,
+    /// The mode of its session, if it has modes.
+    pub mode: Option<String>,
+    /// Why it may act without asking. Each follows its name.
+    #[schema(required)]
+    pub warnings: Vec<String>,
     /// The message that it is working on, and the start of its text.
     pub message_id: Option<String>,
     pub task: Option<String>,
@@ -93,10 +103,30 @@ pub struct LastTurn {
 /// Summed over all its turns, as it reported them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Tokens {
+    /// With those that were read from a cache, or written to one.
     pub input: Option<u64>,
     pub output: Option<u64>,
     /// How many its session holds now.
     pub context: Option<u64>,
+}
+
+impl Tokens {
+    /// Adds the `usage` of one turn.
+    pub(super) fn add(&mut self, usage: &Object) {
+        let count = |name: &str| usage.get(name).and_then(|count| count.parse::<u64>().ok());
+        let sum = |names: &[&str]| names.iter().filter_map(|name| count(name)).reduce(u64::saturating_add);
+        let with_cache = sum(&["inputTokens", "cachedReadTokens", "cachedWriteTokens"]);
+        let output = count("outputTokens");
+        // Most agents report cached tokens apart. One that has them among its input shows that by its total.
+        let all = with_cache.unwrap_or(0).saturating_add(output.unwrap_or(0));
+        let input =
+            if count("totalTokens").is_some_and(|total| total < all) { count("inputTokens") } else { with_cache };
+        for (total, more) in [(&mut self.input, input), (&mut self.output, output)] {
+            if let Some(more) = more {
+                *total = Some(more.saturating_add(total.unwrap_or(0)));
+            }
+        }
+    }
 }
 
 impl Agent {
@@ -129,6 +159,8 @@ pub(super) struct Intent {
     pub(super) newest: i64,
     /// Its key, while it has a run.
     pub(super) caller: Option<Caller>,
+    /// How that run was made to ask. One from before Towline did so has none.
+    pub(super) setup: Option<Setup>,
     /// Why Towline is ending that run.
     pub(super) ending: Option<Ending>,
     /// Why its turn is to be cancelled.
@@ -173,6 +205,7 @@ impl Record {
         let (new, old) = (&self.agent, &other.agent);
         self.intent != other.intent
             || new.node != old.node
+            || (&new.mode, &new.warnings) != (&old.mode, &old.warnings)
             || (new.state, &new.run_id, &new.error) != (old.state, &old.run_id, &old.error)
     }
 }

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::conversation::{Decoder, Said, describe};
 use super::message::of_turn;
-use super::permission::{self, Decision};
+use super::{Decision, hook};
 use crate::{Error, From, Handle, Piece, Stream};
 
 /// A page ends at the first whole line after this many bytes of the log.
@@ -114,17 +114,14 @@ fn entry(said: &Said) -> Option<Entry> {
             let text = acp::text(&Object::or_empty(params.elements("prompt").first()?)).into();
             Entry::Prompt { message_id: message_id(message)?, text }
         }
-        (true, Kind::Response, _) => {
-            let decision = Object::or_empty(message.outcome().ok()?).child("_meta").get(permission::META)?;
-            Entry::Decision(serde_json::from_str(decision).ok()?)
-        }
+        (true, Kind::Response, _) | (true, _, hook::ANSWER) => Entry::Decision(Decision::in_answer(message)?),
         (false, Kind::Response, _) => {
             let outcome = message.outcome();
             let stop_reason = outcome.as_ref().ok().and_then(|result| Object::or_empty(result).string("stopReason"));
             let (stop_reason, error) = (stop_reason.map(Into::into), outcome.as_ref().err().map(describe));
             Entry::TurnEnd { message_id: message_id(message)?, stop_reason, error }
         }
-        (false, Kind::Request, acp::REQUEST_PERMISSION) => {
+        (false, Kind::Request, acp::REQUEST_PERMISSION) | (true, _, hook::REQUEST) => {
             Entry::Request { title: params.child("toolCall").string("title").unwrap_or_default().into() }
         }
         (false, _, acp::UPDATE) => {

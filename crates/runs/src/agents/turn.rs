@@ -14,7 +14,7 @@ use super::status::{Ending, Record};
 use super::{LastTurn, Message, MessageState};
 use crate::{Error, Reason, Run, State};
 
-const LONGEST_DELAY: Duration = Duration::from_secs(60);
+pub(super) const LONGEST_DELAY: Duration = Duration::from_secs(60);
 /// A run that has lasted this long was working, even if it had no turn.
 const STEADY: Duration = Duration::from_secs(60);
 /// After this many turns in a row have ended in an error, the next message would only be lost too.
@@ -68,16 +68,15 @@ impl Driver {
     pub(super) async fn finish_turn(&mut self) -> Result<(), Error> {
         let Some((life, message)) = self.life.as_ref().zip(self.current.as_ref()) else { return Ok(()) };
         let Some(turn @ Turn { end: Some(end), .. }) = life.turn(message) else { return Ok(()) };
+        if life.tail_ends().is_some() {
+            return Ok(());
+        }
         let (result, intent) = (Object::or_empty(end.as_deref().unwrap_or_default()), &mut self.record.intent);
         let stop_reason = result.string("stopReason").map(|reason| format!("{reason:.100}"));
         let (message, usage) =
             (Message { reply: Some(turn.reply()), stop_reason, ..message.clone() }, result.child("usage"));
         if !usage.is_empty() {
-            let tokens = self.record.agent.tokens.get_or_insert_default();
-            for (total, name) in [(&mut tokens.input, "inputTokens"), (&mut tokens.output, "outputTokens")] {
-                let count = usage.get(name).and_then(|count| count.parse::<u64>().ok());
-                *total = count.map(|count| count.saturating_add(total.unwrap_or(0))).or(*total);
-            }
+            self.record.agent.tokens.get_or_insert_default().add(&usage);
         }
         let cut_off = |why: &str| Some(format!("its turn was cut off, because {why}"));
         let (mut failure, mut gives_up) = (None, false);
@@ -92,9 +91,16 @@ impl Driver {
                 gives_up = true;
                 cut_off(failure.insert(cause))
             }
-            (Ok(_), Some("end_turn" | "refusal")) => {
-                (intent.failures, intent.failed_turns) = (0, 0);
-                None
+            (Ok(_), Some(stop_reason @ ("end_turn" | "refusal"))) => {
+                intent.failures = 0;
+                intent.failed_turns = 0;
+                if stop_reason == "refusal" {
+                    Some("the agent's model refused to go on (stop reason \"refusal\")".into())
+                } else if turn.is_silent_after_refusal {
+                    cut_off("the agent ended it without a word after one of its requests was rejected")
+                } else {
+                    None
+                }
             }
             (Ok(_), Some("cancelled")) => cut_off("the agent cancelled it, as some do after a rejection"),
             (Ok(_), Some(reason)) => cut_off(&format!("the agent stopped with \"{reason}\"")),
@@ -189,13 +195,13 @@ impl Driver {
             intent.failures = 0;
         }
         let hint = self.settings.borrow().as_ref().map(|settings| settings.program.failure_hint());
-        let hint = hint.filter(|_| life.conversation.session().is_none());
+        let hint = if life.is_ready() { None } else { hint };
         let by_itself = match (exit_code, error.as_deref().unwrap_or_default(), reason) {
             (Some(code), ..) => format!("it exited with status {code}{}", hint.unwrap_or_default()),
             (_, error, Some(Reason::Spawn)) => format!("it could not start: {error}"),
             (_, error, _) => format!("its run failed: {error}"),
         };
-        let said = life.conversation.fault.clone().or_else(|| life.conversation.nonsense());
+        let said = life.fault().or_else(|| life.conversation.nonsense());
         let by_itself = said.map_or(by_itself.clone(), |said| format!("{said}, and {by_itself}"));
         let ending = intent.ending.clone().unwrap_or_else(|| match state {
             State::Cancelled => {
@@ -207,7 +213,7 @@ impl Driver {
         // The log of a run that was lost may lack its last records.
         let turn = self.current.as_ref().and_then(|message| life.turn(message));
         let reply = turn.map(Turn::reply).or((*reason == Some(Reason::Lost)).then(String::new));
-        let (was_greeted, stderr) = (life.conversation.session().is_some(), life.conversation.stderr());
+        let (was_greeted, stderr) = (life.is_ready(), life.conversation.stderr());
         if matches!(ending, Ending::Failed(_)) {
             agent.stderr = Some(stderr);
         }
@@ -226,7 +232,10 @@ impl Driver {
             self.host.gate.keys.retire(&caller.name).await?;
             (self.host.key_ended)(caller);
         }
-        (self.life, self.record.intent.caller, self.record.intent.ending) = (None, None, None);
+        self.life = None;
+        self.record.intent.caller = None;
+        self.record.intent.setup = None;
+        self.record.intent.ending = None;
         let (Ending::Stopped(why) | Ending::Failed(why)) = ending.clone();
         let with = match (self.current.clone(), reply, &ending) {
             (Some(message), Some(reply), _) => {

@@ -33,7 +33,7 @@ impl Events {
             self.gemini = true;
             return true;
         }
-        match towline_wire::json::read_bytes(line).or_else(|_| serde_json::from_slice(&without_surrogates(line))) {
+        match towline_wire::json::read_bytes(line) {
             Ok(Value::Array(events)) => events.iter().filter(|event| self.read_event(event, judge)).count() > 0,
             Ok(event) => self.read_event(&event, judge),
             Err(_) => {
@@ -64,18 +64,4 @@ impl Events {
         }
         true
     }
-}
-
-/// The line with each escaped surrogate replaced. Output that was cut short can hold half a pair, which isn't Unicode.
-fn without_surrogates(line: &[u8]) -> Vec<u8> {
-    let (mut line, mut at) = (line.to_vec(), 0);
-    while let Some(found) = line.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
-        at += found + 2;
-        if let Some([b'u', digits @ ..]) = line.get_mut(at - 1..at + 4)
-            && matches!(digits, [b'd' | b'D', b'8'..=b'f', ..])
-        {
-            digits.copy_from_slice(b"fffd");
-        }
-    }
-    line
 }

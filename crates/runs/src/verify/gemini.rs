@@ -77,7 +77,7 @@ impl Document {
         } else if before == Self::Opened && line.starts_with(br#""session_id":"#) {
             *self = Self::AfterSessionId;
         } else if let (Self::AfterSessionId, Some(value)) = (before, line.strip_prefix(br#""response":"#)) {
-            match serde_json::from_slice(value.strip_suffix(b",").unwrap_or(value)) {
+            match towline_wire::json::read_bytes(value.strip_suffix(b",").unwrap_or(value)) {
                 Ok(response) => judge.claim(&response),
                 Err(_) => judge.look(Verdict::Claimed, None, &String::from_utf8_lossy(value)),
             }

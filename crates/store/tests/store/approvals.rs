@@ -1,4 +1,4 @@
-use towline_store::{Alongside, ApprovalRecord, Created, GrantRecord};
+use towline_store::{Alongside, ApprovalRecord, Created, GrantRecord, ResultChange};
 
 use crate::Database;
 
@@ -11,6 +11,8 @@ fn record<'a>(id: &'a str, binding: &'a str, state: &'a str) -> ApprovalRecord<'
         state,
         is_open,
         due_at: is_open.then_some(50),
+        is_closed: !is_open,
+        result: &ResultChange::Keep,
         body: state.into(),
         private: id.into(),
     }
@@ -54,13 +56,15 @@ async fn grants_and_notifications_are_committed_with_their_approval() {
         id: "g".into(),
         caller_id: "c".into(),
         action: "run:x".into(),
+        coverage: "h".into(),
         expires_at: 100,
         body: "{}".into(),
     };
     let alongside = Alongside { audit: None, grant: Some(grant), notify: Some((targets.into(), "{}".into())) };
     store.create_approval(&record("a1", "x", "pending"), &node, 1, alongside).await.unwrap();
-    let granted = async |caller, now| store.is_granted(caller, "run:x", now).await.unwrap();
+    let granted = async |caller, now| store.find_grant(caller, "run:x", "h", now).await.unwrap().is_some();
     assert_eq!([granted("c", 99).await, granted("c", 100).await, granted("d", 99).await], [true, false, false]);
+    assert_eq!(store.find_grant("c", "run:x", "other", 99).await.unwrap(), None);
     assert_eq!(store.grants(99).await.unwrap(), ["{}"]);
 
     let mut notification = store.next_notification("t").await.unwrap().unwrap();
@@ -72,4 +76,24 @@ async fn grants_and_notifications_are_committed_with_their_approval() {
     );
     store.remove_notification(&notification.id).await.unwrap();
     assert!(store.notifications().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_result_is_kept_apart_and_goes_with_its_closed_approval() {
+    let database = Database::new().await;
+    let store = database.open().await;
+    let node = store.start_node("n").await.unwrap();
+    for id in ["a1", "b1"] {
+        store.create_approval(&record(id, id, "pending"), &node, 2, Alongside::default()).await.unwrap();
+    }
+    let seen = store.find_approvals("a1").await.unwrap().remove(0);
+    let finished = ApprovalRecord { result: &ResultChange::Store("large".into()), ..record("a1", "a1", "approved") };
+    assert!(store.update_approval(&finished, &seen, None, Alongside::default()).await.unwrap());
+    store.delete_approvals(0).await.unwrap();
+    assert_eq!(store.approval_result("a1").await.unwrap().unwrap(), "large");
+
+    store.delete_approvals(i64::MAX).await.unwrap();
+    assert_eq!(store.approval_result("a1").await.unwrap(), None);
+    assert!(store.find_approvals("a1").await.unwrap().is_empty());
+    assert_eq!(store.find_approvals("b1").await.unwrap().len(), 1);
 }

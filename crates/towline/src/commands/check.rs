@@ -13,7 +13,9 @@ pub(super) fn run(common: &Common, files: &ConfigFiles) -> anyhow::Result<()> {
         output::line(json!({"valid": false, "error": error.to_string()}))?;
     }
     let config = config?;
-    let (path, warnings) = (config.path.as_ref().map(|path| path.display().to_string()), config.warnings());
+    let path = config.path.as_ref().map(|path| path.display().to_string());
+    let mut warnings = config.warnings();
+    warnings.extend(config.warnings_about_agents());
     if common.json {
         let servers = config.gateway.servers.iter().map(|(name, (server, _))| match &server.transport {
             Transport::Stdio(program) => {

@@ -84,7 +84,9 @@ pub(super) async fn run(common: &Common, Args { client: kind, name }: Args) -> a
             }
             _ => format!("TOWLINE_URL={} TOWLINE_TOKEN={token} {} hook claude", shell_word(base), shell_word(&binary)),
         };
-        json!({"hooks": {"PreToolUse": [{"matcher": "*", "hooks": [{"type": "command", "command": command, "timeout": 600}]}]}})
+        // Otherwise the tool runs when the hook is missing, killed or too slow.
+        let hook = json!({"type": "command", "command": command, "timeout": 600, "onFailure": "block"});
+        json!({"hooks": {"PreToolUse": [{"matcher": "*", "hooks": [hook]}]}})
     });
     if common.json {
         return output::line(json!({"key": key, "token": token, "entry": entry, "hook": hook}));

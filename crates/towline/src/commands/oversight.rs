@@ -46,9 +46,12 @@ pub(super) async fn grants(common: &Common, command: Option<GrantCommand>) -> an
         return client.say(format_args!("{} is asked again for {}.", grant.caller, grant.action));
     }
     let grants: Page<Grant> = client.fetch(client.api(Method::GET, &["grants"])?).await?;
-    let row = |it: Grant| [it.id, it.caller, it.action, it.granted_by, format!("{:.0}", it.expires_at)];
+    let row = |grant: Grant| {
+        let covers = output::brief(&grant.covers(), 100);
+        [grant.id, grant.caller, grant.action, covers, grant.granted_by, format!("{:.0}", grant.expires_at)]
+    };
     if client.for_people() {
-        output::table(["ID", "CALLER", "ACTION", "BY", "UNTIL"], grants.items.into_iter().map(row))
+        output::table(["ID", "CALLER", "ACTION", "COVERS", "BY", "UNTIL"], grants.items.into_iter().map(row))
     } else {
         Ok(())
     }

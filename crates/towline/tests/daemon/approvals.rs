@@ -352,3 +352,29 @@ async fn all_who_wait_and_the_inbox_learn_that_the_server_could_not_be_reached()
     }
     assert_has(daemon.cli(&["approvals", "--all"]).await.stdout, "approved, failed: ");
 }
+
+#[tokio::test]
+async fn an_approved_task_waits_for_a_server_that_is_down_and_then_runs_once() {
+    let stage = Stage::new().await;
+    let daemon = Daemon::start(&(stage.server("test -e up || exit 1") + ASK)).await;
+    let mut client = daemon.mcp("s");
+    client.capabilities = json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
+    daemon.write("up", "");
+    let mut creating = client.stateless(tool_call(1, "a"));
+    let (_, mut server) = tokio::join!(creating.next(), async {
+        let mut server = stage.legacy().await;
+        server.be_listed(&daemon).await;
+        server
+    });
+    server.sync().await;
+    std::fs::remove_file(daemon.path("up")).unwrap();
+    drop(server);
+    until("the server to fail", async || daemon.get("/api/v1/servers/s").await["failures"] != 0).await;
+
+    let approval = daemon.settle("approved").await;
+    let path = format!("/api/v1/approvals/{}", approval["id"].as_str().unwrap());
+    until("a try to fail", async || daemon.get(&path).await["error"].is_string()).await;
+    daemon.write("up", "");
+    stage.legacy().await.echo().await;
+    assert_eq!(daemon.approval_with(&approval, "use", "finished").await["error"], Value::Null);
+}

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod agent_sessions;
 mod agents;
 mod approvals;
 mod bridge;
@@ -11,12 +12,16 @@ mod clients;
 mod console;
 mod crashes;
 mod edge;
+mod environment;
 mod eras;
 mod events;
 mod executor;
 mod fixture;
-mod imports;
 mod folders;
+mod grants;
+mod held_runs;
+mod hooks;
+mod imports;
 mod isolation;
 mod keys;
 mod load;

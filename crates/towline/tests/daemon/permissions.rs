@@ -147,3 +147,62 @@ async fn every_example_for_an_agent_is_valid() {
         assert!(checked.stdout.contains("Agents: ") && !checked.stderr.contains("matches no"), "{}", checked.stderr);
     }
 }
+
+const ALLOW_ALL: &str = "[[rules]]\non = 'agent:*'\nthen = 'allow'\n";
+
+#[tokio::test]
+async fn of_several_ways_to_say_yes_a_person_picks_one_and_a_rule_never_does() {
+    let (_stage, daemon, mut agent, ..) = Stage::turn(ALLOW_ALL).await;
+    let option = |id, name| json!({"optionId": id, "kind": "allow_once", "name": name});
+    let options = [option("prod", "Deploy to production"), option("test", "Deploy to staging")];
+    let params = json!({"sessionId": "s", "toolCall": {"toolCallId": "t", "title": "Deploy"}, "options": options});
+    agent.send(crate::fixture::request(1, "session/request_permission", params)).await;
+    let approval = daemon.pending(1).await.remove(0);
+    assert_eq!(approval["choices"][1], json!({"id": "test", "label": "Deploy to staging"}));
+
+    let id = approval["id"].as_str().unwrap();
+    assert_has(daemon.cli(&["approve", id]).await.stderr, "prod (Deploy to production), test (Deploy to staging)");
+    assert_has(daemon.cli(&["approve", id, "--choice", "test", "--for", "1h"]).await.stderr, "only once");
+    assert_eq!(daemon.cli(&["approve", id, "--choice", "test"]).await.code, 0);
+    assert_eq!(agent.verdict(1).await, "test");
+}
+
+#[tokio::test]
+async fn a_request_that_hides_what_a_rule_goes_by_is_held() {
+    let rules = r#"
+        [[rules]]
+        on = 'agent:edit'
+        when = 'args.paths.all(path, path.startsWith("/srv/"))'
+        then = 'allow'
+        [[rules]]
+        on = 'agent:execute'
+        when = 'args.command.contains("push")'
+        then = 'deny'
+    "#;
+    let (_stage, daemon, mut agent, ..) = Stage::turn(&format!("{rules}{ALLOW_ALL}")).await;
+    agent.ask(1, json!({"toolCallId": "a", "kind": "edit", "title": "Edit"})).await;
+    assert_has(&daemon.settle("rejected").await["doubt"], "it names no file");
+    assert_eq!(agent.verdict(1).await, "no");
+    agent.ask(2, json!({"toolCallId": "b", "kind": "execute", "rawInput": {"script": "git push"}})).await;
+    assert_has(&daemon.settle("rejected").await["doubt"], "a command that Towline can't read");
+}
+
+#[tokio::test]
+async fn a_patch_that_also_deletes_meets_the_rules_for_both() {
+    let (_stage, _daemon, mut agent, ..) =
+        Stage::turn(&format!("[[rules]]\non = 'agent:delete'\nthen = 'deny'\n{ALLOW_ALL}")).await;
+    let files = json!([{"filePath": "/srv/a", "type": "update"}, {"filePath": "/srv/b", "type": "delete"}]);
+    agent.ask(1, json!({"toolCallId": "a", "kind": "edit", "rawInput": {"files": files}})).await;
+    assert_eq!(agent.verdict(1).await, "no");
+}
+
+#[tokio::test]
+async fn an_approved_edit_whose_path_has_become_a_symlink_is_refused() {
+    let (_stage, daemon, mut agent, ..) = Stage::turn("").await;
+    agent.ask(1, json!({"toolCallId": "a", "kind": "edit", "locations": [{"path": daemon.path("notes")}]})).await;
+    daemon.pending(1).await;
+    std::os::unix::fs::symlink("towline.toml", daemon.path("notes")).unwrap();
+    let approval = daemon.settle("approved").await;
+    assert_eq!(agent.verdict(1).await, "no");
+    assert_has(&daemon.approval_with(&approval, "use", "finished").await["error"], "lead elsewhere");
+}

@@ -170,13 +170,19 @@ async fn a_server_gets_its_environment_and_folder_but_not_towline_s_secrets() {
         let mut daemon =
             Daemon::prepare(&format!("{}env = {{ GIVEN = '${{OUTER}}!' }}\n{setting}", stage.server("env > env")));
         daemon
-            .launch(|serve| _ = serve.current_dir("/").env("OUTER", "1").env("TOWLINE_ADMIN_TOKEN", "secret-token"))
+            .launch(|serve| {
+                _ = serve
+                    .current_dir("/")
+                    .env("OUTER", "1")
+                    .env("OTHER", "2")
+                    .env("TOWLINE_ADMIN_TOKEN", "secret-token")
+            })
             .await;
         let _opening = daemon.mcp("s").open("2025-11-25");
         stage.enter().await;
         let env = daemon.read("env");
         assert!(env.contains("GIVEN=1!") && env.contains("TOWLINE_RUN_ID=") && !env.contains("secret-token"), "{env}");
-        assert_eq!(env.contains("OUTER=1"), inherited);
+        assert_eq!((env.contains("OUTER=1"), env.contains("OTHER=2")), (false, inherited));
     }
 }
 

@@ -1,11 +1,11 @@
-//! Rules at the doors, Claude Code's hook, and the audit log.
+//! Rules at the doors, and the audit log.
 
 use std::fs;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::fixture::{Daemon, Printed, Stage, assert_has, printed, request, tool_call, until};
+use crate::fixture::{Daemon, Stage, assert_has, printed, request, tool_call, until};
 
 const RULES: &str = r#"
 [[rules]]
@@ -117,53 +117,6 @@ async fn the_config_here_does_not_answer_for_a_named_daemon_that_is_away() {
         printed(daemon.command(&["policy", "test", "run:default"]).env("TOWLINE_URL", "http://127.0.0.1:1")).await;
     assert_eq!((tried.code, tried.stdout.as_str()), (1, ""));
     assert_has(tried.stderr, "no daemon answers");
-}
-
-async fn hook(daemon: &Daemon, command: &str, args: &[&str]) -> Printed {
-    let event = json!({"session_id": "s", "cwd": "/app", "tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": "t"});
-    fs::write(daemon.path("event"), event.to_string()).unwrap();
-    printed(daemon.command(&[&["hook", "claude"], args].concat()).stdin(fs::File::open(daemon.path("event")).unwrap()))
-        .await
-}
-
-fn verdict(printed: Printed) -> Value {
-    assert_eq!(printed.code, 0);
-    serde_json::from_str::<Value>(&printed.stdout).unwrap()["hookSpecificOutput"].take()
-}
-
-#[tokio::test]
-async fn the_example_holds_every_git_push_and_the_hook_denies_when_in_doubt() {
-    assert_has(include_str!("../../../../examples/claude-code/settings.json"), "towline hook claude");
-    let mut daemon = Daemon::start(&format!(
-        "{}\n[approvals]\nhold = '20ms'",
-        include_str!("../../../../examples/claude-code/towline.toml")
-    ))
-    .await;
-    let silent = hook(&daemon, "git status", &[]).await;
-    assert_eq!((silent.code, silent.stdout.as_str()), (0, ""));
-    for (command, status, decision) in [
-        ("git push", "approved", "allow"),
-        ("git push", "rejected", "deny"),
-        ("make &&\ngit -C app push -f", "approved", "allow"),
-    ] {
-        let (answer, approval) = tokio::join!(hook(&daemon, command, &[]), daemon.settle(status));
-        assert_eq!(
-            (&verdict(answer)["permissionDecision"], &approval["arguments"]),
-            (&json!(decision), &json!({"command": command, "cwd": "/app"}))
-        );
-    }
-    let edit = json!({"status": "modified", "arguments": {"command": "git push origin topic", "cwd": "/app"}});
-    let (answer, _) = tokio::join!(hook(&daemon, "git push origin main", &[]), daemon.settle(edit));
-    assert_eq!(verdict(answer)["updatedInput"], json!({"command": "git push origin topic"}));
-
-    assert_eq!(verdict(hook(&daemon, "git push", &["--wait", "100ms"]).await)["permissionDecision"], "deny");
-    daemon.stop(Signal::KILL).await;
-    let unreachable = verdict(hook(&daemon, "git status", &[]).await);
-    assert_eq!(unreachable["permissionDecision"], "deny");
-    assert_has(&unreachable["permissionDecisionReason"], "no daemon");
-    let mut misdirected = daemon.command(&["hook", "claude"]);
-    misdirected.env("TOWLINE_URL", "http://").stdin(fs::File::open(daemon.path("event")).unwrap());
-    assert_eq!(verdict(printed(&mut misdirected).await)["permissionDecision"], "deny");
 }
 
 #[tokio::test]

@@ -153,7 +153,7 @@ async fn usage_counts_what_descendants_really_used() {
 
 #[tokio::test]
 async fn a_runner_gives_its_program_folder_environment_and_user() {
-    let config = "[runners.echo]\ncommand = 'echo'\nargs = ['got']\n[runners.set]\ncwd = '/'\nenv = { A = 'a', B = 'b' }\n\
+    let config = "[runners.echo]\ncommand = 'echo'\nargs = ['got']\n[runners.set]\ncwd = '/'\nenv = { A = 'a', B = 'b' }\nrequest_env = ['B']\n\
                   [runners.other]\nuser = 'nobody'\ncwd = '/'\n[runners.missing]\ncommand = 'no-such-command'";
     let daemon = Daemon::start(config).await;
     let output =

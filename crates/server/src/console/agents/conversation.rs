@@ -99,7 +99,10 @@ async fn entries(device: &Device, message: &Message) -> Result<(usize, Vec<Entry
         for entry in page.items {
             match entry {
                 Entry::Prompt { message_id, .. } if message_id == message.id && !has_begun => has_begun = true,
-                Entry::Prompt { .. } | Entry::TurnEnd { .. } => return Ok((skipped, entries)),
+                Entry::Prompt { .. } => return Ok((skipped, entries)),
+                // The last pieces of the reply may follow this, and what comes before the prompt is another turn's.
+                Entry::TurnEnd { .. } => {}
+                _ if !has_begun => {}
                 entry => absorb(&mut entries, entry),
             }
         }

@@ -116,8 +116,10 @@ fn status(device: &Device, agent: &Agent) -> Markup {
                 }
             }
             p.line { (doing(agent)) }
+            @for warning in &agent.warnings { p.notice.warn { (show::text(&format!("It {warning}."))) } }
             (show::facts([
                 ("Program", agent.implementation.as_deref().map(show::text)),
+                ("Mode", agent.mode.as_deref().map(show::text)),
                 ("Last active", agent.last_activity.map(show::ago)),
                 ("Next try", agent.retry_at.map(show::ago)),
                 ("Turns", Some(html! { (turns.done) " done, " (turns.failed) " failed" })),

@@ -59,9 +59,14 @@ pub(super) fn card(device: &Device, approval: &Approval, budget: Option<&mut usi
                         "Held by rule " (rule.number) ": " code { (rule.on) }
                         @if let Some(when) = &rule.when { " when " code { (when) } }
                     }
+                    None if approval.doubt.is_some() => {}
                     None if approval.always_asks() => { code { (show::text(&approval.action)) } " always asks" }
                     None => { "No rule allows " code { (show::text(&approval.action)) } }
                 }
+            }
+            @if let Some(doubt) = &approval.doubt { p.rule { "A person must decide, because " (doubt) "." } }
+            @if let Some(choice) = approval.choices.iter().find(|choice| Some(&choice.id) == approval.choice.as_ref()) {
+                p.rule { "Chosen: " (show::brief(&choice.label, 300)) }
             }
             @if !is_pending {
                 (verdict(approval, is_listed))

@@ -6,9 +6,9 @@ use sha2::{Digest, Sha256};
 use towline_app::draft;
 use towline_gate::{Approval, Decision, Verdict};
 
-use crate::console::Reply;
 use crate::console::device::{Device, Fields, invalid};
 use crate::console::layout::back_to;
+use crate::console::{Reply, show};
 
 const HOUR: u64 = 3600;
 
@@ -34,8 +34,14 @@ pub(super) fn form(approval: &Approval, has_draft: bool) -> Markup {
                 a href=(page) { "Edit" }
             }
             textarea name="notes" rows="1" required[is_question] placeholder=(label) aria-label=(label) {}
-            @if !approval.always_asks() {
-                label.check { input type="checkbox" name="grant"; "Allow this action for an hour, with any arguments" }
+            @if approval.can_be_granted() {
+                label.check { input type="checkbox" name="grant"; "For an hour, allow " (approval.grant_wording()) }
+            }
+            @if !approval.choices.is_empty() {
+                select name="choice" required aria-label="The way to approve it" {
+                    option value="" { "Choose how to approve it" }
+                    @for choice in &approval.choices { option value=(choice.id) { (show::brief(&choice.label, 300)) } }
+                }
             }
             div.buttons {
                 button.danger name="verdict" value="reject" formnovalidate { "Reject" }
@@ -53,8 +59,7 @@ fn edited(original: &str, typed: &str) -> Option<String> {
 
 pub(super) async fn decide(device: Device, Path(id): Path<String>, fields: Fields) -> Reply {
     let approval = device.app.approval(&device, &id).await?;
-    let mut decision =
-        Decision { status: Verdict::Rejected, notes: fields.filled("notes"), arguments: None, allow_for: None };
+    let mut decision = Decision { notes: fields.filled("notes"), ..Verdict::Rejected.into() };
     match fields.get("verdict") {
         Some("reject") => {}
         Some("approve") if fields.get("diff").is_some_and(|shown| shown != diff_mark(&approval)) => {
@@ -68,7 +73,9 @@ pub(super) async fn decide(device: Device, Path(id): Path<String>, fields: Field
             let arguments = text.map(|text| draft::arguments(&approval, &text)).transpose();
             decision.arguments = arguments
                 .map_err(|error| invalid(format!("nothing was decided, since the edit is not JSON: {error}")))?;
-            (decision.status, decision.allow_for) = (Verdict::Approved, fields.get("grant").map(|_| HOUR));
+            decision.status = Verdict::Approved;
+            decision.allow_for = fields.get("grant").map(|_| HOUR);
+            decision.choice = fields.filled("choice");
         }
         _ => return Err(invalid("press Approve or Reject")),
     }

@@ -59,7 +59,7 @@ async fn general(device: Device) -> Reply {
             div #grants .entries data-steady {
                 @for grant in &grants {
                     div.entry id=(grant.id) {
-                        div { p.mono { (show::text(&grant.action)) } small { "for " (grant.caller) " · by " (grant.granted_by) " · ends " (show::ago(grant.expires_at)) } }
+                        div { p.mono { (show::text(&grant.action)) } p { (show::brief(&grant.covers(), 300)) } small { "for " (grant.caller) " · by " (grant.granted_by) " · ends " (show::ago(grant.expires_at)) } }
                         @if device.may(Scope::Approve) { (show::action(&format!("/settings/grants/{}/revoke", grant.id), "Take back", None)) }
                     }
                 }

@@ -89,7 +89,15 @@ async fn list(client: &Client) -> anyhow::Result<()> {
     let Page::<Agent> { items, .. } = client.fetch(client.api(Method::GET, &["agents"])?).await?;
     match items.as_slice() {
         [] => client.say("No agents. Add [agents.NAME] to the config."),
-        agents if client.for_people() => table(agents),
+        agents if client.for_people() => {
+            table(agents)?;
+            for agent in agents {
+                for warning in &agent.warnings {
+                    client.say(format_args!("\nWarning: the agent \"{}\" {warning}", agent.id))?;
+                }
+            }
+            Ok(())
+        }
         _ => Ok(()),
     }
 }
@@ -104,6 +112,7 @@ pub(super) fn table(agents: &[Agent]) -> anyhow::Result<()> {
             agent.id.clone(),
             if agent.unreachable { "unreachable".into() } else { output::name(agent.state) },
             known(agent.role.clone()),
+            known(agent.mode.as_deref().map(|mode| output::brief(mode, 30))),
             agent.queued.to_string(),
             agent.turns.done.to_string(),
             agent.turns.failed.to_string(),
@@ -114,7 +123,8 @@ pub(super) fn table(agents: &[Agent]) -> anyhow::Result<()> {
             known(agent.task.clone().or(cut_off).map(|task| output::brief(&task, 60))),
         ]
     };
-    let heading = ["AGENT", "STATE", "ROLE", "QUEUED", "DONE", "FAILED", "QUIET", "CPU", "MEMORY", "TOKENS", "TASK"];
+    let heading =
+        ["AGENT", "STATE", "ROLE", "MODE", "QUEUED", "DONE", "FAILED", "QUIET", "CPU", "MEMORY", "TOKENS", "TASK"];
     output::table(heading, agents.iter().map(row))?;
     agents.iter().filter_map(failure).try_for_each(|text| output::line(format_args!("\n{}", output::visible(&text))))
 }

@@ -123,19 +123,28 @@ fn news(Message { id, state, agent, reason, approval_id, .. }: &Message, waiting
 /// Prints a message's turn as it goes, until that or its run ends.
 async fn print_turn(client: &Client, message: &Message) -> anyhow::Result<()> {
     let (run, mut cursor) = (message.run_id.as_deref().unwrap_or_default(), message.cursor.clone());
-    let (mut printer, mut has_begun) = (Printer::of_reply(), false);
+    let mut printer = Printer::of_reply();
+    let mut has_begun = false;
+    let mut is_over = false;
     loop {
-        let page = client.transcript(run, cursor.as_deref(), 30).await?;
+        let page = client.transcript(run, cursor.as_deref(), if is_over { 0 } else { 30 }).await?;
+        let mut has_ended = false;
         for entry in &page.items {
             match entry {
+                Entry::Prompt { .. } if has_begun => return printer.end_line(),
                 Entry::Prompt { message_id, .. } => has_begun = *message_id == message.id,
-                Entry::TurnEnd { .. } if has_begun => return printer.end_line(),
+                Entry::TurnEnd { .. } => has_ended = has_begun,
                 _ if has_begun => printer.print(entry)?,
                 _ => {}
             }
         }
-        if page.ended {
+        if page.ended || (is_over && page.next.is_none()) {
             return printer.end_line();
+        }
+        if has_ended {
+            // The last pieces of the reply may follow the turn's end. The daemon waits for them before it says so.
+            client.progress(&Message { state: MessageState::Delivered, ..message.clone() }, 3).await?;
+            is_over = true;
         }
         cursor = Some(page.cursor);
     }

@@ -20,6 +20,13 @@ pub(super) fn render(approval: &Approval, coloured: bool) -> String {
     let mut lines = vec![String::new(), paint(BOLD, &format!("{caller} asks for {action}"))];
     let rule = approval.rule.as_ref().map(|rule| format!(", held by {rule}")).unwrap_or_default();
     lines.push(paint("", &format!("{id}, {} ago{rule}", output::age(approval.created_at))));
+    if let Some(doubt) = &approval.doubt {
+        lines.push(paint("", &format!("A person must decide, because {doubt}.")));
+    }
+    for (number, choice) in (1..).zip(&approval.choices) {
+        lines.push(paint("", &format!("  choice {number}, {:?}: {}", choice.id, choice.label)));
+    }
+
     let diffed = towline_app::draft::diffed(approval);
     let Ok(arguments) = Object::parse(approval.arguments.get()) else {
         return lines.join("\n") + "\n  " + &paint("", approval.arguments.get()) + "\n";

@@ -37,9 +37,12 @@ pub(crate) struct ApproveArgs {
     /// Change the arguments, or the proposed file, in $VISUAL or $EDITOR first
     #[arg(long)]
     edit: bool,
-    /// Also allow this caller this action, with any arguments, for a time such as 1h
+    /// Also allow the same again for a time such as 1h: what the same rule holds, and of shell text only this command
     #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
     allow_for: Option<Duration>,
+    /// Which way to approve it, where the agent offers several
+    #[arg(long, value_name = "ID")]
+    choice: Option<String>,
 }
 
 pub(super) async fn list(common: &Common, args: ListArgs) -> anyhow::Result<()> {
@@ -95,16 +98,23 @@ async fn review(client: &Client, pending: Vec<Approval>) -> anyhow::Result<()> {
                 break;
             }
             output::write(card::render(&approval, output::in_colour()).as_bytes())?;
-            let mut decision = Decision { status: Verdict::Approved, notes: None, arguments: None, allow_for: None };
-            let choices = match (approval.is_question(), approval.always_asks()) {
-                (true, _) => "[a]nswer,",
-                (_, true) => "[a]pprove, [e]dit,",
-                _ if towline_app::draft::check_editable(&approval).is_err() => "[a]pprove, for an [h]our,",
-                _ => "[a]pprove, for an [h]our, [e]dit,",
+            let mut decision = Decision::from(Verdict::Approved);
+            let is_editable = towline_app::draft::check_editable(&approval).is_ok();
+            let choices = match (approval.can_be_granted(), is_editable) {
+                _ if approval.is_question() => "[a]nswer,",
+                (true, true) => "[a]pprove, for an [h]our, [e]dit,",
+                (true, false) => "[a]pprove, for an [h]our,",
+                (false, true) => "[a]pprove, [e]dit,",
+                (false, false) => "[a]pprove,",
             };
             let sent = match prompt(&format!("{choices} [r]eject, [s]kip or [q]uit? "))?.as_deref() {
                 Some("a") if approval.is_question() => {
                     send(client, id, &Decision { notes: prompt("Your answer: ")?, ..decision }).await
+                }
+                Some("a") if !approval.choices.is_empty() => {
+                    let number = prompt("Which way, by its number? ")?.and_then(|typed| typed.parse::<usize>().ok());
+                    let choice = number.and_then(|number| approval.choices.get(number.checked_sub(1)?));
+                    send(client, id, &Decision { choice: choice.map(|choice| choice.id.clone()), ..decision }).await
                 }
                 Some("a") => send(client, id, &decision).await,
                 Some("h") => send(client, id, &Decision { allow_for: Some(3600), ..decision }).await,
@@ -131,11 +141,11 @@ fn prompt(question: &str) -> anyhow::Result<Option<String>> {
 
 pub(super) async fn approve(
     common: &Common,
-    ApproveArgs { decide, edit, allow_for }: ApproveArgs,
+    ApproveArgs { decide, edit, allow_for, choice }: ApproveArgs,
 ) -> anyhow::Result<()> {
     let client = Client::new(common, OwnKey::Admin)?;
     let allow_for = allow_for.map(|time| time.as_secs());
-    let decision = Decision { status: Verdict::Approved, notes: decide.notes, arguments: None, allow_for };
+    let decision = Decision { status: Verdict::Approved, notes: decide.notes, arguments: None, allow_for, choice };
     match edit {
         true => send_edited(&client, &current(&client, &decide.id).await?, decision).await,
         false => send(&client, &decide.id, &decision).await,
@@ -155,16 +165,17 @@ async fn send_edited(client: &Client, approval: &Approval, decision: Decision) -
 }
 
 pub(super) async fn reject(common: &Common, DecideArgs { id, notes }: DecideArgs) -> anyhow::Result<()> {
-    send(
-        &Client::new(common, OwnKey::Admin)?,
-        &id,
-        &Decision { status: Verdict::Rejected, notes, arguments: None, allow_for: None },
-    )
-    .await
+    send(&Client::new(common, OwnKey::Admin)?, &id, &Decision { notes, ..Verdict::Rejected.into() }).await
 }
 
 async fn send(client: &Client, id: &str, decision: &Decision) -> anyhow::Result<()> {
-    let Approval { id, state, action, caller, .. } =
+    let approval: Approval =
         client.fetch(client.api(Method::POST, &["approvals", id, "decision"])?.json(decision)).await?;
-    client.say(format_args!("The approval {id} ({action:.200}, for {caller}) is {}.", state.as_str()))
+    let Approval { id, state, action, caller, .. } = &approval;
+    client.say(format_args!("The approval {id} ({action:.200}, for {caller}) is {}.", state.as_str()))?;
+    if let Some(seconds) = decision.allow_for {
+        let time = humantime::format_duration(Duration::from_secs(seconds));
+        client.say(format_args!("For {time}, {caller} is also allowed {}.", approval.grant_wording()))?;
+    }
+    Ok(())
 }

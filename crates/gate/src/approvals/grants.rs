@@ -1,0 +1,181 @@
+//! Grants, by which a caller may repeat what a person has approved without being asked again.
+//!
+//! A grant covers a request of the same caller and action that the same rules hold, or the same default. For shell text
+//! it must also be the same command in the same folder, and for a hook the same project. It never overrides a deny.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use towline_store::{AuditEntry, GrantRecord};
+use towline_wire::{Object, canonical};
+use utoipa::ToSchema;
+
+use super::record::Record;
+use super::{Approval, Ask};
+use crate::{Caller, Error, Gate, RuleRef, redact};
+
+/// A caller may take an action for a while without being asked. It never overrides a deny.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Grant {
+    pub id: String,
+    pub caller: String,
+    pub action: String,
+    /// The rule that it lifts. With none, it lifts the action's default.
+    pub rule: Option<RuleRef>,
+    /// The only command that it covers, if the action is shell text.
+    pub command: Option<String>,
+    /// The only project that it covers, if it was asked for through a hook.
+    pub project: Option<String>,
+    pub granted_by: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub expires_at: Timestamp,
+}
+
+impl Grant {
+    /// Which requests for its action it covers, in a few words.
+    pub fn covers(&self) -> String {
+        let what = match (&self.command, &self.rule) {
+            (Some(command), _) => format!("only {command:?}"),
+            (None, Some(rule)) => format!("what rule {} holds", rule.number),
+            (None, None) => "any arguments".into(),
+        };
+        match &self.project {
+            Some(project) => format!("{what}, in {project}"),
+            None => what,
+        }
+    }
+}
+
+/// The shell text in an action's raw arguments, if they have any.
+fn command_in(arguments: &str) -> Option<String> {
+    let arguments = Object::or_empty(arguments);
+    let raw = arguments.get("command").or(arguments.get("cmd"))?;
+    let command = towline_wire::json::string(raw).unwrap_or(raw.into());
+    (!command.is_empty()).then(|| command.into_owned())
+}
+
+/// What a grant for a request must match, besides its caller and its action.
+struct Request<'a> {
+    action: &'a str,
+    caller: &'a Caller,
+    arguments: &'a str,
+    annotations: Option<&'a str>,
+    project: Option<&'a str>,
+}
+
+impl Approval {
+    /// What a grant for it would cover. This follows "Allow".
+    pub fn grant_wording(&self) -> String {
+        let what = match (command_in(self.effective_arguments()), &self.rule) {
+            (Some(_), _) => "this exact command".to_owned(),
+            (None, Some(rule)) => format!("this action with any arguments that rule {} holds", rule.number),
+            (None, None) => "this action with any arguments that no rule holds".to_owned(),
+        };
+        if self.project.is_some() { what + " in this project" } else { what }
+    }
+}
+
+impl Gate {
+    fn coverage(&self, request: &Request) -> String {
+        let rules = self.rules().holding(request.action, request.caller, request.arguments, request.annotations);
+        let command = command_in(request.arguments).map(|command| {
+            if request.action.starts_with("agent:") || request.action.starts_with("hook:") {
+                // Their other members only describe the command, in words that differ each time.
+                json!([command, Object::or_empty(request.arguments).string("cwd")]).to_string()
+            } else {
+                canonical(request.arguments).unwrap_or_else(|_| request.arguments.into())
+            }
+        });
+        hex::encode(Sha256::digest(json!([rules, command, request.project]).to_string()))
+    }
+
+    /// The grant that goes with the decision on `record`.
+    pub(super) fn new_grant(&self, record: &Record, decider: &Caller, length: Duration) -> GrantRecord {
+        let Record { approval, private, .. } = record;
+        let grant = Grant {
+            id: towline_store::new_id(),
+            caller: approval.caller.clone(),
+            action: approval.action.clone(),
+            rule: approval.rule.clone(),
+            command: command_in(approval.effective_arguments()),
+            project: approval.project.clone(),
+            granted_by: decider.name.clone(),
+            expires_at: Timestamp::now() + length,
+        };
+        let coverage = self.coverage(&Request {
+            action: &approval.action,
+            caller: &private.caller,
+            arguments: approval.effective_arguments(),
+            annotations: private.annotations.as_deref(),
+            project: approval.project.as_deref(),
+        });
+        GrantRecord {
+            body: json!(grant).to_string(),
+            id: grant.id,
+            caller_id: private.caller.id.to_string(),
+            action: grant.action,
+            coverage,
+            expires_at: grant.expires_at.as_millisecond(),
+        }
+    }
+
+    /// Whether a grant covers the request. If one does, its use is in the audit log by then.
+    pub(super) async fn use_grant(&self, ask: &Ask<'_>) -> Result<bool, Error> {
+        if ask.doubt.is_some() {
+            return Ok(false);
+        }
+        let action = ask.action.name();
+        let arguments = ask.action.arguments();
+        let command = command_in(arguments);
+        let request = Request {
+            action: &action,
+            caller: ask.caller,
+            arguments,
+            annotations: ask.annotations,
+            project: ask.project,
+        };
+        let now = Timestamp::now().as_millisecond();
+        let mut found = self.store.find_grant(&ask.caller.id, &action, &self.coverage(&request), now).await?;
+        if found.is_none() && command.is_none() {
+            // A grant that was stored in format 9 or before has no coverage, and is for any arguments.
+            found = self.store.find_grant(&ask.caller.id, &action, "", now).await?;
+        }
+        let Some(id) = found else { return Ok(false) };
+
+        let detail = json!({
+            "action": action,
+            "command": command.map(|command| format!("{:.1000}", redact(&command))),
+            "arguments_sha256": hex::encode(Sha256::digest(arguments)),
+        });
+        self.store
+            .audit(vec![AuditEntry { actor: &ask.caller.name, action: "grant.use", subject: &id, detail }])
+            .await?;
+        Ok(true)
+    }
+
+    /// The grants that hold now.
+    pub async fn grants(&self) -> Result<Vec<Grant>, Error> {
+        let grants = self.store.grants(Timestamp::now().as_millisecond()).await?;
+        Ok(grants.iter().map(|grant| towline_store::read("a grant", grant)).collect::<Result<_, _>>()?)
+    }
+
+    /// The grant whose id starts with `prefix`.
+    pub async fn grant(&self, prefix: &str) -> Result<Grant, Error> {
+        let found = self.grants().await?.into_iter().filter(|grant| grant.id.starts_with(prefix));
+        crate::only_one(found, "grant", prefix, "grants")
+    }
+
+    pub async fn revoke_grant(&self, actor: &Caller, prefix: &str) -> Result<Grant, Error> {
+        let grant = self.grant(prefix).await?;
+        self.store
+            .revoke_grant(
+                &grant.id,
+                AuditEntry { actor: &actor.name, action: "grant.revoke", subject: &grant.id, detail: json!(grant) },
+            )
+            .await?;
+        Ok(grant)
+    }
+}

@@ -1,0 +1,102 @@
+// The plugin that makes opencode ask Towline about every tool call. What the user's config denies stays denied.
+
+import { spawn } from "node:child_process";
+import { resolve } from "node:path";
+import { text } from "node:stream/consumers";
+
+/** @typedef {Record<string, string | Record<string, string>>} Permissions An effect, or one for each pattern, by tool. */
+/** @typedef {{mode?: string, description?: string, disable?: boolean, permission?: Permissions | string}} Agent */
+/** @typedef {{permission?: Permissions | string, agent?: Record<string, Agent>, default_agent?: string}} Config */
+
+/**
+ * These tools ask through Towline's hook. opencode's own question about a read names no file, and it asks none about
+ * shell text in which it finds no command, such as `> file`.
+ */
+const HOOKED = ["bash", "read", "grep", "glob"];
+
+/**
+ * opencode need not ask about these. Towline's own MCP tools meet its rules anyway, and each request names its paths,
+ * whether they are in the project or not.
+ */
+const UNASKED = [...HOOKED, "tools_*", "towline_*", "external_directory", "todowrite", "invalid"];
+
+/**
+ * The user's permissions, with "ask" in place of "allow".
+ * @param {Permissions | string} [given]
+ * @returns {Record<string, Record<string, string>>}
+ */
+function tightened(given = {}) {
+  /** @type {Record<string, Record<string, string>>} */
+  const result = {};
+  for (const [tool, rule] of Object.entries(typeof given === "string" ? { "*": given } : given)) {
+    // The defaults stand in for this one.
+    if (tool === "*" && rule !== "deny" && typeof rule === "string") continue;
+    const patterns = Object.entries(typeof rule === "string" ? { "*": rule } : rule);
+    const allowed = UNASKED.includes(tool) ? "allow" : "ask";
+    result[tool] = Object.fromEntries(patterns.map(([pattern, effect]) => [pattern, effect === "allow" ? allowed : effect]));
+  }
+  return result;
+}
+
+/**
+ * The user's permissions after the defaults. The last rule that matches decides.
+ * @param {Record<string, Record<string, string>>} own
+ * @returns {Permissions}
+ */
+function withDefaults(own) {
+  if (own["*"]) return { ...own, "*": { "*": "ask", ...own["*"] } };
+  /** @type {Record<string, Record<string, string>>} */
+  const result = { "*": { "*": "ask" } };
+  for (const tool of UNASKED) result[tool] = { "*": "allow" };
+  for (const [tool, patterns] of Object.entries(own)) result[tool] = { ...result[tool], ...patterns };
+  return result;
+}
+
+/**
+ * Throws unless Towline allows the tool call.
+ * @param {object} event
+ */
+async function askTowline(event) {
+  const hook = spawn(process.env.TOWLINE_BINARY ?? "towline", ["hook", "agent"], { stdio: ["pipe", "ignore", "pipe"] });
+  const exited = new Promise((done, failed) => {
+    hook.on("close", done).on("error", failed);
+    hook.stdin.on("error", failed);
+  });
+  hook.stdin.end(JSON.stringify(event));
+  const [code, reason] = await Promise.all([exited, text(hook.stderr)]);
+  if (code !== 0) throw new Error(reason.trim() || "Towline could not be asked.");
+}
+
+/** @param {{directory: string}} project */
+export async function Towline({ directory }) {
+  return {
+    /** @param {Config} config */
+    async config(config) {
+      const usual = config.agent?.[config.default_agent ?? "build"];
+      // A subagent's questions don't reach the client, and the others are tools that only opencode's own screen serves.
+      const denied = { task: "deny", question: "deny", plan_enter: "deny", plan_exit: "deny" };
+      const permission = Object.entries(tightened(usual?.permission)).filter(([tool]) => !(tool in denied));
+      config.permission = withDefaults(tightened(config.permission));
+      config.agent = {
+        ...config.agent,
+        towline: {
+          ...usual,
+          mode: "primary",
+          description: "Asks Towline before each tool call.",
+          disable: false,
+          permission: { ...Object.fromEntries(permission), ...denied },
+        },
+      };
+    },
+
+    /**
+     * @param {{tool: string, callID: string}} call
+     * @param {{args: {workdir?: string}}} input
+     */
+    async "tool.execute.before"({ tool, callID }, { args }) {
+      if (!HOOKED.includes(tool)) return;
+      const cwd = tool === "bash" ? resolve(directory, args.workdir ?? "") : directory;
+      await askTowline({ tool_name: tool, tool_input: args, tool_use_id: callID, cwd });
+    },
+  };
+}

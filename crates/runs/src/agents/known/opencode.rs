@@ -1,0 +1,21 @@
+//! opencode. By itself it never asks, so it is given a plugin that makes it.
+
+use serde_json::{Value, json};
+use towline_keeper::{FILES_FOLDER, Program};
+
+/// The plugin adds this mode, so a session that has it is known to have the plugin.
+pub(super) const MODE: &str = "towline";
+
+const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
+const PLUGIN_FILE: &str = "towline.mjs";
+
+pub(super) fn prepare(program: &mut Program) -> Result<(), String> {
+    let mut config = super::json_variable(program, CONFIG)?;
+    let plugins = config.entry("plugin").or_insert(json!([])).as_array_mut();
+    let plugins = plugins.ok_or_else(|| format!("plugin in its variable {CONFIG} must be a list"))?;
+    plugins.push(format!("file://{FILES_FOLDER}/{PLUGIN_FILE}").into());
+
+    program.files.insert(PLUGIN_FILE.into(), include_str!("opencode-plugin.mjs").into());
+    program.env.insert(CONFIG.into(), Value::Object(config).to_string());
+    Ok(())
+}

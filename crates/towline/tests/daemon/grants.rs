@@ -1,0 +1,70 @@
+//! A grant covers what was approved, and no more.
+
+use serde_json::{Value, json};
+
+use crate::fixture::{Daemon, Stage, assert_has, request};
+
+const PUSH_ASKS: &str =
+    "[[rules]]\non = '{agent:execute,run:*}'\nwhen = 'args.command.contains(\"push\")'\nthen = 'ask'\n";
+
+fn for_an_hour() -> Value {
+    json!({"status": "approved", "allow_for": 3600})
+}
+
+async fn uses(daemon: &Daemon) -> Vec<Value> {
+    let mut log = daemon.get("/api/v1/audit").await["items"].as_array().unwrap().clone();
+    log.retain(|entry| entry["action"] == "grant.use");
+    log
+}
+
+#[tokio::test]
+async fn a_grant_for_an_agent_s_command_covers_only_that_command_and_each_use_is_audited() {
+    let (_stage, daemon, mut agent, ..) = Stage::turn(PUSH_ASKS).await;
+    agent.ask_to_run(1, "touch a.tmp").await;
+    daemon.settle(for_an_hour()).await;
+    assert_eq!(agent.verdict(1).await, "yes");
+    agent.ask_to_run(2, "touch a.tmp").await;
+    assert_eq!(agent.verdict(2).await, "yes");
+
+    for (id, command) in [(3, "git push"), (4, "rm -rf build"), (5, "touch a.tmp; rm -rf build")] {
+        agent.ask_to_run(id, command).await;
+        assert_eq!(daemon.settle("rejected").await["arguments"]["command"], command);
+        assert_eq!(agent.verdict(id).await, "no");
+    }
+    let uses = uses(&daemon).await;
+    assert_eq!(uses.len(), 1);
+    assert_eq!(uses[0]["detail"]["command"], "touch a.tmp");
+    assert_has(daemon.cli(&["grants"]).await.stdout, r#"only "touch a.tmp""#);
+}
+
+#[tokio::test]
+async fn a_grant_for_a_run_covers_neither_other_variables_nor_another_folder() {
+    let daemon = Daemon::start(PUSH_ASKS).await;
+    let approved = json!({"command": "echo push", "cwd": "/"});
+    let id = daemon.run(approved.clone()).await;
+    daemon.settle(for_an_hour()).await;
+    daemon.ended(&id).await;
+    assert_eq!(daemon.ended(&daemon.run(approved).await).await["approval_id"], Value::Null);
+
+    daemon.run(json!({"command": "echo push", "cwd": "/tmp"})).await;
+    daemon.run(json!({"command": "echo push", "cwd": "/", "env": {"BASH_ENV": "/tmp/x"}})).await;
+    daemon.run(json!({"command": "echo push again", "cwd": "/"})).await;
+    daemon.pending(3).await;
+    assert_eq!(uses(&daemon).await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_grant_lifts_only_the_rule_that_held_its_request() {
+    let rule = |argument| format!("[[rules]]\non = 'tool:*'\nwhen = 'has(args.{argument})'\nthen = 'ask'\n");
+    let (_stage, daemon, client, mut server) = Stage::session(&(rule("path") + &rule("force"))).await;
+    let call = |arguments| client.post(request(1, "tools/call", json!({"name": "a", "arguments": arguments})));
+    let mut first = call(json!({"path": "a"}));
+    daemon.settle(for_an_hour()).await;
+    tokio::join!(first.next(), server.echo());
+    let mut granted = call(json!({"path": "b"}));
+    tokio::join!(granted.next(), server.echo());
+
+    let _by_the_other_rule = call(json!({"force": true}));
+    let _by_both = call(json!({"path": "a", "force": true}));
+    daemon.pending(2).await;
+}
