@@ -160,9 +160,18 @@ describe("three nodes", () => {
     assert.ok(result.structuredContent, JSON.stringify(result));
     for (const node of nodes) await node.shows(`approvals/${id}`, { state: "approved", use: "finished" });
 
-    // A repeat within milliseconds may get the same result again, in place of a new approval.
-    await until("a repeat to be held anew", async () => (await a.call("ledger", append("held once"))).isError);
     assert.equal(ledger.count("held once"), 1);
+  });
+
+  test("a call that is repeated on another node right after its result is a new request", async () => {
+    let { id } = await hold(a, "held again");
+    for (let round = 1; round <= 10; round++) {
+      await a.post(`approvals/${id}/decision`, { status: "approved" });
+      assert.ok((await b.call("ledger", append("held again"))).structuredContent);
+      ({ id } = await hold(c, "held again"));
+      assert.equal(ledger.count("held again"), round);
+    }
+    await a.post(`approvals/${id}/decision`, { status: "rejected" });
   });
 
   test("an approved call that is repeated on every node at once runs once", async () => {

@@ -1,7 +1,9 @@
 // The database refuses some writes for a while, or holds times from before the clock was set back.
 
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { once } from "node:events";
+import { readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
 import { test } from "node:test";
@@ -107,4 +109,31 @@ test("a signal that no agent takes reaches a person in time though the clock was
     // An agent outlives its daemon.
     towline(daemon, "agent", "stop", "dev");
   }
+});
+
+test("an agent and a notification that failed are tried again though the clock was set back meanwhile", async (t) => {
+  let posts = 0;
+  const target = createServer((_request, response) => response.writeHead(++posts === 1 ? 500 : 200).end());
+  await once(target.listen(0, "127.0.0.1"), "listening");
+  t.after(() => target.close().closeAllConnections());
+  const folder = temporaryFolder(t);
+  const config = join(folder, "towline.toml");
+  const agent = "[agents.dev]\ncommand = 'sh'\nargs = ['-c', 'echo >> starts']\ncwd = '.'";
+  writeFileSync(config, `${agent}\n[[notify]]\nurl = 'http://127.0.0.1:${target.address().port}'\nformat = 'ntfy'`);
+  const daemon = await Daemon.forTest(t, { config });
+  const database = open(t, daemon);
+  daemon.cli("agent", "start", "dev");
+  await until("a first try at the notification", () => database.prepare("SELECT 1 FROM notifications WHERE attempts > 0").get());
+
+  const starts = () => readFileSync(join(folder, "starts"), "utf8").length;
+  let before;
+  await daemon.crashAndRestart(async () => {
+    const tomorrow = new Date(Date.now() + 86_400_000);
+    database.prepare("UPDATE agents SET body = json_set(body, '$.retry_at', ?)").run(tomorrow.toISOString());
+    database.prepare("UPDATE notifications SET due_at = ?").run(tomorrow.getTime());
+    before = starts();
+  });
+  await until("the agent to be started again", () => starts() > before);
+  await until("the notification to be sent again", () => posts > 1);
+  towline(daemon, "agent", "stop", "dev");
 });

@@ -4,10 +4,12 @@ import assert from "node:assert/strict";
 import { tmpdir } from "node:os";
 import { after, before, test } from "node:test";
 
+import { towline } from "./support/approvals.js";
 import { BULK, serveBulk, uncapped } from "./support/bulk.js";
 import { Daemon } from "./support/daemon.js";
 import { MIB, PAD, padded } from "./support/padding.js";
 import { assertServing, call, FRAMINGS, HELLO, postRaw, relayRaw, sendRaw, STATELESS } from "./support/raw.js";
+import { post } from "./support/rest.js";
 
 const LIMIT = 2 * MIB;
 const MEMORY = 128 * MIB;
@@ -106,3 +108,20 @@ for (const { door, send, served = FILLED, refused = NAMED } of DOORS) {
     await assertServing(daemon);
   });
 }
+
+test("stored results of approved calls take no memory, at a start or in a list", async (t) => {
+  const options = { rules: [{ on: "tool:*", when: "has(args.n)", then: "ask" }], approvals: { hold: "1ms" } };
+  const daemon = await Daemon.forTest(t, { servers: { bulk: BULK }, memory: 128 * MIB, ...options });
+  const asAgent = { asRunner: () => ({ url: daemon.url, headers: { Authorization: `Bearer ${daemon.http().key}` } }) };
+  for (let n = 0; n < 50; n++) {
+    const body = [JSON.stringify(call({ n, bytes: 3 * MIB }))];
+    const send = async () => (await postRaw(asAgent, "/mcp/bulk", body, { headers: STATELESS })).answer;
+    const [, id] = (await send()).match(/\(approval (\w+)\)/);
+    await post(daemon, `approvals/${id}/decision`, { status: "approved" });
+    assert.match(await send(), /^200 /);
+  }
+  await daemon.crashAndRestart();
+  const { items } = JSON.parse(towline(daemon, "approvals", "--all", "--json"));
+  assert.equal(items.filter(({ use }) => use === "finished").length, 50);
+  await assertServing(daemon);
+});

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { Cluster } from "./support/cluster.js";
+import { REVISION } from "./support/eras.js";
 import { until } from "./support/wait.js";
 
 /** @import { TestContext } from "node:test" */
@@ -46,11 +47,27 @@ async function upgrade(t, database) {
 
   await node.start(released);
 
-  // This call has run, and its client has not come back for the result.
+  // This call is approved, and its client has not come back for it.
   await append("uncollected");
   const [uncollected] = await pending();
   await approve(uncollected);
   await append("held call");
+
+  // This one is a task, whose result is stored.
+  /** @type {(method: string, name: string, params: object) => Promise<any>} */
+  async function asTask(method, name, params) {
+    const _meta = {
+      "io.modelcontextprotocol/protocolVersion": REVISION.modern,
+      "io.modelcontextprotocol/clientCapabilities": { extensions: { "io.modelcontextprotocol/tasks": {} } },
+    };
+    const headers = { "mcp-protocol-version": REVISION.modern, "mcp-method": method, "mcp-name": name };
+    const message = { id: 1, method, params: { ...params, _meta } };
+    return (await node.mcp("ledger", message, { key: node.ownKey("agent"), headers })).result;
+  }
+  const { taskId } = await asTask("tools/call", "append", { name: "append", arguments: { line: "a task" } });
+  const [task] = await pending();
+  await approve(task);
+  await node.shows(`approvals/${task.id}`, { use: "finished" });
 
   const long = await node.post("runs", { command: "echo before; cat", stdin: true });
   const heldRun = await node.post("runs", { command: "echo $HELD", env: { HELD: "its variable" } });
@@ -73,6 +90,11 @@ async function upgrade(t, database) {
   /** @type {(approval: any) => unknown[]} */
   const essentials = ({ id, action, caller, created_at }) => [id, action, caller, created_at];
   assert.deepEqual((await pending()).map(essentials), before.map(essentials));
+
+  assert.deepEqual((await asTask("tasks/get", taskId, { taskId })).result.structuredContent, { lines: 1 });
+  const { token } = await node.post("keys", { name: "viewer", role: "viewer" });
+  const seen = await node.get(`approvals/${heldRun.approval_id}`, { key: token });
+  assert.deepEqual(seen.arguments.env, { HELD: "***" });
 
   assert.equal((await node.shows(`runs/${long.id}`, { state: "running" })).pid, pid);
   await node.post(`runs/${long.id}/input`, { data: "after\n", eof: true });

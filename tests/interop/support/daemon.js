@@ -61,6 +61,7 @@ const LOG_CHARACTERS = 8000;
  * @property {string} [config] A config file that exists, in place of all of the above.
  * @property {string} [mcpConfig] Given as `--mcp-config`.
  * @property {Record<string, string>} [env] More variables for the daemon.
+ * @property {boolean} [clearEnv] The daemon gets `env` alone, and none of the test's own variables.
  * @property {Server} [only] Given as `-- COMMAND`.
  * @property {boolean | "run"} [noAuth] A string is given as `--no-auth=STRING`.
  * @property {number} [runsDisk] The size in bytes of a disk for the runs' logs, which only the daemon sees.
@@ -112,6 +113,7 @@ export class Daemon {
   #log = "";
   #url = "";
   #env;
+  #clearEnv;
 
   /**
    * Prepares the folder. Whatever `start` then does, the caller must `dispose`.
@@ -128,6 +130,7 @@ export class Daemon {
     config,
     mcpConfig,
     env,
+    clearEnv,
     only,
     noAuth,
     runsDisk,
@@ -136,6 +139,7 @@ export class Daemon {
     ...sections
   }) {
     this.#env = env;
+    this.#clearEnv = clearEnv;
     mkdirSync(this.#configHome);
     if (runsDisk) {
       const runs = join(this.#data, "runs");
@@ -184,7 +188,7 @@ export class Daemon {
     const urlFile = join(this.#data, "url");
     rmSync(urlFile, { force: true });
 
-    const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("TOWLINE_"));
+    const inherited = Object.entries(this.#clearEnv ? {} : process.env).filter(([name]) => !name.startsWith("TOWLINE_"));
     const env = { ...Object.fromEntries(inherited), ...this.#env, XDG_CONFIG_HOME: this.#configHome };
     const [command = BINARY, ...args] = [...this.#wrapper, BINARY, ...this.#args.toSpliced(1, 0, "--listen", listen)];
     const child = spawn(command, args, { env, stdio: ["ignore", "pipe", "pipe"] });
