@@ -106,6 +106,14 @@ for (const agent of [CODEX, OPENCODE]) {
   });
 }
 
+test("opencode starts where npm's registry is out of reach, and its commands get npm's usual retries", async (t) => {
+  const unreachable = { npm_config_offline: "false", npm_config_registry: "http://127.0.0.1:1" };
+  const agent = { ...OPENCODE, env: (url, home) => ({ ...OPENCODE.env(url, home), ...unreachable }) };
+  const rig = await started(t, agent, () => ({ rest: rule({ on: "agent:*", then: "allow" }) }));
+  await rig.ended(rig.send(OPENCODE.shell("env > variables")), "done");
+  assert.doesNotMatch(readFileSync(join(rig.cwd, "variables"), "utf8"), /fetch_retries/i);
+});
+
 test("what opencode's own config denies stays denied, and it starts no subagent", async (t) => {
   const rig = await started(t, OPENCODE, ({ cwd }) => {
     const permission = { bash: { "*": "allow", "touch forbidden*": "deny" }, task: "allow" };

@@ -3,9 +3,9 @@
 
 use std::ffi::OsString;
 use std::fs::{File, Metadata};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Component, Path};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -28,6 +28,12 @@ impl From<&Metadata> for Stamp {
     fn from(file: &Metadata) -> Self {
         Self([file.ino().cast_signed(), file.size().cast_signed(), file.ctime(), file.ctime_nsec()])
     }
+}
+
+/// A plan's old file while a draft has its name. On Linux, a file that is open for appending can't be written elsewhere.
+struct Kept {
+    writer: File,
+    appender: File,
 }
 
 /// A name in an open folder.
@@ -81,7 +87,10 @@ impl Place {
         })
     }
 
-    /// Replaces the file by what `edit` makes of it, if that is anything: whole or not at all, with its owner and mode.
+    /// Changes the file to what `edit` makes of it, if that is anything. Its name always leads to a whole version.
+    ///
+    /// A draft takes the file's name first. The old file is then brought up to date and gets its name back, so that a
+    /// program that keeps it open, as `tee -a` does, goes on writing to the plan.
     pub fn update(&self, edit: impl Fn(&[u8]) -> Result<Option<Vec<u8>>, Error>) -> Result<(), Error> {
         for _ in 0..ATTEMPTS {
             let (bytes, before, old) = self.read()?;
@@ -90,24 +99,81 @@ impl Place {
                 return Err(Error::Conflict("it is read-only".into()));
             }
             let replace = |draft: &str| {
-                let is_same = Stamp::from(&self.file()?.1) == Stamp::from(&before);
-                Ok(is_same.then(|| fs::renameat(&self.folder, draft, &self.folder, &self.name)).transpose()?.is_some())
+                if Stamp::from(&self.file()?.1) != Stamp::from(&before) {
+                    return Ok(false);
+                }
+                let spare_name = format!("{draft}.old");
+                let replaced = self.replace(draft, &spare_name, &old, &bytes, &edited);
+                self.remove(&spare_name)?;
+                replaced?;
+                Ok(true)
             };
             if self.with_draft(&edited, Some(&before), replace)? {
-                return Ok(self.carry_over(old)?);
+                return Ok(());
             }
         }
         Err(Error::Conflict("something else keeps writing to it; try again".into()))
     }
 
-    /// Saves what was appended to the old file in the instant in which it was replaced.
-    fn carry_over(&self, old: File) -> io::Result<()> {
+    /// Puts `draft`, which holds `edited`, in the place of `old`, which has been read up to the end of `original`.
+    fn replace(&self, draft: &str, spare_name: &str, old: &File, original: &[u8], edited: &[u8]) -> io::Result<()> {
+        let kept = if edited.len() >= original.len() { self.keep(old, spare_name)? } else { None };
+        fs::renameat(&self.folder, draft, &self.folder, &self.name)?;
+        let Some(mut kept) = kept else { return self.carry_over(old) };
+        fs::fsync(&self.folder)?;
+
+        // One append makes room for the edit, so that whatever is appended later lands after it.
+        let growth = edited.len() - original.len();
+        kept.appender.write_all(&vec![b'\n'; growth])?;
+        let room_ends = if growth == 0 { original.len() } else { kept.appender.stream_position()? as usize };
+        let mut late = vec![0; room_ends.saturating_sub(edited.len())];
+        old.read_exact_at(&mut late, original.len() as u64)?;
+        kept.writer.write_all_at(&[edited, &late].concat(), 0)?;
+        kept.writer.sync_all()?;
+
+        // Someone who saved another version meanwhile keeps it.
+        let (current, _, stand_in) = self.read()?;
+        let Some(appended) = current.strip_prefix(edited) else { return Ok(()) };
+        kept.appender.write_all(appended)?;
+        fs::renameat(&self.folder, spare_name, &self.folder, &self.name)?;
+        self.carry_over(&stand_in)
+    }
+
+    /// Gives `old` a second name, and opens it for writing. That is left out where it is another user's, where its file
+    /// system has no hard links, or where it has another name already, which may lie outside the folder.
+    fn keep(&self, old: &File, spare_name: &str) -> io::Result<Option<Kept>> {
+        let metadata = old.metadata()?;
+        if metadata.nlink() != 1 {
+            return Ok(None);
+        }
+        let open = |flags| fs::openat(&self.folder, spare_name, PLAIN | OFlags::WRONLY | flags, Mode::empty());
+        let opened = fs::linkat(&self.folder, &self.name, &self.folder, spare_name, AtFlags::empty())
+            .and_then(|()| Ok(Kept { writer: open(OFlags::empty())?.into(), appender: open(OFlags::APPEND)?.into() }));
+        let kept = match opened {
+            Err(Errno::ACCESS | Errno::PERM | Errno::NOTSUP | Errno::NOSYS) => return Ok(None),
+            opened => opened?,
+        };
+        let is_same =
+            kept.writer.metadata()?.ino() == metadata.ino() && kept.appender.metadata()?.ino() == metadata.ino();
+        Ok(is_same.then_some(kept))
+    }
+
+    /// Saves what was appended to a file in the instant in which it was replaced.
+    fn carry_over(&self, replaced: &File) -> io::Result<()> {
         let mut tail = Vec::new();
-        if old.take(MAX_FILE).read_to_end(&mut tail)? == 0 {
+        if replaced.take(MAX_FILE).read_to_end(&mut tail)? == 0 {
             return Ok(());
         }
         let appending = PLAIN | OFlags::WRONLY | OFlags::APPEND;
         File::from(fs::openat(&self.folder, &self.name, appending, Mode::empty())?).write_all(&tail)
+    }
+
+    /// Removes one of our hidden names, if it is still there.
+    fn remove(&self, name: &str) -> io::Result<()> {
+        match fs::unlinkat(&self.folder, name, AtFlags::empty()) {
+            Ok(()) | Err(Errno::NOENT) => Ok(()),
+            Err(errno) => Err(errno.into()),
+        }
     }
 
     /// Writes `bytes` to a hidden file beside this one, for `publish` to put in its place.
@@ -132,9 +198,9 @@ impl Place {
             publish(&draft)
         };
         let published = write();
-        match fs::unlinkat(&self.folder, &draft, AtFlags::empty()) {
-            Ok(()) | Err(Errno::NOENT) => published.and_then(|outcome| Ok(fs::fsync(&self.folder).map(|()| outcome)?)),
-            Err(errno) => Err(errno.into()),
-        }
+        self.remove(&draft)?;
+        let outcome = published?;
+        fs::fsync(&self.folder)?;
+        Ok(outcome)
     }
 }

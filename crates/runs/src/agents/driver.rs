@@ -207,6 +207,10 @@ impl Driver {
         if intent.setup.is_none() && handshake.session.is_some() {
             life.setup = Setup::belated(settings, known);
         } else if intent.setup.is_some() && known.is_some() && known != life.setup.known {
+            // Until it has a session, opencode holds a lock that would keep its next process waiting for a minute.
+            if known == Some(KnownAgent::Opencode) && handshake.session.is_none() {
+                return;
+            }
             self.recognized = known;
             let setup = Setup::new(settings, known);
             if setup.gated().is_some_and(KnownAgent::needs_preparing) {

@@ -1,6 +1,8 @@
 //! Plans: scanning, watching and writing.
 
 use std::fs;
+use std::io::Write;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -125,6 +127,34 @@ async fn every_door_writes_only_its_own_line_and_only_inside_the_folders() {
     assert!(daemon.read("PRPs/old.md").starts_with("# PRP-041: Old\r\n\r\n## progress\r\n[tg] x | admin | 20"));
     assert_eq!(daemon.post("/api/v1/prps", json!({"title": "x", "dir": "PRPs/.."})).await.0, 400);
     assert_eq!(daemon.read("outside.md"), "# PRP-500: Outside\n");
+}
+
+#[tokio::test]
+async fn a_program_that_keeps_a_plan_open_to_append_loses_no_line() {
+    let daemon = Daemon::prepare(WATCH);
+    daemon.write("PRPs/a.md", "# PRP-001: A\n\n## progress\n\n## log\n");
+    let mut log = fs::OpenOptions::new().append(true).open(daemon.path("PRPs/a.md")).unwrap();
+    let daemon = daemon.launched().await;
+
+    let mut expected = String::from("## log\n");
+    for number in 0..10 {
+        let note =
+            daemon.post("/api/v1/prps/PRP-001/progress", json!({"code": "dp", "text": format!("note {number}")}));
+        let appending = async {
+            for part in 0..5 {
+                tokio::time::sleep(Duration::from_millis(part)).await;
+                let line = format!("line {number}.{part}\n");
+                log.write_all(line.as_bytes()).unwrap();
+                expected += &line;
+            }
+        };
+        let ((status, _), ()) = tokio::join!(note, appending);
+        assert_eq!(status, 201);
+    }
+    let plan = daemon.read("PRPs/a.md");
+    assert!(plan.ends_with(&expected), "{plan}");
+    assert_eq!(plan.matches("[dp] note").count(), 10, "{plan}");
+    assert_eq!(fs::read_dir(daemon.path("PRPs")).unwrap().count(), 1);
 }
 
 #[tokio::test]

@@ -69,6 +69,8 @@ async function askTowline(event) {
 
 /** @param {{directory: string}} project */
 export async function Towline({ directory }) {
+  // Towline set this for opencode's start alone.
+  delete process.env.NPM_CONFIG_fetch_retries;
   return {
     /** @param {Config} config */
     async config(config) {
