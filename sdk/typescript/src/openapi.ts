@@ -1063,6 +1063,8 @@ export interface components {
              * @default null
              */
             implementation?: string | null;
+            /** @default null */
+            known?: components["schemas"]["KnownAgent"] | null;
             /**
              * Format: date-time
              * @description When it last sent anything.
@@ -1081,6 +1083,11 @@ export interface components {
              * @default null
              */
             message_id?: string | null;
+            /**
+             * @description The mode of its session, if it has modes.
+             * @default null
+             */
+            mode?: string | null;
             /**
              * @description The node that runs it.
              * @default
@@ -1137,6 +1144,11 @@ export interface components {
              * @default false
              */
             unreachable: boolean;
+            /**
+             * @description Why it may act without asking. Each follows its name.
+             * @default []
+             */
+            warnings: string[];
         };
         AgentDecision: {
             allowed: boolean;
@@ -1150,9 +1162,14 @@ export interface components {
         AgentState: "offline" | "starting" | "idle" | "working" | "waiting" | "paused" | "error";
         Approval: {
             action: string;
+            /** @description The values of a run's `env` read `***` without the scope `approve`, in events, and once the approval is over. */
             arguments: Record<string, unknown>;
             /** @description The name of the key that asks. */
             caller: string;
+            /** @description The id of the one that was picked. */
+            choice?: string | null;
+            /** @description If there are any, an approval must pick one. */
+            choices: components["schemas"]["Choice"][];
             /** Format: date-time */
             created_at: string;
             /** Format: date-time */
@@ -1160,6 +1177,8 @@ export interface components {
             decided_by?: string | null;
             /** @description A unified diff: of an agent's edit, or of a proposal from the current file where that is configured. */
             diff?: string | null;
+            /** @description Why only a person can decide it, where the rules and the grants can't. */
+            doubt?: string | null;
             /** @description Why its use failed or was cut off. */
             error?: string | null;
             /**
@@ -1172,6 +1191,8 @@ export interface components {
             id: string;
             /** @description From whoever decided, for the caller. */
             notes?: string | null;
+            /** @description The project of the session that asks through a hook. */
+            project?: string | null;
             rule?: components["schemas"]["RuleRef"] | null;
             /** @description The run that waits for it. */
             run_id?: string | null;
@@ -1208,6 +1229,12 @@ export interface components {
             /** Format: uint32 */
             total: number;
         };
+        /** @description One of several ways to approve a request. */
+        Choice: {
+            id: string;
+            /** @description In the agent's words. */
+            label: string;
+        };
         CreatedKey: components["schemas"]["Key"] & {
             /** @description Shown this once. */
             token: string;
@@ -1215,11 +1242,14 @@ export interface components {
         Decision: {
             /**
              * Format: uint64
-             * @description Seconds for which this caller may take this action again, with any arguments, without being asked.
+             * @description Seconds for which this caller may do the same again without being asked: what the same rules hold, and of shell
+             *     text only this command.
              */
             allow_for?: number | null;
             /** @description The whole arguments to run with, in place of the caller's. */
             arguments?: Record<string, unknown> | null;
+            /** @description The id of one of the approval's `choices`, if it has any. */
+            choice?: string | null;
             /** @description For the caller to read. */
             notes?: string | null;
             status: components["schemas"]["Verdict"];
@@ -1235,10 +1265,15 @@ export interface components {
         Grant: {
             action: string;
             caller: string;
+            /** @description The only command that it covers, if the action is shell text. */
+            command?: string | null;
             /** Format: date-time */
             expires_at: string;
             granted_by: string;
             id: string;
+            /** @description The only project that it covers, if it was asked for through a hook. */
+            project?: string | null;
+            rule?: components["schemas"]["RuleRef"] | null;
         };
         /** @enum {string} */
         Health: "ok" | "degraded";
@@ -1253,6 +1288,8 @@ export interface components {
         /** @description What Claude Code gives a `PreToolUse` hook. Other members are ignored. */
         HookRequest: {
             cwd?: string | null;
+            /** @description The session's project, to which a grant is bound; by default `cwd`. */
+            project?: string | null;
             tool_input: Record<string, unknown>;
             tool_name: string;
         };
@@ -1327,6 +1364,11 @@ export interface components {
             /** Format: date-time */
             expires_at?: string | null;
         };
+        /**
+         * @description One of the coding agents that Towline can make ask about every tool call.
+         * @enum {string}
+         */
+        KnownAgent: "claude" | "codex" | "gemini" | "opencode";
         LastTurn: {
             /** @description Why it failed or was cut off. */
             error?: string | null;
@@ -1369,6 +1411,8 @@ export interface components {
             /** Format: date-time */
             finished_at?: string | null;
             id: string;
+            /** @description Its sender has the scope `agents`, so a text such as `/compact` reaches the agent as a command. */
+            may_command: boolean;
             /** @description Why it is dead, or why its last delivery failed. */
             reason?: string | null;
             /** @description What the agent wrote in its turn, once that is over: the last 256 KiB. */
@@ -1451,6 +1495,8 @@ export interface components {
                  * @default null
                  */
                 implementation?: string | null;
+                /** @default null */
+                known?: components["schemas"]["KnownAgent"] | null;
                 /**
                  * Format: date-time
                  * @description When it last sent anything.
@@ -1469,6 +1515,11 @@ export interface components {
                  * @default null
                  */
                 message_id?: string | null;
+                /**
+                 * @description The mode of its session, if it has modes.
+                 * @default null
+                 */
+                mode?: string | null;
                 /**
                  * @description The node that runs it.
                  * @default
@@ -1525,6 +1576,11 @@ export interface components {
                  * @default false
                  */
                 unreachable: boolean;
+                /**
+                 * @description Why it may act without asking. Each follows its name.
+                 * @default []
+                 */
+                warnings: string[];
             }[];
             /** @description An opaque cursor for the next page; null on the last. */
             next?: string | null;
@@ -1533,9 +1589,14 @@ export interface components {
         Page_Approval: {
             items: {
                 action: string;
+                /** @description The values of a run's `env` read `***` without the scope `approve`, in events, and once the approval is over. */
                 arguments: Record<string, unknown>;
                 /** @description The name of the key that asks. */
                 caller: string;
+                /** @description The id of the one that was picked. */
+                choice?: string | null;
+                /** @description If there are any, an approval must pick one. */
+                choices: components["schemas"]["Choice"][];
                 /** Format: date-time */
                 created_at: string;
                 /** Format: date-time */
@@ -1543,6 +1604,8 @@ export interface components {
                 decided_by?: string | null;
                 /** @description A unified diff: of an agent's edit, or of a proposal from the current file where that is configured. */
                 diff?: string | null;
+                /** @description Why only a person can decide it, where the rules and the grants can't. */
+                doubt?: string | null;
                 /** @description Why its use failed or was cut off. */
                 error?: string | null;
                 /**
@@ -1555,6 +1618,8 @@ export interface components {
                 id: string;
                 /** @description From whoever decided, for the caller. */
                 notes?: string | null;
+                /** @description The project of the session that asks through a hook. */
+                project?: string | null;
                 rule?: components["schemas"]["RuleRef"] | null;
                 /** @description The run that waits for it. */
                 run_id?: string | null;
@@ -1585,10 +1650,15 @@ export interface components {
             items: {
                 action: string;
                 caller: string;
+                /** @description The only command that it covers, if the action is shell text. */
+                command?: string | null;
                 /** Format: date-time */
                 expires_at: string;
                 granted_by: string;
                 id: string;
+                /** @description The only project that it covers, if it was asked for through a hook. */
+                project?: string | null;
+                rule?: components["schemas"]["RuleRef"] | null;
             }[];
             /** @description An opaque cursor for the next page; null on the last. */
             next?: string | null;
@@ -1633,6 +1703,8 @@ export interface components {
                 /** Format: date-time */
                 finished_at?: string | null;
                 id: string;
+                /** @description Its sender has the scope `agents`, so a text such as `/compact` reaches the agent as a command. */
+                may_command: boolean;
                 /** @description Why it is dead, or why its last delivery failed. */
                 reason?: string | null;
                 /** @description What the agent wrote in its turn, once that is over: the last 256 KiB. */
@@ -2138,7 +2210,7 @@ export interface components {
              * @description Open HTTP connections.
              */
             connections: number;
-            /** @description The parts that are failing, such as `database`, `node:ID`, `server:git` or `agent:dev`. */
+            /** @description The parts that are failing, such as `database`, `open_files`, `node:ID`, `server:git` or `agent:dev`. */
             degraded: string[];
             node: string;
             /** Format: uint32 */
@@ -2170,7 +2242,10 @@ export interface components {
              * @description How many its session holds now.
              */
             context?: number | null;
-            /** Format: uint64 */
+            /**
+             * Format: uint64
+             * @description With those that were read from a cache, or written to one.
+             */
             input?: number | null;
             /** Format: uint64 */
             output?: number | null;
