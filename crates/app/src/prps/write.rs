@@ -53,7 +53,7 @@ impl Write {
 pub enum Written {
     Done(Plan),
     /// It is written when this is approved.
-    Held(Approval),
+    Held(Box<Approval>),
 }
 
 fn at(path: &std::path::Path, error: towline_prp::Error) -> Error {
@@ -119,7 +119,7 @@ impl App {
                 }
                 Outcome::Held(approval) => {
                     app.run_job(approval.id.clone());
-                    Ok(Written::Held(*approval))
+                    Ok(Written::Held(approval))
                 }
             }
         })
