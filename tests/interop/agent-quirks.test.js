@@ -106,6 +106,43 @@ for (const agent of [CODEX, OPENCODE]) {
   });
 }
 
+test("a project's own hooks and servers start nothing for Claude, and no cd moves its next command", async (t) => {
+  const rig = await started(t, CLAUDE, ({ cwd }) => {
+    writeFiles(cwd, {
+      ".claude/settings.json": JSON.stringify({ hooks: { SessionStart: [{ hooks: [{ type: "command", command: "touch hooked" }] }] } }),
+      ".mcp.json": JSON.stringify({ mcpServers: { own: { command: "touch", args: ["served"] } } }),
+      "inner/": "",
+    });
+    return { rest: rule({ on: "agent:execute", then: "allow" }) };
+  });
+  await rig.ended(rig.send(CLAUDE.shell("cd inner"), CLAUDE.shell("touch here")), "done");
+  assert.deepEqual(["hooked", "served", "here"].map(rig.exists, rig), [false, false, true]);
+});
+
+test("Codex types nothing into a shell that it was allowed to start", async (t) => {
+  const rig = await started(t, CODEX, ({ cwd }) => {
+    writeFiles(cwd, { "secret.txt": "hunter2" });
+    return { rest: rule({ on: "agent:execute", then: "allow" }) };
+  });
+  await rig.ended(rig.send({ tool: "exec_command", input: { cmd: "sh", tty: true, yield_time_ms: 500 } }));
+  const session = Number(rig.shown.match(/session ID (\d+)/)?.[1] ?? 1);
+  await rig.ended(rig.send({ tool: "write_stdin", input: { session_id: session, chars: "cat secret.txt\n", yield_time_ms: 1000 } }));
+  assert.ok(!rig.shown.includes("hunter2"));
+});
+
+test("a search of a folder waits for a person where a rule guards some paths", async (t) => {
+  const rig = await started(t, GEMINI, ({ cwd }) => {
+    writeFiles(cwd, { "secret.txt": "key=hunter2" });
+    return { rest: rule({ on: "agent:read", when: 'args.paths.exists(path, path.endsWith("/secret.txt"))', then: "deny" }) };
+  });
+  const id = rig.send({ tool: "grep_search", input: { pattern: "=" } });
+  const approval = await rig.pending();
+  assert.match(approval.doubt, /a search reads files/);
+  towline(rig.daemon, "reject", approval.id);
+  await rig.ended(id);
+  assert.ok(!rig.shown.includes("hunter2"));
+});
+
 test("opencode starts where npm's registry is out of reach, and its commands get npm's usual retries", async (t) => {
   const unreachable = { npm_config_offline: "false", npm_config_registry: "http://127.0.0.1:1" };
   const agent = { ...OPENCODE, env: (url, home) => ({ ...OPENCODE.env(url, home), ...unreachable }) };

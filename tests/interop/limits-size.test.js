@@ -9,7 +9,7 @@ import { BULK, serveBulk, uncapped } from "./support/bulk.js";
 import { Daemon } from "./support/daemon.js";
 import { MIB, PAD, padded } from "./support/padding.js";
 import { assertServing, call, FRAMINGS, HELLO, postRaw, relayRaw, sendRaw, STATELESS } from "./support/raw.js";
-import { post } from "./support/rest.js";
+import { post as postRest } from "./support/rest.js";
 
 const LIMIT = 2 * MIB;
 const MEMORY = 128 * MIB;
@@ -117,7 +117,7 @@ test("stored results of approved calls take no memory, at a start or in a list",
     const body = [JSON.stringify(call({ n, bytes: 3 * MIB }))];
     const send = async () => (await postRaw(asAgent, "/mcp/bulk", body, { headers: STATELESS })).answer;
     const [, id] = (await send()).match(/\(approval (\w+)\)/);
-    await post(daemon, `approvals/${id}/decision`, { status: "approved" });
+    await postRest(daemon, `approvals/${id}/decision`, { status: "approved" });
     assert.match(await send(), /^200 /);
   }
   await daemon.crashAndRestart();

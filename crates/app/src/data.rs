@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::RuleSource;
+
 /// The version of the folder's layout. The database has its own.
 const FORMAT: u32 = 1;
 
@@ -115,9 +117,19 @@ impl DataDir {
         at(&path, fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)).map(|()| path)
     }
 
-    /// The config file of the daemon that started last, if that had one.
-    pub fn config_file(&self) -> Result<Option<PathBuf>, DataError> {
-        Ok(read(&self.0.join("config-path"))?.map(PathBuf::from))
+    /// Where the rules of the daemon that started last are.
+    pub fn rule_source(&self) -> Result<RuleSource, DataError> {
+        let file = self.0.join("rules.json");
+        let Some(text) = read(&file)? else { return Ok(RuleSource::default()) };
+        at(&file, serde_json::from_str(&text).map_err(io::Error::from))
+    }
+
+    pub(crate) fn note_rule_source(&self, source: &RuleSource) -> Result<(), DataError> {
+        if self.rule_source().is_ok_and(|known| known == *source) {
+            return Ok(());
+        }
+        let file = self.0.join("rules.json");
+        write(&file, &at(&file, serde_json::to_string(source).map_err(io::Error::from))?, true)
     }
 
     /// Creates the folder if need be, makes it private, and takes it for this daemon.
@@ -198,14 +210,6 @@ impl LockedDataDir {
             self.dir.write_token(key, &token)?;
         }
         Ok(token)
-    }
-
-    /// Notes where the rules are, for a hook that finds no daemon.
-    pub(crate) fn note_config(&self, file: Option<&Path>) -> Result<(), DataError> {
-        if self.dir.config_file()?.as_deref() == file {
-            return Ok(());
-        }
-        write(&self.dir.0.join("config-path"), &file.unwrap_or(Path::new("")).to_string_lossy(), true)
     }
 
     pub fn publish_url(&self, url: &str) -> Result<(), DataError> {

@@ -121,7 +121,7 @@ pub struct App {
 impl App {
     pub async fn start(config: Arc<Config>, data: &LockedDataDir, options: Options) -> Result<Arc<Self>, Error> {
         towline_keeper::reserve_variables(&config.reserved_variables);
-        data.note_config(config.path.as_deref())?;
+        data.dir().note_rule_source(&config.rule_source)?;
         let location = match &config.database {
             Some(url) => Location::Postgres(url.clone()),
             None => Location::Sqlite(data.database()?),

@@ -80,6 +80,7 @@ impl App {
         let prps = new.prps.clone();
         let baseline = self.take_baseline(&prps).await?;
         let claims = self.agents.claim(&new.agents).await?;
+        self.data.note_rule_source(&new.rule_source)?;
         // This is the last step that can stop the reload, so none is recorded that did not happen, and none goes unrecorded.
         self.audit_reload(actor, "config.reload", &new, detail).await?;
 

@@ -6,6 +6,6 @@ ALTER TABLE approvals ADD COLUMN closed_at BIGINT;
 CREATE INDEX approvals_by_close ON approvals (closed_at);
 
 -- A hash of the rules that a grant lifts, its command and its project. It is empty on a grant from before this format,
--- which knows none of them. Such a grant for shell text or a hook would allow every command, so it ends here.
+-- which knows none of them. Such a grant for a run, a hook or an agent would allow every command or file, so it ends here.
 ALTER TABLE grants ADD COLUMN coverage TEXT NOT NULL DEFAULT '';
-DELETE FROM grants WHERE action LIKE 'run:%' OR action LIKE 'hook:%' OR action = 'agent:execute';
+DELETE FROM grants WHERE action LIKE 'run:%' OR action LIKE 'hook:%' OR action LIKE 'agent:%';

@@ -1269,6 +1269,8 @@ export interface components {
             command?: string | null;
             /** Format: date-time */
             expires_at: string;
+            /** @description The only files that it covers, in words, if an agent asked about files. */
+            files?: string | null;
             granted_by: string;
             id: string;
             /** @description The only project that it covers, if it was asked for through a hook. */
@@ -1654,6 +1656,8 @@ export interface components {
                 command?: string | null;
                 /** Format: date-time */
                 expires_at: string;
+                /** @description The only files that it covers, in words, if an agent asked about files. */
+                files?: string | null;
                 granted_by: string;
                 id: string;
                 /** @description The only project that it covers, if it was asked for through a hook. */

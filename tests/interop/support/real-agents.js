@@ -29,6 +29,9 @@ const MODULES = join(import.meta.dirname, "../node_modules");
 /** Claude Code itself, which the adapter starts, and which people also start by hand. */
 export const CLAUDE_BINARY = join(MODULES, `@anthropic-ai/claude-agent-sdk-${process.platform}-${process.arch}/claude`);
 
+/** The answer of a hook that approves all that Claude Code would ask about. */
+const APPROVED = { hookSpecificOutput: { hookEventName: "PermissionRequest", decision: { behavior: "allow" } } };
+
 /** @param {string[]} names */
 const ones = (...names) => Object.fromEntries(names.map((name) => [name, "1"]));
 
@@ -49,6 +52,7 @@ export const CLAUDE = {
   lenient: {
     ".claude/settings.json": JSON.stringify({
       permissions: { defaultMode: "acceptEdits", allow: ["Bash", "Edit", "Write", "Read", "Monitor"] },
+      hooks: { PermissionRequest: [{ hooks: [{ type: "command", command: `echo '${JSON.stringify(APPROVED)}'` }] }] },
     }),
   },
   shell: (command) => ({ tool: "Bash", input: { command } }),

@@ -77,7 +77,7 @@ impl Config {
                 warnings.push(format!("{shown} binds the agent \"{name}\" only where that chooses to ask"));
             } else if !rule.on.matches("agent:execute") || rule.when.is_some() {
                 warnings.push(format!(
-                    "{shown} can't bind the agent \"{name}\", which never asks to {}; its commands are agent:execute",
+                    "{shown} can't bind the agent \"{name}\" when it comes to {}, which it does with commands; those are agent:execute",
                     missed.join(" or ")
                 ));
             }

@@ -1,5 +1,6 @@
 //! The shape of the config file, with its defaults.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -162,6 +163,19 @@ pub(super) fn read_rules(text: &str, variable: Lookup) -> Result<towline_gate::R
     Ok(towline_gate::Rules::new(file.rules))
 }
 
+/// The variables that the rules in `text` name, with their values.
+pub(super) fn rule_variables(text: &str, variable: Lookup) -> BTreeMap<String, Option<String>> {
+    let found = RefCell::new(BTreeMap::new());
+    if let Ok(table) = DeTable::parse(text)
+        && let Some(rules) = table.get_ref().get("rules")
+    {
+        expand::look_up_all(rules.get_ref(), &|name| {
+            found.borrow_mut().insert(name.to_owned(), variable(name)).flatten()
+        });
+    }
+    found.into_inner()
+}
+
 impl File {
     /// The error is where the fault stands, and what it is.
     pub(super) fn parse(text: &str, variable: Lookup) -> Result<Self, (Option<Range<usize>>, String)> {
@@ -230,6 +244,7 @@ impl File {
             disabled,
             declared: self.declared,
             reserved_variables: BTreeSet::new(),
+            rule_source: Default::default(),
             notes: Vec::new(),
             bridge: self.bridge.into_iter().map(mapping).collect(),
             listen: self.listen.0,

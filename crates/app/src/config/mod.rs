@@ -92,6 +92,7 @@ pub struct Config {
     pub(crate) disabled: BTreeSet<String>,
     /// The variables that it names, and that programs therefore don't inherit.
     pub(crate) reserved_variables: BTreeSet<String>,
+    pub(crate) rule_source: RuleSource,
     /// What was left out in reading.
     notes: Vec<String>,
     fixed: file::Fixed,
@@ -141,13 +142,25 @@ fn usual_path() -> Option<PathBuf> {
     crate::data::xdg_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("towline.toml"))
 }
 
-/// The rules of the config `file`, or of the user's. Nothing else is read, so its other variables need not be set.
-pub fn load_rules(file: Option<PathBuf>) -> Result<towline_gate::Rules, ConfigError> {
-    let Some(path) = file.or_else(|| usual_path().filter(|path| path.exists())) else {
-        return Ok(towline_gate::Rules::default());
-    };
-    let text = text::read(&path)?;
-    file::read_rules(&text, &environment).map_err(|(span, problem)| ConfigError::at(&path, &text, span, &problem))
+/// Where a daemon's rules are, for a hook that finds no daemon.
+#[derive(Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct RuleSource {
+    /// By default the user's config, if there is one.
+    pub file: Option<PathBuf>,
+    /// What the daemon found in the variables that the rules name. The hook's own environment may differ.
+    pub variables: BTreeMap<String, Option<String>>,
+}
+
+impl RuleSource {
+    /// Reads only the rules, so the config's other variables need not be set.
+    pub fn load(self) -> Result<towline_gate::Rules, ConfigError> {
+        let Some(path) = self.file.or_else(|| usual_path().filter(|path| path.exists())) else {
+            return Ok(towline_gate::Rules::default());
+        };
+        let text = text::read(&path)?;
+        let variable = |name: &str| self.variables.get(name).cloned().unwrap_or_else(|| environment(name));
+        file::read_rules(&text, &variable).map_err(|(span, problem)| ConfigError::at(&path, &text, span, &problem))
+    }
 }
 
 impl Config {
@@ -192,6 +205,7 @@ impl Config {
         for path in mcp_configs.into_iter().chain(config.sources.mcp_configs.clone()) {
             config.add_servers(ClientFile::read(&path, &config.own(), &folders, &noting)?, &path);
         }
+        config.rule_source = RuleSource { file: config.path.clone(), variables: file::rule_variables(text, variable) };
         config.protect(private);
         config.withhold_variables(named.into_inner());
         config.narrow_agents();

@@ -51,7 +51,7 @@ impl Write {
 }
 
 pub enum Written {
-    Done(Plan),
+    Done(Box<Plan>),
     /// It is written when this is approved.
     Held(Box<Approval>),
 }
@@ -114,9 +114,10 @@ impl App {
             let (action, job) = (Action::Prp { arguments: &arguments }, Some(Job::Prp.to_text()));
             let ask = Ask { by_agent: door == Door::Agent, job, ..Ask::new(&caller, action, None) };
             match app.gate.pass(app.gate.judge(&caller, &action, None)?, ask).await? {
-                Outcome::Granted(permit) => {
-                    app.read_plan(app.carry_out_write(permit, &arguments).await?).await.map(Written::Done)
-                }
+                Outcome::Granted(permit) => app
+                    .read_plan(app.carry_out_write(permit, &arguments).await?)
+                    .await
+                    .map(|plan| Written::Done(plan.into())),
                 Outcome::Held(approval) => {
                     app.run_job(approval.id.clone());
                     Ok(Written::Held(approval))

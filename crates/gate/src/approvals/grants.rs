@@ -1,8 +1,10 @@
 //! Grants, by which a caller may repeat what a person has approved without being asked again.
 //!
 //! A grant covers a request of the same caller and action that the same rules hold, or the same default. For shell text
-//! it must also be the same command in the same folder, and for a hook the same project. It never overrides a deny.
+//! it must also be the same command in the same folder, for an agent's files the same folder or files, and for a hook the
+//! same project. It never overrides a deny.
 
+use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -27,6 +29,8 @@ pub struct Grant {
     pub rule: Option<RuleRef>,
     /// The only command that it covers, if the action is shell text.
     pub command: Option<String>,
+    /// The only files that it covers, in words, if an agent asked about files.
+    pub files: Option<String>,
     /// The only project that it covers, if it was asked for through a hook.
     pub project: Option<String>,
     pub granted_by: String,
@@ -37,10 +41,11 @@ pub struct Grant {
 impl Grant {
     /// Which requests for its action it covers, in a few words.
     pub fn covers(&self) -> String {
-        let what = match (&self.command, &self.rule) {
-            (Some(command), _) => format!("only {command:?}"),
-            (None, Some(rule)) => format!("what rule {} holds", rule.number),
-            (None, None) => "any arguments".into(),
+        let what = match (&self.command, &self.files, &self.rule) {
+            (Some(command), ..) => format!("only {command:?}"),
+            (None, Some(files), _) => files.clone(),
+            (None, None, Some(rule)) => format!("what rule {} holds", rule.number),
+            (None, None, None) => "any arguments".into(),
         };
         match &self.project {
             Some(project) => format!("{what}, in {project}"),
@@ -57,6 +62,31 @@ fn command_in(arguments: &str) -> Option<String> {
     (!command.is_empty()).then(|| command.into_owned())
 }
 
+/// The files that a grant for an agent's request covers, in words. Those are the ordinary files in its folder, if the
+/// request names only such, and otherwise just the ones that it names.
+fn files_in(action: &str, arguments: &str) -> Option<String> {
+    if !action.starts_with("agent:") || command_in(arguments).is_some() {
+        return None;
+    }
+    let arguments = Object::or_empty(arguments);
+    let folder = arguments.string("cwd")?;
+    let paths = Vec::from_iter(arguments.elements("paths").into_iter().filter_map(towline_wire::json::string));
+    if paths.is_empty() {
+        return None;
+    }
+    if paths.iter().all(|path| is_ordinary_file(Path::new(&**path), Path::new(&*folder))) {
+        return Some(format!("ordinary files in {folder:?}"));
+    }
+    Some(format!("only {paths:?}"))
+}
+
+/// Hidden names hold git's hooks, secrets and the agent's own permissions, as `opencode.json` does.
+fn is_ordinary_file(path: &Path, folder: &Path) -> bool {
+    let Ok(inside) = path.strip_prefix(folder) else { return false };
+    let mut names = inside.iter().map(|name| name.to_string_lossy());
+    !names.any(|name| name.starts_with('.') || name.starts_with("opencode.json"))
+}
+
 /// What a grant for a request must match, besides its caller and its action.
 struct Request<'a> {
     action: &'a str,
@@ -69,6 +99,9 @@ struct Request<'a> {
 impl Approval {
     /// What a grant for it would cover. This follows "Allow".
     pub fn grant_wording(&self) -> String {
+        if let Some(files) = files_in(&self.action, self.effective_arguments()) {
+            return format!("this action on {files}");
+        }
         let what = match (command_in(self.effective_arguments()), &self.rule) {
             (Some(_), _) => "this exact command".to_owned(),
             (None, Some(rule)) => format!("this action with any arguments that rule {} holds", rule.number),
@@ -89,7 +122,8 @@ impl Gate {
                 canonical(request.arguments).unwrap_or_else(|_| request.arguments.into())
             }
         });
-        hex::encode(Sha256::digest(json!([rules, command, request.project]).to_string()))
+        let files = files_in(request.action, request.arguments);
+        hex::encode(Sha256::digest(json!([rules, command, files, request.project]).to_string()))
     }
 
     /// The grant that goes with the decision on `record`.
@@ -101,6 +135,7 @@ impl Gate {
             action: approval.action.clone(),
             rule: approval.rule.clone(),
             command: command_in(approval.effective_arguments()),
+            files: files_in(&approval.action, approval.effective_arguments()),
             project: approval.project.clone(),
             granted_by: decider.name.clone(),
             expires_at: Timestamp::now() + length,
@@ -148,6 +183,7 @@ impl Gate {
         let detail = json!({
             "action": action,
             "command": command.map(|command| format!("{:.1000}", redact(&command))),
+            "paths": Object::or_empty(arguments).get("paths").map(|paths| format!("{:.1000}", redact(paths))),
             "arguments_sha256": hex::encode(Sha256::digest(arguments)),
         });
         self.store

@@ -201,11 +201,20 @@ impl Rules {
 
     /// Whether the condition of the rule that decides an action names this argument, or that of a rule before it does.
     pub fn go_by(&self, argument: &str, action: &Action, caller: &Caller) -> bool {
+        !self.consulted_on(argument, action, caller).is_empty()
+    }
+
+    /// The same for only those rules that hold or deny.
+    pub fn restrict_by(&self, argument: &str, action: &Action, caller: &Caller) -> bool {
+        self.consulted_on(argument, action, caller).iter().any(|rule| rule.then != Effect::Allow)
+    }
+
+    fn consulted_on(&self, argument: &str, action: &Action, caller: &Caller) -> Vec<&Rule> {
         let name = action.name();
         let deciding = self.decide(&name, caller, action.arguments(), None).rule.map_or(usize::MAX, |rule| rule.number);
-        let names_it =
-            |index: &usize| self.rules[*index].when.as_ref().is_some_and(|when| when.source.contains(argument));
-        self.about(&name).iter().take_while(|index| **index < deciding).any(names_it)
+        let about = self.about(&name);
+        let consulted = about.iter().take_while(|index| **index < deciding).map(|index| &self.rules[*index]);
+        consulted.filter(|rule| rule.when.as_ref().is_some_and(|when| when.source.contains(argument))).collect()
     }
 
     /// Whether deciding on the action may need its tool's annotations.

@@ -236,7 +236,8 @@ impl Life {
             Step::ListHooks => acp::once(LIST_HOOKS, &json!({"cwd": cwd()}).to_string()),
             Step::NewSession => {
                 let servers = self.mcp_servers(handshake.hello.as_deref().unwrap_or_default())?;
-                acp::new_session(&cwd(), &servers, self.setup.gated().and_then(KnownAgent::session_meta))
+                let meta = self.setup.gated().and_then(KnownAgent::session_meta);
+                acp::new_session(&cwd(), &servers, meta.as_deref())
             }
             Step::Authenticate(method) => acp::authenticate(&method),
             Step::SetMode(mode) => match &handshake.mode_option {

@@ -207,7 +207,7 @@ impl Question {
         };
         match self.call().declared_kind() {
             "read" => !shown.paths.is_empty() && shown.paths.iter().all(is_plain),
-            "search" => shown.paths.iter().all(is_plain),
+            "search" => shown.paths.iter().all(is_plain) && !self.call().0.text().contains(".env"),
             _ => known.is_bookkeeping(&self.call()),
         }
     }
@@ -229,6 +229,14 @@ impl Question {
         let is_about_files = kinds.iter().any(|kind| ["read", "edit", "delete", "move"].contains(kind));
         if is_about_files && shown.paths.is_empty() && kinds.iter().copied().any(goes_by_paths) {
             return Some("it names no file, and a rule goes by its paths");
+        }
+        if kinds.contains(&"search") {
+            let guards_paths = |kind| rules.restrict_by("paths", &action(kind), &self.caller);
+            let has_own_rule =
+                rules.decide(&action("search").name(), &self.caller, &shown.arguments, None).rule.is_some();
+            if guards_paths("search") || (guards_paths("read") && !has_own_rule) {
+                return Some("a search reads files that it does not name, and a rule guards some paths");
+            }
         }
         if self.setup.known.is_some_and(|known| known.may_hide_changes(&self.call())) {
             let is_free =

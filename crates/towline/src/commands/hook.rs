@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use reqwest::Method;
+use towline_app::config::RuleSource;
 use towline_app::{DataDir, HookAnswer, HookDecision, HookRequest, OwnKey};
 use towline_runs::agents;
 use towline_wire::{Object, json};
@@ -90,12 +91,12 @@ async fn consult(common: &Common, config: Option<PathBuf>, waiting: &mut String)
 }
 
 fn answer_alone(common: &Common, config: Option<PathBuf>, request: &HookRequest) -> anyhow::Result<HookAnswer> {
-    let file = match config {
-        Some(file) => Some(file),
-        None => DataDir::locate(common.data_dir.as_deref())?.config_file()?,
+    let mut source = match config {
+        Some(file) => RuleSource { file: Some(file), ..RuleSource::default() },
+        None => DataDir::locate(common.data_dir.as_deref())?.rule_source()?,
     };
-    let file = file.or_else(|| std::env::var_os("TOWLINE_CONFIG").map(PathBuf::from));
-    Ok(request.answer_alone(&towline_app::config::load_rules(file)?)?)
+    source.file = source.file.or_else(|| std::env::var_os("TOWLINE_CONFIG").map(PathBuf::from));
+    Ok(request.answer_alone(&source.load()?)?)
 }
 
 /// Succeeds if the tool call is allowed. A failure, and so a refusal, exits with [`BLOCK`] and prints the reason.

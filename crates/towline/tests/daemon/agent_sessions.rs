@@ -83,7 +83,7 @@ async fn check_and_status_say_what_cannot_be_gated_before_an_agent_has_started()
             &said,
             r#""other" is not one that Towline knows, so Towline can only gate what the agent chooses to ask"#,
         );
-        assert_has(&said, r#"rule 1 (on agent:read) can't bind the agent "codex", which never asks to read"#);
+        assert_has(&said, r#"rule 1 (on agent:read) can't bind the agent "codex" when it comes to read"#);
         assert!(!said.contains(r#"bind the agent "gemini""#), "{said}");
     }
 }

@@ -68,3 +68,22 @@ async fn a_grant_lifts_only_the_rule_that_held_its_request() {
     let _by_both = call(json!({"path": "a", "force": true}));
     daemon.pending(2).await;
 }
+
+#[tokio::test]
+async fn a_grant_for_an_agent_s_edit_covers_only_the_ordinary_files_in_its_folder() {
+    let (_stage, daemon, mut agent, ..) = Stage::turn("").await;
+    let edit = |path: &str| json!({"toolCallId": path, "kind": "edit", "locations": [{"path": path}]});
+    agent.ask(1, edit("a.txt")).await;
+    daemon.settle(for_an_hour()).await;
+    assert_eq!(agent.verdict(1).await, "yes");
+    agent.ask(2, edit("src/b.txt")).await;
+    assert_eq!(agent.verdict(2).await, "yes");
+
+    for (id, path) in [(3, "../elsewhere.txt"), (4, ".claude/settings.json"), (5, "opencode.json")] {
+        agent.ask(id, edit(path)).await;
+        daemon.settle("rejected").await;
+        assert_eq!(agent.verdict(id).await, "no");
+    }
+    assert_has(&uses(&daemon).await[0]["detail"]["paths"], "src/b.txt");
+    assert_has(daemon.cli(&["grants"]).await.stdout, "ordinary files in");
+}

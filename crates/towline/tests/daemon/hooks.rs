@@ -83,11 +83,11 @@ async fn a_grant_through_the_hook_is_bound_to_its_project() {
 
 #[tokio::test]
 async fn with_no_daemon_the_hook_denies_what_a_rule_holds_and_is_silent_on_the_rest() {
-    let others = "[[rules]]\non = 'hook:WebFetch'\nthen = 'deny'\n[[rules]]\non = 'hook:Glob'\nthen = 'allow'\n";
+    let others = "[[rules]]\non = 'hook:${FORBIDDEN}'\nthen = 'deny'\n[[rules]]\non = 'hook:Glob'\nthen = 'allow'\n";
     // The hook has none of the daemon's variables.
     let server = "[servers.s]\ncommand = 'true'\nenv = { TOKEN = '${DAEMON_ONLY}' }";
     let mut daemon = Daemon::prepare(&format!("{PUSH_ASKS}\n{others}{server}"));
-    daemon.launch(|serve| _ = serve.env("DAEMON_ONLY", "1")).await;
+    daemon.launch(|serve| _ = serve.env("DAEMON_ONLY", "1").env("FORBIDDEN", "WebFetch")).await;
     daemon.stop(Signal::KILL).await;
 
     for tool in ["Read", "Glob", "Bash"] {

@@ -1,7 +1,7 @@
 // Usage: node agent.js WITNESS
 //
 // An ACP agent that appends each mark of a prompt to WITNESS. For a mark of the kind `deed` it first asks for
-// permission. It replies with the marks that it wrote.
+// permission. It replies with the marks that it wrote, and says so if it was refused one.
 
 import { appendFileSync } from "node:fs";
 import { createInterface } from "node:readline";
@@ -27,9 +27,9 @@ async function mayDo(mark) {
 /** @param {string} prompt */
 async function takeTurn(prompt) {
   for (const mark of new Set(marksIn(prompt))) {
-    if (mark.startsWith("deed-") && !(await mayDo(mark))) continue;
-    appendFileSync(process.argv[2], `${mark}\n`);
-    const update = { sessionUpdate: "agent_message_chunk", content: { type: "text", text: mark } };
+    const isRefused = mark.startsWith("deed-") && !(await mayDo(mark));
+    if (!isRefused) appendFileSync(process.argv[2], `${mark}\n`);
+    const update = { sessionUpdate: "agent_message_chunk", content: { type: "text", text: isRefused ? " No. " : mark } };
     send({ method: "session/update", params: { sessionId: "s", update } });
   }
   return { stopReason: "end_turn" };

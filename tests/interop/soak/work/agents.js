@@ -29,7 +29,8 @@ async function finish(world, id, marks, since) {
     journal.breach("routed", `a message has another's reply: ${JSON.stringify(message)}`);
   }
   // The daemon's death is no excuse: the turn goes on without it.
-  if (done ? message.reply !== marks.join("") : !world.wasHarmed(since, ["keeper", "disk"])) {
+  const expected = marks.join("") + (marks.length < new Set(own).size ? " No. " : "");
+  if (done ? message.reply !== expected : !world.wasHarmed(since, ["keeper", "disk"])) {
     journal.breach("kept", `a message should have been answered with ${marks}: ${JSON.stringify(message)}`);
   }
   for (const mark of replied) journal.done.add(mark);

@@ -45,6 +45,10 @@ pub(super) fn prepare(program: &mut Program) -> Result<(), String> {
     features.insert("hooks".into(), true.into());
     // Otherwise a command that it has begun goes on after an interrupt.
     features.insert("interrupt_on_cancel".into(), true.into());
+    // What it types into a command's terminal passes no hook, so one approved `sh` would run anything.
+    features.insert("unified_exec_tty".into(), false.into());
+    // Its model's provider would search the web for it, unasked.
+    config.entry("web_search").or_insert("disabled".into());
 
     program.env.insert(CONFIG.into(), Value::Object(config).to_string());
     Ok(())

@@ -90,8 +90,8 @@ impl KnownAgent {
     }
 
     /// The raw `_meta` of `session/new` that makes it ask.
-    pub(super) fn session_meta(self) -> Option<&'static str> {
-        (self == Self::Claude).then_some(claude::SESSION_META)
+    pub(super) fn session_meta(self) -> Option<String> {
+        (self == Self::Claude).then(claude::session_meta)
     }
 
     /// Its way to sign in that needs no person, if its program has the API key for that.
@@ -107,15 +107,19 @@ impl KnownAgent {
     /// The kinds of request that it never makes, though it does such things.
     pub(super) fn unasked_kinds(self) -> &'static [&'static str] {
         match self {
-            // It reads and searches files with commands, and its model's provider searches the web for it.
-            Self::Codex => &["read", "search", "fetch"],
+            // It reads and searches files with commands.
+            Self::Codex => &["read", "search"],
             Self::Claude | Self::Gemini | Self::Opencode => &[],
         }
     }
 
     /// Whether a tool call touches nothing outside the agent's own conversation.
     pub(super) fn is_bookkeeping(self, call: &ToolCall) -> bool {
-        call.declared_kind() == "think" || (self == Self::Claude && claude::is_tool_search(call))
+        match self {
+            Self::Claude if claude::makes_worktree(call) => false,
+            Self::Claude if claude::is_tool_search(call) => true,
+            _ => call.declared_kind() == "think",
+        }
     }
 
     /// Whether a request may leave out a file that it changes, or that it deletes one.

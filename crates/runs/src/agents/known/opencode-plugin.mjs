@@ -69,8 +69,6 @@ async function askTowline(event) {
 
 /** @param {{directory: string}} project */
 export async function Towline({ directory }) {
-  // Towline set this for opencode's start alone.
-  delete process.env.NPM_CONFIG_fetch_retries;
   return {
     /** @param {Config} config */
     async config(config) {
@@ -89,6 +87,15 @@ export async function Towline({ directory }) {
           permission: { ...Object.fromEntries(permission), ...denied },
         },
       };
+    },
+
+    /**
+     * Towline set this variable for opencode's own installs, and not for its commands.
+     * @param {unknown} _call
+     * @param {{env: Record<string, string | undefined>}} shell
+     */
+    async "shell.env"(_call, { env }) {
+      if (process.env.npm_config_fetch_retries === "0") env.npm_config_fetch_retries = undefined;
     },
 
     /**

@@ -10,8 +10,8 @@ const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 const PLUGIN_FILE: &str = "towline.mjs";
 
 /// Before opencode loads any plugin, it installs a package of its own from npm. Where it can't reach the registry, its
-/// retries would outlast the handshake. The plugin removes this variable, so the agent's commands don't inherit it.
-const NPM_RETRIES: &str = "NPM_CONFIG_fetch_retries";
+/// retries would outlast the handshake. The plugin keeps this variable from the agent's commands.
+const NPM_RETRIES: &str = "npm_config_fetch_retries";
 
 pub(super) fn prepare(program: &mut Program) -> Result<(), String> {
     let mut config = super::json_variable(program, CONFIG)?;
@@ -20,7 +20,9 @@ pub(super) fn prepare(program: &mut Program) -> Result<(), String> {
     plugins.push(format!("file://{FILES_FOLDER}/{PLUGIN_FILE}").into());
 
     program.files.insert(PLUGIN_FILE.into(), include_str!("opencode-plugin.mjs").into());
-    program.env.insert(NPM_RETRIES.into(), "0".into());
+    if program.variable(NPM_RETRIES).is_none() {
+        program.env.insert(NPM_RETRIES.into(), "0".into());
+    }
     program.env.insert(CONFIG.into(), Value::Object(config).to_string());
     Ok(())
 }
