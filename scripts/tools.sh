@@ -7,7 +7,6 @@
 #   need_promtool   puts Prometheus's promtool on PATH
 #   need_nginx      puts nginx 1.19.5 or later on PATH
 #   need_websocketd puts websocketd on PATH, with apt-get if it is not there
-#   need_valgrind   the same for valgrind
 #   need_chromium   sets TOWLINE_CHROMIUM, unless it is set, to a Chromium or Chrome on PATH or from apt-get
 #   need_venv DIR REQUIREMENTS   keeps a venv in DIR that has exactly what that file asks for
 #   need_npm DIR    keeps DIR/node_modules in step with DIR/package-lock.json
@@ -194,12 +193,6 @@ need_websocketd() {
     have websocketd && return
     apt_install websocketd && have websocketd && return
     die "put websocketd on PATH (Debian and Ubuntu have a package of that name), or leave it out with --only"
-}
-
-need_valgrind() {
-    have valgrind && return
-    apt_install valgrind && have valgrind && return
-    die "put valgrind on PATH, or name only the suites that do without it"
 }
 
 find_chromium() {

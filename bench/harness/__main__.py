@@ -2,25 +2,34 @@
 
 import sys
 
-from . import cli, layout, machine, namespace, processes
+from . import bridge, cli, machine, namespace, processes, runs
 from .errors import BenchError
-from .suites import SUITES
+from .options import Options
+
+
+def needs(options: Options) -> set[str]:
+    """Names what `bench/run` must install or build first."""
+    found: set[str] = set()
+    if "bridge" in options.suites:
+        found.update(gateway.source for gateway in bridge.chosen(options) if gateway.source)
+    if "runs" in options.suites:
+        found.update(runner.source for runner in runs.chosen(options) if runner.source)
+    if options.given_binary is None and options.includes("towline"):
+        found.add("towline")
+    return found
 
 
 def main() -> int:
-    request = cli.parse(sys.argv[1:])
-    if request.print_needs:
-        needs = {need for name in request.suites for need in SUITES[name].needs(request.options)}
-        print(*needs, "valgrind" if request.layout else "")
+    options = cli.parse(sys.argv[1:])
+    if options.print_needs:
+        print(*sorted(needs(options)))
         return 0
     processes.take_charge()
     try:
         namespace.enter()
-        if request.layout:
-            layout.write()
-        for name in request.suites:
-            report = SUITES[name].run(request.options)
-            print(f"## {name}", machine.describe(), *report, sep="\n\n", end="\n\n", flush=True)
+        for suite in options.suites:
+            report = bridge.run(options) if suite == "bridge" else runs.run(options)
+            print(f"## {suite}", machine.describe(), *report, sep="\n\n", end="\n\n", flush=True)
     except BenchError as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

@@ -2,29 +2,38 @@
 
 import argparse
 import os
-import textwrap
-from dataclasses import dataclass
+import re
 from pathlib import Path
 
-from .suite import Options
-from .suites import SUITES
+from . import bridge, runs
+from .options import Options
 
+_CONTENDERS = {"bridge": bridge.NAMES, "runs": runs.NAMES}
 _MAX_ROUNDS = 100
 _MAX_SECONDS = 600
-# Set by `bench/run`, which changes folder.
-_CALLERS_FOLDER = "TOWLINE_BENCH_CALLERS_FOLDER"
 
 _DESCRIPTION = """\
 Measures Towline beside its peers and prints a Markdown report on standard
 output; progress goes to standard error. It first installs the pinned peers
-under target/tools/ (websocketd and valgrind with apt-get, unless they are on
-PATH), finds or installs PostgreSQL, and builds the `dist` profile. Linux only.
+under target/tools/ (websocketd with apt-get, unless it is on PATH), and builds
+the `dist` profile, or the one that BENCH_PROFILE names. Linux only.
 
 Client, gateway and server share this machine, so keep it otherwise idle and
-compare figures only within one run. The defaults take about half an hour,
-after builds that can take as long again on two cores."""
+compare figures only within one run."""
 
-_EPILOG = """\
+_EPILOG = f"""\
+suite bridge:
+  Streamable HTTP in front of a stdio echo server: calls a second, latency,
+  idle memory and start time. The reference is a relay that only copies bytes.
+  Contenders: {", ".join(bridge.NAMES[:4])},
+  {", ".join(bridge.NAMES[4:])}.
+
+suite runs:
+  A command's output at a WebSocket client: the time to the first output, and
+  the speed of a long one. The reference is a plain pipe. TMPDIR should be on a
+  real disk. A round of websocketd-lines takes ten seconds or more.
+  Contenders: {", ".join(runs.NAMES)}.
+
 network:
   All traffic is on loopback, in a network namespace that has nothing else
   (made by unshare, with a user namespace when not root). Where that can't be
@@ -36,74 +45,89 @@ exit status:
   2      a bad command line
   128+N  stopped by signal N, after ending every process that it started
 
-example:
-  bench/run bridge --only towline --rounds 3 --seconds 1"""
+To compare two builds, in about two minutes:
+  bench/run bridge --only towline --towline NEW --also released=OLD \\
+      --rounds 11 --seconds 1"""
 
 
-@dataclass(frozen=True)
-class Request:
-    suites: list[str]
-    options: Options
-    layout: bool
-    print_needs: bool
-
-
-def parse(arguments: list[str]) -> Request:
+def parse(arguments: list[str]) -> Options:
     parser = _parser()
     parsed = parser.parse_intermixed_args(arguments)
-    suites = list(dict.fromkeys(parsed.suites or SUITES))
-    for name in suites:
-        if name not in SUITES:
-            parser.error(f"no suite {name!r}; choose from {', '.join(SUITES)}")
-    only = [] if parsed.only is None else parsed.only.split(",")
-    known = dict.fromkeys(name for suite in suites for name in SUITES[suite].contenders)
-    for name in only:
-        if name not in known:
-            parser.error(f"--only: no contender {name!r}; choose from {', '.join(known)}")
-    if not 1 <= parsed.rounds <= _MAX_ROUNDS:
-        parser.error(f"--rounds must be from 1 to {_MAX_ROUNDS}")
-    if not 0 < parsed.seconds <= _MAX_SECONDS:
-        parser.error(f"--seconds must be above 0 and at most {_MAX_SECONDS}")
-    chart = None if parsed.chart is None else Path(os.environ.get(_CALLERS_FOLDER, ""), parsed.chart)
-    if chart and "bridge" not in suites:
-        parser.error("--chart needs the suite bridge")
-    if chart and (chart.is_dir() or not chart.parent.is_dir()):
-        parser.error(f"--chart: {chart} is not a file in a folder that exists")
-    if parsed.layout and parsed.suites:
-        parser.error("--layout measures nothing; run the suites afterwards")
-    options = Options(parsed.rounds, parsed.seconds, frozenset(only), chart)
-    return Request([] if parsed.layout else suites, options, parsed.layout, parsed.print_needs)
+    options = Options(
+        suites=list(dict.fromkeys(parsed.suites or _CONTENDERS)),
+        rounds=parsed.rounds,
+        seconds=parsed.seconds,
+        only=[] if parsed.only is None else parsed.only.split(","),
+        given_binary=parsed.towline,
+        other_builds=dict(parsed.also),
+        chart=parsed.chart,
+        print_needs=parsed.print_needs,
+    )
+    if len(options.other_builds) < len(parsed.also):
+        parser.error("--also: give each binary a name of its own")
+    if problem := _problem(options):
+        parser.error(problem)
+    return options
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bench/run",
-        usage="%(prog)s [SUITE...] [--rounds N] [--seconds S] [--only NAME,...] [--chart FILE]\n"
-        "       %(prog)s --layout",
         description=_DESCRIPTION,
-        epilog="\n\n".join([*map(_describe, SUITES), _EPILOG]),
+        epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of: {', '.join(SUITES)} (default: all)")
-    parser.add_argument(
-        "--rounds", type=int, default=5, metavar="N", help="rounds to take the median of (default: %(default)s)"
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help="bridge or runs (default: both)")
+    add("--rounds", type=int, default=5, metavar="N", help="rounds to take the median of (default: %(default)s)")
+    add("--seconds", type=float, default=3, metavar="S", help="length of one measurement (default: %(default)s)")
+    add("--only", metavar="NAME,...", help="measure only these contenders, the reference, and those of --also")
+    add("--towline", type=_binary, metavar="PATH", help="measure this binary in place of building one")
+    add(
+        "--also",
+        type=_named_binary,
+        action="append",
+        default=[],
+        metavar="NAME=PATH",
+        help="measure another Towline binary in the same rounds of the bridge suite; may be repeated",
     )
-    parser.add_argument(
-        "--seconds", type=float, default=3, metavar="S", help="length of one measurement (default: %(default)s)"
-    )
-    parser.add_argument("--only", metavar="NAME,...", help="measure only these contenders, and the suite's reference")
-    parser.add_argument("--chart", metavar="FILE", help="draw the bridge suite's results in this file, as SVG")
-    parser.add_argument(
-        "--layout", action="store_true", help="write crates/towline/layout.txt anew, from a trace of the dist build"
-    )
-    # For `bench/run`: print which sets of peers to install, and stop.
-    parser.add_argument("--print-needs", action="store_true", help=argparse.SUPPRESS)
+    add("--chart", type=Path, metavar="FILE", help="draw the bridge suite's results in this file, as SVG")
+    add("--print-needs", action="store_true", help=argparse.SUPPRESS)
     return parser
 
 
-def _describe(name: str) -> str:
-    suite = SUITES[name]
-    paragraphs = [suite.summary, f"Contenders: {', '.join(suite.contenders)}."]
-    text = "\n".join(textwrap.fill(paragraph, 76, break_on_hyphens=False) for paragraph in paragraphs)
-    return f"suite {name}:\n{textwrap.indent(text, '  ')}"
+def _binary(text: str) -> Path:
+    path = Path(text).absolute()
+    if not path.is_file() or not os.access(path, os.X_OK):
+        raise argparse.ArgumentTypeError(f"{path} is not an executable file")
+    return path
+
+
+def _named_binary(text: str) -> tuple[str, Path]:
+    parts = re.fullmatch(r"([\w.-]+)=(.+)", text)
+    if not parts:
+        raise argparse.ArgumentTypeError("expected NAME=PATH, such as released=/usr/local/bin/towline")
+    if parts[1] in bridge.NAMES:
+        raise argparse.ArgumentTypeError(f"the name {parts[1]!r} is taken; choose another")
+    return parts[1], _binary(parts[2])
+
+
+def _problem(options: Options) -> str | None:
+    known = list(options.other_builds)
+    for suite in options.suites:
+        if suite not in _CONTENDERS:
+            return f"no suite {suite!r}; choose from {', '.join(_CONTENDERS)}"
+        known.extend(name for name in _CONTENDERS[suite] if name not in known)
+    for name in options.only:
+        if name not in known:
+            return f"--only: no contender {name!r}; choose from {', '.join(known)}"
+    if not 1 <= options.rounds <= _MAX_ROUNDS:
+        return f"--rounds must be from 1 to {_MAX_ROUNDS}"
+    if not 0 < options.seconds <= _MAX_SECONDS:
+        return f"--seconds must be above 0 and at most {_MAX_SECONDS}"
+    if (options.chart or options.other_builds) and "bridge" not in options.suites:
+        return "--chart and --also need the suite bridge"
+    if options.chart and (options.chart.is_dir() or not options.chart.parent.is_dir()):
+        return f"--chart: {options.chart} is not a file in a folder that exists"
+    return None

@@ -19,7 +19,7 @@ def describe() -> str:
 
 
 def fsync_ms() -> float:
-    """The median time to append a page and sync it, on the disk that has Towline's data."""
+    """Measures the median time to append a page and sync it, on the disk that has Towline's data."""
     taken = []
     with serving.scratch_folder() as folder, (folder / "probe").open("wb", buffering=0) as file:
         for _ in range(_FSYNCS):

@@ -1,16 +1,16 @@
 """Markdown tables that also read well in a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> str:
     """The first `labels` columns are aligned left and the rest right. Short rows end in empty cells."""
-    lines = [[*row, *[""] * (len(header) - len(row))] for row in (header, *rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * (width - 1) + ("-" if at < labels else ":") for at, width in enumerate(widths)])
-
-    def render(line: list[str]) -> str:
-        cells = (cell.ljust(widths[at]) if at < labels else cell.rjust(widths[at]) for at, cell in enumerate(line))
-        return f"| {' | '.join(cells)} |"
-
-    return "\n".join(map(render, lines))
+    columns = []
+    for number, heading in enumerate(header):
+        cells = [row[number] if number < len(row) else "" for row in rows]
+        width = max(len(cell) for cell in [heading, "---", *cells])
+        if number < labels:
+            columns.append([cell.ljust(width) for cell in [heading, "-" * width, *cells]])
+        else:
+            columns.append([cell.rjust(width) for cell in [heading, "-" * (width - 1) + ":", *cells]])
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns, strict=True))

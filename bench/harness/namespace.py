@@ -7,8 +7,6 @@ import struct
 import subprocess
 import sys
 
-from .suite import progress
-
 _OUTER = "TOWLINE_BENCH_OUTER_NAMESPACE"
 _SIOCSIFFLAGS = 0x8914
 _IFF_UP = 1
@@ -24,9 +22,12 @@ def enter() -> None:
     if isolated():
         _raise_loopback()
         return
-    unshare = ["unshare", "--net", *([] if os.geteuid() == 0 else ["--user", "--map-root-user"]), "--"]
+    unshare = ["unshare", "--net"]
+    if os.geteuid() != 0:
+        unshare += ["--user", "--map-root-user"]
+    unshare.append("--")
     # There is no way back after `exec`, so a child tries every step first.
-    rehearsal = [*unshare, sys.executable, "-m", __name__]
+    rehearsal = [*unshare, sys.executable, "-P", "-m", __name__]
     try:
         trial = subprocess.run(rehearsal, check=False, capture_output=True, text=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -36,7 +37,7 @@ def enter() -> None:
             command = [*unshare, sys.executable, *sys.orig_argv[1:]]
             os.execvpe(command[0], command, {**os.environ, _OUTER: _current()})
         problem = trial.stderr.strip().rpartition("\n")[2]
-    progress(f"bench: running without a network namespace: {problem}")
+    print(f"bench: running without a network namespace: {problem}", file=sys.stderr)
 
 
 def _current() -> str:

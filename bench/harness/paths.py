@@ -4,16 +4,14 @@ import os
 from pathlib import Path
 
 _ROOT = Path(__file__).resolve().parents[2]
-_BUILD = _ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "dist"
+_TARGET = _ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+_PROFILE = os.environ.get("BENCH_PROFILE") or "dist"
+_BUILD = _TARGET / ("debug" if _PROFILE == "dev" else _PROFILE)
 
-LAYOUT = _ROOT / "crates/towline/layout.txt"
 TOWLINE = _BUILD / "towline"
-AGENT = _BUILD / "bench-agent"
-CROWD = _BUILD / "bench-crowd"
 ECHO = _BUILD / "bench-echo"
 LOAD = _BUILD / "bench-load"
 RELAY = _BUILD / "bench-relay"
-SUBSCRIBERS = _BUILD / "bench-subscribers"
 VIEWER = _BUILD / "bench-viewer"
 NPM_BIN = _ROOT / "target/tools/bench-npm/node_modules/.bin"
 CRATES_BIN = _ROOT / "target/tools/bench-crates/bin"

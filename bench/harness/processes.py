@@ -20,14 +20,17 @@ _GRACE_SECONDS = 10
 
 def take_charge() -> None:
     """Adopts orphans, so that even a child in its own session can be found, and makes signals unwind the stack."""
-    if ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0))) != 0:
+    libc = ctypes.CDLL(None, use_errno=True)
+    unused = ctypes.c_ulong(0)
+    if libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), unused, unused, unused) != 0:
         raise OSError(ctypes.get_errno(), "can't become a child subreaper")
     for number in _STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        # A signal that is ignored, as SIGHUP is under nohup, stays ignored.
+        if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _unwind)
 
 
-def environment() -> dict[str, str]:
+def _environment() -> dict[str, str]:
     """The caller's own Towline settings must not reach the one that is measured."""
     return {name: value for name, value in os.environ.items() if not name.startswith("TOWLINE_")}
 
@@ -36,31 +39,31 @@ def environment() -> dict[str, str]:
 class Tree:
     root: subprocess.Popen[bytes]
     spawned_at: float
-    """By `time.perf_counter`."""
-    elders: frozenset[int]
+    """This is a reading of `time.perf_counter`."""
+    older_pids: frozenset[int]
 
     def pids(self) -> list[int]:
-        """The root and its descendants, orphans included. Valid while no later tree is alive."""
-        return procfs.descendants(excluding=self.elders)
+        """Lists the root and its descendants, orphans included. It is right only while no later tree is alive."""
+        return procfs.descendants(excluding=self.older_pids)
 
 
 @contextmanager
 def spawn(command: Sequence[str | Path], log: Path) -> Iterator[Tree]:
     """Runs `command` for the length of the block, then sends it SIGTERM and kills what remains of its tree."""
     # Processes that are already here are not this tree's: earlier trees, or the `tee` of `bench/run > >(tee log)`.
-    elders = frozenset(procfs.descendants())
+    older_pids = frozenset(procfs.descendants())
     root = None
     try:
         with log.open("wb") as output:
             spawned_at = time.perf_counter()
             # Standard input is a pipe that stays open, because supergateway exits at its end.
-            root = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment())
-        yield Tree(root, spawned_at, elders)
+            root = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=_environment())
+        yield Tree(root, spawned_at, older_pids)
     finally:
         with _uninterrupted():
             if root:
                 _stop(root)
-            _kill_all_but(elders)
+            _kill_all_but(older_pids)
 
 
 def _stop(root: subprocess.Popen[bytes]) -> None:
@@ -74,9 +77,9 @@ def _stop(root: subprocess.Popen[bytes]) -> None:
         root.stdin.close()
 
 
-def _kill_all_but(elders: frozenset[int]) -> None:
+def _kill_all_but(older_pids: frozenset[int]) -> None:
     deadline = time.monotonic() + _GRACE_SECONDS
-    while (pids := procfs.descendants(excluding=elders)) and time.monotonic() < deadline:
+    while (pids := procfs.descendants(excluding=older_pids)) and time.monotonic() < deadline:
         for pid in pids:
             # Only our own unreaped children are signalled, as their ids can't have been reused. The rest become
             # our children when their parents die.
@@ -96,6 +99,7 @@ def _uninterrupted() -> Iterator[None]:
 
 
 def _unwind(number: int, _frame: FrameType | None) -> None:
+    # A second Ctrl-C must not cut the clean-up short.
     for each in _STOP_SIGNALS:
-        signal.signal(each, lambda *_: None)  # a second Ctrl-C must not cut the clean-up short
+        signal.signal(each, lambda *_: None)
     raise SystemExit(128 + number)

@@ -1,6 +1,5 @@
-"""Starts a gateway, waits until it listens, and stops it again."""
+"""Starts a server, waits until it listens, and stops it again."""
 
-import os
 import signal
 import socket
 import tempfile
@@ -9,74 +8,106 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from . import namespace, processes
 from .errors import BenchError
-from .gateways import Gateway
 
 HOST = "127.0.0.1"
 
-_MEMORY = "/dev/shm"
 _START_SECONDS = 30
 _POLL_SECONDS = 0.0005
 _LOG_TAIL_BYTES = 2000
 
+Command = list[str | Path]
+Source = Literal["npm", "pypi", "crates", "websocketd"]
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    command: Callable[[int, Path], Command]
+    """This takes a port and a scratch folder, in which it may write a config."""
+    source: Source | None = None
+    """This tells `bench/run` how to install a peer. It is `None` for Towline and the relay."""
+    token_file: str | None = None
+    """The server writes its bearer key to this file in the scratch folder."""
+    url_path: str = "/mcp"
+    binds_every_interface: bool = False
+
+    @property
+    def is_peer(self) -> bool:
+        return self.source is not None
+
 
 @dataclass(frozen=True)
 class Instance:
-    gateway: Gateway
+    server: Server
     tree: processes.Tree
     port: int
     token: str | None
     start_ms: float
-    """From the spawn until the port accepted a connection."""
+    """This is the time from the spawn until the port accepted a connection."""
     log: Path
 
     def error(self, problem: str) -> BenchError:
-        return _error(self.gateway, problem, self.log)
+        return _error(self.server, problem, self.log)
 
 
-def can_serve(gateway: Gateway) -> bool:
-    return not gateway.binds_every_interface or namespace.isolated()
+def towline_command(binary: Path, port: int, folder: Path) -> Command:
+    """Returns the command for a daemon with no MCP server. Its rate limiter runs, but never refuses."""
+    config = folder / "towline.toml"
+    config.write_text("[limits]\nrate = 10000000\n")
+    data = folder / "data"
+    data.mkdir(mode=0o700)
+    return [binary, "serve", "--listen", f"{HOST}:{port}", "--data-dir", data, "--config", config]
+
+
+def can_serve(server: Server) -> bool:
+    return not server.binds_every_interface or namespace.isolated()
 
 
 @contextmanager
-def scratch_folder(*, in_memory: bool = False) -> Iterator[Path]:
-    parent = _MEMORY if in_memory and os.access(_MEMORY, os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix="towline-bench-", dir=parent) as folder:
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="towline-bench-") as folder:
         yield Path(folder)
 
 
 @contextmanager
-def serve(gateway: Gateway, folder: Path) -> Iterator[Instance]:
-    """Runs `gateway` for the length of the block, with its files in `folder`."""
-    if not can_serve(gateway):
-        raise BenchError(f"{gateway.name} binds every interface, so it needs a network namespace")
-    port = free_port()
-    log = folder / "log"
-    with processes.spawn(gateway.command(port, folder), log) as tree:
-
-        def wait_until(done: Callable[[], bool], goal: str) -> None:
-            while not done():
-                if tree.root.poll() is not None:
-                    raise _error(gateway, f"exited with status {tree.root.returncode} before it {goal}", log)
-                if time.perf_counter() - tree.spawned_at > _START_SECONDS:
-                    raise _error(gateway, f"{_START_SECONDS} s passed before it {goal}", log)
-                time.sleep(_POLL_SECONDS)
-
-        wait_until(lambda: _accepts(port), "listened")
-        start_ms = (time.perf_counter() - tree.spawned_at) * 1000
-        token = None
-        if gateway.token_file:
-            file = folder / gateway.token_file
-            wait_until(lambda: file.exists() and file.stat().st_size > 0, "wrote its key")
-            token = file.read_text().strip()
-        yield Instance(gateway, tree, port, token, start_ms, log)
-    if not gateway.is_peer and tree.root.returncode not in (0, -signal.SIGTERM):
-        raise _error(gateway, f"did not stop cleanly: status {tree.root.returncode}", log)
+def serve(server: Server) -> Iterator[Instance]:
+    """Runs `server` for the length of the block, with its files in a new scratch folder."""
+    if not can_serve(server):
+        raise BenchError(f"{server.name} binds every interface, so it needs a network namespace")
+    port = _free_port()
+    with scratch_folder() as folder:
+        log = folder / "log"
+        with processes.spawn(server.command(port, folder), log) as tree:
+            if problem := _wait_until(lambda: _accepts(port), tree):
+                raise _error(server, f"{problem} before it listened", log)
+            start_ms = (time.perf_counter() - tree.spawned_at) * 1000
+            token = None
+            if server.token_file:
+                file = folder / server.token_file
+                if problem := _wait_until(lambda: file.exists() and file.stat().st_size > 0, tree):
+                    raise _error(server, f"{problem} before it wrote its key", log)
+                token = file.read_text().strip()
+            yield Instance(server, tree, port, token, start_ms, log)
+        if not server.is_peer and tree.root.returncode not in (0, -signal.SIGTERM):
+            raise _error(server, f"did not stop cleanly: status {tree.root.returncode}", log)
 
 
-def free_port() -> int:
+def _wait_until(done: Callable[[], bool], tree: processes.Tree) -> str | None:
+    """Returns what went wrong instead, if anything did."""
+    while not done():
+        if tree.root.poll() is not None:
+            return f"exited with status {tree.root.returncode}"
+        if time.perf_counter() - tree.spawned_at > _START_SECONDS:
+            return f"{_START_SECONDS} s passed"
+        time.sleep(_POLL_SECONDS)
+    return None
+
+
+def _free_port() -> int:
     with socket.socket() as listener:
         listener.bind((HOST, 0))
         return int(listener.getsockname()[1])
@@ -89,8 +120,9 @@ def _accepts(port: int) -> bool:
         return probe.connect_ex((HOST, port)) == 0 and probe.getsockname()[1] != port
 
 
-def _error(gateway: Gateway, problem: str, log: Path) -> BenchError:
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - _LOG_TAIL_BYTES))
-        tail = file.read(_LOG_TAIL_BYTES).decode(errors="replace").strip()
-    return BenchError(f"{gateway.name}: {problem}" + (f"\nIts output ends:\n{tail}" if tail else ""))
+def _error(server: Server, problem: str, log: Path) -> BenchError:
+    message = f"{server.name}: {problem}"
+    tail = log.read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace").strip()
+    if tail:
+        message += f"\nIts output ends:\n{tail}"
+    return BenchError(message)

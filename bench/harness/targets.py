@@ -7,13 +7,13 @@ from typing import Literal
 
 from .markdown import table
 
-_RELATIONS = {"at least": operator.ge, "over": operator.gt, "at most": operator.le, "under": operator.lt}
+_RELATIONS = {"at least": operator.ge, "over": operator.gt, "at most": operator.le}
 
 
 @dataclass(frozen=True)
 class Target:
     name: str
-    relation: Literal["at least", "over", "at most", "under"]
+    relation: Literal["at least", "over", "at most"]
     bound: float
     measured: float | None
 
@@ -24,16 +24,9 @@ class Target:
         return "met" if _RELATIONS[self.relation](self.measured, self.bound) else "missed"
 
 
-def verdicts(targets: Sequence[Target]) -> list[str]:
-    if not targets:
-        return ["Towline was not measured, so its targets were not checked."]
-    rows = [
-        [
-            target.name,
-            f"{target.relation} {target.bound:g}",
-            "" if target.measured is None else f"{target.measured:.3f}",
-            target.verdict,
-        ]
-        for target in targets
-    ]
-    return [table(["Towline", "Target", "Measured", "Result"], rows, labels=2)]
+def verdicts(targets: Sequence[Target]) -> str:
+    rows = []
+    for target in targets:
+        measured = "" if target.measured is None else f"{target.measured:.3f}"
+        rows.append([target.name, f"{target.relation} {target.bound:g}", measured, target.verdict])
+    return table(["Towline", "Target", "Measured", "Result"], rows, labels=2)

@@ -1,69 +1,45 @@
-//! A legacy MCP session that calls an echo tool and checks every reply, in the same way on either transport.
-
-use std::str;
+//! An MCP session over Streamable HTTP that calls an echo tool and checks every reply.
 
 use crate::Result;
 use crate::http::Connection;
-use crate::json::{field, fields, items, unquote};
-use crate::websocket::Socket;
+use crate::json::{field, fields, items, string_field};
 
-const VERSION: &str = "2025-06-18";
+const INITIALIZE_PARAMS: &str =
+    r#"{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"load","version":"1"}}"#;
 const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 
-pub enum Transport<'a> {
-    Http(Connection),
-    WebSocket(Socket<'a>),
-}
-
-pub struct Session<'a> {
-    pub transport: Transport<'a>,
+pub struct Session {
+    connection: Connection,
     tool: String,
     last_id: u64,
 }
 
-impl<'a> Session<'a> {
+impl Session {
     /// Initializes, and finds the tool whose name ends in `echo`.
-    pub fn open(transport: Transport<'a>) -> Result<Self> {
-        let mut session = Session { transport, tool: String::new(), last_id: 0 };
-        let hello = session.request(
-            "initialize",
-            &format!(
-                r#"{{"protocolVersion":"{VERSION}","capabilities":{{}},"clientInfo":{{"name":"load","version":"1"}}}}"#
-            ),
-        )?;
-        let version = field(&hello, "protocolVersion").and_then(unquote).ok_or("no protocolVersion")?;
-        match &mut session.transport {
-            Transport::Http(connection) => {
-                connection.add_header("MCP-Protocol-Version", version);
-                connection.exchange("POST", INITIALIZED)?;
-            }
-            Transport::WebSocket(socket) => socket.send_text(INITIALIZED)?,
-        }
+    pub fn open(connection: Connection) -> Result<Self> {
+        let mut session = Session { connection, tool: String::new(), last_id: 0 };
+        let hello = session.request("initialize", INITIALIZE_PARAMS)?;
+        let version = string_field(&hello, "protocolVersion").ok_or("no protocolVersion")?;
+        session.connection.add_header("MCP-Protocol-Version", version);
+        session.connection.exchange("POST", INITIALIZED)?;
+
         let list = session.request("tools/list", "{}")?;
-        session.tool = items(field(&list, "tools").unwrap_or(""))
-            .filter_map(|tool| unquote(field(tool, "name")?))
-            .find(|name| name.ends_with("echo"))
-            .ok_or("no tool whose name ends in echo")?
-            .to_owned();
+        session.tool = echo_tool(&list).ok_or("no tool whose name ends in echo")?.to_owned();
         Ok(session)
     }
 
     pub fn echo(&mut self, text: &str) -> Result<()> {
-        let result =
-            self.request("tools/call", &format!(r#"{{"name":"{}","arguments":{{"text":"{text}"}}}}"#, self.tool))?;
-        let echoed = field(&result, "content").and_then(|content| unquote(field(items(content).next()?, "text")?));
-        if echoed != Some(text) {
+        let params = format!(r#"{{"name":"{}","arguments":{{"text":"{text}"}}}}"#, self.tool);
+        let result = self.request("tools/call", &params)?;
+        if first_text(&result) != Some(text) {
             return Err(format!("wrong text in {result:.200}").into());
         }
         Ok(())
     }
 
-    /// Ends the session. A server may refuse that.
-    pub fn close(self) {
-        match self.transport {
-            Transport::Http(mut connection) => drop(connection.exchange("DELETE", "")),
-            Transport::WebSocket(socket) => drop(socket.close()),
-        }
+    pub fn close(mut self) {
+        // A server may refuse to end a session.
+        let _ = self.connection.exchange("DELETE", "");
     }
 
     /// Sends a JSON-RPC request and returns the raw `result` of the reply that has its id.
@@ -71,39 +47,36 @@ impl<'a> Session<'a> {
         self.last_id += 1;
         let id = self.last_id.to_string();
         let request = format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#);
-        match &mut self.transport {
-            Transport::Http(connection) => {
-                let response = connection.exchange("POST", &request)?;
-                if let ("initialize", Some(session_id)) = (method, &response.session_id) {
-                    connection.add_header("Mcp-Session-Id", session_id);
-                }
-                for message in response.into_messages() {
-                    if let Some(result) = result_in(&message, method, &id)? {
-                        return Ok(result);
-                    }
-                }
+        let response = self.connection.exchange("POST", &request)?;
+        if method == "initialize"
+            && let Some(session_id) = &response.session_id
+        {
+            self.connection.add_header("Mcp-Session-Id", session_id);
+        }
+        for message in response.into_messages() {
+            let [reply_id, result, error] = fields(&message, ["id", "result", "error"]);
+            if let Some(error) = error {
+                return Err(format!("{method}: {error:.200}").into());
             }
-            Transport::WebSocket(socket) => {
-                socket.send_text(&request)?;
-                socket.forget();
-                while let Some(place) = socket.receive()? {
-                    let message = str::from_utf8(socket.message(place))?;
-                    if let Some(result) = result_in(message, method, &id)? {
-                        return Ok(result);
-                    }
-                }
+            // A message with no result is a notification, or a request from the server.
+            let Some(result) = result else { continue };
+            if reply_id != Some(&id) {
+                return Err(format!("{method}: reply has id {reply_id:?}, not {id}").into());
             }
+            return Ok(result.to_owned());
         }
         Err(format!("{method}: no reply").into())
     }
 }
 
-/// `None` for a notification or a request from the server.
-fn result_in(message: &str, method: &str, id: &str) -> Result<Option<String>> {
-    match fields(message, ["id", "result", "error"]) {
-        [_, _, Some(error)] => Err(format!("{method}: {error:.200}").into()),
-        [Some(got), Some(result), _] if got == id => Ok(Some(result.to_owned())),
-        [got, Some(_), _] => Err(format!("{method}: reply has id {got:?}, not {id}").into()),
-        _ => Ok(None),
-    }
+/// A gateway may put a prefix before the tool's name.
+fn echo_tool(list: &str) -> Option<&str> {
+    let tools = field(list, "tools")?;
+    items(tools).filter_map(|tool| string_field(tool, "name")).find(|name| name.ends_with("echo"))
+}
+
+fn first_text(result: &str) -> Option<&str> {
+    let content = field(result, "content")?;
+    let first = items(content).next()?;
+    string_field(first, "text")
 }

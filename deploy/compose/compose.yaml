@@ -1,4 +1,4 @@
-# Towline, a remote runner and the sidecar. docs/deploy.md says how to build the image and what goes in .env.
+# Towline, a remote runner and the sidecar. docs/guides/deploy.md says how to build the image and what goes in .env.
 name: towline
 
 x-common: &common

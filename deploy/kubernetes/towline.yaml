@@ -1,4 +1,4 @@
-# Three nodes on one PostgreSQL database. docs/deploy.md says how to make the Secret `towline`, and what to change.
+# Three nodes on one PostgreSQL database. docs/guides/deploy.md says how to make the Secret `towline`, and what to change.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -2,21 +2,20 @@
 
 use std::fs;
 
-use towline_app::Config;
-use towline_app::config::{self, Sources};
+use towline_config::{self as config, Config, ConfigError, Sources};
 use towline_proposals::{Outbox, Queue, Request};
 use towline_prp::edit::{Author, add_answer, add_progress};
 use towline_prp::{Catalogue, parse};
 
 /// Any bytes are a plan, and an edit only inserts.
 pub(crate) fn prp(input: &[u8]) {
-    let (catalogue, author) = (Catalogue::default(), Author { role: "dev", time: "2026-01-01T00:00:00Z" });
-    let read = |bytes: &[u8]| parse("plan.md".as_ref(), bytes, &catalogue);
-    let plan = read(input);
-    let noted = add_progress(input, &catalogue, "dp".to_owned().try_into().unwrap(), "noted", &author);
-    let mark = plan.marked().next().map(|(mark, _)| mark);
-    let answered = add_answer(input, &catalogue, &Vec::from_iter(mark.as_deref()), "so", &author);
-    for edited in noted.into_iter().chain(answered.into_iter().flatten()) {
+    let catalogue = Catalogue::default();
+    let author = Author { role: "dev", time: "2026-01-01T00:00:00Z" };
+    let plan = parse("plan.md".as_ref(), input, &catalogue);
+    let first_mark = plan.marked().next().map(|(mark, _)| mark);
+    let noted = add_progress(input, &catalogue, "dp".parse().unwrap(), "noted", &author).ok();
+    let answered = add_answer(input, &catalogue, first_mark.as_deref().as_slice(), "so", &author).ok().flatten();
+    for edited in [noted, answered].into_iter().flatten() {
         let same = input.iter().zip(&edited).take_while(|(old, new)| old == new).count();
         assert!(edited.ends_with(&input[same..]));
     }
@@ -30,11 +29,10 @@ pub(crate) fn queue_file(input: &[u8]) {
     let scan = Queue::open(folder.path()).unwrap().scan().unwrap();
     assert_eq!(scan.proposals.len() + scan.skipped.len(), 1);
     for proposal in scan.proposals {
-        let Request { tool, file, .. } = &proposal.request;
-        assert_eq!(
-            (&*proposal.id, &Request::from_call(tool.name(), &proposal.request.arguments()).unwrap().file),
-            (ID, file)
-        );
+        assert_eq!(proposal.id, ID);
+        let request = proposal.request;
+        let called = Request::from_call(request.tool.name(), &request.arguments()).unwrap();
+        assert_eq!(called.file, request.file);
     }
     fs::write(folder.path().join(format!("{ID}.response.json")), input).unwrap();
     if let Err(error) = Outbox::create(folder.path(), "dev").unwrap().collect(ID) {
@@ -49,11 +47,14 @@ pub(crate) fn client_config(input: &[u8]) {
         return;
     }
     let folder = tempfile::tempdir().unwrap();
-    let (theirs, own) = (folder.path().join("servers"), folder.path().join("towline.toml"));
-    fs::write(&theirs, input).and(fs::write(&own, "")).unwrap();
-    let load = |mcp_configs| {
-        let config = Config::load(Sources { file: Some(own.clone()), mcp_configs, ..Sources::default() });
-        config.map(|config| Vec::from_iter(config.gateway.servers.into_iter().map(|(name, it)| (name, it.0.transport))))
+    let theirs = folder.path().join("servers");
+    let own = folder.path().join("towline.toml");
+    fs::write(&theirs, input).unwrap();
+    fs::write(&own, "").unwrap();
+    let load = |mcp_configs| -> Result<Vec<_>, ConfigError> {
+        let config = Config::load(Sources { file: Some(own.clone()), mcp_configs, ..Sources::default() })?;
+        let servers = config.gateway.servers.into_iter();
+        Ok(servers.map(|(name, (settings, _))| (name, settings.transport)).collect())
     };
     match load(vec![theirs.clone()]) {
         Ok(served) => {

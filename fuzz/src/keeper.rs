@@ -5,37 +5,52 @@ use std::fs;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use towline_keeper::run::{Command, Entry, Folder, Log, Order, Position, Response, Stream, decode};
+use towline_keeper::run::{Command, Log, LogEntry, Order, Position, Response, RunFolder, Stream, decode};
 
 fn framed(input: &[u8]) -> Vec<u8> {
-    let frame = |(kind, payload): (&u8, &[u8])| {
-        let checked = [&(payload.len() as u32).to_le_bytes()[..], &[*kind], &[0; 8], payload].concat();
-        [&crc32fast::hash(&checked).to_le_bytes()[..], &checked].concat()
-    };
-    input.split(|byte| *byte == 0xff).filter_map(<[u8]>::split_first).flat_map(frame).collect()
+    let mut frames = Vec::new();
+    for record in input.split(|byte| *byte == 0xff) {
+        let [kind, payload @ ..] = record else { continue };
+        let length = (payload.len() as u32).to_le_bytes();
+        let time = [0; 8];
+        let checked = [&length[..], &[*kind], &time, payload].concat();
+        frames.extend(crc32fast::hash(&checked).to_le_bytes());
+        frames.extend(checked);
+    }
+    frames
 }
 
 pub(crate) fn log(input: &[u8]) {
-    let place = tempfile::tempdir().unwrap();
-    let (folder, sound) = (Folder(place.path().into()), framed(input));
+    let folder = tempfile::tempdir().unwrap();
+    let sound = framed(input);
     // The input stands for damage behind the records, and for the index.
     let file = [b"TOWLOG\n\x01", &sound[..], input].concat();
-    fs::write(place.path().join("log"), &file).and(fs::write(place.path().join("index"), input)).unwrap();
+    let length = file.len() as u64;
+    fs::write(folder.path().join("log"), &file).unwrap();
+    fs::write(folder.path().join("index"), input).unwrap();
 
-    let log = folder.log().unwrap();
-    let (mut at, mut stdout) = (Position::START, 0);
-    while let Some((entries, after)) = log.read(at, file.len() as u64).ok().filter(|(_, after)| *after != at) {
+    let log = RunFolder(folder.path().into()).log().unwrap();
+    let mut at = Position::START;
+    let mut stdout_length = 0;
+    while let Ok((entries, after)) = log.read(at, length) {
+        if after == at {
+            break;
+        }
         for (entry, _) in entries {
-            stdout += if let Entry::Output(Stream::Stdout, bytes) = entry { bytes.len() as u64 } else { 0 };
+            if let LogEntry::Output(Stream::Stdout, bytes) = entry {
+                stdout_length += bytes.len() as u64;
+            }
         }
         at = after;
-        assert!(at.log <= file.len() as u64 && at.offset(Stream::Stdout) == stdout);
+        assert!(at.log <= length);
+        assert_eq!(at.offset(Stream::Stdout), stdout_length);
     }
     if Log::entries(&sound, Position::START).is_ok() {
         assert!(at.log >= Position::START.log + sound.len() as u64, "damage cost a record before it");
     }
-    if let Ok((_, after)) = log.read(log.seek(Stream::Stdout, u64::MAX).unwrap(), file.len() as u64) {
-        assert!(after.log <= file.len() as u64);
+    let last_indexed = log.seek(Stream::Stdout, u64::MAX).unwrap();
+    if let Ok((_, after)) = log.read(last_indexed, length) {
+        assert!(after.log <= length);
     }
 }
 
@@ -51,8 +66,10 @@ pub(crate) fn socket(input: &[u8]) {
 fn messages<T: Serialize + DeserializeOwned>(mut buffer: Vec<u8>) {
     let mut left = buffer.len();
     while let Ok(Some((message, data))) = decode::<T>(&mut buffer) {
-        assert!(buffer.len() + data.len() < std::mem::replace(&mut left, buffer.len()));
+        assert!(buffer.len() + data.len() < left);
+        left = buffer.len();
         let text = serde_json::to_string(&message).unwrap();
-        assert_eq!(serde_json::to_string(&serde_json::from_str::<T>(&text).unwrap()).unwrap(), text);
+        let again: T = serde_json::from_str(&text).unwrap();
+        assert_eq!(serde_json::to_string(&again).unwrap(), text);
     }
 }

@@ -276,9 +276,9 @@ function withEverythingDenied(agent, files) {
 
 /** The keys of an agent's table in the example of the docs. */
 function documentedTable(agent) {
-  const docs = readFileSync(join(import.meta.dirname, "../../docs/security.md"), "utf8");
+  const docs = readFileSync(join(import.meta.dirname, "../../docs/guides/sandbox.md"), "utf8");
   const table = docs.match(new RegExp(`^\\[agents\\.${agent.name}\\]\\n((?:.+\\n)+?)(?:\\n|\`\`\`)`, "m"));
-  assert.ok(table, `docs/security.md has no [agents.${agent.name}]`);
+  assert.ok(table, `docs/guides/sandbox.md has no [agents.${agent.name}]`);
   return table[1];
 }
 

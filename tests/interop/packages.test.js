@@ -95,7 +95,7 @@ test("the archive matches its checksum, and has the documents and no hidden file
   assert.match(basename(archive), /^towline-\d+\.\d+\.\d+\S*-\w+-\w+-[\w-]+\.tar\.gz$/);
   execFileSync("sha256sum", ["--check", `${archive}.sha256`], { cwd: dist });
   const files = readdirSync(unpacked, { recursive: true });
-  for (const file of ["README.md", "LICENSE-MIT", "LICENSE-APACHE", "docs/deploy.md", "examples/agents/claude.toml"]) {
+  for (const file of ["README.md", "LICENSE-MIT", "LICENSE-APACHE", "docs/guides/deploy.md", "examples/agents/claude.toml"]) {
     assert.ok(files.includes(file), file);
   }
   assert.doesNotMatch(files.join("\n"), /(^|\/)\./m);

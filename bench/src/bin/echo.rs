@@ -1,28 +1,22 @@
 //! A minimal, fast stdio MCP server with one tool, `echo`, to put behind a gateway under test.
-//!
-//! Usage: `bench-echo [--tools N]`
-//!
-//! With `--tools` it lists N tools of about 400 bytes each. The first is `echo`, and the others can't be called.
 
+use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Write};
-use std::{env, process};
 
-use towline_bench::json::{field, fields, unquote};
+use towline_bench::json::{fields, string_field, unquote};
 
-/// The protocol revisions that open with `initialize`, oldest first.
-const VERSIONS: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
+const READ_BUFFER_BYTES: usize = 64 * 1024;
+const NEWEST_VERSION: &str = "2025-11-25";
+/// These are the protocol revisions that open with `initialize`.
+const VERSIONS: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", NEWEST_VERSION];
 const TOOLS: &str = r#"{"tools":[{"name":"echo","description":"Returns its text.","inputSchema":{"type":"object","properties":{"text":{"type":"string"}},"required":["text"]}}]}"#;
 
 fn main() -> io::Result<()> {
-    let tools = tool_list(&env::args().skip(1).collect::<Vec<_>>()).unwrap_or_else(|| {
-        eprintln!("usage: bench-echo [--tools N]");
-        process::exit(2)
-    });
-    let mut input = BufReader::with_capacity(1 << 16, io::stdin());
+    let mut input = BufReader::with_capacity(READ_BUFFER_BYTES, io::stdin());
     let mut output = io::stdout().lock();
     let mut line = String::new();
     while input.read_line(&mut line)? > 0 {
-        if let Some(reply) = reply_to(&line, &tools) {
+        if let Some(reply) = reply_to(&line) {
             output.write_all(reply.as_bytes())?;
             output.flush()?;
         }
@@ -31,65 +25,49 @@ fn main() -> io::Result<()> {
     Ok(())
 }
 
-/// The result of `tools/list`; `None` for a bad command line.
-fn tool_list(args: &[String]) -> Option<String> {
-    match args {
-        [] => Some(TOOLS.to_owned()),
-        [option, count] if option == "--tools" => {
-            let tools: Vec<_> = (0..count.parse().ok()?).map(definition).collect();
-            Some(format!(r#"{{"tools":[{}]}}"#, tools.join(",")))
-        }
-        _ => None,
-    }
+/// Returns the line that answers a request. Notifications, responses and anything unreadable get none.
+fn reply_to(message: &str) -> Option<String> {
+    let [id, method, params] = fields(message, ["id", "method", "params"]);
+    let id = id?;
+    let method = unquote(method?)?;
+    let params = params.unwrap_or("{}");
+    let reply = match method {
+        "initialize" => result_line(id, initialize(params)),
+        "ping" => result_line(id, "{}"),
+        "tools/list" => result_line(id, TOOLS),
+        "tools/call" => match echo_text(params) {
+            // `format_args!` saves a copy of the text, which may be a megabyte.
+            Some(text) => result_line(id, format_args!(r#"{{"content":[{{"type":"text","text":"{text}"}}]}}"#)),
+            None => error_line(id, -32602, "Expected tool echo with a string text"),
+        },
+        _ => error_line(id, -32601, "Method not found"),
+    };
+    Some(reply)
 }
 
-fn definition(number: u16) -> String {
-    let name = if number == 0 { "echo".to_owned() } else { format!("search_records_{number}") };
+fn initialize(params: &str) -> String {
+    let version = match string_field(params, "protocolVersion") {
+        Some(asked) if VERSIONS.contains(&asked) => asked,
+        _ => NEWEST_VERSION,
+    };
     format!(
-        concat!(
-            r#"{{"name":"{}","description":"Searches collection {} for records that match a text, newest first.","#,
-            r#""inputSchema":{{"type":"object","properties":{{"#,
-            r#""text":{{"type":"string","description":"The words to look for."}},"#,
-            r#""limit":{{"type":"integer","minimum":1,"description":"The most records to return."}},"#,
-            r#""state":{{"type":"string","enum":["open","closed"],"description":"Which records."}}"#,
-            r#"}},"required":["text"]}}}}"#,
-        ),
-        name, number
+        r#"{{"protocolVersion":"{version}","capabilities":{{"tools":{{}}}},"serverInfo":{{"name":"echo","version":"1.0.0"}}}}"#
     )
 }
 
-/// The reply line for a request; `None` for notifications, responses and anything unreadable.
-fn reply_to(message: &str, tools: &str) -> Option<String> {
-    let [id, method, params] = fields(message, ["id", "method", "params"]);
-    let (id, params) = (id?, params.unwrap_or("{}"));
-    let reply = |member: std::fmt::Arguments| format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},{member}}}\n");
-    Some(match unquote(method?)? {
-        "initialize" => {
-            let version = field(params, "protocolVersion")
-                .and_then(unquote)
-                .filter(|asked| VERSIONS.contains(asked))
-                .unwrap_or(VERSIONS[VERSIONS.len() - 1]);
-            reply(format_args!(
-                r#""result":{{"protocolVersion":"{version}","capabilities":{{"tools":{{}}}},"serverInfo":{{"name":"echo","version":"1.0.0"}}}}"#
-            ))
-        }
-        "ping" => reply(format_args!(r#""result":{{}}"#)),
-        "tools/list" => reply(format_args!(r#""result":{tools}"#)),
-        "tools/call" => match echo_text(params) {
-            Some(text) => reply(format_args!(r#""result":{{"content":[{{"type":"text","text":"{text}"}}]}}"#)),
-            None => {
-                reply(format_args!(r#""error":{{"code":-32602,"message":"Expected tool echo with a string text"}}"#))
-            }
-        },
-        _ => reply(format_args!(r#""error":{{"code":-32601,"message":"Method not found"}}"#)),
-    })
-}
-
-/// The still-escaped `text` argument of a call to `echo`.
+/// Returns the `text` argument of a call to `echo`, still escaped.
 fn echo_text(params: &str) -> Option<&str> {
     let [name, arguments] = fields(params, ["name", "arguments"]);
     if unquote(name?)? != "echo" {
         return None;
     }
-    unquote(field(arguments?, "text")?)
+    string_field(arguments?, "text")
+}
+
+fn result_line(id: &str, result: impl Display) -> String {
+    format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\n")
+}
+
+fn error_line(id: &str, code: i32, message: &str) -> String {
+    format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{{\"code\":{code},\"message\":\"{message}\"}}}}\n")
 }

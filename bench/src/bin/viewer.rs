@@ -1,44 +1,125 @@
-//! Watches a command's output through a pipe, websocketd or Towline's `/ws/mcp`, on loopback only.
+//! Times a command's output through a pipe, websocketd or Towline's `/ws/mcp`, on loopback only.
 //!
-//! `bench-viewer time DIALECT PORT COMMAND REPEATS SECONDS [BEARER]` runs the command once, and again until either
-//! limit is reached. For each run it prints a JSON line with `bytes`, and `first_s` and `end_s`: the times from before
-//! the connect (or spawn) to the first output and to the end. DIALECT is `pipe`, which ignores PORT; `lines` or
-//! `binary`, for a websocketd that was started with this command; or `executor`. While the clock runs, output is only
-//! stored. Afterwards it is decoded and compared with what `sh -c COMMAND` prints.
+//! Usage: `bench-viewer DIALECT PORT COMMAND REPEATS SECONDS [BEARER]`
 //!
-//! `bench-viewer stall PORT COMMAND [BEARER]` starts a run on `/ws/mcp` and prints its id. It then holds the
-//! connection, reading nothing more, until its standard input ends.
-//!
-//! Exits 1 on any error.
+//! It runs the command once, and again until either limit is reached. For each run it prints a JSON line: `first_ms` is
+//! the time to the first output, and `mb_per_s` is the output's size over the time to its end. The clock starts before
+//! the connect, or the spawn. While it runs, output is only stored. Afterwards the output is decoded and compared with
+//! what `sh -c COMMAND` prints. The exit status is 1 if there was any error.
 
-use std::io::{self, Read};
-use std::ops::Range;
+use std::io::Read;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, str};
 
 use towline_bench::Result;
-use towline_bench::json::{field, fields, unquote};
-use towline_bench::websocket::{Offer, Socket};
+use towline_bench::json::{field, fields, string_field, unquote};
+use towline_bench::websocket::Socket;
 
-const USAGE: &str = "usage: bench-viewer time (pipe | lines | binary | executor) PORT COMMAND REPEATS SECONDS [BEARER]
-       bench-viewer stall PORT COMMAND [BEARER]";
+const USAGE: &str = "usage: bench-viewer (pipe | lines | binary | executor) PORT COMMAND REPEATS SECONDS [BEARER]";
 /// A longer message can only be output, so it is not parsed while the clock runs.
-const LONGEST_NOTICE: usize = 1024;
-/// Buffer space for the handshake and notices. Output gets a multiple of its size, for framing and escapes.
-const SPARE_BYTES: usize = 1 << 20;
+const LONGEST_STATUS: usize = 1024;
+/// The buffer has this much room for the handshake and for status messages.
+const SPARE_BYTES: usize = 1024 * 1024;
+/// The buffer has this many bytes for each byte of output, to leave room for framing and escapes.
+const BYTES_PER_OUTPUT_BYTE: usize = 4;
 
-struct Watched {
-    first: Option<Duration>,
+enum Dialect {
+    /// The viewer starts the command itself, and ignores the port.
+    Pipe,
+    /// websocketd was started with the command, and sends each line as a message.
+    Lines,
+    /// websocketd was started with the command and `--binary`.
+    Binary,
+    /// Towline is sent the command.
+    Executor,
+}
+
+struct Config {
+    dialect: Dialect,
+    port: u16,
+    command: String,
+    repeats: u32,
+    time_limit: Duration,
+    bearer: Option<String>,
+}
+
+impl Config {
+    fn parse(args: &[String]) -> Result<Config> {
+        if !(5..=6).contains(&args.len()) {
+            return Err(USAGE.into());
+        }
+        let dialect = match args[0].as_str() {
+            "pipe" => Dialect::Pipe,
+            "lines" => Dialect::Lines,
+            "binary" => Dialect::Binary,
+            "executor" => Dialect::Executor,
+            _ => return Err(USAGE.into()),
+        };
+        Ok(Config {
+            dialect,
+            port: args[1].parse()?,
+            command: args[2].clone(),
+            repeats: args[3].parse()?,
+            time_limit: Duration::try_from_secs_f64(args[4].parse()?)?,
+            bearer: args.get(5).cloned(),
+        })
+    }
+}
+
+struct TimedRun {
+    first_output: Option<Duration>,
     end: Duration,
     output: Vec<u8>,
 }
 
-enum Notice<'a> {
-    Running { id: &'a str },
+enum ExecutorMessage {
     Output,
     Completed,
     Other,
+}
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Result<()> {
+    let args: Vec<String> = env::args().skip(1).collect();
+    let config = Config::parse(&args)?;
+    let expected = shell(&config.command).output()?.stdout;
+    // The buffer is filled with ones, not zeros, so that its pages are mapped before the clock starts.
+    let mut buffer = vec![1; BYTES_PER_OUTPUT_BYTE * expected.len() + SPARE_BYTES];
+    let start = Instant::now();
+    for _ in 0..config.repeats {
+        let timed = match config.dialect {
+            Dialect::Pipe => time_pipe(&config.command, &mut buffer)?,
+            Dialect::Lines => time_websocketd(config.port, b"\n", &mut buffer)?,
+            Dialect::Binary => time_websocketd(config.port, b"", &mut buffer)?,
+            Dialect::Executor => time_executor(&config, &mut buffer)?,
+        };
+        check_output(&timed.output, &expected)?;
+        let first_ms = timed.first_output.ok_or("the command printed nothing")?.as_secs_f64() * 1000.0;
+        let mb_per_s = timed.output.len() as f64 / 1e6 / timed.end.as_secs_f64();
+        println!(r#"{{"first_ms":{first_ms},"mb_per_s":{mb_per_s}}}"#);
+        if start.elapsed() >= config.time_limit {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn check_output(output: &[u8], expected: &[u8]) -> Result<()> {
+    if output == expected {
+        return Ok(());
+    }
+    let same = output.iter().zip(expected).take_while(|(got, wanted)| got == wanted).count();
+    Err(format!("got {} bytes for {}, of which the first {same} are right", output.len(), expected.len()).into())
 }
 
 fn shell(command: &str) -> Command {
@@ -47,166 +128,116 @@ fn shell(command: &str) -> Command {
     shell
 }
 
-fn watch_pipe(command: &str, buffer: &mut [u8]) -> Result<Watched> {
+fn time_pipe(command: &str, buffer: &mut [u8]) -> Result<TimedRun> {
     let start = Instant::now();
     let mut child = shell(command).spawn()?;
     let mut stdout = child.stdout.take().ok_or("no pipe")?;
-    let (mut first, mut filled) = (None, 0);
-    while let length @ 1.. = stdout.read(&mut buffer[filled..])? {
-        first.get_or_insert_with(|| start.elapsed());
+    let mut first_output = None;
+    let mut filled = 0;
+    loop {
+        let length = stdout.read(&mut buffer[filled..])?;
+        if length == 0 {
+            break;
+        }
+        if first_output.is_none() {
+            first_output = Some(start.elapsed());
+        }
         filled += length;
     }
     let end = start.elapsed();
+    // A command that has overfilled the buffer ends only once its pipe is closed.
     drop(stdout);
     child.wait()?;
-    Ok(Watched { first, end, output: buffer[..filled].to_vec() })
+    Ok(TimedRun { first_output, end, output: buffer[..filled].to_vec() })
 }
 
 /// `terminator` is what websocketd took off the end of each message.
-fn watch_websocketd(port: u16, terminator: &[u8], buffer: &mut [u8]) -> Result<Watched> {
+fn time_websocketd(port: u16, terminator: &[u8], buffer: &mut [u8]) -> Result<TimedRun> {
     let start = Instant::now();
-    let mut socket = Socket::open(port, "/", None, Offer::Nothing, buffer)?;
-    let (mut first, mut places) = (None, Vec::new());
-    while let Some(place) = socket.receive()? {
-        first.get_or_insert_with(|| start.elapsed());
-        places.push(place);
+    let mut socket = Socket::open(port, "/", None, buffer)?;
+    let mut first_output = None;
+    let mut ranges = Vec::new();
+    while let Some(range) = socket.receive()? {
+        if first_output.is_none() {
+            first_output = Some(start.elapsed());
+        }
+        ranges.push(range);
     }
     let end = start.elapsed();
+
     let mut output = Vec::new();
-    for place in places {
-        output.extend(socket.message(place));
+    for range in ranges {
+        output.extend(socket.message(range));
         output.extend(terminator);
     }
-    Ok(Watched { first, end, output })
+    Ok(TimedRun { first_output, end, output })
 }
 
-fn watch_executor(port: u16, command: &str, bearer: Option<&str>, buffer: &mut [u8]) -> Result<Watched> {
+fn time_executor(config: &Config, buffer: &mut [u8]) -> Result<TimedRun> {
     let start = Instant::now();
-    let mut socket = execute(port, command, bearer, buffer)?;
-    let (mut first, mut places) = (None, Vec::new());
+    let mut socket = Socket::open(config.port, "/ws/mcp", config.bearer.as_deref(), buffer)?;
+    // The request does not wait for the greeting. For printable ASCII, Rust's quoting is JSON's.
+    let request = format!(r#"{{"jsonrpc":"2.0","method":"execute","params":{{"command":{:?}}}}}"#, config.command);
+    socket.send_text(&request)?;
+    let mut first_output = None;
+    let mut ranges = Vec::new();
     loop {
-        let place = receive(&mut socket)?;
-        match classify(socket.message(place.clone()))? {
-            Notice::Output => {
-                first.get_or_insert_with(|| start.elapsed());
-                places.push(place);
+        let range = socket.receive()?.ok_or("the connection closed before the final status")?;
+        match classify(socket.message(range.clone()))? {
+            ExecutorMessage::Output => {
+                if first_output.is_none() {
+                    first_output = Some(start.elapsed());
+                }
+                ranges.push(range);
             }
-            Notice::Completed => break,
-            Notice::Running { .. } | Notice::Other => {}
+            ExecutorMessage::Completed => break,
+            ExecutorMessage::Other => {}
         }
     }
     let end = start.elapsed();
+
     let mut output = Vec::new();
-    for place in places {
-        let message = str::from_utf8(socket.message(place))?;
-        let content = field(message, "params").and_then(|params| field(params, "content")).and_then(unquote);
-        unescape(content.ok_or_else(|| format!("not output: {message:.300}"))?, &mut output)?;
+    for range in ranges {
+        decode_output(str::from_utf8(socket.message(range))?, &mut output)?;
     }
-    Ok(Watched { first, end, output })
-}
-
-/// Sends `execute` straight after the handshake, without waiting for the greeting.
-fn execute<'a>(port: u16, command: &str, bearer: Option<&str>, buffer: &'a mut [u8]) -> Result<Socket<'a>> {
-    let mut socket = Socket::open(port, "/ws/mcp", bearer, Offer::Nothing, buffer)?;
-    // For printable ASCII, Rust's quoting is JSON's.
-    socket.send_text(&format!(r#"{{"jsonrpc":"2.0","method":"execute","params":{{"command":{command:?}}}}}"#))?;
-    Ok(socket)
-}
-
-fn receive(socket: &mut Socket) -> Result<Range<usize>> {
-    Ok(socket.receive()?.ok_or("the connection closed before the final status")?)
+    Ok(TimedRun { first_output, end, output })
 }
 
 /// Fails on an error, and on any end of the run but exit code 0.
-fn classify(message: &[u8]) -> Result<Notice<'_>> {
-    if message.len() > LONGEST_NOTICE {
-        return Ok(Notice::Output);
+fn classify(message: &[u8]) -> Result<ExecutorMessage> {
+    if message.len() > LONGEST_STATUS {
+        return Ok(ExecutorMessage::Output);
     }
     let message = str::from_utf8(message)?;
     let [method, params] = fields(message, ["method", "params"]);
-    let [status, exit_code, id] = fields(params.unwrap_or(""), ["status", "exit_code", "runId"]);
-    match (method.and_then(unquote), status.and_then(unquote), exit_code) {
-        (Some("connected"), ..) => Ok(Notice::Other),
-        (Some("output"), ..) => Ok(Notice::Output),
-        (_, Some("RUNNING"), _) => Ok(Notice::Running { id: id.and_then(unquote).ok_or("no runId")? }),
-        (_, Some("COMPLETED"), Some("0")) => Ok(Notice::Completed),
+    match method.and_then(unquote) {
+        Some("connected") => return Ok(ExecutorMessage::Other),
+        Some("output") => return Ok(ExecutorMessage::Output),
+        _ => {}
+    }
+    let [status, exit_code] = fields(params.unwrap_or(""), ["status", "exit_code"]);
+    match status.and_then(unquote) {
+        Some("RUNNING") => Ok(ExecutorMessage::Other),
+        Some("COMPLETED") if exit_code == Some("0") => Ok(ExecutorMessage::Completed),
         _ => Err(format!("unexpected message: {message}").into()),
     }
 }
 
-/// Knows only the escape that lines of plain text need.
-fn unescape(content: &str, output: &mut Vec<u8>) -> Result<()> {
+/// Appends the content of an `output` message. It knows only the escape that lines of plain text need.
+fn decode_output(message: &str, output: &mut Vec<u8>) -> Result<()> {
+    let params = field(message, "params").unwrap_or("");
+    let Some(content) = string_field(params, "content") else {
+        return Err(format!("not output: {message:.300}").into());
+    };
     let mut bytes = content.bytes();
     while let Some(byte) = bytes.next() {
-        output.push(match byte {
-            b'\\' if bytes.next() == Some(b'n') => b'\n',
-            b'\\' => return Err("the output has an escape other than \\n".into()),
-            plain => plain,
-        });
-    }
-    Ok(())
-}
-
-fn time(dialect: &str, port: u16, command: &str, repeats: u32, limit: Duration, bearer: Option<&str>) -> Result<()> {
-    let expected = shell(command).output()?.stdout;
-    // Not zeros, so that its pages are mapped before the clock starts.
-    let mut buffer = vec![1; 4 * expected.len() + SPARE_BYTES];
-    let start = Instant::now();
-    for _ in 0..repeats {
-        let Watched { first, end, output } = match dialect {
-            "pipe" => watch_pipe(command, &mut buffer),
-            "lines" => watch_websocketd(port, b"\n", &mut buffer),
-            "binary" => watch_websocketd(port, b"", &mut buffer),
-            "executor" => watch_executor(port, command, bearer, &mut buffer),
-            _ => Err(USAGE.into()),
-        }?;
-        let (got, wanted) = (output.len(), expected.len());
-        if output != expected {
-            let same = output.iter().zip(&expected).take_while(|(a, b)| a == b).count();
-            return Err(format!("got {got} bytes for {wanted}, of which the first {same} are right").into());
-        }
-        let first = first.ok_or("the command printed nothing")?;
-        println!(r#"{{"bytes":{got},"first_s":{},"end_s":{}}}"#, first.as_secs_f64(), end.as_secs_f64());
-        if start.elapsed() >= limit {
-            break;
+        if byte != b'\\' {
+            output.push(byte);
+        } else if bytes.next() == Some(b'n') {
+            output.push(b'\n');
+        } else {
+            return Err("the output has an escape other than \\n".into());
         }
     }
     Ok(())
-}
-
-fn stall(port: u16, command: &str, bearer: Option<&str>) -> Result<()> {
-    let mut buffer = vec![0; SPARE_BYTES];
-    let mut socket = execute(port, command, bearer, &mut buffer)?;
-    loop {
-        let place = receive(&mut socket)?;
-        if let Notice::Running { id } = classify(socket.message(place))? {
-            println!("{id}");
-            io::copy(&mut io::stdin(), &mut io::sink())?;
-            return Ok(());
-        }
-    }
-}
-
-fn run(args: &[&str]) -> Result<()> {
-    match *args {
-        ["time", dialect, port, command, repeats, seconds, ref bearer @ ..] if bearer.len() <= 1 => {
-            let limit = Duration::try_from_secs_f64(seconds.parse()?)?;
-            time(dialect, port.parse()?, command, repeats.parse()?, limit, bearer.first().copied())
-        }
-        ["stall", port, command, ref bearer @ ..] if bearer.len() <= 1 => {
-            stall(port.parse()?, command, bearer.first().copied())
-        }
-        _ => Err(USAGE.into()),
-    }
-}
-
-fn main() -> ExitCode {
-    let args: Vec<String> = env::args().skip(1).collect();
-    match run(&args.iter().map(String::as_str).collect::<Vec<_>>()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("{error}");
-            ExitCode::FAILURE
-        }
-    }
 }

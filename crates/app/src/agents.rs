@@ -3,43 +3,54 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use towline_gate::{Caller, Scope};
-use towline_runs::agents::{Agent, HookAnswer, HookRequest, Steer, Transcript};
+use towline_agents::{Agent, Agents, HookAnswer, HookRequest, NodeCall, Steer, Transcript};
+use towline_base::{Error, Shutdown};
+use towline_cluster::Cluster;
+use towline_identity::{Caller, Scope};
 
-use crate::{App, Error};
+use crate::{LiveConfig, RunService};
 
-impl App {
-    pub fn agents(&self, caller: &Caller) -> Result<Vec<Agent>, Error> {
+pub struct AgentService {
+    pub(crate) agents: Arc<Agents>,
+    pub(crate) runs: Arc<RunService>,
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) config: Arc<LiveConfig>,
+    pub(crate) shutdown: Shutdown,
+}
+
+impl AgentService {
+    pub fn list(&self, caller: &Caller) -> Result<Vec<Agent>, Error> {
         caller.require(Scope::Read)?;
         Ok(self.agents.list())
     }
 
-    pub fn agent(&self, caller: &Caller, name: &str) -> Result<Agent, Error> {
+    pub fn get(&self, caller: &Caller, name: &str) -> Result<Agent, Error> {
         caller.require(Scope::Read)?;
         self.agents.get(name)
     }
 
-    /// Returns the agent once the step has taken effect.
-    pub async fn steer_agent(self: &Arc<Self>, caller: &Caller, name: &str, steer: Steer) -> Result<Agent, Error> {
+    /// Returns the agent once the step has taken effect, on whichever node runs it.
+    pub async fn steer(&self, caller: &Caller, name: &str, steer: Steer) -> Result<Agent, Error> {
         caller.require(Scope::Agents)?;
-        let Agent { id: agent, node, .. } = self.agents.get(name)?;
-        if node == self.node.id {
-            return self.steer_own_agent(caller, name, steer).await;
+        let agent = self.agents.get(name)?;
+        if agent.node == self.cluster.node.id {
+            return self.steer_here(caller, name, steer).await;
         }
-        self.unless_draining(self.cluster.ask(&node, caller, &towline_runs::NodeCall::Steer { agent, steer })).await?
+        let call = NodeCall::Steer { agent: agent.id, steer };
+        self.shutdown.interrupt(self.cluster.ask(&agent.node, caller, &call)).await?
     }
 
-    pub(crate) async fn steer_own_agent(&self, caller: &Caller, name: &str, steer: Steer) -> Result<Agent, Error> {
+    pub(crate) async fn steer_here(&self, caller: &Caller, name: &str, steer: Steer) -> Result<Agent, Error> {
         caller.require(Scope::Agents)?;
-        self.unless_draining(self.agents.steer(caller, name, steer)).await?
+        self.shutdown.interrupt(self.agents.steer(caller, name, steer)).await?
     }
 
     /// Decides a tool call that the hook of the agent `caller` reports. It waits up to `approvals.hold` for a person.
-    pub async fn agent_hook(&self, caller: &Caller, request: &HookRequest) -> Result<HookAnswer, Error> {
-        self.unless_draining(self.agents.ask_from_hook(caller, request, self.config().hold)).await?
+    pub async fn hook(&self, caller: &Caller, request: &HookRequest) -> Result<HookAnswer, Error> {
+        self.shutdown.interrupt(self.agents.ask_from_hook(caller, request, self.config.get().hold)).await?
     }
 
-    /// A page of what was said in an agent's run. If there is nothing after `cursor`, it waits up to `patience`.
+    /// Reads a page of what was said in an agent's run. If there is nothing after `cursor`, it waits up to `patience`.
     pub async fn transcript(
         &self,
         caller: &Caller,
@@ -47,6 +58,7 @@ impl App {
         cursor: Option<&str>,
         patience: Duration,
     ) -> Result<Transcript, Error> {
-        self.unless_draining(self.run(caller, run).await?.transcript(cursor, patience)).await?
+        let handle = self.runs.get(caller, run).await?;
+        self.shutdown.interrupt(self.agents.transcript(&handle, cursor, patience)).await?
     }
 }

@@ -6,11 +6,15 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-
-use crate::config::RuleSource;
+use towline_base::NodeId;
+use towline_config::RuleSource;
 
 /// The version of the folder's layout. The database has its own.
 const FORMAT: u32 = 1;
+/// The bit of a folder's mode that marks it as shared by all users, as `/tmp` is.
+const STICKY: u32 = 0o1000;
+/// The bits of a mode that give access to anybody but the owner.
+const GROUP_AND_OTHERS: u32 = 0o077;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DataError {
@@ -28,7 +32,7 @@ pub enum DataError {
     Newer { path: PathBuf, found: u32 },
 }
 
-impl From<DataError> for crate::Error {
+impl From<DataError> for towline_base::Error {
     fn from(error: DataError) -> Self {
         Self::Unavailable(error.to_string())
     }
@@ -58,13 +62,7 @@ impl OwnKey {
 struct Identity {
     format: u32,
     #[serde(default)]
-    node: String,
-}
-
-/// `$variable/towline`, or `~/fallback/towline`.
-pub(crate) fn xdg_folder(variable: &str, fallback: &str) -> Option<PathBuf> {
-    let base = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(base.or_else(|| Some(std::env::home_dir()?.join(fallback)))?.join("towline"))
+    node: NodeId,
 }
 
 #[derive(Debug, Clone)]
@@ -75,7 +73,7 @@ impl DataDir {
     pub fn locate(given: Option<&Path>) -> Result<Self, DataError> {
         match given {
             Some(path) => at(path, std::path::absolute(path)).map(Self),
-            None => xdg_folder("XDG_STATE_HOME", ".local/state").map(Self).ok_or(DataError::NoHome),
+            None => towline_config::xdg_folder("XDG_STATE_HOME", ".local/state").map(Self).ok_or(DataError::NoHome),
         }
     }
 
@@ -102,7 +100,7 @@ impl DataDir {
     }
 
     /// The id of the node that the folder belongs to, if a daemon has used it.
-    pub(crate) fn node(&self) -> Result<Option<String>, DataError> {
+    pub(crate) fn node(&self) -> Result<Option<NodeId>, DataError> {
         let file = self.0.join("folder.json");
         let Some(text) = read(&file)? else { return Ok(None) };
         let identity: Identity = at(&file, serde_json::from_str(&text).map_err(io::Error::from))?;
@@ -114,7 +112,8 @@ impl DataDir {
 
     fn runs(&self) -> Result<PathBuf, DataError> {
         let path = self.0.join("runs");
-        at(&path, fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)).map(|()| path)
+        create_private_folder(&path)?;
+        Ok(path)
     }
 
     /// Where the rules of the daemon that started last are.
@@ -129,24 +128,27 @@ impl DataDir {
             return Ok(());
         }
         let file = self.0.join("rules.json");
-        write(&file, &at(&file, serde_json::to_string(source).map_err(io::Error::from))?, true)
+        let text = at(&file, serde_json::to_string(source).map_err(io::Error::from))?;
+        write(&file, &text, true)
     }
 
     /// Creates the folder if need be, makes it private, and takes it for this daemon.
     pub fn lock(self) -> Result<LockedDataDir, DataError> {
         let path = &self.0;
-        at(path, fs::DirBuilder::new().recursive(true).mode(0o700).create(path))?;
-        match at(path, fs::metadata(path))?.permissions().mode() {
-            mode if mode & 0o1000 != 0 => return Err(DataError::Shared(self.0)),
-            mode if mode & 0o077 != 0 => at(path, fs::set_permissions(path, fs::Permissions::from_mode(0o700)))?,
-            _ => {}
+        create_private_folder(path)?;
+        let mode = at(path, fs::metadata(path))?.permissions().mode();
+        if mode & STICKY != 0 {
+            return Err(DataError::Shared(self.0));
+        }
+        if mode & GROUP_AND_OTHERS != 0 {
+            at(path, fs::set_permissions(path, fs::Permissions::from_mode(0o700)))?;
         }
         let lock = at(path, private_file().open(path.join("lock")))?;
         take_lock(&lock, path)?;
         let node = match self.node()? {
             Some(node) => node,
             None => {
-                let identity = Identity { format: FORMAT, node: towline_store::new_id() };
+                let identity = Identity { format: FORMAT, node: NodeId::random() };
                 write(&path.join("folder.json"), &serde_json::json!(identity).to_string(), true)?;
                 identity.node
             }
@@ -158,14 +160,15 @@ impl DataDir {
         let folder = at(path, fs::metadata(path))?;
         let identity = format!("{node}-{}-{}", folder.dev(), folder.ino());
         let locked = LockedDataDir { dir: self, node, identity, _locks: [lock, runs_lock] };
-        locked.withdraw_url().map(|()| locked)
+        locked.withdraw_url()?;
+        Ok(locked)
     }
 }
 
 /// The folder, for as long as this daemon has it.
 pub struct LockedDataDir {
     dir: DataDir,
-    node: String,
+    node: NodeId,
     identity: String,
     _locks: [File; 2],
 }
@@ -175,7 +178,7 @@ impl LockedDataDir {
         &self.dir
     }
 
-    pub(crate) fn node(&self) -> &str {
+    pub(crate) fn node(&self) -> &NodeId {
         &self.node
     }
 
@@ -187,7 +190,8 @@ impl LockedDataDir {
     /// The SQLite file. It is created here so that it is private, and its journal with it.
     pub(crate) fn database(&self) -> Result<PathBuf, DataError> {
         let path = self.dir.0.join("towline.db");
-        at(&path, private_file().open(&path)).map(|_| path)
+        at(&path, private_file().open(&path))?;
+        Ok(path)
     }
 
     /// The folder that holds each run's own.
@@ -198,14 +202,15 @@ impl LockedDataDir {
     /// Moves that folder to a new name, which it returns.
     pub(crate) fn set_runs_aside(&self) -> Result<PathBuf, DataError> {
         let aside = self.dir.0.join(format!("runs-retired-{}", jiff::Timestamp::now().as_second()));
-        at(&aside, fs::rename(self.runs()?, &aside)).map(|()| aside)
+        at(&aside, fs::rename(self.runs()?, &aside))?;
+        Ok(aside)
     }
 
     /// The token for one of the daemon's own keys: the one given, else the one on disk, else a new one. It is on disk
     /// before the database learns of it, so a crash can't leave a key whose token nobody has.
     pub(crate) fn keep_token(&self, key: OwnKey, given: Option<String>) -> Result<String, DataError> {
         let stored = self.dir.token(key)?;
-        let token = given.or(stored.clone()).unwrap_or_else(towline_gate::new_token);
+        let token = given.or(stored.clone()).unwrap_or_else(towline_identity::new_token);
         if stored.as_ref() != Some(&token) {
             self.dir.write_token(key, &token)?;
         }
@@ -234,31 +239,39 @@ fn take_lock(file: &File, folder: &Path) -> Result<(), DataError> {
     }
 }
 
+fn create_private_folder(path: &Path) -> Result<(), DataError> {
+    at(path, fs::DirBuilder::new().recursive(true).mode(0o700).create(path))
+}
+
 fn private_file() -> fs::OpenOptions {
     File::options().create(true).write(true).truncate(false).mode(0o600).clone()
 }
 
-/// A small file's one line; `None` when it is missing or blank.
+/// Reads a small file's one line. Returns `None` when it is missing or blank.
 fn read(path: &Path) -> Result<Option<String>, DataError> {
-    match fs::read_to_string(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        text => {
-            Ok(Some(at(path, text)?.trim_start_matches('\u{feff}').trim().to_owned()).filter(|line| !line.is_empty()))
-        }
-    }
+    let text = match fs::read_to_string(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        text => at(path, text)?,
+    };
+    let line = text.trim_start_matches('\u{feff}').trim();
+    if line.is_empty() { Ok(None) } else { Ok(Some(line.to_owned())) }
 }
 
 /// Replaces a file in one step, so that a reader sees the old line or the new one.
 fn write(path: &Path, line: &str, durable: bool) -> Result<(), DataError> {
-    let replace = || {
-        let draft = path.with_extension("new");
-        let mut file = private_file().truncate(true).open(&draft)?;
-        writeln!(file, "{line}")?;
-        if durable {
-            file.sync_all()?;
-        }
-        fs::rename(&draft, path)?;
-        path.parent().filter(|_| durable).map_or(Ok(()), |folder| File::open(folder)?.sync_all())
-    };
-    at(path, replace())
+    at(path, replace(path, line, durable))
+}
+
+fn replace(path: &Path, line: &str, durable: bool) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    let mut file = private_file().truncate(true).open(&draft)?;
+    writeln!(file, "{line}")?;
+    if durable {
+        file.sync_all()?;
+    }
+    fs::rename(&draft, path)?;
+    if durable && let Some(folder) = path.parent() {
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(())
 }

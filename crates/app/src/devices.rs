@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use towline_gate::{Access, Caller, Device, Refusal, Role, Scope, Scopes};
+use towline_gate::Gate;
+use towline_identity::{Access, Caller, Device, Refusal, Role, Scope, Scopes};
 use utoipa::ToSchema;
 
-use crate::{App, Error};
+use crate::{KeyService, LiveConfig};
+use towline_base::Error;
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PairingRequest {
-    /// Of the device's key; by default after its system, such as `iphone`.
+    /// The name of the device's key. By default it is named after its system, such as `iphone`.
     pub name: Option<String>,
     /// `operator` by default.
     pub role: Option<Role>,
@@ -29,7 +31,13 @@ pub struct Pairing {
     pub expires_at: Timestamp,
 }
 
-impl App {
+pub struct Devices {
+    pub(crate) gate: Arc<Gate>,
+    pub(crate) keys: Arc<KeyService>,
+    pub(crate) config: Arc<LiveConfig>,
+}
+
+impl Devices {
     pub async fn pair(&self, caller: &Caller, request: PairingRequest) -> Result<Pairing, Error> {
         caller.require(Scope::Admin)?;
         let role = request.role.unwrap_or(Role::Operator);
@@ -38,9 +46,9 @@ impl App {
             return Err(Error::Invalid(why.into()));
         }
         let (code, expires_at) = self.gate.keys.invite(&caller.name, request.name, &role.scopes()).await?;
-        let (config, link) = (self.config(), |base: &str| format!("{base}/pair?code={code}"));
-        let local_url = config.edge.public_url.as_ref().map(|_| link(&self.url));
-        Ok(Pairing { url: link(&self.base_url()), local_url, role, expires_at })
+        let link = |base: &str| format!("{base}/pair?code={code}");
+        let local_url = self.config.get().edge.public_url.is_some().then(|| link(&self.config.local_url));
+        Ok(Pairing { url: link(&self.config.base_url()), local_url, role, expires_at })
     }
 
     /// The link for whoever has started the daemon, and so could read the admin key.
@@ -55,10 +63,10 @@ impl App {
     }
 
     /// Uses a link up, and makes a key with this token for the device.
-    pub async fn sign_in(self: &Arc<Self>, code: String, device: Device, token: String) -> Result<(), Error> {
-        let app = self.clone();
-        crate::finish(async move {
-            let key = app.gate.keys.redeem(&code, &device, &token).await?;
+    pub async fn sign_in(&self, code: String, device: Device, token: String) -> Result<(), Error> {
+        let gate = self.gate.clone();
+        towline_base::finish(async move {
+            let key = gate.keys.redeem(&code, &device, &token).await?;
             tracing::info!(key = key.name, "paired a device");
             Ok(())
         })
@@ -66,12 +74,13 @@ impl App {
     }
 
     /// Finds the device that holds `token`. No other route than the console's takes such a token.
-    pub fn identify_device(&self, token: &str) -> Result<Arc<Access>, Refusal> {
+    pub fn identify(&self, token: &str) -> Result<Arc<Access>, Refusal> {
         self.gate.keys.identify_device(token)
     }
 
     /// Revokes a device's own key.
-    pub async fn sign_out(self: &Arc<Self>, device: &Caller) -> Result<(), Error> {
-        self.end_key(device, &device.name).await.map(drop)
+    pub async fn sign_out(&self, device: &Caller) -> Result<(), Error> {
+        self.keys.end(device, &device.name).await?;
+        Ok(())
     }
 }

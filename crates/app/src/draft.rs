@@ -1,28 +1,22 @@
 //! An approval's arguments as a text that a person edits. A proposal is edited as its file, and all else as JSON.
 
 use serde_json::value::RawValue;
-use towline_gate::{Approval, Error};
+use towline_gate::{Action, Approval};
 use towline_wire::{Object, json};
 
 /// The argument that holds the file, if the approval is a proposal.
 pub fn proposed_file(approval: &Approval) -> Option<&'static str> {
-    towline_proposals::Tool::parse(approval.action.strip_prefix("proposal:")?).map(|tool| tool.file_argument())
+    let Action::Proposal { tool } = &approval.action else { return None };
+    towline_proposals::Tool::parse(tool).map(|tool| tool.file_argument())
 }
 
 /// The argument that the approval's diff says again, more legibly.
 pub fn diffed(approval: &Approval) -> Option<&'static str> {
-    proposed_file(approval)
-        .or(approval.action.starts_with("agent:").then_some("raw"))
-        .filter(|_| approval.diff.is_some())
-}
-
-/// The error says what to do in place of an edit.
-pub fn check_editable(approval: &Approval) -> Result<(), Error> {
-    Err(Error::Invalid(match approval.action.split_once(':') {
-        Some(("agent", _)) => "an agent takes only yes or no; reject this, and send it a message".into(),
-        Some(("signal", _)) => "a question can't be edited; give the answer as notes".into(),
-        _ => return Ok(()),
-    }))
+    approval.diff.as_ref()?;
+    match approval.action {
+        Action::Agent { .. } => Some("raw"),
+        _ => proposed_file(approval),
+    }
 }
 
 pub fn text(approval: &Approval) -> String {
@@ -35,8 +29,10 @@ pub fn text(approval: &Approval) -> String {
     let mut text = String::new();
     for character in format!("{{\n{}\n}}\n", members.join(",\n")).chars() {
         // Such a character can stand only in a string, where its escape means the same.
-        if towline_gate::misleads(character) && character != '\r' {
-            text.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        if towline_base::misleads(character) && character != '\r' {
+            for unit in character.encode_utf16(&mut [0; 2]) {
+                text.push_str(&format!("\\u{unit:04x}"));
+            }
         } else {
             text.push(character);
         }
@@ -46,7 +42,7 @@ pub fn text(approval: &Approval) -> String {
 
 /// The arguments that an edited text stands for.
 pub fn arguments(approval: &Approval, text: &str) -> serde_json::Result<Box<RawValue>> {
+    let Some(name) = proposed_file(approval) else { return RawValue::from_string(text.to_owned()) };
     let asked = Object::or_empty(approval.arguments.get());
-    let with_file = |name| asked.edit().set(name, json::quote(text)).finish();
-    RawValue::from_string(proposed_file(approval).map_or_else(|| text.to_owned(), with_file))
+    RawValue::from_string(asked.edit().set(name, json::quote(text)).finish())
 }

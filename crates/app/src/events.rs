@@ -1,15 +1,9 @@
 //! The feed of changes, for clients that keep a picture of the daemon's state.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use futures_util::{Stream, stream};
-use towline_gate::retry::persist;
-use towline_gate::{Caller, Scope};
-use towline_gateway::{ServerState, ServerStatus};
-use towline_store::{Feed, Follower};
-
-use crate::{App, Error};
+use towline_base::Error;
+use towline_identity::{Caller, Scope};
+use towline_store::{Feed, Follower, Store};
 
 /// One event on its way to a client.
 pub struct Event {
@@ -30,9 +24,13 @@ impl Events {
     /// It ends if the database fails. The client then reconnects with its cursor, and misses nothing.
     pub fn into_stream(self) -> impl Stream<Item = Event> {
         stream::unfold(self, |mut events| async move {
-            let event =
-                events.next().await.inspect_err(|error| tracing::warn!(%error, "an event stream ended")).ok()?;
-            Some((event, events))
+            match events.next().await {
+                Ok(event) => Some((event, events)),
+                Err(error) => {
+                    tracing::warn!(%error, "an event stream ended");
+                    None
+                }
+            }
         })
     }
 
@@ -51,32 +49,16 @@ impl Events {
     }
 }
 
-impl App {
-    /// The events after the cursor `after`, or from now on. A cursor that can't be served gets `reset` first.
-    pub async fn events(&self, caller: &Caller, after: Option<&str>) -> Result<Events, Error> {
-        caller.require(Scope::Read)?;
-        Ok(Events(self.store.follow(after.map(|cursor| cursor.parse().unwrap_or(-1))).await?))
-    }
+pub struct EventFeed {
+    pub(crate) store: Store,
+}
 
-    /// Turns the servers' changes of state into events. States that pass while one is being written are skipped.
-    pub(crate) async fn announce_servers(self: Arc<Self>) {
-        let essence = |server: &ServerStatus| (server.state, server.pids.clone(), server.failures);
-        let mut known: HashMap<_, _> =
-            self.server_statuses().iter().map(|server| (server.name.clone(), essence(server))).collect();
-        loop {
-            self.gateway.changed().await;
-            for server in self.server_statuses() {
-                if known.insert(server.name.clone(), essence(&server)) == Some(essence(&server)) {
-                    continue;
-                }
-                if let Some(ready) = self.gateway.server(&server.name).filter(|_| server.state == ServerState::Ready) {
-                    let app = self.clone();
-                    self.background(async move { app.learn_tools(&ready).await });
-                }
-                let event = [serde_json::json!(server).to_string()];
-                persist("announce a server's state", &server.name, || self.store.publish("server-status", &event))
-                    .await;
-            }
-        }
+impl EventFeed {
+    /// Follows the events after the cursor `after`, or from now on. A cursor that can't be served gets `reset` first.
+    pub async fn follow(&self, caller: &Caller, after: Option<&str>) -> Result<Events, Error> {
+        caller.require(Scope::Read)?;
+        // No event has a negative position, so a cursor that is no number leads to a reset.
+        let position = after.map(|cursor| cursor.parse().unwrap_or(-1));
+        Ok(Events(self.store.follow(position).await?))
     }
 }

@@ -6,13 +6,20 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use towline_gate::{Action, Ask, Caller, Denial, Effect, Judgement, Outcome, Role, Rules, State, Use};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use towline_base::{Denial, Error, Shutdown, finish};
+use towline_gate::{
+    Act, Acted, Action, Admission, Approval, Ask, Attempt, Door, Effect, Gate, Interruption, Judgement, Kind, Permit,
+    Rules, State,
+};
 use towline_gateway::Outbox;
+use towline_identity::{Caller, Role};
 use towline_wire::{Object, json};
 use utoipa::ToSchema;
 
-use crate::held::Cancelling;
-use crate::{App, Error};
+use crate::LiveConfig;
+use crate::withdrawal::WithdrawOnCancel;
 
 /// What Claude Code gives a `PreToolUse` hook. Other members are ignored.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -27,6 +34,10 @@ pub struct HookRequest {
 }
 
 impl HookRequest {
+    fn action(&self) -> Action {
+        Action::Hook { tool: self.tool_name.clone() }
+    }
+
     /// The raw arguments that rules and people see.
     fn arguments(&self) -> Result<String, Error> {
         let input = Object::parse(self.tool_input.get())
@@ -40,8 +51,9 @@ impl HookRequest {
     /// The answer where there is no daemon. What a rule holds is denied, since nobody can be asked.
     pub fn answer_alone(&self, rules: &Rules) -> Result<HookAnswer, Error> {
         let arguments = self.arguments()?;
-        let action = Action::Hook { tool: &self.tool_name, arguments: &arguments }.name();
-        let ruling = rules.decide(&action, &Caller::named("agent", Role::Agent.scopes()), &arguments, None);
+        let action = self.action();
+        let caller = Caller::named("agent", Role::Agent.scopes());
+        let ruling = rules.decide(Attempt::new(&caller, &action, &arguments));
         Ok(match ruling.decision {
             Some(Effect::Deny) => answer(HookDecision::Deny, format!("{action:.200} is denied, because {ruling}")),
             Some(Effect::Ask) => {
@@ -77,86 +89,125 @@ fn answer(decision: HookDecision, reason: impl Into<String>) -> HookAnswer {
     HookAnswer { decision, reason: reason.into(), updated_input: None }
 }
 
-impl App {
-    /// Waits up to `hold` for a person, where a rule asks for one.
-    pub async fn hook(self: &Arc<Self>, caller: &Caller, request: &HookRequest) -> Result<HookAnswer, Error> {
-        self.consult(caller, request, self.config().hold, None).await
+/// The kind of action `hook:TOOL`.
+pub(crate) struct HookRequests;
+
+impl Kind for HookRequests {}
+
+struct HeldHook {
+    /// The tool's input had a `cwd` of its own, so an edited one keeps it.
+    has_own_cwd: bool,
+    /// This is set if it was this request that used the approval. The agent acts on each "allow", so of several that wait
+    /// for the same approval only one gets it.
+    allowed: Option<HookAnswer>,
+}
+
+impl Act for HeldHook {
+    async fn act(&mut self, permit: Permit<'_>, approval: &Approval) -> Acted {
+        let by = approval.decided_by.as_deref().unwrap_or_default();
+        let mut allowed =
+            answer(HookDecision::Allow, format!("Approved in Towline by {by}.{}", approval.notes_suffix()));
+        if approval.state == State::Modified {
+            let arguments = Object::or_empty(permit.arguments());
+            let input = if self.has_own_cwd { arguments.edit() } else { arguments.edit().remove("cwd") };
+            match RawValue::from_string(input.finish()) {
+                Ok(input) => allowed.updated_input = Some(input),
+                Err(error) => return Acted::failed(error),
+            }
+        }
+        self.allowed = Some(allowed);
+        Acted::DONE
+    }
+}
+
+pub struct Hooks {
+    pub(crate) gate: Arc<Gate>,
+    pub(crate) config: Arc<LiveConfig>,
+    pub(crate) shutdown: Shutdown,
+}
+
+impl Hooks {
+    /// Answers a hook. Where a rule asks for a person, it waits up to `approvals.hold`.
+    pub async fn consult(&self, caller: &Caller, request: &HookRequest) -> Result<HookAnswer, Error> {
+        refusal_as_answer(self.decide(caller, request, self.config.get().hold, None).await)
     }
 
-    /// With the `outbox` of a permission prompt, which the agent calls only when it wants a person, no rule means asking.
-    pub(crate) async fn consult(
-        self: &Arc<Self>,
+    /// Answers a permission prompt. The agent calls that only when it wants a person, so no rule means asking.
+    pub(crate) async fn prompt(
+        &self,
         caller: &Caller,
         request: &HookRequest,
         hold: Duration,
-        outbox: Option<&Outbox>,
+        outbox: &Outbox,
     ) -> Result<HookAnswer, Error> {
-        match self.consult_gate(caller, request, hold, outbox).await {
-            Err(Error::Denied(Denial::Refused(why))) => Ok(answer(HookDecision::Deny, why)),
-            answer => answer,
+        refusal_as_answer(self.decide(caller, request, hold, Some(outbox)).await)
+    }
+
+    async fn decide(
+        &self,
+        caller: &Caller,
+        request: &HookRequest,
+        hold: Duration,
+        prompt: Option<&Outbox>,
+    ) -> Result<HookAnswer, Error> {
+        let action = request.action();
+        let arguments = request.arguments()?;
+        let attempt = Attempt::new(caller, &action, &arguments);
+        let rule = match self.gate.judge(attempt)? {
+            Judgement::Allow(_) => return Ok(answer(HookDecision::Allow, "Allowed by one of Towline's rules.")),
+            Judgement::NoOpinion if prompt.is_none() => return Ok(answer(HookDecision::None, "No rule matches.")),
+            asking => asking.rule(),
+        };
+        let project = request.project.clone().or(request.cwd.clone());
+        match self.gate.ask(Ask { rule, project, ..Ask::new(attempt, Door::Agent) }).await? {
+            Admission::Allowed(_) => Ok(answer(HookDecision::Allow, "Allowed for now, by a grant in Towline.")),
+            Admission::Held(approval) => {
+                let _withdrawal = prompt.map(|outbox| WithdrawOnCancel::new(&self.gate, &approval.id, outbox));
+                self.hold(request, *approval, hold).await
+            }
         }
     }
 
-    async fn consult_gate(
-        self: &Arc<Self>,
-        caller: &Caller,
+    async fn hold(
+        &self,
         request: &HookRequest,
+        Approval { id, state, .. }: Approval,
         hold: Duration,
-        outbox: Option<&Outbox>,
     ) -> Result<HookAnswer, Error> {
-        let arguments = request.arguments()?;
-        let action = Action::Hook { tool: &request.tool_name, arguments: &arguments };
-        let rule = match self.gate.judge(caller, &action, None)? {
-            Judgement::Allow(_) => return Ok(answer(HookDecision::Allow, "Allowed by one of Towline's rules.")),
-            Judgement::NoOpinion if outbox.is_none() => return Ok(answer(HookDecision::None, "No rule matches.")),
-            asking => asking.rule(),
-        };
-        let project = request.project.as_deref().or(request.cwd.as_deref());
-        let (id, hold) = match self.gate.ask(Ask { project, ..Ask::new(caller, action, rule) }).await? {
-            Outcome::Granted(_) => return Ok(answer(HookDecision::Allow, "Allowed for now, by a grant in Towline.")),
-            // One that is decided already gets its answer, however short the hold.
-            Outcome::Held(approval) => {
-                (approval.id, if approval.state == State::Pending { hold } else { Duration::MAX })
-            }
-        };
-        let _cancelling = outbox.inspect(|outbox| outbox.open()).map(|outbox| Cancelling {
-            app: self,
-            id: id.clone(),
-            outbox,
-            using: None,
-        });
-        let Ok(Some(decided)) =
-            tokio::time::timeout(hold, self.draining.run_until_cancelled(self.gate.decided(&id))).await
-        else {
-            return Ok(answer(
-                HookDecision::Pending,
-                format!("The approval {id} is still pending in Towline. Try the same again later."),
-            ));
-        };
-        drop(decided?);
+        let mut held = HeldHook { has_own_cwd: Object::or_empty(request.tool_input.get()).has("cwd"), allowed: None };
         let gate = self.gate.clone();
-        let had_cwd = Object::or_empty(request.tool_input.get()).has("cwd");
-        crate::finish(async move {
-            // The agent acts on each "allow", so only one of several who wait gets it.
-            let Some(ticket) = gate.begin_use(&id).await? else {
-                let approval = gate.settled(&id).await?;
-                gate.close(&id).await?;
-                let used = format!("The approval {} has been used. Try again to ask anew.", approval.id);
-                return Ok(answer(HookDecision::Deny, if approval.state.allows() { used } else { approval.refusal() }));
+        let shutdown = self.shutdown.clone();
+        let caller_left = CancellationToken::new();
+        let _while_waiting = caller_left.clone().drop_guard();
+        let interruption = async move {
+            tokio::select! {
+                // One that is decided already gets its answer, however short the hold.
+                () = sleep(hold), if state == State::Pending => {}
+                () = caller_left.cancelled() => {}
+                () = shutdown.begun() => {}
+            }
+            Interruption::Leave
+        };
+        finish(async move {
+            let Some(approval) = gate.hold(&id, &mut held, interruption).await? else {
+                let advice = format!("The approval {id} is still pending in Towline. Try the same again later.");
+                return Ok(answer(HookDecision::Pending, advice));
             };
-            let approval = ticket.approval.clone();
-            gate.end_use(ticket, Use::Finished, None, None).await;
-            gate.close(&id).await?;
-            let edited = Object::or_empty(approval.effective_arguments());
-            let edited = if had_cwd { edited.edit() } else { edited.edit().remove("cwd") }.finish();
-            let notes = approval.notes.as_ref().map(|notes| format!(" Notes: {notes}")).unwrap_or_default();
-            let reason =
-                format!("Approved in Towline by {}.{notes}", approval.decided_by.as_deref().unwrap_or_default());
-            Ok(HookAnswer {
-                updated_input: RawValue::from_string(edited).ok().filter(|_| approval.state == State::Modified),
-                ..answer(HookDecision::Allow, reason)
+            Ok(match held.allowed {
+                Some(allowed) => allowed,
+                None if approval.state.allows() => {
+                    answer(HookDecision::Deny, format!("The approval {id} has been used. Try again to ask anew."))
+                }
+                None => answer(HookDecision::Deny, approval.refusal()),
             })
         })
         .await
+    }
+}
+
+fn refusal_as_answer(outcome: Result<HookAnswer, Error>) -> Result<HookAnswer, Error> {
+    match outcome {
+        Err(Error::Denied(Denial::Refused(why))) => Ok(answer(HookDecision::Deny, why)),
+        outcome => outcome,
     }
 }

@@ -1,4 +1,4 @@
-//! Managing keys.
+//! Finding out who holds a token, and managing keys.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
@@ -7,10 +7,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use towline_gate::{Caller, Key, Reach, Role, Scope, Scopes, Terms};
+use towline_cluster::Cluster;
+use towline_gate::Gate;
+use towline_gateway::{Gateway, Owner};
+use towline_identity::{Access, Caller, Key, Reach, Refusal, Role, Scope, Scopes, Terms, agent_of};
 use utoipa::ToSchema;
 
-use crate::{App, Error, OwnKey};
+use crate::{DataDir, OwnKey};
+use towline_base::{Error, blocking, finish};
 
 const OVERLAP: u32 = 3600;
 
@@ -59,28 +63,70 @@ pub struct CreatedKey {
     pub token: String,
 }
 
-impl App {
-    pub fn keys(&self, caller: &Caller) -> Result<Vec<Key>, Error> {
+pub struct KeyService {
+    gate: Arc<Gate>,
+    gateway: Arc<Gateway>,
+    cluster: Arc<Cluster>,
+    data: DataDir,
+    /// The admin key's token comes from the environment.
+    has_given_token: bool,
+    /// This is held while a token's file and its row are changed together.
+    rotating: tokio::sync::Mutex<()>,
+}
+
+impl KeyService {
+    pub(crate) fn new(
+        gate: Arc<Gate>,
+        gateway: Arc<Gateway>,
+        cluster: Arc<Cluster>,
+        data: DataDir,
+        has_given_token: bool,
+    ) -> Self {
+        Self { gate, gateway, cluster, data, has_given_token, rotating: Default::default() }
+    }
+
+    /// Finds who holds `token`, if that takes no wait.
+    pub fn identify(&self, token: Option<&str>) -> Result<Arc<Access>, Refusal> {
+        self.gate.keys.identify(token)
+    }
+
+    /// Checks a JWT that `identify` does not know.
+    pub async fn verify(&self, token: &str) -> Result<Arc<Access>, Refusal> {
+        self.gate.keys.verify(token).await
+    }
+
+    /// Learns of the keys that other nodes have made or changed until now. While the database is away, the known ones stay.
+    pub async fn catch_up(&self) {
+        if self.cluster.outage().is_none()
+            && let Ok(Err(error)) = tokio::time::timeout(Duration::from_secs(1), self.gate.keys.catch_up()).await
+        {
+            tracing::warn!(%error, "could not read the newest keys");
+        }
+    }
+
+    pub fn list(&self, caller: &Caller) -> Result<Vec<Key>, Error> {
         caller.require(Scope::Admin)?;
         Ok(self.gate.keys.list())
     }
 
-    pub fn key(&self, caller: &Caller, name: &str) -> Result<Key, Error> {
+    pub fn get(&self, caller: &Caller, name: &str) -> Result<Key, Error> {
         caller.require(Scope::Admin)?;
         Ok(self.gate.keys.get(name)?)
     }
 
-    pub async fn create_key(self: &Arc<Self>, caller: &Caller, request: KeyRequest) -> Result<CreatedKey, Error> {
+    pub async fn create(&self, caller: &Caller, request: KeyRequest) -> Result<CreatedKey, Error> {
         caller.require(Scope::Admin)?;
         let scopes = match (request.role, request.scopes) {
             (Some(_), Some(_)) => return Err(Error::Invalid("give a role or scopes, not both".into())),
-            (role, scopes) => scopes.unwrap_or_else(|| role.unwrap_or(Role::Agent).scopes()),
+            (None, Some(scopes)) => scopes,
+            (role, None) => role.unwrap_or(Role::Agent).scopes(),
         };
         let reach = Reach { servers: request.servers, runners: request.runners };
         let terms = Terms { expires_at: request.expires_in.map(after), connections: request.connections, reach };
-        let (app, caller) = (self.clone(), caller.clone());
-        crate::finish(async move {
-            let (key, token) = app.gate.keys.create(&caller, &request.name, &scopes, request.rate, &terms).await?;
+        let gate = self.gate.clone();
+        let caller = caller.clone();
+        finish(async move {
+            let (key, token) = gate.keys.create(&caller, &request.name, &scopes, request.rate, &terms).await?;
             tracing::info!(key = key.name, by = caller.name, "created a key");
             Ok(CreatedKey { key, token })
         })
@@ -88,61 +134,88 @@ impl App {
     }
 
     /// Gives a key a new token. It stays the same caller, with its sessions, runs and approvals.
-    pub async fn rotate_key(
+    pub async fn rotate(
         self: &Arc<Self>,
         caller: &Caller,
         name: &str,
         request: RotationRequest,
     ) -> Result<CreatedKey, Error> {
-        let (mut key, own) =
-            (self.key(caller, name)?, [OwnKey::Admin, OwnKey::Agent].into_iter().find(|own| own.name() == name));
-        key.terms.expires_at = request.expires_in.map(after).or(key.terms.expires_at);
-        let obstacles = [
-            (
-                key.device.is_some() || towline_gate::agent_of(name).is_some(),
-                "its holder could not be given the token; revoke it",
-            ),
-            (
-                own == Some(OwnKey::Admin) && self.has_given_token,
-                "its token is TOWLINE_ADMIN_TOKEN; change that, and restart",
-            ),
-            (own.is_some() && request.expires_in.is_some(), "the daemon's own keys don't expire; leave the time out"),
-            (key.has_expired(), "it has expired; give it a new time too"),
-        ];
-        if let Some((_, why)) = obstacles.into_iter().find(|(applies, _)| *applies) {
+        let mut key = self.get(caller, name)?;
+        if let Some(seconds) = request.expires_in {
+            key.terms.expires_at = Some(after(seconds));
+        }
+        let own = [OwnKey::Admin, OwnKey::Agent].into_iter().find(|own| own.name() == name);
+        if let Some(why) = self.obstacle_to_rotation(&key, own, &request) {
             return Err(Error::Conflict(format!("the key \"{name}\" can't be rotated so: {why}")));
         }
-        let (app, caller, overlap) =
-            (self.clone(), caller.clone(), Duration::from_secs(request.overlap.unwrap_or(OVERLAP).into()));
-        crate::finish(async move {
-            let (_alone, token) = (app.reloading.lock().await, towline_gate::new_token());
-            // As at the start, a token is on disk before the database learns of it.
-            let swap = async |token: String| {
-                let data = app.data.clone();
-                let swap = move |own| data.token(own).and_then(|old| data.write_token(own, &token).map(|()| old));
-                Ok::<_, Error>(crate::blocking(move || own.map(swap).transpose()).await??.flatten())
-            };
-            let old = swap(token.clone()).await?;
-            let rotated = app.gate.keys.rotate(&caller, &key, &token, own.map(|_| app.node.id.as_str()), overlap).await;
-            if let (Err(_), Some(old)) = (&rotated, old) {
-                swap(old).await?;
+        let overlap = Duration::from_secs(request.overlap.unwrap_or(OVERLAP).into());
+        finish(self.clone().replace_token(caller.clone(), key, own, overlap)).await
+    }
+
+    fn obstacle_to_rotation(&self, key: &Key, own: Option<OwnKey>, request: &RotationRequest) -> Option<&'static str> {
+        if key.device.is_some() || agent_of(&key.name).is_some() {
+            Some("its holder could not be given the token; revoke it")
+        } else if own == Some(OwnKey::Admin) && self.has_given_token {
+            Some("its token is TOWLINE_ADMIN_TOKEN; change that, and restart")
+        } else if own.is_some() && request.expires_in.is_some() {
+            Some("the daemon's own keys don't expire; leave the time out")
+        } else if key.has_expired() {
+            Some("it has expired; give it a new time too")
+        } else {
+            None
+        }
+    }
+
+    async fn replace_token(
+        self: Arc<Self>,
+        caller: Caller,
+        key: Key,
+        own: Option<OwnKey>,
+        overlap: Duration,
+    ) -> Result<CreatedKey, Error> {
+        let _alone = self.rotating.lock().await;
+        let token = towline_identity::new_token();
+        let Some(own) = own else {
+            return Ok(CreatedKey { key: self.gate.keys.rotate(&caller, &key, &token, None, overlap).await?, token });
+        };
+        // As at the start, a token is on disk before the database learns of it.
+        let old = self.swap_token_file(own, token.clone()).await?;
+        match self.gate.keys.rotate(&caller, &key, &token, Some(&self.cluster.node.id), overlap).await {
+            Ok(key) => Ok(CreatedKey { key, token }),
+            Err(error) => {
+                if let Some(old) = old {
+                    self.swap_token_file(own, old).await?;
+                }
+                Err(error.into())
             }
-            Ok(CreatedKey { key: rotated?, token })
+        }
+    }
+
+    /// Returns the token that was in the file.
+    async fn swap_token_file(&self, own: OwnKey, token: String) -> Result<Option<String>, Error> {
+        let data = self.data.clone();
+        blocking(move || {
+            let old = data.token(own)?;
+            data.write_token(own, &token)?;
+            Ok(old)
         })
-        .await
+        .await?
     }
 
     /// Also ends the key's sessions, and the processes that were its alone.
-    pub async fn revoke_key(self: &Arc<Self>, caller: &Caller, name: &str) -> Result<Key, Error> {
+    pub async fn revoke(&self, caller: &Caller, name: &str) -> Result<Key, Error> {
         caller.require(Scope::Admin)?;
-        self.end_key(caller, name).await
+        self.end(caller, name).await
     }
 
-    pub(crate) async fn end_key(self: &Arc<Self>, caller: &Caller, name: &str) -> Result<Key, Error> {
-        let (app, caller, name) = (self.clone(), caller.clone(), name.to_owned());
-        crate::finish(async move {
-            let key = app.gate.keys.revoke(&caller, &name).await?;
-            app.gateway.end_owner(&towline_gateway::Owner::Named(key.id.as_str().into()));
+    pub(crate) async fn end(&self, caller: &Caller, name: &str) -> Result<Key, Error> {
+        let gate = self.gate.clone();
+        let gateway = self.gateway.clone();
+        let caller = caller.clone();
+        let name = name.to_owned();
+        finish(async move {
+            let key = gate.keys.revoke(&caller, &name).await?;
+            gateway.end_owner(&Owner::Named(key.id.as_str().into()));
             tracing::info!(key = key.name, by = caller.name, "revoked a key");
             Ok(key)
         })

@@ -1,15 +1,19 @@
 //! Trying the rules on an action, with a daemon or from a config alone.
 
-use std::path::Path;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use towline_gate::{Action, Caller, Effect, Role, Ruling, Scope};
+use towline_gate::{Action, Attempt, Effect, Gate};
+use towline_identity::{Caller, Role, Scope, Scopes, agent_of};
 use towline_runs::RunnerKind;
 use towline_wire::{Object, json};
 use utoipa::ToSchema;
 
-use crate::{App, Config, Error};
+use crate::servers::{annotations, client_for};
+use crate::{LiveConfig, Servers};
+use towline_base::Error;
+use towline_config::Config;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,70 +44,84 @@ impl PolicyRequest {
         self.caller.as_deref().unwrap_or("agent")
     }
 
-    /// What the rules of `config` make of it, with no daemon. The caller is taken to have the role `agent`.
+    /// Tries it on the rules of `config`, with no daemon. The caller is taken to have the role `agent`.
     pub fn try_on(&self, config: &Config) -> Result<PolicyAnswer, Error> {
-        let name = self.caller_name();
-        self.answer(config, &Caller::named(name, Role::Agent.scopes()), None)
+        let caller = Caller::named(self.caller_name(), Role::Agent.scopes());
+        self.answer(config, &self.action.parse()?, &caller, None)
     }
 
-    fn answer(&self, config: &Config, caller: &Caller, annotations: Option<&str>) -> Result<PolicyAnswer, Error> {
-        let default =
-            Action::default_for(&self.action).map_err(|names| Error::Invalid(format!("this is no action; {names}")))?;
-        let (arguments, annotations) = (
-            self.arguments.as_deref().map_or("{}", RawValue::get),
-            self.annotations.as_deref().map(RawValue::get).or(annotations),
-        );
-        if !arguments.starts_with('{')
-            || annotations.is_some_and(|it| self.annotations.is_some() && !it.starts_with('{'))
-        {
+    /// `known` are the tool's own annotations, which count unless the request gives some.
+    fn answer(
+        &self,
+        config: &Config,
+        action: &Action,
+        caller: &Caller,
+        known: Option<&str>,
+    ) -> Result<PolicyAnswer, Error> {
+        let is_object = |json: &RawValue| json.get().starts_with('{');
+        if !self.arguments.as_deref().is_none_or(is_object) || !self.annotations.as_deref().is_none_or(is_object) {
             return Err(Error::Invalid("arguments and annotations must be JSON objects".into()));
         }
-        let as_run = self.action.strip_prefix("run:").map(|runner| self.as_run(config, runner, arguments));
-        let ruling: Ruling =
-            config.gate.rules.decide(&self.action, caller, as_run.as_deref().unwrap_or(arguments), annotations);
-        Ok(PolicyAnswer { why: ruling.to_string(), decision: ruling.decision.or(default), rule: ruling.rule })
+        let given = self.arguments.as_deref().map_or("{}", RawValue::get);
+        let arguments = match action {
+            Action::Run { runner } => self.as_run(config, runner, given),
+            _ => given.to_owned(),
+        };
+        let annotations = self.annotations.as_deref().map(RawValue::get).or(known);
+        let ruling = config.gate.rules.decide(Attempt { caller, action, arguments: &arguments, annotations });
+        Ok(PolicyAnswer {
+            why: ruling.to_string(),
+            decision: ruling.decision.or(action.default_effect()),
+            rule: ruling.rule,
+        })
     }
 
     /// Adds what a real run always has, since its rules don't test for that. The folder need not exist.
     fn as_run(&self, config: &Config, runner: &str, arguments: &str) -> String {
         let arguments = Object::or_empty(arguments);
-        let folder = |own: Option<&Path>| {
-            let folder = towline_runs::folder(own, self.default_cwd.as_deref(), arguments.string("cwd").as_deref());
-            json::quote(&folder.canonicalize().unwrap_or(folder).to_string_lossy())
+        let edit = arguments.edit().default("env", "{}").default("stdin", "false");
+        let own_folder = match config.runs.runners.get(runner).map(|runner| &runner.kind) {
+            Some(RunnerKind::Remote(_)) => return edit.set("cwd", "null").finish(),
+            Some(RunnerKind::Local(program)) => program.cwd.as_deref(),
+            None => None,
         };
-        let cwd = match config.runs.runners.get(runner).map(|runner| &runner.kind) {
-            Some(RunnerKind::Remote(_)) => "null".into(),
-            Some(RunnerKind::Local(program)) => folder(program.cwd.as_deref()),
-            None => folder(None),
-        };
-        arguments.edit().set("cwd", cwd).default("env", "{}").default("stdin", "false").finish()
+        let folder = towline_runs::folder(own_folder, self.default_cwd.as_deref(), arguments.string("cwd").as_deref());
+        let folder = folder.canonicalize().unwrap_or(folder);
+        edit.set("cwd", json::quote(&folder.to_string_lossy())).finish()
     }
 }
 
-impl App {
-    /// What the rules make of an action. Nothing runs, and nothing is recorded.
-    pub async fn test_policy(&self, caller: &Caller, request: &PolicyRequest) -> Result<PolicyAnswer, Error> {
+pub struct Policy {
+    pub(crate) gate: Arc<Gate>,
+    pub(crate) servers: Arc<Servers>,
+    pub(crate) config: Arc<LiveConfig>,
+}
+
+impl Policy {
+    /// Says what the rules make of an action. Nothing runs, and nothing is recorded.
+    pub async fn test(&self, caller: &Caller, request: &PolicyRequest) -> Result<PolicyAnswer, Error> {
         caller.require(Scope::Read)?;
-        let (name, config) = (request.caller_name(), self.config());
+        let config = self.config.get();
+        let subject = Caller::named(request.caller_name(), self.scopes_of(&config, request.caller_name())?);
+        let action = request.action.parse()?;
+        let mut known = None;
+        if request.annotations.is_none()
+            && let Action::Tool { server, tool } = &action
+            && let Ok(server) = self.servers.find(server)
+        {
+            known = annotations(&server, &client_for(caller), tool)
+                .await
+                .map_err(|error| Error::Unavailable(error.message))?;
+        }
+        request.answer(&config, &action, &subject, known.as_deref())
+    }
+
+    fn scopes_of(&self, config: &Config, name: &str) -> Result<Scopes, Error> {
         // An agent has its key only while it runs.
-        let scopes = match towline_gate::agent_of(name).and_then(|agent| config.agents.get(agent)) {
+        Ok(match agent_of(name).and_then(|agent| config.agents.get(agent)) {
             Some(agent) => agent.scopes.clone(),
             None if name.starts_with("jwt:") => Role::Agent.scopes(),
             None => self.gate.keys.get(name)?.scopes,
-        };
-        let subject = Caller::named(name, scopes);
-        let tool = request
-            .action
-            .strip_prefix("tool:")
-            .and_then(|tool| tool.split_once('/'))
-            .filter(|_| request.annotations.is_none());
-        let annotations = match tool.and_then(|(server, tool)| Some((self.gateway.server(server)?, tool))) {
-            Some((server, tool)) => self
-                .annotations(&server, &crate::tools::client_for(caller), tool)
-                .await
-                .map_err(|error| Error::Unavailable(error.message))?,
-            None => None,
-        };
-        request.answer(&config, &subject, annotations.as_deref())
+        })
     }
 }

@@ -4,11 +4,18 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use towline_gate::{Caller, Scope};
-use towline_store::AuditEntry;
+use towline_agents::Agents;
+use towline_base::{Error, Warnings, blocking, finish};
+use towline_config::Config;
+use towline_gate::Gate;
+use towline_identity::{Caller, Scope};
+use towline_prp::Plans;
+use towline_runs::Runs;
+use towline_store::{AuditEntry, Store};
 use utoipa::ToSchema;
 
-use crate::{App, Config, Error};
+use crate::proposals::Proposals;
+use crate::{DataDir, LiveConfig, Servers};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Reloaded {
@@ -20,13 +27,59 @@ pub struct Reloaded {
     pub warnings: Vec<String>,
 }
 
-impl App {
+impl Reloaded {
+    fn between(old: &Config, new: &Config, warnings: Vec<String>) -> Self {
+        let mut reloaded = Self { added: Vec::new(), changed: Vec::new(), removed: Vec::new(), warnings };
+        for (name, (settings, _)) in &new.gateway.servers {
+            match old.gateway.servers.get(name) {
+                None => reloaded.added.push(name.clone()),
+                Some((before, _)) if before != settings => reloaded.changed.push(name.clone()),
+                Some(_) => {}
+            }
+        }
+        reloaded.removed =
+            old.gateway.servers.keys().filter(|name| !new.gateway.servers.contains_key(*name)).cloned().collect();
+        reloaded
+    }
+}
+
+pub struct Reloader {
+    pub(crate) config: Arc<LiveConfig>,
+    pub(crate) data: DataDir,
+    pub(crate) store: Store,
+    pub(crate) gate: Arc<Gate>,
+    pub(crate) runs: Arc<Runs>,
+    pub(crate) agents: Arc<Agents>,
+    pub(crate) servers: Arc<Servers>,
+    pub(crate) plans: Arc<Plans>,
+    pub(crate) proposals: Arc<Proposals>,
+    pub(crate) warnings: Warnings,
+    pub(crate) reloading: tokio::sync::Mutex<()>,
+}
+
+/// Reads the config again from where `old` came from, and returns it with its warnings.
+async fn load_again(old: &Config) -> Result<(Config, Vec<String>), Error> {
+    let sources = old.sources.clone();
+    let loading = blocking(move || Config::load(sources).map(|config| (config.warnings(), config)));
+    match loading.await? {
+        Ok((mut warnings, mut new)) => {
+            warnings.extend(new.keep_fixed(old));
+            Ok((new, warnings))
+        }
+        Err(error) if error.is_unset_variable() => Err(Error::Invalid(format!(
+            "{error}\nThe daemon has the variables that it was started with; restart it to give it another."
+        ))),
+        Err(error) => Err(Error::Invalid(error.to_string())),
+    }
+}
+
+impl Reloader {
     pub async fn reload(self: &Arc<Self>, caller: &Caller) -> Result<Reloaded, Error> {
         caller.require(Scope::Admin)?;
-        crate::finish(self.clone().reload_as(caller.name.clone())).await
+        finish(self.clone().reload_as(caller.name.clone())).await
     }
 
-    /// For SIGHUP, which has nobody to answer: a failure is in the log and in the status.
+    /// Reloads for SIGHUP, which has nobody to answer. A failure is in the log and in the status.
     pub async fn reload_on_signal(self: Arc<Self>) {
         self.reload_as("SIGHUP".into()).await.ok();
     }
@@ -34,74 +87,64 @@ impl App {
     async fn reload_as(self: Arc<Self>, actor: String) -> Result<Reloaded, Error> {
         let _alone = self.reloading.lock().await;
         let outcome = self.apply_next_config(&actor).await;
-        // The lines after the first quote the file, which may hold secrets.
-        let failure = outcome.as_ref().err().map(|error| error.to_string().lines().take(1).collect::<String>());
-        self.warn("reload", failure.iter().map(|cause| format!("the last reload changed nothing: {cause}")).collect());
-        if let Some(cause) = failure {
-            self.audit_reload_failure(&actor, "config.reload_failed", &cause).await;
+        match &outcome {
+            Ok(_) => self.warnings.clear("reload"),
+            Err(error) => {
+                // The lines after the first quote the file, which may hold secrets.
+                let cause: String = error.to_string().lines().take(1).collect();
+                self.warnings.set("reload", [format!("the last reload changed nothing: {cause}")]);
+                self.audit_failure(&actor, "config.reload_failed", &cause).await;
+            }
         }
         outcome
     }
 
-    async fn audit_reload(&self, actor: &str, action: &str, config: &Config, detail: Value) -> Result<(), Error> {
+    async fn audit(&self, actor: &str, action: &str, config: &Config, detail: Value) -> Result<(), Error> {
         let subject = config.path.as_ref().map(|path| path.to_string_lossy()).unwrap_or_default();
         Ok(self.store.audit(vec![AuditEntry { actor, action, subject: &subject, detail }]).await?)
     }
 
     /// The caller is told of the failure itself, so one to record it only goes to the log.
-    async fn audit_reload_failure(&self, actor: &str, action: &str, cause: &str) {
-        if let Err(error) = self.audit_reload(actor, action, &self.config(), json!({"error": cause})).await {
+    async fn audit_failure(&self, actor: &str, action: &str, cause: &str) {
+        if let Err(error) = self.audit(actor, action, &self.config.get(), json!({"error": cause})).await {
             tracing::error!(%error, "could not record that a reload failed");
         }
     }
 
-    async fn apply_next_config(self: &Arc<Self>, actor: &str) -> Result<Reloaded, Error> {
-        let old = self.config();
-        let sources = old.sources.clone();
-        let loading = crate::blocking(move || Config::load(sources).map(|config| (config.warnings(), config)));
-        let (mut warnings, mut new) = loading.await?.map_err(|error| {
-            let cause = error.to_string();
-            let hint = "\nThe daemon has the variables that it was started with; restart it to give it another.";
-            Error::Invalid(if cause.contains(" is not set;") { cause + hint } else { cause })
-        })?;
-        warnings.extend(new.keep_fixed(&old));
-
-        let (before, after) = (&old.gateway.servers, &new.gateway.servers);
-        let only_in = |a: &towline_gateway::Servers, b: &towline_gateway::Servers| {
-            a.keys().filter(|name| !b.contains_key(*name)).cloned().collect::<Vec<_>>()
-        };
-        let changed = after.iter().filter(|(name, new)| before.get(*name).is_some_and(|old| old.0 != new.0));
-        let changed = changed.map(|(name, _)| name.clone()).collect();
-        let mut reloaded =
-            Reloaded { added: only_in(after, before), changed, removed: only_in(before, after), warnings };
+    async fn apply_next_config(&self, actor: &str) -> Result<Reloaded, Error> {
+        let old = self.config.get();
+        let (new, warnings) = load_again(&old).await?;
+        let new = Arc::new(new);
+        let mut reloaded = Reloaded::between(&old, &new, warnings);
         let Reloaded { added, changed, removed, .. } = &reloaded;
-        let detail = json!({"added": added, "changed": changed, "removed": removed, "sha256": new.digest});
 
-        let prps = new.prps.clone();
-        let baseline = self.take_baseline(&prps).await?;
+        let baseline = self.plans.take_baseline(&new.prps).await?;
         let claims = self.agents.claim(&new.agents).await?;
         self.data.note_rule_source(&new.rule_source)?;
         // This is the last step that can stop the reload, so none is recorded that did not happen, and none goes unrecorded.
-        self.audit_reload(actor, "config.reload", &new, detail).await?;
+        let detail = json!({"added": added, "changed": changed, "removed": removed, "sha256": new.digest});
+        self.audit(actor, "config.reload", &new, detail).await?;
 
         // Nothing here waits, so no request sees half of it.
         towline_keeper::reserve_variables(&new.reserved_variables);
-        self.gate.configure(&new.gate, crate::base_url(&new, &self.url));
+        self.config.replace(new.clone());
+        self.gate.configure(&new.gate, self.config.base_url());
         self.runs.set_runners(new.runs.runners.clone());
         self.agents.configure(&new.agents, claims);
-        self.gateway.configure(new.gateway.servers.clone());
-        self.config.store(Arc::new(new));
-        self.serve_queues();
-        self.forget_tools();
-        self.warn("config", reloaded.warnings.iter().cloned().collect());
+        self.servers.configure(new.gateway.servers.clone());
+        self.proposals.serve_queues();
+        self.warnings.set("config", reloaded.warnings.clone());
         tracing::info!(by = actor, ?added, ?changed, ?removed, "reloaded the config");
-        baseline.iter().for_each(|baseline| tracing::info!("{baseline}"));
-        let failure =
-            self.configure_prps(prps).await.err().map(|error| format!("the plans could not be read again: {error}"));
-        if let Some(cause) = &failure {
-            self.audit_reload_failure(actor, "config.reload_incomplete", cause).await;
+
+        if let Some(baseline) = baseline {
+            tracing::info!("{baseline}");
+            reloaded.warnings.push(baseline);
         }
-        reloaded.warnings.extend(baseline.into_iter().chain(failure));
+        if let Err(error) = self.plans.configure(new.prps.clone()).await {
+            let cause = format!("the plans could not be read again: {error}");
+            self.audit_failure(actor, "config.reload_incomplete", &cause).await;
+            reloaded.warnings.push(cause);
+        }
         Ok(reloaded)
     }
 }

@@ -5,133 +5,154 @@
 
 use std::sync::Arc;
 
-use towline_gate::{Action, Ask, Caller, Judgement, Outcome, RuleRef, Scope, agent_of};
-use towline_runs::{Control, Handle, Input, NodeCall, Plan, Run, RunRequest, State, Tie};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+use towline_base::{ApprovalId, Denial, Error, Page, Paging, finish};
+use towline_cluster::Cluster;
+use towline_gate::{Action, Admission, Ask, Attempt, Door, Gate, Judgement};
+use towline_identity::{Caller, Scope, agent_of};
+use towline_runs::{CancelOnDrop, Control, Handle, Input, NodeCall, Run, RunRequest, RunSpec, Runs, State};
 use towline_store::RunFilter;
 
-use crate::{App, Error, Page, Paging};
-
-/// How a run or a message was asked for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Door {
-    Direct,
-    /// It is cancelled when its `Tie` is dropped, or when the daemon restarts.
-    Tied,
-    /// Through MCP, so the same key can't approve it.
-    Agent,
+pub struct RunService {
+    runs: Arc<Runs>,
+    gate: Arc<Gate>,
+    cluster: Arc<Cluster>,
+    /// This is held while a run and its approval are recorded, so that a repeat finds both.
+    holding: tokio::sync::Mutex<()>,
 }
 
-impl App {
+/// A repeat joins the run that waits already, unless either is tied to its own connection, or they came by other doors.
+fn dedup_key(spec: &RunSpec, door: Door) -> String {
+    let origin = match door {
+        _ if spec.options.tied => &spec.id,
+        Door::Agent => "agent",
+        Door::Direct => "",
+    };
+    json!([origin, spec.options.timeout, spec.options.silence]).to_string()
+}
+
+impl RunService {
+    pub(crate) fn new(runs: Arc<Runs>, gate: Arc<Gate>, cluster: Arc<Cluster>) -> Self {
+        Self { runs, gate, cluster, holding: Default::default() }
+    }
+
     /// Starts a run, or records it as waiting where a rule asks for a person.
-    pub async fn start_run(
+    pub async fn start(self: &Arc<Self>, caller: &Caller, request: RunRequest, door: Door) -> Result<Handle, Error> {
+        let spec = self.check(caller, request)?;
+        finish(self.clone().admit(caller.clone(), spec, door)).await
+    }
+
+    /// Starts a run that is cancelled when the guard is dropped, or when the daemon restarts.
+    pub async fn start_tied(
         self: &Arc<Self>,
         caller: &Caller,
         request: RunRequest,
-        door: Door,
-    ) -> Result<(Handle, Option<Tie>), Error> {
-        // Before the plan, whose errors say which runners and folders exist.
-        self.gate.require_runner(caller, request.runner.as_deref().unwrap_or(towline_runs::DEFAULT_RUNNER))?;
-        let mut plan = self.runs.plan(request)?;
-        plan.tied = door == Door::Tied;
-        let judgement =
-            self.gate.judge(caller, &Action::Run { runner: &plan.runner, arguments: &plan.arguments }, None)?;
-        let (app, caller) = (self.clone(), caller.clone());
-        crate::finish(async move {
-            let handle = match judgement {
-                Judgement::Allow(permit) => app.runs.start(permit, &caller, plan).await?,
-                asking => app.hold_run(&caller, plan, asking.rule(), door).await?,
-            };
-            tracing::info!(run = handle.run().id, key = caller.name, "run created");
-            Ok((handle.clone(), (door == Door::Tied).then(|| Tie::new(handle))))
+    ) -> Result<(Handle, CancelOnDrop), Error> {
+        let mut spec = self.check(caller, request)?;
+        spec.options.tied = true;
+        let admitting = self.clone().admit(caller.clone(), spec, Door::Direct);
+        finish(async move {
+            let handle = admitting.await?;
+            Ok((handle.clone(), CancelOnDrop::new(handle)))
         })
         .await
     }
 
-    /// A repeat joins the run that waits already, unless either is tied to its own connection.
-    async fn hold_run(
-        self: &Arc<Self>,
-        caller: &Caller,
-        mut plan: Plan,
-        rule: Option<RuleRef>,
-        door: Door,
-    ) -> Result<Handle, Error> {
-        let _holding = self.holding.lock().await;
-        let ask = Ask::new(caller, Action::Run { runner: &plan.runner, arguments: &plan.arguments }, rule);
-        let distinction = [(Door::Tied, plan.id.as_str()), (Door::Agent, "agent")]
-            .into_iter()
-            .find(|(of, _)| *of == door)
-            .map_or("", |(_, text)| text);
-        let distinction = &serde_json::json!([distinction, plan.timeout, plan.silence]).to_string();
-        let approval = match self
-            .gate
-            .ask(Ask { by_agent: door == Door::Agent, distinction, run_id: Some(plan.id.clone()), ..ask })
-            .await?
-        {
-            Outcome::Granted(permit) => return self.runs.start(permit, caller, plan).await,
-            Outcome::Held(approval) => approval,
+    fn check(&self, caller: &Caller, request: RunRequest) -> Result<RunSpec, Error> {
+        // This comes first, since the other errors say which runners and folders exist.
+        self.gate.require_runner(caller, request.runner_name())?;
+        self.runs.check(request)
+    }
+
+    async fn admit(self: Arc<Self>, caller: Caller, spec: RunSpec, door: Door) -> Result<Handle, Error> {
+        let action = Action::Run { runner: spec.runner.clone() };
+        let arguments = spec.arguments();
+        let attempt = Attempt::new(&caller, &action, &arguments);
+        let handle = match self.gate.judge(attempt)? {
+            Judgement::Allow(permit) => self.runs.start(permit, spec.options).await?,
+            asking => {
+                let _holding = self.holding.lock().await;
+                let run_id = Some(spec.id.clone());
+                let ask =
+                    Ask { rule: asking.rule(), dedup_key: dedup_key(&spec, door), run_id, ..Ask::new(attempt, door) };
+                match self.gate.ask(ask).await? {
+                    Admission::Allowed(permit) => self.runs.start(permit, spec.options).await?,
+                    Admission::Held(approval) => {
+                        let mut spec = spec;
+                        spec.id = approval.run_id.unwrap_or(spec.id);
+                        self.find_or_hold(&caller, &spec, approval.id).await?
+                    }
+                }
+            }
         };
-        plan.id = approval.run_id.unwrap_or(plan.id);
-        match self.runs.find(&plan.id, None).await {
-            // It is new, or a crash came between its approval and its row.
-            Err(Error::NotFound(_)) => {
-                let id = plan.id.clone();
-                let waiting = match self.runs.hold(caller, plan, &approval.id).await {
-                    // Another node may have been first with a repeat.
-                    Err(error) => return self.runs.find(&id, None).await.or(Err(error)),
-                    Ok(waiting) => waiting,
-                };
+        tracing::info!(run = handle.run().id.as_str(), key = caller.name, "run created");
+        Ok(handle)
+    }
+
+    /// The approval has no run yet if it is new, or if a crash came between the two.
+    async fn find_or_hold(&self, caller: &Caller, spec: &RunSpec, approval: ApprovalId) -> Result<Handle, Error> {
+        match self.runs.find(&spec.id, None).await {
+            Err(Error::NotFound(_)) => {}
+            found => return found,
+        }
+        match self.runs.record_waiting(caller, spec, approval).await {
+            Ok(waiting) => {
                 let handle = waiting.handle.clone();
-                self.await_approval(waiting);
+                self.runs.await_approval(&self.gate, waiting);
                 Ok(handle)
             }
-            found => Ok(found?),
+            // Another node may have been first with a repeat.
+            Err(error) => self.runs.find(&spec.id, None).await.or(Err(error)),
         }
     }
 
-    /// The run whose id starts with `id`, to read.
-    pub async fn run(&self, caller: &Caller, id: &str) -> Result<Handle, Error> {
-        self.runs.find(id, crate::visible(caller, Scope::Run)?).await
+    /// Finds the run whose id starts with `prefix`.
+    pub async fn get(&self, caller: &Caller, prefix: &str) -> Result<Handle, Error> {
+        self.runs.find(prefix, caller.visible_owner(Scope::Run)?).await
     }
 
-    /// The same, to read its output. A live agent may spell its token out in pieces, which only its transcript joins.
-    pub async fn run_output(&self, caller: &Caller, id: &str) -> Result<Handle, Error> {
-        let handle = self.run(caller, id).await?;
+    /// Finds a run to read its output. A live agent may spell its token out in pieces, which only its transcript joins.
+    pub async fn output(&self, caller: &Caller, prefix: &str) -> Result<Handle, Error> {
+        let handle = self.get(caller, prefix).await?;
         let Run { runner, state, .. } = handle.run();
-        if agent_of(&runner).is_some() && !state.is_final() && caller.require(Scope::Admin).is_err() {
+        if agent_of(&runner).is_some() && !state.is_final() && !caller.scopes.contains(&Scope::Admin) {
             let why = "the raw output of a live agent needs the scope admin; read its transcript";
-            return Err(towline_gate::Denial::Refused(why.into()).into());
+            return Err(Denial::Refused(why.into()).into());
         }
         Ok(handle)
     }
 
-    /// Newest first.
-    pub async fn list_runs(&self, caller: &Caller, state: Option<State>, paging: &Paging) -> Result<Page<Run>, Error> {
-        let caller_id = crate::visible(caller, Scope::Run)?;
+    /// Lists runs, newest first.
+    pub async fn list(&self, caller: &Caller, state: Option<State>, paging: &Paging) -> Result<Page<Run>, Error> {
+        let caller_id = caller.visible_owner(Scope::Run)?;
         let filter = RunFilter { caller_id, state: state.map(State::as_str), before: paging.before()? };
         Ok(self.runs.list(&filter, paging.size()).await?.into())
     }
 
-    pub async fn control_run(&self, caller: &Caller, id: &str, control: Control) -> Result<Run, Error> {
+    pub async fn control(&self, caller: &Caller, prefix: &str, control: Control) -> Result<Run, Error> {
         caller.require(Scope::Run)?;
-        self.control(caller, self.run(caller, id).await?, control).await
+        self.control_found(caller, self.get(caller, prefix).await?, control).await
     }
 
-    pub(crate) async fn control(&self, caller: &Caller, handle: Handle, control: Control) -> Result<Run, Error> {
+    async fn control_found(&self, caller: &Caller, handle: Handle, control: Control) -> Result<Run, Error> {
         let run = handle.run();
         self.gate.require_runner(caller, &run.runner)?;
-        agent_of(&run.runner).map(|_| caller.require(Scope::Agents)).transpose()?;
-        Ok(match self.is_elsewhere(&run) {
-            true => self.cluster.ask(&run.node, caller, &NodeCall::Control { run: run.id, control }).await?,
-            false => handle.control(control).await?,
-        })
+        if agent_of(&run.runner).is_some() {
+            caller.require(Scope::Agents)?;
+        }
+        if self.is_elsewhere(&run) {
+            return self.cluster.ask(&run.node, caller, &NodeCall::Control { run: run.id, control }).await;
+        }
+        handle.control(control).await
     }
 
-    pub async fn send_input(&self, caller: &Caller, id: &str, input: Input) -> Result<Run, Error> {
+    pub async fn input(&self, caller: &Caller, prefix: &str, input: Input) -> Result<Run, Error> {
         caller.require(Scope::Run)?;
-        self.feed(caller, self.run(caller, id).await?, input).await
+        self.input_found(caller, self.get(caller, prefix).await?, input).await
     }
 
-    pub(crate) async fn feed(&self, caller: &Caller, handle: Handle, input: Input) -> Result<Run, Error> {
+    async fn input_found(&self, caller: &Caller, handle: Handle, input: Input) -> Result<Run, Error> {
         let run = handle.run();
         self.gate.require_runner(caller, &run.runner)?;
         if let Some(agent) = agent_of(&run.runner) {
@@ -147,6 +168,21 @@ impl App {
     }
 
     fn is_elsewhere(&self, run: &Run) -> bool {
-        self.cluster.is_shared() && run.node != self.node.id && !run.state.is_final()
+        self.cluster.is_shared() && run.node != self.cluster.node.id && !run.state.is_final()
+    }
+
+    /// Returns the body of the answer to another node, which asks about a run of this one.
+    pub(crate) async fn serve_node(&self, caller: &Caller, call: NodeCall) -> Result<Vec<u8>, Error> {
+        let run = match call {
+            NodeCall::Run(question) => return self.runs.answer(question).await,
+            NodeCall::Control { run, control } => {
+                self.control_found(caller, self.runs.find_own(&run).await?, control).await?
+            }
+            NodeCall::Input { run, id, base64, eof } => {
+                let data = BASE64_STANDARD.decode(base64).map_err(|error| Error::Invalid(error.to_string()))?;
+                self.input_found(caller, self.runs.find_own(&run).await?, Input { id, data, eof }).await?
+            }
+        };
+        Ok(json!(run).to_string().into_bytes())
     }
 }

@@ -1,13 +1,20 @@
 //! How the daemon and its parts are doing.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use towline_gate::{Caller, Scope};
-use towline_gateway::ServerStatus;
-use towline_runs::agents::{Agent, AgentState};
+use towline_agents::{Agent, AgentState, Agents};
+use towline_base::{Error, NodeId, Warnings};
+use towline_cluster::Cluster;
+use towline_gate::Gate;
+use towline_gateway::{Gateway, ServerStatus};
+use towline_identity::{Caller, Scope};
+use towline_runs::Runs;
+use towline_store::Store;
 use utoipa::ToSchema;
 
-use crate::{App, Error, open_files};
+use crate::{LiveConfig, Metrics, nodes, open_files, servers};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -23,7 +30,8 @@ pub struct Status {
     /// The parts that are failing, such as `database`, `open_files`, `node:ID`, `server:git` or `agent:dev`.
     pub degraded: Vec<String>,
     pub version: String,
-    pub node: String,
+    #[schema(value_type = String)]
+    pub node: NodeId,
     pub pid: u32,
     /// The config file that it reads.
     pub config: Option<String>,
@@ -43,28 +51,45 @@ pub struct Status {
     pub agents: Vec<Agent>,
 }
 
-impl App {
+pub struct Monitor {
+    pub(crate) config: Arc<LiveConfig>,
+    pub(crate) store: Store,
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) gate: Arc<Gate>,
+    pub(crate) gateway: Arc<Gateway>,
+    pub(crate) runs: Arc<Runs>,
+    pub(crate) agents: Arc<Agents>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) warnings: Warnings,
+    pub(crate) started_at: Timestamp,
+}
+
+impl Monitor {
     pub async fn status(&self, caller: &Caller) -> Result<Status, Error> {
-        let servers = self.servers(caller)?;
+        caller.require(Scope::Read)?;
+        let config = self.config.get();
+        let servers = servers::statuses(&self.gateway);
         let degraded = self.degraded(&servers).await;
-        // A database that fails is among the degraded parts.
-        let (approvals, undelivered) =
-            (self.gate.pending_count().await.ok(), self.gate.notifications().await.unwrap_or_default());
+        // If either of these fails, the database is among the degraded parts.
+        let approvals = self.gate.pending_count().await.ok();
+        let undelivered = self.gate.notifier.undelivered().await.unwrap_or_default();
+
+        let mut warnings = self.warnings.list();
         let dead = undelivered.iter().filter(|notification| notification.dead).count();
-        let dead =
-            (dead > 0).then(|| format!("{dead} notifications could not be delivered; see \"towline notifications\""));
-        let mut warnings: Vec<_> = self.warnings.lock().values().flatten().cloned().chain(dead).collect();
+        if dead > 0 {
+            warnings.push(format!("{dead} notifications could not be delivered; see \"towline notifications\""));
+        }
         let agents = self.agents.list();
         for agent in &agents {
-            warnings.extend(self.config().agent_warnings(&agent.id, agent.known, &agent.warnings));
+            warnings.extend(config.agent_warnings(&agent.id, agent.known, &agent.warnings));
         }
         Ok(Status {
             status: if degraded.is_empty() { Health::Ok } else { Health::Degraded },
             degraded,
             version: env!("CARGO_PKG_VERSION").into(),
-            node: self.node.id.clone(),
+            node: self.cluster.node.id.clone(),
             pid: std::process::id(),
-            config: self.config().path.as_ref().map(|path| path.to_string_lossy().into_owned()),
+            config: config.path.as_ref().map(|path| path.to_string_lossy().into_owned()),
             started_at: self.started_at,
             connections: self.metrics.connections.get(),
             sessions: self.gateway.session_count(),
@@ -76,18 +101,21 @@ impl App {
         })
     }
 
-    /// Needs no caller, and so names nothing.
+    /// This needs no caller, and so names nothing.
     pub async fn health(&self) -> Health {
-        if self.degraded(&self.server_statuses()).await.is_empty() { Health::Ok } else { Health::Degraded }
+        if self.degraded(&servers::statuses(&self.gateway)).await.is_empty() { Health::Ok } else { Health::Degraded }
     }
 
     /// A node that has lost a shared database is no worse than the others, and serves what it can for a while.
     pub async fn is_ready(&self) -> bool {
         if self.cluster.is_shared() {
-            !self.is_cut_off() && !self.gate.keys.is_suspended()
-        } else {
-            self.store.ping().await.inspect_err(|error| tracing::warn!(%error, "the database does not answer")).is_ok()
+            return !nodes::is_cut_off(&self.cluster) && !self.gate.keys.is_suspended();
         }
+        if let Err(error) = self.store.ping().await {
+            tracing::warn!(%error, "the database does not answer");
+            return false;
+        }
+        true
     }
 
     /// Whether the database works. If it doesn't, a warning says why.
@@ -97,53 +125,35 @@ impl App {
             return false;
         }
         let fault = self.store.check_health().await.err();
-        self.warn("database health", fault.iter().map(ToString::to_string).collect());
+        self.warnings.set("database health", fault.iter().map(ToString::to_string));
         fault.is_none()
     }
 
     /// Whether the daemon can open more files. If it can't, a warning says so.
     fn check_open_files(&self) -> bool {
         let shortage = open_files::shortage();
-        self.warn("open files", shortage.iter().cloned().collect());
+        self.warnings.set("open files", shortage.iter().cloned());
         shortage.is_none()
     }
 
-    pub fn servers(&self, caller: &Caller) -> Result<Vec<ServerStatus>, Error> {
-        caller.require(Scope::Read)?;
-        Ok(self.server_statuses())
-    }
-
-    pub fn server(&self, caller: &Caller, name: &str) -> Result<ServerStatus, Error> {
-        caller.require(Scope::Read)?;
-        self.gateway.server(name).map(|server| server.status()).ok_or_else(|| self.no_such_server(name))
-    }
-
-    /// Replaces the warnings from `source`, and logs those that are new.
-    pub(crate) fn warn(&self, source: &str, warnings: std::collections::BTreeSet<String>) {
-        let mut all = self.warnings.lock();
-        let known = all.remove(source).unwrap_or_default();
-        warnings.difference(&known).for_each(|warning| tracing::warn!("{warning}"));
-        if !warnings.is_empty() {
-            all.insert(source.into(), warnings);
-        }
-    }
-
-    pub(crate) fn server_statuses(&self) -> Vec<ServerStatus> {
-        self.gateway.merge().servers().map(|server| server.status()).collect()
-    }
-
+    /// Names the parts that are failing.
     async fn degraded(&self, servers: &[ServerStatus]) -> Vec<String> {
-        let database = (!self.check_database().await).then(|| "database".to_owned());
-        let open_files = (!self.check_open_files()).then(|| "open_files".to_owned());
-        let servers = servers.iter().filter(|server| !server.healthy).map(|server| format!("server:{}", server.name));
-        let agents = self.agents.list().into_iter().filter(|agent| agent.state == AgentState::Error);
-        let nodes = self.cluster.unreachable().into_iter().map(|node| format!("node:{node}"));
-        database
-            .into_iter()
-            .chain(open_files)
-            .chain(nodes)
-            .chain(servers)
-            .chain(agents.map(|agent| format!("agent:{}", agent.id)))
-            .collect()
+        let mut parts = Vec::new();
+        if !self.check_database().await {
+            parts.push("database".to_owned());
+        }
+        if !self.check_open_files() {
+            parts.push("open_files".to_owned());
+        }
+        for node in self.cluster.unreachable() {
+            parts.push(format!("node:{node}"));
+        }
+        for server in servers.iter().filter(|server| !server.healthy) {
+            parts.push(format!("server:{}", server.name));
+        }
+        for agent in self.agents.list().iter().filter(|agent| agent.state == AgentState::Error) {
+            parts.push(format!("agent:{}", agent.id));
+        }
+        parts
     }
 }

@@ -3,29 +3,19 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde_json::Value;
-use towline_gate::{Caller, Scope};
-use towline_gateway::{Client, Exchange, Server, Session};
+use towline_base::Error;
+use towline_gateway::{Exchange, Session};
+use towline_identity::{Caller, Scope};
 use towline_wire::{Message, Object, Profile, Revision, RpcError, json, meta};
 
 use crate::mcp::Check;
-use crate::{App, Error, Peer};
+use crate::servers::owner;
+use crate::{LiveConfig, Mcp, Peer};
 
-/// How many of a call's faults its error names.
-const MAX_FAULTS: usize = 5;
-
-#[derive(Default)]
-pub(crate) struct Mapping {
-    pub(crate) server: String,
-    pub(crate) tool: String,
-    /// With paths into the message among its strings.
-    pub(crate) arguments: Value,
-    pub(crate) reply: String,
-    /// The members of the message that its reply repeats.
-    pub(crate) echo: Vec<String>,
-    /// The tool's definition as it last was, and its schema unless that can't be used.
-    pub(crate) schema: Mutex<Option<(String, Option<jsonschema::Validator>)>>,
+pub struct TypedCalls {
+    pub(crate) mcp: Arc<Mcp>,
+    pub(crate) config: Arc<LiveConfig>,
 }
 
 /// A typed request that is under way.
@@ -35,119 +25,75 @@ pub struct TypedCall {
     pub reply: String,
 }
 
-/// Raw JSON for `template`; `None` when it is a path that the message does not have.
+/// Fills a template in, as raw JSON. Returns `None` when it is a path that the message does not have.
 fn render(template: &Value, message: &Object) -> Option<String> {
     Some(match template {
         Value::String(text) if text == "$" => message.edit().remove("type").remove("id").finish(),
         Value::String(text) if text.starts_with("$$") => json::quote(&text[1..]),
-        Value::String(text) if text.starts_with("$.") => {
-            let step = |at, key: &str| match key.parse::<usize>() {
-                Ok(index) if str::starts_with(at, '[') => json::elements(at).ok()?.get(index).copied(),
-                _ => Object::parse(at).ok()?.get(key),
-            };
-            text[2..].split('.').try_fold(message.text(), step)?.to_owned()
-        }
+        Value::String(text) if text.starts_with("$.") => follow(message.text(), &text[2..])?.to_owned(),
         Value::Array(items) => json::array(items.iter().filter_map(|item| render(item, message))),
         Value::Object(members) => {
-            json::object(members.iter().filter_map(|(name, it)| Some((name, render(it, message)?))))
+            json::object(members.iter().filter_map(|(name, value)| Some((name, render(value, message)?))))
         }
         constant => constant.to_string(),
     })
 }
 
-impl Mapping {
-    pub(crate) async fn check(&self, server: &Server, client: &Client, arguments: &str) -> Result<(), RpcError> {
-        let (tools, Self { tool: name, .. }) = (server.tools(client).await??, self);
-        let invalid = |what: String| RpcError::invalid_params(format!("the arguments of {name} are not valid: {what}"));
-        let tool =
-            tools.iter().find(|tool| tool.name == *name).ok_or_else(|| crate::mcp::no_such_tool(server, name))?;
-        towline_wire::canonical(arguments).map_err(|error| invalid(error.to_string()))?;
-        let arguments: Value = towline_wire::content::parse(arguments).map_err(|error| invalid(error.to_string()))?;
-        if !arguments.is_object() {
-            return Err(invalid("they are not an object".into()));
-        }
-        let mut schema = self.schema.lock();
-        schema.take_if(|(definition, _)| *definition != tool.definition);
-        let (_, validator) = schema.get_or_insert_with(|| {
-            let schema = towline_wire::json::read(Object::or_empty(&tool.definition).child("inputSchema").text());
-            let validator = schema
-                .map_err(|error| error.to_string())
-                .and_then(|schema: Value| jsonschema::validator_for(&schema).map_err(|error| error.to_string()));
-            let unusable = |error: &_| {
-                tracing::warn!(
-                    server = server.name(),
-                    tool = name,
-                    error,
-                    "only the server can check this tool's arguments"
-                )
-            };
-            (tool.definition.clone(), validator.inspect_err(unusable).ok())
-        });
-        let faults = validator.iter().flat_map(|validator| validator.iter_errors(&arguments)).take(MAX_FAULTS);
-        let faults = faults.map(|fault| match fault.instance_path().to_string().trim_start_matches('/') {
-            "" => format!("{:.200}", fault.masked().to_string()),
-            path => format!("{path:.100}: {:.200}", fault.masked().to_string()),
-        });
-        Some(faults.collect::<Vec<_>>())
-            .filter(|faults| !faults.is_empty())
-            .map_or(Ok(()), |it| Err(invalid(it.join("; "))))
+/// Finds the value at a dotted path in raw JSON.
+fn follow<'a>(mut value: &'a str, path: &str) -> Option<&'a str> {
+    for step in path.split('.') {
+        value = match step.parse::<usize>() {
+            Ok(index) if value.starts_with('[') => json::elements(value).ok()?.get(index).copied()?,
+            _ => Object::parse(value).ok()?.get(step)?,
+        };
     }
+    Some(value)
 }
 
-impl App {
-    /// The session for one connection's typed messages. It can't be asked anything.
-    pub fn open_typed(&self, caller: &Caller) -> Result<Arc<Session>, Error> {
+impl TypedCalls {
+    /// Opens the session for one connection's typed messages. It can't be asked anything.
+    pub fn open(&self, caller: &Caller) -> Result<Arc<Session>, Error> {
         caller.require(Scope::Tools)?;
-        let session =
-            self.gateway.open_session(crate::mcp::owner(caller), "/ws", Profile::towline(Revision::LAST_LEGACY));
+        let session = self.mcp.gateway.open_session(owner(caller), "/ws", Profile::towline(Revision::LAST_LEGACY));
         session.map_err(|error| Error::Busy(error.message))
     }
 
-    /// Starts on a message of type `kind`. A call that does not reach its tool ends in an error, not a result.
-    pub fn typed_request(
-        self: &Arc<Self>,
+    /// Starts on a message of type `kind`.
+    pub fn request(
+        &self,
         caller: &Arc<Caller>,
         session: &Arc<Session>,
         kind: &str,
         message: &Object,
     ) -> Result<TypedCall, Error> {
-        let mapping = self.config().bridge.get(kind).cloned();
-        let mapping = mapping.ok_or_else(|| Error::NotFound(format!("Unknown message type: {kind:.100}")))?;
+        let config = self.config.get();
+        let mapping =
+            config.bridge.get(kind).ok_or_else(|| Error::NotFound(format!("Unknown message type: {kind:.100}")))?;
         let echoed = mapping.echo.iter().filter_map(|name| Some((name, message.get(name)?)));
         let reply = Object::or_empty(&json::object(echoed)).edit().set("type", json::quote(&mapping.reply)).finish();
-
         let arguments = render(&mapping.arguments, message).unwrap_or_else(|| "{}".into());
-        Ok(TypedCall { exchange: self.call_checked(caller, session, mapping, arguments)?, reply })
+        Ok(TypedCall { exchange: self.call_tool(caller, session, &mapping.server, &mapping.tool, arguments)?, reply })
     }
 
-    /// Calls a tool by name, in the same way. `arguments` is raw JSON.
+    /// Calls a tool by name, with raw JSON as its arguments. A call that does not reach its tool ends in an error, and not
+    /// in a result.
     pub fn call_tool(
-        self: &Arc<Self>,
+        &self,
         caller: &Arc<Caller>,
         session: &Arc<Session>,
         server: &str,
         tool: &str,
         arguments: String,
     ) -> Result<Exchange, Error> {
-        let mapping = Mapping { server: server.into(), tool: tool.into(), ..Mapping::default() };
-        self.call_checked(caller, session, Arc::new(mapping), arguments)
-    }
-
-    fn call_checked(
-        self: &Arc<Self>,
-        caller: &Arc<Caller>,
-        session: &Arc<Session>,
-        mapping: Arc<Mapping>,
-        arguments: String,
-    ) -> Result<Exchange, Error> {
-        let server = self.gateway.server(&mapping.server).ok_or_else(|| self.no_such_server(&mapping.server))?;
-        let (tool, progress) = (json::quote(&mapping.tool), json::object([(meta::PROGRESS_TOKEN, "0")]));
-        let params = json::object([("name", &tool), ("arguments", &arguments), ("_meta", &progress)]);
+        let server = self.mcp.servers.find(server)?;
+        let progress = json::object([(meta::PROGRESS_TOKEN, "0")]);
+        let params = json::object([("name", json::quote(tool)), ("arguments", arguments), ("_meta", progress)]);
         let request = Message::parse(Message::compose(Some("0"), "tools/call", &params));
         let request = request.map_err(|invalid| Error::Invalid(invalid.to_string()))?;
-        let (app, peer) = (self.clone(), Peer::at_server(caller.clone(), server, session.clone()));
-        let exchange = self.gateway.exchange(&peer.client.clone(), "0".into(), async move |outbox| {
-            let reply = app.serve(&peer, request, Some(Check::Schema(&mapping, &arguments)), &outbox).await?;
+        let mcp = self.mcp.clone();
+        let peer = Peer::at_server(caller.clone(), server, session.clone());
+        let exchange = self.mcp.gateway.exchange(&peer.client.clone(), "0".into(), async move |outbox| {
+            let reply = mcp.serve(&peer, request, Some(Check::Schema), &outbox).await?;
             let result = Object::or_empty(&reply.text).child("result");
             if outbox.was_forwarded() || !result.is_true("isError") {
                 return Ok(reply);

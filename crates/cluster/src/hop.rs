@@ -9,8 +9,9 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Response};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use towline_gate::http::{self, cause};
-use towline_gate::{Caller, Error};
+use towline_base::http::{self, cause};
+use towline_base::{Error, NodeId};
+use towline_identity::Caller;
 
 use crate::{Cluster, seal};
 
@@ -25,7 +26,7 @@ pub enum HopError {
     Unreachable { node: String, why: String },
     #[error("its node {node} did not answer ({why}), and may have acted")]
     Broken { node: String, why: String },
-    /// The owner's own answer.
+    /// The owner has answered with an error.
     #[error("{detail}")]
     Refused { status: u16, may_repeat: bool, detail: String },
 }
@@ -43,13 +44,15 @@ impl From<HopError> for Error {
 }
 
 impl Cluster {
-    /// The caller of a hop to this node, if `sealed` is the header of one.
+    /// Returns the caller of a hop to this node, if `sealed` is the header of one.
     pub fn admit(&self, path: &str, sealed: &str) -> Option<Caller> {
-        let key = self.is_shared().then_some(&self.node.signing_key)?;
-        seal::open(key, &self.node.id, path, sealed, Timestamp::now().as_second())
+        if !self.is_shared() {
+            return None;
+        }
+        seal::open(&self.node.signing_key, &self.node.id, path, sealed, Timestamp::now().as_second())
     }
 
-    /// How many this node has sent.
+    /// Returns how many hops this node has sent.
     pub fn hops(&self) -> u64 {
         self.hops.load(Ordering::Relaxed)
     }
@@ -57,7 +60,7 @@ impl Cluster {
     /// Returns the response once its headers have come.
     pub async fn forward(
         &self,
-        node: &str,
+        node: &NodeId,
         caller: &Caller,
         (method, path): (Method, &str),
         headers: HeaderMap,
@@ -71,11 +74,13 @@ impl Cluster {
         let url = self.url_of(node).ok_or_else(|| unreachable("it has stopped, or its lease has run out".into()))?;
         let digest = seal::digest(&method, &headers, &body);
         let sealed = seal::seal(&self.node.signing_key, node, path, &digest, caller, Timestamp::now().as_second());
-        let request = self.client(&url).await.map_err(unreachable)?.request(method, format!("{url}{path}"));
+        let client = self.client(&url).await.map_err(unreachable)?;
+        let request =
+            client.request(method, format!("{url}{path}")).headers(headers).header(HOP_HEADER, sealed).body(body);
         self.hops.fetch_add(1, Ordering::Relaxed);
-        match self.while_up(node, request.headers(headers).header(HOP_HEADER, sealed).body(body).send()).await? {
+        match self.while_up(node, request.send()).await? {
             Err(error) if error.is_connect() => Err(unreachable(format!("{url}: {}", cause(error)))),
-            Err(error) => Err(HopError::Broken { node: node.into(), why: cause(error) }),
+            Err(error) => Err(HopError::Broken { node: node.to_string(), why: cause(error) }),
             Ok(response) if response.status() == 401 => Err(unreachable(format!(
                 "{url} refuses the hop; check that advertise names that node, and that the clocks agree"
             ))),
@@ -84,43 +89,48 @@ impl Cluster {
     }
 
     /// Has `node` serve one of the calls that only nodes make, and returns the whole answer.
-    pub async fn call(&self, node: &str, caller: &Caller, call: &impl Serialize) -> Result<Bytes, HopError> {
+    pub async fn call(&self, node: &NodeId, caller: &Caller, call: &impl Serialize) -> Result<Bytes, HopError> {
         let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
         let body = serde_json::json!(call).to_string().into();
         let response = self.forward(node, caller, (Method::POST, CALL_PATH), headers, body).await?;
-        let (status, may_repeat) = (response.status(), response.headers().contains_key("retry-after"));
+        let status = response.status();
+        let may_repeat = response.headers().contains_key("retry-after");
         let body = self.while_up(node, response.bytes()).await?;
-        let body = body.map_err(|error| HopError::Broken { node: node.into(), why: cause(error) })?;
+        let body = body.map_err(|error| HopError::Broken { node: node.to_string(), why: cause(error) })?;
         if status.is_success() {
             return Ok(body);
         }
         let problem: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-        let detail =
-            problem["detail"].as_str().map_or_else(|| format!("the node {node} answered {status}"), Into::into);
+        let detail = match problem["detail"].as_str() {
+            Some(detail) => detail.to_owned(),
+            None => format!("the node {node} answered {status}"),
+        };
         Err(HopError::Refused { status: status.as_u16(), may_repeat, detail })
     }
 
-    /// The same for an answer in JSON.
+    /// Makes a [`Self::call`] whose answer is JSON.
     pub async fn ask<T: DeserializeOwned>(
         &self,
-        node: &str,
+        node: &NodeId,
         caller: &Caller,
         call: &impl Serialize,
     ) -> Result<T, Error> {
-        serde_json::from_slice(&self.call(node, caller, call).await?)
+        let answer = self.call(node, caller, call).await?;
+        serde_json::from_slice(&answer)
             .map_err(|error| Error::Unavailable(format!("the answer of the node {node} can't be read: {error}")))
     }
 
-    async fn while_up<T>(&self, node: &str, work: impl Future<Output = T>) -> Result<T, HopError> {
+    async fn while_up<T>(&self, node: &NodeId, work: impl Future<Output = T>) -> Result<T, HopError> {
         tokio::select! {
             biased;
             done = work => Ok(done),
-            () = self.lost(node) => Err(HopError::Broken { node: node.into(), why: "its lease ran out".into() }),
+            () = self.lost(node) => Err(HopError::Broken { node: node.to_string(), why: "its lease ran out".into() }),
         }
     }
 
     async fn client(&self, url: &str) -> Result<&reqwest::Client, String> {
         let build = || http::build(http::builder(url).no_proxy().connect_timeout(Duration::from_secs(3)));
-        self.clients[usize::from(url.starts_with("https:"))].get_or_try_init(build).await
+        let client = if url.starts_with("https:") { &self.https_client } else { &self.http_client };
+        client.get_or_try_init(build).await
     }
 }

@@ -1,121 +1,234 @@
-//! What a caller asks to do, in the same terms whichever door it came in by.
+//! The kinds of action that pass the gate, and all that the gate knows of each kind.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use towline_base::Error;
+use towline_identity::{Caller, Scope};
 
 use crate::Effect;
 
-/// How the actions that a rule can be about begin.
-pub(crate) const KINDS: [&str; 7] = ["tool:", "mcp:", "run:", "agent:", "message:", "prp:write", "hook:"];
+/// How the names of the actions that a rule can be about begin.
+pub(crate) const RULED_PREFIXES: [&str; 7] = ["tool:", "mcp:", "run:", "agent:", "message:", "prp:write", "hook:"];
 pub(crate) const NAMES: &str = "actions look like tool:SERVER/TOOL, mcp:SERVER/METHOD, run:RUNNER, agent:KIND, message:AGENT, prp:write or hook:TOOL";
 
-/// Whether the action of this name goes to a person, whatever the rules and the grants say.
-pub(crate) fn always_asks(name: &str) -> bool {
-    name.starts_with("proposal:") || name.starts_with("signal:")
-}
-
-/// The keys that lead to a process's environment in the arguments of the action of this name. The system tells
-/// `http_proxy` from `HTTP_PROXY`, so both may stand there. What a tool makes of a member named `env` is not known.
-pub(crate) fn environment_in(name: &str) -> Option<&'static [&'static str]> {
-    match name {
-        "agent:execute" => Some(&["raw", "rawInput", "env"]),
-        _ if name.starts_with("run:") => Some(&["env"]),
-        _ => None,
-    }
-}
-
-/// Arguments and params are raw JSON.
-#[derive(Debug, Clone, Copy)]
-pub enum Action<'a> {
+/// What a caller wants to do, in the same terms whichever door it came in by. It is stored and shown by its name, such as
+/// `tool:git/git_reset`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Action {
     Tool {
-        server: &'a str,
-        tool: &'a str,
-        arguments: &'a str,
+        server: String,
+        tool: String,
     },
-    /// Any other MCP message.
+    /// Any other MCP message than a tool call.
     Mcp {
-        server: &'a str,
-        method: &'a str,
-        params: &'a str,
+        server: String,
+        method: String,
     },
     Run {
-        runner: &'a str,
-        arguments: &'a str,
+        runner: String,
     },
     /// A tool of an agent that runs elsewhere, and acts by itself on the answer.
     Hook {
-        tool: &'a str,
-        arguments: &'a str,
+        tool: String,
     },
     /// What one of Towline's agents asks permission for, by ACP's kind of tool call.
     Agent {
-        kind: &'a str,
-        arguments: &'a str,
+        kind: String,
     },
     Message {
-        agent: &'a str,
-        arguments: &'a str,
+        agent: String,
     },
-    Prp {
-        arguments: &'a str,
-    },
-    /// A plan's question to a person.
+    /// A write to a plan.
+    PlanWrite,
+    /// A plan's question to a person, by the code of its signal.
     Signal {
-        code: &'a str,
-        arguments: &'a str,
+        code: String,
     },
-    /// A new version of a file, which always needs a person.
+    /// A new version of a file.
     Proposal {
-        tool: &'a str,
-        arguments: &'a str,
+        tool: String,
     },
 }
 
-impl<'a> Action<'a> {
-    pub fn name(&self) -> String {
-        match self {
-            Self::Tool { server, tool, .. } => ["tool:", server, "/", tool].concat(),
-            Self::Mcp { server, method, .. } => ["mcp:", server, "/", method].concat(),
-            Self::Run { runner, .. } => ["run:", runner].concat(),
-            Self::Hook { tool, .. } => ["hook:", tool].concat(),
-            Self::Agent { kind, .. } => ["agent:", kind].concat(),
-            Self::Message { agent, .. } => ["message:", agent].concat(),
-            Self::Prp { .. } => "prp:write".into(),
-            Self::Signal { code, .. } => ["signal:", code].concat(),
-            Self::Proposal { tool, .. } => ["proposal:", tool].concat(),
-        }
-    }
+/// One caller's attempt at an action.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub caller: &'a Caller,
+    pub action: &'a Action,
+    /// Its arguments, as raw JSON.
+    pub arguments: &'a str,
+    /// The annotations of its tool, as raw JSON, if a rule reads them.
+    pub annotations: Option<&'a str>,
+}
 
-    pub fn arguments(&self) -> &'a str {
-        match self {
-            Self::Tool { arguments, .. }
-            | Self::Mcp { params: arguments, .. }
-            | Self::Run { arguments, .. }
-            | Self::Hook { arguments, .. }
-            | Self::Agent { arguments, .. }
-            | Self::Message { arguments, .. }
-            | Self::Prp { arguments }
-            | Self::Signal { arguments, .. }
-            | Self::Proposal { arguments, .. } => arguments,
-        }
+impl<'a> Attempt<'a> {
+    pub fn new(caller: &'a Caller, action: &'a Action, arguments: &'a str) -> Self {
+        Self { caller, action, arguments, annotations: None }
     }
+}
 
-    /// What holds for the action of this name when no rule matches. The error says what names look like.
-    pub fn default_for(name: &str) -> Result<Option<Effect>, &'static str> {
-        match name.split_once(':') {
-            Some(("tool" | "mcp", name)) if name.contains('/') => Ok(Some(Effect::Allow)),
-            Some(("run" | "message", _) | ("prp", "write")) => Ok(Some(Effect::Allow)),
-            Some(("hook", _)) => Ok(None),
-            Some(("agent" | "proposal" | "signal", _)) => Ok(Some(Effect::Ask)),
-            _ => Err(NAMES),
-        }
-    }
+/// What a caller needs before the rules are asked.
+pub(crate) enum Access<'a> {
+    Server(&'a str),
+    Runner(&'a str),
+    Scope(Scope),
+    /// The action comes through a run or a file, and not with a key.
+    Nothing,
+}
 
-    /// What holds when no rule matches.
-    pub(crate) fn default_effect(&self) -> Option<Effect> {
+impl Action {
+    /// What holds when no rule matches. With `None`, Towline has no opinion.
+    pub fn default_effect(&self) -> Option<Effect> {
         match self {
-            Self::Tool { .. } | Self::Mcp { .. } | Self::Run { .. } | Self::Message { .. } | Self::Prp { .. } => {
+            Self::Tool { .. } | Self::Mcp { .. } | Self::Run { .. } | Self::Message { .. } | Self::PlanWrite => {
                 Some(Effect::Allow)
             }
             Self::Hook { .. } => None,
             Self::Agent { .. } | Self::Signal { .. } | Self::Proposal { .. } => Some(Effect::Ask),
+        }
+    }
+
+    pub(crate) fn access(&self) -> Access<'_> {
+        match self {
+            Self::Tool { server, .. } | Self::Mcp { server, .. } => Access::Server(server),
+            Self::Run { runner } => Access::Runner(runner),
+            Self::Hook { .. } | Self::Proposal { .. } => Access::Scope(Scope::Tools),
+            Self::Message { .. } => Access::Scope(Scope::Messages),
+            Self::PlanWrite => Access::Scope(Scope::Prps),
+            Self::Agent { .. } | Self::Signal { .. } => Access::Nothing,
+        }
+    }
+
+    /// Whether it goes to a person, whatever the rules and the grants say.
+    pub fn always_asks(&self) -> bool {
+        matches!(self, Self::Proposal { .. } | Self::Signal { .. })
+    }
+
+    /// Fails if a person can't edit its arguments, and says what to do instead.
+    pub fn check_editable(&self) -> Result<(), Error> {
+        let advice = match self {
+            Self::Agent { .. } => "an agent takes only yes or no; reject this, and send it a message",
+            Self::Signal { .. } => "a question can't be edited; give the answer as notes",
+            _ => return Ok(()),
+        };
+        Err(Error::Invalid(advice.into()))
+    }
+
+    /// Whether its caller comes back for the outcome. Its approval then stays open until that has been delivered.
+    pub(crate) fn delivers_outcome(&self) -> bool {
+        matches!(self, Self::Tool { .. } | Self::Mcp { .. } | Self::Proposal { .. })
+    }
+
+    /// Whether its arguments hold a run's variables, which is where people are told to put secrets.
+    pub(crate) fn may_hold_secrets(&self) -> bool {
+        matches!(self, Self::Run { .. })
+    }
+
+    /// The keys that lead to a process's environment in its arguments. The system tells `http_proxy` from `HTTP_PROXY`,
+    /// so both may stand there. What a tool makes of a member named `env` is not known.
+    pub(crate) fn environment_path(&self) -> Option<&'static [&'static str]> {
+        match self {
+            Self::Agent { kind } if kind == "execute" => Some(&["raw", "rawInput", "env"]),
+            Self::Run { .. } => Some(&["env"]),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        // `pad` honours a precision such as `{:.200}`, by which messages bound a name that a caller chose.
+        formatter.pad(&self.name())
+    }
+}
+
+impl Action {
+    pub fn name(&self) -> String {
+        let (kind, subject) = self.kind_and_subject();
+        format!("{kind}:{subject}")
+    }
+
+    /// The part of its name after the colon.
+    pub fn subject(&self) -> Cow<'_, str> {
+        self.kind_and_subject().1
+    }
+
+    fn kind_and_subject(&self) -> (&'static str, Cow<'_, str>) {
+        match self {
+            Self::Tool { server, tool } => ("tool", format!("{server}/{tool}").into()),
+            Self::Mcp { server, method } => ("mcp", format!("{server}/{method}").into()),
+            Self::Run { runner } => ("run", runner.into()),
+            Self::Hook { tool } => ("hook", tool.into()),
+            Self::Agent { kind } => ("agent", kind.into()),
+            Self::Message { agent } => ("message", agent.into()),
+            Self::PlanWrite => ("prp", "write".into()),
+            Self::Signal { code } => ("signal", code.into()),
+            Self::Proposal { tool } => ("proposal", tool.into()),
+        }
+    }
+}
+
+impl FromStr for Action {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let invalid = || Error::Invalid(format!("this is no action; {NAMES}"));
+        let (kind, subject) = name.split_once(':').ok_or_else(invalid)?;
+        Ok(match (kind, subject.split_once('/')) {
+            ("tool", Some((server, tool))) => Self::Tool { server: server.into(), tool: tool.into() },
+            ("mcp", Some((server, method))) => Self::Mcp { server: server.into(), method: method.into() },
+            ("run", _) => Self::Run { runner: subject.into() },
+            ("hook", _) => Self::Hook { tool: subject.into() },
+            ("agent", _) => Self::Agent { kind: subject.into() },
+            ("message", _) => Self::Message { agent: subject.into() },
+            ("prp", _) if subject == "write" => Self::PlanWrite,
+            ("signal", _) => Self::Signal { code: subject.into() },
+            ("proposal", _) => Self::Proposal { tool: subject.into() },
+            _ => return Err(invalid()),
+        })
+    }
+}
+
+impl From<Action> for String {
+    fn from(action: Action) -> Self {
+        action.name()
+    }
+}
+
+impl TryFrom<String> for Action {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Self, Error> {
+        name.parse()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_action_is_read_back_with_the_name_that_it_was_stored_by(
+            name in "((tool|mcp):[a-z]{1,3}/|run:|hook:|agent:|message:|signal:|proposal:)[a:/\n\\x00é]{0,6}|prp:write"
+        ) {
+            prop_assert_eq!(name.parse::<Action>().unwrap().name(), name);
+        }
+    }
+
+    #[test]
+    fn a_name_of_no_known_kind_is_refused() {
+        for name in ["", "tool", "tool:git", "prp:read", "shell:ls"] {
+            assert!(name.parse::<Action>().is_err(), "{name}");
         }
     }
 }

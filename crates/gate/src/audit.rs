@@ -15,7 +15,8 @@ use tokio::sync::Notify;
 use towline_store::{AuditEntry, AuditRow};
 use utoipa::ToSchema;
 
-use crate::{Caller, Denial, Error, Gate};
+use crate::{Attempt, Gate};
+use towline_base::{Denial, Error};
 
 /// How many different denials one batch names. The rest are counted for each caller.
 const BATCH: usize = 50;
@@ -44,11 +45,35 @@ pub struct AuditCheck {
     pub problem: Option<String>,
 }
 
-/// The caller's name, the action and the reason.
-type DenialKey = [String; 3];
+/// Denials that are the same in all of these are counted together.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DenialKey {
+    caller: String,
+    action: String,
+    why: String,
+}
 
-fn denial_entry([actor, subject, why]: &DenialKey, count: u64) -> AuditEntry<'_> {
-    AuditEntry { actor, action: "deny", subject, detail: json!({"why": why, "count": count}) }
+impl DenialKey {
+    /// The key for a caller's denials that get no entry of their own.
+    fn general(caller: &str, why: String) -> Self {
+        Self { caller: caller.into(), action: "*".into(), why }
+    }
+}
+
+fn denial_entry(key: &DenialKey, count: u64) -> AuditEntry<'_> {
+    AuditEntry {
+        actor: &key.caller,
+        action: "deny",
+        subject: &key.action,
+        detail: json!({"why": key.why, "count": count}),
+    }
+}
+
+impl From<AuditRow> for AuditRecord {
+    fn from(AuditRow { seq, at, actor, action, subject, detail, hash }: AuditRow) -> Self {
+        let detail = serde_json::from_str(&detail).unwrap_or(Value::String(detail));
+        Self { seq, at, actor, action, subject, detail, hash }
+    }
 }
 
 /// The denials that have not been recorded yet.
@@ -60,14 +85,12 @@ pub(crate) struct Denials {
 
 impl Gate {
     /// Records a denial, and returns it for the caller.
-    pub fn deny(&self, caller: &Caller, action: &str, why: &str) -> Denial {
+    pub(crate) fn deny(&self, Attempt { caller, action, .. }: Attempt, why: &str) -> Denial {
         let mut counts = self.denials.counts.lock();
-        let key = [caller.name.clone(), format!("{action:.200}"), why.to_owned()];
-        let key = if counts.len() < BATCH || counts.contains_key(&key) {
-            key
-        } else {
-            [caller.name.clone(), "*".into(), "various".into()]
-        };
+        let mut key = DenialKey { caller: caller.name.clone(), action: format!("{action:.200}"), why: why.into() };
+        if counts.len() >= BATCH && !counts.contains_key(&key) {
+            key = DenialKey::general(&caller.name, "various".into());
+        }
         *counts.entry(key).or_default() += 1;
         self.denials.added.notify_one();
         Denial::Refused(format!("{action:.200} is denied, because {why}"))
@@ -102,8 +125,7 @@ impl Gate {
     async fn record_denial(&self, key: &DenialKey, count: u64) -> Result<(), towline_store::Error> {
         match self.store.audit(vec![denial_entry(key, count)]).await {
             Err(error) if error.is_refusal() => {
-                let [actor, ..] = key;
-                let general = [actor.clone(), "*".into(), format!("its own entry could not be stored: {error}")];
+                let general = DenialKey::general(&key.caller, format!("its own entry could not be stored: {error}"));
                 self.store.audit(vec![denial_entry(&general, count)]).await
             }
             outcome => outcome,
@@ -120,40 +142,42 @@ impl Gate {
         self.denials.added.notify_one();
     }
 
-    /// Newest first, from before the entry `before`.
+    /// Lists the entries before the entry `before`, newest first.
     pub async fn audit(&self, before: Option<i64>, limit: usize) -> Result<Vec<AuditRecord>, Error> {
-        let end = before.map_or(i64::MAX, |before| before.saturating_sub(1)).min(self.store.audit_head().await?.0);
-        let rows = self.store.audit_after(end.saturating_sub(limit as i64), limit as i64).await?;
-        let record = |AuditRow { seq, at, actor, action, subject, detail, hash }| AuditRecord {
-            seq,
-            at,
-            actor,
-            action,
-            subject,
-            detail: serde_json::from_str(&detail).unwrap_or(Value::String(detail)),
-            hash,
-        };
-        Ok(rows.into_iter().rev().filter(|row| row.seq <= end).map(record).collect())
+        let (newest, _) = self.store.audit_head().await?;
+        let last = before.map_or(newest, |before| before.saturating_sub(1).min(newest));
+        let rows = self.store.audit_after(last.saturating_sub(limit as i64), limit as i64).await?;
+        Ok(rows.into_iter().rev().filter(|row| row.seq <= last).map(AuditRecord::from).collect())
     }
 
     /// Walks the whole chain.
     pub async fn verify_audit(&self) -> Result<AuditCheck, Error> {
-        let (head, mut entries, mut hash) = (self.store.audit_head().await?, 0, String::new());
-        let problem = 'walk: loop {
-            if entries == head.0 {
-                break (hash != head.1).then(|| "the last entry is not the one that was written last".to_owned());
-            }
-            let rows = self.store.audit_after(entries, PAGE.min(head.0 - entries)).await?;
+        let (newest, newest_hash) = self.store.audit_head().await?;
+        let mut check = AuditCheck { valid: true, entries: 0, hash: String::new(), problem: None };
+        while check.entries < newest {
+            let rows = self.store.audit_after(check.entries, PAGE.min(newest - check.entries)).await?;
             if rows.is_empty() {
-                break Some(format!("entry {} and all after it are missing", entries + 1));
+                let problem = format!("entry {} and all after it are missing", check.entries + 1);
+                return Ok(check.failed(problem));
             }
             for row in rows {
-                if row.seq != entries + 1 || row.chained(&hash) != row.hash {
-                    break 'walk Some(format!("entry {} is missing or was changed", entries + 1));
+                let expected = check.entries + 1;
+                if row.seq != expected || row.chained(&check.hash) != row.hash {
+                    return Ok(check.failed(format!("entry {expected} is missing or was changed")));
                 }
-                (entries, hash) = (row.seq, row.hash);
+                check.entries = row.seq;
+                check.hash = row.hash;
             }
-        };
-        Ok(AuditCheck { valid: problem.is_none(), entries, hash, problem })
+        }
+        if check.hash != newest_hash {
+            return Ok(check.failed("the last entry is not the one that was written last".into()));
+        }
+        Ok(check)
+    }
+}
+
+impl AuditCheck {
+    fn failed(self, problem: String) -> Self {
+        Self { valid: false, problem: Some(problem), ..self }
     }
 }

@@ -1,13 +1,19 @@
 //! Carries MCP between clients and servers of any revision. Of a caller it knows only an opaque [`Owner`].
 //!
 //! ```text
-//! client ── Exchange ── Outbox <── Call ── Flight ── Connection ── Link
-//!           (a task)    (to the    (the    (one upstream    (ids, routing)    (a process or HTTP,
-//!                        client)    eras)   request)                           in a Pool's slot)
+//! client ── Exchange ── Call ── UpstreamRequest ── Connection ── Link ── server
 //! ```
 //!
-//! Each client request runs as its own task, so it ends only when it is answered or cancelled. A connection's reader
-//! never waits for a client: it puts each message in the bounded mailbox of the flight that it belongs to.
+//! | Type | Job |
+//! |---|---|
+//! | [`Exchange`] | Runs one client request, and writes what comes back to its [`Outbox`]. |
+//! | `Call` | Picks a process from a `Pool`, and translates between the client's revision and the server's. |
+//! | `UpstreamRequest` | Stands for one request that a server has not answered yet. |
+//! | `Connection` | Gives out request ids, and routes each of a server's messages. |
+//! | `Link` | Owns the process or the HTTP session under a connection. |
+//!
+//! A client request ends only when it is answered or cancelled. A connection's reader never waits for a client: it
+//! puts each message in the bounded mailbox of the request that it belongs to.
 
 mod client;
 mod merge;
@@ -16,6 +22,7 @@ mod settings;
 mod signer;
 mod upstream;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,18 +49,18 @@ use upstream::{Listener, Subscribers};
 pub(crate) struct Shared {
     limits: Limits,
     signer: Signer,
-    /// Begins the id of each server's process tree.
+    /// The id of each server's process tree starts with this.
     tree_prefix: String,
-    /// Cancelled when shutdown begins: streams that would never end by themselves end.
+    /// This is cancelled when shutdown begins, and ends the streams that would never end by themselves.
     draining: CancellationToken,
-    /// Cancelled once calls have had their time: processes stop.
+    /// This is cancelled once calls have had their time, and stops the processes.
     stopping: CancellationToken,
     supervisors: TaskTracker,
-    /// Told whenever a server's state may have changed.
+    /// This is notified whenever a server's state may have changed.
     changed: tokio::sync::Notify,
-    /// Who follows the merged lists.
+    /// These clients follow the merged lists.
     merged: Arc<Subscribers>,
-    cache: server::Cache,
+    cache: server::ResultCache,
 }
 
 pub struct Gateway {
@@ -67,6 +74,7 @@ impl Gateway {
     /// Starts no server: each starts when it is first needed.
     pub fn start(settings: Settings, signer: Signer, tree_prefix: String) -> Arc<Self> {
         let shared = Arc::new(Shared {
+            cache: server::ResultCache::new(settings.limits.cache),
             limits: settings.limits,
             signer,
             tree_prefix,
@@ -75,12 +83,12 @@ impl Gateway {
             supervisors: TaskTracker::new(),
             changed: tokio::sync::Notify::new(),
             merged: Arc::default(),
-            cache: server::Cache::default(),
         });
-        let servers = ArcSwap::from_pointee(Merge::new(&shared, [].into()));
+        let servers = ArcSwap::from_pointee(Merge::new(&shared, BTreeMap::new()));
         let gateway = Arc::new(Self { shared, servers, sessions: Mutex::default(), exchanges: TaskTracker::new() });
         gateway.configure(settings.servers);
-        tokio::spawn(gateway.shared.stopping.clone().run_until_cancelled_owned(gateway.clone().sweep()));
+        let stopping = gateway.shared.stopping.clone();
+        tokio::spawn(stopping.run_until_cancelled_owned(gateway.clone().sweep()));
         gateway
     }
 
@@ -88,34 +96,46 @@ impl Gateway {
     /// is removed end, and all others are told to list again.
     pub fn configure(&self, servers: Servers) {
         let old = self.merge();
-        let server = |(name, (settings, exposure)): (String, _)| {
-            let kept = old.server(&name).filter(|server| *server.settings() == settings).cloned();
-            let server = kept.unwrap_or_else(|| Server::new(name.clone(), settings, &self.shared));
+        let mut by_name = BTreeMap::new();
+        for (name, (settings, exposure)) in servers {
+            let server = match old.server(&name) {
+                Some(unchanged) if *unchanged.settings() == settings => unchanged.clone(),
+                _ => Server::new(name.clone(), settings, &self.shared),
+            };
             server.expose(exposure);
-            (name, server)
-        };
-        let new = Arc::new(Merge::new(&self.shared, servers.into_iter().map(server).collect()));
+            by_name.insert(name, server);
+        }
+        let new = Arc::new(Merge::new(&self.shared, by_name));
         self.servers.store(new.clone());
         for server in old.servers() {
-            let heir = new.server(server.name());
-            if heir.is_some_and(|heir| Arc::ptr_eq(heir, server)) {
-                continue;
+            match new.server(server.name()) {
+                Some(same) if Arc::ptr_eq(same, server) => {}
+                replacement => self.retire(server, replacement),
             }
-            let succeeded = heir.is_some_and(|heir| heir.succeed(server));
-            let orphans = self.open_sessions().into_iter().filter(|it| !succeeded && it.endpoint() == server.name());
-            let (orphans, server): (Vec<_>, _) = (orphans.collect(), server.clone());
-            orphans.iter().for_each(|session| drop(self.sessions.lock().remove(session.id())));
-            let retiring = server.retire(succeeded, self.shared.limits.drain);
-            tokio::spawn(async move {
-                retiring.await;
-                orphans.iter().for_each(|session| session.close_main_stream());
-            });
         }
         self.shared.merged.announce_all();
         self.shared.changed.notify_one();
     }
 
-    /// The servers as they are now.
+    /// Stops a server in the background. Its sessions pass to `replacement` if that can take them, and otherwise end.
+    fn retire(&self, server: &Arc<Server>, replacement: Option<&Arc<Server>>) {
+        let taken_over = replacement.is_some_and(|replacement| replacement.take_over(server));
+        let mut ended_sessions = Vec::new();
+        if !taken_over {
+            let mut sessions = self.sessions.lock();
+            let at_server = sessions.extract_if(|_, session| session.endpoint() == server.name());
+            ended_sessions.extend(at_server.map(|(_, session)| session));
+        }
+        let retiring = server.clone().retire(taken_over, self.shared.limits.drain);
+        tokio::spawn(async move {
+            retiring.await;
+            for session in ended_sessions {
+                session.close_main_stream();
+            }
+        });
+    }
+
+    /// Returns the servers as they are now.
     pub fn merge(&self) -> Arc<Merge> {
         self.servers.load_full()
     }
@@ -136,8 +156,10 @@ impl Gateway {
 
     /// Opens a session under an id that this daemon or an earlier one gave to `owner`.
     pub fn revive_session(&self, id: &str, owner: Owner, endpoint: &str, profile: Profile) -> Option<Arc<Session>> {
-        let is_free = self.shared.signer.gave_session(id, &owner) && !self.sessions.lock().contains_key(id);
-        is_free.then(|| self.add_session(id.into(), owner, endpoint, profile).ok()).flatten()
+        if !self.shared.signer.gave_session(id, &owner) || self.sessions.lock().contains_key(id) {
+            return None;
+        }
+        self.add_session(id.into(), owner, endpoint, profile).ok()
     }
 
     fn add_session(
@@ -159,7 +181,7 @@ impl Gateway {
         Ok(session)
     }
 
-    /// Someone else's session is as unknown as one that has ended.
+    /// Finds an open session. Someone else's session is as unknown as one that has ended.
     pub fn session(&self, id: &str, owner: &Owner, endpoint: &str) -> Option<Arc<Session>> {
         self.sessions.lock().get(id).filter(|session| session.belongs_to(owner, endpoint)).cloned()
     }
@@ -173,16 +195,23 @@ impl Gateway {
         self.sessions.lock().remove(session.id());
         session.end();
         self.shared.merged.remove(&Listener::Session(session.client_id()), None);
-        self.merge().servers().for_each(|server| server.release(&session.client_id()));
+        self.release(&session.client_id());
     }
 
     /// Ends all that `owner` holds.
     pub fn end_owner(&self, owner: &Owner) {
-        self.open_sessions()
-            .iter()
-            .filter(|session| session.owner() == owner)
-            .for_each(|session| self.end_session(session));
-        self.merge().servers().for_each(|server| server.release(&ClientId::Owner(owner.clone())));
+        for session in self.open_sessions() {
+            if session.owner() == owner {
+                self.end_session(&session);
+            }
+        }
+        self.release(&ClientId::Owner(owner.clone()));
+    }
+
+    fn release(&self, client: &ClientId) {
+        for server in self.merge().servers() {
+            server.release(client);
+        }
     }
 
     fn open_sessions(&self) -> Vec<Arc<Session>> {
@@ -201,7 +230,9 @@ impl Gateway {
                     self.end_session(&session);
                 }
             }
-            self.merge().servers().for_each(|server| server.sweep());
+            for server in self.merge().servers() {
+                server.sweep();
+            }
             self.shared.cache.sweep().await;
         }
     }
@@ -209,7 +240,9 @@ impl Gateway {
     /// Ends the streams that only wait for notifications, and waits for the calls in flight.
     pub async fn drain(&self) {
         self.shared.draining.cancel();
-        self.open_sessions().iter().for_each(|session| session.close_main_stream());
+        for session in self.open_sessions() {
+            session.close_main_stream();
+        }
         self.exchanges.close();
         self.exchanges.wait().await;
     }

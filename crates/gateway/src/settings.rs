@@ -21,10 +21,11 @@ pub type Servers = BTreeMap<String, (ServerSettings, Exposure)>;
 /// What clients see of a server.
 #[derive(Clone, Default)]
 pub struct Exposure {
-    /// Goes before its names at the merged endpoint.
+    /// This goes before the server's names at the merged endpoint.
     pub prefix: String,
-    /// Which of its tools there are, at every endpoint.
+    /// Only the tools that match are offered, at every endpoint. `None` matches all.
     pub include: Option<GlobSet>,
+    /// The tools that match are not offered, even if `include` matches too.
     pub exclude: GlobSet,
 }
 
@@ -34,7 +35,8 @@ impl Exposure {
     }
 
     pub fn offers(&self, tool: &str) -> bool {
-        self.offers_all() || (self.include.as_ref().is_none_or(|it| it.is_match(tool)) && !self.exclude.is_match(tool))
+        let is_included = self.include.as_ref().is_none_or(|include| include.is_match(tool));
+        is_included && (self.exclude.is_empty() || !self.exclude.is_match(tool))
     }
 }
 
@@ -51,16 +53,10 @@ pub struct Remote {
     pub kind: RemoteKind,
 }
 
-impl Remote {
-    pub(crate) fn is_loopback(&self) -> bool {
-        self.url.host_str().is_some_and(towline_wire::headers::is_loopback)
-    }
-}
-
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RemoteKind {
-    /// Streamable HTTP, or HTTP+SSE where that is refused.
+    /// Tries Streamable HTTP, and falls back to HTTP+SSE if that is refused.
     #[default]
     Auto,
     Http,
@@ -79,8 +75,9 @@ pub struct ServerSettings {
     pub start_timeout: Duration,
     /// How long an unused process lives; `None` for ever.
     pub idle_timeout: Option<Duration>,
-    /// The most calls that it gets at once, and how many more may wait.
+    /// The most calls that the server gets at once.
     pub concurrency: Option<usize>,
+    /// How many calls beyond `concurrency` may wait.
     pub queue: usize,
     /// The tools whose results are kept, and for how long.
     pub cache: BTreeMap<String, Duration>,
@@ -91,7 +88,7 @@ pub struct ServerSettings {
 pub enum Isolation {
     #[default]
     Shared,
-    /// A pool for each session, or for each key where there is no session.
+    /// Each session gets a pool of its own, and so does each key that has no session.
     Client,
 }
 
@@ -106,21 +103,22 @@ pub enum Protocol {
 
 #[derive(Debug, Clone)]
 pub struct Limits {
-    /// Bytes.
+    /// The most bytes in one message.
     pub message: usize,
+    /// The most sessions that are open at once.
     pub sessions: usize,
-    /// Also how long a call waits for a client to answer a question.
+    /// How long an unused session lives, and how long a call waits for a client to answer a question.
     pub session_idle: Duration,
-    /// For each server.
+    /// The most processes of one server.
     pub processes: usize,
-    /// In flight on one process.
+    /// The most calls in flight on one process.
     pub calls: usize,
-    /// Between SIGTERM and SIGKILL.
+    /// How long a process has between SIGTERM and SIGKILL.
     pub grace: Duration,
     /// How long calls in flight get when their server is changed or removed.
     pub drain: Duration,
     /// How long a merged list waits for one more server.
     pub list_wait: Duration,
-    /// Bytes of cached results.
+    /// The most bytes of cached results.
     pub cache: u64,
 }

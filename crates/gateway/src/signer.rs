@@ -11,9 +11,11 @@ use crate::Owner;
 
 const VERSION: &str = "1";
 
-/// The node that a session id or a request state says that it comes from. Only that node checks whether it does.
+/// Returns the node that a session id or a request state claims to come from. Only that node checks the claim.
 pub fn maker_of(sealed: &str) -> Option<&str> {
-    Some(sealed.strip_prefix(VERSION)?.strip_prefix('.')?.split_once('.')?.0)
+    let after_version = sealed.strip_prefix(VERSION)?.strip_prefix('.')?;
+    let (node, _) = after_version.split_once('.')?;
+    Some(node)
 }
 
 pub struct Signer {
@@ -24,42 +26,52 @@ pub struct Signer {
 }
 
 impl Signer {
-    /// `node` holds no dot.
+    /// `node` must not contain a dot.
     pub fn new(node: &str, epoch: i64, key: &[u8]) -> Self {
         let mac = Hmac::new_from_slice(key).expect("HMAC takes a key of any length");
         Self { node: node.to_owned(), epoch, mac, serial: AtomicU64::new(1) }
     }
 
-    /// A name that no other node, start or call has.
+    /// Returns a name that no other node, start or call has.
     pub(crate) fn unique(&self) -> String {
         format!("{}-{}-{}", self.node, self.epoch, self.serial.fetch_add(1, Ordering::Relaxed))
     }
 
-    /// The signature is what makes it impossible to guess.
+    /// Makes a session id. Its content is a counter, and its signature makes it impossible to guess.
     pub(crate) fn session_id(&self, owner: &Owner) -> String {
-        self.seal(&["session", owner.as_str()], &self.serial.fetch_add(1, Ordering::Relaxed).to_string())
+        let serial = self.serial.fetch_add(1, Ordering::Relaxed);
+        self.seal(&["session", owner.as_str()], &serial.to_string())
     }
 
     pub(crate) fn gave_session(&self, id: &str, owner: &Owner) -> bool {
         self.open(&["session", owner.as_str()], id).is_some()
     }
 
-    /// `content`, which anyone can read, signed so that it opens only with the same `context`.
+    /// Signs `content`, so that it opens only with the same `context`. Anyone can still read it.
     pub(crate) fn seal(&self, context: &[&str], content: &str) -> String {
         let body = format!("{VERSION}.{}.{}.{}", self.node, self.epoch, BASE64.encode(content));
-        format!("{body}.{}", BASE64.encode(self.sign(context, &body).finalize().into_bytes()))
+        let signature = self.sign(context, &body).finalize().into_bytes();
+        format!("{body}.{}", BASE64.encode(signature))
     }
 
+    /// Returns the content of what [`Self::seal`] made, if the signature holds for `context`.
     pub(crate) fn open(&self, context: &[&str], sealed: &str) -> Option<String> {
         let (body, signature) = sealed.rsplit_once('.')?;
-        self.sign(context, body).verify_slice(&BASE64.decode(signature).ok()?).ok()?;
-        let [VERSION, _node, _epoch, content] = body.split('.').collect::<Vec<_>>()[..] else { return None };
+        let signature = BASE64.decode(signature).ok()?;
+        self.sign(context, body).verify_slice(&signature).ok()?;
+        let parts: Vec<_> = body.split('.').collect();
+        let [VERSION, _node, _epoch, content] = parts[..] else { return None };
         String::from_utf8(BASE64.decode(content).ok()?).ok()
     }
 
     fn sign(&self, context: &[&str], body: &str) -> Hmac<Sha256> {
-        let parts = context.iter().chain([&body]);
-        parts.fold(self.mac.clone(), |mac, part| mac.chain_update((part.len() as u64).to_be_bytes()).chain_update(part))
+        let mut mac = self.mac.clone();
+        for part in context.iter().chain([&body]) {
+            // The length keeps "ab", "c" apart from "a", "bc".
+            mac.update(&(part.len() as u64).to_be_bytes());
+            mac.update(part.as_bytes());
+        }
+        mac
     }
 }
 
@@ -70,7 +82,8 @@ mod tests {
     #[test]
     fn a_seal_opens_on_any_node_with_the_key_and_only_in_its_context() {
         let sealed = Signer::new("a", 3, b"key").seal(&["alice", "x"], "content");
-        assert_eq!((sealed.starts_with("1.a.3."), maker_of(&sealed)), (true, Some("a")));
+        assert!(sealed.starts_with("1.a.3."));
+        assert_eq!(maker_of(&sealed), Some("a"));
         let other_node = Signer::new("b", 1, b"key");
         assert_eq!(other_node.open(&["alice", "x"], &sealed).as_deref(), Some("content"));
         assert_eq!(other_node.open(&["alic", "ex"], &sealed), None);

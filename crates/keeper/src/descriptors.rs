@@ -9,9 +9,10 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
 };
 
-/// The room for the most that one message carries: a program's three standard streams.
+/// This is room for the most that one message carries: a program's three standard streams.
 const SPACE: usize = rustix::cmsg_space!(ScmRights(3));
 
+/// This does not allocate, so it can be called between fork and exec.
 pub(crate) fn send(socket: impl AsFd, files: &[BorrowedFd]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); SPACE];
     let mut ancillary = SendAncillaryBuffer::new(&mut space);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
@@ -44,10 +44,14 @@ const ORDINARY: [&str; 25] = [
 /// a config that names one more changes no program's settings.
 static RESERVED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
+fn reserved() -> MutexGuard<'static, BTreeSet<String>> {
+    RESERVED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// The value of `inherit_env`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Inherit {
-    /// Only the ordinary variables in a sandbox, and otherwise all.
+    /// A sandboxed program inherits only the ordinary variables, and any other inherits all.
     #[default]
     Default,
     All,
@@ -62,7 +66,7 @@ fn is_ordinary(name: &str) -> bool {
 /// Keeps these variables, apart from the ordinary ones, from every program that starts from now on and does not list them.
 pub fn reserve_variables(names: &BTreeSet<String>) {
     let names = names.iter().filter(|name| !is_ordinary(name)).cloned();
-    RESERVED.lock().unwrap_or_else(PoisonError::into_inner).extend(names);
+    reserved().extend(names);
 }
 
 impl Program {
@@ -73,12 +77,12 @@ impl Program {
         }
         match &self.inherit {
             Inherit::Default if self.sandbox.is_some() => is_ordinary(name),
-            Inherit::Default | Inherit::All => !RESERVED.lock().unwrap_or_else(PoisonError::into_inner).contains(name),
+            Inherit::Default | Inherit::All => !reserved().contains(name),
             Inherit::Only(names) => names.iter().any(|listed| listed == name),
         }
     }
 
-    /// The value that the program will find in this variable.
+    /// Returns the value that the program will find in this variable.
     pub fn variable(&self, name: &str) -> Option<String> {
         match self.env.get(name) {
             Some(value) => Some(value.clone()),

@@ -6,14 +6,17 @@
 
 use std::io::{self, BufRead, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream as StdUnixStream;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 
+use crate::streams::{self, ProgramEnds};
 use crate::tree::{self, Tree};
 use crate::{Exit, Program, descriptors, orphans};
 
@@ -56,7 +59,7 @@ impl Guard {
         let order = Order { id: id.to_owned(), program: program.clone(), grace };
         let (mut guard, pipes) =
             Self::launch(order).await.map_err(|error| format!("its keeper could not start: {error}"))?;
-        let failure = match guard.report().await {
+        let failure = match guard.next_report().await {
             Some(Report::Started(Ok(pid))) => return Ok((Self { pid, ..guard }, pipes)),
             Some(Report::Started(Err(cause))) => cause,
             _ => "its keeper ended before it started".to_owned(),
@@ -66,38 +69,43 @@ impl Guard {
     }
 
     async fn launch(order: Order) -> io::Result<(Self, Pipes)> {
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
-            (io::pipe()?, io::pipe()?, io::pipe()?);
-        descriptors::send(&ours, &[their_stdin.as_fd(), their_stdout.as_fd(), their_stderr.as_fd()])?;
+        let (ours, theirs) = StdUnixStream::pair()?;
+        let (own_ends, program_ends) = streams::open()?;
+        let ProgramEnds { stdin, stdout, stderr } = &program_ends;
+        descriptors::send(&ours, &[stdin.as_fd(), stdout.as_fd(), stderr.as_fd()])?;
 
-        let mut command = tokio::process::Command::from(order.program.keeper(MODE)?);
+        let mut command = tokio::process::Command::from(order.program.keeper_command(MODE)?);
         // The id is there for the next daemon, which tells by it whether the tree still has a keeper.
         let keeper = command.arg(&order.id).stdin(OwnedFd::from(theirs)).spawn()?;
+
         ours.set_nonblocking(true)?;
         let mut socket = UnixStream::from_std(ours)?;
-        socket.write_all((serde_json::to_string(&order)? + "\n").as_bytes()).await?;
+        let line = serde_json::to_string(&order)? + "\n";
+        socket.write_all(line.as_bytes()).await?;
+
         let pipes = Pipes {
-            stdin: pipe::Sender::from_owned_fd(stdin.into())?,
-            stdout: pipe::Receiver::from_owned_fd(stdout.into())?,
-            stderr: pipe::Receiver::from_owned_fd(stderr.into())?,
+            stdin: pipe::Sender::from_owned_fd(own_ends.stdin.into())?,
+            stdout: pipe::Receiver::from_owned_fd(own_ends.stdout.into())?,
+            stderr: pipe::Receiver::from_owned_fd(own_ends.stderr.into())?,
         };
-        Ok((Self { id: order.id, pid: 0, keeper, reports: BufReader::new(socket).lines() }, pipes))
+        let guard = Self { id: order.id, pid: 0, keeper, reports: BufReader::new(socket).lines() };
+        Ok((guard, pipes))
     }
 
-    /// `None` when the keeper is gone.
-    async fn report(&mut self) -> Option<Report> {
-        serde_json::from_str(&self.reports.next_line().await.ok()??).ok()
+    /// Returns `None` when the keeper is gone.
+    async fn next_report(&mut self) -> Option<Report> {
+        let Ok(Some(line)) = self.reports.next_line().await else { return None };
+        serde_json::from_str(&line).ok()
     }
 
-    /// The server's own process id.
+    /// Returns the server's own process id.
     pub fn pid(&self) -> u32 {
         self.pid
     }
 
-    /// Waits for the server to exit; `None` when its keeper was killed. Safe to cancel.
+    /// Waits for the server to exit. Returns `None` when its keeper was killed. This is safe to cancel.
     pub async fn exited(&mut self) -> Option<Exit> {
-        match self.report().await? {
+        match self.next_report().await? {
             Report::Exited(exit) => Some(exit),
             Report::Started(_) => None,
         }
@@ -107,7 +115,7 @@ impl Guard {
     pub async fn stop(mut self) -> io::Result<()> {
         // It fails only when the keeper has already gone.
         self.reports.get_mut().get_mut().shutdown().await.ok();
-        while self.report().await.is_some() {}
+        while self.next_report().await.is_some() {}
         let keeper = self.keeper.id();
         let id = self.id;
         // The keeper is not reaped yet, so nobody else can have its session id.
@@ -117,50 +125,78 @@ impl Guard {
             }
         })
         .await?;
-        self.keeper.wait().await.map(drop)
+        self.keeper.wait().await?;
+        Ok(())
     }
 }
 
-/// Waits for a child without reaping it.
+/// Waits for a child without reaping it, and tells whether it exited with the status 0.
 fn ended_cleanly(pid: u32) -> bool {
-    use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
-    let wait =
-        |pid| rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
-    Pid::from_raw(pid.cast_signed()).and_then(|pid| wait(pid).ok()??.exit_status()) == Some(0)
+    let Some(pid) = Pid::from_raw(pid.cast_signed()) else { return false };
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    match rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), options)) {
+        Ok(Some(status)) => status.exit_status() == Some(0),
+        Ok(None) | Err(_) => false,
+    }
 }
 
-/// The keeper's side.
+/// Runs this process as the keeper of a server.
 pub(crate) fn keep() -> io::Result<()> {
-    let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let stdio = descriptors::receive(&socket)?.try_into().map_err(|_| io::Error::other("the daemon sent no pipes"))?;
+    let socket = StdUnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let Ok([stdin, stdout, stderr]) = <[OwnedFd; 3]>::try_from(descriptors::receive(&socket)?) else {
+        return Err(io::Error::other("the daemon sent no pipes"));
+    };
     let mut line = String::new();
     io::BufReader::new(&socket).read_line(&mut line)?;
     let order: Order = serde_json::from_str(&line)?;
-    // A report fails when the daemon is gone, which the socket's end tells too.
-    let report = |report: Report| serde_json::to_string(&report).is_ok_and(|line| writeln!(&socket, "{line}").is_ok());
 
-    let spawned = Tree::spawn(&order.program, &order.id, stdio, order.grace);
-    report(Report::Started(spawned.as_ref().map(Tree::pid).map_err(String::clone)));
-    let Ok(mut tree) = spawned else { return Ok(()) };
-    let (mut daemon_here, mut end_at, mut reported) = (true, None, false);
+    match Tree::spawn(&order.program, &order.id, ProgramEnds { stdin, stdout, stderr }, order.grace) {
+        Ok(tree) => {
+            send_report(&socket, &Report::Started(Ok(tree.pid())));
+            supervise(tree, &socket)
+        }
+        Err(cause) => {
+            send_report(&socket, &Report::Started(Err(cause)));
+            Ok(())
+        }
+    }
+}
+
+/// Ends the tree once the daemon has closed `socket`, and returns when no process of the tree is left.
+fn supervise(mut tree: Tree, socket: &StdUnixStream) -> io::Result<()> {
+    let mut daemon_connected = true;
+    let mut exit_reported = false;
+    let mut end_at = None;
     loop {
         let alive = tree.tend()?;
-        if let Some(exit) = tree.exit().filter(|_| !reported) {
-            reported = true;
-            report(Report::Exited(exit));
+        if !exit_reported && let Some(exit) = tree.exit() {
+            exit_reported = true;
+            send_report(socket, &Report::Exited(exit));
         }
         if !alive {
             return Ok(());
         }
-        if end_at.take_if(|at| *at <= Instant::now()).is_some() {
+        if tree::is_due(end_at) {
+            end_at = None;
             tree.end();
         }
-        let mut fds = vec![PollFd::from_borrowed_fd(tree.wakes(), PollFlags::IN)];
-        fds.extend(daemon_here.then(|| PollFd::new(&socket, PollFlags::IN)));
+
+        let mut fds = vec![PollFd::from_borrowed_fd(tree.signal_pipe(), PollFlags::IN)];
+        if daemon_connected {
+            fds.push(PollFd::new(socket, PollFlags::IN));
+        }
         tree::wait(&mut fds, &[tree.deadline(), end_at])?;
         // The daemon writes nothing after the order, so a readable socket is a closed one.
-        if fds.get(1).is_some_and(|fd| !fd.revents().is_empty()) {
-            (daemon_here, end_at) = (false, Some(Instant::now() + PATIENCE));
+        if daemon_connected && !fds[1].revents().is_empty() {
+            daemon_connected = false;
+            end_at = Some(Instant::now() + PATIENCE);
         }
+    }
+}
+
+fn send_report(mut socket: &StdUnixStream, report: &Report) {
+    if let Ok(line) = serde_json::to_string(report) {
+        // This fails when the daemon is gone, which the socket's end tells too.
+        writeln!(socket, "{line}").ok();
     }
 }

@@ -13,23 +13,27 @@ mod descriptors;
 mod environment;
 mod guard;
 mod orphans;
+mod processes;
 mod program;
 pub mod run;
 mod sandbox;
+mod spawn;
+mod streams;
 mod sys;
 mod tree;
 
 pub use environment::{Inherit, reserve_variables};
 pub use guard::{Guard, Pipes};
 pub use orphans::{end_orphaned_servers, kept_run_folders};
+pub use processes::measure;
 pub use program::{Exit, FILES_FOLDER, Program, RUN_ID_VARIABLE};
 pub use sandbox::{Sandbox, sandbox_gaps};
-pub use sys::{installed_binary, measure, own_binary};
+pub use sys::{installed_binary, own_binary};
 
 /// The first argument that makes the binary a keeper.
 pub const SUBCOMMAND: &str = "keeper";
 
-/// The keeper's side. `mode` is the argument after [`SUBCOMMAND`].
+/// Runs this process as a keeper. `mode` is the argument after [`SUBCOMMAND`].
 pub fn main(mode: &str) -> std::io::Result<()> {
     match mode {
         guard::MODE => guard::keep(),

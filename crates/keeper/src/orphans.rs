@@ -12,15 +12,18 @@ use std::path::PathBuf;
 
 use rustix::process::{Pid, Signal, getpid};
 
-use crate::sys::{self, Stat};
+use crate::processes::{self, Stat};
 use crate::{RUN_ID_VARIABLE, SUBCOMMAND, guard, run};
 
-/// The folders in which the keepers of runs work, on this whole machine. Each is named after its run.
+/// A tree that forks faster than it can be stopped is killed as it is after this many rounds.
+const MAX_STOP_ROUNDS: usize = 100;
+
+/// Returns the folders in which the keepers of runs work, on this whole machine. Each is named after its run.
 ///
 /// A folder that was deleted is left out, since no daemon can reach its keeper any more.
 pub fn kept_run_folders() -> Vec<PathBuf> {
     let mut folders = Vec::new();
-    for pid in sys::all() {
+    for pid in processes::all() {
         if keeper_arguments(pid).is_none_or(|arguments| arguments != [run::MODE]) {
             continue;
         }
@@ -36,11 +39,11 @@ pub fn kept_run_folders() -> Vec<PathBuf> {
 /// Ends the servers' trees whose ids start with `prefix` and whose keepers are gone. Returns how many processes it
 /// killed. A keeper that is still there ends its tree itself, and gives it time to stop.
 pub fn end_orphaned_servers(prefix: &str) -> usize {
-    let trees: BTreeSet<_> = sys::all().filter_map(tree_of).filter(|id| id.starts_with(prefix)).collect();
+    let trees: BTreeSet<_> = processes::all().filter_map(tree_of).filter(|id| id.starts_with(prefix)).collect();
     let mut killed = 0;
     for id in trees {
         let is_keeper = |pid| keeper_arguments(pid).is_some_and(|arguments| arguments == [guard::MODE, &id]);
-        if !sys::all().any(is_keeper) {
+        if !processes::all().any(is_keeper) {
             killed += end_tree(&id, None);
         }
     }
@@ -52,11 +55,11 @@ pub fn end_orphaned_servers(prefix: &str) -> usize {
 pub(crate) fn end_tree(id: &str, keeper: Option<u32>) -> usize {
     // Stop them all first, so that none forks or is orphaned while the others are being found.
     let mut stopped = HashSet::from([getpid()]);
-    for _ in 0..100 {
+    for _ in 0..MAX_STOP_ROUNDS {
         let before = stopped.len();
         for pid in members(id, keeper) {
             if stopped.insert(pid) {
-                sys::signal(pid, Signal::STOP);
+                processes::signal(pid, Signal::STOP);
             }
         }
         if stopped.len() == before {
@@ -64,44 +67,63 @@ pub(crate) fn end_tree(id: &str, keeper: Option<u32>) -> usize {
         }
     }
     stopped.remove(&getpid());
-    stopped.into_iter().filter(|pid| sys::signal(*pid, Signal::KILL)).count()
+    let mut killed = 0;
+    for pid in stopped {
+        if processes::signal(pid, Signal::KILL) {
+            killed += 1;
+        }
+    }
+    killed
 }
 
-/// The processes whose environment names the tree, those in the tree's sessions, and all that descend from either.
-fn members(id: &str, keeper: Option<u32>) -> Vec<Pid> {
+struct LiveProcess {
+    pid: Pid,
+    session: i32,
+}
+
+fn live_processes() -> Vec<LiveProcess> {
     let mut live = Vec::new();
-    for pid in sys::all() {
+    for pid in processes::all() {
         if let Some(stat) = Stat::of(pid)
             && stat.state != b'Z'
         {
-            live.push((pid, stat.session));
+            live.push(LiveProcess { pid, session: stat.session });
         }
     }
+    live
+}
+
+/// Finds the processes whose environment names the tree, those in the tree's sessions, and all that descend from either.
+fn members(id: &str, keeper: Option<u32>) -> Vec<Pid> {
+    let live = live_processes();
     let mut marked = HashSet::new();
     let mut sessions = HashSet::new();
-    sessions.extend(keeper.map(u32::cast_signed));
-    for (pid, session) in &live {
-        if tree_of(*pid).as_deref() != Some(id) {
+    if let Some(keeper) = keeper {
+        sessions.insert(keeper.cast_signed());
+    }
+    for process in &live {
+        if tree_of(process.pid).as_deref() != Some(id) {
             continue;
         }
-        marked.insert(*pid);
+        marked.insert(process.pid);
         // The keeper's session has lost its leader. One that has a leader may be a stranger's, such as a terminal in
         // which someone has set the variable by hand. The number 0 stands for any session of another pid namespace.
-        if *session != 0 && !live.iter().any(|(leader, _)| leader.as_raw_pid() == *session) {
-            sessions.insert(*session);
+        let has_leader = live.iter().any(|leader| leader.pid.as_raw_pid() == process.session);
+        if process.session != 0 && !has_leader {
+            sessions.insert(process.session);
         }
     }
     let mut members = Vec::new();
-    for (pid, session) in live {
-        if marked.contains(&pid) || sessions.contains(&session) {
-            members.push(pid);
-            members.extend(sys::descendants(pid));
+    for process in live {
+        if marked.contains(&process.pid) || sessions.contains(&process.session) {
+            members.push(process.pid);
+            members.extend(processes::descendants(process.pid));
         }
     }
     members
 }
 
-/// The id of the tree that a process names in its environment.
+/// Returns the id of the tree that a process names in its environment.
 fn tree_of(pid: Pid) -> Option<String> {
     let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
     let mut variables = environment.split(|byte| *byte == 0);
@@ -109,7 +131,7 @@ fn tree_of(pid: Pid) -> Option<String> {
     Some(String::from_utf8_lossy(id).into_owned())
 }
 
-/// The arguments after `towline keeper`, if the process is a keeper.
+/// Returns the arguments after `towline keeper`, if the process is a keeper.
 fn keeper_arguments(pid: Pid) -> Option<Vec<String>> {
     let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
     let arguments = line.strip_prefix(&format!("towline\0{SUBCOMMAND}\0"))?;

@@ -7,26 +7,33 @@ use std::ffi::{CStr, CString, OsStr};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use rustix::process::{self, Pid, Signal};
+use rustix::process;
 
 use crate::sandbox::Rules;
 
-/// A path at which this program can be run again.
+/// Returns a path at which this program can be run again.
 pub fn own_binary() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
     // After an upgrade has replaced the file, Linux gives a path that doesn't exist, and the link still works.
-    Ok(if cfg!(target_os = "linux") && !path.exists() { "/proc/self/exe".into() } else { path })
+    if cfg!(target_os = "linux") && !path.exists() {
+        return Ok("/proc/self/exe".into());
+    }
+    Ok(path)
 }
 
-/// Where this program is installed, which after an upgrade holds the new version.
+/// Returns where this program is installed. After an upgrade, that file is the new version.
 pub fn installed_binary() -> io::Result<PathBuf> {
     let path = std::env::current_exe()?;
-    let replaced = path.as_os_str().as_bytes().strip_suffix(b" (deleted)").filter(|_| !path.exists());
-    Ok(replaced.map_or_else(|| path.clone(), |path| OsStr::from_bytes(path).into()))
+    if let Some(replaced) = path.as_os_str().as_bytes().strip_suffix(b" (deleted)")
+        && !path.exists()
+    {
+        return Ok(OsStr::from_bytes(replaced).into());
+    }
+    Ok(path)
 }
 
 /// Leaves the daemon's session, so that its terminal's signals stay there, and adopts orphaned descendants.
@@ -35,12 +42,13 @@ pub(crate) fn become_keeper() -> io::Result<()> {
     #[cfg(target_os = "linux")]
     {
         process::set_child_subreaper(Some(process::getpid()))?;
-        // Not "towline", so that `pkill towline` means the daemon.
+        // The name differs from "towline", so that `pkill towline` means the daemon.
         rustix::thread::set_name(c"tow-keeper")?;
     }
     Ok(())
 }
 
+/// A user of this machine.
 pub(crate) struct Account {
     name: CString,
     home: CString,
@@ -49,169 +57,179 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    /// Looks a user up by name or number. For the keeper's side only, which has one thread.
+    /// Looks a user up by name or number. Only a keeper may call this, since it has one thread.
     pub(crate) fn find(user: &str) -> Result<Self, String> {
-        let unknown = || format!("there is no user \"{user}\" on this machine");
-        let name = CString::new(user).map_err(|_| unknown())?;
-        // SAFETY: both calls return null or a static record with valid strings. No other thread can overwrite it, and
-        // it is copied at once.
-        let account = unsafe {
-            let entry = user.parse().map_or_else(|_| libc::getpwnam(name.as_ptr()), |uid| libc::getpwuid(uid));
-            entry.as_ref().map(|entry| Self {
-                name: CStr::from_ptr(entry.pw_name).into(),
-                home: CStr::from_ptr(entry.pw_dir).into(),
-                uid: entry.pw_uid,
-                gid: entry.pw_gid,
-            })
+        let Some(account) = Self::look_up(user) else {
+            return Err(format!("there is no user \"{user}\" on this machine"));
         };
-        let account = account.ok_or_else(unknown)?;
-        if ![0, account.uid].contains(&process::geteuid().as_raw()) {
+        if !account.is_current() && !process::geteuid().is_root() {
             return Err(format!("running as \"{user}\" needs a daemon that runs as root; remove the user setting"));
         }
         Ok(account)
     }
 
-    pub(crate) fn own(&self, path: &std::path::Path) -> io::Result<()> {
+    fn look_up(user: &str) -> Option<Self> {
+        let name = CString::new(user).ok()?;
+        // SAFETY: both calls return null or a static record with valid strings. No other thread can overwrite it, and
+        // it is copied at once.
+        unsafe {
+            let record = match user.parse() {
+                Ok(uid) => libc::getpwuid(uid),
+                Err(_) => libc::getpwnam(name.as_ptr()),
+            };
+            let record = record.as_ref()?;
+            Some(Self {
+                name: CStr::from_ptr(record.pw_name).into(),
+                home: CStr::from_ptr(record.pw_dir).into(),
+                uid: record.pw_uid,
+                gid: record.pw_gid,
+            })
+        }
+    }
+
+    fn is_current(&self) -> bool {
+        self.uid == process::geteuid().as_raw()
+    }
+
+    /// Returns the user's groups, or as many of them as a process can have.
+    fn groups(&self) -> io::Result<Vec<libc::gid_t>> {
+        // SAFETY: this call only returns a number.
+        let limit = unsafe { libc::sysconf(libc::_SC_NGROUPS_MAX) } as libc::c_int;
+        check(limit)?;
+        let mut groups = vec![self.gid; limit as usize];
+        let mut count = limit;
+        // SAFETY: the name is a valid string, and the call writes at most `count` groups, for which there is room.
+        let result = unsafe {
+            libc::getgrouplist(self.name.as_ptr(), self.gid as _, groups.as_mut_ptr().cast(), &raw mut count)
+        };
+        // The call also fails when it has filled the list, which is no reason to refuse the user.
+        if count < limit {
+            check(result)?;
+        }
+        groups.truncate(count as usize);
+        Ok(groups)
+    }
+
+    /// Makes this user the owner of `path`.
+    pub(crate) fn own(&self, path: &Path) -> io::Result<()> {
         std::os::unix::fs::chown(path, Some(self.uid), None)
     }
 }
 
+/// Turns the result of a C call into an error if it is negative.
+fn check(result: libc::c_int) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
 /// Makes `command` run as `account` in `cwd` under `rules`, with no signal blocked or ignored, and die with the keeper.
-pub(crate) fn prepare(command: &mut Command, account: Option<Account>, cwd: Option<PathBuf>, mut rules: Option<Rules>) {
-    let account = account.filter(|account| account.uid != process::geteuid().as_raw());
-    if let Some(Account { name, home, .. }) = &account {
-        let name = OsStr::from_bytes(name.as_bytes());
-        command.env("USER", name).env("LOGNAME", name).env("HOME", OsStr::from_bytes(home.as_bytes()));
+pub(crate) fn prepare(
+    command: &mut Command,
+    account: Option<Account>,
+    cwd: Option<&Path>,
+    rules: Option<Rules>,
+) -> io::Result<()> {
+    let mut setup = ChildSetup { credentials: None, cwd: None, rules };
+    if let Some(account) = account
+        && !account.is_current()
+    {
+        let name = OsStr::from_bytes(account.name.as_bytes());
+        command.env("USER", name);
+        command.env("LOGNAME", name);
+        command.env("HOME", OsStr::from_bytes(account.home.as_bytes()));
+        setup.credentials = Some(Credentials { uid: account.uid, gid: account.gid, groups: account.groups()? });
     }
-    let check = |result: libc::c_int| if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) };
-    // SAFETY: the keeper has one thread, so its forked child may call anything; every pointer is to a live value.
+    if let Some(cwd) = cwd {
+        setup.cwd = Some(CString::new(cwd.as_os_str().as_bytes())?);
+    }
+    // SAFETY: `apply` makes system calls with values that were prepared here. It takes no lock and does not allocate.
+    unsafe { command.pre_exec(move || setup.apply()) };
+    Ok(())
+}
+
+/// What a child does to itself between fork and exec. All of it is prepared before the fork.
+struct ChildSetup {
+    credentials: Option<Credentials>,
+    cwd: Option<CString>,
+    rules: Option<Rules>,
+}
+
+struct Credentials {
+    uid: libc::uid_t,
+    gid: libc::gid_t,
+    groups: Vec<libc::gid_t>,
+}
+
+impl ChildSetup {
+    /// Neither this nor anything that it calls may allocate, not even for an error.
+    fn apply(&mut self) -> io::Result<()> {
+        reset_signals()?;
+        if let Some(credentials) = &self.credentials {
+            switch_user(credentials)?;
+        }
+        // This follows the change of user, since the folder must be one that the user can enter.
+        if let Some(cwd) = &self.cwd {
+            process::chdir(cwd.as_c_str())?;
+        }
+        if let Some(rules) = &mut self.rules {
+            rules.enforce()?;
+        }
+        // This follows it too, since a change of user clears the signal.
+        #[cfg(target_os = "linux")]
+        process::set_parent_process_death_signal(Some(process::Signal::KILL))?;
+        Ok(())
+    }
+}
+
+fn reset_signals() -> io::Result<()> {
+    // SAFETY: a signal set is plain numbers, and every pointer is null or to a live value.
     unsafe {
-        command.pre_exec(move || {
-            let mut none = std::mem::zeroed();
-            check(libc::sigemptyset(&raw mut none))?;
-            check(libc::sigprocmask(libc::SIG_SETMASK, &raw const none, std::ptr::null_mut()))?;
-            // A shell's `&` and `nohup` have the daemon ignore these.
-            for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
-                libc::signal(signal, libc::SIG_DFL);
-            }
-            if let Some(account) = &account {
-                // Or it could not open `/dev/stderr`.
-                (0..3).try_for_each(|pipe| check(libc::fchown(pipe, account.uid, account.gid)))?;
-                check(libc::initgroups(account.name.as_ptr(), account.gid as _))?;
-                check(libc::setgid(account.gid))?;
-                check(libc::setuid(account.uid))?;
-            }
-            // Both after the change of user: the folder must be one that the user can enter, and the change would clear
-            // the signal.
-            cwd.iter().try_for_each(std::env::set_current_dir)?;
-            rules.take().map_or(Ok(()), Rules::enforce)?;
-            #[cfg(target_os = "linux")]
-            process::set_parent_process_death_signal(Some(Signal::KILL))?;
-            Ok(())
-        });
-    }
-}
-
-/// Signals a process, or returns false when it is gone or not ours to signal.
-pub(crate) fn signal(pid: Pid, signal: Signal) -> bool {
-    process::kill_process(pid, signal).is_ok()
-}
-
-/// Every process below `root`, parents first.
-pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
-    // Some kernels are built without the `children` files.
-    let listed = std::fs::exists("/proc/thread-self/children").unwrap_or(false);
-    let parents: Vec<_> =
-        if listed { Vec::new() } else { all().filter_map(|pid| Some((pid, Stat::of(pid)?.parent))).collect() };
-    let mut found = vec![root];
-    let mut next = 0;
-    while let Some(&pid) = found.get(next) {
-        next += 1;
-        found.extend(parents.iter().filter(|(_, parent)| *parent == pid.as_raw_pid()).map(|(child, _)| child));
-        // A process that ends during the walk takes its files along, and the keeper adopts its children.
-        for thread in std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
-            let children = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            found.extend(children.split_whitespace().filter_map(parse_pid));
+        let mut none = std::mem::zeroed();
+        check(libc::sigemptyset(&raw mut none))?;
+        check(libc::sigprocmask(libc::SIG_SETMASK, &raw const none, std::ptr::null_mut()))?;
+        // A shell's `&` and `nohup` have the daemon ignore these.
+        for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
+            libc::signal(signal, libc::SIG_DFL);
         }
     }
-    found.split_off(1)
+    Ok(())
 }
 
-pub(crate) fn all() -> impl Iterator<Item = Pid> {
-    std::fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| parse_pid(entry.file_name().to_str()?))
-}
-
-fn parse_pid(text: &str) -> Option<Pid> {
-    Pid::from_raw(text.parse().ok().filter(|pid| *pid > 0)?)
-}
-
-/// The fields of `/proc/PID/stat` that matter here.
-pub(crate) struct Stat {
-    pub(crate) state: u8,
-    parent: i32,
-    pub(crate) session: i32,
-    /// Clock ticks of CPU time: its own, and those of the children that it has reaped.
-    ticks: [u64; 2],
-    resident_pages: u64,
-}
-
-impl Stat {
-    pub(crate) fn of(pid: Pid) -> Option<Self> {
-        let bytes = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let text = String::from_utf8_lossy(&bytes);
-        // The name before it may hold anything, brackets too.
-        let fields: Vec<_> = text.rsplit_once(')')?.1.split_whitespace().collect();
-        Some(Self {
-            state: *fields.first()?.as_bytes().first()?,
-            parent: fields.get(1)?.parse().ok()?,
-            session: fields.get(3)?.parse().ok()?,
-            ticks: [fields.get(11..13)?, fields.get(13..15)?]
-                .map(|it| it.iter().flat_map(|it| it.parse::<u64>()).sum()),
-            resident_pages: fields.get(21)?.parse().ok()?,
-        })
+fn switch_user(Credentials { uid, gid, groups }: &Credentials) -> io::Result<()> {
+    // SAFETY: the only pointer is to `groups`, which is live and has the length that is given.
+    unsafe {
+        // The user must own the pipes, or the program could not open `/dev/stderr`.
+        for pipe in [libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+            check(libc::fchown(pipe, *uid, *gid))?;
+        }
+        check(libc::setgroups(groups.len() as _, groups.as_ptr()))?;
+        check(libc::setgid(*gid))?;
+        check(libc::setuid(*uid))
     }
 }
 
-fn cpu_time(ticks: u64) -> Duration {
-    Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
+/// What the children that this process has reaped have used.
+pub(crate) struct ReapedUsage {
+    pub(crate) cpu: Duration,
+    /// This is the highest peak of any one of them, in bytes.
+    pub(crate) peak_memory: u64,
 }
 
-/// The CPU time and the resident memory of a process, or of the whole `tree` below it. This blocks.
-pub fn measure(pid: u32, tree: bool) -> (Duration, u64) {
-    let root = Pid::from_raw(pid.cast_signed());
-    let stats = root.into_iter().chain(root.filter(|_| tree).into_iter().flat_map(descendants)).filter_map(Stat::of);
-    let add =
-        |(ticks, pages), it: Stat| (ticks + it.ticks[0] + it.ticks[1] * u64::from(tree), pages + it.resident_pages);
-    let (ticks, pages) = stats.fold((0, 0), add);
-    (cpu_time(ticks), pages * rustix::param::page_size() as u64)
-}
-
-/// The CPU time that this keeper's tree has used so far, the private memory of its live processes together, and the
-/// highest peak of one that has ended.
-pub(crate) fn usage() -> (Duration, u64, u64) {
+pub(crate) fn reaped_usage() -> ReapedUsage {
     // SAFETY: `rusage` is plain numbers, and the call only writes to it. It fails only for an invalid first argument.
-    let ended = unsafe {
-        let mut ended: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut ended);
-        ended
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage);
+        usage
     };
-    let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-    let (mut ticks, mut pages) = (0, 0);
-    for pid in descendants(process::getpid()) {
-        ticks += Stat::of(pid).map_or(0, |stat| stat.ticks.iter().sum());
-        let sizes = std::fs::read_to_string(format!("/proc/{pid}/statm")).unwrap_or_default();
-        if let [_, resident, shared, ..] =
-            sizes.split_whitespace().filter_map(|size| size.parse::<u64>().ok()).collect::<Vec<_>>()[..]
-        {
-            pages += resident.saturating_sub(shared);
-        }
+    let bytes_per_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
+    ReapedUsage {
+        cpu: duration(usage.ru_utime) + duration(usage.ru_stime),
+        peak_memory: usage.ru_maxrss as u64 * bytes_per_unit,
     }
-    let largest = ended.ru_maxrss as u64 * if cfg!(target_os = "macos") { 1 } else { 1024 };
-    (time(ended.ru_utime) + time(ended.ru_stime) + cpu_time(ticks), pages * rustix::param::page_size() as u64, largest)
+}
+
+fn duration(time: libc::timeval) -> Duration {
+    Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
 }
 
 /// A seccomp filter's listener, through which one process answers the system calls of others.
@@ -228,9 +246,9 @@ pub(crate) mod seccomp {
         pub(crate) arguments: [u64; 6],
     }
 
-    /// Puts this process under `program`, and returns the listener for the calls that it matches.
+    /// Puts this process under `program`, and returns the listener for the calls that it matches. This does not allocate.
     pub(crate) fn listen(program: &[seccompiler::sock_filter]) -> io::Result<OwnedFd> {
-        let length = program.len().try_into().map_err(io::Error::other)?;
+        let length = program.len().try_into().map_err(|_| rustix::io::Errno::INVAL)?;
         let program = libc::sock_fprog { len: length, filter: program.as_ptr().cast_mut().cast() };
         let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
         // SAFETY: seccompiler's instructions have the kernel's layout, and the kernel only reads them. What the call
@@ -243,16 +261,16 @@ pub(crate) mod seccomp {
         }
     }
 
-    /// Takes the next call. `None` if its thread has given up on it.
+    /// Takes the next call. Returns `None` if its thread has given up on it.
     pub(crate) fn receive(listener: &OwnedFd) -> io::Result<Option<Call>> {
-        // SAFETY: `seccomp_notif` is plain numbers, and it is what this request writes.
-        let (received, notice) = unsafe {
-            let mut notice: libc::seccomp_notif = std::mem::zeroed();
-            (request(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice)?, notice)
-        };
-        let call =
-            Call { id: notice.id, thread: notice.pid, number: notice.data.nr.into(), arguments: notice.data.args };
-        Ok(received.then_some(call))
+        // SAFETY: `seccomp_notif` is plain numbers.
+        let mut notice: libc::seccomp_notif = unsafe { std::mem::zeroed() };
+        // SAFETY: this request writes a `seccomp_notif`.
+        let received = unsafe { request(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice) }?;
+        if !received {
+            return Ok(None);
+        }
+        Ok(Some(Call { id: notice.id, thread: notice.pid, number: notice.data.nr.into(), arguments: notice.data.args }))
     }
 
     /// Has the kernel carry the call out, with all of its usual checks.
@@ -260,7 +278,8 @@ pub(crate) mod seccomp {
         let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
         let mut answer = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
         // SAFETY: this request reads a `seccomp_notif_resp`.
-        unsafe { request(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer) }.map(drop)
+        unsafe { request(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer) }?;
+        Ok(())
     }
 
     /// Has the call return a new descriptor for `file`.
@@ -280,7 +299,8 @@ pub(crate) mod seccomp {
         }
     }
 
-    /// False if the call is gone, because its thread was interrupted or killed.
+    /// Makes a request of the listener. Returns false if the call is gone, because its thread was interrupted or
+    /// killed.
     ///
     /// # Safety
     ///

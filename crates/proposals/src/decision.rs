@@ -15,18 +15,19 @@ pub enum Status {
 pub struct Decision {
     pub status: Status,
     pub notes: String,
-    /// Counts only when the status is `Modified`.
+    /// This counts only when the status is `Modified`.
     pub final_file: Option<String>,
 }
 
 impl Decision {
-    /// The result of the `tools/call`.
+    /// Returns the result of the `tools/call`.
     pub fn result(&self) -> Value {
-        let mut text = String::from(match self.status {
-            Status::Approved => "status: approved",
-            Status::Modified => "status: modified",
-            Status::Rejected => "status: rejected",
-        });
+        let status = match self.status {
+            Status::Approved => "approved",
+            Status::Modified => "modified",
+            Status::Rejected => "rejected",
+        };
+        let mut text = format!("status: {status}");
         if !self.notes.is_empty() {
             text += &format!("\nnotes: {}", self.notes);
         }
@@ -37,11 +38,14 @@ impl Decision {
     }
 
     pub(crate) fn modified_file(&self) -> Option<&str> {
-        (self.status == Status::Modified).then(|| self.final_file.as_deref().unwrap_or_default())
+        match self.status {
+            Status::Modified => Some(self.final_file.as_deref().unwrap_or_default()),
+            Status::Approved | Status::Rejected => None,
+        }
     }
 }
 
-/// The result of a call that stopped waiting before anyone decided.
+/// Returns the result of a call that stopped waiting before anyone decided.
 pub fn pending_result(proposal_id: &str) -> Value {
     text_result(&format!("status: pending\nproposal_id: {proposal_id}"), false)
 }

@@ -4,9 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::folder::Folder;
-use crate::queue::WHOLE_FOLDER;
 use crate::record::{PROPOSAL, RESPONSE, check_slug, file_name, new_id};
-use crate::{Decision, Proposal, Queue, Request, Scan};
+use crate::{Decision, Proposal, Queue, Request};
 
 const PROCESSED: &str = "processed";
 /// How many proposals may be in the folder at once.
@@ -28,32 +27,33 @@ impl Outbox {
         Ok(Self { path: path.canonicalize()?, bottle_slug: bottle_slug.to_owned() })
     }
 
-    /// The id of a new proposal, or of the one for the same tool and file whose decision has not been collected.
+    /// Returns the id of a new proposal, or of the one for the same tool and file whose decision has not been collected.
     /// The justification is not compared: an agent rarely words it the same way twice.
     pub fn propose(&mut self, request: Request) -> io::Result<String> {
         let queue = Queue::open(&self.path)?;
-        let Scan { proposals, skipped } = queue.scan()?;
-        let same = |earlier: &&Proposal| {
-            earlier.bottle_slug == self.bottle_slug
+        let scan = queue.scan()?;
+        for earlier in &scan.proposals {
+            if earlier.bottle_slug == self.bottle_slug
                 && earlier.request.tool == request.tool
                 && earlier.request.file == request.file
-        };
-        if let Some(earlier) = proposals.iter().find(same) {
-            return Ok(earlier.id.clone());
+            {
+                return Ok(earlier.id.clone());
+            }
         }
-        if proposals.len() >= MAX_WAITING || skipped.iter().any(|(name, _)| name == WHOLE_FOLDER) {
+        if scan.proposals.len() >= MAX_WAITING || scan.stopped_at_limit() {
             return Err(io::Error::other("the queue is full; repeat earlier calls to collect their decisions"));
         }
         let id = new_id()?;
         let proposal = Proposal { id: id.clone(), bottle_slug: self.bottle_slug.clone(), request };
-        queue.0.write(&file_name(&id, PROPOSAL)?, &proposal.encode()?, None)?;
+        queue.folder.write(&file_name(&id, PROPOSAL)?, &proposal.encode()?, None)?;
         Ok(id)
     }
 
-    /// The decision, once there is one. Both files then move to `processed/`, where other waiters still find it.
+    /// Returns the decision, once there is one. Both files then move to `processed/`, where other waiters still find it.
     /// A response that is not valid is the error `InvalidData`, and stays where it is.
     pub fn collect(&mut self, id: &str) -> io::Result<Option<Decision>> {
-        let (proposal, response) = (file_name(id, PROPOSAL)?, file_name(id, RESPONSE)?);
+        let proposal = file_name(id, PROPOSAL)?;
+        let response = file_name(id, RESPONSE)?;
         let folder = Folder::open(&self.path)?;
         if let Some(bytes) = folder.read(&response)? {
             let decision = Decision::decode(id, &bytes)?;
@@ -66,7 +66,10 @@ impl Outbox {
         if folder.stat(&proposal)?.is_some() {
             return Ok(None);
         }
-        let removed = || io::Error::new(io::ErrorKind::NotFound, "the proposal was removed undecided; make it again");
-        Decision::decode(id, &folder.child(PROCESSED)?.read(&response)?.ok_or_else(removed)?).map(Some)
+        // Another waiter may have collected the decision.
+        let Some(bytes) = folder.child(PROCESSED)?.read(&response)? else {
+            return Err(io::Error::new(io::ErrorKind::NotFound, "the proposal was removed undecided; make it again"));
+        };
+        Decision::decode(id, &bytes).map(Some)
     }
 }

@@ -16,7 +16,7 @@ const MAX_SLUG: usize = 256;
 #[derive(Clone, Debug)]
 pub struct Proposal {
     pub id: String,
-    /// What the sandbox calls itself. Nothing vouches for it.
+    /// This is what the sandbox calls itself. Nothing vouches for it.
     pub bottle_slug: String,
     pub request: Request,
 }
@@ -29,7 +29,7 @@ struct ProposalRecord {
     proposed_file: String,
     justification: String,
     arrival_timestamp: String,
-    /// Of `proposed_file`. Whoever wrote the one wrote the other, so it is not checked.
+    /// This is the hash of `proposed_file`. Whoever wrote the one wrote the other, so it is not checked.
     current_file_hash: String,
 }
 
@@ -55,7 +55,7 @@ impl Proposal {
     }
 
     pub(crate) fn encode(self) -> io::Result<Vec<u8>> {
-        Ok(serde_json::to_vec_pretty(&ProposalRecord {
+        let record = ProposalRecord {
             id: self.id,
             bottle_slug: self.bottle_slug,
             tool: self.request.tool,
@@ -63,7 +63,8 @@ impl Proposal {
             proposed_file: self.request.file,
             justification: self.request.justification,
             arrival_timestamp: format!("{:.6}", jiff::Timestamp::now()).replace('Z', "+00:00"),
-        })?)
+        };
+        Ok(serde_json::to_vec_pretty(&record)?)
     }
 }
 
@@ -77,12 +78,13 @@ impl Decision {
     }
 
     pub(crate) fn encode(&self, id: &str) -> io::Result<Vec<u8>> {
-        Ok(serde_json::to_vec_pretty(&ResponseRecord {
+        let record = ResponseRecord {
             proposal_id: id.to_owned(),
             status: self.status,
             notes: self.notes.clone(),
             final_file: self.modified_file().map(String::from),
-        })?)
+        };
+        Ok(serde_json::to_vec_pretty(&record)?)
     }
 }
 
@@ -92,11 +94,9 @@ fn parse<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
         return Err(invalid("it is not a JSON object"));
     }
     towline_wire::json::read_bytes(bytes).map_err(|error| {
-        invalid(format!(
-            "it is {}: {:.200}",
-            if error.is_eof() { "half-written" } else { "not valid" },
-            error.to_string()
-        ))
+        let state = if error.is_eof() { "half-written" } else { "not valid" };
+        let detail = error.to_string();
+        invalid(format!("it is {state}: {detail:.200}"))
     })
 }
 
@@ -107,23 +107,28 @@ pub(crate) fn check_slug(slug: &str) -> io::Result<()> {
     Ok(())
 }
 
-/// The name of a proposal's file. Only a UUID gets one, so no name leads out of the folder.
+/// Returns the name of a proposal's file. Only a UUID gets one, so no name leads out of the folder.
 pub(crate) fn file_name(id: &str, suffix: &str) -> io::Result<String> {
-    let fits =
-        |(at, byte): (usize, u8)| if matches!(at, 8 | 13 | 18 | 23) { byte == b'-' } else { byte.is_ascii_hexdigit() };
-    if id.len() != 36 || !id.bytes().enumerate().all(fits) {
+    if !is_uuid(id) {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "a proposal must be named by a UUID"));
     }
     Ok(format!("{id}{suffix}"))
 }
 
-/// A random (version 4) UUID.
+fn is_uuid(id: &str) -> bool {
+    let has_groups = id.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    has_groups && id.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
+}
+
+/// Makes a random (version 4) UUID.
 pub(crate) fn new_id() -> io::Result<String> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
-    bytes[6] = bytes[6] & 0x0f | 0x40;
-    bytes[8] = bytes[8] & 0x3f | 0x80;
-    Ok([0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group])).join("-"))
+    // These bits name the version and the variant.
+    bytes[6] = (bytes[6] & 0x0f) | 0x40;
+    bytes[8] = (bytes[8] & 0x3f) | 0x80;
+    let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group]));
+    Ok(groups.join("-"))
 }
 
 pub(crate) fn invalid(why: impl Into<String>) -> io::Error {

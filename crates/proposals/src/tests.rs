@@ -58,10 +58,10 @@ fn decision(status: Status) -> Decision {
 fn each_tool_checks_its_file() {
     let check = |tool: Tool, file: &str, fault: &str| {
         let got = Request::from_call(tool.name(), &Request { tool, ..request(file) }.arguments());
-        assert!(
-            got.as_ref().map_or_else(|why| !fault.is_empty() && why.contains(fault), |_| fault.is_empty()),
-            "{got:?}"
-        );
+        match got {
+            Ok(_) => assert!(fault.is_empty(), "accepted in spite of: {fault}"),
+            Err(why) => assert!(!fault.is_empty() && why.contains(fault), "{why}"),
+        }
     };
     check(Tool::CredProxyBlock, r#"{"routes":[]}"#, "");
     check(Tool::CredProxyBlock, "{", "not valid JSON");
@@ -106,7 +106,8 @@ fn only_a_rejection_is_an_error() {
 #[test]
 fn a_bad_entry_is_skipped_and_reported_and_the_rest_is_read() {
     let check = |id: &str, why: &str, plant: &dyn Fn(PathBuf, PathBuf)| {
-        let (place, good) = (Place::new(), ID.replace('1', "2"));
+        let place = Place::new();
+        let good = ID.replace('1', "2");
         fs::write(place.file(&good, "proposal"), record(&good)).unwrap();
         fs::write(place.path("outside"), record(ID)).unwrap();
         plant(place.path("outside"), place.file(id, "proposal"));
@@ -136,7 +137,7 @@ fn a_scan_stops_at_its_limits_and_says_so() {
             fs::File::create(place.file(&id, "proposal")).unwrap().set_len(size).unwrap();
         }
         let (stops, files): (Vec<_>, Vec<_>) =
-            place.queue().scan().unwrap().skipped.into_iter().partition(|it| it.0 == ".");
+            place.queue().scan().unwrap().skipped.into_iter().partition(|(name, _)| name == ".");
         assert!(stops[0].1.contains(limit) && files.len() < count);
     }
 }
@@ -211,7 +212,7 @@ fn a_response_belongs_to_the_owner_of_the_proposal() {
 #[test]
 fn a_repeat_joins_its_proposal_until_the_decision_is_collected() {
     let place = Place::new();
-    // The text that JSON inflates most.
+    // This is the text that JSON inflates most.
     let largest = request(&"\u{1}".repeat(MAX_FILE));
     let id = place.outbox().propose(largest.clone()).unwrap();
     assert_eq!(place.outbox().collect(&id).unwrap(), None);

@@ -14,7 +14,12 @@ pub struct Code([u8; 2]);
 
 impl Code {
     pub(crate) fn new(letters: &[u8]) -> Option<Self> {
-        letters.try_into().ok().filter(|_| letters.iter().all(u8::is_ascii_alphabetic)).map(Self)
+        match *letters {
+            [first, second] if first.is_ascii_alphabetic() && second.is_ascii_alphabetic() => {
+                Some(Self([first, second]))
+            }
+            _ => None,
+        }
     }
 
     pub fn as_str(&self) -> &str {
@@ -51,10 +56,11 @@ impl fmt::Display for Code {
     }
 }
 
+/// What the catalogue says about one signal.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Kind {
+pub struct SignalKind {
     pub meaning: Cow<'static, str>,
-    /// From 1 to 10, the most urgent.
+    /// This runs from 1 to 10, which is the most urgent.
     pub priority: u8,
     /// It goes to a person unless a route says otherwise.
     pub human: bool,
@@ -63,83 +69,133 @@ pub struct Kind {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Catalogue(BTreeMap<Code, Kind>);
+pub struct Catalogue(BTreeMap<Code, SignalKind>);
 
-/// By priority.
-const BUILT_IN: [(u8, &str); 10] = [
-    (10, "FF fatal error, AA admin needed now, JC incident resolved"),
-    (9, "ic incident"),
-    (8, "bb blocker, cf CI failed"),
-    (
-        7,
-        "oa orchestrator attention, OO orchestrator needed now, ff goal not achievable, vr validation required, tr tests red",
-    ),
-    (
-        6,
-        "ra release approved, gg goal unclear, no not obvious, rr research request, er experiment required, di issue found",
-    ),
-    (
-        5,
-        "ap preview ready, vp verification plan, ip implementation plan, da done assessment, pm post-mortem, \
-         bf bug fixed, PR pull request opened, dr review requested",
-    ),
-    (
-        4,
-        "aa admin attention, af feedback request, rp ready for preparation, pr pull request in preparation, \
-         tp tests prepared, dp development progress, tw tests written, rl released, pc pre-release complete, \
-         rg review progress, iv implementation verified, ds system updated, dh handoff ready, df feedback received",
-    ),
-    (
-        3,
-        "rc research complete, br blocker resolved, ps post-release status, mg merged, cc cleanup complete, \
-         fo file ownership conflict, cq code quality, cp CI passed, rv review passed, du update, \
-         dc change implemented, dt testing complete, as asset sync required, pt performance test design, \
-         id infrastructure deployed, mo monitoring online, ir incident resolved, so system optimized, \
-         sc security check complete, pb performance baseline set, cu capacity updated, ac automation configured, \
-         sl SLO updated, eb error budget, rt recovery time measured, ao alert optimized, ts troubleshooting, \
-         pe parallel environment ready, fs feature flags updated, rb rollback prepared, HF cycle begins, \
-         HS self-setup, TC terminal crashed, TI terminal idle",
-    ),
-    (2, "oo orchestrator note, cd cleanup done, tg tests green"),
-    (1, "TF terminal closed"),
+/// Each row has a code, its priority and its meaning.
+const BUILT_IN: &[(&str, u8, &str)] = &[
+    ("FF", 10, "fatal error"),
+    ("AA", 10, "admin needed now"),
+    ("JC", 10, "incident resolved"),
+    ("ic", 9, "incident"),
+    ("bb", 8, "blocker"),
+    ("cf", 8, "CI failed"),
+    ("oa", 7, "orchestrator attention"),
+    ("OO", 7, "orchestrator needed now"),
+    ("ff", 7, "goal not achievable"),
+    ("vr", 7, "validation required"),
+    ("tr", 7, "tests red"),
+    ("ra", 6, "release approved"),
+    ("gg", 6, "goal unclear"),
+    ("no", 6, "not obvious"),
+    ("rr", 6, "research request"),
+    ("er", 6, "experiment required"),
+    ("di", 6, "issue found"),
+    ("ap", 5, "preview ready"),
+    ("vp", 5, "verification plan"),
+    ("ip", 5, "implementation plan"),
+    ("da", 5, "done assessment"),
+    ("pm", 5, "post-mortem"),
+    ("bf", 5, "bug fixed"),
+    ("PR", 5, "pull request opened"),
+    ("dr", 5, "review requested"),
+    ("aa", 4, "admin attention"),
+    ("af", 4, "feedback request"),
+    ("rp", 4, "ready for preparation"),
+    ("pr", 4, "pull request in preparation"),
+    ("tp", 4, "tests prepared"),
+    ("dp", 4, "development progress"),
+    ("tw", 4, "tests written"),
+    ("rl", 4, "released"),
+    ("pc", 4, "pre-release complete"),
+    ("rg", 4, "review progress"),
+    ("iv", 4, "implementation verified"),
+    ("ds", 4, "system updated"),
+    ("dh", 4, "handoff ready"),
+    ("df", 4, "feedback received"),
+    ("rc", 3, "research complete"),
+    ("br", 3, "blocker resolved"),
+    ("ps", 3, "post-release status"),
+    ("mg", 3, "merged"),
+    ("cc", 3, "cleanup complete"),
+    ("fo", 3, "file ownership conflict"),
+    ("cq", 3, "code quality"),
+    ("cp", 3, "CI passed"),
+    ("rv", 3, "review passed"),
+    ("du", 3, "update"),
+    ("dc", 3, "change implemented"),
+    ("dt", 3, "testing complete"),
+    ("as", 3, "asset sync required"),
+    ("pt", 3, "performance test design"),
+    ("id", 3, "infrastructure deployed"),
+    ("mo", 3, "monitoring online"),
+    ("ir", 3, "incident resolved"),
+    ("so", 3, "system optimized"),
+    ("sc", 3, "security check complete"),
+    ("pb", 3, "performance baseline set"),
+    ("cu", 3, "capacity updated"),
+    ("ac", 3, "automation configured"),
+    ("sl", 3, "SLO updated"),
+    ("eb", 3, "error budget"),
+    ("rt", 3, "recovery time measured"),
+    ("ao", 3, "alert optimized"),
+    ("ts", 3, "troubleshooting"),
+    ("pe", 3, "parallel environment ready"),
+    ("fs", 3, "feature flags updated"),
+    ("rb", 3, "rollback prepared"),
+    ("HF", 3, "cycle begins"),
+    ("HS", 3, "self-setup"),
+    ("TC", 3, "terminal crashed"),
+    ("TI", 3, "terminal idle"),
+    ("oo", 2, "orchestrator note"),
+    ("cd", 2, "cleanup done"),
+    ("tg", 2, "tests green"),
+    ("TF", 1, "terminal closed"),
 ];
-const FOR_PEOPLE: [&str; 7] = ["FF", "AA", "JC", "ic", "ra", "ap", "aa"];
-const RESOLVING: [(&str, &str); 5] = [("br", "bb"), ("tg", "tr"), ("cp", "cf"), ("rc", "rr"), ("ir", "ic")];
+
+fn is_for_people(code: &str) -> bool {
+    matches!(code, "FF" | "AA" | "JC" | "ic" | "ra" | "ap" | "aa")
+}
+
+/// Returns the signal that `code` resolves.
+fn resolves(code: &str) -> Option<Code> {
+    let resolved = match code {
+        "br" => "bb",
+        "tg" => "tr",
+        "cp" => "cf",
+        "rc" => "rr",
+        "ir" => "ic",
+        _ => return None,
+    };
+    resolved.parse().ok()
+}
 
 impl Default for Catalogue {
     fn default() -> Self {
-        let kind = |priority, entry: &'static str| {
-            let (code, meaning) = entry.split_once(' ')?;
-            let resolves = RESOLVING.iter().find(|(by, _)| *by == code).and_then(|(_, resolved)| resolved.parse().ok());
-            Some((
-                code.parse().ok()?,
-                Kind { meaning: meaning.into(), priority, human: FOR_PEOPLE.contains(&code), resolves },
-            ))
-        };
-        Self(
-            BUILT_IN
-                .iter()
-                .flat_map(|(priority, all)| all.split(", ").filter_map(|entry| kind(*priority, entry)))
-                .collect(),
-        )
+        let mut kinds = BTreeMap::new();
+        for &(code, priority, meaning) in BUILT_IN {
+            let kind =
+                SignalKind { meaning: meaning.into(), priority, human: is_for_people(code), resolves: resolves(code) };
+            kinds.insert(code.parse().expect("a built-in code is two letters"), kind);
+        }
+        Self(kinds)
     }
 }
 
 impl Catalogue {
-    pub fn get(&self, code: Code) -> Option<&Kind> {
+    pub fn get(&self, code: Code) -> Option<&SignalKind> {
         self.0.get(&code)
     }
 
-    pub fn insert(&mut self, code: Code, kind: Kind) {
+    pub fn insert(&mut self, code: Code, kind: SignalKind) {
         self.0.insert(code, kind);
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Code, &Kind)> {
+    pub fn iter(&self) -> impl Iterator<Item = (Code, &SignalKind)> {
         self.0.iter().map(|(code, kind)| (*code, kind))
     }
 
-    /// The error says how to add it.
-    pub fn require(&self, code: Code) -> Result<&Kind, String> {
+    /// Looks a signal up. The error says how to add one that is missing.
+    pub fn require(&self, code: Code) -> Result<&SignalKind, String> {
         self.get(code)
             .ok_or_else(|| format!("there is no signal \"{code}\"; case matters, and [prps.signals.{code}] adds one"))
     }

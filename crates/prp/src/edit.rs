@@ -1,11 +1,13 @@
-//! Makes a plan's bytes from its old bytes. No I/O. What a caller wrote never becomes a signal, a section or an answer.
+//! Makes a plan's new bytes from its old bytes, with no I/O. What a caller wrote never becomes a signal, a section or an
+//! answer.
 
 use std::path::Path;
 
-use crate::encoding::{self, Encoding};
-use crate::parse::{ANSWER, candidates};
-use crate::{Catalogue, Code, Error, Plan, parse};
+use crate::encoding::{self, Decoded, Insertion};
+use crate::parse::{ANSWER, SIGNAL_LENGTH, candidates, parse_text};
+use crate::{Catalogue, Code, Error, Plan, Signal, parse};
 
+const MAX_TITLE: usize = 200;
 const MAX_TEXT: usize = 32 << 10;
 
 /// Who wrote a line, and when.
@@ -16,111 +18,52 @@ pub struct Author<'a> {
 
 impl Author<'_> {
     fn sign(&self, text: &str) -> String {
-        format!("{} | {:.100} | {}", plain(text), plain(self.role).replace('|', "/"), self.time)
+        let role = sanitize(self.role).replace('|', "/");
+        format!("{} | {role:.100} | {}", sanitize(text), self.time)
     }
 }
 
-/// `text` on one line, with nothing that is a signal or that could hide the signals after it.
-fn plain(text: &str) -> String {
-    let words = text.split(|it: char| it.is_whitespace() || it.is_control()).filter(|word| !word.is_empty());
-    let mut text = words.collect::<Vec<_>>().join(" ").replace("<!--", "<! --");
-    for (at, code) in Vec::from_iter(candidates(&text)) {
-        text.replace_range(at..at + 4, &format!("({code})"));
+/// Returns `text` on one line, with nothing that is a signal or that could hide the signals after it.
+fn sanitize(text: &str) -> String {
+    let is_gap = |character: char| character.is_whitespace() || character.is_control();
+    let words: Vec<&str> = text.split(is_gap).filter(|word| !word.is_empty()).collect();
+    let mut text = words.join(" ").replace("<!--", "<! --");
+    for (at, code) in candidates(&text) {
+        text.replace_range(at..at + SIGNAL_LENGTH, &format!("({code})"));
     }
-    let has_pairs = text.matches('`').count().is_multiple_of(2) && !text.contains("``") && !text.contains("\\`");
-    if has_pairs { text } else { text.replace('`', "'") }
+    let backticks_pair_up =
+        text.matches('`').count().is_multiple_of(2) && !text.contains("``") && !text.contains("\\`");
+    if backticks_pair_up { text } else { text.replace('`', "'") }
 }
 
 fn require(what: &str, text: &str, limit: usize) -> Result<(), Error> {
-    let fits = text.len() <= limit && !plain(text).is_empty();
-    fits.then_some(()).ok_or_else(|| Error::Invalid(format!("{what} is needed, of at most {limit} bytes")))
+    if text.len() > limit || sanitize(text).is_empty() {
+        return Err(Error::Invalid(format!("{what} is needed, of at most {limit} bytes")));
+    }
+    Ok(())
 }
 
-/// The file's name and the text of a new plan.
+/// Returns the file's name and the text of a new plan.
 pub fn new_plan(number: u64, title: &str, goal: &str) -> Result<(String, String), Error> {
-    require("a title", title, 200)?;
+    require("a title", title, MAX_TITLE)?;
     if goal.len() > MAX_TEXT {
         return Err(Error::Invalid(format!("a goal is at most {MAX_TEXT} bytes")));
     }
-    let lower = title.to_lowercase();
-    let words: Vec<_> = lower.split(|it: char| !it.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let name = format!("PRP-{number:03}-{:.50}", words.join("-"));
-    let goal =
-        Some(plain(goal)).filter(|goal| !goal.is_empty()).map(|goal| format!("> {goal}\n\n")).unwrap_or_default();
-    Ok((
-        format!("{}.md", name.trim_end_matches('-')),
-        format!("# PRP-{number:03}: {}\n\n{goal}## progress\n", plain(title)),
-    ))
+    let mut text = format!("# PRP-{number:03}: {}\n\n", sanitize(title));
+    let goal = sanitize(goal);
+    if !goal.is_empty() {
+        text += &format!("> {goal}\n\n");
+    }
+    text += "## progress\n";
+    Ok((file_name(number, title), text))
 }
 
-/// A plan that is being edited.
-struct Draft<'a> {
-    bytes: &'a [u8],
-    catalogue: &'a Catalogue,
-    text: String,
-    plan: Plan,
-}
-
-impl<'a> Draft<'a> {
-    fn new(bytes: &'a [u8], catalogue: &'a Catalogue) -> Self {
-        Self { bytes, catalogue, text: Encoding::of(bytes).decode(bytes), plan: parse(Path::new(""), bytes, catalogue) }
-    }
-
-    /// The last line of those that belong to the line `number`: the answers under it.
-    fn end_of(&self, number: usize) -> usize {
-        number + self.text.lines().skip(number).take_while(|line| line.trim_start().starts_with(ANSWER)).count()
-    }
-
-    /// Where `line` goes to be the latest progress line, and all that must be inserted there.
-    fn latest(&self, line: &str) -> (usize, String) {
-        let (Plan { sections, progress, .. }, lines) = (&self.plan, Vec::from_iter(self.text.lines()));
-        let is_progress =
-            |title: &str| title.split(|it: char| !it.is_alphabetic()).any(|word| word.eq_ignore_ascii_case("progress"));
-        let section = sections.iter().rposition(|section| is_progress(&section.title)).map(|index| {
-            let end = sections.get(index + 1).map_or(lines.len(), |next| next.line - 1);
-            let is_content = |line: &&str| !line.trim_matches([' ', '\t', '-']).is_empty();
-            (sections[index].line, lines[..end].iter().rposition(is_content).map_or(end, |last| last + 1))
-        });
-        let entry = progress.last().map(|entry| {
-            let end = self.end_of(entry.line);
-            end + lines
-                .iter()
-                .skip(end)
-                .take_while(|line| line.starts_with([' ', '\t']) && !line.trim().is_empty())
-                .count()
-        });
-        match (section, entry) {
-            (Some((heading, end)), entry) if entry.is_none_or(|entry| entry < heading) => {
-                (end, if end == heading { line.into() } else { format!("\n{line}") })
-            }
-            (_, Some(entry)) => (entry, line.into()),
-            _ => {
-                let gap = if lines.last().is_none_or(|last| last.trim().is_empty()) { "" } else { "\n" };
-                (lines.len(), format!("{gap}## progress\n{line}"))
-            }
-        }
-    }
-
-    /// The bytes with `additions`, and what they read as. No signal may be lost, and only `added` gained.
-    fn apply(&self, additions: &[(usize, String)], added: Option<Code>) -> Result<(Vec<u8>, Plan), Error> {
-        let bytes = encoding::insert(self.bytes, additions);
-        if bytes.len() as u64 > crate::MAX_FILE {
-            return Err(Error::Conflict("it would be larger than 8 MiB; split it".into()));
-        }
-        let plan = parse(Path::new(""), &bytes, self.catalogue);
-        let codes = |plan: &Plan, more: Option<Code>| {
-            let mut codes: Vec<_> = plan.signals.iter().map(|signal| signal.code).chain(more).collect();
-            codes.sort_unstable();
-            codes
-        };
-        if codes(&plan, None) != codes(&self.plan, added) {
-            let causes = "a code block or a comment is left open, or a link has the signal's name";
-            return Err(Error::Conflict(format!(
-                "the line would not be read as it is meant, because {causes}; mend that first"
-            )));
-        }
-        Ok((bytes, plan))
-    }
+fn file_name(number: u64, title: &str) -> String {
+    let title = title.to_lowercase();
+    let words: Vec<&str> =
+        title.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let stem = format!("PRP-{number:03}-{:.50}", words.join("-"));
+    format!("{}.md", stem.trim_end_matches('-'))
 }
 
 /// Adds a progress line after the last one.
@@ -133,12 +76,14 @@ pub fn add_progress(
 ) -> Result<Vec<u8>, Error> {
     catalogue.require(code).map_err(Error::Invalid)?;
     require("a progress line's text", text, MAX_TEXT)?;
-    let draft = Draft::new(bytes, catalogue);
-    Ok(draft.apply(&[draft.latest(&format!("[{code}] {}", author.sign(text)))], Some(code))?.0)
+    let decoded = encoding::decode(bytes)?;
+    let editor = Editor::new(bytes, &decoded, catalogue);
+    let insertion = editor.place_progress(format!("[{code}] {}", author.sign(text)));
+    editor.apply(&[insertion], Some(code))
 }
 
-/// Puts an answer under each signal that has one of these marks, and so resolves it. `None` when the plan has this answer
-/// already.
+/// Puts an answer under each signal that has one of these marks, and so resolves it. Returns `None` when the plan has
+/// this answer already.
 pub fn add_answer(
     bytes: &[u8],
     catalogue: &Catalogue,
@@ -146,23 +91,141 @@ pub fn add_answer(
     text: &str,
     author: &Author,
 ) -> Result<Option<Vec<u8>>, Error> {
-    let (draft, signed) = (Draft::new(bytes, catalogue), author.sign(text));
-    let is_given = |text: &str| text.ends_with(author.time);
-    let signals: Vec<_> = draft.plan.marked().filter(|(mark, _)| marks.contains(&&**mark)).map(|it| it.1).collect();
-    let lines = Vec::from_iter(draft.text.lines());
-    let mut additions = Vec::new();
-    for signal in &signals {
-        let end = draft.end_of(signal.line);
-        if !lines[signal.line..end].iter().copied().any(is_given) {
-            let line = lines[signal.line - 1];
-            additions.push((
-                end,
-                format!("{}  {ANSWER}{}: {signed}", &line[..line.len() - line.trim_start().len()], signal.code),
-            ));
+    let decoded = encoding::decode(bytes)?;
+    let editor = Editor::new(bytes, &decoded, catalogue);
+    let signed = author.sign(text);
+    let mut found_signal = false;
+    let mut insertions = Vec::new();
+    for (mark, signal) in editor.plan.marked() {
+        if !marks.contains(&mark.as_str()) {
+            continue;
+        }
+        found_signal = true;
+        let is_given = editor.answers_under(signal.line).any(|answer| answer.ends_with(author.time));
+        if !is_given {
+            insertions.push(editor.place_answer(signal, &signed));
         }
     }
-    if signals.is_empty() {
+    if !found_signal {
         return Err(Error::Conflict("the signal's line is gone".into()));
     }
-    (!additions.is_empty()).then(|| Ok(draft.apply(&additions, None)?.0)).transpose()
+    if insertions.is_empty() {
+        return Ok(None);
+    }
+    editor.apply(&insertions, None).map(Some)
+}
+
+/// A plan that is being edited. Lines are counted from 1, so a line's number is also the index of the next line.
+struct Editor<'a> {
+    bytes: &'a [u8],
+    encoding: &'static encoding_rs::Encoding,
+    catalogue: &'a Catalogue,
+    lines: Vec<&'a str>,
+    plan: Plan,
+}
+
+/// The lines of a plan's last section about progress.
+struct ProgressSection {
+    heading_line: usize,
+    /// Blank lines and rules at the section's end don't count.
+    last_line: usize,
+}
+
+impl<'a> Editor<'a> {
+    fn new(bytes: &'a [u8], decoded: &'a Decoded, catalogue: &'a Catalogue) -> Self {
+        Self {
+            bytes,
+            encoding: decoded.encoding,
+            catalogue,
+            lines: decoded.text.lines().collect(),
+            plan: parse_text(Path::new(""), decoded, catalogue),
+        }
+    }
+
+    fn lines_after(&self, line: usize) -> impl Iterator<Item = &str> {
+        self.lines.iter().copied().skip(line)
+    }
+
+    fn answers_under(&self, line: usize) -> impl Iterator<Item = &str> {
+        self.lines_after(line).take_while(|text| text.trim_start().starts_with(ANSWER))
+    }
+
+    /// Returns the line of the last answer under `line`, or `line` itself if it has none.
+    fn end_of_answers(&self, line: usize) -> usize {
+        line + self.answers_under(line).count()
+    }
+
+    fn place_answer(&self, signal: &Signal, signed: &str) -> Insertion {
+        let line = self.lines[signal.line - 1];
+        let indent = &line[..line.len() - line.trim_start().len()];
+        let text = format!("{indent}  {ANSWER}{}: {signed}", signal.code);
+        Insertion { after_line: self.end_of_answers(signal.line), text }
+    }
+
+    /// Finds where `line` must go to be the latest progress line. A plan with no place for it gets a new section.
+    fn place_progress(&self, line: String) -> Insertion {
+        let progress_end = self.end_of_progress();
+        if let Some(section) = self.progress_section()
+            && progress_end.is_none_or(|end| end < section.heading_line)
+        {
+            let is_empty = section.last_line == section.heading_line;
+            let text = if is_empty { line } else { format!("\n{line}") };
+            return Insertion { after_line: section.last_line, text };
+        }
+        if let Some(end) = progress_end {
+            return Insertion { after_line: end, text: line };
+        }
+        let ends_with_gap = self.lines.last().is_none_or(|last| last.trim().is_empty());
+        let gap = if ends_with_gap { "" } else { "\n" };
+        Insertion { after_line: self.lines.len(), text: format!("{gap}## progress\n{line}") }
+    }
+
+    /// Returns where the last progress line ends, with the answers and the indented lines under it.
+    fn end_of_progress(&self) -> Option<usize> {
+        let last = self.plan.progress.last()?;
+        let end = self.end_of_answers(last.line);
+        let indented =
+            self.lines_after(end).take_while(|line| line.starts_with([' ', '\t']) && !line.trim().is_empty());
+        Some(end + indented.count())
+    }
+
+    fn progress_section(&self) -> Option<ProgressSection> {
+        let sections = &self.plan.sections;
+        let index = sections.iter().rposition(|section| mentions_progress(&section.title))?;
+        let end = match sections.get(index + 1) {
+            Some(next) => next.line - 1,
+            None => self.lines.len(),
+        };
+        let last_content = self.lines[..end].iter().rposition(|line| !line.trim_matches([' ', '\t', '-']).is_empty());
+        let last_line = last_content.map_or(end, |index| index + 1);
+        Some(ProgressSection { heading_line: sections[index].line, last_line })
+    }
+
+    /// Returns the bytes with `insertions`, and checks them by reading: no signal may be lost, and only `added` gained.
+    fn apply(&self, insertions: &[Insertion], added: Option<Code>) -> Result<Vec<u8>, Error> {
+        let edited = encoding::insert(self.bytes, self.encoding, insertions);
+        if edited.len() as u64 > crate::MAX_FILE {
+            return Err(Error::Conflict("it would be larger than 8 MiB; split it".into()));
+        }
+        let mut expected = signal_codes(&self.plan);
+        expected.extend(added);
+        expected.sort_unstable();
+        let mut found = signal_codes(&parse(Path::new(""), &edited, self.catalogue));
+        found.sort_unstable();
+        if found != expected {
+            let causes = "a code block or a comment is left open, or a link has the signal's name";
+            return Err(Error::Conflict(format!(
+                "the line would not be read as it is meant, because {causes}; mend that first"
+            )));
+        }
+        Ok(edited)
+    }
+}
+
+fn mentions_progress(title: &str) -> bool {
+    title.split(|character: char| !character.is_alphabetic()).any(|word| word.eq_ignore_ascii_case("progress"))
+}
+
+fn signal_codes(plan: &Plan) -> Vec<Code> {
+    plan.signals.iter().map(|signal| signal.code).collect()
 }

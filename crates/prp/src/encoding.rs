@@ -1,104 +1,110 @@
-//! Reads a file however it was saved, and puts lines into it without touching another byte.
+//! Reads a plan's bytes as text, and puts lines into them without touching another byte.
 
-/// Windows-1252 from 0x80 to 0x9F. All its other bytes are their own code points.
-const HIGH: [char; 32] = [
-    '€', '\u{81}', '‚', 'ƒ', '„', '…', '†', '‡', 'ˆ', '‰', 'Š', '‹', 'Œ', '\u{8d}', 'Ž', '\u{8f}', '\u{90}', '‘', '’',
-    '“', '”', '•', '–', '—', '˜', '™', 'š', '›', 'œ', '\u{9d}', 'ž', 'Ÿ',
-];
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Encoding {
-    Utf8,
-    /// UTF-8 with bytes that are not.
-    Mixed,
-    Windows1252,
-    Utf16 {
-        big_endian: bool,
-    },
+use crate::Error;
+
+/// A plan's file as text.
+pub(crate) struct Decoded {
+    /// This has no byte-order mark, and has `\n` for every line ending.
+    pub(crate) text: String,
+    pub(crate) encoding: &'static Encoding,
+    /// Some bytes were not valid in the encoding that the byte-order mark names, and were replaced.
+    pub(crate) is_malformed: bool,
 }
 
-fn from_1252(byte: u8) -> char {
-    HIGH.get(usize::from(byte).wrapping_sub(0x80)).copied().unwrap_or(byte.into())
+/// A byte-order mark names the encoding. Without one, a file is UTF-8, or Windows-1252 if it is not valid UTF-8.
+pub(crate) fn decode(bytes: &[u8]) -> Result<Decoded, Error> {
+    // Read as any other encoding, such a file would seem to have no signals, and an edit would spoil it.
+    if matches!(bytes, [1..=127, 0, ..] | [0, 1..=127, ..]) {
+        let problem = "it looks like UTF-16 without a byte-order mark; save it as UTF-8, or as UTF-16 with that mark";
+        return Err(Error::Conflict(problem.into()));
+    }
+    let unmarked = if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
+    let (text, encoding, is_malformed) = unmarked.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    Ok(Decoded { text, encoding, is_malformed })
 }
 
-impl Encoding {
-    pub(crate) fn of(bytes: &[u8]) -> Self {
-        match bytes {
-            // Without a mark, the first character is ASCII and tells the order.
-            [0xFF, 0xFE, ..] | [1..=127, 0, ..] => Self::Utf16 { big_endian: false },
-            [0xFE, 0xFF, ..] | [0, 1..=127, ..] => Self::Utf16 { big_endian: true },
-            _ if str::from_utf8(bytes).is_ok() => Self::Utf8,
-            _ if bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii()) => Self::Windows1252,
-            _ => Self::Mixed,
-        }
+fn encode(text: &str, encoding: &'static Encoding) -> Vec<u8> {
+    // The library reads UTF-16, but does not write it.
+    if encoding == UTF_16LE {
+        return text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     }
-
-    /// The bytes, or the pairs of them.
-    fn units(self, bytes: &[u8]) -> impl Iterator<Item = u16> {
-        bytes.chunks_exact(self.width()).map(move |unit| match (self, unit) {
-            (Self::Utf16 { big_endian: true }, &[high, low]) | (_, &[low, high]) => u16::from_le_bytes([low, high]),
-            _ => unit[0].into(),
-        })
+    if encoding == UTF_16BE {
+        return text.encode_utf16().flat_map(u16::to_be_bytes).collect();
     }
+    // A character that the encoding lacks becomes a reference such as `&#10003;`, which Markdown understands.
+    let (bytes, _, _) = encoding.encode(text);
+    bytes.into_owned()
+}
 
-    fn width(self) -> usize {
-        if matches!(self, Self::Utf16 { .. }) { 2 } else { 1 }
-    }
+/// One or more lines to put into a plan.
+pub(crate) struct Insertion {
+    /// Lines are counted from 1.
+    pub(crate) after_line: usize,
+    /// This has `\n` between its lines, and none at its end.
+    pub(crate) text: String,
+}
 
-    /// The text, with no byte-order mark and with `\n` for every end of a line.
-    pub(crate) fn decode(self, bytes: &[u8]) -> String {
-        let mut text = String::with_capacity(bytes.len());
-        match (self, str::from_utf8(bytes)) {
-            (Self::Utf16 { .. }, _) => {
-                text.extend(char::decode_utf16(self.units(bytes)).map(|it| it.unwrap_or(char::REPLACEMENT_CHARACTER)));
+/// Where the lines of a file end, in bytes.
+struct LineEnds {
+    /// Each offset is just after a line ending.
+    offsets: Vec<usize>,
+    /// The first line has this ending.
+    newline: &'static str,
+    /// This is the file's length, less any half character that UTF-16 ends with.
+    text_end: usize,
+}
+
+impl LineEnds {
+    fn find(bytes: &[u8], encoding: &'static Encoding) -> Self {
+        let endings = ["\r\n", "\r", "\n"].map(|ending| (ending, encode(ending, encoding)));
+        let unit = encode("\n", encoding).len();
+        let mut offsets = Vec::new();
+        let mut newline = "\n";
+        let mut at = 0;
+        while at + unit <= bytes.len() {
+            let Some((ending, encoded)) = endings.iter().find(|(_, encoded)| bytes[at..].starts_with(encoded)) else {
+                at += unit;
+                continue;
+            };
+            if offsets.is_empty() {
+                newline = ending;
             }
-            (_, Ok(whole)) => text.push_str(whole),
-            _ => bytes.utf8_chunks().for_each(|chunk| {
-                text.push_str(chunk.valid());
-                text.extend(chunk.invalid().iter().copied().map(from_1252));
-            }),
+            at += encoded.len();
+            offsets.push(at);
         }
-        if text.starts_with('\u{feff}') {
-            text.remove(0);
-        }
-        if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
+        Self { offsets, newline, text_end: at }
     }
 
-    fn encode(self, text: &str) -> Vec<u8> {
-        match self {
-            Self::Utf8 | Self::Mixed => text.into(),
-            Self::Utf16 { big_endian: true } => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            Self::Utf16 { big_endian: false } => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            // Markdown has a way to write any other character.
-            Self::Windows1252 => text
-                .chars()
-                .flat_map(|character| match (0..=u8::MAX).find(|byte| from_1252(*byte) == character) {
-                    Some(byte) => vec![byte],
-                    None => format!("&#{};", u32::from(character)).into(),
-                })
-                .collect(),
-        }
+    fn end_of(&self, line: usize) -> usize {
+        self.offsets.get(line.saturating_sub(1)).copied().unwrap_or(self.text_end)
+    }
+
+    fn lacks_final_newline(&self) -> bool {
+        self.text_end > 0 && self.offsets.last() != Some(&self.text_end)
     }
 }
 
-/// `bytes` with each text after the line of its number, with the file's own line ends. The numbers ascend.
-pub(crate) fn insert(bytes: &[u8], additions: &[(usize, String)]) -> Vec<u8> {
-    let (encoding, [cr, lf]) = (Encoding::of(bytes), [b'\r', b'\n'].map(u16::from));
-    let units: Vec<_> = encoding.units(bytes).collect();
-    let is_end = |at: &usize| units[*at] == lf || (units[*at] == cr && units.get(at + 1) != Some(&lf));
-    let ends: Vec<_> = (0..units.len()).filter(is_end).map(|at| at + 1).collect();
-    let newline = match ends.first().map(|end| &units[..*end]) {
-        Some([.., 13, 10]) => "\r\n",
-        Some([.., 13]) => "\r",
-        _ => "\n",
-    };
-    let (mut edited, mut copied, mut in_line) = (Vec::new(), 0, !units.is_empty() && ends.last() != Some(&units.len()));
-    for (line, text) in additions {
-        let end = ends.get(line.saturating_sub(1)).copied().unwrap_or(units.len());
-        edited.extend(&bytes[copied..end * encoding.width()]);
-        copied = end * encoding.width();
-        let lead = if end == units.len() && std::mem::take(&mut in_line) { "\n" } else { "" };
-        edited.extend(encoding.encode(&format!("{lead}{text}\n").replace('\n', newline)));
+/// Returns `bytes` with the insertions, in the file's own encoding and with its own line endings. The insertions must be
+/// in the order of their lines.
+pub(crate) fn insert(bytes: &[u8], encoding: &'static Encoding, insertions: &[Insertion]) -> Vec<u8> {
+    let lines = LineEnds::find(bytes, encoding);
+    let mut lacks_final_newline = lines.lacks_final_newline();
+    let mut edited = Vec::new();
+    let mut copied = 0;
+    for insertion in insertions {
+        let at = lines.end_of(insertion.after_line);
+        edited.extend_from_slice(&bytes[copied..at]);
+        copied = at;
+        if at == lines.text_end && lacks_final_newline {
+            edited.extend(encode(lines.newline, encoding));
+            lacks_final_newline = false;
+        }
+        let text = format!("{}\n", insertion.text).replace('\n', lines.newline);
+        edited.extend(encode(&text, encoding));
     }
-    [&edited, &bytes[copied..]].concat()
+    edited.extend_from_slice(&bytes[copied..]);
+    edited
 }

@@ -10,12 +10,16 @@ mod file;
 mod parse;
 mod plan;
 mod scan;
+mod service;
+mod settings;
 
-pub use catalogue::{Catalogue, Code, Kind};
-pub use file::{Place, Stamp};
+pub use catalogue::{Catalogue, Code, SignalKind};
+pub use file::{PlanFile, Stamp};
 pub use parse::parse;
-pub use plan::{Checklist, Entry, FileLine, Plan, Section, Signal, Status};
+pub use plan::{Checklist, FileLine, Plan, ProgressEntry, Section, Signal, Status};
 pub use scan::{Found, Reading, find, in_parallel, is_plan, read};
+pub use service::{Counts, Host, NewPrp, Note, Plans, Questions, Routed, Written};
+pub use settings::{HUMAN, Route, Settings};
 
 /// Bytes of one file.
 pub const MAX_FILE: u64 = 8 << 20;

@@ -9,14 +9,15 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use crate::Code;
+use crate::parse::blank_out_signals;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Prp)]
 pub struct Plan {
-    /// From its title, or else from its file's name. Several plans may have the same.
+    /// The id comes from its title, or else from its file's name. Several plans may have the same.
     pub id: String,
     pub path: String,
-    /// Empty when it has none, as is the goal.
+    /// This is empty when it has none, as is the goal.
     pub title: String,
     pub goal: String,
     pub status: Status,
@@ -25,17 +26,17 @@ pub struct Plan {
     pub checklist: Checklist,
     pub sections: Vec<Section>,
     pub files: Vec<FileLine>,
-    pub progress: Vec<Entry>,
+    pub progress: Vec<ProgressEntry>,
     pub signals: Vec<Signal>,
     pub warnings: Vec<String>,
 }
 
-/// The first that holds.
+/// A plan has the first of these that holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = PrpStatus)]
 pub enum Status {
-    /// Only in the event for a file that is gone.
+    /// This appears only in the event for a file that is gone.
     Removed,
     Unreadable,
     /// A `bb`, `ic`, `FF` or `ff` is open.
@@ -58,6 +59,16 @@ pub struct Checklist {
     pub total: u32,
 }
 
+impl Checklist {
+    /// Counts one more item.
+    pub(crate) fn count(&mut self, ticked: bool) {
+        self.total += 1;
+        if ticked {
+            self.done += 1;
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = PrpSection)]
 pub struct Section {
@@ -65,7 +76,7 @@ pub struct Section {
     /// How many `#` its heading has.
     pub level: u8,
     pub line: usize,
-    /// Of its own items, up to the next heading.
+    /// This counts its own items, up to the next heading.
     pub checklist: Checklist,
 }
 
@@ -77,13 +88,12 @@ pub struct FileLine {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[schema(as = ProgressEntry)]
-pub struct Entry {
+pub struct ProgressEntry {
     #[schema(value_type = String)]
     pub code: Code,
     pub comment: String,
     pub role: Option<String>,
-    /// As it is written.
+    /// The time is given as it is written.
     pub time: Option<String>,
     pub line: usize,
 }
@@ -108,6 +118,16 @@ impl Signal {
     pub fn is_open(&self) -> bool {
         self.known && !self.resolved
     }
+
+    /// Hashes the code and the words of the line, without any signal on it.
+    fn hash(&self) -> String {
+        let mut hasher = Sha256::new_with_prefix(self.code.as_str());
+        for word in blank_out_signals(&self.text).split_whitespace() {
+            hasher.update(" ");
+            hasher.update(word);
+        }
+        hex::encode(&hasher.finalize()[..8])
+    }
 }
 
 impl Plan {
@@ -116,19 +136,16 @@ impl Plan {
         (Reverse(self.urgency), self.status)
     }
 
-    /// Each signal with its mark. A mark stays the same while its line is moved, ticked, indented or given other signals,
-    /// and differs for each repeat of a line. Marks are stored, so how they are made never changes.
+    /// Returns each signal with its mark. A mark stays the same while its line is moved, ticked, indented or given other
+    /// signals, and differs for each repeat of a line. Marks are stored, so how they are made never changes.
     pub fn marked(&self) -> impl Iterator<Item = (String, &Signal)> {
-        let mut repeats = HashMap::new();
+        let mut counts: HashMap<String, u32> = HashMap::new();
         self.signals.iter().map(move |signal| {
-            let bare = crate::parse::replace_signals(&signal.text, |_| " ".into());
-            let hash = bare.split_whitespace().fold(Sha256::new_with_prefix(signal.code.as_str()), |hash, word| {
-                hash.chain_update(" ").chain_update(word)
-            });
-            let mark = hex::encode(&hash.finalize()[..8]);
-            let count: &mut u32 = repeats.entry(mark.clone()).or_default();
+            let hash = signal.hash();
+            let count = counts.entry(hash.clone()).or_default();
             *count += 1;
-            (if *count == 1 { mark } else { format!("{mark}.{count}") }, signal)
+            let mark = if *count == 1 { hash } else { format!("{hash}.{count}") };
+            (mark, signal)
         })
     }
 }

@@ -1,56 +1,75 @@
 //! Finds and reads the plans under a folder.
 
 use std::ffi::OsStr;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
+use walkdir::{DirEntry, WalkDir};
 
-use crate::{Catalogue, Place, Plan, Stamp, Status, parse};
+use crate::{Catalogue, Plan, PlanFile, Stamp, Status, parse};
+
+/// Fewer items than this are not worth starting threads for.
+const MIN_PARALLEL_ITEMS: usize = 32;
+const MAX_THREADS: usize = 8;
 
 fn is_skipped(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".") || name == "node_modules"
 }
 
-/// Whether a file is a plan, by its path from the folder that is scanned.
+/// Tells whether a file is a plan, by its path from the folder that is scanned.
 pub fn is_plan(relative: &Path) -> bool {
-    let is_markdown = |it: &OsStr| it.eq_ignore_ascii_case("md") || it.eq_ignore_ascii_case("markdown");
-    relative.extension().is_some_and(is_markdown) && !relative.iter().any(is_skipped)
+    let Some(extension) = relative.extension() else { return false };
+    let is_markdown = extension.eq_ignore_ascii_case("md") || extension.eq_ignore_ascii_case("markdown");
+    is_markdown && !relative.iter().any(is_skipped)
 }
 
 #[derive(Default)]
 pub struct Found {
     pub plans: Vec<(PathBuf, Stamp)>,
-    /// The folders that could not be read, and why.
-    pub problems: Vec<(PathBuf, std::io::Error)>,
+    /// These folders could not be read, each for the reason given.
+    pub problems: Vec<(PathBuf, io::Error)>,
 }
 
-/// The plans in `folder` and below it, but not in hidden folders or behind links.
+/// Finds the plans in `folder` and below it, but not in hidden folders or behind symlinks.
 pub fn find(folder: &Path) -> Found {
-    let (mut found, mut open) = (Found::default(), vec![folder.to_owned()]);
-    while let Some(folder) = open.pop() {
-        let mut list = || {
-            for entry in std::fs::read_dir(&folder)? {
-                let entry = entry?;
-                let name = entry.file_name();
-                match entry.metadata() {
-                    Ok(metadata) if metadata.is_dir() => open.extend((!is_skipped(&name)).then(|| entry.path())),
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
-                    // Reading it will say what is wrong.
-                    metadata if is_plan(name.as_ref()) => {
-                        found.plans.push((entry.path(), metadata.as_ref().map(Stamp::from).unwrap_or_default()))
-                    }
-                    _ => {}
-                }
-            }
-            Ok(())
-        };
-        if let Err(error) = list() {
-            found.problems.push((folder, error));
+    let mut found = Found::default();
+    // With a slash at its end, a path that is no folder gives an error, where the walk would just be empty.
+    let walk = WalkDir::new(folder.join("")).min_depth(1).into_iter();
+    for entry in walk.filter_entry(|entry| !is_skipped(entry.file_name())) {
+        match entry {
+            Ok(entry) => found.add_if_plan(entry),
+            Err(error) => found.add_problem(folder, error),
         }
     }
     found
+}
+
+impl Found {
+    fn add_if_plan(&mut self, entry: DirEntry) {
+        if entry.file_type().is_dir() || !is_plan(entry.file_name().as_ref()) {
+            return;
+        }
+        let stamp = match entry.metadata() {
+            Ok(metadata) => Stamp::from(&metadata),
+            Err(error) if error.io_error().is_some_and(|error| error.kind() == ErrorKind::NotFound) => return,
+            // Reading it will say what is wrong.
+            Err(_) => Stamp::default(),
+        };
+        self.plans.push((entry.into_path(), stamp));
+    }
+
+    fn add_problem(&mut self, root: &Path, error: walkdir::Error) {
+        let folder = match error.path() {
+            Some(path) if path != root => path.to_owned(),
+            _ => root.to_owned(),
+        };
+        // The only other kind of error is a loop of symlinks, and the walk follows none.
+        if let Some(cause) = error.into_io_error() {
+            self.problems.push((folder, cause));
+        }
+    }
 }
 
 /// A file at one moment.
@@ -62,45 +81,53 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Of its bytes.
+    /// Returns a hash of the file's bytes, or of the reason why it can't be read.
     pub fn digest(&self) -> String {
-        let cause = self.plan.warnings.first().filter(|_| self.plan.status == Status::Unreadable);
-        hex::encode(&Sha256::digest(cause.map_or(&*self.bytes, String::as_bytes))[..16])
+        let hashed = match self.plan.warnings.first() {
+            Some(cause) if self.plan.status == Status::Unreadable => cause.as_bytes(),
+            _ => &self.bytes,
+        };
+        hex::encode(&Sha256::digest(hashed)[..16])
     }
 }
 
-/// Reads the plan at `path`, which lies under `root`. `None` when there is no such file.
+/// Reads the plan at `path`, which lies under `root`. Returns `None` when there is no such file.
 pub fn read(root: &Path, path: &Path, catalogue: &Catalogue) -> Option<Reading> {
-    match Place::open(root, path).and_then(|place| place.read()) {
-        Ok((bytes, metadata, _)) => {
-            let modified = metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH);
-            Some(Reading { plan: parse(path, &bytes, catalogue), stamp: (&metadata).into(), modified, bytes })
-        }
+    match PlanFile::open(root, path).and_then(|place| place.read()) {
+        Ok(contents) => Some(Reading {
+            plan: parse(path, &contents.bytes, catalogue),
+            stamp: Stamp::from(&contents.metadata),
+            modified: contents.metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH),
+            bytes: contents.bytes,
+        }),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) || path.is_dir() => None,
-        Err(error) => {
-            let plan = Plan {
-                status: Status::Unreadable,
-                warnings: vec![format!("it can't be read: {error}")],
-                ..Plan::named(path)
-            };
-            let stamp = path.symlink_metadata().as_ref().map(Stamp::from).unwrap_or_default();
-            Some(Reading { plan, stamp, modified: SystemTime::UNIX_EPOCH, bytes: Vec::new() })
-        }
+        Err(error) => Some(Reading {
+            plan: Plan::unreadable(path, &error),
+            stamp: path.symlink_metadata().as_ref().map(Stamp::from).unwrap_or_default(),
+            modified: SystemTime::UNIX_EPOCH,
+            bytes: Vec::new(),
+        }),
     }
 }
 
 /// Maps `items` in their order, on several threads if there are many.
 pub fn in_parallel<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
-    if items.len() < 32 {
+    if items.len() < MIN_PARALLEL_ITEMS {
         return items.iter().map(work).collect();
     }
-    let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(8));
+    let threads = std::thread::available_parallelism().map_or(1, |count| count.get().min(MAX_THREADS));
     std::thread::scope(|scope| {
-        let parts = items.chunks(items.len().div_ceil(threads));
-        let parts: Vec<_> = parts.map(|part| scope.spawn(|| part.iter().map(&work).collect::<Vec<_>>())).collect();
-        parts
-            .into_iter()
-            .flat_map(|part| part.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
+        let mut workers = Vec::new();
+        for chunk in items.chunks(items.len().div_ceil(threads)) {
+            workers.push(scope.spawn(|| chunk.iter().map(&work).collect::<Vec<T>>()));
+        }
+        let mut results = Vec::new();
+        for worker in workers {
+            match worker.join() {
+                Ok(part) => results.extend(part),
+                Err(panic) => std::panic::resume_unwind(panic),
+            }
+        }
+        results
     })
 }

@@ -3,15 +3,19 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
+use towline_base::RunId;
+use towline_base::retry::Backoff;
 use towline_keeper::run::{Command, MAX_INPUT, Response, Status};
 
-use crate::{Error, Handle, Run, State};
+use crate::{Handle, Run, State};
+use towline_base::Error;
 
 /// How long a keeper may take to answer. It is silent only while it syncs its log, or if it was stopped.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How long an input waits for the command to read what came before.
 const INPUT_PATIENCE: Duration = Duration::from_secs(30);
+const WHILE_BUSY: Backoff = Backoff { first: Duration::from_millis(2), longest: Duration::from_millis(200) };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,16 +49,13 @@ impl Handle {
             Control::Cancel => Command::Cancel,
         };
         let status = self.ask(&command, &[]).await?;
-        let run = self
-            .until(|view| {
-                control != Control::Cancel && status.as_ref().is_some_and(|status| view.revision >= status.revision)
-            })
-            .await?;
-        if run.state.is_final() && (control, run.state) != (Control::Cancel, State::Cancelled) {
-            Err(ended(&run))
-        } else {
-            Ok(run)
-        }
+        // A cancel has taken effect only when the run has ended.
+        let run = match status {
+            Some(status) if control != Control::Cancel => self.until(|view| view.revision >= status.revision).await?,
+            _ => self.ended().await?,
+        };
+        let is_as_wanted = control == Control::Cancel && run.state == State::Cancelled;
+        if run.state.is_final() && !is_as_wanted { Err(ended(&run)) } else { Ok(run) }
     }
 
     /// Returns once the input is in the log, from where the command gets it.
@@ -64,58 +65,62 @@ impl Handle {
                 "one input holds at most 1 MiB, and its id 1 to 255 bytes; send it in parts".into(),
             ));
         }
-        let command = Command::Input { id: input.id.unwrap_or_else(towline_store::new_id), eof: input.eof };
+        let command = Command::Input { id: input.id.unwrap_or_else(towline_base::new_id), eof: input.eof };
         match self.ask(&command, &input.data).await? {
             Some(_) => Ok(()),
             None => Err(ended(&self.ended().await?)),
         }
     }
 
-    /// The status after the command; `None` when the run ended first.
+    /// Returns the status after the command, or `None` when the run ended first.
     async fn ask(&self, command: &Command, data: &[u8]) -> Result<Option<Box<Status>>, Error> {
-        let (run, started, mut pause) = (self.run(), tokio::time::Instant::now(), Duration::from_millis(2));
-        if run.state.is_final() {
-            return Err(ended(&run));
-        }
-        if run.state == State::Waiting {
-            let waits = format!("the run {} is waiting for approval", run.id);
+        if self.run().state == State::Waiting {
+            let waits = format!("the run {} is waiting for approval", self.run().id);
             match command {
-                Command::Cancel => self.unwanted.cancel(),
+                Command::Cancel => {
+                    self.unwanted.cancel();
+                    return Ok(None);
+                }
                 Command::Input { .. } => {
-                    timeout(INPUT_PATIENCE, self.until(|view| view.run.state != State::Waiting))
-                        .await
-                        .map_err(|_| Error::Busy(waits))??;
-                    return Box::pin(self.ask(command, data)).await;
+                    let released = timeout(INPUT_PATIENCE, self.until(|view| view.run.state != State::Waiting)).await;
+                    released.map_err(|_| Error::Busy(waits))??;
                 }
                 _ => return Err(Error::Conflict(waits)),
             }
-            return Ok(None);
         }
-        let unavailable = |why: &str| Error::Unavailable(format!("the run {} {why}", run.id));
+        let run = self.run();
+        if run.state.is_final() {
+            return Err(ended(&run));
+        }
+        self.ask_keeper(&run.id, command, data).await
+    }
+
+    async fn ask_keeper(&self, id: &RunId, command: &Command, data: &[u8]) -> Result<Option<Box<Status>>, Error> {
+        let deadline = Instant::now() + INPUT_PATIENCE;
+        let mut tries = 0;
         loop {
-            let response = timeout(PATIENCE, self.folder.ask(command, data))
-                .await
-                .map_err(|_| unavailable("has a keeper that does not answer"))?;
-            match response.map_err(|error| unavailable(&format!("can't be reached: {error}")))? {
-                Some(Response::Status(status)) => return Ok(Some(status).filter(|status| status.outcome.is_none())),
+            let response = match timeout(PATIENCE, self.folder.ask(command, data)).await {
+                Ok(Ok(response)) => response,
+                Ok(Err(error)) => return Err(Error::Unavailable(format!("the run {id} can't be reached: {error}"))),
+                Err(_) => return Err(Error::Unavailable(format!("the run {id} has a keeper that does not answer"))),
+            };
+            match response {
+                Some(Response::Status(status)) if status.outcome.is_none() => return Ok(Some(status)),
+                Some(Response::Status(_)) | None => return Ok(None),
                 Some(Response::Refused(cause)) => {
-                    return Err(Error::Conflict(format!("the run {} refuses, because {cause}", run.id)));
+                    return Err(Error::Conflict(format!("the run {id} refuses, because {cause}")));
                 }
-                Some(Response::Busy) if started.elapsed() >= INPUT_PATIENCE => {
-                    return Err(Error::Busy(format!(
-                        "the run {} is not reading its input; send it again later",
-                        run.id
-                    )));
+                Some(Response::Busy) if Instant::now() >= deadline => {
+                    return Err(Error::Busy(format!("the run {id} is not reading its input; send it again later")));
                 }
-                Some(Response::Busy) => tokio::time::sleep(pause).await,
-                None => return Ok(None),
+                Some(Response::Busy) => tokio::time::sleep(WHILE_BUSY.pause(tries)).await,
             }
-            pause = (2 * pause).min(Duration::from_millis(200));
+            tries += 1;
         }
     }
 
     /// Tells the run to end, without waiting for that.
-    pub(crate) async fn abandon(&self) {
+    pub async fn abandon(&self) {
         if let Err(error @ Error::Unavailable(_)) = self.ask(&Command::Cancel, &[]).await {
             tracing::error!(%error, "could not cancel a run that is no longer wanted");
         }
@@ -127,18 +132,20 @@ fn ended(run: &Run) -> Error {
 }
 
 /// Cancels a run when it is dropped, as it is with the connection that holds it.
-pub struct Tie(Handle);
+pub struct CancelOnDrop(Handle);
 
-impl Tie {
+impl CancelOnDrop {
     pub fn new(handle: Handle) -> Self {
         Self(handle)
     }
 }
 
-impl Drop for Tie {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         // With no runtime the daemon is ending, and the next one cancels the run.
-        if let (false, Ok(runtime)) = (self.0.run().state.is_final(), tokio::runtime::Handle::try_current()) {
+        if !self.0.run().state.is_final()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
             let handle = self.0.clone();
             runtime.spawn(async move { handle.abandon().await });
         }

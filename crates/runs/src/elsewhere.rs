@@ -8,31 +8,30 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use towline_gate::Caller;
+use towline_base::{NodeId, RunId};
+use towline_identity::Caller;
 use towline_keeper::run::{Position, Stream};
 use towline_store::RunRow;
 
-use crate::agents::Steer;
 use crate::live::View;
 use crate::{Control, Error, Handle, Input, Run, Runs, State};
 
 /// How long an owner holds a question back while nothing changes.
 const HOLD: Duration = Duration::from_secs(5);
-/// Between two looks at a run whose owner is away.
-const RETRY: Duration = Duration::from_millis(500);
+/// The pause between two looks at a run whose owner is away.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-/// What a node asks of the one that owns a run or an agent.
+/// What a node asks of the one that owns a run.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NodeCall {
     Run(Question),
-    Control { run: String, control: Control },
-    Input { run: String, id: Option<String>, base64: String, eof: bool },
-    Steer { agent: String, steer: Steer },
+    Control { run: RunId, control: Control },
+    Input { run: RunId, id: Option<String>, base64: String, eof: bool },
 }
 
 impl NodeCall {
-    pub fn input(run: String, Input { id, data, eof }: Input) -> Self {
+    pub fn input(run: RunId, Input { id, data, eof }: Input) -> Self {
         Self::Input { run, id, base64: BASE64_STANDARD.encode(data), eof }
     }
 }
@@ -41,63 +40,63 @@ impl NodeCall {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Question {
-    /// Its view, once that differs from the one with this stamp.
-    View {
-        run: String,
-        known: Option<Stamp>,
-    },
-    /// Whole records of its log.
-    Records {
-        run: String,
-        from: u64,
-        end: u64,
-    },
-    Seek {
-        run: String,
-        stream: Stream,
-        offset: u64,
-    },
+    /// Asks for its view, once that differs from the one with this stamp.
+    View { run: RunId, known: Option<Stamp> },
+    /// Asks for whole records of its log.
+    Records { run: RunId, from: u64, end: u64 },
+    /// Asks where in its log to start reading for this byte of a stream.
+    Seek { run: RunId, stream: Stream, offset: u64 },
 }
 
-type Stamp = (State, Option<u32>, u64, u64);
+/// The parts of a view whose change another node waits for: the state, the pid, the end of the log, and the revision.
+/// Nodes send it to each other as an array.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Stamp(State, Option<u32>, u64, u64);
 
 impl View {
     fn stamp(&self) -> Stamp {
-        (self.run.state, self.run.pid, self.log_end, self.revision)
+        Stamp(self.run.state, self.run.pid, self.log_end, self.revision)
     }
 }
 
 impl Runs {
-    /// The body of the answer to another node.
+    /// Returns the body of the answer to another node.
     pub async fn answer(self: &Arc<Self>, question: Question) -> Result<Vec<u8>, Error> {
-        let (Question::View { run, .. } | Question::Records { run, .. } | Question::Seek { run, .. }) = &question;
-        let handle = self.find_own(run).await?;
-        let json = |value: serde_json::Value| value.to_string().into_bytes();
         match question {
-            Question::View { known, .. } => {
-                let mut view = handle.view.clone();
-                let change =
-                    view.wait_for(|view| view.run.state.is_final() || (view.heard && Some(view.stamp()) != known));
-                if let Ok(Err(_)) = timeout(HOLD, change).await {
-                    return Err(crate::live::shutting_down());
-                }
-                Ok(json(serde_json::json!(*handle.view.borrow())))
+            Question::View { run, known } => {
+                let view = self.own_view(&run, known).await?;
+                Ok(serde_json::json!(view).to_string().into_bytes())
             }
-            Question::Records { from, end, .. } => {
+            Question::Records { run, from, end } => {
+                let handle = self.find_own(&run).await?;
                 let end = end.min(handle.view.borrow().log_end);
                 handle.records(from, end).await
             }
-            Question::Seek { stream, offset, .. } => Ok(json(serde_json::json!(handle.seek(stream, offset).await?))),
+            Question::Seek { run, stream, offset } => {
+                let position = self.find_own(&run).await?.seek(stream, offset).await?;
+                Ok(serde_json::json!(position).to_string().into_bytes())
+            }
         }
     }
 
-    /// The handle is kept up to date for as long as anyone holds it.
+    /// Returns the view of one of this node's runs once it differs from the `known` one, or after [`HOLD`].
+    async fn own_view(self: &Arc<Self>, id: &RunId, known: Option<Stamp>) -> Result<View, Error> {
+        let handle = self.find_own(id).await?;
+        let has_changed = |view: &View| view.heard && Some(view.stamp()) != known;
+        if let Ok(Err(error)) = timeout(HOLD, handle.until(has_changed)).await {
+            return Err(error);
+        }
+        Ok(handle.view.borrow().clone())
+    }
+
+    /// Makes a handle on another node's run. It is kept up to date for as long as anyone holds it.
     pub(crate) async fn elsewhere(self: &Arc<Self>, row: RunRow) -> Result<Handle, Error> {
-        let (caller_id, run) = (row.caller_id.clone(), Run::from_row(&row)?);
+        let caller_id = row.caller_id.clone();
+        let run = Run::from_row(&row)?;
         if run.state.is_final() {
             return Ok(self.finished(run, row));
         }
-        let (view, receiver) = watch::channel(self.look(&run.id, row, None).await?);
+        let (view, receiver) = watch::channel(self.view_or_copy(row, None).await?);
         let runs = self.clone();
         tokio::spawn(self.stopping.clone().run_until_cancelled_owned(async move {
             tokio::select! {
@@ -108,78 +107,93 @@ impl Runs {
         Ok(self.handle(&run.id, &caller_id, receiver))
     }
 
+    /// Keeps `view` like the owner's until the run ends.
     async fn mirror(self: &Arc<Self>, view: &watch::Sender<View>) {
-        // Most handles are dropped before anything could change.
+        // Most handles are dropped before anything could change, and this spares those a hop.
         sleep(Duration::from_millis(5)).await;
-        while !view.borrow().run.state.is_final() {
-            let (Run { id, node, unreachable, .. }, known) = (view.borrow().run.clone(), view.borrow().stamp());
-            let asking = async {
-                if !unreachable && let Ok(next) = self.view_at(&node, &id, Some(known)).await {
-                    return Ok(next);
+        loop {
+            let current = view.borrow().clone();
+            if current.run.state.is_final() {
+                return;
+            }
+            match self.next_view(&current).await {
+                Ok(mut next) => {
+                    // The copy may be behind what the owner had shown.
+                    if !next.run.state.is_final() {
+                        next.log_end = next.log_end.max(current.log_end);
+                    }
+                    view.send_replace(next);
                 }
-                sleep(RETRY).await;
-                self.look(&id, self.row(&id, None).await?, Some(known)).await
-            };
-            match asking.await {
-                // The copy may be behind what the owner had shown.
-                Ok(next) => view.send_modify(|view| {
-                    let seen = if next.run.state.is_final() { 0 } else { view.log_end };
-                    *view = View { log_end: next.log_end.max(seen), ..next };
-                }),
                 Err(Error::NotFound(_)) => return,
-                Err(error) => tracing::warn!(run = id, %error, "could not follow another node's run; trying again"),
+                Err(error) => {
+                    tracing::warn!(run = current.run.id.as_str(), %error, "could not follow another node's run; trying again");
+                }
             }
         }
     }
 
-    async fn view_at(self: &Arc<Self>, node: &str, id: &str, known: Option<Stamp>) -> Result<View, Error> {
-        let question = Question::View { run: id.into(), known };
-        // This node has inherited it.
-        if node == self.node.id {
-            let view = Box::pin(self.answer(question)).await?;
-            return serde_json::from_slice(&view).map_err(|error| Error::Unavailable(error.to_string()));
+    async fn next_view(self: &Arc<Self>, current: &View) -> Result<View, Error> {
+        let run = &current.run;
+        let known = Some(current.stamp());
+        if !run.unreachable
+            && let Ok(next) = self.view_at(&run.node, &run.id, known).await
+        {
+            return Ok(next);
         }
-        self.cluster.ask(node, &Caller::daemon(), &NodeCall::Run(question)).await
+        // The owner is away. The row tells whether the run has ended or moved meanwhile.
+        sleep(POLL_INTERVAL).await;
+        let row = self.row(&run.id, None).await?;
+        self.view_or_copy(row, known).await
     }
 
-    /// The owner's view, or else what the database has.
-    async fn look(self: &Arc<Self>, id: &str, row: RunRow, known: Option<Stamp>) -> Result<View, Error> {
+    async fn view_at(self: &Arc<Self>, node: &NodeId, id: &RunId, known: Option<Stamp>) -> Result<View, Error> {
+        // This node has inherited it.
+        if *node == self.node.id {
+            return self.own_view(id, known).await;
+        }
+        let question = NodeCall::Run(Question::View { run: id.clone(), known });
+        self.cluster.ask(node, &Caller::daemon(), &question).await
+    }
+
+    /// Returns the owner's view, or else what the database has.
+    async fn view_or_copy(self: &Arc<Self>, row: RunRow, known: Option<Stamp>) -> Result<View, Error> {
         let run = Run::from_row(&row)?;
         if run.state.is_final() {
             return Ok(View::finished(run, &row));
         }
-        match self.view_at(&row.node, id, known).await {
+        match self.view_at(&row.node, &run.id, known).await {
             Ok(view) => Ok(view),
             Err(error) => {
-                tracing::debug!(run = id, %error, "a run is served from its copy");
-                let log_end = self.store.copied_log_end(id).await?.map_or(Position::START.log, i64::cast_unsigned);
+                tracing::debug!(run = run.id.as_str(), %error, "a run is served from its copy");
+                let log_end = self.copy_end(&run.id).await?;
                 Ok(View { log_end, heard: true, ..View::new(Run { unreachable: true, ..run }) })
             }
         }
     }
 
-    /// Whole records from the byte `from` of the log of a run that `node` owns.
-    pub(crate) async fn records_at(&self, node: &str, id: &str, from: u64, end: u64) -> Result<Vec<u8>, Error> {
-        let question = NodeCall::Run(Question::Records { run: id.into(), from, end });
-        let why = match node == self.node.id {
-            true => "its node no longer has the log".to_owned(),
-            false => match self.cluster.call(node, &Caller::daemon(), &question).await {
+    /// Returns whole records from the byte `from` of the log of a run that `node` owns.
+    pub(crate) async fn records_at(&self, node: &NodeId, id: &RunId, from: u64, end: u64) -> Result<Vec<u8>, Error> {
+        let why = if *node == self.node.id {
+            "its node no longer has the log".to_owned()
+        } else {
+            let question = NodeCall::Run(Question::Records { run: id.clone(), from, end });
+            match self.cluster.call(node, &Caller::daemon(), &question).await {
                 Ok(records) => return Ok(records.into()),
                 Err(error) => error.to_string(),
-            },
+            }
         };
-        let mut copy = self.store.copied_log(id, from.cast_signed()).await?.ok_or_else(|| {
-            Error::Unavailable(format!(
+        let Some(mut copy) = self.store.copied_log(id, from.cast_signed()).await? else {
+            return Err(Error::Unavailable(format!(
                 "the database has only the first {from} bytes of the run's log (cluster.log_copy), and {why}"
-            ))
-        })?;
+            )));
+        };
         copy.truncate(usize::try_from(end - from).unwrap_or(usize::MAX));
         Ok(copy)
     }
 
-    /// The start is always right, and only slower.
-    pub(crate) async fn seek_at(&self, node: &str, id: &str, stream: Stream, offset: u64) -> Position {
-        let question = NodeCall::Run(Question::Seek { run: id.into(), stream, offset });
+    /// Asks `node` where to start reading. If it does not say, the start of the log is just as right, and only slower.
+    pub(crate) async fn seek_at(&self, node: &NodeId, id: &RunId, stream: Stream, offset: u64) -> Position {
+        let question = NodeCall::Run(Question::Seek { run: id.clone(), stream, offset });
         self.cluster.ask(node, &Caller::daemon(), &question).await.unwrap_or(Position::START)
     }
 }

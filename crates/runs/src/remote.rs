@@ -8,16 +8,16 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use towline_gate::http;
+use towline_base::http;
 use towline_keeper::Program;
 
 /// The first argument that makes the binary a relay.
 pub const SUBCOMMAND: &str = "relay";
-/// Holds the `Remote` as JSON. Its headers are secrets, which other users could read among the arguments.
+/// This variable holds the `Remote` as JSON. Its headers are secrets, which other users could read among the arguments.
 const VARIABLE: &str = "TOWLINE_REMOTE";
 
-const CONNECT: Duration = Duration::from_secs(10);
-const SILENCE: Duration = Duration::from_secs(30 * 60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Remote {
@@ -26,7 +26,7 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// The program that has this runner do `command`.
+    /// Returns the program that has this runner do `command`.
     pub(crate) fn relay(&self, command: &str) -> io::Result<Program> {
         Ok(Program {
             command: towline_keeper::own_binary()?.to_string_lossy().into_owned(),
@@ -44,12 +44,14 @@ pub async fn relay(command: &str) -> Result<(), String> {
     let Remote { url, headers } = remote.ok_or("only the daemon starts a relay")?;
     // The URL may hold a password, so it is left out.
     let failed = |what: &str, error| format!("{what}: {}", http::cause(error));
-    let client = http::builder(&url).connect_timeout(CONNECT).read_timeout(SILENCE);
-    let request = client.build().map_err(|error| failed("the relay could not start", error))?;
-    let request = request
-        .post(format!("{}/execute/stream", url.trim_end_matches('/')))
-        .json(&serde_json::json!({"question": command}));
-    let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+    let builder = http::builder(&url).connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT);
+    let client = builder.build().map_err(|error| failed("the relay could not start", error))?;
+    let endpoint = format!("{}/execute/stream", url.trim_end_matches('/'));
+    let mut request = client.post(endpoint).json(&serde_json::json!({"question": command}));
+    for (name, value) in &headers {
+        request = request.header(name, value);
+    }
+
     let mut response = request.send().await.map_err(|error| failed("the remote runner could not be reached", error))?;
     let status = response.status();
     if !status.is_success() {
@@ -57,12 +59,14 @@ pub async fn relay(command: &str) -> Result<(), String> {
         let hint = if matches!(status.as_u16(), 401 | 403) { " (its key goes in the runner's headers)" } else { "" };
         return Err(format!("the remote runner answered {status}{hint}: {:.500}", String::from_utf8_lossy(&body)));
     }
-    let mut stdout = io::stdout();
     while let Some(chunk) = response.chunk().await.map_err(|error| failed("the remote runner's stream broke", error))? {
-        stdout
-            .write_all(&chunk)
-            .and_then(|()| stdout.flush())
-            .map_err(|error| format!("the output could not be passed on: {error}"))?;
+        print_now(&chunk).map_err(|error| format!("the output could not be passed on: {error}"))?;
     }
     Ok(())
+}
+
+fn print_now(bytes: &[u8]) -> io::Result<()> {
+    let mut stdout = io::stdout();
+    stdout.write_all(bytes)?;
+    stdout.flush()
 }

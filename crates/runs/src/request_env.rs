@@ -19,7 +19,7 @@ fn is_interpreter(program: &Program) -> bool {
     INTERPRETERS.contains(&without_version) && has_only_flags
 }
 
-/// Why a request can't set `variable` on a configured runner that does not list it, if it can't.
+/// Says why a request can't set `variable` on a configured runner that does not list it, if it can't.
 pub(crate) fn obstacle(program: &Program, variable: &str) -> Option<&'static str> {
     if program.env.contains_key(variable) {
         Some("the runner sets it")

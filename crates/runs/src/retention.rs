@@ -5,24 +5,36 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
-use towline_keeper::run::Folder;
+use towline_base::{Error, blocking};
+use towline_keeper::run::RunFolder;
 
-use crate::{Error, Runs};
+use crate::Runs;
 
-/// The longest between two looks, and the shortest.
-const PERIOD: Duration = Duration::from_secs(3600);
-const PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Takes the folder and the id of some runs, and returns the ids of those whose folders are gone.
+fn remove_folders(runs: Vec<(RunFolder, String)>) -> Vec<String> {
+    let mut removed = Vec::new();
+    for (folder, id) in runs {
+        match folder.remove() {
+            Ok(()) => removed.push(id),
+            Err(error) => tracing::error!(run = id, %error, "could not remove a run's folder"),
+        }
+    }
+    removed
+}
 
 impl Runs {
     pub(crate) async fn retain(self: Arc<Self>) {
         loop {
-            // Also first, so that it stays out of the daemon's start.
-            sleep(PAUSE).await;
+            // The pause comes first, so that this stays out of the daemon's start.
+            sleep(SHORTEST_INTERVAL).await;
             if let Err(error) = self.remove_expired().await {
                 tracing::error!(%error, "could not remove old runs");
             }
-            // Either way it is time to look again.
-            timeout(self.settings.keep_for.min(PERIOD), self.finished.notified()).await.ok();
+            // Whether or not a run finishes, it is then time to look again.
+            let _ = timeout(self.settings.keep_for.min(LONGEST_INTERVAL), self.finished.notified()).await;
         }
     }
 
@@ -39,22 +51,14 @@ impl Runs {
             if ids.is_empty() {
                 return Ok(());
             }
-            // The folders first: a row without one is removed next time, but a folder without a row never.
-            let folders: Vec<_> = ids.into_iter().map(|id| (self.folder_of(&id), id)).collect();
-            let remove = |(folder, id): (Folder, String)| {
-                folder
-                    .remove()
-                    .inspect_err(|error| tracing::error!(run = id, %error, "could not remove a run's folder"))
-                    .ok()?;
-                Some(id)
-            };
-            let removed = tokio::task::spawn_blocking(move || Vec::from_iter(folders.into_iter().filter_map(remove)));
-            let ids = removed.await.map_err(|error| Error::Unavailable(error.to_string()))?;
-            if ids.is_empty() {
+            // The folders go first: a row without one is removed next time, but a folder without a row never is.
+            let folders = ids.into_iter().map(|id| (self.folder_of(&id), id)).collect();
+            let removed = blocking(move || remove_folders(folders)).await?;
+            if removed.is_empty() {
                 return Ok(());
             }
-            self.store.delete_runs(&ids).await?;
-            tracing::info!(count = ids.len(), "removed old runs");
+            self.store.delete_runs(&removed).await?;
+            tracing::info!(count = removed.len(), "removed old runs");
         }
     }
 }

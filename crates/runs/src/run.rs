@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use towline_gate::Caller;
+use towline_base::{ApprovalId, CallerId, NodeId, RunId};
+use towline_identity::Caller;
 use towline_keeper::Exit;
 use towline_keeper::run::{Digest, Ending, Outcome, Status, Stream};
 use towline_store::{AuditEntry, RunRecord, RunRow};
@@ -62,15 +63,13 @@ pub struct StreamSummary {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Run {
-    pub id: String,
+    #[schema(value_type = String)]
+    pub id: RunId,
     pub state: State,
     /// The node that owns it.
-    #[serde(default)]
-    #[schema(required)]
-    pub node: String,
+    #[schema(value_type = String)]
+    pub node: NodeId,
     /// Its node is away, so it may have gone on or ended since.
-    #[serde(default)]
-    #[schema(required)]
     pub unreachable: bool,
     /// The command's own.
     pub pid: Option<u32>,
@@ -89,7 +88,8 @@ pub struct Run {
     /// The name of the key that started it.
     pub caller: String,
     /// The approval that it needed, if it did.
-    pub approval_id: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub approval_id: Option<ApprovalId>,
     /// Whether it was started to take input.
     pub stdin: bool,
     /// Whether it is cancelled when the connection that started it closes.
@@ -109,6 +109,19 @@ pub struct Run {
     pub stderr: StreamSummary,
 }
 
+impl StreamSummary {
+    fn of(digest: &Digest) -> Self {
+        Self { bytes: digest.bytes, sha256: Some(digest.sha256.clone()) }
+    }
+}
+
+/// What a keeper's outcome means for its run.
+enum Conclusion {
+    Completed(i32),
+    Cancelled,
+    Failed(Reason, String),
+}
+
 impl Run {
     pub(crate) fn is_remote(&self) -> bool {
         self.cwd.is_none()
@@ -123,11 +136,16 @@ impl Run {
     }
 
     pub(crate) fn audit<'a>(&'a self, caller: &'a Caller, action: &'a str) -> AuditEntry<'a> {
-        let detail = serde_json::json!({"runner": self.runner, "command": self.command, "cwd": self.cwd, "approval": self.approval_id});
+        let detail = serde_json::json!({
+            "runner": self.runner,
+            "command": self.command,
+            "cwd": self.cwd,
+            "approval": self.approval_id,
+        });
         AuditEntry { actor: &caller.name, action, subject: &self.id, detail }
     }
 
-    pub(crate) fn record<'a>(&'a self, caller_id: &'a str, log_bytes: u64) -> RunRecord<'a> {
+    pub(crate) fn record<'a>(&'a self, caller_id: &'a CallerId, log_bytes: u64) -> RunRecord<'a> {
         let finished = self.finished_at.map(|at| (at.as_millisecond(), log_bytes.cast_signed()));
         RunRecord {
             id: &self.id,
@@ -140,9 +158,14 @@ impl Run {
 
     /// Takes on what changes all the time, and so is never worth a write.
     pub(crate) fn measure(&mut self, status: &Status) {
-        [self.stdout.bytes, self.stderr.bytes] = status.end.streams;
-        let usage =
-            status.outcome.as_ref().map_or(Some(status.usage), |outcome| outcome.usage).filter(|_| !self.is_remote());
+        self.stdout.bytes = status.end.offset(Stream::Stdout);
+        self.stderr.bytes = status.end.offset(Stream::Stderr);
+        let usage = match &status.outcome {
+            // The figures of a remote run would be those of its relay.
+            _ if self.is_remote() => None,
+            Some(outcome) => outcome.usage,
+            None => Some(status.usage),
+        };
         self.cpu_seconds = usage.map(|usage| usage.cpu_micros as f64 / 1e6);
         self.peak_memory_bytes = usage.map(|usage| usage.peak_memory);
     }
@@ -158,43 +181,57 @@ impl Run {
     }
 
     fn end(&mut self, outcome: &Outcome) {
-        let seconds = |limit: Option<f64>| limit.unwrap_or_default();
-        let failure = match (&outcome.ending, outcome.exit) {
-            (Ending::Cancelled, _) => None,
-            (Ending::Exited, Some(Exit::Code(code))) => {
+        self.reason = None;
+        self.error = None;
+        match self.conclusion(outcome) {
+            Conclusion::Completed(code) => {
+                self.state = State::Completed;
                 self.exit_code = Some(code);
-                None
             }
-            (Ending::Exited, Some(killed)) => Some((Reason::Signal, format!("the command {killed}"))),
-            (Ending::Terminated, _) => Some((Reason::Signal, "its keeper was sent a signal to end".into())),
-            (Ending::Spawn(cause), _) => Some((Reason::Spawn, cause.clone())),
+            Conclusion::Cancelled => self.state = State::Cancelled,
+            Conclusion::Failed(reason, error) => {
+                self.state = State::Failed;
+                self.reason = Some(reason);
+                self.error = Some(error);
+            }
+        }
+        self.signal = match outcome.exit {
+            Some(Exit::Signal(number)) => Some(number),
+            _ => None,
+        };
+        let finished_at = Timestamp::from_millisecond(outcome.at).unwrap_or(self.created_at);
+        // The clock may have been set back meanwhile.
+        self.finished_at = Some(finished_at.max(self.created_at));
+        self.stdout = StreamSummary::of(&outcome.stdout);
+        self.stderr = StreamSummary::of(&outcome.stderr);
+    }
+
+    fn conclusion(&self, outcome: &Outcome) -> Conclusion {
+        use Conclusion::{Cancelled, Completed, Failed};
+        match (&outcome.ending, outcome.exit) {
+            (Ending::Cancelled, _) => Cancelled,
+            (Ending::Exited, Some(Exit::Code(code))) => Completed(code),
+            (Ending::Exited, Some(killed)) => Failed(Reason::Signal, format!("the command {killed}")),
+            (Ending::Terminated, _) => Failed(Reason::Signal, "its keeper was sent a signal to end".into()),
+            (Ending::Spawn(cause), _) => Failed(Reason::Spawn, cause.clone()),
             (Ending::Timeout, _) => {
-                Some((Reason::Timeout, format!("it reached its time limit of {} s", seconds(self.timeout))))
+                let seconds = self.timeout.unwrap_or_default();
+                Failed(Reason::Timeout, format!("it reached its time limit of {seconds} s"))
             }
             (Ending::Stalled, _) => {
-                Some((Reason::Stalled, format!("it wrote nothing for {} s", seconds(self.silence_timeout))))
+                let seconds = self.silence_timeout.unwrap_or_default();
+                Failed(Reason::Stalled, format!("it wrote nothing for {seconds} s"))
             }
-            (Ending::OutputLimit(cause), _) => Some((Reason::OutputLimit, cause.clone())),
+            (Ending::OutputLimit(cause), _) => Failed(Reason::OutputLimit, cause.clone()),
             (Ending::Relay(cause), _) if cause.is_empty() => {
-                Some((Reason::Upstream, "its relay ended unexpectedly".into()))
+                Failed(Reason::Upstream, "its relay ended unexpectedly".into())
             }
-            (Ending::Relay(cause), _) => Some((Reason::Upstream, cause.clone())),
-            (Ending::Lost | Ending::Exited, _) => Some((
-                Reason::Lost,
-                "its keeper was killed, the machine restarted, its node was retired, or this data folder is a copy"
-                    .into(),
-            )),
-        };
-        self.state = match (&failure, self.exit_code) {
-            (Some(_), _) => State::Failed,
-            (None, Some(_)) => State::Completed,
-            (None, None) => State::Cancelled,
-        };
-        (self.reason, self.error) = failure.unzip();
-        self.signal = if let Some(Exit::Signal(number)) = outcome.exit { Some(number) } else { None };
-        self.finished_at =
-            Some(Timestamp::from_millisecond(outcome.at).unwrap_or(self.created_at).max(self.created_at));
-        let summary = |digest: &Digest| StreamSummary { bytes: digest.bytes, sha256: Some(digest.sha256.clone()) };
-        (self.stdout, self.stderr) = (summary(&outcome.stdout), summary(&outcome.stderr));
+            (Ending::Relay(cause), _) => Failed(Reason::Upstream, cause.clone()),
+            (Ending::Lost, _) | (Ending::Exited, None) => {
+                let causes =
+                    "its keeper was killed, the machine restarted, its node was retired, or this data folder is a copy";
+                Failed(Reason::Lost, causes.into())
+            }
+        }
     }
 }

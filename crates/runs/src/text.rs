@@ -1,21 +1,25 @@
 //! A run's output as text. A character is never split, not even across a cursor; bytes that aren't UTF-8 are replaced.
 
+use towline_base::Error;
 use towline_keeper::run::Stream;
 
 use crate::viewer::bad_cursor;
-use crate::{Error, From, Handle, Piece, Viewer};
+use crate::{Handle, Piece, ViewStart, Viewer};
+
+/// A character has at most four bytes, so at most this many can be cut from it.
+const MAX_PARTIAL: usize = 3;
 
 pub enum TextPiece {
     Text(Stream, String),
-    /// Anything but output.
+    /// This is anything but output.
     Other(Piece),
 }
 
 pub struct TextViewer {
     viewer: Viewer,
-    /// The start of each stream's last character, while the rest is missing.
+    /// This holds the start of each stream's last character, while the rest is missing.
     partial: [Vec<u8>; 2],
-    /// The end, while what was partial is being flushed.
+    /// The run's end is held back here while the partial characters are flushed.
     ended: Option<Piece>,
 }
 
@@ -30,9 +34,10 @@ pub struct TextPage {
 }
 
 impl Handle {
-    /// Up to `limit` bytes of a stream from about `offset`, in whole characters.
+    /// Returns up to `limit` bytes of a stream from about `offset`, in whole characters.
     pub async fn page(&self, stream: Stream, offset: u64, limit: usize) -> Result<TextPage, Error> {
-        let (mut viewer, mut bytes) = (self.view(From::Offset(stream, offset), false).await?, Vec::new());
+        let mut viewer = self.view(ViewStart::Offset(stream, offset), false).await?;
+        let mut bytes = Vec::new();
         while bytes.len() <= limit {
             match viewer.next().await? {
                 Some(Piece::Output(_, more)) => bytes.extend(more),
@@ -40,76 +45,108 @@ impl Handle {
                 None => break,
             }
         }
-        // The record of a run whose node is away is behind its log.
-        let (run, known) = (self.run(), if bytes.is_empty() { 0 } else { offset + bytes.len() as u64 });
-        let (total, goes_on) = (run.stream(stream).bytes.max(known), bytes.len() > limit || !run.state.is_final());
+
+        let run = self.run();
+        let mut total = run.stream(stream).bytes;
+        if !bytes.is_empty() {
+            // The record of a run whose node is away is behind its log.
+            total = total.max(offset + bytes.len() as u64);
+        }
+
+        let may_go_on = bytes.len() > limit || !run.state.is_final();
         bytes.truncate(limit);
-        let end = bytes.len() - if goes_on { unfinished(&bytes) } else { 0 };
+        let end = if may_go_on { bytes.len() - unfinished(&bytes) } else { bytes.len() };
         // An offset that was counted from the end may point into a character.
-        let start = bytes[..end].iter().take(3).take_while(|byte| offset > 0 && **byte & 0xC0 == 0x80).count();
-        let (text, offset) = (String::from_utf8_lossy(&bytes[start..end]).into_owned(), offset.min(total));
+        let start = if offset > 0 { leading_continuations(&bytes[..end]) } else { 0 };
+        let text = String::from_utf8_lossy(&bytes[start..end]).into_owned();
+        let offset = offset.min(total);
         Ok(TextPage { text, offset: offset + start as u64, next_offset: offset + end as u64, total })
     }
 
-    /// A text viewer's cursor that leaves about `bytes` of the longer stream to read. `None` if that is all of it.
+    /// Returns a text viewer's cursor that leaves about `bytes` of the longer stream to read, or `None` if that is all of it.
     pub async fn cursor_near_end(&self, bytes: u64) -> Result<Option<String>, Error> {
         let run = self.run();
         let longer = if run.stderr.bytes > run.stdout.bytes { Stream::Stderr } else { Stream::Stdout };
         let Some(offset) = run.stream(longer).bytes.checked_sub(bytes) else { return Ok(None) };
-        let viewer = self.view(From::Offset(longer, offset), false).await?;
-        Ok(Some(TextViewer { viewer, partial: Default::default(), ended: None }.cursor()))
+        let viewer = self.view(ViewStart::Offset(longer, offset), false).await?;
+        Ok(Some(TextViewer::new(viewer).cursor()))
     }
 
     /// Follows the run from the start, or from a cursor of an earlier text viewer.
     pub async fn view_text(&self, cursor: Option<&str>) -> Result<TextViewer, Error> {
-        let (from, partial) = match cursor.map(|cursor| cursor.split('.').collect::<Vec<_>>()).as_deref() {
-            None => (From::Start, Default::default()),
-            Some(&[position, stdout, stderr]) if stdout.len().max(stderr.len()) <= 6 => {
-                let decode = |partial| hex::decode(partial).map_err(|_| bad_cursor());
-                (From::Cursor(position), [decode(stdout)?, decode(stderr)?])
-            }
-            Some(_) => return Err(bad_cursor()),
-        };
-        Ok(TextViewer { viewer: self.view(from, true).await?, partial, ended: None })
+        let Some(cursor) = cursor else { return Ok(TextViewer::new(self.view(ViewStart::Start, true).await?)) };
+        let parts: Vec<&str> = cursor.split('.').collect();
+        let [position, stdout, stderr] = parts[..] else { return Err(bad_cursor()) };
+        let partial = [parse_partial(stdout)?, parse_partial(stderr)?];
+        let viewer = self.view(ViewStart::Cursor(position), true).await?;
+        Ok(TextViewer { viewer, partial, ended: None })
     }
 }
 
 impl TextViewer {
-    /// `None` at the end. Safe to cancel.
+    fn new(viewer: Viewer) -> Self {
+        Self { viewer, partial: [Vec::new(), Vec::new()], ended: None }
+    }
+
+    /// Returns `None` at the end. This is safe to cancel.
     pub async fn next(&mut self) -> Result<Option<TextPiece>, Error> {
         while self.ended.is_none() {
             match self.viewer.next().await? {
-                Some(Piece::Output(stream, bytes)) => match decode(&mut self.partial[stream as usize], bytes) {
-                    text if text.is_empty() => {}
-                    text => return Ok(Some(TextPiece::Text(stream, text))),
-                },
+                Some(Piece::Output(stream, bytes)) => {
+                    let text = decode(&mut self.partial[stream as usize], bytes);
+                    if !text.is_empty() {
+                        return Ok(Some(TextPiece::Text(stream, text)));
+                    }
+                }
                 Some(ended @ Piece::Ended(_)) => self.ended = Some(ended),
                 other => return Ok(other.map(TextPiece::Other)),
             }
         }
-        let cut = [Stream::Stdout, Stream::Stderr]
-            .into_iter()
-            .find(|stream| !std::mem::take(&mut self.partial[*stream as usize]).is_empty());
-        Ok(cut
-            .map(|stream| TextPiece::Text(stream, char::REPLACEMENT_CHARACTER.into()))
-            .or_else(|| self.ended.take().map(TextPiece::Other)))
+        // The run has ended, so a partial character will never be completed.
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            let partial = &mut self.partial[stream as usize];
+            if !partial.is_empty() {
+                partial.clear();
+                return Ok(Some(TextPiece::Text(stream, char::REPLACEMENT_CHARACTER.into())));
+            }
+        }
+        Ok(self.ended.take().map(TextPiece::Other))
     }
 
-    /// Opaque.
+    /// Returns an opaque cursor, from which another text viewer can go on.
     pub fn cursor(&self) -> String {
         format!("{}.{}.{}", self.viewer.cursor(), hex::encode(&self.partial[0]), hex::encode(&self.partial[1]))
     }
 }
 
-/// How many bytes at the end are the start of a character that is not complete.
-fn unfinished(bytes: &[u8]) -> usize {
-    let tail = &bytes[bytes.len().saturating_sub(3)..];
-    let is_start = |at: &usize| {
-        str::from_utf8(&tail[*at..]).is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
-    };
-    (0..tail.len()).find(is_start).map_or(0, |at| tail.len() - at)
+/// Reads the partial character of one stream from a cursor.
+fn parse_partial(digits: &str) -> Result<Vec<u8>, Error> {
+    if digits.len() > 2 * MAX_PARTIAL {
+        return Err(bad_cursor());
+    }
+    hex::decode(digits).map_err(|_| bad_cursor())
 }
 
+/// Returns how many bytes at the start are the rest of a character that began earlier.
+fn leading_continuations(bytes: &[u8]) -> usize {
+    bytes.iter().take(MAX_PARTIAL).take_while(|byte| **byte & 0xC0 == 0x80).count()
+}
+
+/// Returns how many bytes at the end are the start of a character that is not complete.
+fn unfinished(bytes: &[u8]) -> usize {
+    for start in bytes.len().saturating_sub(MAX_PARTIAL)..bytes.len() {
+        // An error without a length means that the input has ended too soon.
+        if let Err(error) = str::from_utf8(&bytes[start..])
+            && error.valid_up_to() == 0
+            && error.error_len().is_none()
+        {
+            return bytes.len() - start;
+        }
+    }
+    0
+}
+
+/// Decodes `partial` and then `bytes`, and leaves in `partial` the start of a character that they end with.
 fn decode(partial: &mut Vec<u8>, mut bytes: Vec<u8>) -> String {
     bytes.splice(..0, partial.drain(..));
     *partial = bytes.split_off(bytes.len() - unfinished(&bytes));

@@ -1,14 +1,14 @@
-//! The route of `towline hook agent`. Only that command calls it, with the key of an agent that Towline started, so it is
-//! no part of the REST API.
+//! The route of `towline hook agent`. Only that command calls it, with the key of an agent that Towline started, so it
+//! is no part of the REST API.
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::post;
-use towline_runs::agents::{HookAnswer, HookRequest};
+use towline_agents::{HookAnswer, HookRequest};
 
+use crate::authenticated::Authenticated;
 use crate::body::Json;
-use crate::edge::Authenticated;
 use crate::{Context, Problem, State};
 
 pub(crate) fn router() -> Router<Arc<Context>> {
@@ -20,5 +20,6 @@ async fn ask(
     caller: Authenticated,
     body: Json<HookRequest>,
 ) -> Result<axum::Json<HookAnswer>, Problem> {
-    Ok(axum::Json(context.app.agent_hook(&caller, &body.read_for_anyone().await?).await?))
+    let request = body.read_for_anyone().await?;
+    Ok(axum::Json(context.app.agents.hook(&caller, &request).await?))
 }

@@ -14,11 +14,11 @@ use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
-use towline_app::config::EdgeLimits;
-use towline_gate::{Caller, Scope};
+use towline_config::EdgeLimits;
+use towline_identity::{Caller, Scope};
 use towline_wire::Line;
 
-use crate::{Context, Problem};
+use crate::{Context, Problem, header_text};
 
 /// The slowest that a body may come in the long run, in bytes a second.
 const SLOWEST: usize = 1024;
@@ -32,63 +32,77 @@ pub(crate) async fn read_json(
     limit: usize,
     stall: Duration,
 ) -> Result<Vec<u8>, Problem> {
-    let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().split(|byte| *byte == b';').next());
-    if !kind.is_some_and(|kind| kind.trim_ascii().eq_ignore_ascii_case(b"application/json")) {
-        return Err(Problem::new(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "send the body with \"Content-Type: application/json\"",
-        ));
+    if !is_declared_json(headers) {
+        let detail = "send the body with \"Content-Type: application/json\"";
+        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
     }
-    // Any other value is let through, since some clients put the character set there.
-    let is_compressed = |codings: &str| {
-        let mut words = codings.split([',', ' ', '-']);
-        words.any(|word| ["gzip", "deflate", "br", "zstd", "compress"].iter().any(|it| word.eq_ignore_ascii_case(it)))
-    };
-    if headers.get(CONTENT_ENCODING).is_some_and(|codings| codings.to_str().is_ok_and(is_compressed)) {
+    if is_compressed(headers) {
         return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body uncompressed"));
     }
     read(headers, body, limit, stall).await
 }
 
+fn is_declared_json(headers: &HeaderMap) -> bool {
+    let Some(content_type) = headers.get(CONTENT_TYPE) else { return false };
+    let media_type = content_type.as_bytes().split(|byte| *byte == b';').next().unwrap_or_default();
+    media_type.trim_ascii().eq_ignore_ascii_case(b"application/json")
+}
+
+/// Any other value of `Content-Encoding` is let through, since some clients put the character set there.
+fn is_compressed(headers: &HeaderMap) -> bool {
+    const COMPRESSIONS: [&str; 5] = ["gzip", "deflate", "br", "zstd", "compress"];
+    let Some(codings) = header_text::get(headers, CONTENT_ENCODING) else { return false };
+    codings.split([',', ' ', '-']).any(|word| COMPRESSIONS.iter().any(|name| word.eq_ignore_ascii_case(name)))
+}
+
+/// Reads a whole body of up to `limit` bytes, which may not stall for longer than `stall`.
 pub(crate) async fn read(
     headers: &HeaderMap,
     mut body: Body,
     limit: usize,
     stall: Duration,
 ) -> Result<Vec<u8>, Problem> {
-    let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, Line::too_long("the message", limit).message);
-    let Some(declared) = usize::try_from(body.size_hint().lower()).ok().filter(|length| *length <= limit) else {
+    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    if declared > limit {
         if !headers.contains_key(EXPECT) {
             drain(body);
         }
-        return Err(too_large());
-    };
-    let (mut bytes, mut began) = (Vec::with_capacity(declared), None);
+        return Err(too_large(limit));
+    }
+    let mut bytes = Vec::with_capacity(declared);
+    let mut waiting_since = None;
     while !body.is_end_stream() {
-        let slow = |_| {
-            let detail = format!("the body stalled for {stall:?} (limits.stall), or came at under 1 KiB a second");
-            Problem::new(StatusCode::REQUEST_TIMEOUT, detail)
-        };
-        // A small body has come with its headers, and needs no timer.
+        // A small body has come with its headers, so a usual tool call needs neither a timer nor the clock.
         let frame = match body.frame().now_or_never() {
             Some(frame) => frame,
             None => {
-                let credit = Duration::from_secs((bytes.len() / SLOWEST) as u64);
-                let behind = began.get_or_insert_with(Instant::now).elapsed().saturating_sub(credit);
-                timeout(stall.saturating_sub(behind), body.frame()).await.map_err(slow)?
+                let waited = waiting_since.get_or_insert_with(Instant::now).elapsed();
+                let earned = Duration::from_secs((bytes.len() / SLOWEST) as u64);
+                let time_left = stall.saturating_sub(waited.saturating_sub(earned));
+                timeout(time_left, body.frame()).await.map_err(|_| too_slow(stall))?
             }
         };
-        let Some(frame) = frame else { break };
-        let frame =
-            frame.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("the body was cut off: {error}")))?;
-        let data = frame.data_ref().map_or(&[][..], |data| data);
+        let data = match frame {
+            Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
+            Some(Err(error)) => return Err(Problem::bad_request(format!("the body was cut off: {error}"))),
+            None => break,
+        };
         if bytes.len() + data.len() > limit {
             drain(body);
-            return Err(too_large());
+            return Err(too_large(limit));
         }
-        bytes.extend_from_slice(data);
+        bytes.extend_from_slice(&data);
     }
     Ok(bytes)
+}
+
+fn too_large(limit: usize) -> Problem {
+    Problem::new(StatusCode::PAYLOAD_TOO_LARGE, Line::too_long("the message", limit).message)
+}
+
+fn too_slow(stall: Duration) -> Problem {
+    let detail = format!("the body stalled for {stall:?} (limits.stall), or came at under 1 KiB a second");
+    Problem::new(StatusCode::REQUEST_TIMEOUT, detail)
 }
 
 /// Lets go of a refused request.
@@ -121,22 +135,30 @@ impl<T> FromRequest<Arc<Context>> for Json<T> {
 impl<T: DeserializeOwned> Json<T> {
     /// A caller without `scope` is told that, and doesn't get a large body parsed first.
     pub(crate) async fn read(self, caller: &Caller, scope: Scope) -> Result<T, Problem> {
-        caller.require(scope).map_err(towline_app::Error::from)?;
+        caller.require(scope)?;
         self.read_for_anyone().await
     }
 
-    /// The same for a route that needs no scope.
+    /// Reads the body of a route that needs no scope.
     pub(crate) async fn read_for_anyone(self) -> Result<T, Problem> {
-        let (parts, body) = self.request.into_parts();
-        let body = read_json(&parts.headers, body, self.limits.message, self.limits.stall).await?;
-        // Serde would take an array for the members in their order.
-        if body.trim_ascii_start().starts_with(b"[") {
-            return Err(Problem::new(StatusCode::BAD_REQUEST, "the body is not valid: it must be a JSON object"));
-        }
-        towline_wire::json::read_bytes(&body).map_err(|error| {
-            Problem::new(StatusCode::BAD_REQUEST, format!("the body is not valid: {:.300}", error.to_string()))
-        })
+        let body = read_object(self.request, self.limits).await?;
+        towline_wire::json::read_bytes(&body).map_err(|error| not_valid(&error.to_string()))
     }
+}
+
+/// The part of reading a `Json` that does not depend on its type, so that it is compiled once.
+async fn read_object(request: Request, limits: EdgeLimits) -> Result<Vec<u8>, Problem> {
+    let (parts, body) = request.into_parts();
+    let body = read_json(&parts.headers, body, limits.message, limits.stall).await?;
+    // Serde would take an array for the members in their order.
+    if body.trim_ascii_start().starts_with(b"[") {
+        return Err(not_valid("it must be a JSON object"));
+    }
+    Ok(body)
+}
+
+fn not_valid(cause: &str) -> Problem {
+    Problem::bad_request(format!("the body is not valid: {cause:.300}"))
 }
 
 /// A query string.
@@ -146,9 +168,9 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query
-            .map(|query| Self(query.0))
-            .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("{:.300}", error.body_text())))
+        match axum::extract::Query::try_from_uri(&parts.uri) {
+            Ok(query) => Ok(Self(query.0)),
+            Err(error) => Err(Problem::bad_request(format!("{:.300}", error.body_text()))),
+        }
     }
 }

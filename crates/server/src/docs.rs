@@ -1,5 +1,7 @@
 //! Renders the OpenAPI document as one page, with no script and nothing from elsewhere.
 
+use std::collections::BTreeSet;
+
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde_json::Value;
 
@@ -24,12 +26,26 @@ fn prose(value: &Value) -> Markup {
     }
 }
 
+/// One method of one path.
+struct Operation<'a> {
+    path: &'a str,
+    method: &'a str,
+    spec: &'a Value,
+}
+
+fn operations(document: &Value) -> Vec<Operation<'_>> {
+    let mut operations = Vec::new();
+    for (path, methods) in members(&document["paths"]) {
+        for (method, spec) in members(methods) {
+            operations.push(Operation { path, method, spec });
+        }
+    }
+    operations
+}
+
 pub(crate) fn page(document: &Value) -> Markup {
-    let paths = members(&document["paths"]);
-    let operations: Vec<_> =
-        paths.flat_map(|(path, methods)| members(methods).map(move |(method, it)| (path, method, it))).collect();
-    let tags: std::collections::BTreeSet<_> =
-        operations.iter().map(|(_, _, operation)| text(&operation["tags"][0])).collect();
+    let operations = operations(document);
+    let tags: BTreeSet<&str> = operations.iter().map(|operation| text(&operation.spec["tags"][0])).collect();
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -42,19 +58,22 @@ pub(crate) fn page(document: &Value) -> Markup {
             body {
                 main {
                     h1 { "Towline API " small { (text(&document["info"]["version"])) } }
-                    p { (prose(&document["info"]["description"])) " This page shows " a href="openapi.json" { "openapi.json" } "." }
+                    p {
+                        (prose(&document["info"]["description"]))
+                        " This page shows " a href="openapi.json" { "openapi.json" } "."
+                    }
                     @for tag in tags {
                         h2 { (tag) }
-                        @for (path, method, it) in operations.iter().filter(|(_, _, it)| it["tags"][0] == tag) {
-                            (operation(method, path, it))
+                        @for operation in &operations {
+                            @if operation.spec["tags"][0] == tag { (operation_section(operation)) }
                         }
                     }
                     h2 { "Schemas" }
-                    @for (name, it) in members(&document["components"]["schemas"]) {
+                    @for (name, spec) in members(&document["components"]["schemas"]) {
                         section id=(name) {
                             h3 { (name) }
-                            @if it["description"].is_string() { p { (prose(&it["description"])) } }
-                            (schema(it))
+                            @if spec["description"].is_string() { p { (prose(&spec["description"])) } }
+                            (schema(spec))
                         }
                     }
                 }
@@ -63,22 +82,30 @@ pub(crate) fn page(document: &Value) -> Markup {
     }
 }
 
-fn operation(method: &str, path: &str, operation: &Value) -> Markup {
-    let content = |body: &Value| html! { @for (kind, it) in members(&body["content"]) { " " (schema(&it["schema"])) " " small { (kind) } } };
+fn operation_section(operation: &Operation) -> Markup {
+    let Operation { path, method, spec } = operation;
+    let scope = spec["security"][0]["key"][0].as_str();
     html! {
         section {
             h3 {
                 span.method { (method.to_uppercase()) } " " code { (path) } " "
-                small { @match operation["security"][0]["key"][0].as_str() { Some(scope) => { "scope " (scope) } None => "no key" } }
+                small { @if let Some(scope) = scope { "scope " (scope) } @else { "no key" } }
             }
-            p { (prose(&operation["summary"])) " " (prose(&operation["description"])) }
+            p { (prose(&spec["summary"])) " " (prose(&spec["description"])) }
             dl {
-                @for parameter in elements(&operation["parameters"]) {
+                @for parameter in elements(&spec["parameters"]) {
                     dt { code { (text(&parameter["name"])) } }
-                    dd { (schema(&parameter["schema"])) " " small { "in the " (text(&parameter["in"])) } " " (prose(&parameter["description"])) }
+                    dd {
+                        (schema(&parameter["schema"])) " "
+                        small { "in the " (text(&parameter["in"])) } " "
+                        (prose(&parameter["description"]))
+                    }
                 }
-                @if operation["requestBody"].is_object() { dt { "body" } dd { (content(&operation["requestBody"])) } }
-                @for (status, response) in members(&operation["responses"]) {
+                @if spec["requestBody"].is_object() {
+                    dt { "body" }
+                    dd { (content(&spec["requestBody"])) }
+                }
+                @for (status, response) in members(&spec["responses"]) {
                     dt { (status) }
                     dd { (prose(&response["description"])) (content(response)) }
                 }
@@ -87,31 +114,63 @@ fn operation(method: &str, path: &str, operation: &Value) -> Markup {
     }
 }
 
-fn schema(it: &Value) -> Markup {
-    let separated = |parts: Vec<Markup>, separator: &str| html! { @for (index, part) in parts.iter().enumerate() { @if index > 0 { (separator) } (part) } };
-    let choices = [elements(&it["oneOf"]), elements(&it["anyOf"])].concat();
+/// The schema of a body, for each of its media types.
+fn content(body: &Value) -> Markup {
     html! {
-        @if let Some((_, name)) = text(&it["$ref"]).rsplit_once('/') {
+        @for (media_type, spec) in members(&body["content"]) {
+            " " (schema(&spec["schema"])) " " small { (media_type) }
+        }
+    }
+}
+
+fn schema(spec: &Value) -> Markup {
+    let choices = [elements(&spec["oneOf"]), elements(&spec["anyOf"])].concat();
+    html! {
+        @if let Some((_, name)) = text(&spec["$ref"]).rsplit_once('/') {
             a href={ "#" (name) } { (name) }
-        } @else if it["enum"].is_array() {
-            (separated(elements(&it["enum"]).iter().map(|value| html! { code { (text(value)) } }).collect(), ", "))
+        } @else if spec["enum"].is_array() {
+            (join(elements(&spec["enum"]), ", ", |value| html! { code { (text(value)) } }))
         } @else if !choices.is_empty() {
-            (separated(choices.iter().map(schema).collect(), " or "))
-        } @else if it["allOf"].is_array() {
-            (separated(elements(&it["allOf"]).iter().map(schema).collect(), " and "))
-        } @else if it["items"].is_object() {
-            "list of " (schema(&it["items"]))
-        } @else if it["properties"].is_object() {
-            dl {
-                @for (name, property) in members(&it["properties"]) {
-                    dt { code { (name) } @if !elements(&it["required"]).iter().any(|required| required == name) { small { " optional" } } }
-                    dd { (schema(property)) @if property["description"].is_string() { br; (prose(&property["description"])) } }
+            (join(&choices, " or ", schema))
+        } @else if spec["allOf"].is_array() {
+            (join(elements(&spec["allOf"]), " and ", schema))
+        } @else if spec["items"].is_object() {
+            "list of " (schema(&spec["items"]))
+        } @else if spec["properties"].is_object() {
+            (properties(spec))
+        } @else if spec["type"].is_array() {
+            (join(elements(&spec["type"]), " or ", |name| html! { (text(name)) }))
+        } @else if spec["format"] == "date-time" {
+            "date-time"
+        } @else {
+            (text(&spec["type"]))
+        }
+    }
+}
+
+fn properties(object: &Value) -> Markup {
+    html! {
+        dl {
+            @for (name, property) in members(&object["properties"]) {
+                @let is_required = elements(&object["required"]).iter().any(|required| required == name);
+                dt {
+                    code { (name) }
+                    @if !is_required { small { " optional" } }
+                }
+                dd {
+                    (schema(property))
+                    @if property["description"].is_string() { br; (prose(&property["description"])) }
                 }
             }
-        } @else if it["type"].is_array() {
-            (separated(elements(&it["type"]).iter().map(|kind| html! { (text(kind)) }).collect(), " or "))
-        } @else {
-            (it["format"].as_str().filter(|format| *format == "date-time").unwrap_or(text(&it["type"])))
+        }
+    }
+}
+
+fn join(values: &[Value], separator: &str, render: fn(&Value) -> Markup) -> Markup {
+    html! {
+        @for (index, value) in values.iter().enumerate() {
+            @if index > 0 { (separator) }
+            (render(value))
         }
     }
 }

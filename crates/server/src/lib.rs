@@ -3,33 +3,37 @@
 
 mod addresses;
 mod agent_hook;
+mod authenticated;
 mod body;
 mod console;
 mod docs;
 mod edge;
 mod executor;
+mod header_text;
 mod hops;
 mod listener;
 mod mcp;
 mod oauth;
 mod observe;
 mod origins;
-mod plain;
+mod plain_http;
 mod problem;
 mod rest;
+mod session_guard;
 mod shedding;
 mod sidecar;
+mod slot;
 mod socket;
 mod streaming;
-mod tied;
 mod typed;
+mod wake;
 
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 use towline_app::App;
 
-pub use listener::{Listener, Shutdown};
+pub use listener::{Listener, ShutdownSteps};
 pub use problem::{DRAINING, Problem};
 pub use rest::{InputRequest, LogLine, RouteRequest};
 pub use sidecar::Sidecar;
@@ -37,10 +41,11 @@ pub use sidecar::Sidecar;
 /// What every handler can reach.
 struct Context {
     app: Arc<App>,
-    limits: towline_app::config::EdgeLimits,
+    limits: towline_config::EdgeLimits,
     addresses: addresses::Addresses,
-    /// Two of the steps of a `Shutdown`.
+    /// This is cancelled when the readiness probe is to fail.
     unready: CancellationToken,
+    /// This is cancelled when only the requests in flight may still finish.
     draining: CancellationToken,
 }
 

@@ -3,32 +3,63 @@
 
 use std::net::SocketAddr;
 
-use axum::body::Body;
-use axum::http::header::{self, HOST};
-use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
+use axum::http::header::{self, HOST, ORIGIN};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use towline_app::App;
 use towline_wire::headers::{address, is_loopback};
 
-use crate::Problem;
+use crate::{Problem, header_text};
+
+/// What a request's `Origin` header says about the page that sent it.
+pub(crate) enum Origin {
+    Absent,
+    Allowed(HeaderValue),
+    Forbidden,
+}
+
+impl Origin {
+    pub(crate) fn of(app: &App, headers: &HeaderMap, local: SocketAddr) -> Self {
+        let Some(origin) = headers.get(ORIGIN) else {
+            return Self::Absent;
+        };
+        let text = origin.to_str().unwrap_or_default();
+        let edge = &app.config.get().edge;
+        let mut listed = edge.allowed_origins.iter().chain(&edge.public_url);
+        if is_own_origin(text, local, edge.tls.is_some()) || listed.any(|url| url.origin.eq_ignore_ascii_case(text)) {
+            Self::Allowed(origin.clone())
+        } else {
+            Self::Forbidden
+        }
+    }
+}
+
+/// Another port on loopback is another program, so here the port counts.
+fn is_own_origin(origin: &str, local: SocketAddr, has_tls: bool) -> bool {
+    let authority = match origin.split_once("://") {
+        Some(("http", authority)) => authority,
+        Some(("https", authority)) if has_tls => authority,
+        _ => return false,
+    };
+    let (host, port) = split_port(authority);
+    is_loopback(host) && port.unwrap_or("80").parse() == Ok(local.port())
+}
 
 /// The port is not compared, since a tunnel or a container changes it and a page gains nothing by it.
-pub(crate) fn check_host(app: &App, request: &Request<Body>, local: SocketAddr) -> Result<(), Problem> {
-    let (host, _) = split_port(request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
-    let is_listed = || {
-        let edge = &app.config().edge;
-        edge.allowed_hosts
-            .iter()
-            .chain(edge.public_url.iter().map(|url| &url.host))
-            .any(|it| it.eq_ignore_ascii_case(host))
-    };
-    if is_own_address(host, local) || is_listed() {
+pub(crate) fn check_host(app: &App, headers: &HeaderMap, local: SocketAddr) -> Result<(), Problem> {
+    let host = host(headers);
+    if is_own_address(host, local) || is_listed_host(app, host) {
         return Ok(());
     }
-    Err(Problem::new(
-        StatusCode::FORBIDDEN,
-        format!("the Host \"{host:.100}\" is not allowed; add it to allowed_hosts"),
-    ))
+    let detail = format!("the Host \"{host:.100}\" is not allowed; add it to allowed_hosts");
+    Err(Problem::new(StatusCode::FORBIDDEN, detail))
+}
+
+/// The `Host` header, without its port.
+pub(crate) fn host(headers: &HeaderMap) -> &str {
+    let (host, _port) = split_port(header_text::get(headers, HOST).unwrap_or_default());
+    host
 }
 
 /// Whether `host` is loopback, or the address that the request came in on.
@@ -36,47 +67,49 @@ pub(crate) fn is_own_address(host: &str, local: SocketAddr) -> bool {
     is_loopback(host) || address(host) == Some(local.ip().to_canonical())
 }
 
-/// Another port on loopback is another program, so here the port counts.
-pub(crate) fn allows(app: &App, origin: &HeaderValue, local: SocketAddr) -> bool {
-    let (origin, edge) = (origin.to_str().unwrap_or_default(), &app.config().edge);
-    let own = origin
-        .strip_prefix("http://")
-        .or(origin.strip_prefix("https://").filter(|_| edge.tls.is_some()))
-        .map(split_port)
-        .is_some_and(|(host, port)| is_loopback(host) && port.unwrap_or("80").parse() == Ok(local.port()));
-    own || edge
-        .allowed_origins
-        .iter()
-        .chain(&edge.public_url)
-        .any(|allowed| allowed.origin.eq_ignore_ascii_case(origin))
+fn is_listed_host(app: &App, host: &str) -> bool {
+    let edge = &app.config.get().edge;
+    let is_public = edge.public_url.as_ref().is_some_and(|url| url.host.eq_ignore_ascii_case(host));
+    is_public || edge.allowed_hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(host))
 }
 
 /// Refuses what another site makes a browser send, unless that is only to follow a link. A cookie goes to every port of
-/// its host, so this holds for `allowed_origins` too. The `Host` has been checked.
-pub(crate) fn check_own(app: &App, request: &Request<Body>) -> Result<(), Problem> {
-    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-    let is_own = |origin: &str| {
-        app.config().edge.public_url.as_ref().is_some_and(|url| url.origin.eq_ignore_ascii_case(origin))
-            || origin.split_once("://").map(|(_, authority)| authority) == header("host")
-    };
-    let is_visit = request.method() == Method::GET && header("sec-fetch-mode") == Some("navigate");
-    let is_foreign = header("sec-fetch-site").is_some_and(|site| !matches!(site, "same-origin" | "none"));
-    if header("origin").is_none_or(is_own) && (is_visit || !is_foreign) {
+/// its host, so this holds for `allowed_origins` too. The `Host` must have been checked.
+pub(crate) fn check_same_origin(app: &App, request: &Parts) -> Result<(), Problem> {
+    let headers = &request.headers;
+    let origin = header_text::get_lossy(headers, ORIGIN);
+    let fetch_mode = header_text::get_lossy(headers, "sec-fetch-mode");
+    let fetch_site = header_text::get_lossy(headers, "sec-fetch-site");
+
+    let has_own_origin = origin.is_none_or(|origin| is_console_origin(app, headers, origin));
+    let is_navigation = request.method == Method::GET && fetch_mode == Some("navigate");
+    let is_from_own_site = matches!(fetch_site, None | Some("same-origin" | "none"));
+    if has_own_origin && (is_navigation || is_from_own_site) {
         return Ok(());
     }
     let detail = "the console takes requests only from its own pages; behind a proxy, set public_url";
     Err(Problem::new(StatusCode::FORBIDDEN, detail))
 }
 
-pub(crate) fn split_port(authority: &str) -> (&str, Option<&str>) {
-    let split = authority.rsplit_once(':').filter(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
-    split.map_or((authority, None), |(host, port)| (host, Some(port)))
+/// Whether `origin` is the public URL, or names the host that the request was sent to.
+fn is_console_origin(app: &App, headers: &HeaderMap, origin: &str) -> bool {
+    let is_public =
+        app.config.get().edge.public_url.as_ref().is_some_and(|url| url.origin.eq_ignore_ascii_case(origin));
+    let authority = origin.split_once("://").map(|(_scheme, authority)| authority);
+    is_public || authority == header_text::get_lossy(headers, HOST)
+}
+
+fn split_port(authority: &str) -> (&str, Option<&str>) {
+    match authority.rsplit_once(':') {
+        Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => (host, Some(port)),
+        _ => (authority, None),
+    }
 }
 
 /// Answers a browser's question whether an allowed origin may send a request. It comes without a key.
-pub(crate) fn preflight(request: &Request<Body>) -> Option<Response> {
-    let headers = request.headers();
-    if request.method() != Method::OPTIONS || !headers.contains_key(header::ACCESS_CONTROL_REQUEST_METHOD) {
+pub(crate) fn preflight(request: &Parts) -> Option<Response> {
+    let headers = &request.headers;
+    if request.method != Method::OPTIONS || !headers.contains_key(header::ACCESS_CONTROL_REQUEST_METHOD) {
         return None;
     }
     let asked = headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned().unwrap_or(HeaderValue::from_static(""));

@@ -1,9 +1,11 @@
-//! Approvals and grants. Every change to an approval is conditional on its version, and is an `approval-update` event.
+//! Approvals. Every change to an approval is conditional on its version, and is an `approval-update` event.
 
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, FromRow};
 
-use crate::{Alongside, AuditEntry, Node, Paged, Result, Store};
+use towline_base::Paged;
+
+use crate::{Alongside, Node, Result, Store};
 
 pub const APPROVAL_EVENT: &str = "approval-update";
 const SELECT: &str = "SELECT seq, version, body, private FROM approvals";
@@ -15,7 +17,7 @@ pub struct ApprovalRecord<'a> {
     pub binding: &'a str,
     pub state: &'a str,
     pub is_open: bool,
-    /// Milliseconds.
+    /// This is in milliseconds since 1970.
     pub due_at: Option<i64>,
     /// It is over, and nobody waits for its outcome.
     pub is_closed: bool,
@@ -41,17 +43,6 @@ pub struct ApprovalRow {
     pub private: String,
 }
 
-pub struct GrantRecord {
-    pub id: String,
-    pub caller_id: String,
-    pub action: String,
-    /// A hash of what else a request must have in common with the one that was approved.
-    pub coverage: String,
-    /// Milliseconds.
-    pub expires_at: i64,
-    pub body: String,
-}
-
 #[derive(Debug, PartialEq, Eq)]
 pub enum Created {
     Yes,
@@ -72,21 +63,19 @@ impl Store {
         let mut change = self.change().await?;
         let counts = "SELECT (SELECT COUNT(*) FROM approvals WHERE binding = $1 AND is_open = 1),
                              (SELECT COUNT(*) FROM approvals WHERE caller_id = $2 AND state = 'pending')";
-        match sqlx::query_as::<_, (i64, i64)>(counts)
-            .bind(approval.binding)
-            .bind(approval.caller_id)
-            .fetch_one(change.db())
-            .await?
-        {
-            (1.., _) => return Ok(Created::Exists),
-            (_, pending) if pending >= max_pending => return Ok(Created::OverLimit),
-            _ => {}
+        let (open, pending): (i64, i64) =
+            sqlx::query_as(counts).bind(approval.binding).bind(approval.caller_id).fetch_one(change.db()).await?;
+        if open > 0 {
+            return Ok(Created::Exists);
+        }
+        if pending >= max_pending {
+            return Ok(Created::OverLimit);
         }
         let seq = change.event(APPROVAL_EVENT, &approval.body).await?;
         sqlx::query("INSERT INTO approvals VALUES ($1, $2, 1, $3, $4, $5, $6, $7, 1, $8, $9, $10, NULL)")
             .bind(approval.id)
             .bind(seq)
-            .bind(&node.id)
+            .bind(node.id.as_str())
             .bind(node.epoch)
             .bind(approval.caller_id)
             .bind(approval.binding)
@@ -96,10 +85,11 @@ impl Store {
             .bind(&approval.private)
             .execute(change.db())
             .await?;
-        change.finish_with(alongside).await.map(|()| Created::Yes)
+        change.finish_with(alongside).await?;
+        Ok(Created::Yes)
     }
 
-    /// False, and nothing changes, when someone else has changed it since `seen`. An `owner` takes it over.
+    /// Returns false, and changes nothing, when someone else has changed it since `seen`. An `owner` takes it over.
     pub async fn update_approval(
         &self,
         approval: &ApprovalRecord<'_>,
@@ -110,8 +100,8 @@ impl Store {
         let mut change = self.change().await?;
         let closed_at = approval.is_closed.then_some(change.now);
         let updated = sqlx::query(
-            "UPDATE approvals SET version = version + 1, node = COALESCE($1, node), epoch = COALESCE($2, epoch), state = $3, is_open = $4, due_at = $5, body = $6, private = $7,
-                closed_at = COALESCE(closed_at, $10)
+            "UPDATE approvals SET version = version + 1, node = COALESCE($1, node), epoch = COALESCE($2, epoch),
+                state = $3, is_open = $4, due_at = $5, body = $6, private = $7, closed_at = COALESCE(closed_at, $10)
              WHERE id = $8 AND version = $9",
         )
         .bind(owner.map(|node| node.id.as_str()))
@@ -143,21 +133,22 @@ impl Store {
         if approval.body != seen.body {
             change.event(APPROVAL_EVENT, &approval.body).await?;
         }
-        change.finish_with(alongside).await.map(|()| true)
+        change.finish_with(alongside).await?;
+        Ok(true)
     }
 
-    /// Up to two approvals whose ids start with `prefix`.
+    /// Returns up to two approvals whose ids start with `prefix`.
     pub async fn find_approvals(&self, prefix: &str) -> Result<Vec<ApprovalRow>> {
         let Some(last) = crate::ids::last_with(prefix) else { return Ok(Vec::new()) };
         self.approvals("WHERE id >= $1 AND id <= $2 LIMIT 2", &[prefix, &last]).await
     }
 
-    /// The newest approval with this binding, open or not.
+    /// Returns the newest approval with this binding, open or not.
     pub async fn approval_by_binding(&self, binding: &str) -> Result<Option<ApprovalRow>> {
         Ok(self.approvals("WHERE binding = $1 ORDER BY seq DESC LIMIT 1", &[binding]).await?.pop())
     }
 
-    /// Newest first, from before the one whose `seq` is `before`.
+    /// Returns a page, newest first, from before the one whose `seq` is `before`.
     pub async fn list_approvals(
         &self,
         state: Option<&str>,
@@ -167,24 +158,29 @@ impl Store {
         self.newest_first(SELECT, &[("state", state)], before, size).await
     }
 
-    /// The result of an approval's use, while that is kept.
+    /// Returns the result of an approval's use, while that is kept.
     pub async fn approval_result(&self, id: &str) -> Result<Option<String>> {
         let result = sqlx::query_scalar("SELECT result FROM approval_results WHERE id = $1");
         Ok(result.bind(id).fetch_optional(&self.reader).await?)
     }
 
-    /// The ids of the approvals that `node` owns and that are not done with.
+    /// Returns the ids of the approvals that `node` owns and that are not done with.
     pub async fn unsettled_approvals(&self, node: &Node) -> Result<Vec<String>> {
         let ids = "SELECT id FROM approvals WHERE node = $1 AND due_at IS NOT NULL AND closed_at IS NULL";
-        Ok(sqlx::query_scalar(ids).bind(&node.id).fetch_all(&self.reader).await?)
+        Ok(sqlx::query_scalar(ids).bind(node.id.as_str()).fetch_all(&self.reader).await?)
     }
 
-    /// The ids of some approvals that are due by `now`, and when the first of the others is.
+    /// Returns the ids of some approvals that are due by `now`, and when the first of the others is.
     pub async fn due_approvals(&self, now: i64) -> Result<(Vec<String>, Option<i64>)> {
-        let due = sqlx::query_scalar("SELECT id FROM approvals WHERE due_at <= $1 LIMIT 100");
-        let due = due.bind(now).fetch_all(&self.reader).await?;
-        let next = sqlx::query_scalar("SELECT due_at FROM approvals WHERE due_at > $1 ORDER BY due_at LIMIT 1");
-        Ok((due, next.bind(now).fetch_optional(&self.reader).await?))
+        let due = sqlx::query_scalar("SELECT id FROM approvals WHERE due_at <= $1 LIMIT 100")
+            .bind(now)
+            .fetch_all(&self.reader)
+            .await?;
+        let next = sqlx::query_scalar("SELECT due_at FROM approvals WHERE due_at > $1 ORDER BY due_at LIMIT 1")
+            .bind(now)
+            .fetch_optional(&self.reader)
+            .await?;
+        Ok((due, next))
     }
 
     /// Removes the approvals that were closed before `cutoff`. Those of queue folders stay, since they are what tells that
@@ -224,28 +220,6 @@ impl Store {
             query = query.bind(*text);
         }
         Ok(query.fetch_all(&self.reader).await?)
-    }
-
-    /// The id of a grant with this `coverage` that holds at `now`.
-    pub async fn find_grant(&self, caller_id: &str, action: &str, coverage: &str, now: i64) -> Result<Option<String>> {
-        let id =
-            "SELECT id FROM grants WHERE caller_id = $1 AND action = $2 AND coverage = $3 AND expires_at > $4 LIMIT 1";
-        let id = sqlx::query_scalar(id).bind(caller_id).bind(action).bind(coverage).bind(now);
-        Ok(id.fetch_optional(&self.reader).await?)
-    }
-
-    /// The grants that hold at `now`, as JSON.
-    pub async fn grants(&self, now: i64) -> Result<Vec<String>> {
-        Ok(sqlx::query_scalar("SELECT body FROM grants WHERE expires_at > $1 ORDER BY expires_at")
-            .bind(now)
-            .fetch_all(&self.reader)
-            .await?)
-    }
-
-    pub async fn revoke_grant(&self, id: &str, audit: AuditEntry<'_>) -> Result<()> {
-        let mut change = self.change().await?;
-        sqlx::query("DELETE FROM grants WHERE id = $1").bind(id).execute(change.db()).await?;
-        change.finish_with(Alongside { audit: Some(audit), ..Alongside::default() }).await
     }
 }
 

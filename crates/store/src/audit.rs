@@ -3,11 +3,13 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use sqlx::Row;
+use sqlx::any::AnyRow;
 
 use crate::change::Change;
 use crate::{Result, Store, time};
 
-/// Who did what to which thing.
+/// Says who did what to which thing.
 #[derive(Debug, Clone)]
 pub struct AuditEntry<'a> {
     pub actor: &'a str,
@@ -23,13 +25,25 @@ pub struct AuditRow {
     pub actor: String,
     pub action: String,
     pub subject: String,
-    /// JSON.
+    /// This is JSON.
     pub detail: String,
     pub hash: String,
 }
 
 impl AuditRow {
-    /// The hash that this row must have after a row with the hash `previous`.
+    fn read(row: &AnyRow) -> Result<Self> {
+        Ok(Self {
+            seq: row.try_get("seq")?,
+            at: time(row.try_get("at")?)?,
+            actor: row.try_get("actor")?,
+            action: row.try_get("action")?,
+            subject: row.try_get("subject")?,
+            detail: row.try_get("detail")?,
+            hash: row.try_get("hash")?,
+        })
+    }
+
+    /// Returns the hash that this row must have after a row with the hash `previous`.
     pub fn chained(&self, previous: &str) -> String {
         let fields =
             json!([previous, self.seq, self.at.as_millisecond(), self.actor, self.action, self.subject, self.detail]);
@@ -77,24 +91,16 @@ impl Store {
         change.commit().await
     }
 
-    /// The number and the hash of the last row that was written.
+    /// Returns the number and the hash of the last row that was written.
     pub async fn audit_head(&self) -> Result<(i64, String)> {
         Ok(sqlx::query_as("SELECT audit_seq, audit_hash FROM counter").fetch_one(&self.reader).await?)
     }
 
-    /// Up to `limit` rows that follow `after`, oldest first.
+    /// Returns up to `limit` rows that follow `after`, oldest first.
     pub async fn audit_after(&self, after: i64, limit: i64) -> Result<Vec<AuditRow>> {
-        sqlx::query_as(
-            "SELECT seq, at, actor, action, subject, detail, hash FROM audit WHERE seq > $1 ORDER BY seq LIMIT $2",
-        )
-        .bind(after)
-        .bind(limit)
-        .fetch_all(&self.reader)
-        .await?
-        .into_iter()
-        .map(|(seq, at, actor, action, subject, detail, hash)| {
-            Ok(AuditRow { seq, at: time(at)?, actor, action, subject, detail, hash })
-        })
-        .collect()
+        let sql =
+            "SELECT seq, at, actor, action, subject, detail, hash FROM audit WHERE seq > $1 ORDER BY seq LIMIT $2";
+        let rows = sqlx::query(sql).bind(after).bind(limit).fetch_all(&self.reader).await?;
+        rows.iter().map(AuditRow::read).collect()
     }
 }

@@ -12,8 +12,11 @@ pub struct Backlog {
 impl Store {
     pub async fn backlog(&self) -> Result<Backlog> {
         let query = sqlx::query_as(
-            "SELECT (SELECT COUNT(*) FROM approvals WHERE state = 'pending'), (SELECT COUNT(*) FROM messages WHERE state = 'dead'),
-                    COUNT(due_at), COUNT(*) - COUNT(due_at) FROM notifications",
+            "SELECT (SELECT COUNT(*) FROM approvals WHERE state = 'pending'),
+                    (SELECT COUNT(*) FROM messages WHERE state = 'dead'),
+                    COUNT(due_at),
+                    COUNT(*) - COUNT(due_at)
+             FROM notifications",
         );
         let (pending_approvals, dead_messages, pending_notifications, dead_notifications) =
             query.fetch_one(&self.reader).await?;

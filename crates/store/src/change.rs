@@ -10,32 +10,40 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use jiff::Timestamp;
 use sqlx::{Any, AnyConnection, Transaction};
 use tokio::sync::OwnedMutexGuard;
+use tokio::time::timeout;
+use towline_base::new_id;
 
 use crate::pool::Timed;
-use crate::{AuditEntry, Error, Event, GrantRecord, PATIENCE, Result, Store, new_id};
+use crate::shared::Membership;
+use crate::{AuditEntry, CONNECTION_TIMEOUT, Error, Event, GrantRecord, Result, Store};
+
+/// The shortest pause before the database is asked again whether a commit took place. Jitter adds up to as much again.
+const RECHECK_PAUSE: Duration = Duration::from_millis(100);
 
 pub(crate) struct Change {
     tx: Transaction<'static, Any>,
-    /// Milliseconds.
+    /// This is in milliseconds since 1970.
     pub(crate) now: i64,
     pub(crate) audit_seq: i64,
     pub(crate) audit_hash: String,
     pub(crate) event_seq: i64,
     pub(crate) changes_keys: bool,
-    /// Announced after the commit.
+    /// These are announced after the commit.
     pub(crate) events: Vec<Arc<Event>>,
     store: Store,
     mark: Option<Mark>,
 }
 
-/// No other change of this node begins while it is held, so none can overwrite it.
+/// What a change writes in its node's row. While it is held, no other change of this node begins, so none can
+/// overwrite it.
 struct Mark {
-    node: String,
-    name: String,
-    _alone: OwnedMutexGuard<()>,
+    node: Membership,
+    change_id: String,
+    _write_lock: OwnedMutexGuard<()>,
 }
 
 /// What is committed together with a change.
@@ -49,69 +57,74 @@ pub struct Alongside<'a> {
 
 impl Store {
     pub(crate) async fn change(&self) -> Result<Change> {
-        let (turn, member) = match self.shared.as_ref().and_then(|shared| Some((shared, shared.member.get()?))) {
-            Some((shared, member)) => {
-                let turn = tokio::time::timeout(2 * PATIENCE, shared.writing.clone().lock_owned()).await;
-                (Some(turn.map_err(|_| sqlx::Error::PoolTimedOut)?), Some(member))
-            }
-            None => (None, None),
-        };
+        let mark = self.new_mark().await?;
         let mut tx = self.writer.begin().await?;
-        let watch = &self.writer.watch;
+        let monitor = &self.writer.monitor;
+        // The update changes nothing. It is there to take the counter's lock.
         let (audit_seq, audit_hash, event_seq) =
             sqlx::query_as("UPDATE counter SET audit_seq = audit_seq RETURNING audit_seq, audit_hash, event_seq")
-                .fetch_one(Timed(&mut *tx, watch.clone()))
+                .fetch_one(Timed(&mut *tx, monitor.clone()))
                 .await?;
-        let mut mark = None;
-        if let (Some(_alone), Some((node, epoch))) = (turn, member) {
-            let (name, marking) =
-                (new_id(), sqlx::query("UPDATE nodes SET last_change = $1 WHERE id = $2 AND epoch = $3"));
-            if marking.bind(&name).bind(node).bind(epoch).execute(Timed(&mut *tx, watch.clone())).await?.rows_affected()
-                == 0
-            {
+        if let Some(mark) = &mark {
+            let marked = sqlx::query("UPDATE nodes SET last_change = $1 WHERE id = $2 AND epoch = $3")
+                .bind(&mark.change_id)
+                .bind(mark.node.id.as_str())
+                .bind(mark.node.epoch)
+                .execute(Timed(&mut *tx, monitor.clone()))
+                .await?;
+            if marked.rows_affected() == 0 {
                 return Err(Error::Fenced);
             }
-            mark = Some(Mark { node: node.clone(), name, _alone });
         }
-        let (now, store) = (Timestamp::now().as_millisecond(), self.clone());
-        Ok(Change { tx, now, audit_seq, audit_hash, event_seq, changes_keys: false, events: Vec::new(), store, mark })
+        Ok(Change {
+            tx,
+            now: Timestamp::now().as_millisecond(),
+            audit_seq,
+            audit_hash,
+            event_seq,
+            changes_keys: false,
+            events: Vec::new(),
+            store: self.clone(),
+            mark,
+        })
     }
 
-    /// Waits for the database to say. The row's lock makes it wait for a commit that is still under way.
+    /// Waits until this node's other changes are over. There is no mark on SQLite, or before the node has started.
+    async fn new_mark(&self) -> Result<Option<Mark>> {
+        let Some(shared) = &self.shared else { return Ok(None) };
+        let Some(node) = shared.membership.get() else { return Ok(None) };
+        let locking = shared.write_lock.clone().lock_owned();
+        let write_lock = timeout(2 * CONNECTION_TIMEOUT, locking).await.map_err(|_| Error::Silent)?;
+        Ok(Some(Mark { node: node.clone(), change_id: new_id(), _write_lock: write_lock }))
+    }
+
+    /// Asks until the database answers. The row's lock makes it wait for a commit that is still under way.
     async fn has_committed(&self, mark: &Mark) -> Result<bool> {
-        loop {
-            let last = sqlx::query_scalar("SELECT last_change FROM nodes WHERE id = $1 FOR SHARE").bind(&mark.node);
-            match last.fetch_one(&self.writer).await {
-                Ok::<String, _>(last) => return Ok(last == mark.name),
-                Err(error @ sqlx::Error::PoolClosed) => return Err(error.into()),
-                Err(error) => tracing::warn!(%error, "could not learn whether a change was committed; trying again"),
-            }
-            tokio::time::sleep(Duration::from_millis(200)).await;
-        }
+        let read_last_change = || {
+            sqlx::query_scalar("SELECT last_change FROM nodes WHERE id = $1 FOR SHARE")
+                .bind(mark.node.id.as_str())
+                .fetch_one(&self.writer)
+        };
+        let last_change: String = read_last_change
+            .retry(ConstantBuilder::new().with_delay(RECHECK_PAUSE).with_jitter().without_max_times())
+            .when(|error| !matches!(error, sqlx::Error::PoolClosed))
+            .notify(|error, _| tracing::warn!(%error, "could not learn whether a change was committed; trying again"))
+            .await?;
+        Ok(last_change == mark.change_id)
     }
 }
 
 impl Change {
     pub(crate) fn db(&mut self) -> Timed<&mut AnyConnection> {
-        Timed(&mut self.tx, self.store.writer.watch.clone())
+        Timed(&mut self.tx, self.store.writer.monitor.clone())
     }
 
     pub(crate) async fn finish_with(mut self, alongside: Alongside<'_>) -> Result<()> {
         if let Some(audit) = alongside.audit {
             self.audit(audit).await?;
         }
-        if let Some(GrantRecord { id, caller_id, action, coverage, expires_at, body }) = alongside.grant {
-            sqlx::query("DELETE FROM grants WHERE expires_at <= $1").bind(self.now).execute(self.db()).await?;
-            let insert = sqlx::query("INSERT INTO grants VALUES ($1, $2, $3, $4, $5, $6)");
-            insert
-                .bind(id)
-                .bind(caller_id)
-                .bind(action)
-                .bind(expires_at)
-                .bind(body)
-                .bind(coverage)
-                .execute(self.db())
-                .await?;
+        if let Some(grant) = alongside.grant {
+            self.insert_grant(grant).await?;
         }
         if let Some((targets, payload)) = alongside.notify {
             self.notify(&targets, &payload).await?;
@@ -127,16 +140,27 @@ impl Change {
             .bind(i64::from(self.changes_keys))
             .execute(self.db())
             .await?;
-        match (self.store.writer.watch.on(self.tx.commit()).await, &self.mark) {
-            (Err(_), Some(mark)) if self.store.has_committed(mark).await? => {}
-            (outcome, _) => outcome?,
+        let monitor = &self.store.writer.monitor;
+        if let Err(error) = monitor.wait_for(self.tx.commit()).await {
+            // Perhaps only the answer was lost.
+            let has_committed = match &self.mark {
+                Some(mark) => self.store.has_committed(mark).await?,
+                None => false,
+            };
+            if !has_committed {
+                return Err(error.into());
+            }
         }
-        self.store.writer.watch.health.note_commit();
-        if let Some(shared) = self.store.shared.as_ref().filter(|_| self.changes_keys || !self.events.is_empty()) {
+        monitor.health.note_commit();
+
+        let concerns_other_nodes = self.changes_keys || !self.events.is_empty();
+        if concerns_other_nodes && let Some(shared) = &self.store.shared {
             shared.committed.notify_one();
         }
-        // Sending fails only when nobody follows.
-        self.events.into_iter().for_each(|event| drop(self.store.events.send(event)));
+        for event in self.events {
+            // Sending fails only when nobody follows.
+            let _ = self.store.events.send(event);
+        }
         Ok(())
     }
 }

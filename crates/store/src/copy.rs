@@ -2,25 +2,29 @@
 
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
-use crate::pool::{Timed, Watch};
+use crate::pool::{Monitor, Timed};
 use crate::{Error, Result, Store};
 
-/// Rows in one statement. Some hold megabytes.
+/// How many rows one statement copies. Some hold megabytes.
 const BATCH: i64 = 100;
+
+/// Lists the tables in the order of their creation, in which none refers to a later one.
+const LIST_TABLES: &str = "SELECT name FROM sqlite_schema
+    WHERE type = 'table' AND name <> 'migrations' AND name NOT LIKE 'sqlite%' ORDER BY rowid";
 
 impl Store {
     /// Fills `target`, which no node may have used. Returns how many rows each table has.
     pub async fn copy_to(&self, target: &Self) -> Result<Vec<(String, u64)>> {
-        let (mut from, mut to) = (self.reader.begin().await?, target.writer.begin().await?);
+        let mut from = self.reader.begin().await?;
+        let mut to = target.writer.begin().await?;
         sqlx::query("DELETE FROM counter").execute(&mut *to).await?;
         if sqlx::query("SELECT id FROM nodes").fetch_optional(&mut *to).await?.is_some() {
             return Err(Error::NotEmpty);
         }
-        // In the order of their creation, in which none refers to a later one.
-        let tables = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name <> 'migrations' AND name NOT LIKE 'sqlite%' ORDER BY rowid";
+        let tables: Vec<String> = sqlx::query_scalar(LIST_TABLES).fetch_all(&mut *from).await?;
         let mut counts = Vec::new();
-        for table in sqlx::query_scalar::<_, String>(tables).fetch_all(&mut *from).await? {
-            let count = copy_table(&table, &mut from, &mut to, &self.reader.watch).await?;
+        for table in tables {
+            let count = copy_table(&table, &mut from, &mut to, &self.reader.monitor).await?;
             counts.push((table, count));
         }
         to.commit().await?;
@@ -28,25 +32,35 @@ impl Store {
     }
 }
 
-/// `watch` is SQLite's, which sets no deadline.
-async fn copy_table(table: &str, from: &mut AnyConnection, to: &mut AnyConnection, watch: &Watch) -> Result<u64> {
+/// Returns such as `($1, $2), ($3, $4)`.
+fn placeholders(rows: usize, columns: usize) -> String {
+    let mut tuples = Vec::new();
+    for row in 0..rows {
+        let parameters: Vec<_> = (1..=columns).map(|column| format!("${}", row * columns + column)).collect();
+        tuples.push(format!("({})", parameters.join(", ")));
+    }
+    tuples.join(", ")
+}
+
+/// Returns how many rows it has copied. `monitor` is SQLite's, which sets no deadline.
+async fn copy_table(table: &str, from: &mut AnyConnection, to: &mut AnyConnection, monitor: &Monitor) -> Result<u64> {
     let columns = sqlx::query_as("SELECT name, type FROM pragma_table_info($1)").bind(table);
     let columns: Vec<(String, String)> = columns.fetch_all(&mut *from).await?;
-    let names = Vec::from_iter(columns.iter().map(|(name, _)| format!("\"{name}\""))).join(", ");
-    let (mut last, mut count) = (0_i64, 0);
+    let quoted_names: Vec<_> = columns.iter().map(|(name, _)| format!("\"{name}\"")).collect();
+    let names = quoted_names.join(", ");
+    let mut last_rowid = 0_i64;
+    let mut count = 0;
     loop {
         let select = format!("SELECT {names}, rowid FROM {table} WHERE rowid > $1 ORDER BY rowid LIMIT $2");
         let rows = sqlx::query(AssertSqlSafe(select))
-            .bind(last)
+            .bind(last_rowid)
             .bind(BATCH)
-            .fetch_all(Timed(&mut *from, watch.clone()))
+            .fetch_all(Timed(&mut *from, monitor.clone()))
             .await?;
-        let Some(newest) = rows.last() else { return Ok(count) };
-        last = newest.try_get(columns.len())?;
-        let place = |row: usize| {
-            Vec::from_iter((1..=columns.len()).map(|n| format!("${}", row * columns.len() + n))).join(", ")
-        };
-        let values = Vec::from_iter((0..rows.len()).map(|row| format!("({})", place(row)))).join(", ");
+        let Some(last_row) = rows.last() else { return Ok(count) };
+        last_rowid = last_row.try_get(columns.len())?;
+
+        let values = placeholders(rows.len(), columns.len());
         let mut insert = sqlx::query(AssertSqlSafe(format!("INSERT INTO {table} ({names}) VALUES {values}")));
         for row in &rows {
             for (index, (_, kind)) in columns.iter().enumerate() {
@@ -57,6 +71,6 @@ async fn copy_table(table: &str, from: &mut AnyConnection, to: &mut AnyConnectio
                 };
             }
         }
-        count += insert.execute(Timed(&mut *to, watch.clone())).await?.rows_affected();
+        count += insert.execute(Timed(&mut *to, monitor.clone())).await?.rows_affected();
     }
 }

@@ -10,6 +10,7 @@ use crate::{Result, Store};
 
 /// How many events can be caught up on.
 const KEPT: i64 = 10_000;
+/// How many events are read, or removed, at a time.
 const PAGE: i64 = 100;
 /// How many events a follower may be behind before it has to read the table.
 pub(crate) const BACKLOG: usize = 256;
@@ -18,7 +19,7 @@ pub(crate) const BACKLOG: usize = 256;
 pub struct Event {
     pub seq: i64,
     pub kind: String,
-    /// JSON.
+    /// This is JSON.
     pub data: String,
 }
 
@@ -80,45 +81,74 @@ impl Store {
 pub struct Follower {
     store: Store,
     live: broadcast::Receiver<Arc<Event>>,
+    /// This is the number of the last event that was yielded.
     last: i64,
+    /// The broadcast lacks some events, so the next must be read from the table.
     behind: bool,
     ready: VecDeque<Arc<Event>>,
 }
 
 impl Follower {
-    /// The number of the last event that was yielded.
+    /// Returns the number of the last event that was yielded.
     pub fn position(&self) -> i64 {
         self.last
     }
 
-    /// Safe to cancel.
+    /// Waits for the next event. This is safe to cancel.
     pub async fn next(&mut self) -> Result<Feed> {
         loop {
-            match self.ready.pop_front() {
-                Some(event) if event.seq <= self.last => {}
-                Some(event) if event.seq - 1 == self.last => {
-                    self.last = event.seq;
-                    return Ok(Feed::Event(event));
+            if let Some(event) = self.next_ready() {
+                return Ok(Feed::Event(event));
+            }
+            if self.behind {
+                if let Some(reset) = self.read_table().await? {
+                    return Ok(reset);
                 }
-                Some(_) => self.behind = true,
-                None if self.behind => {
-                    let newest = self.store.newest_event().await?;
-                    let rows =
-                        sqlx::query_as("SELECT seq, kind, data FROM events WHERE seq > $1 ORDER BY seq LIMIT $2");
-                    let rows: Vec<(i64, _, _)> = rows.bind(self.last).bind(PAGE).fetch_all(&self.store.reader).await?;
-                    if rows.first().map_or(newest, |(first, _, _)| first - 1) != self.last {
-                        self.last = newest;
-                        return Ok(Feed::Reset(newest));
-                    }
-                    self.behind = !rows.is_empty();
-                    self.ready.extend(rows.into_iter().map(|(seq, kind, data)| Arc::new(Event { seq, kind, data })));
-                }
-                None => match self.live.recv().await {
-                    Ok(event) => self.ready.push_back(event),
-                    // It can't be closed, since this follower's own store holds a sender.
-                    Err(RecvError::Lagged(_) | RecvError::Closed) => self.behind = true,
-                },
+                continue;
+            }
+            match self.live.recv().await {
+                Ok(event) => self.ready.push_back(event),
+                // It can't be closed, since this follower's own store holds a sender.
+                Err(RecvError::Lagged(_) | RecvError::Closed) => self.behind = true,
             }
         }
+    }
+
+    /// Takes the event that follows the last one, if it is at hand. It skips repeats, and notes a gap.
+    fn next_ready(&mut self) -> Option<Arc<Event>> {
+        while let Some(event) = self.ready.pop_front() {
+            if event.seq - 1 == self.last {
+                self.last = event.seq;
+                return Some(event);
+            }
+            if event.seq > self.last {
+                self.behind = true;
+            }
+        }
+        None
+    }
+
+    /// Reads the next page of events into `ready`. Returns a reset if the next event is no longer kept.
+    async fn read_table(&mut self) -> Result<Option<Feed>> {
+        let newest = self.store.newest_event().await?;
+        let rows: Vec<(i64, String, String)> =
+            sqlx::query_as("SELECT seq, kind, data FROM events WHERE seq > $1 ORDER BY seq LIMIT $2")
+                .bind(self.last)
+                .bind(PAGE)
+                .fetch_all(&self.store.reader)
+                .await?;
+        let has_gap = match rows.first() {
+            Some((first, ..)) => first - 1 != self.last,
+            None => newest != self.last,
+        };
+        if has_gap {
+            self.last = newest;
+            return Ok(Some(Feed::Reset(newest)));
+        }
+        self.behind = !rows.is_empty();
+        for (seq, kind, data) in rows {
+            self.ready.push_back(Arc::new(Event { seq, kind, data }));
+        }
+        Ok(None)
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use sqlx::any::AnyConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection};
+use towline_base::new_id;
 
-use crate::{Error, Result, Store, new_id};
+use crate::{Error, Result, Store};
 
 /// The tables whose `body` is JSON that clients are shown.
 const LISTED: [&str; 4] = ["runs", "approvals", "messages", "agents"];
@@ -125,7 +126,7 @@ impl Store {
     /// Succeeds when the database answers, can be written, and is not known to be damaged.
     pub async fn check_health(&self) -> Result<()> {
         self.ping().await?;
-        match self.writer.watch.health.fault() {
+        match self.writer.monitor.health.fault() {
             None => Ok(()),
             Some(damage @ Fault::Damaged(_)) => Err(Error::Fault(damage)),
             // Only a write tells whether that has passed. SQLite skips one that changes nothing.

@@ -3,16 +3,18 @@
 use jiff::Timestamp;
 use serde_json::json;
 use sqlx::Row;
+use sqlx::any::AnyRow;
+use towline_base::new_id;
 
 use crate::change::Change;
-use crate::{AuditEntry, Result, Store, new_id, time};
+use crate::{AuditEntry, Result, Store, time};
 
 pub struct NewKey<'a> {
     pub name: &'a str,
-    /// Separated by spaces.
+    /// They are separated by spaces.
     pub scopes: &'a str,
     pub rate: Option<i64>,
-    /// JSON.
+    /// This is JSON.
     pub terms: &'a str,
     pub token_hash: &'a str,
 }
@@ -22,7 +24,7 @@ pub struct Rotation<'a> {
     pub token_hash: &'a str,
     /// The node in whose data folder it lives, if it does.
     pub node: Option<&'a str>,
-    /// When the key's other tokens end, unless they end before. Milliseconds.
+    /// When the key's other tokens end, unless they end before, in milliseconds since 1970.
     pub others_until: i64,
     pub terms: &'a str,
 }
@@ -41,28 +43,32 @@ pub struct KeyRow {
     pub token_expires_at: Option<Timestamp>,
 }
 
+impl KeyRow {
+    fn read(row: &AnyRow) -> Result<Self> {
+        let token_expires_at: Option<i64> = row.try_get("expires_at")?;
+        Ok(Self {
+            id: row.try_get("id")?,
+            name: row.try_get("name")?,
+            scopes: row.try_get("scopes")?,
+            rate: row.try_get("rate")?,
+            created_at: time(row.try_get("created_at")?)?,
+            device: row.try_get("device")?,
+            terms: row.try_get("terms")?,
+            token_hash: row.try_get("hash")?,
+            token_expires_at: token_expires_at.map(time).transpose()?,
+        })
+    }
+}
+
 impl Store {
     pub async fn live_keys(&self) -> Result<Vec<KeyRow>> {
-        let rows = sqlx::query(
-            "SELECT id, name, scopes, rate, created_at, hash, device, terms, expires_at FROM keys JOIN key_tokens ON key_id = id WHERE revoked_at IS NULL",
-        );
-        let read = |row: sqlx::any::AnyRow| {
-            Ok(KeyRow {
-                id: row.try_get(0)?,
-                name: row.try_get(1)?,
-                scopes: row.try_get(2)?,
-                rate: row.try_get(3)?,
-                created_at: time(row.try_get(4)?)?,
-                token_hash: row.try_get(5)?,
-                device: row.try_get(6)?,
-                terms: row.try_get(7)?,
-                token_expires_at: row.try_get::<Option<i64>, _>(8)?.map(time).transpose()?,
-            })
-        };
-        rows.fetch_all(&self.writer).await?.into_iter().map(read).collect()
+        let sql = "SELECT id, name, scopes, rate, created_at, hash, device, terms, expires_at
+                   FROM keys JOIN key_tokens ON key_id = id WHERE revoked_at IS NULL";
+        let rows = sqlx::query(sql).fetch_all(&self.writer).await?;
+        rows.iter().map(KeyRow::read).collect()
     }
 
-    /// False when a live key has that name.
+    /// Returns false when a live key has that name.
     pub async fn create_key(&self, key: &NewKey<'_>, actor: &str) -> Result<bool> {
         let mut change = self.change().await?;
         if change.live_key(key.name).await?.is_some() {
@@ -70,7 +76,8 @@ impl Store {
         }
         let id = change.insert_key(key, actor).await?;
         change.insert_token(key.token_hash, &id, None).await?;
-        change.commit().await.map(|()| true)
+        change.commit().await?;
+        Ok(true)
     }
 
     /// Makes each token the one that `node` keeps for the key of that name, which is created if need be. A token that
@@ -78,41 +85,33 @@ impl Store {
     pub async fn adopt_tokens(&self, keys: &[NewKey<'_>], node: &str, actor: &str) -> Result<()> {
         let mut change = self.change().await?;
         for key in keys {
-            let known = sqlx::query_scalar("SELECT key_id FROM key_tokens WHERE hash = $1").bind(key.token_hash);
-            if let Some::<String>(id) = known.fetch_optional(change.db()).await? {
-                // Another node may have brought it first, in place of one that this node brought.
-                let common =
-                    sqlx::query("UPDATE key_tokens SET is_common = 1 WHERE hash = $1 AND node <> $2 AND is_common = 0");
-                let common = common.bind(key.token_hash).bind(node).execute(change.db()).await?.rows_affected();
-                let replaced = sqlx::query("DELETE FROM key_tokens WHERE key_id = $1 AND node = $2 AND hash <> $3");
-                let replaced =
-                    replaced.bind(&id).bind(node).bind(key.token_hash).execute(change.db()).await?.rows_affected();
-                change.changes_keys |= common + replaced > 0;
-                continue;
+            let known: Option<String> = sqlx::query_scalar("SELECT key_id FROM key_tokens WHERE hash = $1")
+                .bind(key.token_hash)
+                .fetch_optional(change.db())
+                .await?;
+            match known {
+                Some(key_id) => change.adopt_known_token(key.token_hash, &key_id, node).await?,
+                None => change.adopt_new_token(key, node, actor).await?,
             }
-            let id = match change.live_key(key.name).await? {
-                Some(id) => {
-                    let replaced = sqlx::query("DELETE FROM key_tokens WHERE key_id = $1 AND node = $2");
-                    replaced.bind(&id).bind(node).execute(change.db()).await?;
-                    let detail = json!({"id": id, "node": node});
-                    change.audit(AuditEntry { actor, action: "key.rotate", subject: key.name, detail }).await?;
-                    id
-                }
-                None => change.insert_key(key, actor).await?,
-            };
-            change.insert_token(key.token_hash, &id, Some(node)).await?;
         }
-        if change.changes_keys { change.commit().await } else { Ok(()) }
+        if change.changes_keys {
+            change.commit().await?;
+        }
+        Ok(())
     }
 
-    /// False when no live key has that name.
+    /// Returns false when no live key has that name.
     pub async fn rotate_key(&self, name: &str, rotation: &Rotation<'_>, actor: &str) -> Result<bool> {
         let mut change = self.change().await?;
         let Some(id) = change.live_key(name).await? else { return Ok(false) };
-        let ending = sqlx::query(
-            "UPDATE key_tokens SET expires_at = $2, node = NULL WHERE key_id = $1 AND (expires_at IS NULL OR expires_at > $2)",
-        );
-        ending.bind(&id).bind(rotation.others_until).execute(change.db()).await?;
+        sqlx::query(
+            "UPDATE key_tokens SET expires_at = $2, node = NULL
+             WHERE key_id = $1 AND (expires_at IS NULL OR expires_at > $2)",
+        )
+        .bind(&id)
+        .bind(rotation.others_until)
+        .execute(change.db())
+        .await?;
         sqlx::query("UPDATE keys SET terms = $2 WHERE id = $1")
             .bind(&id)
             .bind(rotation.terms)
@@ -121,10 +120,11 @@ impl Store {
         change.insert_token(rotation.token_hash, &id, rotation.node).await?;
         let detail = json!({"id": id, "others_until": time(rotation.others_until)?, "terms": rotation.terms});
         change.audit(AuditEntry { actor, action: "key.rotate", subject: name, detail }).await?;
-        change.commit().await.map(|()| true)
+        change.commit().await?;
+        Ok(true)
     }
 
-    /// Its unused links end with it. False when no live key has that name.
+    /// Revokes a key, and the unused links that it has made. Returns false when no live key has that name.
     pub async fn revoke_key(&self, name: &str, actor: &str) -> Result<bool> {
         let mut change = self.change().await?;
         let Some(id) = change.live_key(name).await? else { return Ok(false) };
@@ -136,11 +136,48 @@ impl Store {
         change.changes_keys = true;
         sqlx::query("DELETE FROM pairings WHERE created_by = $1").bind(name).execute(change.db()).await?;
         change.audit(AuditEntry { actor, action: "key.revoke", subject: name, detail: json!({"id": id}) }).await?;
-        change.commit().await.map(|()| true)
+        change.commit().await?;
+        Ok(true)
     }
 }
 
 impl Change {
+    /// Another node may have brought the token first, in place of one that `node` brought.
+    async fn adopt_known_token(&mut self, hash: &str, key_id: &str, node: &str) -> Result<()> {
+        let made_common =
+            sqlx::query("UPDATE key_tokens SET is_common = 1 WHERE hash = $1 AND node <> $2 AND is_common = 0")
+                .bind(hash)
+                .bind(node)
+                .execute(self.db())
+                .await?;
+        let replaced = sqlx::query("DELETE FROM key_tokens WHERE key_id = $1 AND node = $2 AND hash <> $3")
+            .bind(key_id)
+            .bind(node)
+            .bind(hash)
+            .execute(self.db())
+            .await?;
+        if made_common.rows_affected() > 0 || replaced.rows_affected() > 0 {
+            self.changes_keys = true;
+        }
+        Ok(())
+    }
+
+    /// Replaces the token that `node` had for the key, or creates the key.
+    async fn adopt_new_token(&mut self, key: &NewKey<'_>, node: &str, actor: &str) -> Result<()> {
+        let id = match self.live_key(key.name).await? {
+            Some(id) => {
+                let delete = sqlx::query("DELETE FROM key_tokens WHERE key_id = $1 AND node = $2");
+                delete.bind(&id).bind(node).execute(self.db()).await?;
+                let detail = json!({"id": id, "node": node});
+                self.audit(AuditEntry { actor, action: "key.rotate", subject: key.name, detail }).await?;
+                id
+            }
+            None => self.insert_key(key, actor).await?,
+        };
+        self.insert_token(key.token_hash, &id, Some(node)).await
+    }
+
+    /// Returns the id of the live key of this name.
     pub(crate) async fn live_key(&mut self, name: &str) -> Result<Option<String>> {
         let query = sqlx::query_scalar("SELECT id FROM keys WHERE name = $1 AND revoked_at IS NULL").bind(name);
         Ok(query.fetch_optional(self.db()).await?)
@@ -165,6 +202,7 @@ impl Change {
     pub(crate) async fn insert_token(&mut self, hash: &str, key_id: &str, node: Option<&str>) -> Result<()> {
         self.changes_keys = true;
         let query = sqlx::query("INSERT INTO key_tokens (hash, key_id, node) VALUES ($1, $2, $3)");
-        Ok(query.bind(hash).bind(key_id).bind(node).execute(self.db()).await.map(drop)?)
+        query.bind(hash).bind(key_id).bind(node).execute(self.db()).await?;
+        Ok(())
     }
 }

@@ -14,9 +14,9 @@ pub struct MessageRecord<'a> {
     pub id: &'a str,
     pub agent: &'a str,
     pub state: &'a str,
-    /// Milliseconds.
+    /// This is in milliseconds since 1970.
     pub closed_at: Option<i64>,
-    /// JSON.
+    /// This is JSON.
     pub body: String,
 }
 
@@ -33,14 +33,14 @@ pub struct MessageRow {
     pub seq: i64,
     pub caller_id: String,
     pub digest: String,
-    /// JSON.
+    /// This is JSON.
     pub body: String,
 }
 
 /// What the messages of one request have in common.
 pub struct Sending<'a> {
     pub caller_id: &'a str,
-    /// Tells a repeat of the request, and `digest` whether that says the same.
+    /// A repeat of the request has the same `request`. If it says the same, it has the same `digest` too.
     pub request: Option<&'a str>,
     pub digest: &'a str,
 }
@@ -50,7 +50,7 @@ pub struct MessageFilter<'a> {
     pub agent: Option<&'a str>,
     pub caller_id: Option<&'a str>,
     pub state: Option<&'a str>,
-    /// Only messages that are older than the one with this `seq`.
+    /// This leaves only messages that are older than the one with this `seq`.
     pub before: Option<i64>,
 }
 
@@ -67,25 +67,30 @@ impl Change {
         let MessageChange { record, from, to_back } = message;
         let seq = self.event(MESSAGE_EVENT, &record.body).await?;
         let updated = sqlx::query(
-            "UPDATE messages SET state = $1, closed_at = $2, body = $3, seq = COALESCE($4, seq) WHERE id = $5 AND state = $6",
+            "UPDATE messages SET state = $1, closed_at = $2, body = $3, seq = COALESCE($4, seq)
+             WHERE id = $5 AND state = $6",
         )
         .bind(record.state)
         .bind(record.closed_at)
         .bind(&record.body)
         .bind(to_back.then_some(seq))
         .bind(record.id)
-        .bind(*from);
-        Ok(updated.execute(self.db()).await?.rows_affected() > 0)
+        .bind(*from)
+        .execute(self.db())
+        .await?;
+        Ok(updated.rows_affected() > 0)
     }
 }
 
 impl Store {
-    /// False, and nothing changes, when their request has messages already.
+    /// Returns false, and changes nothing, when their request has messages already.
     pub async fn create_messages(&self, messages: &[MessageRecord<'_>], sending: &Sending<'_>) -> Result<bool> {
         let mut change = self.change().await?;
-        let earlier = sqlx::query("SELECT id FROM messages WHERE request = $1 LIMIT 1").bind(sending.request);
-        if sending.request.is_some() && earlier.fetch_optional(change.db()).await?.is_some() {
-            return Ok(false);
+        if let Some(request) = sending.request {
+            let earlier = sqlx::query("SELECT id FROM messages WHERE request = $1 LIMIT 1").bind(request);
+            if earlier.fetch_optional(change.db()).await?.is_some() {
+                return Ok(false);
+            }
         }
         for message in messages {
             let seq = change.event(MESSAGE_EVENT, &message.body).await?;
@@ -101,19 +106,21 @@ impl Store {
                 .execute(change.db())
                 .await?;
         }
-        change.commit().await.map(|()| true)
+        change.commit().await?;
+        Ok(true)
     }
 
-    /// False, and nothing changes, when the message is in another state than the change starts from.
+    /// Returns false, and changes nothing, when the message is in another state than the change starts from.
     pub async fn update_message(&self, message: &MessageChange<'_>, audit: Option<AuditEntry<'_>>) -> Result<bool> {
         let mut change = self.change().await?;
         if !change.update_message(message).await? {
             return Ok(false);
         }
-        change.finish_with(Alongside { audit, ..Alongside::default() }).await.map(|()| true)
+        change.finish_with(Alongside { audit, ..Alongside::default() }).await?;
+        Ok(true)
     }
 
-    /// Up to two messages whose ids start with `prefix`, of one caller if one is given.
+    /// Returns up to two messages whose ids start with `prefix`, of one caller if one is given.
     pub async fn find_messages(&self, prefix: &str, caller_id: Option<&str>) -> Result<Vec<MessageRow>> {
         let Some(last) = crate::ids::last_with(prefix) else { return Ok(Vec::new()) };
         let query = format!("{SELECT} WHERE id >= $1 AND id <= $2 AND caller_id = COALESCE($3, caller_id) LIMIT 2");
@@ -126,8 +133,12 @@ impl Store {
         Ok(query.fetch_all(&self.reader).await?)
     }
 
-    /// Newest first.
-    pub async fn list_messages(&self, filter: &MessageFilter<'_>, size: usize) -> Result<crate::Paged<MessageRow>> {
+    /// Returns a page, newest first.
+    pub async fn list_messages(
+        &self,
+        filter: &MessageFilter<'_>,
+        size: usize,
+    ) -> Result<towline_base::Paged<MessageRow>> {
         let conditions = [("agent", filter.agent), ("caller_id", filter.caller_id), ("state", filter.state)];
         self.newest_first(SELECT, &conditions, filter.before, size).await
     }
@@ -138,12 +149,12 @@ impl Store {
         if length == 0 {
             return Ok(Queue { length, newest, first: None });
         }
-        let first = format!("{SELECT} WHERE state = 'queued' AND agent = $1 ORDER BY seq LIMIT 1");
-        let first = sqlx::query_as(AssertSqlSafe(first)).bind(agent).fetch_optional(&self.reader).await?;
+        let sql = format!("{SELECT} WHERE state = 'queued' AND agent = $1 ORDER BY seq LIMIT 1");
+        let first = sqlx::query_as(AssertSqlSafe(sql)).bind(agent).fetch_optional(&self.reader).await?;
         Ok(Queue { length, newest, first })
     }
 
-    /// How many messages each agent has in these states.
+    /// Returns how many messages each agent has in these states.
     pub async fn count_messages(&self, [first, second]: [&str; 2]) -> Result<Vec<(String, i64)>> {
         let query = sqlx::query_as("SELECT agent, COUNT(*) FROM messages WHERE state IN ($1, $2) GROUP BY agent");
         Ok(query.bind(first).bind(second).fetch_all(&self.reader).await?)
@@ -151,11 +162,8 @@ impl Store {
 
     /// Removes the messages that were closed before `cutoff`, in milliseconds.
     pub async fn delete_messages(&self, cutoff: i64) -> Result<()> {
-        Ok(sqlx::query("DELETE FROM messages WHERE closed_at < $1")
-            .bind(cutoff)
-            .execute(&self.writer)
-            .await
-            .map(drop)?)
+        sqlx::query("DELETE FROM messages WHERE closed_at < $1").bind(cutoff).execute(&self.writer).await?;
+        Ok(())
     }
 }
 

@@ -1,32 +1,40 @@
-//! Brings a database to the current format, in one transaction. A released migration is never edited.
+//! Brings a database to the current format, in one transaction. What a released migration does never changes.
 
 use sqlx::AnyPool;
 
 use crate::{Error, Result};
 
-const MIGRATIONS: &[&str] = &[
-    include_str!("../migrations/1.sql"),
-    include_str!("../migrations/2.sql"),
-    include_str!("../migrations/3.sql"),
-    include_str!("../migrations/4.sql"),
-    include_str!("../migrations/5.sql"),
-    include_str!("../migrations/6.sql"),
-    include_str!("../migrations/7.sql"),
-    include_str!("../migrations/8.sql"),
-    include_str!("../migrations/9.sql"),
-    include_str!("../migrations/10.sql"),
-];
+/// The format of the first release. An older database is refused.
+const OLDEST: i64 = 9;
+const CURRENT: i64 = OLDEST + MIGRATIONS.len() as i64 - 1;
 
-pub(crate) async fn run(pool: &AnyPool, postgres: bool) -> Result<()> {
+/// The first of these creates the oldest format in an empty database. Each of the others leads to the next format.
+const MIGRATIONS: &[&str] = &[include_str!("../migrations/9.sql"), include_str!("../migrations/10.sql")];
+
+#[derive(PartialEq, Eq)]
+pub(crate) enum Backend {
+    Sqlite,
+    Postgres,
+}
+
+pub(crate) async fn run(pool: &AnyPool, backend: Backend) -> Result<()> {
     let mut tx = pool.begin().await?;
-    if postgres {
+    if backend == Backend::Postgres {
         // Nodes may start at the same moment. The number is arbitrary: "towline" in ASCII.
         sqlx::query("SELECT 1 FROM pg_advisory_xact_lock(32773555906702949)").execute(&mut *tx).await?;
     }
     sqlx::query("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)").execute(&mut *tx).await?;
     let found: i64 = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM migrations").fetch_one(&mut *tx).await?;
-    check(found)?;
-    for (version, migration) in (1_i64..).zip(MIGRATIONS).filter(|(version, _)| *version > found) {
+    let is_empty = found == 0;
+    if !is_empty && found < OLDEST {
+        return Err(Error::Older { found, oldest: OLDEST });
+    }
+    refuse_newer(found)?;
+
+    for (version, migration) in (OLDEST..).zip(MIGRATIONS) {
+        if version <= found {
+            continue;
+        }
         sqlx::raw_sql(*migration).execute(&mut *tx).await?;
         if version == 10 {
             crate::migration_10::run(&mut tx).await?;
@@ -37,7 +45,9 @@ pub(crate) async fn run(pool: &AnyPool, postgres: bool) -> Result<()> {
 }
 
 /// Refuses a format that is newer than this version's.
-pub(crate) fn check(found: i64) -> Result<()> {
-    let known = MIGRATIONS.len() as i64;
-    if found > known { Err(Error::Newer { found, known }) } else { Ok(()) }
+pub(crate) fn refuse_newer(found: i64) -> Result<()> {
+    if found > CURRENT {
+        return Err(Error::Newer { found, known: CURRENT });
+    }
+    Ok(())
 }

@@ -30,7 +30,9 @@ async fn rewrite_approvals(db: &mut AnyConnection) -> Result<()> {
         let masked = masked(&approval);
         let mut edit = private.edit().remove("result");
         if masked.is_some() && is_live(&approval) {
-            let whole = ["arguments", "final_arguments"].map(|name| (name, approval.get(name).unwrap_or("null")));
+            let arguments = approval.get("arguments").unwrap_or("null");
+            let final_arguments = approval.get("final_arguments").unwrap_or("null");
+            let whole = [("arguments", arguments), ("final_arguments", final_arguments)];
             edit = edit.set("unmasked", json::object(whole));
         }
         let update = sqlx::query("UPDATE approvals SET body = $1, private = $2 WHERE id = $3");

@@ -9,6 +9,7 @@ use sqlx::{ConnectOptions, Connection, Executor};
 use tokio::sync::broadcast;
 
 use crate::health::Health;
+use crate::migrate::Backend;
 use crate::pool::Pool;
 use crate::shared::Shared;
 use crate::{Error, Fault, Location, Result, Store, events, migrate};
@@ -43,7 +44,7 @@ async fn open_postgres(url: &str) -> Result<Store> {
     }
     let health = Health::default();
     let writer = Pool::postgres(options(url)?, 8, &health);
-    migrate::run(&writer.patient, true).await?;
+    migrate::run(&writer.untimed, Backend::Postgres).await?;
     Ok(Store {
         reader: writer.clone(),
         writer,
@@ -61,14 +62,16 @@ async fn open_sqlite(path: &Path) -> Result<Store> {
     first.execute("PRAGMA journal_mode = WAL; SELECT 1 FROM sqlite_schema LIMIT 1").await?;
 
     let health = Health::default();
-    let pool = || AnyPoolOptions::new().acquire_timeout(Duration::from_secs(10)).test_before_acquire(false);
-    let writer = pool().max_connections(1).idle_timeout(None).max_lifetime(None);
-    let writer = writer.after_connect(|connection, _| {
-        // A secret that is erased from a row must not stay behind in the file.
-        Box::pin(async { connection.execute("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON").await.map(drop) })
-    });
+    let writer =
+        sqlite_pool().max_connections(1).idle_timeout(None).max_lifetime(None).after_connect(|connection, _| {
+            Box::pin(async {
+                // A secret that is erased from a row must not stay behind in the file.
+                connection.execute("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON").await?;
+                Ok(())
+            })
+        });
     let writer = Pool::sqlite(writer.connect_with(options.clone()).await?, &health);
-    migrate::run(&writer.patient, false).await?;
+    migrate::run(&writer.untimed, Backend::Sqlite).await?;
     // Closing the only connection would have SQLite write its whole journal back, so this one was kept until now.
     first.close().await?;
 
@@ -76,10 +79,14 @@ async fn open_sqlite(path: &Path) -> Result<Store> {
     Ok(Store {
         leases: writer.clone(),
         writer,
-        reader: Pool::sqlite(pool().max_connections(4).connect_lazy_with(options), &health),
+        reader: Pool::sqlite(sqlite_pool().max_connections(4).connect_lazy_with(options), &health),
         events: broadcast::Sender::new(events::BACKLOG),
         shared: None,
     })
+}
+
+fn sqlite_pool() -> AnyPoolOptions {
+    AnyPoolOptions::new().acquire_timeout(Duration::from_secs(10)).test_before_acquire(false)
 }
 
 fn explain_postgres(url: &str, error: Error) -> Error {
@@ -88,15 +95,22 @@ fn explain_postgres(url: &str, error: Error) -> Error {
         Error::Fault(_) | Error::Encoding(_) => error.to_string(),
         _ => return error,
     };
-    let without_secrets = |url: url::Url| url[url::Position::BeforeHost..url::Position::AfterPath].into();
-    Error::Unopened { place: url.parse().map(without_secrets).unwrap_or_default(), cause }
+    // The user, the password and the query are left out, since they may hold secrets.
+    let place = match url::Url::parse(url) {
+        Ok(url) => url[url::Position::BeforeHost..url::Position::AfterPath].to_owned(),
+        Err(_) => String::new(),
+    };
+    Error::Unopened { place, cause }
+}
+
+fn is_disk_full(path: &Path) -> bool {
+    rustix::fs::statvfs(path).is_ok_and(|disk| disk.f_bavail * disk.f_frsize < NEEDED_SPACE)
 }
 
 fn explain_sqlite(path: &Path, error: Error) -> Error {
-    let is_full = || rustix::fs::statvfs(path).is_ok_and(|disk| disk.f_bavail * disk.f_frsize < NEEDED_SPACE);
     let cause = match error {
         // When it can't make or grow the files beside the database, SQLite reports only that I/O failed.
-        Error::Sql(_) | Error::Fault(Fault::Unwritable(_)) if is_full() => Fault::Full.to_string(),
+        Error::Sql(_) | Error::Fault(Fault::Unwritable(_)) if is_disk_full(path) => Fault::Full.to_string(),
         Error::Sql(_) | Error::Fault(_) => error.to_string(),
         _ => return error,
     };

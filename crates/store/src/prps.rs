@@ -1,18 +1,27 @@
 //! Which signals have been seen in each plan, and those that are on their way. A signal becomes both in one transaction.
 
-use sqlx::AssertSqlSafe;
+use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, FromRow};
 
 use crate::{Node, Result, Store};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct PrpRow {
     pub path: String,
-    /// Hashes of its bytes, and of its id and title.
+    /// This is a hash of the file's bytes.
     pub digest: String,
+    /// This is a hash of the plan's id and title.
     pub heading: String,
     pub gone: bool,
-    /// JSON.
+    /// This is JSON.
     pub body: String,
+}
+
+impl FromRow<'_, AnyRow> for PrpRow {
+    fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
+        let (path, digest, heading, gone, body): (String, String, String, i64, String) = FromRow::from_row(row)?;
+        Ok(Self { path, digest, heading, gone: gone == 1, body })
+    }
 }
 
 /// What is committed together.
@@ -35,7 +44,7 @@ impl Store {
         Ok(sqlx::query_scalar("SELECT path FROM prp_folders").fetch_all(&self.reader).await?)
     }
 
-    /// The path and the digest of each file that is not gone.
+    /// Returns the path and the digest of each file that is not gone.
     pub async fn prp_digests(&self) -> Result<Vec<(String, String)>> {
         Ok(sqlx::query_as("SELECT path, digest FROM prp_files WHERE gone = 0").fetch_all(&self.reader).await?)
     }
@@ -44,7 +53,7 @@ impl Store {
         Ok(self.prp_rows("path = $1", &[path]).await?.pop())
     }
 
-    /// Some files that have this digest, or that are gone and had this heading.
+    /// Returns some files that have this digest, or that are gone and had this heading.
     pub async fn prp_relatives(&self, digest: &str, heading: &str) -> Result<Vec<PrpRow>> {
         self.prp_rows(
             "digest = $1 OR (heading = $2 AND heading <> '' AND gone = 1) ORDER BY gone DESC LIMIT 16",
@@ -54,18 +63,12 @@ impl Store {
     }
 
     async fn prp_rows(&self, clauses: &'static str, texts: &[&str]) -> Result<Vec<PrpRow>> {
-        let query = sqlx::query_as(AssertSqlSafe(format!(
-            "SELECT path, digest, heading, gone, body FROM prp_files WHERE {clauses}"
-        )));
-        let rows = texts.iter().fold(query, |query, text| query.bind(*text)).fetch_all(&self.reader).await?;
-        let row = |(path, digest, heading, gone, body): (_, _, _, i64, _)| PrpRow {
-            path,
-            digest,
-            heading,
-            gone: gone == 1,
-            body,
-        };
-        Ok(rows.into_iter().map(row).collect())
+        let sql = format!("SELECT path, digest, heading, gone, body FROM prp_files WHERE {clauses}");
+        let mut query = sqlx::query_as(AssertSqlSafe(sql));
+        for text in texts {
+            query = query.bind(*text);
+        }
+        Ok(query.fetch_all(&self.reader).await?)
     }
 
     /// Rises by one with each change to folders or files.
@@ -73,7 +76,7 @@ impl Store {
         Ok(sqlx::query_scalar("SELECT prps_seq FROM counter").fetch_one(&self.reader).await?)
     }
 
-    /// False, and nothing changes, when it has folders or files and another node has changed some meanwhile.
+    /// Returns false, and changes nothing, when it has folders or files and another node has changed some meanwhile.
     pub async fn save_prps(&self, changes: &PrpChanges, node: &Node) -> Result<bool> {
         let mut change = self.change().await?;
         if !changes.folders.is_empty() || !changes.files.is_empty() {
@@ -103,23 +106,24 @@ impl Store {
             let upsert = sqlx::query(
                 "INSERT INTO prp_routings VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE SET epoch = $3, body = $5",
             );
-            upsert.bind(id).bind(&node.id).bind(node.epoch).bind(path).bind(body).execute(change.db()).await?;
+            upsert.bind(id).bind(node.id.as_str()).bind(node.epoch).bind(path).bind(body).execute(change.db()).await?;
         }
         if let Some(id) = &changes.ended {
             sqlx::query("DELETE FROM prp_routings WHERE id = $1").bind(id).execute(change.db()).await?;
         }
-        change.commit().await.map(|()| true)
+        change.commit().await?;
+        Ok(true)
     }
 
-    /// The JSON of each.
+    /// Returns the JSON of each routing that `node` owns.
     pub async fn prp_routings(&self, node: &Node) -> Result<Vec<String>> {
         Ok(sqlx::query_scalar("SELECT body FROM prp_routings WHERE node = $1")
-            .bind(&node.id)
+            .bind(node.id.as_str())
             .fetch_all(&self.reader)
             .await?)
     }
 
-    /// Where a routing's plan is now.
+    /// Returns where a routing's plan is now.
     pub async fn prp_routing_path(&self, id: &str) -> Result<Option<String>> {
         let query = sqlx::query_scalar("SELECT path FROM prp_routings WHERE id = $1").bind(id);
         Ok(query.fetch_optional(&self.reader).await?)

@@ -3,7 +3,9 @@
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, FromRow};
 
-use crate::{Alongside, AuditEntry, Node, Paged, Result, Store};
+use towline_base::{CallerId, NodeId, Paged};
+
+use crate::{Alongside, AuditEntry, Node, Result, Store};
 
 pub const RUN_EVENT: &str = "run-status";
 const COLUMNS: &str = "seq, node, caller_id, log_bytes, body";
@@ -15,25 +17,25 @@ pub struct RunRecord<'a> {
     pub state: &'a str,
     /// The time at which it ended, in milliseconds, and the size of its log.
     pub finished: Option<(i64, i64)>,
-    /// JSON.
+    /// This is JSON.
     pub body: String,
 }
 
 #[derive(Debug, Clone)]
 pub struct RunRow {
     pub seq: i64,
-    pub node: String,
-    pub caller_id: String,
+    pub node: NodeId,
+    pub caller_id: CallerId,
     pub log_bytes: i64,
-    /// JSON.
+    /// This is JSON.
     pub body: String,
 }
 
 #[derive(Default)]
 pub struct RunFilter<'a> {
-    pub caller_id: Option<&'a str>,
+    pub caller_id: Option<&'a CallerId>,
     pub state: Option<&'a str>,
-    /// Only runs that are older than the one with this `seq`.
+    /// This leaves only runs that are older than the one with this `seq`.
     pub before: Option<i64>,
 }
 
@@ -41,10 +43,12 @@ impl Store {
     pub async fn create_run(&self, run: &RunRecord<'_>, node: &Node, audit: AuditEntry<'_>) -> Result<()> {
         let mut change = self.change().await?;
         let seq = change.event(RUN_EVENT, &run.body).await?;
-        sqlx::query("INSERT INTO runs (id, seq, node, epoch, caller_id, state, log_bytes, body) VALUES ($1, $2, $3, $4, $5, $6, 0, $7)")
+        let sql = "INSERT INTO runs (id, seq, node, epoch, caller_id, state, log_bytes, body)
+                   VALUES ($1, $2, $3, $4, $5, $6, 0, $7)";
+        sqlx::query(sql)
             .bind(run.id)
             .bind(seq)
-            .bind(&node.id)
+            .bind(node.id.as_str())
             .bind(node.epoch)
             .bind(run.caller_id)
             .bind(run.state)
@@ -55,7 +59,7 @@ impl Store {
         change.commit().await
     }
 
-    /// False, and nothing changes, when the run has ended already or `node` does not own it.
+    /// Returns false, and changes nothing, when the run has ended already or `node` does not own it.
     pub async fn update_run(&self, run: &RunRecord<'_>, node: &Node, audit: Option<AuditEntry<'_>>) -> Result<bool> {
         let mut change = self.change().await?;
         let updated = sqlx::query(
@@ -67,7 +71,7 @@ impl Store {
         .bind(run.finished.map_or(0, |(_, log_bytes)| log_bytes))
         .bind(&run.body)
         .bind(run.id)
-        .bind(&node.id)
+        .bind(node.id.as_str())
         .bind(node.epoch)
         .execute(change.db())
         .await?;
@@ -75,7 +79,8 @@ impl Store {
             return Ok(false);
         }
         change.event(RUN_EVENT, &run.body).await?;
-        change.finish_with(Alongside { audit, ..Alongside::default() }).await.map(|()| true)
+        change.finish_with(Alongside { audit, ..Alongside::default() }).await?;
+        Ok(true)
     }
 
     /// Takes over the unfinished runs of `node`'s earlier starts.
@@ -83,49 +88,60 @@ impl Store {
         // SQLite has one node, which has another id if its folder was restored without `folder.json`.
         if !self.is_shared() {
             let renaming = sqlx::query("UPDATE runs SET node = $1 WHERE node < $1 OR node > $1");
-            renaming.bind(&node.id).execute(&self.writer).await?;
+            renaming.bind(node.id.as_str()).execute(&self.writer).await?;
         }
         let query = format!("UPDATE runs SET epoch = $1 WHERE node = $2 AND finished_at IS NULL RETURNING {COLUMNS}");
-        Ok(sqlx::query_as(AssertSqlSafe(query)).bind(node.epoch).bind(&node.id).fetch_all(&self.writer).await?)
+        Ok(sqlx::query_as(AssertSqlSafe(query)).bind(node.epoch).bind(node.id.as_str()).fetch_all(&self.writer).await?)
     }
 
-    /// Up to two runs whose ids start with `prefix`, of one caller if one is given.
-    pub async fn find_runs(&self, prefix: &str, caller_id: Option<&str>) -> Result<Vec<RunRow>> {
+    /// Returns up to two runs whose ids start with `prefix`, of one caller if one is given.
+    pub async fn find_runs(&self, prefix: &str, caller_id: Option<&CallerId>) -> Result<Vec<RunRow>> {
         let Some(last) = crate::ids::last_with(prefix) else { return Ok(Vec::new()) };
         let query = format!(
             "SELECT {COLUMNS} FROM runs WHERE id >= $1 AND id <= $2 AND caller_id = COALESCE($3, caller_id) LIMIT 2"
         );
-        Ok(sqlx::query_as(AssertSqlSafe(query)).bind(prefix).bind(last).bind(caller_id).fetch_all(&self.reader).await?)
+        Ok(sqlx::query_as(AssertSqlSafe(query))
+            .bind(prefix)
+            .bind(last)
+            .bind(caller_id.map(CallerId::as_str))
+            .fetch_all(&self.reader)
+            .await?)
     }
 
-    /// Newest first.
+    /// Returns a page, newest first.
     pub async fn list_runs(&self, filter: &RunFilter<'_>, size: usize) -> Result<Paged<RunRow>> {
-        let conditions = [("caller_id", filter.caller_id), ("state", filter.state)];
+        let conditions = [("caller_id", filter.caller_id.map(CallerId::as_str)), ("state", filter.state)];
         self.newest_first(&format!("SELECT {COLUMNS} FROM runs"), &conditions, filter.before, size).await
     }
 
-    /// The size of the logs of all of `node`'s finished runs.
+    /// Returns the size of the logs of all of `node`'s finished runs.
     pub async fn log_bytes(&self, node: &Node) -> Result<i64> {
         let total = sqlx::query_scalar("SELECT CAST(COALESCE(SUM(log_bytes), 0) AS BIGINT) FROM runs WHERE node = $1");
-        Ok(total.bind(&node.id).fetch_one(&self.reader).await?)
+        Ok(total.bind(node.id.as_str()).fetch_one(&self.reader).await?)
     }
 
-    /// Some of `node`'s oldest runs that must go: they ended before `cutoff`, or `excess` bytes of log are still too
+    /// Returns some of `node`'s oldest runs that must go: they ended before `cutoff`, or `excess` bytes of log are still too
     /// many. Their logs are taken off `excess`.
     pub async fn expired_runs(&self, node: &Node, cutoff: i64, excess: &mut i64) -> Result<Vec<String>> {
-        let oldest = "SELECT id, finished_at, log_bytes FROM runs WHERE node = $1 AND finished_at IS NOT NULL ORDER BY finished_at LIMIT 200";
-        let oldest: Vec<(String, i64, i64)> = sqlx::query_as(oldest).bind(&node.id).fetch_all(&self.reader).await?;
-        let expired = oldest.into_iter().take_while(|(_, finished_at, log_bytes)| {
-            let must_go = *finished_at < cutoff || *excess > 0;
-            *excess = excess.saturating_sub(if must_go { *log_bytes } else { 0 });
-            must_go
-        });
-        Ok(expired.map(|(id, _, _)| id).collect())
+        let sql = "SELECT id, finished_at, log_bytes FROM runs
+                   WHERE node = $1 AND finished_at IS NOT NULL ORDER BY finished_at LIMIT 200";
+        let oldest: Vec<(String, i64, i64)> =
+            sqlx::query_as(sql).bind(node.id.as_str()).fetch_all(&self.reader).await?;
+        let mut expired = Vec::new();
+        for (id, finished_at, log_bytes) in oldest {
+            if finished_at >= cutoff && *excess <= 0 {
+                break;
+            }
+            *excess = excess.saturating_sub(log_bytes);
+            expired.push(id);
+        }
+        Ok(expired)
     }
 
-    /// Some runs that ended before `cutoff` on nodes that are retired now, and so remove nothing.
+    /// Returns some runs that ended before `cutoff` on nodes that are retired now, and so remove nothing.
     pub async fn orphaned_runs(&self, cutoff: i64) -> Result<Vec<String>> {
-        let query = "SELECT id FROM runs WHERE node IN (SELECT id FROM nodes WHERE retired_at IS NOT NULL) AND finished_at < $1 LIMIT 200";
+        let query = "SELECT id FROM runs
+                     WHERE node IN (SELECT id FROM nodes WHERE retired_at IS NOT NULL) AND finished_at < $1 LIMIT 200";
         Ok(sqlx::query_scalar(query).bind(cutoff).fetch_all(&self.reader).await?)
     }
 
@@ -142,6 +158,6 @@ impl Store {
 impl FromRow<'_, AnyRow> for RunRow {
     fn from_row(row: &AnyRow) -> sqlx::Result<Self> {
         let (seq, node, caller_id, log_bytes, body) = FromRow::from_row(row)?;
-        Ok(Self { seq, node, caller_id, log_bytes, body })
+        Ok(Self { seq, node: String::into(node), caller_id: String::into(caller_id), log_bytes, body })
     }
 }

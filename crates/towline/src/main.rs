@@ -7,52 +7,76 @@ mod output;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use crate::cli::Cli;
 
 /// With the system's allocator, allocating is a quarter of the daemon's work on a call.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let args: Vec<_> = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
-    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        // A keeper stays small: it builds no parser and no runtime.
-        [towline_keeper::SUBCOMMAND, mode, ..] => {
-            conclude(towline_keeper::main(mode).map(|()| ExitCode::SUCCESS).map_err(Into::into), 1)
-        }
-        [towline_runs::remote::SUBCOMMAND, command] => {
-            let relayed = block_on(towline_runs::remote::relay(command)).map_err(|error| error.to_string()).flatten();
-            relayed.inspect_err(|cause| output::note(cause)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
-        }
-        ref words => match cli::Cli::try_parse() {
-            Ok(cli) => {
-                let failure = cli.command.failure_code();
-                conclude(block_on(commands::run(cli)).map_err(Into::into).flatten(), failure)
-            }
-            Err(error) => match cli::usage_code(words).filter(|_| error.use_stderr() || words.len() > 2) {
-                Some(code) => {
-                    output::note(error.to_string().trim_end());
-                    code.into()
-                }
-                None => error.exit(),
-            },
+    let args: Vec<String> = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
+    let words: Vec<&str> = args.iter().map(String::as_str).collect();
+    // Only the daemon starts the first two, so they are not among the commands that the parser knows.
+    match words.as_slice() {
+        [towline_keeper::SUBCOMMAND, mode, ..] => run_keeper(mode),
+        [towline_runs::remote::SUBCOMMAND, command] => relay_remote_run(command),
+        _ => match cli::parse() {
+            Ok(cli) => run_command(cli),
+            Err(error) => report_usage(&error, &words),
         },
     }
 }
 
-fn conclude(outcome: anyhow::Result<ExitCode>, failure: u8) -> ExitCode {
-    outcome.unwrap_or_else(|error| {
-        // Whoever closed the pipe has read all that they want.
-        if error.is::<output::Closed>() {
-            return ExitCode::SUCCESS;
+fn run_keeper(mode: &str) -> ExitCode {
+    match towline_keeper::main(mode) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => report_failure(&error.into(), cli::FAILED),
+    }
+}
+
+fn relay_remote_run(command: &str) -> ExitCode {
+    let cause = match block_on(towline_runs::remote::relay(command)) {
+        Ok(Ok(())) => return ExitCode::SUCCESS,
+        Ok(Err(cause)) => cause,
+        Err(error) => error.to_string(),
+    };
+    output::note(cause);
+    ExitCode::FAILURE
+}
+
+fn run_command(cli: Cli) -> ExitCode {
+    let failure_code = cli.command.failure_code();
+    match block_on(commands::run(cli)) {
+        Ok(Ok(code)) => code,
+        Ok(Err(error)) => report_failure(&error, failure_code),
+        Err(error) => report_failure(&error.into(), failure_code),
+    }
+}
+
+fn report_failure(error: &anyhow::Error, code: u8) -> ExitCode {
+    // Whoever closed the pipe has read all that they want.
+    if error.is::<output::Closed>() {
+        return ExitCode::SUCCESS;
+    }
+    output::note(format_args!("towline: {error:#}"));
+    code.into()
+}
+
+/// Prints what is wrong with the command line, or the help that it asks for.
+fn report_usage(error: &clap::Error, words: &[&str]) -> ExitCode {
+    // `verify ID --help` may be a search for the text "--help", so it must not exit 0 as `verify --help` does.
+    let only_asks_for_help = !error.use_stderr() && words.len() <= 2;
+    match cli::usage_code(words) {
+        Some(code) if !only_asks_for_help => {
+            output::note(error.to_string().trim_end());
+            code.into()
         }
-        output::note(format_args!("towline: {error:#}"));
-        failure.into()
-    })
+        _ => error.exit(),
+    }
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
-    // One thread: the daemon's work is moving bytes, and on one thread its writes to a server coalesce.
+    // The daemon's work is moving bytes, and on one thread its writes to a server coalesce.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(Box::pin(work));
     // A read of stdin can't be interrupted, so it is not waited for.

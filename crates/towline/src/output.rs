@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use tabwriter::TabWriter;
 use towline_runs::Stream;
 
 #[derive(Debug, thiserror::Error)]
@@ -23,16 +24,21 @@ pub(crate) async fn copy(stream: Stream, bytes: Vec<u8>) -> anyhow::Result<()> {
 }
 
 fn write_to(mut output: impl Write, bytes: &[u8]) -> anyhow::Result<()> {
-    output.write_all(bytes).and_then(|()| output.flush()).map_err(|error| match error.kind() {
-        io::ErrorKind::BrokenPipe => Closed.into(),
-        _ => anyhow::Error::new(error).context("could not write the output"),
-    })
+    let written = output.write_all(bytes).and_then(|()| output.flush());
+    match written {
+        Ok(()) => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
+        Err(error) => Err(anyhow::Error::new(error).context("could not write the output")),
+    }
 }
 
 /// Writes a line to standard output: as it is to a file or a pipe, and harmless to a terminal.
 pub(crate) fn line(text: impl Display) -> anyhow::Result<()> {
-    let text = format!("{text}\n");
-    write(if io::stdout().is_terminal() { visible(&text) } else { text }.as_bytes())
+    let mut text = format!("{text}\n");
+    if io::stdout().is_terminal() {
+        text = visible(&text);
+    }
+    write(text.as_bytes())
 }
 
 /// Writes a line to standard error. If that fails there is nowhere left to say so.
@@ -40,14 +46,19 @@ pub(crate) fn note(text: impl Display) {
     writeln!(io::stderr(), "{}", visible(&text.to_string())).ok();
 }
 
-/// `text` with the characters that would mislead its reader spelled out.
-pub(crate) fn visible(text: &str) -> String {
-    spell_out(text, |_, character| towline_gate::misleads(character))
+/// Writes a warning to standard error.
+pub(crate) fn warn(text: impl Display) {
+    note(format_args!("warning: {text}"));
 }
 
-/// The same for sentences, whose emoji and spaces are left whole.
+/// Returns `text` with the characters that would mislead its reader spelled out.
+pub(crate) fn visible(text: &str) -> String {
+    spell_out(text, |_, character| towline_base::misleads(character))
+}
+
+/// Does the same as [`visible`] for sentences, whose emoji and spaces are left whole.
 pub(crate) fn prose(text: &str) -> String {
-    spell_out(text, towline_gate::misleads_in_prose)
+    spell_out(text, towline_base::misleads_in_prose)
 }
 
 /// `misleads` is given each character, after the one before it.
@@ -65,10 +76,14 @@ fn spell_out(text: &str, misleads: impl Fn(Option<char>, char) -> bool) -> Strin
     shown
 }
 
-/// The first line of `text`, cut to `width` characters.
-pub(crate) fn brief(text: &str, width: usize) -> String {
-    let first = text.trim().lines().next().unwrap_or_default();
-    if first.chars().count() > width { format!("{first:.0$}…", width - 1) } else { first.to_owned() }
+/// Returns the first line of `text`, cut to `length` characters.
+pub(crate) fn brief(text: &str, length: usize) -> String {
+    let first_line = text.trim().lines().next().unwrap_or_default();
+    if first_line.chars().count() <= length {
+        return first_line.to_owned();
+    }
+    let start: String = first_line.chars().take(length - 1).collect();
+    format!("{start}…")
 }
 
 /// Writes rows in aligned columns under a heading.
@@ -76,46 +91,99 @@ pub(crate) fn table<const N: usize>(
     heading: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> anyhow::Result<()> {
-    let cells = rows.into_iter().map(|row| row.map(|cell| visible(&cell).replace(['\n', '\t'], " ")));
-    let rows: Vec<_> = std::iter::once(heading.map(String::from)).chain(cells).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let lines: Vec<_> = rows
-        .iter()
-        .map(|row| {
-            row.iter()
-                .zip(widths)
-                .map(|(cell, width)| format!("{cell:width$}  "))
-                .collect::<String>()
-                .trim_end()
-                .to_owned()
-        })
-        .collect();
-    line(lines.join("\n"))
+    line(render_table(heading, rows)?)
 }
 
-/// How long ago, in its largest unit.
-pub(crate) fn age(since: jiff::Timestamp) -> String {
-    match jiff::Timestamp::now().duration_since(since).as_secs().max(0) {
-        seconds @ ..120 => format!("{seconds} s"),
-        seconds @ ..7200 => format!("{} min", seconds / 60),
-        seconds @ ..172_800 => format!("{} h", seconds / 3600),
-        seconds => format!("{} days", seconds / 86_400),
+fn render_table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> anyhow::Result<String> {
+    let mut writer = TabWriter::new(Vec::new()).minwidth(0).padding(2);
+    writeln!(writer, "{}", heading.join("\t"))?;
+    for row in rows {
+        let cells = row.map(|cell| visible(&cell).replace(['\n', '\t'], " "));
+        writeln!(writer, "{}", cells.join("\t"))?;
+    }
+    let aligned = String::from_utf8(writer.into_inner()?)?;
+    // A row whose last cell is empty ends in padding.
+    let lines: Vec<&str> = aligned.lines().map(str::trim_end).collect();
+    Ok(lines.join("\n"))
+}
+
+/// Returns a table's cell for a value that may be missing.
+pub(crate) fn or_dash(value: Option<impl Display>) -> String {
+    match value {
+        Some(value) => value.to_string(),
+        None => "-".to_owned(),
     }
 }
 
-/// The name that a unit variant has in the API.
+/// Says how long ago something happened, in one unit.
+pub(crate) fn age(since: jiff::Timestamp) -> String {
+    const MINUTE: i64 = 60;
+    const HOUR: i64 = 60 * MINUTE;
+    const DAY: i64 = 24 * HOUR;
+
+    let seconds = jiff::Timestamp::now().duration_since(since).as_secs().max(0);
+    if seconds < 2 * MINUTE {
+        format!("{seconds} s")
+    } else if seconds < 2 * HOUR {
+        format!("{} min", seconds / MINUTE)
+    } else if seconds < 2 * DAY {
+        format!("{} h", seconds / HOUR)
+    } else {
+        format!("{} days", seconds / DAY)
+    }
+}
+
+/// Formats a point in time, to the second.
+pub(crate) fn timestamp(at: jiff::Timestamp) -> String {
+    format!("{at:.0}")
+}
+
+pub(crate) fn cpu_time(seconds: f64) -> String {
+    format!("{seconds:.1} s")
+}
+
+pub(crate) fn mebibytes(bytes: u64) -> String {
+    format!("{} MiB", bytes.div_ceil(1 << 20))
+}
+
+/// Joins items with commas.
+pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    items.join(", ")
+}
+
+/// Returns the name that a unit variant has in the API.
 pub(crate) fn name(variant: impl serde::Serialize) -> String {
     serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
 }
 
-/// Whether standard output may be coloured.
+/// Says whether standard output may be coloured.
 pub(crate) fn in_colour() -> bool {
-    io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
+    io::stdout().is_terminal() && user_allows_colour()
 }
 
-/// The last ten lines of what a process printed, each on a new line and behind a margin.
+pub(crate) fn user_allows_colour() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// Returns the last ten lines of what a process printed, each on a new line and behind a margin.
 pub(crate) fn tail(printed: &str) -> String {
-    let lines: Vec<_> = printed.lines().collect();
-    lines[lines.len().saturating_sub(10)..].iter().map(|line| format!("\n  | {line}")).collect()
+    let lines: Vec<&str> = printed.lines().collect();
+    let first = lines.len().saturating_sub(10);
+    lines[first..].iter().map(|line| format!("\n  | {line}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_by_their_width_on_screen_and_a_cell_stays_in_its_place() {
+        let rows = [["日本語", "wide"], ["e\u{301}", "combined"], ["a\tb\nc", ""]];
+        let table = render_table(["ID", "NOTE"], rows.map(|row| row.map(String::from))).unwrap();
+        assert_eq!(table, "ID      NOTE\n日本語  wide\ne\u{301}       combined\na b c");
+    }
 }

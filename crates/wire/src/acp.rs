@@ -20,21 +20,18 @@ pub const REQUEST_PERMISSION: &str = "session/request_permission";
 /// The error code of an agent that is not signed in.
 pub const AUTH_REQUIRED: i64 = -32000;
 
-/// A request of the handshake. Only one of those is open at a time, so its id is its method.
+/// How many members of one update are applied to a tool call.
+const MAX_UPDATED_MEMBERS: usize = 64;
+
+/// Makes a request of the handshake. Only one of those is open at a time, so its id is its method.
 pub fn once(method: &str, params: &str) -> String {
     Message::compose(Some(&json::quote(method)), method, params)
 }
 
 pub fn initialize() -> String {
     let capabilities = r#"{"fs":{"readTextFile":false,"writeTextFile":false},"terminal":false}"#;
-    once(
-        INITIALIZE,
-        &json::object([
-            ("protocolVersion", VERSION),
-            ("clientCapabilities", capabilities),
-            ("clientInfo", TOWLINE_INFO),
-        ]),
-    )
+    let params = [("protocolVersion", VERSION), ("clientCapabilities", capabilities), ("clientInfo", TOWLINE_INFO)];
+    once(INITIALIZE, &json::object(params))
 }
 
 /// `servers` is a raw array, and `meta` a raw object.
@@ -73,7 +70,7 @@ pub struct PermissionOption {
     pub name: String,
 }
 
-/// A request's options of this `kind`, such as `allow_once`. Each agent has its own ids for them.
+/// Returns a request's options of this `kind`, such as `allow_once`. Each agent has its own ids for them.
 pub fn options(request: &Message, kind: &str) -> Vec<PermissionOption> {
     let mut found = Vec::new();
     for option in request.params().elements("options").into_iter().map(Object::or_empty) {
@@ -87,7 +84,7 @@ pub fn options(request: &Message, kind: &str) -> Vec<PermissionOption> {
     found
 }
 
-/// The raw outcome that picks an option.
+/// Makes the raw outcome that picks an option.
 pub fn selected(option_id: &str) -> String {
     json::object([("outcome", json::quote("selected")), ("optionId", json::quote(option_id))])
 }
@@ -96,7 +93,11 @@ pub const CANCELLED: &str = r#"{"outcome":"cancelled"}"#;
 
 /// The text of a content block, or its kind in brackets.
 pub fn text<'a>(block: &Object<'a>) -> Cow<'a, str> {
-    block.string("text").unwrap_or_else(|| format!("[{}]", block.string("type").unwrap_or_default()).into())
+    if let Some(text) = block.string("text") {
+        return text;
+    }
+    let kind = block.string("type").unwrap_or_default();
+    format!("[{kind}]").into()
 }
 
 /// A tool call, or an update that has only what changed.
@@ -123,8 +124,8 @@ impl<'a> ToolCall<'a> {
         Self::KINDS.into_iter().find(|known| kind.as_deref() == Some(known)).unwrap_or("other")
     }
 
-    /// All that it does, the gravest first. Agents call a patch that deletes a file an edit, and some call a tool that
-    /// runs shell text `other`.
+    /// Returns all that it does, the gravest first. Agents call a patch that deletes a file an edit, and some call a
+    /// tool that runs shell text `other`.
     pub fn kinds(&self) -> Vec<&'static str> {
         match self.declared_kind() {
             // An MCP tool does more with its `command` than a shell would.
@@ -171,59 +172,77 @@ impl<'a> ToolCall<'a> {
         self.0.child("rawInput").elements("files").into_iter().map(Object::or_empty).collect()
     }
 
-    /// Raw JSON for the call after `update`.
+    /// Returns raw JSON for the call after `update`.
     pub fn updated(&self, update: &Object) -> String {
-        let changes: Vec<_> =
-            update.iter().filter(|(name, value)| name != "sessionUpdate" && *value != "null").take(64).collect();
-        // opencode names the folder once, and leaves it out when it asks.
-        let folder = self.0.child("rawInput").get("workdir").zip(update.object("rawInput"));
-        let input = folder.map(|(folder, input)| input.edit().default("workdir", folder).finish());
-        let value = |name: &str, given| input.as_deref().filter(|_| name == "rawInput").unwrap_or(given);
-        changes.iter().fold(self.0.edit(), |edit, (name, given)| edit.set(name, value(name, given))).finish()
-    }
-
-    /// The shell text of a call that executes, with the variables that it sets.
-    pub fn command(&self) -> Option<String> {
-        let variables = self.0.child("rawInput").child("env");
-        let set = variables
+        let changes: Vec<_> = update
             .iter()
-            .map(|(name, raw)| format!("{name}={} ", shell_word(&json::string(raw).unwrap_or(raw.into()))));
-        Some(set.chain([self.bare_command()?]).collect())
+            .filter(|(name, value)| name != "sessionUpdate" && *value != "null")
+            .take(MAX_UPDATED_MEMBERS)
+            .collect();
+        let input_with_folder = self.input_with_folder(update);
+        let mut edit = self.0.edit();
+        for (name, value) in &changes {
+            edit = match &input_with_folder {
+                Some(input) if name == "rawInput" => edit.set(name, input),
+                _ => edit.set(name, *value),
+            };
+        }
+        edit.finish()
     }
 
-    /// Gemini CLI has it in the title, and others have a list of words.
+    /// Returns the update's `rawInput` with this call's `workdir`. opencode names the folder once, and leaves it out
+    /// when it asks.
+    fn input_with_folder(&self, update: &Object) -> Option<String> {
+        let folder = self.0.child("rawInput").get("workdir")?;
+        let input = update.object("rawInput")?;
+        Some(input.edit().default("workdir", folder).finish())
+    }
+
+    /// Returns the shell text of a call that executes, with the variables that it sets.
+    pub fn command(&self) -> Option<String> {
+        let command = self.bare_command()?;
+        let mut text = String::new();
+        for (name, raw) in self.0.child("rawInput").child("env").iter() {
+            let value = json::string(raw).unwrap_or(raw.into());
+            text.push_str(&format!("{name}={} ", shell_word(&value)));
+        }
+        Some(text + &command)
+    }
+
+    /// Gemini CLI has the command in the title, and others have a string or a list of words.
     fn bare_command(&self) -> Option<String> {
+        if !self.runs_command() {
+            return None;
+        }
         let input = self.0.child("rawInput");
-        let given = input.get("command").or(input.get("cmd"));
-        let words: Option<Vec<_>> = given.and_then(|raw| json::read::<Vec<String>>(raw).ok());
-        let is_shell = |path: &str| {
-            let name = ["/bin/", "/usr/bin/"].into_iter().find_map(|folder| path.strip_prefix(folder)).unwrap_or(path);
-            matches!(name, "sh" | "bash" | "zsh")
-        };
-        match words.as_deref() {
-            _ if !self.runs_command() => None,
-            Some([shell, flag, script]) if is_shell(shell) && matches!(&**flag, "-c" | "-lc") => Some(script.clone()),
-            Some(words) => Some(words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")),
-            None if input.is_empty() => self.0.string("title").map(Into::into),
-            None => given.and_then(json::string).map(Into::into),
+        if input.is_empty() {
+            return self.0.string("title").map(Cow::into_owned);
+        }
+        let raw = input.get("command").or(input.get("cmd"))?;
+        match json::read::<Vec<String>>(raw) {
+            Ok(words) => Some(shell_text(&words)),
+            Err(_) => json::string(raw).map(Cow::into_owned),
         }
     }
 
-    /// The folder in which it runs, where the agent says so.
+    /// Returns the folder in which it runs, where the agent says so.
     pub fn cwd(&self) -> Option<Cow<'a, str>> {
         let input = self.0.child("rawInput");
-        ["workdir", "dir_path", "cwd"].into_iter().find_map(|name| input.string(name)).or_else(|| {
-            // Gemini CLI shows "[in FOLDER] (DESCRIPTION)". The model wrote both, so in doubt all of it is the folder.
-            let shown = self.shown();
-            let rest = shown.strip_prefix("[in ").filter(|_| self.runs_command())?.trim_end_matches(" [background]");
-            Some(
-                rest.split_once(']')
-                    .filter(|(_, after)| !after.contains(']'))
-                    .map_or(rest, |it| it.0)
-                    .to_owned()
-                    .into(),
-            )
-        })
+        let named = ["workdir", "dir_path", "cwd"].into_iter().find_map(|name| input.string(name));
+        named.or_else(|| self.shown_folder().map(Cow::Owned))
+    }
+
+    /// Gemini CLI shows "[in FOLDER] (DESCRIPTION)". The model wrote both, so in doubt all of it is the folder.
+    fn shown_folder(&self) -> Option<String> {
+        if !self.runs_command() {
+            return None;
+        }
+        let shown = self.shown();
+        let rest = shown.strip_prefix("[in ")?.trim_end_matches(" [background]");
+        match rest.split_once(']') {
+            Some((folder, description)) if !description.contains(']') => Some(folder.to_owned()),
+            _ => Some(rest.to_owned()),
+        }
     }
 
     /// Every file that it names, as the agent wrote it.
@@ -238,12 +257,17 @@ impl<'a> ToolCall<'a> {
     }
 
     pub fn locations(&self) -> Vec<Cow<'a, str>> {
-        self.0.elements("locations").into_iter().filter_map(|it| Object::or_empty(it).string("path")).collect()
+        self.0
+            .elements("locations")
+            .into_iter()
+            .filter_map(|location| Object::or_empty(location).string("path"))
+            .collect()
     }
 
     pub fn diffs(&self) -> impl Iterator<Item = Diff<'a>> + use<'a> {
         self.content("diff").filter_map(|diff| {
-            let [old, new] = ["oldText", "newText"].map(|name| diff.string(name).unwrap_or_default());
+            let old = diff.string("oldText").unwrap_or_default();
+            let new = diff.string("newText").unwrap_or_default();
             Some(Diff { path: diff.string("path")?, old, new })
         })
     }
@@ -259,7 +283,24 @@ impl<'a> ToolCall<'a> {
     }
 }
 
-/// `text` as one word for a shell.
+/// Returns the shell text that does the same as running `words`. For `bash -c SCRIPT`, that is the script.
+fn shell_text(words: &[String]) -> String {
+    if let [program, flag, script] = words
+        && is_shell(program)
+        && matches!(flag.as_str(), "-c" | "-lc")
+    {
+        return script.clone();
+    }
+    let quoted: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
+    quoted.join(" ")
+}
+
+fn is_shell(path: &str) -> bool {
+    let name = path.strip_prefix("/bin/").or(path.strip_prefix("/usr/bin/")).unwrap_or(path);
+    matches!(name, "sh" | "bash" | "zsh")
+}
+
+/// Quotes `text` as one word for a shell.
 pub fn shell_word(text: &str) -> String {
     let is_plain =
         !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-+/.,:@%".contains(&byte));

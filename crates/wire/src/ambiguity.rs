@@ -24,12 +24,12 @@ pub fn check_unambiguous(text: &str, case_sensitive: Option<&[&str]>) -> Result<
 fn check_value(first: &str, tokens: &mut Tokens, case_sensitive: Option<&[&str]>, is_top: bool) -> Result<(), Error> {
     match first {
         "{" => check_object(tokens, case_sensitive, is_top),
-        "[" => loop {
-            match tokens.next() {
-                "]" | "" => return Ok(()),
-                element => check_value(element, tokens, None, false)?,
+        "[" => {
+            while let Some(element) = tokens.next_inside() {
+                check_value(element, tokens, None, false)?;
             }
-        },
+            Ok(())
+        }
         _ => Ok(()),
     }
 }
@@ -52,7 +52,7 @@ fn check_object(tokens: &mut Tokens, case_sensitive: Option<&[&str]>, is_top: bo
     Ok(())
 }
 
-/// The same for keys that differ only in case, also outside ASCII: Go takes `ſ` for `s`.
+/// Gives the same text for keys that differ only in case, also outside ASCII: Go takes `ſ` for `s`.
 fn fold_case<'a>(key: &Cow<'a, str>) -> Cow<'a, str> {
     if key.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
         return key.clone();

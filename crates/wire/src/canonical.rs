@@ -4,55 +4,76 @@ use crate::content::{self, Error};
 use crate::json;
 use crate::tokens::Tokens;
 
-/// `text` without white space, with sorted keys and with one way to escape a string. Numbers keep their digits,
+/// Returns `text` without white space, with sorted keys and with one way to escape a string. Numbers keep their digits,
 /// since parsing them would make different large numbers equal.
 pub fn canonical(text: &str) -> Result<String, Error> {
     content::parse_borrowed::<serde::de::IgnoredAny>(text)?;
     let mut out = String::with_capacity(text.len());
-    Tokens(text).value(&mut out)?;
+    let mut tokens = Tokens(text);
+    write_value(tokens.next(), &mut tokens, &mut out)?;
     Ok(out)
 }
 
-impl Tokens<'_> {
-    /// Writes the next value. False at the end of the enclosing array or object.
-    fn value(&mut self, out: &mut String) -> Result<bool, Error> {
-        match self.next() {
-            "}" | "]" | "" => return Ok(false),
+/// Writes the value that begins with the token `first`.
+fn write_value(first: &str, tokens: &mut Tokens, out: &mut String) -> Result<(), Error> {
+    match first {
+        "[" => write_array(tokens, out)?,
+        "{" => write_object(tokens, out)?,
+        scalar => write_scalar(scalar, out),
+    }
+    Ok(())
+}
 
-            "[" => {
-                out.push('[');
-                while self.value(out)? {
-                    out.push(',');
-                }
-                close(out, ']');
-            }
-            "{" => {
-                let mut members = Vec::new();
-                let (mut key, mut value) = (String::new(), String::new());
-                while self.value(&mut key)? && self.value(&mut value)? {
-                    members.push((std::mem::take(&mut key), std::mem::take(&mut value)));
-                }
-                members.sort_unstable();
-                if let Some(pair) = members.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-                    return Err(Error::RepeatedKey(pair[0].0.clone()));
-                }
-                out.push('{');
-                for (key, value) in &members {
-                    out.extend([key, ":", value, ","]);
-                }
-                close(out, '}');
-            }
-            token if token.contains('\\') => match serde_json::from_str::<String>(token) {
-                Ok(unescaped) => out.push_str(&json::quote(&unescaped)),
-                // It holds a lone surrogate. Those all read as U+FFFD, but a server can tell them apart.
-                Err(_) => out.push_str(token),
-            },
-            token => out.push_str(token),
-        }
-        Ok(true)
+fn write_array(tokens: &mut Tokens, out: &mut String) -> Result<(), Error> {
+    out.push('[');
+    while let Some(first) = tokens.next_inside() {
+        write_value(first, tokens, out)?;
+        out.push(',');
+    }
+    close(out, ']');
+    Ok(())
+}
+
+/// A key and its value, both in canonical form.
+#[derive(Default)]
+struct Member {
+    key: String,
+    value: String,
+}
+
+fn write_object(tokens: &mut Tokens, out: &mut String) -> Result<(), Error> {
+    let mut members = Vec::new();
+    while let Some(key) = tokens.next_inside() {
+        let mut member = Member::default();
+        write_scalar(key, &mut member.key);
+        write_value(tokens.next(), tokens, &mut member.value)?;
+        members.push(member);
+    }
+    members.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+    if let Some(pair) = members.windows(2).find(|pair| pair[0].key == pair[1].key) {
+        return Err(Error::RepeatedKey(pair[0].key.clone()));
+    }
+    out.push('{');
+    for Member { key, value } in &members {
+        out.extend([key, ":", value, ","]);
+    }
+    close(out, '}');
+    Ok(())
+}
+
+fn write_scalar(token: &str, out: &mut String) {
+    if !token.contains('\\') {
+        out.push_str(token);
+        return;
+    }
+    match serde_json::from_str::<String>(token) {
+        Ok(unescaped) => json::push_quoted(out, &unescaped),
+        // It holds a lone surrogate. Those all read as U+FFFD, but a server can tell them apart.
+        Err(_) => out.push_str(token),
     }
 }
 
+/// Writes a closing bracket, in place of the comma after the last element.
 fn close(out: &mut String, bracket: char) {
     if out.ends_with(',') {
         out.pop();

@@ -24,28 +24,30 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     parse_borrowed(&crate::json::well_formed(text))
 }
 
-/// The same for a value that borrows from `text`, in which a lone surrogate is an error.
+/// Does the same for a value that borrows from `text`, in which a lone surrogate is an error.
 pub fn parse_borrowed<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Error> {
     check(text.as_bytes())?;
     let mut reader = serde_json::Deserializer::from_str(text);
     reader.disable_recursion_limit();
-    T::deserialize(&mut reader)
-        .and_then(|value| reader.end().map(|()| value))
-        .map_err(|error| Error::Invalid(error.to_string()))
+    let invalid = |error: serde_json::Error| Error::Invalid(error.to_string());
+    let value = T::deserialize(&mut reader).map_err(invalid)?;
+    reader.end().map_err(invalid)?;
+    Ok(value)
 }
 
-/// Of a text that is not valid, this covers at least the part before the fault.
+/// Checks the limits. In a text that is not valid, it covers at least the part before the fault.
 fn check(mut rest: &[u8]) -> Result<(), Error> {
-    if rest.len() <= MAX_DEPTH {
-        return Ok(());
-    }
-    let (mut depth, mut values) = (0_usize, 0);
+    let mut depth: usize = 0;
+    let mut values = 0;
     while let Some((byte, after)) = rest.split_first() {
         rest = after;
         match byte {
             b'"' => rest = &rest[string_length(rest)..],
             b'{' | b'[' if depth == MAX_DEPTH => return Err(Error::TooDeep),
-            b'{' | b'[' => (depth, values) = (depth + 1, values + 1),
+            b'{' | b'[' => {
+                depth += 1;
+                values += 1;
+            }
             b'}' | b']' => depth = depth.saturating_sub(1),
             b',' => values += 1,
             _ => {}

@@ -8,12 +8,12 @@ pub mod code {
     pub const METHOD_NOT_FOUND: i64 = -32601;
     pub const INVALID_PARAMS: i64 = -32602;
     pub const INTERNAL: i64 = -32603;
-    /// Until 2025-11-25.
+    /// Revisions after 2025-11-25 use `INVALID_PARAMS` in its place.
     pub const RESOURCE_NOT_FOUND: i64 = -32002;
     pub const HEADER_MISMATCH: i64 = -32020;
     pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
-    /// In 2025-11-25 only.
+    /// Only 2025-11-25 has this code.
     pub const URL_ELICITATION_REQUIRED: i64 = -32042;
 }
 
@@ -22,7 +22,7 @@ pub mod code {
 pub struct RpcError {
     pub code: i64,
     pub message: String,
-    /// Raw JSON.
+    /// This is raw JSON.
     pub data: Option<String>,
 }
 
@@ -67,7 +67,11 @@ impl RpcError {
     }
 
     pub(crate) fn to_json(&self) -> String {
-        let (code, message) = (self.code.to_string(), json::quote(&self.message));
-        Object::EMPTY.edit().set("code", code).set("message", message).put("data", self.data.as_deref()).finish()
+        Object::EMPTY
+            .edit()
+            .set("code", self.code.to_string())
+            .set("message", json::quote(&self.message))
+            .put("data", self.data.as_deref())
+            .finish()
     }
 }

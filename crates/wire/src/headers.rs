@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
 
 use crate::{Message, Object, Revision, RpcError, code, json, meta};
 
@@ -18,58 +19,117 @@ pub const LAST_EVENT_ID: &str = "last-event-id";
 /// How deep in a tool's arguments a mirrored one is looked for.
 const MAX_DEPTH: usize = 16;
 
-fn sentinel(value: &str) -> Option<&str> {
+/// Returns the Base64 inside a header's value, if it is wrapped as such.
+fn wrapped_base64(value: &str) -> Option<&str> {
     value.strip_prefix("=?base64?")?.strip_suffix("?=")
 }
 
-/// `value` as a header can carry it.
+/// Returns `value` as a header can carry it.
 pub fn encode(value: &str) -> Cow<'_, str> {
     let plain = value.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && value.trim() == value;
-    if plain && sentinel(value).is_none() {
+    if plain && wrapped_base64(value).is_none() {
         value.into()
     } else {
         format!("=?base64?{}?=", BASE64_STANDARD.encode(value)).into()
     }
 }
 
-/// What a header's value stands for; `None` when it is malformed.
+/// Returns what a header's value stands for, or `None` when it is malformed.
 pub fn decode(header: &[u8]) -> Option<Cow<'_, str>> {
-    let value = str::from_utf8(header).ok().filter(|value| value.is_ascii())?;
-    match sentinel(value) {
-        Some(encoded) => String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok().map(Cow::Owned),
-        None => Some(value.into()),
+    if !header.is_ascii() {
+        return None;
     }
+    let value = str::from_utf8(header).ok()?;
+    let Some(encoded) = wrapped_base64(value) else { return Some(value.into()) };
+    let bytes = BASE64_STANDARD.decode(encoded).ok()?;
+    String::from_utf8(bytes).ok().map(Cow::Owned)
 }
 
 pub fn mismatch(header: &str, problem: &str) -> RpcError {
     RpcError::new(code::HEADER_MISMATCH, format!("Header mismatch: {header} {problem}"))
 }
 
-/// The headers that a client sends with a stateless message. `mirrored` is of the tool that it calls.
+/// Returns the headers that a client sends with a stateless message. `mirrored` belongs to the tool that it calls.
 pub fn mirroring(message: &Message, mirrored: &Mirrored) -> Vec<(String, String)> {
+    let header = |name: &str, value: &str| (name.to_owned(), encode(value).into_owned());
     let version = message.meta().string(meta::VERSION).unwrap_or(Revision::MODERN.as_str().into());
-    let standard = [(VERSION, Some(version)), (METHOD, Some(message.method().into())), (NAME, message.subject())];
-    let standard =
-        standard.into_iter().filter_map(|(name, value)| Some((name.to_owned(), encode(&value?).into_owned())));
-    standard.chain(mirrored.headers(&message.params())).collect()
+    let mut headers = vec![header(VERSION, &version), header(METHOD, message.method())];
+    if let Some(subject) = message.subject() {
+        headers.push(header(NAME, &subject));
+    }
+    let params = message.params();
+    for argument in &mirrored.0 {
+        if let Some(raw) = argument.value_in(&params) {
+            let text = json::string(raw).unwrap_or(raw.into());
+            headers.push(header(&argument.header, &text));
+        }
+    }
+    headers
 }
 
 const ANNOTATION: &str = "x-mcp-header";
 
-/// The arguments that one tool wants mirrored, each with its header's name in lower case.
+/// The arguments that one tool wants mirrored.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Mirrored(Vec<(String, Vec<String>)>);
+pub struct Mirrored(Vec<MirroredArgument>);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct MirroredArgument {
+    /// The header's name is in lower case.
+    header: String,
+    /// These keys lead from a call's `arguments` to the value.
+    path: Vec<String>,
+}
+
+impl MirroredArgument {
+    /// Returns the raw argument, if the call has one that a header can hold.
+    fn value_in<'a>(&self, params: &Object<'a>) -> Option<&'a str> {
+        let mut value = params.get("arguments")?;
+        for key in &self.path {
+            value = Object::parse(value).ok()?.get(key)?;
+        }
+        if value == "null" || value.starts_with(['{', '[']) { None } else { Some(value) }
+    }
+}
 
 /// How many annotations there are anywhere in a schema.
-fn annotations(schema: &serde_json::Value) -> usize {
-    use serde_json::Value;
+fn count_annotations(schema: &Value) -> usize {
     match schema {
-        Value::Array(items) => items.iter().map(annotations).sum(),
+        Value::Array(items) => items.iter().map(count_annotations).sum(),
         Value::Object(members) => {
-            usize::from(members.get(ANNOTATION).is_some_and(Value::is_string))
-                + members.values().map(annotations).sum::<usize>()
+            let below = members.values().map(count_annotations).sum();
+            if members.get(ANNOTATION).is_some_and(Value::is_string) { below + 1 } else { below }
         }
         _ => 0,
+    }
+}
+
+/// Returns the name of the header that a property asks for, if that is valid and the property's type is not skipped.
+fn header_of(property: &Object, skipped_types: &[&str]) -> Option<String> {
+    let name = property.string(ANNOTATION)?;
+    let is_skipped = property.string("type").is_some_and(|kind| skipped_types.contains(&&*kind));
+    if is_skipped || !is_http_token(&name) {
+        return None;
+    }
+    Some(format!("{PARAM_PREFIX}{}", name.to_ascii_lowercase()))
+}
+
+fn is_http_token(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
+}
+
+/// Whether a header's value stands for the raw argument. A number may be spelled in another way.
+fn agrees(header: &[u8], argument: &str) -> bool {
+    let Some(sent) = decode(header) else { return false };
+    if let Some(text) = json::string(argument) {
+        return text == sent;
+    }
+    if sent == argument {
+        return true;
+    }
+    match (sent.parse::<f64>(), argument.parse::<f64>()) {
+        (Ok(sent), Ok(argument)) => sent == argument,
+        _ => false,
     }
 }
 
@@ -89,68 +149,55 @@ impl Mirrored {
         found
     }
 
-    /// The same, but the error says that some are not valid.
+    /// Reads the annotations too, but fails if any is not valid.
     pub fn checked(tool: &Object) -> Result<Self, &'static str> {
-        let schema = tool.get("inputSchema").filter(|schema| schema.contains(ANNOTATION));
-        let count = schema.and_then(|schema| json::read(schema).ok()).map_or(0, |schema| annotations(&schema));
-        Some(Self::without(tool, &["object", "array", "null", "number"])).filter(|found| found.0.len() >= count).ok_or(
-            "each x-mcp-header must be a header's name of its own, on a plain string, integer or boolean property",
-        )
+        let valid = Self::without(tool, &["object", "array", "null", "number"]);
+        if let Some(schema) = tool.get("inputSchema")
+            && schema.contains(ANNOTATION)
+            && let Ok(schema) = json::read(schema)
+            && count_annotations(&schema) > valid.0.len()
+        {
+            return Err(
+                "each x-mcp-header must be a header's name of its own, on a plain string, integer or boolean property",
+            );
+        }
+        Ok(valid)
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    fn collect(&mut self, schema: &Object, path: &mut Vec<String>, skipped: &[&str]) {
+    fn collect(&mut self, schema: &Object, path: &mut Vec<String>, skipped_types: &[&str]) {
         for (name, property) in schema.child("properties").iter() {
             let property = Object::or_empty(property);
             path.push(name.into_owned());
-            let is_token = |name: &Cow<str>| {
-                !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&b))
-            };
-            let is_primitive = property.string("type").is_none_or(|kind| !skipped.contains(&&*kind));
-            let header = property.string(ANNOTATION).filter(is_token).filter(|_| is_primitive);
-            let header = header.map(|header| format!("{PARAM_PREFIX}{}", header.to_ascii_lowercase()));
-            if let Some(header) = header.filter(|header| self.0.iter().all(|(earlier, _)| earlier != header)) {
-                self.0.push((header, path.clone()));
+            if let Some(header) = header_of(&property, skipped_types)
+                && self.0.iter().all(|earlier| earlier.header != header)
+            {
+                self.0.push(MirroredArgument { header, path: path.clone() });
             }
             if path.len() < MAX_DEPTH {
-                self.collect(&property, path, skipped);
+                self.collect(&property, path, skipped_types);
             }
             path.pop();
         }
     }
 
-    /// Each header's name, with the raw argument that it mirrors if the call has one that a header can hold.
-    fn values<'a>(&'a self, params: &Object<'a>) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
-        self.0.iter().map(|(header, path)| {
-            let value = params
-                .get("arguments")
-                .and_then(|all| path.iter().try_fold(all, |at, key| Object::parse(at).ok()?.get(key)));
-            (header.as_str(), value.filter(|value| *value != "null" && !value.starts_with(['{', '['])))
-        })
-    }
-
-    fn headers(&self, params: &Object) -> Vec<(String, String)> {
-        let text = |raw| encode(&json::string(raw).unwrap_or(raw.into())).into_owned();
-        self.values(params).filter_map(|(header, raw)| Some((header.to_owned(), text(raw?)))).collect()
-    }
-
     /// Checks the headers that came with a call against its arguments.
     pub fn check(&self, params: &Object, headers: &[(String, Vec<u8>)]) -> Result<(), RpcError> {
-        for (name, raw) in self.values(params) {
-            let mut sent =
-                headers.iter().filter(|(header, _)| header == name).map(|(_, value)| decode(value)).peekable();
-            let agrees = |sent: &str, raw: &str| match json::string(raw) {
-                Some(text) => text == sent,
-                None => sent == raw || matches!((sent.parse::<f64>(), raw.parse::<f64>()), (Ok(a), Ok(b)) if a == b),
-            };
-            if raw.is_some() && sent.peek().is_none() {
-                return Err(mismatch(name, "is missing; list the tools again to see which arguments need a header"));
+        for argument in &self.0 {
+            let name = &argument.header;
+            let value = argument.value_in(params);
+            let mut was_sent = false;
+            for (_, sent) in headers.iter().filter(|(header, _)| header == name) {
+                if !value.is_some_and(|value| agrees(sent, value)) {
+                    return Err(mismatch(name, "does not match the argument in the body"));
+                }
+                was_sent = true;
             }
-            if !sent.all(|sent| sent.zip(raw).is_some_and(|(sent, raw)| agrees(&sent, raw))) {
-                return Err(mismatch(name, "does not match the argument in the body"));
+            if value.is_some() && !was_sent {
+                return Err(mismatch(name, "is missing; list the tools again to see which arguments need a header"));
             }
         }
         Ok(())
@@ -163,5 +210,5 @@ pub fn address(host: &str) -> Option<std::net::IpAddr> {
 }
 
 pub fn is_loopback(host: &str) -> bool {
-    host == "127.0.0.1" || host.eq_ignore_ascii_case("localhost") || address(host).is_some_and(|it| it.is_loopback())
+    host.eq_ignore_ascii_case("localhost") || address(host).is_some_and(|address| address.is_loopback())
 }

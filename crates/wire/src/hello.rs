@@ -16,15 +16,18 @@ impl Hello {
     /// Reads the result of `initialize`. An unknown revision counts as the last with sessions, since it has them.
     pub fn from_initialize(result: &str) -> Option<Self> {
         let object = Object::parse(result).ok()?;
-        let revision = Revision::parse(&object.string("protocolVersion")?).filter(|r| r.era() == Era::Legacy);
-        Some(Self::new(revision.unwrap_or(Revision::LAST_LEGACY), &object, object.object("serverInfo")))
+        let revision = Revision::for_session(&object.string("protocolVersion")?);
+        Some(Self::new(revision, &object, object.object("serverInfo")))
     }
 
     /// Reads the result of `server/discover`, if it offers a stateless revision that Towline speaks.
     pub fn from_discover(result: &str) -> Option<Self> {
         let object = Object::parse(result).ok()?;
         let offered = object.elements("supportedVersions").contains(&Revision::MODERN.to_json().as_str());
-        offered.then(|| Self::new(Revision::MODERN, &object, object.child("_meta").object(SERVER_INFO)))
+        if !offered {
+            return None;
+        }
+        Some(Self::new(Revision::MODERN, &object, object.child("_meta").object(SERVER_INFO)))
     }
 
     fn new(revision: Revision, result: &Object, info: Option<Object>) -> Self {
@@ -64,9 +67,12 @@ impl Hello {
         let edit = result.edit().set("protocolVersion", revision.to_json()).default("serverInfo", &self.info);
         match self.era() {
             Era::Legacy => edit.default("capabilities", "{}").finish(),
-            Era::Modern => ["supportedVersions", "resultType", "ttlMs", "cacheScope"]
-                .into_iter()
-                .fold(edit.set("capabilities", without_tasks(&self.capabilities)), json::Edit::remove)
+            Era::Modern => edit
+                .set("capabilities", without_tasks(&self.capabilities))
+                .remove("supportedVersions")
+                .remove("resultType")
+                .remove("ttlMs")
+                .remove("cacheScope")
                 .finish(),
         }
     }

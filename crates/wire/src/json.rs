@@ -22,9 +22,12 @@ impl<'a> Object<'a> {
 
     /// Validates all of `text`, at any depth, and indexes its top level.
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
-        Self::scan(text).ok_or_else(|| {
-            serde_json::from_str::<IgnoredAny>(text).err().unwrap_or_else(|| Error::custom("it is not an object"))
-        })
+        if let Some(object) = Self::scan(text) {
+            return Ok(object);
+        }
+        // The scanner doesn't say what is wrong with a text, so `serde_json` is asked.
+        serde_json::from_str::<IgnoredAny>(text)?;
+        Err(Error::custom("it is not an object"))
     }
 
     fn scan(text: &'a str) -> Option<Self> {
@@ -65,7 +68,7 @@ impl<'a> Object<'a> {
         self.members.iter().rev().find(|member| self.is_named(member, name)).map(|member| member.value.clone())
     }
 
-    /// The spans of several members, in one pass.
+    /// Finds several members in one pass. Every message needs six, and one pass reads each key only once.
     #[inline(always)]
     pub(crate) fn spans<const N: usize>(&self, names: [&str; N]) -> [Option<Range<usize>>; N] {
         let mut spans = [const { None }; N];
@@ -108,17 +111,30 @@ impl<'a> Object<'a> {
         self.members.iter().map(|member| (self.key(member), &self.text[member.value.clone()]))
     }
 
-    /// A key that stands twice, ignoring case because some parsers (Go's) do.
+    /// Finds a key that stands twice, ignoring case because some parsers (Go's) do.
     pub fn repeated_key(&self) -> Option<Cow<'a, str>> {
-        let members = &*self.members;
-        if members.len() <= 8 && members.iter().all(|member| member.plain) {
-            let key = |member: &Member| &self.text.as_bytes()[member.key.clone()];
-            let repeats =
-                |at: &usize| members[..*at].iter().any(|earlier| key(earlier).eq_ignore_ascii_case(key(&members[*at])));
-            return (1..members.len()).find(repeats).map(|at| self.key(&members[at]));
+        // Every message is checked twice, and nearly all have a few plain keys. Those need no allocation.
+        if self.members.len() <= 8 && self.members.iter().all(|member| member.plain) {
+            return self.repeated_plain_key();
         }
         let mut seen = HashSet::new();
-        members.iter().map(|member| self.key(member)).find(|key| !seen.insert(key.to_lowercase().to_uppercase()))
+        for member in self.members.iter() {
+            let key = self.key(member);
+            if !seen.insert(key.to_lowercase().to_uppercase()) {
+                return Some(key);
+            }
+        }
+        None
+    }
+
+    fn repeated_plain_key(&self) -> Option<Cow<'a, str>> {
+        for (index, member) in self.members.iter().enumerate() {
+            let key = self.key_bytes(member);
+            if self.members[..index].iter().any(|earlier| self.key_bytes(earlier).eq_ignore_ascii_case(key)) {
+                return Some(self.key(member));
+            }
+        }
+        None
     }
 
     pub fn edit(&self) -> Edit<'_> {
@@ -131,10 +147,15 @@ impl<'a> Object<'a> {
             return self.key(member) == name;
         }
         // Keys are short and mostly differ at once, so this beats a call to `memcmp`.
-        member.key.len() == name.len()
-            && self.text.as_bytes()[member.key.clone()].iter().zip(name.bytes()).all(|(a, b)| *a == b)
+        member.key.len() == name.len() && self.key_bytes(member).iter().zip(name.bytes()).all(|(a, b)| *a == b)
     }
 
+    /// Returns a key as it is written, without its quotes.
+    fn key_bytes(&self, member: &Member) -> &'a [u8] {
+        &self.text.as_bytes()[member.key.clone()]
+    }
+
+    /// Decodes a key. Few keys need that, so it is kept out of the loops that look members up.
     #[inline(never)]
     fn key(&self, member: &Member) -> Cow<'a, str> {
         let quoted = &self.text[member.key.start - 1..member.key.end + 1];
@@ -146,7 +167,20 @@ impl<'a> Object<'a> {
 #[must_use]
 pub struct Edit<'a> {
     object: &'a Object<'a>,
-    changes: Vec<(&'a str, Option<Cow<'a, str>>)>,
+    changes: Vec<Change<'a>>,
+}
+
+struct Change<'a> {
+    name: &'a str,
+    /// `None` removes the member.
+    value: Option<Cow<'a, str>>,
+}
+
+impl Change<'_> {
+    /// The most bytes that this adds: its name and value, two quotes, a colon and a comma.
+    fn added_bytes(&self) -> usize {
+        self.name.len() + self.value.as_deref().map_or(0, str::len) + 4
+    }
 }
 
 impl<'a> Edit<'a> {
@@ -160,8 +194,8 @@ impl<'a> Edit<'a> {
 
     /// Sets the member, or removes it when there is no value.
     pub fn put(mut self, name: &'a str, value: Option<impl Into<Cow<'a, str>>>) -> Self {
-        self.changes.retain(|(earlier, _)| *earlier != name);
-        self.changes.push((name, value.map(Into::into)));
+        self.changes.retain(|earlier| earlier.name != name);
+        self.changes.push(Change { name, value: value.map(Into::into) });
         self
     }
 
@@ -172,27 +206,37 @@ impl<'a> Edit<'a> {
 
     pub fn finish(self) -> String {
         let Object { text, members } = self.object;
-        let added: usize = self.changes.iter().map(|(name, v)| name.len() + v.as_deref().map_or(0, str::len) + 4).sum();
+        let added: usize = self.changes.iter().map(Change::added_bytes).sum();
         // The spare byte lets a transport end the line without moving the text.
         let mut out = String::with_capacity(text.len() + added + 1);
-        let after_space = |at: usize| text.len() - text[at..].trim_ascii_start().len();
-        let mut at = after_space(0) + 1;
+
+        // Everything before `at` has been dealt with. It starts after the opening brace.
+        let mut at = skip_space(text, 0) + 1;
         out.push_str(&text[..at]);
         let mut separator = "";
         for (index, member) in members.iter().enumerate() {
-            let start = at + usize::from(index > 0);
-            at = after_space(member.value.end);
-            let value = match self.changes.iter().find(|(name, _)| self.object.is_named(member, name)) {
-                Some((_, Some(value))) => value,
-                Some((_, None)) => continue,
+            // The comma before a member is written anew, since the member before it may be gone.
+            let start = if index == 0 { at } else { at + 1 };
+            at = skip_space(text, member.value.end);
+            let value = match self.changes.iter().find(|change| self.object.is_named(member, change.name)) {
+                Some(Change { value: Some(value), .. }) => value,
+                Some(Change { value: None, .. }) => continue,
                 None => &text[member.value.clone()],
             };
-            out.extend([separator, &text[start..member.value.start], value, &text[member.value.end..at]]);
+            let key_and_colon = &text[start..member.value.start];
+            let space_after = &text[member.value.end..at];
+            out.extend([separator, key_and_colon, value, space_after]);
             separator = ",";
         }
-        for (name, value) in &self.changes {
-            if let (Some(value), None) = (value, self.object.span(name)) {
-                out.extend([separator, &quote(name), ":", value]);
+
+        for change in &self.changes {
+            if let Some(value) = &change.value
+                && self.object.span(change.name).is_none()
+            {
+                out.push_str(separator);
+                push_quoted(&mut out, change.name);
+                out.push(':');
+                out.push_str(value);
                 separator = ",";
             }
         }
@@ -201,7 +245,12 @@ impl<'a> Edit<'a> {
     }
 }
 
-/// The text of a valid, raw JSON value if it is a string.
+/// Returns the offset of the first byte from `at` on that is not white space.
+fn skip_space(text: &str, at: usize) -> usize {
+    text.len() - text[at..].trim_ascii_start().len()
+}
+
+/// Returns the text of a valid, raw JSON value if it is a string.
 pub fn string(raw: &str) -> Option<Cow<'_, str>> {
     let inner = raw.strip_prefix('"')?.strip_suffix('"')?;
     if inner.as_bytes().contains(&b'\\') { read(raw).ok().map(Cow::Owned) } else { Some(inner.into()) }
@@ -216,7 +265,7 @@ pub fn read<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     })
 }
 
-/// The same for bytes, which must be UTF-8.
+/// Does the same for bytes, which must be UTF-8.
 pub fn read_bytes<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
     match str::from_utf8(bytes) {
         Ok(text) => read(text),
@@ -225,7 +274,7 @@ pub fn read_bytes<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
     }
 }
 
-/// `text` as a raw JSON string.
+/// Returns `text` as a raw JSON string.
 pub fn quote(text: &str) -> String {
     let mut quoted = String::with_capacity(text.len() + 2);
     push_quoted(&mut quoted, text);
@@ -238,40 +287,58 @@ pub fn push_quoted(out: &mut String, mut text: &str) {
     loop {
         let (plain, rest) = text.split_at(scan::plain_run(text.as_bytes()));
         out.push_str(plain);
-        match rest.as_bytes().first() {
-            None => return out.push('"'),
-            Some(b'"') => out.push_str("\\\""),
-            Some(b'\\') => out.push_str("\\\\"),
-            Some(b'\n') => out.push_str("\\n"),
-            Some(b'\r') => out.push_str("\\r"),
-            Some(b'\t') => out.push_str("\\t"),
-            Some(control) => out.extend("\\u00".chars().chain(
-                [control >> 4, control & 15].into_iter().filter_map(|digit| char::from_digit(digit.into(), 16)),
-            )),
-        }
+        let Some(special) = rest.bytes().next() else { break };
+        push_escape(out, special);
         text = &rest[1..];
+    }
+    out.push('"');
+}
+
+/// Appends the escape for a quote, a backslash or a control character.
+fn push_escape(out: &mut String, byte: u8) {
+    const HEX: &[u8; 16] = b"0123456789abcdef";
+    match byte {
+        b'"' => out.push_str("\\\""),
+        b'\\' => out.push_str("\\\\"),
+        b'\n' => out.push_str("\\n"),
+        b'\r' => out.push_str("\\r"),
+        b'\t' => out.push_str("\\t"),
+        control => {
+            out.push_str("\\u00");
+            out.push(char::from(HEX[usize::from(control / 16)]));
+            out.push(char::from(HEX[usize::from(control % 16)]));
+        }
     }
 }
 
 /// The raw elements of a JSON array.
 pub fn elements(raw: &str) -> serde_json::Result<Vec<&str>> {
-    Ok(serde_json::from_str::<Vec<&RawValue>>(raw)?.into_iter().map(RawValue::get).collect())
+    let elements: Vec<&RawValue> = serde_json::from_str(raw)?;
+    Ok(elements.into_iter().map(RawValue::get).collect())
 }
 
-/// A raw JSON array of raw elements.
+/// Makes a raw JSON array of raw elements.
 pub fn array<T: AsRef<str>>(elements: impl IntoIterator<Item = T>) -> String {
     let mut out = String::from("[");
     for element in elements {
-        out.extend([if out.len() > 1 { "," } else { "" }, element.as_ref()]);
+        if out.len() > 1 {
+            out.push(',');
+        }
+        out.push_str(element.as_ref());
     }
     out + "]"
 }
 
-/// A raw JSON object of names and raw values.
+/// Makes a raw JSON object of names and raw values.
 pub fn object<K: AsRef<str>, V: AsRef<str>>(members: impl IntoIterator<Item = (K, V)>) -> String {
     let mut out = String::from("{");
     for (name, value) in members {
-        out.extend([if out.len() > 1 { "," } else { "" }, &quote(name.as_ref()), ":", value.as_ref()]);
+        if out.len() > 1 {
+            out.push(',');
+        }
+        push_quoted(&mut out, name.as_ref());
+        out.push(':');
+        out.push_str(value.as_ref());
     }
     out + "}"
 }

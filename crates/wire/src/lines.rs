@@ -14,7 +14,7 @@ pub enum Line {
 pub struct Lines {
     limit: usize,
     line: Vec<u8>,
-    /// Present while the rest of a line over the limit is being skipped.
+    /// This is set while the rest of a line over the limit is being skipped.
     skipping: Option<Outline>,
 }
 
@@ -30,13 +30,17 @@ impl Lines {
             let (part, rest) = input.split_at(end.unwrap_or(input.len()));
             *input = rest.get(1..).unwrap_or_default();
             if self.skipping.is_none() && self.line.len() + part.len() > self.limit {
-                self.skipping.insert(Outline::default()).feed(&std::mem::take(&mut self.line));
+                let mut outline = Outline::default();
+                outline.feed(&std::mem::take(&mut self.line));
+                self.skipping = Some(outline);
             }
             match &mut self.skipping {
                 Some(outline) => outline.feed(part),
                 None => self.line.extend_from_slice(part),
             }
-            if let Some(line) = end.and_then(|_| self.finish()) {
+            if end.is_some()
+                && let Some(line) = self.finish()
+            {
                 return Some(line);
             }
         }
@@ -54,10 +58,11 @@ impl Lines {
 
     /// Ends the current line, as at the end of the stream.
     pub fn finish(&mut self) -> Option<Line> {
-        match self.skipping.take() {
-            Some(outline) => Some(Line::TooLong(outline.kept)),
-            None => Some(std::mem::take(&mut self.line)).filter(|line| !line.trim_ascii().is_empty()).map(Line::Whole),
+        if let Some(outline) = self.skipping.take() {
+            return Some(Line::TooLong(outline.kept));
         }
+        let line = std::mem::take(&mut self.line);
+        if line.trim_ascii().is_empty() { None } else { Some(Line::Whole(line)) }
     }
 }
 
@@ -85,7 +90,9 @@ impl Outline {
                 b'}' | b']' if !self.in_string => self.depth = self.depth.saturating_sub(1),
                 _ => {}
             }
-            if before.min(self.depth) <= 1 && self.kept.len() < Self::MAX_KEPT {
+            // The brackets of a nested value belong to the top level, so that it is left empty.
+            let is_top_level = before <= 1 || self.depth <= 1;
+            if is_top_level && self.kept.len() < Self::MAX_KEPT {
                 self.kept.push(byte);
             }
         }
@@ -96,9 +103,12 @@ impl Outline {
 pub fn outline(line: &[u8]) -> Option<Message> {
     let mut outline = Outline::default();
     // A server may have printed something with no line break just before.
-    outline.feed(&line[memchr::memchr(b'{', line)?..]);
+    let start = memchr::memchr(b'{', line)?;
+    outline.feed(&line[start..]);
     let text = String::from_utf8(outline.kept).ok()?;
-    Message::parse(Object::parse(&text).ok()?.edit().set("jsonrpc", r#""2.0""#).remove("params").finish()).ok()
+    let envelope = Object::parse(&text).ok()?;
+    let mended = envelope.edit().set("jsonrpc", r#""2.0""#).remove("params").finish();
+    Message::parse(mended).ok()
 }
 
 impl Line {
@@ -118,7 +128,8 @@ mod tests {
     fn a_line_over_the_limit_keeps_its_id_and_spares_the_next() {
         let long = format!(r#"{{"result":{{"id":1,"text":"}}\"{}"}},"id":4}}"#, "x".repeat(10_000));
         let stream = format!("{long}\n\r\nnext\n");
-        let (mut lines, mut input) = (Lines::new(100), stream.as_bytes());
+        let mut lines = Lines::new(100);
+        let mut input = stream.as_bytes();
         let Some(Line::TooLong(kept)) = lines.next(&mut input) else { panic!("the line is over the limit") };
         assert_eq!(outline(&kept).unwrap().id(), "4");
         assert_eq!(lines.next(&mut input), Some(Line::Whole(b"next".to_vec())));

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use crate::content::MAX_VALUES;
 use crate::json::{self, Object};
@@ -24,7 +27,25 @@ pub struct Message {
     /// It is a response with an error.
     failed: bool,
     method: String,
-    params: Option<(Range<usize>, Vec<Member>)>,
+    params: Option<Params>,
+}
+
+/// Where `params` stands in a message's text, and the index of its members.
+#[derive(Debug, Clone)]
+struct Params {
+    span: Range<usize>,
+    members: Vec<Member>,
+}
+
+impl Params {
+    /// The error says what is wrong with the params.
+    fn index(text: &str, span: Range<usize>) -> Result<Self, String> {
+        let object = Object::parse(&text[span.clone()]).map_err(|_| "\"params\" must be an object")?;
+        if let Some(fault) = ambiguity(&object) {
+            return Err(format!("{fault} in \"params\""));
+        }
+        Ok(Self { span, members: object.into_index() })
+    }
 }
 
 /// Why some text is not a message, with its id where that could be read.
@@ -49,7 +70,15 @@ impl Invalid {
         }
     }
 
-    fn of(self, text: impl Into<Vec<u8>>) -> Self {
+    /// Says why `text` could not be read as an object.
+    fn no_object(text: &str) -> Self {
+        match serde_json::from_str::<serde::de::IgnoredAny>(text) {
+            Ok(_) => Self::shape(None, "a message is a JSON object"),
+            Err(error) => Self::syntax(error),
+        }
+    }
+
+    fn with_text(self, text: impl Into<Vec<u8>>) -> Self {
         Self { text: text.into(), ..self }
     }
 
@@ -69,25 +98,29 @@ impl Payload {
     pub const MAX_BATCH: usize = 1000;
 
     pub fn parse(bytes: Vec<u8>) -> Result<Self, Invalid> {
-        let mut text =
-            String::from_utf8(bytes).map_err(|error| Invalid::syntax(error.utf8_error()).of(error.into_bytes()))?;
+        let mut text = String::from_utf8(bytes)
+            .map_err(|error| Invalid::syntax(error.utf8_error()).with_text(error.into_bytes()))?;
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }
         if !text.trim_ascii_start().starts_with('[') {
             return Message::parse(text).map(Self::One);
         }
-        let elements = Self::batch(&text).map_err(|invalid| invalid.of(text.as_str()))?;
+        let elements = Self::batch(&text).map_err(|invalid| invalid.with_text(text.as_str()))?;
         Ok(Self::Batch(elements.into_iter().map(|element| Message::parse(element.to_owned())).collect()))
     }
 
-    /// The raw elements of a batch.
+    /// Returns the raw elements of a batch.
     pub fn batch(text: &str) -> Result<Vec<&str>, Invalid> {
-        let bounds = || Invalid::shape(None, format_args!("a batch holds 1 to {} messages", Self::MAX_BATCH));
+        let wrong_size = || Invalid::shape(None, format_args!("a batch holds 1 to {} messages", Self::MAX_BATCH));
         if crate::scan::has_more_than(text, Self::MAX_BATCH) {
-            return Err(bounds());
+            return Err(wrong_size());
         }
-        Some(json::elements(text).map_err(Invalid::syntax)?).filter(|elements| !elements.is_empty()).ok_or_else(bounds)
+        let elements = json::elements(text).map_err(Invalid::syntax)?;
+        if elements.is_empty() {
+            return Err(wrong_size());
+        }
+        Ok(elements)
     }
 
     pub fn into_messages(self) -> Vec<Result<Message, Invalid>> {
@@ -102,7 +135,7 @@ impl Message {
     pub fn parse(mut text: String) -> Result<Self, Invalid> {
         let index = match Self::index(&text) {
             Ok(index) => index,
-            Err(invalid) => return Err(invalid.of(text)),
+            Err(invalid) => return Err(invalid.with_text(text)),
         };
         // In valid JSON a line break stands between tokens, so a space means the same and moves no offset.
         if memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some() {
@@ -112,47 +145,45 @@ impl Message {
         Ok(Self { text, ..index })
     }
 
-    /// The message, less its text.
+    /// Checks `text`, and returns the message with an empty text in its place.
     fn index(text: &str) -> Result<Self, Invalid> {
-        let envelope = Object::parse(text).map_err(|_| match serde_json::from_str::<serde::de::IgnoredAny>(text) {
-            Ok(_) => Invalid::shape(None, "a message is a JSON object"),
-            Err(error) => Invalid::syntax(error),
-        })?;
+        let envelope = Object::parse(text).map_err(|_| Invalid::no_object(text))?;
         let [id_span, version, method, params, error, result] =
             envelope.spans(["id", "jsonrpc", "method", "params", "error", "result"]);
         let raw = |span: &Option<Range<usize>>| span.clone().map(|span| &text[span]);
-        let (raw_id, failed) = (raw(&id_span), raw(&error).is_some_and(|error| error != "null"));
-        let id = raw_id.filter(|id| id.starts_with(|first: char| matches!(first, '"' | '-' | '0'..='9')));
-        let invalid = |cause: &str| Invalid::shape(id, cause);
+        let has_id = id_span.is_some();
+        let id_span = id_span.filter(|span| is_string_or_number(&text[span.clone()]));
+        let id = raw(&id_span);
+        let failed = raw(&error).is_some_and(|error| error != "null");
+
         if let Some(fault) = ambiguity(&envelope) {
-            return Err(invalid(&fault));
+            return Err(Invalid::shape(id, fault));
         }
         if raw(&version).and_then(json::string).as_deref() != Some("2.0") {
-            return Err(invalid("\"jsonrpc\" must be \"2.0\""));
+            return Err(Invalid::shape(id, "\"jsonrpc\" must be \"2.0\""));
         }
-        let (kind, method) = match raw(&method).map(json::string) {
-            Some(None) => return Err(invalid("\"method\" must be a string")),
-            Some(Some(_)) if raw_id != id => return Err(invalid("\"id\" must be a string or a number")),
-            Some(Some(method)) if id.is_some() => (Kind::Request, method.into_owned()),
-            Some(Some(method)) => (Kind::Notification, method.into_owned()),
-            None if failed || result.is_some() => (Kind::Response, String::new()),
-            None => return Err(invalid("a message needs \"method\", \"result\" or \"error\"")),
-        };
-        let params = match params.filter(|span| &text[span.clone()] != "null") {
-            Some(span) => {
-                let params = Object::parse(&text[span.clone()]).map_err(|_| invalid("\"params\" must be an object"))?;
-                if let Some(fault) = ambiguity(&params) {
-                    return Err(invalid(&format!("{fault} in \"params\"")));
-                }
-                Some((span, params.into_index()))
-            }
+        let method = match raw(&method) {
+            Some(raw) => Some(json::string(raw).ok_or_else(|| Invalid::shape(id, "\"method\" must be a string"))?),
             None => None,
         };
-        let id = id.and(id_span);
-        Ok(Self { text: String::new(), kind, members: envelope.into_index(), id, failed, method, params })
+        let kind = match method {
+            Some(_) if id.is_some() => Kind::Request,
+            Some(_) if has_id => return Err(Invalid::shape(id, "\"id\" must be a string or a number")),
+            Some(_) => Kind::Notification,
+            None if failed || result.is_some() => Kind::Response,
+            None => return Err(Invalid::shape(id, "a message needs \"method\", \"result\" or \"error\"")),
+        };
+        let params = match params {
+            Some(span) if &text[span.clone()] != "null" => {
+                Some(Params::index(text, span).map_err(|fault| Invalid::shape(id, fault))?)
+            }
+            _ => None,
+        };
+        let method = method.unwrap_or_default().into_owned();
+        Ok(Self { text: String::new(), kind, members: envelope.into_index(), id: id_span, failed, method, params })
     }
 
-    /// The text of a request, or of a notification when there is no id. `id` and `params` are raw JSON.
+    /// Makes the text of a request, or of a notification when there is no id. `id` and `params` are raw JSON.
     pub fn compose(id: Option<&str>, method: &str, params: &str) -> String {
         let id = id.map(|id| format!("\"id\":{id},")).unwrap_or_default();
         format!(r#"{{"jsonrpc":"2.0",{id}"method":{},"params":{params}}}"#, json::quote(method))
@@ -170,50 +201,59 @@ impl Message {
         self.text
     }
 
-    /// The raw id; `null` when there is none.
+    /// Returns the raw id, or `null` when there is none.
     pub fn id(&self) -> &str {
         self.id.clone().map_or("null", |span| &self.text[span])
     }
 
-    /// Empty for a response.
+    /// This is empty for a response.
     pub fn method(&self) -> &str {
         &self.method
     }
 
     pub fn params(&self) -> Object<'_> {
-        self.params.as_ref().map_or(Object::EMPTY, |(span, members)| Object::indexed(&self.text[span.clone()], members))
+        match &self.params {
+            Some(params) => Object::indexed(&self.text[params.span.clone()], &params.members),
+            None => Object::EMPTY,
+        }
     }
 
-    /// `params._meta`.
+    /// Returns `params._meta`.
     pub fn meta(&self) -> Object<'_> {
         self.params().child("_meta")
     }
 
     /// What a response says: its raw result, or its error.
     pub fn outcome(&self) -> Result<&str, RpcError> {
-        let envelope = self.envelope();
         if self.failed {
-            return Err(RpcError::read(&envelope.child("error")));
+            return Err(self.error());
         }
-        Ok(envelope.get("result").unwrap_or("null"))
+        Ok(self.envelope().get("result").unwrap_or("null"))
     }
 
-    /// The text with another raw id and other raw params, where given.
+    fn error(&self) -> RpcError {
+        RpcError::read(&self.envelope().child("error"))
+    }
+
+    /// Returns the text with another raw id and other raw params, where given.
     pub fn rewrite(&self, id: Option<&str>, params: Option<&str>) -> String {
         self.replace(id, "params", params)
     }
 
-    /// This response as the answer to the request `id`, with another raw result where given.
+    /// Makes this response the answer to the request `id`, with another raw result where given.
     pub fn reply_to(&self, id: &str, result: Option<&str>) -> Reply {
-        Reply {
-            text: self.replace(Some(id), "result", result),
-            error_code: self.failed.then(|| RpcError::read(&self.envelope().child("error")).code),
-        }
+        let text = self.replace(Some(id), "result", result);
+        let error_code = if self.failed { Some(self.error().code) } else { None };
+        Reply { text, error_code }
     }
 
     fn replace(&self, id: Option<&str>, member: &str, value: Option<&str>) -> String {
-        // Nearly every message changes in its id alone. The spare byte is for a transport's line break.
-        if let (Some(id), Some(span), None) = (id, &self.id, value) {
+        // Nearly every message changes in its id alone, which takes one allocation and no walk over the members.
+        if value.is_none()
+            && let Some(id) = id
+            && let Some(span) = &self.id
+        {
+            // The spare byte is for a transport's line break.
             let mut text = String::with_capacity(self.text.len() + id.len() + 1);
             text.push_str(&self.text[..span.start]);
             text.push_str(id);
@@ -221,18 +261,25 @@ impl Message {
             return text;
         }
         let envelope = self.envelope();
-        let changes = [("id", id), (member, value)].into_iter().filter_map(|(name, value)| Some((name, value?)));
-        changes.fold(envelope.edit(), |edit, (name, value)| edit.set(name, value)).finish()
+        let mut edit = envelope.edit();
+        if let Some(id) = id {
+            edit = edit.set("id", id);
+        }
+        if let Some(value) = value {
+            edit = edit.set(member, value);
+        }
+        edit.finish()
     }
 
     /// What `tools/call`, `prompts/get` and `resources/read` act on, or the task of a `tasks/*` request.
     pub fn subject(&self) -> Option<Cow<'_, str>> {
-        self.params().string(match self.method() {
+        let member = match self.method() {
             "tools/call" | "prompts/get" => "name",
             "resources/read" => "uri",
             method if method.starts_with("tasks/") => "taskId",
             _ => return None,
-        })
+        };
+        self.params().string(member)
     }
 
     fn envelope(&self) -> Object<'_> {
@@ -240,7 +287,12 @@ impl Message {
     }
 }
 
-/// With a repeated key, Towline and the server could each act on a different value.
+fn is_string_or_number(raw: &str) -> bool {
+    raw.starts_with(|first| matches!(first, '"' | '-' | '0'..='9'))
+}
+
+/// Says why an object can't be read in only one way, if it can't. With a repeated key, Towline and the server could
+/// each act on a different value.
 fn ambiguity(object: &Object) -> Option<String> {
     if object.len() > MAX_VALUES {
         return Some(format!("there are more members than the limit of {MAX_VALUES}"));
@@ -256,14 +308,19 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// Whether it is a tool's result that reports an error. Most are told apart without being parsed.
+    /// Whether it is a tool's result that reports an error.
     pub fn is_tool_error(&self) -> bool {
-        const NAME: &str = "\"isError\"";
-        static FINDER: std::sync::LazyLock<memchr::memmem::Finder> =
-            std::sync::LazyLock::new(|| memchr::memmem::Finder::new(NAME));
-        let is_true = |at: usize| self.text[at + NAME.len()..].trim_start_matches([':', ' ', '\t']).starts_with("true");
-        FINDER.find_iter(self.text.as_bytes()).any(is_true)
-            && Object::or_empty(&self.text).child("result").is_true("isError")
+        self.mentions_tool_error() && Object::or_empty(&self.text).child("result").is_true("isError")
+    }
+
+    /// Searches the text for `"isError":true` at any depth, which spares most replies a second parse.
+    fn mentions_tool_error(&self) -> bool {
+        const KEY: &str = "\"isError\"";
+        static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(KEY));
+        FINDER.find_iter(self.text.as_bytes()).any(|at| {
+            let after_key = &self.text[at + KEY.len()..];
+            after_key.trim_start_matches([':', ' ', '\t']).starts_with("true")
+        })
     }
 
     pub fn result(id: &str, result: &str) -> Self {

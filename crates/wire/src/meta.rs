@@ -16,7 +16,7 @@ pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 pub const TOWLINE_INFO: &str = concat!(r#"{"name":"towline","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LogLevel(u8);
+pub struct LogLevel(usize);
 
 impl LogLevel {
     const NAMES: [&str; 8] = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
@@ -25,13 +25,15 @@ impl LogLevel {
     /// Reads a raw JSON value.
     pub fn read(raw: &str) -> Result<Self, RpcError> {
         let name = json::string(raw).unwrap_or_default();
-        (0..).zip(Self::NAMES).find(|(_, known)| *known == name).map(|(rank, _)| Self(rank)).ok_or_else(|| {
-            RpcError::invalid_params(format!("{raw:.100} is not a log level; use one of {}", Self::NAMES.join(", ")))
-        })
+        let Some(rank) = Self::NAMES.iter().position(|known| *known == name) else {
+            let names = Self::NAMES.join(", ");
+            return Err(RpcError::invalid_params(format!("{raw:.100} is not a log level; use one of {names}")));
+        };
+        Ok(Self(rank))
     }
 
     pub fn to_json(self) -> String {
-        json::quote(Self::NAMES[usize::from(self.0)])
+        json::quote(Self::NAMES[self.0])
     }
 }
 
@@ -52,10 +54,11 @@ impl Profile {
     /// Settles a session's revision: the one asked for if it has sessions, else the last that has.
     pub fn from_initialize(request: &Message) -> Result<Self, RpcError> {
         let params = request.params();
-        let asked = params.string("protocolVersion");
-        let asked = asked.ok_or_else(|| RpcError::invalid_params("initialize needs the string \"protocolVersion\""))?;
+        let Some(asked) = params.string("protocolVersion") else {
+            return Err(RpcError::invalid_params("initialize needs the string \"protocolVersion\""));
+        };
         Ok(Self {
-            revision: Revision::parse(&asked).filter(|r| r.era() == Era::Legacy).unwrap_or(Revision::LAST_LEGACY),
+            revision: Revision::for_session(&asked),
             capabilities: params.child("capabilities").text().to_owned(),
             info: params.object("clientInfo").map(|info| info.text().to_owned()),
         })
@@ -80,25 +83,32 @@ impl Profile {
         json::object([("protocolVersion", &*version), ("capabilities", &self.capabilities), ("clientInfo", info)])
     }
 
-    /// The raw capability that this client would need, and lacks, to answer a server's request.
+    /// Returns the raw capability that this client would need, and lacks, to answer a server's request.
     pub fn lacks(&self, method: &str, params: &Object) -> Option<&'static str> {
         let capabilities = Object::or_empty(&self.capabilities);
-        let (elicitation, sampling) = (capabilities.object("elicitation"), capabilities.object("sampling"));
-        let (has, needs) = match method {
-            "roots/list" => (capabilities.has("roots"), r#"{"roots":{}}"#),
-            "sampling/createMessage" if params.has("tools") => {
-                (sampling.is_some_and(|sampling| sampling.has("tools")), r#"{"sampling":{"tools":{}}}"#)
-            }
-            "sampling/createMessage" => (sampling.is_some(), r#"{"sampling":{}}"#),
-            "elicitation/create" if params.string("mode").as_deref() == Some("url") => {
-                (elicitation.is_some_and(|modes| modes.has("url")), r#"{"elicitation":{"url":{}}}"#)
-            }
-            "elicitation/create" => (
-                elicitation.is_some_and(|modes| modes.has("form") || !modes.has("url")),
-                r#"{"elicitation":{"form":{}}}"#,
-            ),
-            _ => return None,
-        };
-        (!has).then_some(needs)
+        match method {
+            "roots/list" if !capabilities.has("roots") => Some(r#"{"roots":{}}"#),
+            "sampling/createMessage" => missing_for_sampling(capabilities.object("sampling"), params),
+            "elicitation/create" => missing_for_elicitation(capabilities.object("elicitation"), params),
+            _ => None,
+        }
     }
+}
+
+fn missing_for_sampling(declared: Option<Object>, params: &Object) -> Option<&'static str> {
+    if params.has("tools") {
+        let has_tools = declared.is_some_and(|sampling| sampling.has("tools"));
+        return if has_tools { None } else { Some(r#"{"sampling":{"tools":{}}}"#) };
+    }
+    if declared.is_some() { None } else { Some(r#"{"sampling":{}}"#) }
+}
+
+fn missing_for_elicitation(declared: Option<Object>, params: &Object) -> Option<&'static str> {
+    if params.string("mode").as_deref() == Some("url") {
+        let has_url = declared.is_some_and(|modes| modes.has("url"));
+        return if has_url { None } else { Some(r#"{"elicitation":{"url":{}}}"#) };
+    }
+    // A client that names no mode has forms, which were once the only one.
+    let has_form = declared.is_some_and(|modes| modes.has("form") || !modes.has("url"));
+    if has_form { None } else { Some(r#"{"elicitation":{"form":{}}}"#) }
 }

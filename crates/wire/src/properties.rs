@@ -84,7 +84,8 @@ proptest! {
     #[test]
     fn lines_do_not_depend_on_where_reads_end(lines in prop::collection::vec("[aé🦀]{1,8}", 0..8), size in 1..9usize) {
         let stream: String = lines.iter().map(|line| format!("{line}\n")).collect();
-        let (mut framer, mut got) = (Lines::new(16), Vec::new());
+        let mut framer = Lines::new(16);
+        let mut got = Vec::new();
         for mut chunk in stream.as_bytes().chunks(size) {
             got.extend(std::iter::from_fn(|| framer.next(&mut chunk)));
         }
@@ -98,7 +99,8 @@ proptest! {
     ) {
         let frames = events.iter().flat_map(|(id, data)| [sse::frame(Some(id), Some("message"), data.as_bytes()), sse::KEEP_ALIVE.into()]);
         let stream = String::from_utf8(frames.flatten().collect()).unwrap().replace('\n', &ending);
-        let (mut parser, mut got) = (sse::Parser::new(100), Vec::new());
+        let mut parser = sse::Parser::new(100);
+        let mut got = Vec::new();
         for mut chunk in stream.as_bytes().chunks(size) {
             got.extend(std::iter::from_fn(|| parser.next(&mut chunk).unwrap()));
         }

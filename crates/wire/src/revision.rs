@@ -33,7 +33,7 @@ pub enum Revision {
 }
 
 impl Revision {
-    /// Newest first.
+    /// The newest comes first.
     pub const ALL: [Self; 5] =
         [Self::V2026_07_28, Self::V2025_11_25, Self::V2025_06_18, Self::V2025_03_26, Self::V2024_11_05];
     pub const MODERN: Self = Self::V2026_07_28;
@@ -41,6 +41,14 @@ impl Revision {
 
     pub fn parse(text: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|revision| revision.as_str() == text)
+    }
+
+    /// Returns the revision that `text` names if that has sessions, and else the last that has.
+    pub(crate) fn for_session(text: &str) -> Self {
+        match Self::parse(text) {
+            Some(revision) if revision.era() == Era::Legacy => revision,
+            _ => Self::LAST_LEGACY,
+        }
     }
 
     pub fn as_str(self) -> &'static str {
@@ -63,9 +71,11 @@ impl Revision {
 
     /// The refusal of a revision. One that needs `initialize` is told only of those that don't.
     pub fn unsupported(requested: &str) -> RpcError {
-        let known = Self::parse(requested).is_some();
-        let supported =
-            json::array(Self::ALL.into_iter().filter(|r| !known || r.era() == Era::Modern).map(Self::to_json));
+        let mut supported = Self::ALL.to_vec();
+        if Self::parse(requested).is_some() {
+            supported.retain(|revision| revision.era() == Era::Modern);
+        }
+        let supported = json::array(supported.into_iter().map(Self::to_json));
         let message = format!("Unsupported protocol version {requested:.100}; use one of {supported}");
         let data = json::object([("supported", supported), ("requested", json::quote(requested))]);
         RpcError::new(code::UNSUPPORTED_VERSION, message).with_data(data)

@@ -3,18 +3,25 @@
 /// A comment, which keeps a quiet stream from being given up.
 pub const KEEP_ALIVE: &[u8] = b":\n\n";
 
-/// One event. `data` holds no line break.
+/// Makes one event. `data` must hold no line break.
 pub fn frame(id: Option<&str>, event: Option<&str>, data: &[u8]) -> Vec<u8> {
     let mut frame = Vec::with_capacity(data.len() + 64);
-    for (field, value) in [("id: ", id), ("event: ", event)] {
-        if let Some(value) = value {
-            frame.extend_from_slice([field, value, "\n"].concat().as_bytes());
-        }
+    if let Some(id) = id {
+        push_field(&mut frame, "id", id.as_bytes());
     }
-    for part in [b"data: ", data, b"\n\n"] {
-        frame.extend_from_slice(part);
+    if let Some(event) = event {
+        push_field(&mut frame, "event", event.as_bytes());
     }
+    push_field(&mut frame, "data", data);
+    frame.push(b'\n');
     frame
+}
+
+fn push_field(frame: &mut Vec<u8>, name: &str, value: &[u8]) {
+    frame.extend_from_slice(name.as_bytes());
+    frame.extend_from_slice(b": ");
+    frame.extend_from_slice(value);
+    frame.push(b'\n');
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -22,7 +29,7 @@ pub struct Event {
     pub id: Option<String>,
     pub name: Option<String>,
     pub data: Vec<u8>,
-    /// Milliseconds to wait before the stream is opened again.
+    /// This says how many milliseconds to wait before the stream is opened again.
     pub retry: Option<u64>,
 }
 
@@ -34,6 +41,7 @@ pub struct Parser {
     limit: usize,
     line: Vec<u8>,
     event: Option<Event>,
+    /// The last line ended in a carriage return, so a line feed that follows belongs to it.
     after_cr: bool,
 }
 
@@ -45,7 +53,8 @@ impl Parser {
     /// Takes bytes from the front of `input` up to the end of the next event, or all of them.
     pub fn next(&mut self, input: &mut &[u8]) -> Result<Option<Event>, TooLarge> {
         while let Some(&first) = input.first() {
-            if std::mem::take(&mut self.after_cr) && first == b'\n' {
+            if self.after_cr && first == b'\n' {
+                self.after_cr = false;
                 *input = &input[1..];
                 continue;
             }
@@ -53,23 +62,31 @@ impl Parser {
             let (part, rest) = input.split_at(end.unwrap_or(input.len()));
             self.after_cr = rest.first() == Some(&b'\r');
             *input = rest.get(1..).unwrap_or_default();
-            if self.line.len() + part.len() + self.event.as_ref().map_or(0, |event| event.data.len())
-                > self.limit.saturating_add(b"data: ".len())
-            {
+            if self.held() + part.len() > self.limit.saturating_add(b"data: ".len()) {
                 return Err(TooLarge(self.limit));
             }
             self.line.extend_from_slice(part);
-            if let Some(event) = end.and_then(|_| self.end_line()) {
+            if end.is_some()
+                && let Some(event) = self.end_line()
+            {
                 return Ok(Some(event));
             }
         }
         Ok(None)
     }
 
+    /// Counts the bytes that are held of the event that has not ended.
+    fn held(&self) -> usize {
+        let data = self.event.as_ref().map_or(0, |event| event.data.len());
+        data + self.line.len()
+    }
+
+    /// Acts on the line that has just ended. An empty line ends the event, which is then returned.
     fn end_line(&mut self) -> Option<Event> {
         let line = std::mem::take(&mut self.line);
         if line.is_empty() {
             let mut event = self.event.take()?;
+            // Each line of data was stored with a line feed, and the last must not keep it.
             event.data.pop();
             return Some(event);
         }

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 /// How many bytes an escape such as `\ud83d` has.
 const ESCAPE: usize = 6;
 
-/// `json` with `\ufffd` in place of each lone surrogate. No other byte changes or moves.
+/// Returns `json` with `\ufffd` in place of each lone surrogate. No other byte changes or moves.
 pub fn well_formed(json: &str) -> Cow<'_, str> {
     let mut mended = Cow::Borrowed(json);
     let mut at = 0;

@@ -6,7 +6,15 @@ use crate::content;
 pub(crate) struct Tokens<'a>(pub(crate) &'a str);
 
 impl<'a> Tokens<'a> {
-    /// The next token, which is empty at the end. Commas and colons are skipped.
+    /// Returns the next token, or `None` if that closes the enclosing array or object.
+    pub(crate) fn next_inside(&mut self) -> Option<&'a str> {
+        match self.next() {
+            "]" | "}" | "" => None,
+            token => Some(token),
+        }
+    }
+
+    /// Returns the next token, which is empty at the end. Commas and colons are skipped.
     pub(crate) fn next(&mut self) -> &'a str {
         let rest = self.0.trim_start_matches([' ', '\t', '\n', '\r', ',', ':']);
         let length = match rest.as_bytes().first() {

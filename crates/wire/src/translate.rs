@@ -2,6 +2,8 @@
 //!
 //! Each function leaves alone what needs no change, so a client and a server that agree exchange the same bytes.
 
+use std::borrow::Cow;
+
 use crate::hello::without_tasks;
 use crate::json::{self, Edit};
 use crate::meta::{self, LogLevel, Profile};
@@ -16,7 +18,12 @@ fn is_list(method: &str) -> bool {
     matches!(method, "tools/list" | "prompts/list" | "resources/list" | "resources/templates/list")
 }
 
-/// The raw `_meta` that a server of `era` gets in place of `original`; `None` when it stays as it is.
+/// Whether the stateless result of this method has `ttlMs` and `cacheScope`.
+fn has_cache_hints(method: &str) -> bool {
+    is_list(method) || method == "resources/read"
+}
+
+/// Returns the raw `_meta` that a server of `era` gets in place of `original`, or `None` when it stays as it is.
 /// `token` replaces a progress token, which is unique only among one client's requests.
 pub fn request_meta(
     original: &Object,
@@ -25,23 +32,32 @@ pub fn request_meta(
     era: Era,
     token: u64,
 ) -> Option<String> {
+    let wants_progress = original.has(meta::PROGRESS_TOKEN);
     let edit = match (client.revision.era(), era) {
         (Era::Legacy, Era::Modern) => {
             stateless(original.edit(), client).put(meta::LOG_LEVEL, level.map(LogLevel::to_json))
         }
-        (Era::Modern, Era::Legacy) => [meta::VERSION, meta::CAPABILITIES, meta::CLIENT_INFO, meta::LOG_LEVEL]
-            .into_iter()
-            .fold(original.edit(), Edit::remove),
-        _ if original.has(meta::PROGRESS_TOKEN) => original.edit(),
+        (Era::Modern, Era::Legacy) => original
+            .edit()
+            .remove(meta::VERSION)
+            .remove(meta::CAPABILITIES)
+            .remove(meta::CLIENT_INFO)
+            .remove(meta::LOG_LEVEL),
+        _ if wants_progress => original.edit(),
         _ => return None,
     };
-    Some(edit.put(meta::PROGRESS_TOKEN, original.has(meta::PROGRESS_TOKEN).then(|| token.to_string())).finish())
+    if wants_progress {
+        Some(edit.set(meta::PROGRESS_TOKEN, token.to_string()).finish())
+    } else {
+        Some(edit.remove(meta::PROGRESS_TOKEN).finish())
+    }
 }
 
-/// Raw `params` with the `_meta` that makes them a stateless request of `client`.
+/// Returns raw `params` with the `_meta` that makes them a stateless request of `client`.
 pub fn stateless_params(params: &str, client: &Profile) -> String {
     let params = Object::or_empty(params);
-    params.edit().set("_meta", stateless(params.child("_meta").edit(), client).finish()).finish()
+    let meta = stateless(params.child("_meta").edit(), client).finish();
+    params.edit().set("_meta", meta).finish()
 }
 
 fn stateless<'a>(meta: Edit<'a>, client: &'a Profile) -> Edit<'a> {
@@ -54,96 +70,127 @@ fn stateless<'a>(meta: Edit<'a>, client: &'a Profile) -> Edit<'a> {
         .put(meta::CLIENT_INFO, client.info.as_deref())
 }
 
-/// The raw result that a client of `revision` gets in place of `raw`; `None` when it stays as it is.
+/// Returns the raw result that a client of `revision` gets in place of `raw`, or `None` when it stays as it is.
 pub fn result(method: &str, raw: &str, server: &Hello, revision: Revision) -> Option<String> {
-    let older_content = revision < server.revision && revision < Revision::V2025_06_18;
     let edited = match (server.era(), revision.era()) {
         (Era::Legacy, Era::Legacy) => None,
-        (Era::Modern, Era::Modern) => {
-            let result = Object::parse(raw).ok()?;
-            // Clients refuse a result without its type, and what a list holds depends on the caller's key.
-            let edit = result.edit().default("resultType", r#""complete""#);
-            let edit = if is_list(method) { edit.set("cacheScope", r#""private""#) } else { edit };
-            (is_list(method) || !result.has("resultType")).then(|| edit.finish())
-        }
+        (Era::Modern, Era::Modern) => mended_modern_result(method, &Object::parse(raw).ok()?),
         (Era::Legacy, Era::Modern) => Some(modern_result(method, &Object::parse(raw).ok()?, server.info())),
         (Era::Modern, Era::Legacy) => Some(legacy_result(method, &Object::parse(raw).ok()?)),
     };
-    older_content.then(|| plain_content(method, edited.as_deref().unwrap_or(raw), revision)).flatten().or(edited)
+    let may_hold_newer_content = revision < server.revision && revision < Revision::V2025_06_18;
+    if may_hold_newer_content && let Some(plain) = plain_content(method, edited.as_deref().unwrap_or(raw), revision) {
+        return Some(plain);
+    }
+    edited
+}
+
+/// Clients refuse a result without its type, and what a list holds depends on the caller's key. Returns `None` when
+/// neither calls for a change.
+fn mended_modern_result(method: &str, result: &Object) -> Option<String> {
+    if !is_list(method) && result.has("resultType") {
+        return None;
+    }
+    let mut edit = result.edit().default("resultType", r#""complete""#);
+    if is_list(method) {
+        edit = edit.set("cacheScope", r#""private""#);
+    }
+    Some(edit.finish())
 }
 
 /// A result with the members that every stateless result has. `info` is the server's raw implementation info.
 pub fn modern_result(method: &str, result: &Object, info: &str) -> String {
     let meta = result.child("_meta").edit().default(meta::SERVER_INFO, info).finish();
     let edit = result.edit().set("resultType", r#""complete""#).set("_meta", meta);
-    if is_list(method) || method == "resources/read" {
+    if has_cache_hints(method) {
         edit.default("ttlMs", "0").set("cacheScope", r#""private""#).finish()
     } else {
         edit.finish()
     }
 }
 
-/// A raw tool as a client with a session gets it; `None` when it stays as it is. Before 2026-07-28, structured output
-/// had to be an object, and clients reject a whole list over one that isn't.
+/// Returns a raw tool as a client with a session gets it, or `None` when it stays as it is. Before 2026-07-28,
+/// structured output had to be an object, and clients reject a whole list over one that isn't.
 pub fn legacy_tool(tool: &str) -> Option<String> {
     let tool = Object::or_empty(tool);
-    let fits = Object::or_empty(tool.get("outputSchema")?).string("type").as_deref() == Some("object");
-    (!fits).then(|| tool.edit().remove("outputSchema").finish())
+    let schema = Object::or_empty(tool.get("outputSchema")?);
+    if schema.string("type").as_deref() == Some("object") {
+        return None;
+    }
+    Some(tool.edit().remove("outputSchema").finish())
 }
 
 fn legacy_result(method: &str, result: &Object) -> String {
-    let edit = result.edit().remove("resultType");
-    let edit =
-        if is_list(method) || method == "resources/read" { edit.remove("ttlMs").remove("cacheScope") } else { edit };
-    match (method, result.get("structuredContent")) {
-        ("tools/list", _) => {
-            let tools =
-                result.elements("tools").into_iter().map(|tool| legacy_tool(tool).unwrap_or_else(|| tool.into()));
-            edit.set("tools", json::array(tools)).finish()
+    let mut edit = result.edit().remove("resultType");
+    if has_cache_hints(method) {
+        edit = edit.remove("ttlMs").remove("cacheScope");
+    }
+    if method == "tools/list" {
+        let tools = result.elements("tools").into_iter().map(|tool| legacy_tool(tool).unwrap_or_else(|| tool.into()));
+        edit = edit.set("tools", json::array(tools));
+    }
+    if method == "tools/call"
+        && let Some(structured) = result.get("structuredContent")
+        && !structured.starts_with('{')
+    {
+        edit = edit.remove("structuredContent");
+        if result.elements("content").is_empty() {
+            edit = edit.set("content", json::array([text_block(structured)]));
         }
-        ("tools/call", Some(value)) if !value.starts_with('{') => {
-            let edit = edit.remove("structuredContent");
-            let silent = result.elements("content").is_empty();
-            if silent { edit.set("content", json::array([text_block(value)])) } else { edit }.finish()
-        }
-        _ => edit.finish(),
+    }
+    edit.finish()
+}
+
+/// Turns the content blocks that `revision` doesn't know into text. Returns `None` when there are none.
+fn plain_content(method: &str, raw: &str, revision: Revision) -> Option<String> {
+    match method {
+        "tools/call" => convert_elements(raw, "content", |block| plain_block(block, revision)),
+        "prompts/get" => convert_elements(raw, "messages", |message| plain_message(message, revision)),
+        _ => None,
     }
 }
 
-/// Turns the content blocks that `revision` doesn't know into text.
-fn plain_content(method: &str, raw: &str, revision: Revision) -> Option<String> {
-    let plain = |block: &str| {
-        let block = Object::parse(block).ok()?;
-        match &*block.string("type")? {
-            "resource_link" => Some(text_block(block.text())),
-            "audio" if revision < Revision::V2025_03_26 => Some(text_block("[audio, which this client can't receive]")),
-            _ => None,
+/// Replaces each element of the array under `name` for which `convert` has another. Returns `None` when it has none.
+fn convert_elements(raw: &str, name: &str, convert: impl Fn(&str) -> Option<String>) -> Option<String> {
+    let object = Object::parse(raw).ok()?;
+    let mut elements = Vec::new();
+    let mut any_converted = false;
+    for element in object.elements(name) {
+        match convert(element) {
+            Some(converted) => {
+                elements.push(Cow::Owned(converted));
+                any_converted = true;
+            }
+            None => elements.push(Cow::Borrowed(element)),
         }
-    };
-    let in_message = |message: &str| {
-        let message = Object::parse(message).ok()?;
-        Some(message.edit().set("content", plain(message.get("content")?)?).finish())
-    };
-    let name = match method {
-        "tools/call" => "content",
-        "prompts/get" => "messages",
-        _ => return None,
-    };
-    let convert = |item| if name == "content" { plain(item) } else { in_message(item) };
-    let result = Object::parse(raw).ok()?;
-    let items: Vec<_> = result.elements(name).into_iter().map(|item| (item, convert(item))).collect();
-    items.iter().any(|(_, changed)| changed.is_some()).then(|| {
-        let items = items.iter().map(|(item, changed)| changed.as_deref().unwrap_or(item));
-        result.edit().set(name, json::array(items)).finish()
-    })
+    }
+    if !any_converted {
+        return None;
+    }
+    Some(object.edit().set(name, json::array(elements)).finish())
 }
 
-/// A raw text content block.
+fn plain_block(block: &str, revision: Revision) -> Option<String> {
+    let block = Object::parse(block).ok()?;
+    match &*block.string("type")? {
+        "resource_link" => Some(text_block(block.text())),
+        "audio" if revision < Revision::V2025_03_26 => Some(text_block("[audio, which this client can't receive]")),
+        _ => None,
+    }
+}
+
+fn plain_message(message: &str, revision: Revision) -> Option<String> {
+    let message = Object::parse(message).ok()?;
+    let content = plain_block(message.get("content")?, revision)?;
+    Some(message.edit().set("content", content).finish())
+}
+
+/// Makes a raw text content block.
 pub fn text_block(text: &str) -> String {
     format!(r#"{{"type":"text","text":{}}}"#, json::quote(text))
 }
 
-/// The error that a client of era `to` gets in place of `error`; `None` when it stays as it is.
+/// Returns the error that a client of era `to` gets in place of `error`, or `None` when it stays as it is.
 pub fn error(method: &str, error: RpcError, from: Era, to: Era) -> Option<RpcError> {
     let names_resource = || Object::or_empty(error.data.as_deref().unwrap_or("")).has("uri");
     let code = match (from, to, error.code) {

@@ -1189,7 +1189,7 @@ export interface components {
             /** @description What it runs with in their place, when it is `modified`. */
             final_arguments?: Record<string, unknown> | null;
             id: string;
-            /** @description From whoever decided, for the caller. */
+            /** @description What the person who decided has written for the caller. */
             notes?: string | null;
             /** @description The project of the session that asks through a hook. */
             project?: string | null;
@@ -1232,7 +1232,7 @@ export interface components {
         /** @description One of several ways to approve a request. */
         Choice: {
             id: string;
-            /** @description In the agent's words. */
+            /** @description The agent's own words for it. */
             label: string;
         };
         CreatedKey: components["schemas"]["Key"] & {
@@ -1250,7 +1250,7 @@ export interface components {
             arguments?: Record<string, unknown> | null;
             /** @description The id of one of the approval's `choices`, if it has any. */
             choice?: string | null;
-            /** @description For the caller to read. */
+            /** @description The caller reads these. */
             notes?: string | null;
             status: components["schemas"]["Verdict"];
         };
@@ -1618,7 +1618,7 @@ export interface components {
                 /** @description What it runs with in their place, when it is `modified`. */
                 final_arguments?: Record<string, unknown> | null;
                 id: string;
-                /** @description From whoever decided, for the caller. */
+                /** @description What the person who decided has written for the caller. */
                 notes?: string | null;
                 /** @description The project of the session that asks through a hook. */
                 project?: string | null;
@@ -1763,14 +1763,14 @@ export interface components {
                 checklist: components["schemas"]["Checklist"];
                 files: components["schemas"]["FileLine"][];
                 goal: string;
-                /** @description From its title, or else from its file's name. Several plans may have the same. */
+                /** @description The id comes from its title, or else from its file's name. Several plans may have the same. */
                 id: string;
                 path: string;
                 progress: components["schemas"]["ProgressEntry"][];
                 sections: components["schemas"]["PrpSection"][];
                 signals: components["schemas"]["Signal"][];
                 status: components["schemas"]["PrpStatus"];
-                /** @description Empty when it has none, as is the goal. */
+                /** @description This is empty when it has none, as is the goal. */
                 title: string;
                 /**
                  * Format: uint32
@@ -1907,7 +1907,7 @@ export interface components {
             url: string;
         };
         PairingRequest: {
-            /** @description Of the device's key; by default after its system, such as `iphone`. */
+            /** @description The name of the device's key. By default it is named after its system, such as `iphone`. */
             name?: string | null;
             role?: components["schemas"]["Role"] | null;
         };
@@ -1947,7 +1947,7 @@ export interface components {
             comment: string;
             line: number;
             role?: string | null;
-            /** @description As it is written. */
+            /** @description The time is given as it is written. */
             time?: string | null;
         };
         ProgressLine: {
@@ -1961,14 +1961,14 @@ export interface components {
             checklist: components["schemas"]["Checklist"];
             files: components["schemas"]["FileLine"][];
             goal: string;
-            /** @description From its title, or else from its file's name. Several plans may have the same. */
+            /** @description The id comes from its title, or else from its file's name. Several plans may have the same. */
             id: string;
             path: string;
             progress: components["schemas"]["ProgressEntry"][];
             sections: components["schemas"]["PrpSection"][];
             signals: components["schemas"]["Signal"][];
             status: components["schemas"]["PrpStatus"];
-            /** @description Empty when it has none, as is the goal. */
+            /** @description This is empty when it has none, as is the goal. */
             title: string;
             /**
              * Format: uint32
@@ -1978,7 +1978,7 @@ export interface components {
             warnings: string[];
         };
         PrpSection: {
-            /** @description Of its own items, up to the next heading. */
+            /** @description This counts its own items, up to the next heading. */
             checklist: components["schemas"]["Checklist"];
             /**
              * Format: uint32
@@ -1989,7 +1989,7 @@ export interface components {
             title: string;
         };
         /**
-         * @description The first that holds.
+         * @description A plan has the first of these that holds.
          * @enum {string}
          */
         PrpStatus: "removed" | "unreadable" | "blocked" | "failing" | "waiting" | "done" | "active" | "planned";

@@ -1,40 +1,43 @@
 //! The tools with which one agent hands work to another.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use towline_gate::{Caller, Scope};
-use towline_runs::agents::{Agent, Message, MessageRequest};
+use towline_agents::{Agent, Message, MessageRequest};
+use towline_base::Error;
+use towline_gate::Door;
+use towline_identity::{Caller, Scope};
 
-use super::{arguments, patience};
-use crate::{App, Door, Error};
+use super::{Builtin, arguments, patience};
 
-/// Bytes of a reply that a model is given.
+/// How many bytes of a reply a model is given.
 const REPLY: usize = 16 << 10;
 
 pub(super) static DEFINITIONS: LazyLock<Vec<Value>> =
     LazyLock::new(|| serde_json::from_str(include_str!("agents.json")).expect("the definitions are JSON"));
 
-/// `None` when no tool has that name.
-pub(super) async fn call(app: &Arc<App>, caller: &Caller, tool: &str, raw: &str) -> Option<Result<Value, Error>> {
+/// Returns `None` when no tool has that name.
+pub(super) async fn call(builtin: &Builtin, caller: &Caller, tool: &str, raw: &str) -> Option<Result<Value, Error>> {
     Some(match tool {
-        "agent_list" => list(app, caller),
-        "message_send" => send(app, caller, raw).await,
-        "message_wait" => wait(app, caller, raw).await,
+        "agent_list" => list(builtin, caller),
+        "message_send" => send(builtin, caller, raw).await,
+        "message_wait" => wait(builtin, caller, raw).await,
         _ => return None,
     })
 }
 
-/// Only what a sender needs, since it may lack the scope `read`.
-fn list(app: &App, caller: &Caller) -> Result<Value, Error> {
-    crate::visible(caller, Scope::Messages)?;
-    let summary =
-        |Agent { id, role, state, queued, .. }| json!({"name": id, "role": role, "state": state, "queued": queued});
-    Ok(json!({"items": app.agents.list().into_iter().map(summary).collect::<Vec<_>>()}))
+/// Gives only what a sender needs, since it may lack the scope `read`.
+fn list(builtin: &Builtin, caller: &Caller) -> Result<Value, Error> {
+    caller.visible_owner(Scope::Messages)?;
+    let mut items = Vec::new();
+    for Agent { id, role, state, queued, .. } in builtin.agents.list() {
+        items.push(json!({"name": id, "role": role, "state": state, "queued": queued}));
+    }
+    Ok(json!({"items": items}))
 }
 
-async fn send(app: &Arc<App>, caller: &Caller, raw: &str) -> Result<Value, Error> {
+async fn send(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Error> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Arguments {
@@ -44,11 +47,12 @@ async fn send(app: &Arc<App>, caller: &Caller, raw: &str) -> Result<Value, Error
         idempotency_key: Option<String>,
     }
     let Arguments { to, text, role, idempotency_key } = arguments(raw)?;
-    let messages = app.send_message(caller, MessageRequest { to, text, role }, idempotency_key, Door::Agent).await?;
+    let messages =
+        builtin.messages.send(caller, MessageRequest { to, text, role }, idempotency_key, Door::Agent).await?;
     Ok(json!({"items": messages.into_iter().map(summary).collect::<Vec<_>>()}))
 }
 
-async fn wait(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
+async fn wait(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Error> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Arguments {
@@ -56,14 +60,20 @@ async fn wait(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
         wait: Option<f64>,
     }
     let Arguments { id, wait } = arguments(raw)?;
-    app.await_message(caller, &id, None, patience(wait)).await.map(summary)
+    builtin.messages.wait(caller, &id, None, patience(wait)).await.map(summary)
+}
+
+/// Keeps the end of a long reply.
+fn shorten(reply: String) -> String {
+    let cut = reply.ceil_char_boundary(reply.len().saturating_sub(REPLY));
+    if cut == 0 {
+        return reply;
+    }
+    format!("[the first {cut} bytes are left out]\n{}", &reply[cut..])
 }
 
 fn summary(Message { id, state, agent, reply, reason, approval_id, .. }: Message) -> Value {
-    let reply = reply.map(|reply| match reply.ceil_char_boundary(reply.len().saturating_sub(REPLY)) {
-        0 => reply,
-        cut => format!("[the first {cut} bytes are left out]\n{}", &reply[cut..]),
-    });
+    let reply = reply.map(shorten);
     super::without_nulls(
         json!({"id": id, "state": state, "agent": agent, "reply": reply, "reason": reason, "approval_id": approval_id}),
     )

@@ -1,15 +1,16 @@
 //! The tools for plans. What they return is sized for a model's context, which can read the file for more.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use towline_gate::Caller;
-use towline_prp::{Plan, Status};
+use towline_base::{Error, Page, Paging};
+use towline_gate::Door;
+use towline_identity::Caller;
+use towline_prp::{Plan, Status, Written};
 use towline_wire::Object;
 
-use super::arguments;
-use crate::{App, Door, Error, Page, Paging, Written};
+use super::{Builtin, arguments};
 
 /// How many of a plan's signals, and of its progress lines, are given.
 const SHOWN: usize = 30;
@@ -17,13 +18,13 @@ const SHOWN: usize = 30;
 pub(super) static DEFINITIONS: LazyLock<Vec<Value>> =
     LazyLock::new(|| serde_json::from_str(include_str!("prps.json")).expect("the definitions are JSON"));
 
-/// `None` when no tool has that name.
-pub(super) async fn call(app: &Arc<App>, caller: &Caller, tool: &str, raw: &str) -> Option<Result<Value, Error>> {
+/// Returns `None` when no tool has that name.
+pub(super) async fn call(builtin: &Builtin, caller: &Caller, tool: &str, raw: &str) -> Option<Result<Value, Error>> {
     Some(match tool {
-        "prp_list" => list(app, caller, raw).await,
-        "prp_show" => async { app.prp(caller, &name(raw)?).await.map(details) }.await,
-        "prp_create" => async { app.create_prp(caller, arguments(raw)?, Door::Agent).await.map(outcome) }.await,
-        "prp_note" => note(app, caller, raw).await,
+        "prp_list" => list(builtin, caller, raw).await,
+        "prp_show" => show(builtin, caller, raw).await,
+        "prp_create" => create(builtin, caller, raw).await,
+        "prp_note" => note(builtin, caller, raw).await,
         _ => return None,
     })
 }
@@ -33,7 +34,7 @@ fn name(raw: &str) -> Result<String, Error> {
     name.ok_or_else(|| Error::Invalid("the arguments need \"prp\": a plan's id or its file".into()))
 }
 
-async fn list(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
+async fn list(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Error> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Arguments {
@@ -41,13 +42,21 @@ async fn list(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
         cursor: Option<String>,
     }
     let Arguments { status, cursor } = arguments(raw)?;
-    let Page { items: plans, next } = app.prps(caller, status, &Paging { cursor, limit: None }).await?;
+    let Page { items: plans, next } = builtin.plans.list(caller, status, &Paging { cursor, limit: None }).await?;
     Ok(json!({"items": Vec::from_iter(plans.iter().map(summary)), "next": next}))
 }
 
-async fn note(app: &Arc<App>, caller: &Caller, raw: &str) -> Result<Value, Error> {
+async fn show(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Error> {
+    builtin.plans.get(caller, &name(raw)?).await.map(details)
+}
+
+async fn create(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Error> {
+    builtin.plans.create(caller, arguments(raw)?, Door::Agent).await.map(outcome)
+}
+
+async fn note(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Error> {
     let note = arguments(&Object::or_empty(raw).edit().remove("prp").finish())?;
-    app.add_progress(caller, &name(raw)?, note, Door::Agent).await.map(outcome)
+    builtin.plans.add_progress(caller, &name(raw)?, note, Door::Agent).await.map(outcome)
 }
 
 fn summary(Plan { id, path, title, status, urgency, checklist, .. }: &Plan) -> Value {

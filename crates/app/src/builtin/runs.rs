@@ -1,17 +1,18 @@
 //! The tools for runs. What they return is sized for a model's context, and says how to get the rest.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use towline_gate::Caller;
+use towline_base::{Error, Page, Paging};
+use towline_gate::Door;
+use towline_identity::Caller;
 use towline_runs::{Control, Handle, Input, Run, RunRequest, State, Stream};
 use towline_wire::Object;
 
-use super::{arguments, patience, without_nulls};
-use crate::{App, Door, Error, Page, Paging};
+use super::{Builtin, arguments, patience, without_nulls};
 
-/// Bytes of each stream that come with a run's state.
+/// How many bytes of each stream come with a run's state.
 const TAIL: u64 = 4 << 10;
 const DEFAULT_PAGE: usize = 16 << 10;
 const MAX_PAGE: usize = 64 << 10;
@@ -19,29 +20,29 @@ const MAX_PAGE: usize = 64 << 10;
 pub(super) static DEFINITIONS: LazyLock<Vec<Value>> =
     LazyLock::new(|| serde_json::from_str(include_str!("runs.json")).expect("the definitions are JSON"));
 
-/// `None` when no tool has that name.
-pub(super) async fn call(app: &Arc<App>, caller: &Caller, tool: &str, raw: &str) -> Option<Result<Value, Error>> {
+/// Returns `None` when no tool has that name.
+pub(super) async fn call(builtin: &Builtin, caller: &Caller, tool: &str, raw: &str) -> Option<Result<Value, Error>> {
     Some(match tool {
-        "run_start" => start(app, caller, raw).await,
-        "run_wait" => wait(app, caller, raw).await,
-        "run_read" => read(app, caller, raw).await,
-        "run_control" => control(app, caller, raw).await,
-        "run_input" => input(app, caller, raw).await,
-        "run_list" => list(app, caller, raw).await,
+        "run_start" => start(builtin, caller, raw).await,
+        "run_wait" => wait(builtin, caller, raw).await,
+        "run_read" => read(builtin, caller, raw).await,
+        "run_control" => control(builtin, caller, raw).await,
+        "run_input" => input(builtin, caller, raw).await,
+        "run_list" => list(builtin, caller, raw).await,
         _ => return None,
     })
 }
 
-async fn start(app: &Arc<App>, caller: &Caller, raw: &str) -> Result<Value, Error> {
+async fn start(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Error> {
     let given = Object::or_empty(raw);
     let seconds = arguments(given.get("wait").unwrap_or("null"))?;
     let request: RunRequest = arguments(&given.edit().remove("wait").finish())?;
-    let (handle, _) = app.start_run(caller, request, Door::Agent).await?;
+    let handle = builtin.runs.start(caller, request, Door::Agent).await?;
     handle.started().await?;
     report(&handle, seconds).await
 }
 
-async fn wait(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
+async fn wait(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Error> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Arguments {
@@ -49,10 +50,10 @@ async fn wait(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
         wait: Option<f64>,
     }
     let Arguments { id, wait } = arguments(raw)?;
-    report(&app.run_output(caller, &id).await?, wait).await
+    report(&builtin.runs.output(caller, &id).await?, wait).await
 }
 
-async fn read(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
+async fn read(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Error> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Arguments {
@@ -62,11 +63,14 @@ async fn read(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
         limit: Option<usize>,
     }
     let Arguments { id, stream, offset, limit } = arguments(raw)?;
-    let (handle, stream) = (app.run_output(caller, &id).await?, stream.unwrap_or(Stream::Stdout));
+    let handle = builtin.runs.output(caller, &id).await?;
+    let stream = stream.unwrap_or(Stream::Stdout);
     let run = handle.started().await?;
     let offset = offset.unwrap_or(0);
-    let offset = u64::try_from(offset).unwrap_or_else(|_| run.stream(stream).bytes.saturating_add_signed(offset));
-    let mut page = json!(handle.page(stream, offset, limit.unwrap_or(DEFAULT_PAGE).clamp(4, MAX_PAGE)).await?);
+    // A negative offset counts from the end.
+    let start = if offset < 0 { run.stream(stream).bytes.saturating_add_signed(offset) } else { offset as u64 };
+    let limit = limit.unwrap_or(DEFAULT_PAGE).clamp(4, MAX_PAGE);
+    let mut page = json!(handle.page(stream, start, limit).await?);
     page["state"] = json!(run.state);
     if run.unreachable {
         page["unreachable"] = true.into();
@@ -74,7 +78,7 @@ async fn read(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
     Ok(page)
 }
 
-async fn control(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
+async fn control(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Error> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Arguments {
@@ -82,10 +86,10 @@ async fn control(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> 
         action: Control,
     }
     let Arguments { id, action } = arguments(raw)?;
-    Ok(summary(&app.control_run(caller, &id, action).await?))
+    Ok(summary(&builtin.runs.control(caller, &id, action).await?))
 }
 
-async fn input(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
+async fn input(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Error> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Arguments {
@@ -95,10 +99,10 @@ async fn input(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
     }
     let Arguments { id, data, eof } = arguments(raw)?;
     let input = Input { id: None, data: data.unwrap_or_default().into(), eof: eof.unwrap_or(false) };
-    Ok(summary(&app.send_input(caller, &id, input).await?))
+    Ok(summary(&builtin.runs.input(caller, &id, input).await?))
 }
 
-async fn list(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
+async fn list(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Error> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Arguments {
@@ -106,23 +110,34 @@ async fn list(app: &App, caller: &Caller, raw: &str) -> Result<Value, Error> {
         cursor: Option<String>,
     }
     let Arguments { state, cursor } = arguments(raw)?;
-    let Page { items: runs, next } = app.list_runs(caller, state, &Paging { cursor, limit: Some(20) }).await?;
+    let Page { items: runs, next } = builtin.runs.list(caller, state, &Paging { cursor, limit: Some(20) }).await?;
     Ok(json!({"items": runs.iter().map(summary).collect::<Vec<_>>(), "next": next}))
 }
 
 /// Waits up to `seconds` for the run to end, and returns its state with the last of each stream.
 async fn report(handle: &Handle, seconds: Option<f64>) -> Result<Value, Error> {
-    let run = tokio::time::timeout(patience(seconds), handle.ended()).await.unwrap_or_else(|_| Ok(handle.run()))?;
+    let run = match tokio::time::timeout(patience(seconds), handle.ended()).await {
+        Ok(ended) => ended?,
+        Err(_) => handle.run(),
+    };
     let mut report = summary(&run);
     for (name, stream) in [("stdout", Stream::Stdout), ("stderr", Stream::Stderr)] {
-        report[name] = json!(handle.page(stream, run.stream(stream).bytes.saturating_sub(TAIL), TAIL as usize).await?);
+        let start = run.stream(stream).bytes.saturating_sub(TAIL);
+        report[name] = json!(handle.page(stream, start, TAIL as usize).await?);
     }
     Ok(report)
 }
 
 fn summary(run: &Run) -> Value {
-    let Run { id, state, exit_code, reason, error, command, approval_id, .. } = run;
-    without_nulls(
-        json!({"id": id, "state": state, "exit_code": exit_code, "reason": reason, "error": error, "approval_id": approval_id, "unreachable": run.unreachable.then_some(true), "command": format!("{command:.200}")}),
-    )
+    let unreachable = if run.unreachable { Some(true) } else { None };
+    without_nulls(json!({
+        "id": run.id,
+        "state": run.state,
+        "exit_code": run.exit_code,
+        "reason": run.reason,
+        "error": run.error,
+        "approval_id": run.approval_id,
+        "unreachable": unreachable,
+        "command": format!("{:.200}", run.command),
+    }))
 }

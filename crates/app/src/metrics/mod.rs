@@ -1,7 +1,7 @@
 //! Prometheus metrics. No label holds text that a caller chose, so their number is bounded by the config.
 
+mod activity;
 mod outcomes;
-mod state;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,14 +13,18 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
-use towline_gate::Caller;
+use towline_identity::Caller;
 use towline_wire::{Message, Reply, RpcError};
 
+use self::activity::Recent;
+pub use self::activity::{Activity, Call, Period};
 use self::outcomes::Outcomes;
 use crate::Span;
-use crate::calls::{Call, Recent};
 
 const SECONDS: [f64; 12] = [0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 15.0, 60.0, 300.0];
+
+/// How many bytes of a tool's name are kept with a recent call.
+const MAX_TOOL_NAME: usize = 128;
 
 /// Any other method is counted as `other`.
 const METHODS: [&str; 10] = [
@@ -49,10 +53,9 @@ pub struct Metrics {
     calls: Family<CallLabels, Histogram>,
     requests: Family<[(&'static str, Arc<str>); 1], Histogram>,
     outcomes: Outcomes,
-    routed: Family<[(&'static str, &'static str); 1], Counter>,
-    /// The series of nearly every response, to spare its lookup.
+    /// This is the series of status 200, kept at hand to spare nearly every response a lookup under a lock.
     successes: Counter,
-    pub(crate) recent: Mutex<Recent>,
+    recent: Mutex<Recent>,
 }
 
 impl Metrics {
@@ -65,13 +68,12 @@ impl Metrics {
             calls: Family::new_with_constructor(|| Histogram::new(SECONDS)),
             requests: Family::new_with_constructor(|| Histogram::new(SECONDS)),
             outcomes: Outcomes::new(),
-            routed: Family::default(),
             successes,
             recent: Mutex::new(Recent::new()),
         }
     }
 
-    fn register(&self, registry: &mut Registry) {
+    pub(crate) fn register(&self, registry: &mut Registry) {
         registry.register("http_responses", "HTTP responses, by status", self.responses.clone());
         registry.register("http_connections", "Open HTTP connections", self.connections.clone());
         registry.register(
@@ -80,7 +82,6 @@ impl Metrics {
             self.requests.clone(),
         );
         registry.register("mcp_request_duration_seconds", "MCP requests, from arrival to reply", self.calls.clone());
-        registry.register("prp_signals_routed", "Signals that were sent to an agent or a person", self.routed.clone());
         self.outcomes.register(registry);
     }
 
@@ -94,10 +95,6 @@ impl Metrics {
             200 => self.successes.inc(),
             _ => self.responses.get_or_create(&[("status", status)]).inc(),
         };
-    }
-
-    pub(crate) fn count_routed(&self, to: &'static str, signals: usize) {
-        self.routed.get_or_create(&[("to", to)]).inc_by(signals as u64);
     }
 
     pub(crate) fn call<'a>(
@@ -120,7 +117,7 @@ pub(crate) struct Timing<'a> {
     started: Instant,
     caller: &'a Arc<Caller>,
     request: &'a Message,
-    /// To the protocol, and so to the metrics, that is a success.
+    /// A tool's own error is a success to the protocol, and so to the metrics.
     is_tool_error: bool,
     span: Option<Box<Span>>,
 }
@@ -132,28 +129,33 @@ impl Timing<'_> {
     }
 
     pub(crate) fn finish(&mut self, reply: &Result<Reply, RpcError>) {
-        self.labels.outcome = if reply.as_ref().is_ok_and(|reply| reply.error_code.is_none()) { "ok" } else { "error" };
+        let is_ok = reply.as_ref().is_ok_and(|reply| reply.error_code.is_none());
+        self.labels.outcome = if is_ok { "ok" } else { "error" };
         self.is_tool_error = reply.as_ref().is_ok_and(Reply::is_tool_error);
     }
 }
 
 impl Drop for Timing<'_> {
     fn drop(&mut self) {
-        let (ended, CallLabels { server, method, outcome }) = (Instant::now(), &self.labels);
+        let ended = Instant::now();
+        let CallLabels { server, method, outcome } = &self.labels;
         let took = ended - self.started;
         self.metrics.calls.get_or_create(&self.labels).observe(took.as_secs_f64());
         if let Some(span) = &self.span {
             span.set("towline.server", server.clone());
             span.set("towline.caller", self.caller.name.clone());
-            if *outcome != "ok" || self.is_tool_error {
-                span.fail(if self.is_tool_error { "tool_error" } else { outcome }.into());
+            if self.is_tool_error {
+                span.fail("tool_error".into());
+            } else if *outcome != "ok" {
+                span.fail((*outcome).into());
             }
         }
         if *method == "tools/call" {
             let outcome = if self.is_tool_error { "error" } else { outcome };
-            let call =
-                Call { server: server.clone(), tool: String::new(), caller: self.caller.clone(), outcome, ended, took };
-            self.metrics.recent.lock().add(call, &self.request.subject().unwrap_or_default());
+            let name = self.request.subject().unwrap_or_default();
+            let tool = name[..name.floor_char_boundary(MAX_TOOL_NAME)].to_owned();
+            let call = Call { server: server.clone(), tool, caller: self.caller.clone(), outcome, ended, took };
+            self.metrics.recent.lock().add(call);
         }
     }
 }

@@ -8,10 +8,11 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
+use towline_agents::Agent;
 use towline_store::{Feed, Follower};
 use towline_wire::Object;
 
-use crate::App;
+use super::Metrics;
 
 const SECONDS: [f64; 9] = [0.1, 1.0, 5.0, 15.0, 60.0, 300.0, 1800.0, 3600.0, 21_600.0];
 
@@ -24,19 +25,48 @@ pub(super) struct Outcomes {
     agent_starts: Family<[(&'static str, String); 1], Counter>,
 }
 
+/// Makes the series of every state at the start, or its first count would show in no rate.
+fn durations(states: &[&str]) -> Durations {
+    let family = Durations::new_with_constructor(|| Histogram::new(SECONDS));
+    for state in states {
+        family.get_or_create_owned(&[("state", (*state).into())]);
+    }
+    family
+}
+
+/// Whether an approval's event tells of its decision, rather than of its use.
+fn is_decision(approval: &Object) -> bool {
+    approval.string("state").is_some_and(|state| state != "pending")
+        && approval.string("use").is_some_and(|used| used == "unused")
+}
+
+/// Records the time since the subject of an event was created, under its state.
+fn observe_end(family: &Durations, subject: &Object) {
+    let created_at = subject.string("created_at").and_then(|at| at.parse().ok()).unwrap_or_else(Timestamp::now);
+    let seconds = Timestamp::now().duration_since(created_at).as_secs_f64().max(0.0);
+    let state = subject.string("state").unwrap_or_default().into_owned();
+    family.get_or_create(&[("state", state)]).observe(seconds);
+}
+
 impl Outcomes {
-    /// Every series is there from the start, or its first count would show in no rate.
     pub(super) fn new() -> Self {
-        let family = |states: &[&str]| {
-            let family = Durations::new_with_constructor(|| Histogram::new(SECONDS));
-            states.iter().for_each(|state| drop(family.get_or_create(&[("state", (*state).into())])));
-            family
-        };
         Self {
-            runs: family(&["completed", "failed", "cancelled"]),
-            approvals: family(&["approved", "modified", "rejected", "expired", "withdrawn"]),
-            messages: family(&["done", "dead", "discarded"]),
+            runs: durations(&["completed", "failed", "cancelled"]),
+            approvals: durations(&["approved", "modified", "rejected", "expired", "withdrawn"]),
+            messages: durations(&["done", "dead", "discarded"]),
             agent_starts: Family::default(),
+        }
+    }
+
+    /// Counts a start if the agent has another run than the one in `runs`, which holds each agent's latest.
+    fn count_start(&self, runs: &mut HashMap<String, Option<String>>, agent: &Object) {
+        let name = agent.string("id").unwrap_or_default().into_owned();
+        let run = agent.string("run_id").map(String::from);
+        let previous_run = runs.insert(name.clone(), run.clone()).flatten();
+        // The series is made even when there is nothing to count yet.
+        let starts = self.agent_starts.get_or_create(&[("agent", name)]);
+        if previous_run != run {
+            starts.inc();
         }
     }
 
@@ -48,10 +78,11 @@ impl Outcomes {
     }
 }
 
-impl App {
-    pub(crate) async fn count_outcomes(self: Arc<Self>, mut events: Follower) {
-        let outcomes = &self.metrics.outcomes;
-        let mut runs: HashMap<_, _> = self.agents.list().into_iter().map(|agent| (agent.id, agent.run_id)).collect();
+impl Metrics {
+    pub(crate) async fn count_outcomes(self: Arc<Self>, agents: Vec<Agent>, mut events: Follower) {
+        let outcomes = &self.outcomes;
+        let mut runs: HashMap<_, _> =
+            agents.into_iter().map(|agent| (agent.id, agent.run_id.map(|id| id.to_string()))).collect();
         loop {
             let event = match events.next().await {
                 Ok(Feed::Event(event)) => event,
@@ -63,24 +94,14 @@ impl App {
                 }
             };
             let data = Object::or_empty(&event.data);
-            let text = |name| data.string(name).map(String::from);
-            let is_decided =
-                || text("state").is_some_and(|it| it != "pending") && text("use").is_some_and(|it| it == "unused");
-            let family = match event.kind.as_str() {
-                towline_store::RUN_EVENT if text("finished_at").is_some() => &outcomes.runs,
-                "message-update" if text("finished_at").is_some() => &outcomes.messages,
-                "approval-update" if is_decided() => &outcomes.approvals,
-                towline_store::AGENT_EVENT => {
-                    let (name, run) = (text("id").unwrap_or_default(), text("run_id"));
-                    let is_new = runs.insert(name.clone(), run.clone()).flatten() != run;
-                    outcomes.agent_starts.get_or_create(&[("agent", name)]).inc_by(is_new.into());
-                    continue;
-                }
-                _ => continue,
-            };
-            let began = text("created_at").and_then(|at| at.parse().ok()).unwrap_or_else(Timestamp::now);
-            let seconds = Timestamp::now().duration_since(began).as_secs_f64().max(0.0);
-            family.get_or_create(&[("state", text("state").unwrap_or_default())]).observe(seconds);
+            let has_finished = || data.string("finished_at").is_some();
+            match event.kind.as_str() {
+                towline_store::RUN_EVENT if has_finished() => observe_end(&outcomes.runs, &data),
+                "message-update" if has_finished() => observe_end(&outcomes.messages, &data),
+                "approval-update" if is_decision(&data) => observe_end(&outcomes.approvals, &data),
+                towline_store::AGENT_EVENT => outcomes.count_start(&mut runs, &data),
+                _ => {}
+            }
         }
     }
 }

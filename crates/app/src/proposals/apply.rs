@@ -3,80 +3,145 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use towline_gate::{Approval, Caller, Use, UseTicket};
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tokio_util::sync::CancellationToken;
+use towline_base::{Error, RunId};
+use towline_gate::{Act, Acted, AfterCrash, Approval, Kind, Permit, Verdict};
+use towline_identity::Caller;
 use towline_keeper::Program;
 use towline_proposals::Request;
-use towline_runs::{Handle, Place, Stream};
+use towline_runs::{Handle, RunSpec, Slot, Stream};
 
-use super::approved;
-use crate::{App, Error};
+use super::{Proposals, read_request};
 
 const APPLY_TIMEOUT: Duration = Duration::from_secs(600);
+/// How much of a failed command's stderr the approval shows, in bytes.
+const STDERR_SHOWN: usize = 1000;
 
-impl App {
+/// What is stored with a proposal's approval.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Job {
+    Proposal { queue: Option<String> },
+}
+
+struct HeldProposal {
+    proposals: Arc<Proposals>,
+    /// The queue folder that it came from, if it did.
+    queue: Option<String>,
+    slot: Option<Slot>,
+}
+
+/// The run takes its approval's id, so that the next daemon can find it.
+fn run_id(approval: &Approval) -> RunId {
+    RunId::new(approval.id.as_str())
+}
+
+impl HeldProposal {
+    /// Starts the tool's `apply` command, if it has one, with the approved text on stdin.
+    async fn start(&mut self, permit: &Permit<'_>, id: RunId) -> Result<Option<Handle>, Error> {
+        let slot = self.slot.take();
+        let request = read_request(permit.action(), permit.arguments())?;
+        let Some(mut program) = self.proposals.apply_command(&request) else { return Ok(None) };
+        if let Some(queue) = &self.queue {
+            program.env.insert("TOWLINE_QUEUE".into(), queue.clone());
+        }
+        let mut spec = RunSpec::of_program(&permit.action().name(), program, request.file, APPLY_TIMEOUT);
+        spec.id = id;
+        // The operator's command is not the agent's to read or to steer.
+        self.proposals.runs.start_own(&Caller::daemon(), spec, slot).await.map(Some)
+    }
+}
+
+impl Act for HeldProposal {
+    async fn prepare(&mut self, approval: &Approval) -> Result<(), Error> {
+        if self.slot.is_none() && self.proposals.has_apply_command(approval) {
+            self.slot = Some(self.proposals.runs.reserve().await?);
+        }
+        Ok(())
+    }
+
+    async fn act(&mut self, permit: Permit<'_>, approval: &Approval) -> Acted {
+        match self.start(&permit, run_id(approval)).await {
+            Ok(Some(handle)) => follow(handle).await,
+            Ok(None) => Acted::DONE,
+            Err(error) if error.may_pass() => Acted::TryAgain { error: error.to_string() },
+            Err(error) => Acted::Unknown { error: error.to_string() },
+        }
+    }
+}
+
+/// Waits for the end of an `apply` command.
+async fn follow(handle: Handle) -> Acted {
+    match outcome_of(handle).await {
+        Ok(acted) => acted,
+        Err(error) => Acted::Unknown { error: error.to_string() },
+    }
+}
+
+async fn outcome_of(handle: Handle) -> Result<Acted, Error> {
+    let run = handle.ended().await?;
+    let how = match (run.exit_code, run.error) {
+        (Some(0), _) => return Ok(Acted::DONE),
+        (Some(code), _) => format!("exited with status {code}"),
+        (None, Some(error)) => error,
+        (None, None) => "was cancelled".into(),
+    };
+    let start = run.stderr.bytes.saturating_sub(STDERR_SHOWN as u64);
+    let stderr = handle.page(Stream::Stderr, start, STDERR_SHOWN).await?;
+    Ok(Acted::failed(format!("the apply command (run {}) {how}: {}", run.id, stderr.text.trim())))
+}
+
+impl Proposals {
+    pub(super) fn hold(self: &Arc<Self>, approval: &Approval, Job::Proposal { queue }: Job) {
+        let held = HeldProposal { proposals: self.clone(), queue, slot: None };
+        self.gate.hold_in_background(approval.id.clone(), held, CancellationToken::new());
+    }
+
     fn apply_command(&self, request: &Request) -> Option<Program> {
-        self.config().proposals.tools.get(&request.tool).and_then(|tool| tool.apply.clone())
+        self.config.get().proposals.tools.get(&request.tool)?.apply.clone()
     }
 
-    /// Whether using this approval starts a run.
-    pub(crate) fn is_applied_by_run(&self, approval: &Approval) -> bool {
-        approval.is_proposal() && approved(approval).is_ok_and(|request| self.apply_command(&request).is_some())
+    fn has_apply_command(&self, approval: &Approval) -> bool {
+        let request = read_request(&approval.action, approval.effective_arguments());
+        request.is_ok_and(|request| self.apply_command(&request).is_some())
+    }
+}
+
+impl Kind for Proposals {
+    fn before_decision<'a>(
+        self: Arc<Self>,
+        approval: &'a Approval,
+        verdict: Verdict,
+    ) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move { if verdict == Verdict::Rejected { Ok(()) } else { self.check_diff(approval).await } })
     }
 
-    /// Runs the tool's `apply` command with the approved text on stdin. The run takes the approval's id, so that the
-    /// next daemon can find it.
-    pub(crate) async fn apply_proposal(&self, ticket: UseTicket, queue: Option<String>, place: Option<Place>) {
-        let starting = async {
-            let request = approved(&ticket.approval).map_err(Error::Invalid)?;
-            let Some(mut program) = self.apply_command(&request) else { return Ok(None) };
-            program.env.extend(queue.map(|queue| ("TOWLINE_QUEUE".into(), queue)));
-            let mut plan =
-                towline_runs::Plan::of_program(&ticket.approval.action, program, request.file, APPLY_TIMEOUT);
-            plan.id.clone_from(&ticket.approval.id);
-            plan.place = place;
-            // The operator's command is not the agent's to read or to steer.
-            Ok(Some(self.runs.start(ticket.permit(), &Caller::daemon(), plan).await?))
-        };
-        let run: Result<_, Error> = starting.await;
-        match run {
-            Err(error) if error.may_pass() => {
-                self.gate.end_use(ticket, Use::Unused, None, Some(error.to_string())).await
+    fn check_edit(&self, approval: &Approval, edited: Box<RawValue>) -> Result<Box<RawValue>, Error> {
+        read_request(&approval.action, edited.get())?;
+        Ok(edited)
+    }
+
+    /// The command's run has outlived the daemon, and knows how it went.
+    fn after_crash(self: Arc<Self>, approval: &Approval) -> AfterCrash {
+        let id = run_id(approval);
+        let has_command = self.has_apply_command(approval);
+        AfterCrash::Follow(Box::pin(async move {
+            match self.runs.find(&id, None).await {
+                Ok(handle) => follow(handle).await,
+                Err(Error::NotFound(_)) if has_command => {
+                    Acted::failed("the daemon stopped before the apply command began")
+                }
+                Err(Error::NotFound(_)) => Acted::DONE,
+                Err(error) => Acted::Unknown { error: error.to_string() },
             }
-            run => self.finish_applying(ticket, run).await,
-        }
+        }))
     }
 
-    /// Takes over from a daemon that stopped while it was applying.
-    pub(crate) async fn resume_applying(self: Arc<Self>, ticket: UseTicket) {
-        let has_command = self.is_applied_by_run(&ticket.approval);
-        match self.runs.find(&ticket.approval.id, None).await {
-            Err(Error::NotFound(_)) => {
-                let error = has_command.then(|| "the daemon stopped before the apply command began".into());
-                self.gate.end_use(ticket, Use::Finished, None, error).await;
-            }
-            found => self.finish_applying(ticket, found.map(Some)).await,
-        }
-    }
-
-    async fn finish_applying(&self, ticket: UseTicket, run: Result<Option<Handle>, Error>) {
-        let failure = async {
-            let Some(handle) = run? else { return Ok(None) };
-            let run = handle.ended().await?;
-            let said = handle.page(Stream::Stderr, run.stderr.bytes.saturating_sub(1000), 1000).await?.text;
-            let how = run
-                .exit_code
-                .map(|code| format!("exited with status {code}"))
-                .or(run.error)
-                .unwrap_or("was cancelled".into());
-            Ok::<_, Error>(
-                (run.exit_code != Some(0))
-                    .then(|| format!("the apply command (run {}) {how}: {}", run.id, said.trim())),
-            )
-        };
-        let (ended, error) = match failure.await {
-            Ok(error) => (Use::Finished, error),
-            Err(error) => (Use::Unknown, Some(error.to_string())),
-        };
-        self.gate.end_use(ticket, ended, None, error).await;
+    fn resume(self: Arc<Self>, approval: &Approval, job: &str) -> Result<(), Error> {
+        self.hold(approval, towline_store::read("a proposal's job", job)?);
+        Ok(())
     }
 }

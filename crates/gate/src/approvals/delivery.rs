@@ -8,21 +8,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use towline_base::{ApprovalId, Error};
+use towline_identity::Caller;
 
-use super::Effects;
-use super::record::Record;
-use crate::{Error, Gate};
+use super::{Approval, Effects, Record, Use};
+use crate::Gate;
 
 /// How long a repeat waits. A daemon that died in mid-delivery never says how it went.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// How often it looks. The end of a delivery changes nothing that readers see, so no event tells other nodes of it.
 const POLL: Duration = Duration::from_millis(20);
 
+/// An approval with the result of its use, for as long as that is kept.
+pub struct Outcome {
+    pub approval: Approval,
+    pub caller: Caller,
+    pub result: Option<String>,
+}
+
 /// An outcome on its way to a caller. Dropping it says that the outcome did not arrive.
 #[must_use]
 pub struct Delivery {
     gate: Arc<Gate>,
-    id: String,
+    id: ApprovalId,
     has_arrived: bool,
 }
 
@@ -49,30 +57,48 @@ impl Drop for Delivery {
                 Ok(Some(Effects::default()))
             };
             if let Err(error) = gate.change(&id, step).await {
-                tracing::error!(approval = id, %error, "could not record whether an outcome was delivered");
+                tracing::error!(approval = id.as_str(), %error, "could not record whether an outcome was delivered");
             }
         });
     }
 }
 
 impl Gate {
+    /// Reads how the approval whose id starts with `prefix` stands now.
+    pub async fn outcome(&self, prefix: &str) -> Result<Outcome, Error> {
+        let Record { approval, private, .. } = self.record(prefix).await?;
+        let mut result = None;
+        if approval.r#use == Use::Finished {
+            result = self.store.approval_result(&approval.id).await?;
+        }
+        Ok(Outcome { approval, caller: private.caller, result })
+    }
+
     /// Commits that the outcome of the approval `id` is about to be sent.
-    pub async fn begin_delivery(self: &Arc<Self>, id: &str) -> Result<Delivery, Error> {
+    pub async fn begin_delivery(self: &Arc<Self>, id: &ApprovalId) -> Result<Delivery, Error> {
         let step = |Record { private, .. }: &mut Record| {
             private.deliveries += 1;
             Ok(private.open.then(Effects::default))
         };
         self.change(id, step).await?;
-        Ok(Delivery { gate: self.clone(), id: id.into(), has_arrived: false })
+        Ok(Delivery { gate: self.clone(), id: id.clone(), has_arrived: false })
     }
 
     /// Commits that its outcome has been delivered, or that nobody will come for it.
-    pub async fn close(&self, id: &str) -> Result<(), Error> {
-        self.change(id, |record| Ok(std::mem::take(&mut record.private.open).then(Effects::default))).await.map(drop)
+    pub async fn close(&self, id: &ApprovalId) -> Result<(), Error> {
+        let step = |Record { private, .. }: &mut Record| {
+            if !private.open {
+                return Ok(None);
+            }
+            private.open = false;
+            Ok(Some(Effects::default()))
+        };
+        self.change(id, step).await?;
+        Ok(())
     }
 
-    /// The approval, once the deliveries that are under way have ended.
-    pub(super) async fn await_delivery(&self, id: &str) -> Result<Record, Error> {
+    /// Waits until the deliveries that are under way have ended.
+    pub(super) async fn await_delivery(&self, id: &ApprovalId) -> Result<Record, Error> {
         let deadline = Instant::now() + PATIENCE;
         loop {
             let record = self.record(id).await?;

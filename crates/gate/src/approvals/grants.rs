@@ -10,21 +10,24 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sha2::{Digest, Sha256};
+use towline_base::{Error, GrantId, only_one, redact};
+use towline_identity::Caller;
 use towline_store::{AuditEntry, GrantRecord};
 use towline_wire::{Object, canonical};
 use utoipa::ToSchema;
 
-use super::record::Record;
-use super::{Approval, Ask};
-use crate::{Caller, Error, Gate, RuleRef, redact};
+use super::ask::sha256;
+use super::{Approval, Ask, Record};
+use crate::{Action, Attempt, Gate, RuleRef};
 
 /// A caller may take an action for a while without being asked. It never overrides a deny.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Grant {
-    pub id: String,
+    #[schema(value_type = String)]
+    pub id: GrantId,
     pub caller: String,
-    pub action: String,
+    #[schema(value_type = String)]
+    pub action: Action,
     /// The rule that it lifts. With none, it lifts the action's default.
     pub rule: Option<RuleRef>,
     /// The only command that it covers, if the action is shell text.
@@ -59,13 +62,13 @@ fn command_in(arguments: &str) -> Option<String> {
     let arguments = Object::or_empty(arguments);
     let raw = arguments.get("command").or(arguments.get("cmd"))?;
     let command = towline_wire::json::string(raw).unwrap_or(raw.into());
-    (!command.is_empty()).then(|| command.into_owned())
+    if command.is_empty() { None } else { Some(command.into_owned()) }
 }
 
 /// The files that a grant for an agent's request covers, in words. Those are the ordinary files in its folder, if the
 /// request names only such, and otherwise just the ones that it names.
-fn files_in(action: &str, arguments: &str) -> Option<String> {
-    if !action.starts_with("agent:") || command_in(arguments).is_some() {
+fn files_in(action: &Action, arguments: &str) -> Option<String> {
+    if !matches!(action, Action::Agent { .. }) || command_in(arguments).is_some() {
         return None;
     }
     let arguments = Object::or_empty(arguments);
@@ -87,15 +90,6 @@ fn is_ordinary_file(path: &Path, folder: &Path) -> bool {
     !names.any(|name| name.starts_with('.') || name.starts_with("opencode.json"))
 }
 
-/// What a grant for a request must match, besides its caller and its action.
-struct Request<'a> {
-    action: &'a str,
-    caller: &'a Caller,
-    arguments: &'a str,
-    annotations: Option<&'a str>,
-    project: Option<&'a str>,
-}
-
 impl Approval {
     /// What a grant for it would cover. This follows "Allow".
     pub fn grant_wording(&self) -> String {
@@ -112,25 +106,25 @@ impl Approval {
 }
 
 impl Gate {
-    fn coverage(&self, request: &Request) -> String {
-        let rules = self.rules().holding(request.action, request.caller, request.arguments, request.annotations);
-        let command = command_in(request.arguments).map(|command| {
-            if request.action.starts_with("agent:") || request.action.starts_with("hook:") {
-                // Their other members only describe the command, in words that differ each time.
-                json!([command, Object::or_empty(request.arguments).string("cwd")]).to_string()
-            } else {
-                canonical(request.arguments).unwrap_or_else(|_| request.arguments.into())
+    /// A hash of all that a grant must match, besides its caller and its action.
+    fn coverage(&self, attempt: Attempt, project: Option<&str>) -> String {
+        let Attempt { action, arguments, .. } = attempt;
+        let rules = self.rules().holding(attempt);
+        let command = command_in(arguments).map(|command| match action {
+            // Their other members only describe the command, in words that differ each time.
+            Action::Agent { .. } | Action::Hook { .. } => {
+                json!([command, Object::or_empty(arguments).string("cwd")]).to_string()
             }
+            _ => canonical(arguments).unwrap_or_else(|_| arguments.into()),
         });
-        let files = files_in(request.action, request.arguments);
-        hex::encode(Sha256::digest(json!([rules, command, files, request.project]).to_string()))
+        sha256(&json!([rules, command, files_in(action, arguments), project]).to_string())
     }
 
     /// The grant that goes with the decision on `record`.
     pub(super) fn new_grant(&self, record: &Record, decider: &Caller, length: Duration) -> GrantRecord {
         let Record { approval, private, .. } = record;
         let grant = Grant {
-            id: towline_store::new_id(),
+            id: GrantId::random(),
             caller: approval.caller.clone(),
             action: approval.action.clone(),
             rule: approval.rule.clone(),
@@ -140,19 +134,12 @@ impl Gate {
             granted_by: decider.name.clone(),
             expires_at: Timestamp::now() + length,
         };
-        let coverage = self.coverage(&Request {
-            action: &approval.action,
-            caller: &private.caller,
-            arguments: approval.effective_arguments(),
-            annotations: private.annotations.as_deref(),
-            project: approval.project.as_deref(),
-        });
         GrantRecord {
             body: json!(grant).to_string(),
-            id: grant.id,
+            id: grant.id.to_string(),
             caller_id: private.caller.id.to_string(),
-            action: grant.action,
-            coverage,
+            action: grant.action.name(),
+            coverage: self.coverage(record.attempt(), approval.project.as_deref()),
             expires_at: grant.expires_at.as_millisecond(),
         }
     }
@@ -162,21 +149,15 @@ impl Gate {
         if ask.doubt.is_some() {
             return Ok(false);
         }
-        let action = ask.action.name();
-        let arguments = ask.action.arguments();
+        let Attempt { caller, arguments, .. } = ask.attempt;
+        let action = ask.attempt.action.name();
         let command = command_in(arguments);
-        let request = Request {
-            action: &action,
-            caller: ask.caller,
-            arguments,
-            annotations: ask.annotations,
-            project: ask.project,
-        };
+        let coverage = self.coverage(ask.attempt, ask.project.as_deref());
         let now = Timestamp::now().as_millisecond();
-        let mut found = self.store.find_grant(&ask.caller.id, &action, &self.coverage(&request), now).await?;
+        let mut found = self.store.find_grant(&caller.id, &action, &coverage, now).await?;
         if found.is_none() && command.is_none() {
             // A grant that was stored in format 9 or before has no coverage, and is for any arguments.
-            found = self.store.find_grant(&ask.caller.id, &action, "", now).await?;
+            found = self.store.find_grant(&caller.id, &action, "", now).await?;
         }
         let Some(id) = found else { return Ok(false) };
 
@@ -184,11 +165,9 @@ impl Gate {
             "action": action,
             "command": command.map(|command| format!("{:.1000}", redact(&command))),
             "paths": Object::or_empty(arguments).get("paths").map(|paths| format!("{:.1000}", redact(paths))),
-            "arguments_sha256": hex::encode(Sha256::digest(arguments)),
+            "arguments_sha256": sha256(arguments),
         });
-        self.store
-            .audit(vec![AuditEntry { actor: &ask.caller.name, action: "grant.use", subject: &id, detail }])
-            .await?;
+        self.store.audit(vec![AuditEntry { actor: &caller.name, action: "grant.use", subject: &id, detail }]).await?;
         Ok(true)
     }
 
@@ -201,17 +180,13 @@ impl Gate {
     /// The grant whose id starts with `prefix`.
     pub async fn grant(&self, prefix: &str) -> Result<Grant, Error> {
         let found = self.grants().await?.into_iter().filter(|grant| grant.id.starts_with(prefix));
-        crate::only_one(found, "grant", prefix, "grants")
+        only_one(found, "grant", prefix, "grants")
     }
 
     pub async fn revoke_grant(&self, actor: &Caller, prefix: &str) -> Result<Grant, Error> {
         let grant = self.grant(prefix).await?;
-        self.store
-            .revoke_grant(
-                &grant.id,
-                AuditEntry { actor: &actor.name, action: "grant.revoke", subject: &grant.id, detail: json!(grant) },
-            )
-            .await?;
+        let audit = AuditEntry { actor: &actor.name, action: "grant.revoke", subject: &grant.id, detail: json!(grant) };
+        self.store.revoke_grant(&grant.id, audit).await?;
         Ok(grant)
     }
 }

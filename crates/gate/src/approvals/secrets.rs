@@ -8,12 +8,7 @@ use super::Approval;
 /// The raw JSON that stands for each value.
 const MASK: &str = r#""***""#;
 
-/// Whether the arguments of the action of this name may hold such values.
-pub(super) fn may_be_in(action: &str) -> bool {
-    action.starts_with("run:")
-}
-
-/// A run's raw arguments, with each variable's value replaced by what `value` makes of its name and its raw value.
+/// Replaces each variable's value in a run's raw arguments by what `value` makes of its name and its raw value.
 fn with_values<'a>(arguments: &'a RawValue, value: impl Fn(&str, &'a str) -> &'a str) -> Box<RawValue> {
     let arguments = Object::or_empty(arguments.get());
     let env = json::object(arguments.child("env").iter().map(|(name, raw)| (name.clone(), value(&name, raw))));
@@ -28,7 +23,7 @@ pub(super) fn masked(arguments: &RawValue) -> Box<RawValue> {
 impl Approval {
     /// Takes out what only those who may decide it may see.
     pub fn mask_secrets(&mut self) {
-        if may_be_in(&self.action) {
+        if self.action.may_hold_secrets() {
             self.arguments = masked(&self.arguments);
             self.final_arguments = self.final_arguments.as_deref().map(masked);
         }

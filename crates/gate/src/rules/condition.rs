@@ -1,16 +1,16 @@
 //! A rule's `when`: a CEL expression over `args`, `caller` and `annotations`.
 
-use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
-use cel::{Context, Env, Program, Value};
-use towline_wire::content::parse_borrowed;
+use cel::{Context, Env, ExecutionError, Program, Value};
+use serde_json::json;
+use towline_identity::Caller;
 
-use super::json::Json;
-use super::shortcut::Shortcut;
-use crate::Caller;
+use super::json::CelJson;
+use crate::{Action, Attempt};
 
 const VARIABLES: [&str; 3] = ["args", "caller", "annotations"];
+const TYPES: [&str; 10] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
 
 static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
@@ -26,7 +26,6 @@ pub struct Condition {
     pub(super) reads_annotations: bool,
     reads_caller: bool,
     program: Program,
-    shortcut: Option<Shortcut>,
 }
 
 impl TryFrom<String> for Condition {
@@ -37,18 +36,7 @@ impl TryFrom<String> for Condition {
             format!("this is not valid CEL: {}", errors.to_string().lines().next().unwrap_or_default())
         })?;
         let references = program.references();
-        // A macro such as `all(x, …)` names a variable of its own.
-        let compact = source.replace(char::is_whitespace, "");
-        let is_type = |name: &str| {
-            ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"].contains(&name)
-        };
-        let is_known = |name: &&str| {
-            VARIABLES.contains(name)
-                || name.starts_with(['@', '_'])
-                || is_type(name)
-                || compact.contains(&format!("({name},"))
-        };
-        if let Some(unknown) = references.variables().into_iter().find(|name| !is_known(name)) {
+        if let Some(unknown) = references.variables().into_iter().find(|name| !is_variable(name, &source)) {
             return Err(format!(
                 "there is no variable \"{unknown}\"; a condition has args, caller and annotations, and a text needs quotes"
             ));
@@ -58,90 +46,79 @@ impl TryFrom<String> for Condition {
                 "there is no function \"{unknown}\"; texts have contains, startsWith, endsWith, matches and size"
             ));
         }
-        let [reads_arguments, reads_caller, reads_annotations] = VARIABLES.map(|name| references.has_variable(name));
-        let shortcut = Shortcut::compile(program.expression(), &VARIABLES);
-        Ok(Self { source, reads_arguments, reads_annotations, reads_caller, program, shortcut })
+        Ok(Self {
+            reads_arguments: references.has_variable("args"),
+            reads_annotations: references.has_variable("annotations"),
+            reads_caller: references.has_variable("caller"),
+            source,
+            program,
+        })
     }
 }
 
-/// The library does not list its functions, but it says when it has none of a name. Operators don't parse as calls.
-fn is_function(name: &str) -> bool {
-    let context = Context::with_env(STANDARD.clone());
-    let is_undeclared = |call: String| {
-        Program::compile(&call)
-            .is_ok_and(|call| matches!(call.execute(&context), Err(cel::ExecutionError::UndeclaredReference(_))))
-    };
-    !name.starts_with(char::is_alphabetic)
-        || ![format!("{name}()"), format!("''.{name}()")].into_iter().all(is_undeclared)
+fn is_variable(name: &str, source: &str) -> bool {
+    // A macro such as `all(x, …)` names a variable of its own, and the library adds some with odd names.
+    let is_of_macro =
+        name.starts_with(['@', '_']) || source.replace(char::is_whitespace, "").contains(&format!("({name},"));
+    VARIABLES.contains(&name) || TYPES.contains(&name) || is_of_macro
 }
 
-/// What conditions are evaluated on. Each variable is built once, when the first condition reads it.
+/// The library does not list its functions, but it says when it has none of a name.
+fn is_function(name: &str) -> bool {
+    let is_operator = !name.starts_with(char::is_alphabetic);
+    is_operator || !is_undeclared(&format!("{name}()")) || !is_undeclared(&format!("''.{name}()"))
+}
+
+fn is_undeclared(call: &str) -> bool {
+    let Ok(program) = Program::compile(call) else { return false };
+    matches!(program.execute(&Context::with_env(STANDARD.clone())), Err(ExecutionError::UndeclaredReference(_)))
+}
+
+/// What conditions are evaluated on. Arguments can be megabytes, so each variable is built only when the first condition
+/// reads it, and its field here is then emptied.
 pub(super) struct Facts<'a> {
-    action: &'a str,
+    action: &'a Action,
     caller: Option<&'a Caller>,
     arguments: Option<&'a str>,
     annotations: Option<&'a str>,
-    /// In the order of `VARIABLES`.
-    values: [Option<Json<'a>>; 3],
-    /// The library's copy of those values.
     context: Option<Context<'static, 'static>>,
 }
 
 impl<'a> Facts<'a> {
-    /// With no `arguments`, a condition that depends on them fails.
-    pub(super) fn new(
-        action: &'a str,
-        caller: &'a Caller,
-        arguments: Option<&'a str>,
-        annotations: Option<&'a str>,
-    ) -> Self {
+    pub(super) fn of(attempt: Attempt<'a>) -> Self {
+        let facts = Self::without_arguments(attempt.action, attempt.caller, attempt.annotations);
+        Self { arguments: Some(attempt.arguments), ..facts }
+    }
+
+    /// On these, a condition that depends on the arguments fails.
+    pub(super) fn without_arguments(action: &'a Action, caller: &'a Caller, annotations: Option<&'a str>) -> Self {
         let annotations = Some(annotations.unwrap_or("{}"));
-        Self { action, caller: Some(caller), arguments, annotations, values: Default::default(), context: None }
+        Self { action, caller: Some(caller), arguments: None, annotations, context: None }
     }
 
     pub(super) fn evaluate(&mut self, condition: &Condition) -> Result<bool, String> {
-        self.build(condition)?;
-        self.by_shortcut(condition).map_or_else(|| self.by_library(condition), Ok)
-    }
-
-    pub(super) fn build(&mut self, condition: &Condition) -> Result<(), String> {
-        if let Some(json) = self.arguments.take_if(|_| condition.reads_arguments) {
-            self.set(0, read("args", json, crate::action::environment_in(self.action))?);
+        let context = self.context.get_or_insert_with(|| Context::with_env(STANDARD.clone()));
+        if condition.reads_arguments
+            && let Some(json) = self.arguments.take()
+        {
+            context.add_variable_from_value("args", read("args", json, self.action.environment_path())?);
         }
-        if let Some(caller) = self.caller.take_if(|_| condition.reads_caller) {
-            let scopes = Json::List(caller.scopes.iter().map(|scope| Json::Text(scope.to_string().into())).collect());
-            self.set(
-                1,
-                Json::Map(vec![("name".into(), Json::Text(caller.name.as_str().into())), ("scopes".into(), scopes)]),
-            );
+        if condition.reads_caller
+            && let Some(caller) = self.caller.take()
+        {
+            let json = json!({"name": caller.name, "scopes": caller.scopes}).to_string();
+            context.add_variable_from_value("caller", read("caller", &json, None)?);
         }
-        if let Some(json) = self.annotations.take_if(|_| condition.reads_annotations) {
-            self.set(2, read("annotations", json, None)?);
+        if condition.reads_annotations
+            && let Some(json) = self.annotations.take()
+        {
+            context.add_variable_from_value("annotations", read("annotations", json, None)?);
         }
-        Ok(())
-    }
-
-    fn set(&mut self, variable: usize, value: Json<'a>) {
-        (self.values[variable], self.context) = (Some(value), None);
-    }
-
-    pub(super) fn by_shortcut(&self, condition: &Condition) -> Option<bool> {
-        condition.shortcut.as_ref()?.holds(&self.values)
-    }
-
-    pub(super) fn by_library(&mut self, condition: &Condition) -> Result<bool, String> {
-        let context = self.context.get_or_insert_with(|| {
-            let mut context = Context::with_env(STANDARD.clone());
-            for (name, json) in VARIABLES.into_iter().zip(&self.values) {
-                json.iter().for_each(|json| context.add_variable_from_value(name, Value::from(json)));
-            }
-            context
-        });
+        // An error could quote the arguments at any length.
         match condition.program.execute(context) {
             Ok(Value::Bool(holds)) => Ok(holds),
             Ok(_) => Err("it is neither true nor false".into()),
-            // The error could quote the arguments at any length.
-            Err(error @ cel::ExecutionError::NoSuchKey(_)) => {
+            Err(error @ ExecutionError::NoSuchKey(_)) => {
                 Err(format!("{:.200}; test for what may be missing with has()", error.to_string()))
             }
             Err(error) => Err(format!("{:.200}", error.to_string())),
@@ -150,11 +127,9 @@ impl<'a> Facts<'a> {
 }
 
 /// `environment` is where the JSON holds a process's variables, if it does.
-fn read<'a>(name: &str, json: &'a str, environment: Option<&[&str]>) -> Result<Json<'a>, String> {
+fn read(name: &str, json: &str, environment: Option<&[&str]>) -> Result<Value, String> {
     let unreadable = |error| format!("{name} can't be read: {error}");
     towline_wire::check_unambiguous(json, environment).map_err(unreadable)?;
-    match towline_wire::json::well_formed(json) {
-        Cow::Borrowed(json) => parse_borrowed(json).map_err(unreadable),
-        Cow::Owned(mended) => parse_borrowed(&mended).map(Json::into_owned).map_err(unreadable),
-    }
+    let CelJson(value) = towline_wire::content::parse(json).map_err(unreadable)?;
+    Ok(value)
 }

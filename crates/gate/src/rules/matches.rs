@@ -1,10 +1,10 @@
 //! CEL's `matches`. The library's own compiles its pattern at every evaluation, which costs several bridged calls.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 
 use cel::common::types::{CelBool, CelString};
 use cel::{Env, ExecutionError};
-use foldhash::HashMap;
 use regex::Regex;
 
 /// How many patterns a thread keeps. A condition may take its pattern from the arguments, so there must be a bound.
@@ -16,12 +16,14 @@ thread_local! {
 
 pub(super) fn add_to(env: &mut Env) {
     cel::add_overload!(env, fn matches: (CelString, CelString) -> Result<CelBool>, id = "matches")
-        .and_then(|()| cel::add_member_overload!(env, fn matches: (CelString, CelString) -> Result<CelBool>))
+        .expect("the library is built without its own");
+    cel::add_member_overload!(env, fn matches: (CelString, CelString) -> Result<CelBool>)
         .expect("the library is built without its own");
 }
 
 fn matches(text: &CelString<'_>, pattern: &CelString<'_>) -> Result<CelBool, ExecutionError> {
-    let (text, pattern) = (text.inner(), pattern.inner());
+    let text = text.inner();
+    let pattern = pattern.inner();
     COMPILED.with_borrow_mut(|compiled| {
         if let Some(regex) = compiled.get(pattern) {
             return Ok(regex.is_match(text).into());

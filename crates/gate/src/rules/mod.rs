@@ -3,29 +3,23 @@
 mod condition;
 mod json;
 mod matches;
-mod shortcut;
 
-use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::Arc;
 
-use foldhash::HashMap;
 use globset::{GlobBuilder, GlobMatcher};
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use towline_identity::Caller;
+use towline_wire::Object;
 use utoipa::ToSchema;
 
 pub use self::condition::Condition;
 use self::condition::Facts;
-use crate::action::{KINDS, NAMES, always_asks};
-use crate::{Action, Caller};
-
-/// For how many actions the matching rules are remembered. Callers choose the names, so there must be a bound.
-const REMEMBERED: usize = 4096;
+use crate::action::{NAMES, RULED_PREFIXES};
+use crate::{Action, Attempt};
 
 /// Claude Code's usual tool for shell text, and its others. A rule about the first is about them all.
 const SHELL: &str = "hook:Bash";
-const OTHER_SHELLS: [&str; 2] = ["hook:Monitor", "hook:PowerShell"];
+const OTHER_SHELLS: [&str; 2] = ["Monitor", "PowerShell"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -41,14 +35,6 @@ pub enum Effect {
 pub struct Pattern(GlobMatcher);
 
 impl Pattern {
-    fn compile(text: &str) -> Result<Self, String> {
-        GlobBuilder::new(text)
-            .backslash_escape(true)
-            .build()
-            .map(|glob| Self(glob.compile_matcher()))
-            .map_err(|error| error.to_string())
-    }
-
     pub fn as_str(&self) -> &str {
         self.0.glob().glob()
     }
@@ -68,9 +54,12 @@ impl TryFrom<String> for Pattern {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let pattern = Self::compile(&text)?;
-        let known = KINDS.iter().any(|kind| pattern.may_match_under(kind));
-        known.then_some(pattern).ok_or_else(|| format!("this matches no action; {NAMES}"))
+        let glob = GlobBuilder::new(&text).backslash_escape(true).build().map_err(|error| error.to_string())?;
+        let pattern = Self(glob.compile_matcher());
+        if !RULED_PREFIXES.iter().any(|prefix| pattern.may_match_under(prefix)) {
+            return Err(format!("this matches no action; {NAMES}"));
+        }
+        Ok(pattern)
     }
 }
 
@@ -94,7 +83,9 @@ pub struct RuleRef {
 impl fmt::Display for RuleRef {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "rule {} (on {}", self.number, self.on)?;
-        self.when.iter().try_for_each(|when| write!(formatter, ", when {when}"))?;
+        if let Some(when) = &self.when {
+            write!(formatter, ", when {when}")?;
+        }
         formatter.write_str(")")
     }
 }
@@ -119,134 +110,120 @@ impl fmt::Display for Ruling {
     }
 }
 
-#[derive(Default)]
-pub struct Rules {
-    rules: Vec<Rule>,
-    matching: Mutex<HashMap<String, Arc<[usize]>>>,
+impl Rule {
+    /// Whether its condition holds. The error says why that can't be told.
+    fn holds(&self, facts: &mut Facts) -> Result<bool, String> {
+        match &self.when {
+            Some(condition) => facts.evaluate(condition),
+            None => Ok(true),
+        }
+    }
+
+    fn shown(&self, number: usize) -> RuleRef {
+        RuleRef { number, on: self.on.as_str().into(), when: self.when.as_ref().map(|when| when.source.clone()) }
+    }
+
+    fn names(&self, argument: &str) -> bool {
+        self.when.as_ref().is_some_and(|when| when.source.contains(argument))
+    }
 }
+
+#[derive(Default)]
+pub struct Rules(Vec<Rule>);
 
 impl Rules {
     pub fn new(rules: Vec<Rule>) -> Self {
-        Self { rules, matching: Mutex::default() }
+        Self(rules)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rules.is_empty()
+        self.0.is_empty()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (RuleRef, &Rule)> {
-        self.rules.iter().enumerate().map(|(index, rule)| (self.reference(index), rule))
+        (1..).zip(&self.0).map(|(number, rule)| (rule.shown(number), rule))
     }
 
-    fn reference(&self, index: usize) -> RuleRef {
-        let Rule { on, when, .. } = &self.rules[index];
-        RuleRef { number: index + 1, on: on.as_str().into(), when: when.as_ref().map(|when| when.source.clone()) }
+    /// The rules that are tried on an action with these raw arguments, in order, each with its number.
+    fn about(&self, action: &Action, arguments: &str) -> Vec<(usize, &Rule)> {
+        if self.is_empty() || action.always_asks() {
+            return Vec::new();
+        }
+        let name = action.name();
+        let is_shell = matches!(action, Action::Hook { tool } if OTHER_SHELLS.contains(&tool.as_str()))
+            && Object::or_empty(arguments).has("command");
+        (1..).zip(&self.0).filter(|(_, rule)| rule.on.matches(&name) || (is_shell && rule.on.matches(SHELL))).collect()
     }
 
-    /// The places of the rules whose pattern matches.
-    fn about(&self, action: &str) -> Arc<[usize]> {
-        let mut matching = self.matching.lock();
-        if let Some(known) = matching.get(action) {
-            return known.clone();
+    pub fn decide(&self, attempt: Attempt) -> Ruling {
+        let mut facts = Facts::of(attempt);
+        for (number, rule) in self.about(attempt.action, attempt.arguments) {
+            match rule.holds(&mut facts) {
+                Ok(false) => {}
+                Ok(true) => return Ruling { decision: Some(rule.then), rule: Some(rule.shown(number)), error: None },
+                Err(error) => {
+                    return Ruling { decision: Some(Effect::Deny), rule: Some(rule.shown(number)), error: Some(error) };
+                }
+            }
         }
-        let found: Arc<[_]> = (0..self.rules.len()).filter(|index| self.rules[*index].on.matches(action)).collect();
-        if matching.len() >= REMEMBERED {
-            matching.clear();
-        }
-        if action.len() <= 256 {
-            matching.insert(action.to_owned(), found.clone());
-        }
-        found
+        Ruling { decision: None, rule: None, error: None }
     }
 
-    /// The places of the rules that are tried on an action, in order.
-    fn applying(&self, action: &str, arguments: &str) -> Arc<[usize]> {
-        if always_asks(action) {
-            return [].into();
-        }
-        let own = self.about(action);
-        if !OTHER_SHELLS.contains(&action) || !towline_wire::Object::or_empty(arguments).has("command") {
-            return own;
-        }
-        let both: BTreeSet<_> = own.iter().chain(self.about(SHELL).iter()).copied().collect();
-        both.into_iter().collect()
-    }
-
-    /// All that stands between an action and going ahead: each rule that holds it, up to the first that allows it. An
+    /// Lists all that keeps an attempt from going ahead: each rule that holds it, up to the first that allows it. An
     /// empty text at the end stands for its default, if no rule allows it.
-    pub(crate) fn holding(
-        &self,
-        action: &str,
-        caller: &Caller,
-        arguments: &str,
-        annotations: Option<&str>,
-    ) -> Vec<String> {
-        let mut facts = Facts::new(action, caller, Some(arguments), annotations);
+    pub(crate) fn holding(&self, attempt: Attempt) -> Vec<String> {
+        let mut facts = Facts::of(attempt);
         let mut holding = Vec::new();
-        for rule in self.applying(action, arguments).iter().map(|index| &self.rules[*index]) {
-            match rule.when.as_ref().map_or(Ok(true), |when| facts.evaluate(when)) {
+        for (number, rule) in self.about(attempt.action, attempt.arguments) {
+            match rule.holds(&mut facts) {
                 Ok(false) => {}
                 Ok(true) if rule.then == Effect::Allow => return holding,
-                // By its words and not its number, which changes when another rule is put before it.
-                _ => holding.push(format!(
-                    "{}\n{}",
-                    rule.on.as_str(),
-                    rule.when.as_ref().map_or("", |when| &when.source)
-                )),
+                _ => {
+                    // A rule is named by its words, since its number changes when another is put before it.
+                    let RuleRef { on, when, .. } = rule.shown(number);
+                    holding.push(format!("{on}\n{}", when.unwrap_or_default()));
+                }
             }
         }
         holding.push(String::new());
         holding
     }
 
-    /// Whether the condition of the rule that decides an action names this argument, or that of a rule before it does.
-    pub fn go_by(&self, argument: &str, action: &Action, caller: &Caller) -> bool {
-        !self.consulted_on(argument, action, caller).is_empty()
+    /// Whether the rule that decides an attempt names this argument in its condition, or a rule before it does.
+    pub fn go_by(&self, argument: &str, attempt: Attempt) -> bool {
+        self.consulted(attempt).any(|rule| rule.names(argument))
     }
 
-    /// The same for only those rules that hold or deny.
-    pub fn restrict_by(&self, argument: &str, action: &Action, caller: &Caller) -> bool {
-        self.consulted_on(argument, action, caller).iter().any(|rule| rule.then != Effect::Allow)
+    /// Whether one of those rules is one that holds or denies.
+    pub fn restrict_by(&self, argument: &str, attempt: Attempt) -> bool {
+        self.consulted(attempt).any(|rule| rule.names(argument) && rule.then != Effect::Allow)
     }
 
-    fn consulted_on(&self, argument: &str, action: &Action, caller: &Caller) -> Vec<&Rule> {
-        let name = action.name();
-        let deciding = self.decide(&name, caller, action.arguments(), None).rule.map_or(usize::MAX, |rule| rule.number);
-        let about = self.about(&name);
-        let consulted = about.iter().take_while(|index| **index < deciding).map(|index| &self.rules[*index]);
-        consulted.filter(|rule| rule.when.as_ref().is_some_and(|when| when.source.contains(argument))).collect()
+    fn consulted(&self, attempt: Attempt) -> impl Iterator<Item = &Rule> {
+        let deciding = self.decide(attempt).rule.map_or(usize::MAX, |rule| rule.number);
+        let about = self.about(attempt.action, attempt.arguments);
+        about.into_iter().take_while(move |(number, _)| *number <= deciding).map(|(_, rule)| rule)
     }
 
     /// Whether deciding on the action may need its tool's annotations.
-    pub fn reads_annotations(&self, action: impl FnOnce() -> String) -> bool {
-        let reads = |rule: &Rule| rule.when.as_ref().is_some_and(|when| when.reads_annotations);
-        self.rules.iter().any(reads) && self.about(&action()).iter().any(|index| reads(&self.rules[*index]))
+    pub fn read_annotations(&self, action: &Action) -> bool {
+        let reading = self.0.iter().filter(|rule| rule.when.as_ref().is_some_and(|when| when.reads_annotations));
+        reading.map(|rule| &rule.on).any(|pattern| pattern.matches(&action.name()))
     }
 
-    /// `arguments` and `annotations` are raw JSON.
-    pub fn decide(&self, action: &str, caller: &Caller, arguments: &str, annotations: Option<&str>) -> Ruling {
-        let mut facts = Facts::new(action, caller, Some(arguments), annotations);
-        let about = self.applying(action, arguments);
-        for (index, rule) in about.iter().map(|index| (*index, &self.rules[*index])) {
-            let (decision, error) = match rule.when.as_ref().map_or(Ok(true), |when| facts.evaluate(when)) {
-                Ok(false) => continue,
-                Ok(true) => (rule.then, None),
-                Err(error) => (Effect::Deny, Some(error)),
-            };
-            return Ruling { decision: Some(decision), rule: Some(self.reference(index)), error };
-        }
-        Ruling { decision: None, rule: None, error: None }
-    }
-
-    /// False when the action is denied to the caller whatever its arguments are.
-    pub fn may_ever(&self, action: &str, caller: &Caller, annotations: Option<&str>) -> bool {
-        let mut facts = Facts::new(action, caller, None, annotations);
-        for rule in self.about(action).iter().map(|index| &self.rules[*index]) {
-            match rule.when.as_ref().map(|when| (facts.evaluate(when), when.reads_arguments)) {
-                None | Some((Ok(true), _)) => return rule.then != Effect::Deny,
-                Some((Err(_), true)) if rule.then != Effect::Deny => return true,
-                Some((Err(_), false)) => return false,
-                Some(_) => {}
+    /// Returns false when the action is denied to the caller whatever its arguments are.
+    pub fn may_ever(&self, action: &Action, caller: &Caller, annotations: Option<&str>) -> bool {
+        let mut facts = Facts::without_arguments(action, caller, annotations);
+        for (_, rule) in self.about(action, "{}") {
+            let reads_arguments = rule.when.as_ref().is_some_and(|when| when.reads_arguments);
+            match rule.holds(&mut facts) {
+                Ok(true) => return rule.then != Effect::Deny,
+                Ok(false) => {}
+                // It fails whatever the arguments are, and so denies.
+                Err(_) if !reads_arguments => return false,
+                // Some arguments may make it hold, and others not.
+                Err(_) if rule.then != Effect::Deny => return true,
+                Err(_) => {}
             }
         }
         true

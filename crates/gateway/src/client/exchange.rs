@@ -30,7 +30,8 @@ pub struct Exchange {
     work: Work,
 }
 
-/// Dropped unfinished, it goes on as a task. Most requests need none, which saves a tenth of a small call's cost.
+/// The future behind a request. If this is dropped unfinished, the future goes on as a task. Most requests never need
+/// a task, which saves a tenth of a small call's cost.
 struct Work {
     future: Option<BoxFuture<'static, ()>>,
     outbox: Arc<Outbox>,
@@ -40,10 +41,12 @@ impl Work {
     fn advance(&mut self, context: &mut Context) {
         // Whoever polls this looks into the outbox next, and needs no waking.
         self.outbox.forget_waker();
+        let Some(future) = &mut self.future else { return };
         // A panic has answered the request as it unwound, and must spare the connection.
-        self.future.take_if(|future| {
-            !matches!(catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(context))), Ok(Poll::Pending))
-        });
+        let polled = catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(context)));
+        if !matches!(polled, Ok(Poll::Pending)) {
+            self.future = None;
+        }
     }
 }
 
@@ -67,7 +70,9 @@ pub struct Cancel(Weak<Outbox>);
 
 impl Cancel {
     pub fn cancel(&self, notice: &Message) {
-        self.0.upgrade().inspect(|outbox| outbox.cancel(Some(notice)));
+        if let Some(outbox) = self.0.upgrade() {
+            outbox.cancel(Some(notice));
+        }
     }
 
     pub fn is_over(&self) -> bool {
@@ -76,18 +81,18 @@ impl Cancel {
 }
 
 /// Ends an exchange however its work ends.
-struct Ending {
+struct CompletionGuard {
     id: Arc<str>,
     outbox: Arc<Outbox>,
     session: Option<Arc<Session>>,
     _counted: TaskTrackerToken,
 }
 
-impl Drop for Ending {
+impl Drop for CompletionGuard {
     fn drop(&mut self) {
         if !self.outbox.is_closed() {
-            self.outbox
-                .finish(Reply::error(&self.id, &RpcError::internal("Towline failed on this request; see its log")));
+            let error = RpcError::internal("Towline failed on this request; see its log");
+            self.outbox.finish(Reply::error(&self.id, &error));
         }
         if let Some(session) = &self.session {
             session.call_ended(&self.outbox);
@@ -118,13 +123,18 @@ impl Gateway {
     where
         F: Future<Output = Result<Reply, RpcError>> + Send + 'static,
     {
-        let outbox = session.as_ref().map_or_else(|| Outbox::new(None), |session| session.call_began(&id));
+        let outbox = match &session {
+            Some(session) => session.call_began(&id),
+            None => Outbox::new(None),
+        };
         let reader = outbox.reader(None);
-        let ending = Ending { id, outbox: outbox.clone(), session: session.clone(), _counted: self.exchanges.token() };
+        let guard =
+            CompletionGuard { id, outbox: outbox.clone(), session: session.clone(), _counted: self.exchanges.token() };
         let future = Box::pin(async move {
-            let reply = work(ending.outbox.clone()).await;
-            ending.outbox.finish(reply.unwrap_or_else(|error| Reply::error(&ending.id, &error)));
-            drop(ending);
+            let outcome = work(guard.outbox.clone()).await;
+            let reply = outcome.unwrap_or_else(|error| Reply::error(&guard.id, &error));
+            guard.outbox.finish(reply);
+            drop(guard);
         });
         Exchange { reader, session, work: Work { future: Some(future), outbox } }
     }
@@ -134,28 +144,31 @@ impl Gateway {
         let session = parts.iter().find_map(|part| part.session.clone());
         let parts: Vec<_> = parts.into_iter().map(Exchange::into_reader).collect();
         self.start_exchange(session, "null".into(), async move |outbox| {
-            let relay = async |mut part: Reader| {
-                while let Some(event) = part.next().await {
-                    let text = String::from_utf8_lossy(&event.data).into_owned();
-                    if event.is_reply {
-                        return Some(text);
-                    }
-                    let message = Message::parse(text).ok()?;
-                    match message.kind() {
-                        Kind::Notification => outbox.notify(message.into_text()),
-                        _ => outbox.send(message.into_text()).ok()?,
-                    }
-                }
-                None
-            };
-            let replies = join_all(parts.into_iter().map(relay)).await.into_iter().flatten();
-            let text = towline_wire::json::array(ready.into_iter().map(|reply| reply.text).chain(replies));
-            if text == "[]" {
+            let mut replies: Vec<_> = ready.into_iter().map(|reply| reply.text).collect();
+            let relayed = join_all(parts.into_iter().map(|part| relay_until_reply(part, &outbox))).await;
+            replies.extend(relayed.into_iter().flatten());
+            if replies.is_empty() {
                 outbox.cancel(None);
             }
-            Ok(Reply { text, error_code: None })
+            Ok(Reply { text: towline_wire::json::array(replies), error_code: None })
         })
     }
+}
+
+/// Copies the messages of one part of a batch to the batch's `outbox`. Returns the part's reply, if it gets one.
+async fn relay_until_reply(mut part: Reader, outbox: &Outbox) -> Option<String> {
+    while let Some(event) = part.next().await {
+        let text = String::from_utf8_lossy(&event.data).into_owned();
+        if event.is_reply {
+            return Some(text);
+        }
+        let message = Message::parse(text).ok()?;
+        match message.kind() {
+            Kind::Notification => outbox.notify(message.into_text()),
+            _ => outbox.send(message.into_text()).ok()?,
+        }
+    }
+    None
 }
 
 impl Exchange {
@@ -163,7 +176,7 @@ impl Exchange {
         Cancel(Arc::downgrade(self.reader.outbox()))
     }
 
-    /// For a door that is one stream anyway.
+    /// Returns the stream at once, for a door that is one stream anyway.
     pub fn into_reader(self) -> Reader {
         self.reader
     }
@@ -189,8 +202,8 @@ impl Exchange {
             }
             self.reader.poll_sole_reply(context)
         });
-        if let Ok(Some((body, error_code))) = tokio::time::timeout(silence, sole_reply).await {
-            return Answer::Whole { body, error_code };
+        if let Ok(Some(whole)) = tokio::time::timeout(silence, sole_reply).await {
+            return whole;
         }
         if let Some(session) = &self.session {
             session.keep_stream(self.reader.outbox());
@@ -223,11 +236,11 @@ mod tests {
         };
         let gateway =
             Gateway::start(Settings { servers: [].into(), limits }, Signer::new("n", 1, b"key"), String::new());
-        let client = match session {
-            true => Client::Session(
-                gateway.open_session(Owner::Anonymous, "s", Profile::towline(Revision::LAST_LEGACY)).unwrap(),
-            ),
-            false => Client::stateless(Owner::Anonymous, Profile::towline(Revision::MODERN), None),
+        let client = if session {
+            let profile = Profile::towline(Revision::LAST_LEGACY);
+            Client::Session(gateway.open_session(Owner::Anonymous, "s", profile).unwrap())
+        } else {
+            Client::stateless(Owner::Anonymous, Profile::towline(Revision::MODERN), None)
         };
         let (release, released) = oneshot::channel();
         let exchange = gateway.exchange(&client, "1".into(), async |_| {

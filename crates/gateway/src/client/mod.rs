@@ -16,7 +16,7 @@ pub use session::Session;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Owner {
     Named(Arc<str>),
-    /// Stands for any number of people, so two of its requests are never taken for one client's.
+    /// This stands for any number of people, so two of its requests are never taken for one client's.
     Anonymous,
 }
 
@@ -80,7 +80,10 @@ impl Client {
     }
 
     pub(crate) fn id(&self) -> ClientId {
-        self.session().map_or_else(|| ClientId::Owner(self.owner().clone()), |session| session.client_id())
+        match self {
+            Self::Session(session) => session.client_id(),
+            Self::Stateless(client) => ClientId::Owner(client.owner.clone()),
+        }
     }
 
     /// Whether what is meant for one may be shown to the other.
@@ -103,8 +106,11 @@ impl Client {
         }
     }
 
-    /// The least level that it gets. A session that set none gets all; a stateless request gets nothing.
+    /// The least level that it gets. A session that set none gets all, and a stateless request gets nothing.
     pub(crate) fn log_level(&self) -> Option<LogLevel> {
-        self.asked_log_level().or(self.session().map(|_| LogLevel::DEBUG))
+        match self {
+            Self::Session(session) => Some(session.log_level().unwrap_or(LogLevel::DEBUG)),
+            Self::Stateless(client) => client.log_level,
+        }
     }
 }

@@ -15,9 +15,13 @@ use tokio::task::AbortHandle;
 use tokio::time::Instant;
 use towline_wire::{Message, Reply};
 
+use super::Answer;
+
 /// The bytes that a stream holds, counting `OVERHEAD` for each message. One message may be larger.
 const CAPACITY: usize = 4 << 20;
 const OVERHEAD: usize = 64;
+/// How many of the newest unread events are searched for a duplicate of a notification.
+const DEDUP_WINDOW: u64 = 64;
 
 pub struct Outbox {
     /// The stream's number in its session; `None` when it can't be resumed.
@@ -29,32 +33,45 @@ pub struct Outbox {
 struct State {
     events: VecDeque<Bytes>,
     bytes: usize,
-    /// How many events have left the front of `events`, and how many a reader has taken.
+    /// How many events have left the front of `events`.
     dropped: u64,
+    /// How many events a reader has taken.
     taken: u64,
     /// The reply is the last event.
     replied: bool,
     error_code: Option<i64>,
     opened: bool,
     closed: bool,
-    /// When a sweep first found it closed.
+    /// When a sweep first found it closed. This spares each call a reading of the clock.
     closed_since: Option<Instant>,
     cancellation: Option<Box<Message>>,
     task: Option<AbortHandle>,
-    /// Counts the readers that were attached; only the last one reads.
+    /// How many readers have been attached. Only the last one reads.
     readers: u64,
     attached: bool,
     waker: Option<Waker>,
-    /// Waits for the last reader to leave.
-    watcher: Option<Waker>,
+    /// This is woken when a reader leaves.
+    detach_waker: Option<Waker>,
     forwarded: bool,
     asked: bool,
     on_delivery: Option<Box<dyn FnOnce() + Send>>,
 }
 
+/// What a session needs to know to decide how long it keeps an ended stream.
+pub(crate) struct EndedStream {
+    pub(crate) since: Instant,
+    pub(crate) all_sent: bool,
+    pub(crate) bytes: usize,
+}
+
 impl State {
     fn end(&self) -> u64 {
         self.dropped + self.events.len() as u64
+    }
+
+    /// Whether anything has happened that a waiting client should learn of.
+    fn has_begun(&self) -> bool {
+        self.opened || self.closed || !self.events.is_empty()
     }
 
     fn wake(&mut self) {
@@ -72,7 +89,9 @@ impl State {
     /// Forgets sent events until the rest fit in `capacity`.
     fn trim(&mut self, capacity: usize) {
         while self.bytes > capacity && self.dropped < self.taken {
-            self.bytes -= self.events.pop_front().map_or(0, |event| event.len() + OVERHEAD);
+            if let Some(event) = self.events.pop_front() {
+                self.bytes -= event.len() + OVERHEAD;
+            }
             self.dropped += 1;
         }
     }
@@ -94,7 +113,7 @@ impl Outbox {
         Arc::new(Self { number, state: Mutex::default() })
     }
 
-    /// For a request that has no client to hear of its progress.
+    /// Makes an outbox for a request that has no client to hear of its progress.
     pub fn discarding() -> Arc<Self> {
         Arc::new(Self { number: None, state: Mutex::new(State { closed: true, ..State::default() }) })
     }
@@ -103,7 +122,7 @@ impl Outbox {
     pub async fn unattended(&self) {
         poll_fn(|context| {
             let mut state = self.state.lock();
-            state.watcher = Some(context.waker().clone());
+            state.detach_waker = Some(context.waker().clone());
             if state.attached { Poll::Pending } else { Poll::Ready(()) }
         })
         .await;
@@ -153,9 +172,10 @@ impl Outbox {
     /// Sends a notification of change, unless the same one is among the last that are still unread.
     pub(crate) fn notify_once(&self, text: String) {
         let state = self.state.lock();
-        let unread = (state.end() - state.taken).min(64) as usize;
-        if !state.events.iter().rev().take(unread).any(|event| *event == text.as_bytes()) {
-            drop(state);
+        let unread = (state.end() - state.taken).min(DEDUP_WINDOW) as usize;
+        let is_duplicate = state.events.iter().rev().take(unread).any(|event| *event == text.as_bytes());
+        drop(state);
+        if !is_duplicate {
             self.notify(text);
         }
     }
@@ -175,7 +195,8 @@ impl Outbox {
     pub(crate) fn finish(&self, reply: Reply) {
         let mut state = self.state.lock();
         if !state.closed {
-            (state.replied, state.error_code) = (true, reply.error_code);
+            state.replied = true;
+            state.error_code = reply.error_code;
             state.push(reply.text);
             state.close();
         }
@@ -200,7 +221,9 @@ impl Outbox {
         if !state.closed {
             state.cancellation = notice.cloned().map(Box::new);
             state.close();
-            state.task.take().inspect(AbortHandle::abort);
+            if let Some(task) = state.task.take() {
+                task.abort();
+            }
         }
     }
 
@@ -209,12 +232,14 @@ impl Outbox {
         self.state.lock().cancellation.as_deref().cloned()
     }
 
-    /// When the stream ended, whether all of it was sent, and the bytes that it holds.
-    pub(crate) fn ended(&self) -> Option<(Instant, bool, usize)> {
+    /// Returns `None` while the stream is open.
+    pub(crate) fn ended(&self) -> Option<EndedStream> {
         let mut state = self.state.lock();
-        state
-            .closed
-            .then(|| (*state.closed_since.get_or_insert_with(Instant::now), state.taken == state.end(), state.bytes))
+        if !state.closed {
+            return None;
+        }
+        let since = *state.closed_since.get_or_insert_with(Instant::now);
+        Some(EndedStream { since, all_sent: state.taken == state.end(), bytes: state.bytes })
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -236,7 +261,7 @@ impl Outbox {
         state.readers += 1;
         state.attached = true;
         state.wake();
-        Reader { outbox: self.clone(), turn: state.readers }
+        Reader { outbox: self.clone(), generation: state.readers }
     }
 }
 
@@ -250,18 +275,19 @@ pub struct Event {
 /// Reads an outbox. Where the stream can't be resumed, dropping this cancels the work behind it.
 pub struct Reader {
     outbox: Arc<Outbox>,
-    turn: u64,
+    /// This equals the outbox's count of readers until another reader takes over.
+    generation: u64,
 }
 
 impl Reader {
-    /// `None` at the end of the stream, or when another reader has taken over. Safe to cancel.
+    /// Returns `None` at the end of the stream, or when another reader has taken over. It is safe to cancel.
     pub async fn next(&mut self) -> Option<Event> {
         poll_fn(|context| self.poll_next(context)).await
     }
 
     fn poll_next(&mut self, context: &Context) -> Poll<Option<Event>> {
         let mut state = self.outbox.state.lock();
-        if state.readers != self.turn {
+        if state.readers != self.generation {
             return Poll::Ready(None);
         }
         let Some(data) = state.events.get((state.taken - state.dropped) as usize).cloned() else {
@@ -287,14 +313,14 @@ impl Reader {
 
     /// Whether the stream has ended and nothing is left to read.
     pub fn is_exhausted(&self) -> bool {
-        self.outbox.ended().is_some_and(|(_, sent, _)| sent)
+        self.outbox.ended().is_some_and(|ended| ended.all_sent)
     }
 
     /// Waits for the first sign of life, and says whether that is the work's word that it will take long.
     pub async fn is_held(&self) -> bool {
         poll_fn(|context| {
             let mut state = self.outbox.state.lock();
-            if state.opened || state.closed || !state.events.is_empty() {
+            if state.has_begun() {
                 return Poll::Ready(state.opened && !state.closed);
             }
             state.waker = Some(context.waker().clone());
@@ -303,14 +329,15 @@ impl Reader {
         .await
     }
 
-    /// Ready at the first sign of life. When that is the reply, nothing else needs a stream.
-    pub(crate) fn poll_sole_reply(&self, context: &Context) -> Poll<Option<(Bytes, Option<i64>)>> {
+    /// Becomes ready at the first sign of life. It gives the whole answer if that is the reply, and else `None`.
+    pub(crate) fn poll_sole_reply(&self, context: &Context) -> Poll<Option<Answer>> {
         let mut state = self.outbox.state.lock();
         if state.replied && state.events.len() == 1 {
             state.delivered();
-            return Poll::Ready(state.events.pop_front().map(|reply| (reply, state.error_code)));
+            let error_code = state.error_code;
+            return Poll::Ready(state.events.pop_front().map(|body| Answer::Whole { body, error_code }));
         }
-        if state.opened || state.closed || !state.events.is_empty() {
+        if state.has_begun() {
             return Poll::Ready(None);
         }
         state.waker = Some(context.waker().clone());
@@ -329,11 +356,16 @@ impl Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         if self.outbox.number.is_none() {
-            return self.outbox.cancel(None);
+            self.outbox.cancel(None);
+            return;
         }
         let mut state = self.outbox.state.lock();
-        state.attached &= state.readers != self.turn;
-        state.watcher.take().inspect(Waker::wake_by_ref);
+        if state.readers == self.generation {
+            state.attached = false;
+        }
+        if let Some(waker) = state.detach_waker.take() {
+            waker.wake();
+        }
     }
 }
 
@@ -352,7 +384,9 @@ mod tests {
     #[tokio::test]
     async fn a_client_that_does_not_read_loses_notifications_but_not_its_reply() {
         let outbox = Outbox::new(None);
-        (0..100).for_each(|_| outbox.notify("x".repeat(1 << 20)));
+        for _ in 0..100 {
+            outbox.notify("x".repeat(1 << 20));
+        }
         outbox.finish(Reply::result("1", "{}"));
         let events = read_all(outbox.reader(None)).await;
         assert_eq!(events.iter().map(|event| event.is_reply).collect::<Vec<_>>(), [false, false, false, false, true]);
@@ -361,7 +395,8 @@ mod tests {
     #[tokio::test]
     async fn a_reader_that_comes_back_takes_over_and_gets_what_followed_its_last_event() {
         let outbox = Outbox::new(Some(7));
-        ["a", "b"].into_iter().for_each(|text| outbox.notify(text.into()));
+        outbox.notify("a".into());
+        outbox.notify("b".into());
         let mut first = outbox.reader(None);
         assert_eq!(first.next().await.unwrap().id.unwrap(), "7-1");
         assert_eq!(first.next().await.unwrap().data, "b");

@@ -22,18 +22,18 @@ pub struct Session {
     owner: Owner,
     endpoint: String,
     profile: Profile,
-    /// The GET stream, for all that belongs to no request.
+    /// The GET stream carries all that belongs to no request.
     main: Arc<Outbox>,
     /// How long the client may take over a question.
-    patience: Duration,
+    answer_timeout: Duration,
     state: Mutex<State>,
 }
 
 struct State {
-    /// Numbers both streams and questions.
+    /// Both streams and questions are numbered from this.
     serial: u64,
-    /// Each call's raw id and stream. A client may use one id twice, so the key is the stream's number.
-    calls: BTreeMap<u64, (Arc<str>, Arc<Outbox>)>,
+    /// A client may use one request id twice, so the key is the number of the call's stream.
+    calls: BTreeMap<u64, OpenCall>,
     resumable: BTreeMap<u64, Arc<Outbox>>,
     questions: HashMap<u64, oneshot::Sender<Message>>,
     log_level: Option<LogLevel>,
@@ -42,10 +42,41 @@ struct State {
     ended: bool,
 }
 
+struct OpenCall {
+    /// The request's id, as raw JSON.
+    id: Arc<str>,
+    outbox: Arc<Outbox>,
+}
+
+impl State {
+    /// Forgets the ended streams that are too old, or that don't fit in `KEEP_BYTES`.
+    fn expire_streams(&mut self) {
+        let mut newer_bytes = 0;
+        let mut expired = Vec::new();
+        for (number, outbox) in self.resumable.iter().rev() {
+            let Some(ended) = outbox.ended() else { continue };
+            let keep_for = if ended.all_sent { KEEP_SENT } else { KEEP_UNSENT };
+            if newer_bytes >= KEEP_BYTES || ended.since.elapsed() >= keep_for {
+                expired.push(*number);
+            }
+            newer_bytes += ended.bytes;
+        }
+        for number in expired {
+            self.resumable.remove(&number);
+        }
+    }
+}
+
 impl Session {
-    pub(crate) fn new(id: String, owner: Owner, endpoint: &str, profile: Profile, patience: Duration) -> Arc<Self> {
+    pub(crate) fn new(
+        id: String,
+        owner: Owner,
+        endpoint: &str,
+        profile: Profile,
+        answer_timeout: Duration,
+    ) -> Arc<Self> {
         let state = Mutex::new(State {
-            // Not from zero, so that an answer meant for an earlier session matches no question of this one.
+            // The start is random, so that an answer meant for an earlier session matches no question of this one.
             serial: fastrand::u64(..1 << 30),
             calls: BTreeMap::new(),
             resumable: BTreeMap::new(),
@@ -60,7 +91,7 @@ impl Session {
             endpoint: endpoint.into(),
             profile,
             main: Outbox::new(Some(0)),
-            patience,
+            answer_timeout,
             state,
         })
     }
@@ -103,20 +134,25 @@ impl Session {
 
     /// Answers the requests that concern the session itself.
     pub fn answer_own(&self, request: &Message) -> Option<Result<Reply, RpcError>> {
-        let done = match request.method() {
-            "ping" => Ok(()),
-            "logging/setLevel" => LogLevel::read(request.params().get("level").unwrap_or("null"))
-                .map(|level| self.state.lock().log_level = Some(level)),
-            _ => return None,
-        };
-        Some(done.map(|()| Reply::result(request.id(), "{}")))
+        match request.method() {
+            "ping" => Some(Ok(Reply::result(request.id(), "{}"))),
+            "logging/setLevel" => Some(self.set_log_level(request)),
+            _ => None,
+        }
+    }
+
+    fn set_log_level(&self, request: &Message) -> Result<Reply, RpcError> {
+        let level = LogLevel::read(request.params().get("level").unwrap_or("null"))?;
+        self.state.lock().log_level = Some(level);
+        Ok(Reply::result(request.id(), "{}"))
     }
 
     pub(super) fn call_began(&self, id: &Arc<str>) -> Arc<Outbox> {
         let mut state = self.state.lock();
         state.serial += 1;
-        let (number, outbox) = (state.serial, Outbox::new(Some(state.serial)));
-        state.calls.insert(number, (id.clone(), outbox.clone()));
+        let number = state.serial;
+        let outbox = Outbox::new(Some(number));
+        state.calls.insert(number, OpenCall { id: id.clone(), outbox: outbox.clone() });
         if state.ended {
             outbox.cancel(None);
         }
@@ -135,19 +171,22 @@ impl Session {
 
     /// Acts on a `notifications/cancelled`.
     pub fn cancel(&self, notice: &Message) {
-        let target = notice.params().get("requestId").filter(|id| *id != "null");
-        let state = self.state.lock();
-        let calls: Vec<_> =
-            state.calls.values().filter(|(id, _)| Some(&**id) == target).map(|(_, outbox)| outbox.clone()).collect();
-        drop(state);
-        calls.iter().for_each(|outbox| outbox.cancel(Some(notice)));
+        let Some(target) = notice.params().get("requestId").filter(|id| *id != "null") else { return };
+        let outboxes: Vec<_> = {
+            let state = self.state.lock();
+            state.calls.values().filter(|call| *call.id == *target).map(|call| call.outbox.clone()).collect()
+        };
+        for outbox in outboxes {
+            outbox.cancel(Some(notice));
+        }
     }
 
     /// Reads the GET stream, or resumes any stream after the event `last`. `None` when that stream is not kept.
     pub fn reader(&self, last: Option<&str>) -> Option<Reader> {
         let Some(last) = last else { return Some(self.main.reader(None)) };
         let (stream, after) = last.split_once('-')?;
-        let (stream, after) = (stream.parse().ok()?, after.parse().ok()?);
+        let stream: u64 = stream.parse().ok()?;
+        let after: u64 = after.parse().ok()?;
         let outbox = if stream == 0 { self.main.clone() } else { self.state.lock().resumable.get(&stream)?.clone() };
         Some(outbox.reader(Some(after)))
     }
@@ -159,7 +198,9 @@ impl Session {
         let mut state = self.state.lock();
         state.serial += 1;
         let id = state.serial;
-        if outbox.send(text(&id.to_string())).or_else(|text| self.main.send(text)).is_ok() {
+        let request = text(&id.to_string());
+        let sent = outbox.send(request).or_else(|request| self.main.send(request));
+        if sent.is_ok() {
             state.questions.insert(id, sender);
         }
         Question { session: self.clone(), outbox: outbox.clone(), id, answer }
@@ -168,7 +209,8 @@ impl Session {
     /// Takes the client's response to a question. One that nobody waits for any more is of no use to anyone.
     pub fn answered(&self, response: Message) {
         let waiting = response.id().parse().ok().and_then(|id| self.state.lock().questions.remove(&id));
-        if waiting.is_none_or(|waiting| waiting.send(response).is_err()) {
+        let delivered = waiting.is_some_and(|waiting| waiting.send(response).is_ok());
+        if !delivered {
             tracing::debug!("a client answered a question that is not open");
         }
     }
@@ -176,18 +218,10 @@ impl Session {
     /// Forgets old streams, and returns how long the session has had no client connected.
     pub(crate) fn sweep(&self) -> Duration {
         let mut state = self.state.lock();
-        if self.main.is_attached() || state.calls.values().any(|(_, outbox)| outbox.is_attached()) {
+        if self.main.is_attached() || state.calls.values().any(|call| call.outbox.is_attached()) {
             state.idle_since = None;
         }
-        let (mut kept, mut expired) = (0, Vec::new());
-        for (number, outbox) in state.resumable.iter().rev() {
-            let Some((at, sent, bytes)) = outbox.ended() else { continue };
-            if kept >= KEEP_BYTES || at.elapsed() >= if sent { KEEP_SENT } else { KEEP_UNSENT } {
-                expired.push(*number);
-            }
-            kept += bytes;
-        }
-        state.resumable.retain(|number, _| expired.binary_search_by(|other| number.cmp(other)).is_err());
+        state.expire_streams();
         state.idle_since.get_or_insert_with(Instant::now).elapsed()
     }
 
@@ -202,7 +236,9 @@ impl Session {
         state.resumable.clear();
         let calls = std::mem::take(&mut state.calls);
         drop(state);
-        calls.values().for_each(|(_, outbox)| outbox.cancel(None));
+        for call in calls.values() {
+            call.outbox.cancel(None);
+        }
         self.close_main_stream();
     }
 }
@@ -217,7 +253,7 @@ pub(crate) struct Question {
 
 impl Question {
     pub(crate) async fn answer(mut self) -> Result<Message, RpcError> {
-        match tokio::time::timeout(self.session.patience, &mut self.answer).await {
+        match tokio::time::timeout(self.session.answer_timeout, &mut self.answer).await {
             Ok(answer) => answer.map_err(|_| RpcError::internal("the client's session ended before it answered")),
             Err(_) => Err(RpcError::internal("the client did not answer within limits.session_idle")),
         }

@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use towline_wire::{Era, Message, Object, Reply, RpcError, json, translate};
 
 use super::{Member, Merge, names};
+use crate::server::Fetch;
 use crate::{Client, Item, List, Server};
 
 /// How long a list waits while no server at all has answered. Clients give up at 60 s.
@@ -21,50 +22,65 @@ const LONGEST_WAIT: Duration = Duration::from_secs(45);
 const PAGE_BYTES: usize = 4 << 20;
 
 /// One server's list under its merged names.
-pub(super) struct View {
+pub(super) struct RenamedList {
     items: Arc<[Item]>,
-    entries: Vec<Entry>,
-    /// The place in `items` for each name and each alias.
-    index: HashMap<String, usize>,
+    renamed: Vec<RenamedItem>,
+    /// This gives the position in `items` for each name and each alias.
+    positions: HashMap<String, usize>,
 }
 
-struct Entry {
-    item: usize,
+struct RenamedItem {
+    /// Where the server's own item stands in `items`.
+    position: usize,
     name: String,
-    /// Its name when an earlier server has `name`.
+    /// The item goes by this when an earlier server has `name`.
     alias: String,
-    /// Raw JSON, and the same for a client with a session where that differs.
+    /// The item under `name`, as raw JSON.
     definition: String,
-    legacy: Option<String>,
+    /// What a client with a session gets, if that differs from `definition`.
+    legacy_definition: Option<String>,
 }
 
-impl View {
-    fn new(member: &Member, list: List, items: Arc<[Item]>) -> Self {
-        let (server, exposure) = (member.server.name(), member.server.exposure());
-        let (mut entries, mut index) = (Vec::new(), HashMap::default());
-        for (place, item) in items.iter().enumerate() {
-            let (name, alias) = match list {
-                List::Tools if !exposure.offers(&item.name) => continue,
-                List::Tools | List::Prompts => {
-                    let alias = names::hashed(server, &member.prefix, &item.name);
-                    let is_own = |name: &String| !member.rivals.iter().any(|rival| name.starts_with(rival));
-                    (names::plain(&member.prefix, &item.name).filter(is_own).unwrap_or_else(|| alias.clone()), alias)
-                }
-                List::Resources | List::Templates => (item.name.clone(), names::qualified(server, &item.name)),
-            };
-            if !index.contains_key(&alias) {
-                index.extend([(name.clone(), place), (alias.clone(), place)]);
-                let definition = renamed(&item.definition, list, &name);
-                let legacy = (list == List::Tools).then(|| translate::legacy_tool(&definition)).flatten();
-                entries.push(Entry { item: place, name, alias, definition, legacy });
-            }
+impl RenamedItem {
+    fn definition_for(&self, era: Era) -> &str {
+        match (era, &self.legacy_definition) {
+            (Era::Legacy, Some(legacy)) => legacy,
+            _ => &self.definition,
         }
-        Self { items, entries, index }
+    }
+}
+
+impl RenamedList {
+    fn new(member: &Member, list: List, items: Arc<[Item]>) -> Self {
+        let server = member.server.name();
+        let exposure = member.server.exposure();
+        let mut renamed = Vec::new();
+        let mut positions = HashMap::default();
+        for (position, item) in items.iter().enumerate() {
+            if list == List::Tools && !exposure.offers(&item.name) {
+                continue;
+            }
+            let alias = if list.is_by_uri() {
+                names::qualified(server, &item.name)
+            } else {
+                names::hashed(server, &member.prefix, &item.name)
+            };
+            if positions.contains_key(&alias) {
+                continue;
+            }
+            let name = member.plain_name(list, item).unwrap_or_else(|| alias.clone());
+            positions.insert(name.clone(), position);
+            positions.insert(alias.clone(), position);
+            let definition = with_name(&item.definition, list, &name);
+            let legacy_definition = if list == List::Tools { translate::legacy_tool(&definition) } else { None };
+            renamed.push(RenamedItem { position, name, alias, definition, legacy_definition });
+        }
+        Self { items, renamed, positions }
     }
 
-    /// The item that has this merged name.
+    /// Returns the item that has this merged name.
     pub(super) fn find(&self, name: &str) -> Option<&Item> {
-        self.index.get(name).map(|place| &self.items[*place])
+        self.positions.get(name).map(|position| &self.items[*position])
     }
 
     pub(super) fn items(&self) -> &[Item] {
@@ -72,46 +88,88 @@ impl View {
     }
 }
 
-fn renamed(definition: &str, list: List, name: &str) -> String {
+fn with_name(definition: &str, list: List, name: &str) -> String {
     Object::or_empty(definition).edit().set(list.key(), json::quote(name)).finish()
 }
 
+/// A list together with the member that it is from.
+pub(super) struct MemberList<'a> {
+    pub(super) member: &'a Member,
+    pub(super) list: Arc<RenamedList>,
+}
+
 impl Member {
-    fn view(&self, client: &Client, list: List) -> Option<Arc<View>> {
-        let items = self.server.remembered(client, list)?;
-        let mut view = self.views[list as usize].lock();
-        view.take_if(|view| !Arc::ptr_eq(&view.items, &items));
-        Some(view.get_or_insert_with(|| Arc::new(View::new(self, list, items))).clone())
+    /// Returns an item's merged name, unless that would not be valid or would fall under another server's prefix.
+    fn plain_name(&self, list: List, item: &Item) -> Option<String> {
+        if list.is_by_uri() {
+            return Some(item.name.clone());
+        }
+        let name = names::plain(&self.prefix, &item.name)?;
+        if self.longer_prefixes.iter().any(|prefix| name.starts_with(prefix)) {
+            return None;
+        }
+        Some(name)
+    }
+
+    /// Returns what the server last listed. The renaming is done again only when that has changed.
+    fn renamed_list(&self, client: &Client, list: List) -> Option<Arc<RenamedList>> {
+        let items = self.server.cached_list(client, list)?;
+        let mut cached = self.renamed_lists[list as usize].lock();
+        if let Some(renamed) = &*cached
+            && Arc::ptr_eq(&renamed.items, &items)
+        {
+            return Some(renamed.clone());
+        }
+        let renamed = Arc::new(RenamedList::new(self, list, items));
+        *cached = Some(renamed.clone());
+        Some(renamed)
     }
 }
 
 impl Merge {
-    /// The lists of those of `members` that have one in time.
-    ///
-    /// Servers get `list_wait` from when they were asked, and that again whenever one of them answers, since servers that
-    /// start together slow each other down. One that hangs so delays only the requests of its first moments.
-    pub(super) async fn gather<'a>(
-        &self,
-        client: &Client,
-        list: List,
-        members: impl Iterator<Item = &'a Member> + Clone,
-    ) -> Vec<(&'a Member, Arc<View>)> {
-        let wait = self.shared.limits.list_wait;
-        let readings = members.clone().filter_map(|it| Some((&it.server, it.server.refresh(client, list)?)));
-        let mut readings: Vec<_> = readings.collect();
-        let has_any = |list| members.clone().any(|member| member.server.has_listed(client, list));
-        readings.retain(|(server, _)| !server.is_overdue(client) || !List::ALL.into_iter().any(has_any));
-        if let Some(since) = readings.iter().map(|(_, reading)| reading.since).max() {
-            let mut deadline = since + if has_any(list) { wait } else { wait.max(LONGEST_WAIT) };
-            let mut pending: FuturesUnordered<_> = readings.iter().map(|(_, reading)| reading.done.clone()).collect();
-            while let Ok(Some(outcome)) = timeout_at(deadline, pending.next()).await {
-                if matches!(outcome, Ok(Ok(_))) {
-                    deadline = (Instant::now() + wait).min(since + wait.max(LONGEST_WAIT));
-                }
+    /// Returns the lists of those `members` that have one in time.
+    pub(super) async fn gather<'a>(&self, client: &Client, list: List, members: &[&'a Member]) -> Vec<MemberList<'a>> {
+        let any_has_listed = |list| members.iter().any(|member| member.server.has_listed(client, list));
+        let mut fetches = Vec::new();
+        for member in members {
+            let Some(fetch) = member.server.refresh(client, list) else { continue };
+            // A server that has kept a list waiting in vain gets no second chance, unless there is nothing else to
+            // show.
+            let is_given_up = member.server.is_overdue(client) && List::ALL.into_iter().any(any_has_listed);
+            if !is_given_up {
+                fetches.push(fetch);
             }
-            readings.iter().for_each(|(_, reading)| reading.give_up());
         }
-        members.filter_map(|member| Some((member, member.view(client, list)?))).collect()
+        if !fetches.is_empty() {
+            self.wait_for(&fetches, any_has_listed(list)).await;
+        }
+        let mut lists = Vec::new();
+        for &member in members {
+            if let Some(list) = member.renamed_list(client, list) {
+                lists.push(MemberList { member, list });
+            }
+        }
+        lists
+    }
+
+    /// Waits for `fetches`, and marks those that are left as overdue.
+    ///
+    /// Servers get `list_wait` from when they were asked, and that again whenever one of them answers, since servers
+    /// that start together slow each other down. So one that hangs delays only the requests of its first moments.
+    async fn wait_for(&self, fetches: &[Fetch], any_has_listed: bool) {
+        let Some(started) = fetches.iter().map(|fetch| fetch.started).max() else { return };
+        let wait = self.shared.limits.list_wait;
+        let last_deadline = started + wait.max(LONGEST_WAIT);
+        let mut deadline = if any_has_listed { started + wait } else { last_deadline };
+        let mut pending: FuturesUnordered<_> = fetches.iter().map(|fetch| fetch.done.clone()).collect();
+        while let Ok(Some(outcome)) = timeout_at(deadline, pending.next()).await {
+            if matches!(outcome, Ok(Ok(_))) {
+                deadline = last_deadline.min(Instant::now() + wait);
+            }
+        }
+        for fetch in fetches {
+            fetch.give_up();
+        }
     }
 
     /// Answers a request for a list with one page of it. It has what is `usable` of the servers that are `visible`.
@@ -123,47 +181,81 @@ impl Merge {
         visible: impl Fn(&Server) -> bool,
         usable: impl Fn(&Server, &Item) -> bool,
     ) -> Result<Reply, RpcError> {
-        let cursor = request.params().get("cursor").filter(|raw| *raw != "null").map(read_cursor).transpose()?;
-        let start = cursor.as_ref().map_or(("", 0), |(server, place)| (server.as_str(), *place));
-        let by_uri = matches!(list, List::Resources | List::Templates);
-        let matters = |member: &&Member| by_uri || member.contested || visible(&member.server);
-        let views = self.gather(client, list, Vec::from_iter(self.members.iter().filter(matters)).into_iter()).await;
-        let (room, mut bytes, mut next) = (PAGE_BYTES.min(self.shared.limits.message / 2), 0, None);
-        let (mut page, mut taken) = (Vec::new(), HashSet::new());
-        'servers: for (Member { server, prefix, contested, .. }, view) in &views {
+        let start = Cursor::of_request(request)?;
+        // What this caller can't see still takes its name, so that names are the same for everyone.
+        let may_collide = |member: &Member| list.is_by_uri() || member.shares_prefix;
+        let members: Vec<_> =
+            self.members.iter().filter(|member| may_collide(member) || visible(&member.server)).collect();
+        let lists = self.gather(client, list, &members).await;
+
+        let max_bytes = PAGE_BYTES.min(self.shared.limits.message / 2);
+        let mut bytes = 0;
+        let mut page = Vec::new();
+        let mut next_cursor = None;
+        let mut taken_names = HashSet::new();
+        'servers: for MemberList { member, list: offered } in &lists {
+            let server = &member.server;
             let is_visible = visible(server);
-            for (place, entry) in view.entries.iter().enumerate() {
-                // What this caller can't see still takes its name, so that names are the same for everyone.
-                let is_taken = (by_uri || *contested) && !taken.insert((if by_uri { "" } else { prefix }, &entry.name));
-                if !is_visible || (server.name(), place) < start || !usable(server, &view.items[entry.item]) {
+            let namespace = if list.is_by_uri() { "" } else { &member.prefix };
+            for (index, item) in offered.renamed.iter().enumerate() {
+                let is_taken = may_collide(member) && !taken_names.insert((namespace, &item.name));
+                if !is_visible || start.is_after(server.name(), index) || !usable(server, &offered.items[item.position])
+                {
                     continue;
                 }
-                let text = entry.legacy.as_ref().filter(|_| client.era() == Era::Legacy).unwrap_or(&entry.definition);
-                bytes += text.len() + 1;
-                if bytes > room && !page.is_empty() {
-                    next = Some(json::quote(&hex::encode(format!("{}/{place}", server.name()))));
+                let definition = item.definition_for(client.era());
+                bytes += definition.len() + 1;
+                if bytes > max_bytes && !page.is_empty() {
+                    next_cursor = Some(Cursor { server: server.name().to_owned(), index }.to_json());
                     break 'servers;
                 }
-                page.push(if is_taken {
-                    Cow::Owned(renamed(text, list, &entry.alias))
+                if is_taken {
+                    page.push(Cow::Owned(with_name(definition, list, &item.alias)));
                 } else {
-                    Cow::Borrowed(&**text)
-                });
+                    page.push(Cow::Borrowed(definition));
+                }
             }
         }
-        let rest = translate::own_result(list.method(), "{}", client.era());
-        let result =
-            Object::or_empty(&rest).edit().set(list.member(), json::array(page)).put("nextCursor", next).finish();
+
+        let empty_result = translate::own_result(list.method(), "{}", client.era());
+        let result = Object::or_empty(&empty_result)
+            .edit()
+            .set(list.member(), json::array(page))
+            .put("nextCursor", next_cursor)
+            .finish();
         Ok(Reply::result(request.id(), &result))
     }
 }
 
-/// The server at which a page starts, and the place in its list.
-fn read_cursor(raw: &str) -> Result<(String, usize), RpcError> {
-    let read = || {
-        let text = String::from_utf8(hex::decode(&*json::string(raw)?).ok()?).ok()?;
-        let (server, place) = text.split_once('/')?;
-        Some((server.to_owned(), place.parse().ok()?))
-    };
-    read().ok_or_else(|| RpcError::invalid_params("this is not a cursor of this list; list again without one"))
+/// Where a page starts. The default is the start of the first page.
+#[derive(Default)]
+struct Cursor {
+    server: String,
+    /// This counts within that server's renamed items.
+    index: usize,
+}
+
+impl Cursor {
+    fn of_request(request: &Message) -> Result<Self, RpcError> {
+        match request.params().get("cursor") {
+            None | Some("null") => Ok(Self::default()),
+            Some(raw) => Self::from_json(raw)
+                .ok_or_else(|| RpcError::invalid_params("this is not a cursor of this list; list again without one")),
+        }
+    }
+
+    fn from_json(raw: &str) -> Option<Self> {
+        let bytes = hex::decode(&*json::string(raw)?).ok()?;
+        let text = String::from_utf8(bytes).ok()?;
+        let (server, index) = text.split_once('/')?;
+        Some(Self { server: server.to_owned(), index: index.parse().ok()? })
+    }
+
+    fn to_json(&self) -> String {
+        json::quote(&hex::encode(format!("{}/{}", self.server, self.index)))
+    }
+
+    fn is_after(&self, server: &str, index: usize) -> bool {
+        (self.server.as_str(), self.index) > (server, index)
+    }
 }

@@ -12,19 +12,20 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use towline_wire::meta::{SERVER_INFO, TASKS_EXTENSION, TOWLINE_INFO};
-use towline_wire::{Era, Hello, Message, Reply, Revision, RpcError, json};
+use towline_wire::{Era, Hello, Message, Object, Reply, Revision, RpcError, json};
 
-use self::lists::View;
+use self::lists::RenamedList;
 pub use self::routes::Route;
-use crate::server::Listen;
-use crate::upstream::{Filter, Listener};
+use self::routes::Target;
+use crate::server::ListenRequest;
+use crate::upstream::{ALL_LISTS, Filter, Listener};
 use crate::{Client, Outbox, Server, Session, Shared};
 
 const CAPABILITIES: &str = r#""tools":{"listChanged":true},"prompts":{"listChanged":true},"resources":{"listChanged":true,"subscribe":true},"completions":{},"logging":{}"#;
 
 pub struct Merge {
     shared: Arc<Shared>,
-    /// By name. Of two that want the same name for something, the earlier gets it.
+    /// These are sorted by name. Of two that want the same name for something, the earlier gets it.
     members: Vec<Member>,
 }
 
@@ -32,23 +33,28 @@ struct Member {
     server: Arc<Server>,
     prefix: String,
     /// The longer prefixes that start with its own. Names under those are not its to give.
-    rivals: Vec<String>,
+    longer_prefixes: Vec<String>,
     /// Whether another server has the same prefix.
-    contested: bool,
-    views: [Mutex<Option<Arc<View>>>; 4],
+    shares_prefix: bool,
+    /// There is one for each `List`.
+    renamed_lists: [Mutex<Option<Arc<RenamedList>>>; 4],
 }
 
 impl Merge {
     pub(crate) fn new(shared: &Arc<Shared>, servers: BTreeMap<String, Arc<Server>>) -> Self {
         let prefixes: Vec<_> = servers.values().map(|server| names::prefix(&server.exposure().prefix)).collect();
-        let member = |(server, prefix): (Arc<Server>, &String)| Member {
-            server,
-            prefix: prefix.clone(),
-            rivals: prefixes.iter().filter(|other| *other != prefix && other.starts_with(prefix)).cloned().collect(),
-            contested: prefixes.iter().filter(|other| *other == prefix).count() > 1,
-            views: Default::default(),
-        };
-        Self { shared: shared.clone(), members: servers.into_values().zip(&prefixes).map(member).collect() }
+        let mut members = Vec::new();
+        for (server, prefix) in servers.into_values().zip(&prefixes) {
+            let longer_prefixes = prefixes.iter().filter(|other| *other != prefix && other.starts_with(prefix));
+            members.push(Member {
+                server,
+                prefix: prefix.clone(),
+                longer_prefixes: longer_prefixes.cloned().collect(),
+                shares_prefix: prefixes.iter().filter(|other| *other == prefix).count() > 1,
+                renamed_lists: Default::default(),
+            });
+        }
+        Self { shared: shared.clone(), members }
     }
 
     pub fn server(&self, name: &str) -> Option<&Arc<Server>> {
@@ -60,7 +66,8 @@ impl Merge {
         self.members.iter().map(|member| &member.server)
     }
 
-    /// The only server, if it has no prefix. There is then nothing to merge, and every message can pass as it is.
+    /// Returns the only server, if it has no prefix. There is then nothing to merge, and every message can pass as it
+    /// is.
     pub fn sole(&self) -> Option<&Arc<Server>> {
         match self.members.as_slice() {
             [member] if member.prefix.is_empty() => Some(&member.server),
@@ -70,7 +77,7 @@ impl Merge {
 
     /// Has a session told whenever a merged list changes.
     pub fn follow(&self, session: &Session) {
-        self.shared.merged.attach(Listener::Session(session.client_id()), [true; 3], session.main(), None);
+        self.shared.merged.attach(Listener::Session(session.client_id()), ALL_LISTS, session.main(), None);
     }
 
     /// Answers `initialize` or `server/discover` at once, with the instructions of the `visible` servers that have run.
@@ -80,31 +87,26 @@ impl Merge {
         request: &Message,
         visible: impl Fn(&Server) -> bool,
     ) -> Result<Reply, RpcError> {
-        let instructions = self.members.iter().filter_map(|Member { server, prefix, .. }| {
-            let text = server.instructions().filter(|_| visible(server))?;
-            Some(format!("# The server \"{}\" (tools {prefix}*)\n\n{}", server.name(), text.trim()))
-        });
-        let instructions = Some(instructions.collect::<Vec<_>>().join("\n\n")).filter(|text| !text.is_empty());
-        let instructions =
-            instructions.map(|text| format!(r#","instructions":{}"#, json::quote(&text))).unwrap_or_default();
+        let instructions = self.instructions(visible).map(|text| json::quote(&text));
         let result = match client.era() {
-            Era::Legacy => {
-                let tasks = r#""tasks":{"cancel":{},"requests":{"tools":{"call":{}}}}"#;
-                let (revision, version) = (client.profile().revision, Revision::LAST_LEGACY.to_json());
-                Hello::from_initialize(&format!(
-                    r#"{{"protocolVersion":{version},"capabilities":{{{CAPABILITIES},{tasks}}},"serverInfo":{TOWLINE_INFO}{instructions}}}"#
-                ))
-                .map(|hello| hello.initialize_result(revision))
-            }
-            Era::Modern => {
-                let version = Revision::MODERN.to_json();
-                Hello::from_discover(&format!(
-                    r#"{{"supportedVersions":[{version}],"capabilities":{{{CAPABILITIES},"extensions":{{"{TASKS_EXTENSION}":{{}}}}}},"_meta":{{"{SERVER_INFO}":{TOWLINE_INFO}}}{instructions}}}"#
-                ))
-                .map(|hello| hello.discover_result())
-            }
+            Era::Legacy => initialize_result(client.profile().revision, instructions),
+            Era::Modern => discover_result(instructions),
         };
-        Ok(Reply::result(request.id(), &result.ok_or_else(|| RpcError::internal("Towline can't greet"))?))
+        let result = result.ok_or_else(|| RpcError::internal("Towline can't greet"))?;
+        Ok(Reply::result(request.id(), &result))
+    }
+
+    /// Joins the instructions of the `visible` servers, each under a heading.
+    fn instructions(&self, visible: impl Fn(&Server) -> bool) -> Option<String> {
+        let mut sections = Vec::new();
+        for Member { server, prefix, .. } in &self.members {
+            if let Some(text) = server.instructions()
+                && visible(server)
+            {
+                sections.push(format!("# The server \"{}\" (tools {prefix}*)\n\n{}", server.name(), text.trim()));
+            }
+        }
+        if sections.is_empty() { None } else { Some(sections.join("\n\n")) }
     }
 
     /// Serves `subscriptions/listen`: the merged lists, and each resource for which `allows` agrees to the raw params
@@ -116,18 +118,44 @@ impl Merge {
         outbox: &Arc<Outbox>,
         allows: impl Fn(&Server, &str) -> bool,
     ) -> Result<Reply, RpcError> {
-        let mut listen = Listen::new(&self.shared, client, request, outbox)?;
+        let mut listen = ListenRequest::new(&self.shared, client, request, outbox)?;
         for shown in listen.asked_resources() {
             // The acknowledgement leaves out what can't be had.
-            let found = self.find_resource(client, &shown).await.ok().filter(|(server, uri)| {
-                allows(server, &Filter { resources: [uri.clone()].into(), ..Filter::default() }.to_params())
-            });
-            if let Some((server, uri)) = found
-                && let Err(error) = listen.add_resource(server, &uri, &shown).await
-            {
+            let Ok(Target { server, name: uri }) = self.find_resource(client, &shown).await else { continue };
+            if !allows(server, &Filter::for_resource(&uri).to_params()) {
+                continue;
+            }
+            if let Err(error) = listen.add_resource(server, &uri, &shown).await {
                 tracing::info!(server = server.name(), %error, "a subscription failed");
             }
         }
-        Ok(Reply::result(request.id(), &listen.serve(&self.shared.merged, [true; 3], TOWLINE_INFO).await))
+        let result = listen.serve(&self.shared.merged, ALL_LISTS, TOWLINE_INFO).await;
+        Ok(Reply::result(request.id(), &result))
     }
+}
+
+/// Makes the merged endpoint's raw result of `initialize`. `instructions` is raw JSON.
+fn initialize_result(revision: Revision, instructions: Option<String>) -> Option<String> {
+    let tasks = r#""tasks":{"cancel":{},"requests":{"tools":{"call":{}}}}"#;
+    let result = Object::EMPTY
+        .edit()
+        .set("protocolVersion", Revision::LAST_LEGACY.to_json())
+        .set("capabilities", format!("{{{CAPABILITIES},{tasks}}}"))
+        .set("serverInfo", TOWLINE_INFO)
+        .put("instructions", instructions)
+        .finish();
+    Some(Hello::from_initialize(&result)?.initialize_result(revision))
+}
+
+/// Makes the merged endpoint's raw result of `server/discover`. `instructions` is raw JSON.
+fn discover_result(instructions: Option<String>) -> Option<String> {
+    let extensions = json::object([(TASKS_EXTENSION, "{}")]);
+    let result = Object::EMPTY
+        .edit()
+        .set("supportedVersions", json::array([Revision::MODERN.to_json()]))
+        .set("capabilities", format!(r#"{{{CAPABILITIES},"extensions":{extensions}}}"#))
+        .set("_meta", json::object([(SERVER_INFO, TOWLINE_INFO)]))
+        .put("instructions", instructions)
+        .finish();
+    Some(Hello::from_discover(&result)?.discover_result())
 }

@@ -6,11 +6,11 @@
 use sha2::{Digest, Sha256};
 
 const MAX: usize = 64;
-/// `_` and eight hex digits.
+/// A hashed name ends in `_` and eight hex digits.
 const SUFFIX: usize = 9;
 /// How much of its prefix a hashed name keeps at least.
 const STEM: usize = 24;
-/// Starts the URI that names a resource together with its server.
+/// This starts the URI that names a resource together with its server.
 const SCHEME: &str = "towline://";
 
 fn is_plain(character: char) -> bool {
@@ -21,7 +21,7 @@ fn cleaned(text: &str) -> String {
     text.chars().map(|character| if is_plain(character) { character } else { '_' }).collect()
 }
 
-/// A configured prefix with its separator, unless it is empty or ends in one.
+/// Returns a configured prefix with its separator, unless it is empty or ends in one.
 pub(super) fn prefix(configured: &str) -> String {
     let separator = if configured.is_empty() || configured.ends_with(['_', '-']) { "" } else { "__" };
     cleaned(configured) + separator
@@ -32,27 +32,34 @@ pub(super) fn stem(prefix: &str) -> &str {
     &prefix[..prefix.len().min(STEM)]
 }
 
+/// Joins a prefix and a name, if the result is one that models take.
 pub(super) fn plain(prefix: &str, name: &str) -> Option<String> {
     let fits = !name.is_empty() && prefix.len() + name.len() <= MAX && name.chars().all(is_plain);
-    fits.then(|| [prefix, name].concat())
+    if fits { Some([prefix, name].concat()) } else { None }
 }
 
+/// Makes a name that always fits. To make room, the prefix is cut down to its stem first, and then the name is cut.
 pub(super) fn hashed(server: &str, prefix: &str, name: &str) -> String {
-    let (hash, name) = (Sha256::digest([server, "/", name].concat()), cleaned(name));
-    let prefix = &prefix[..prefix.len().min((MAX - SUFFIX).saturating_sub(name.len()).max(STEM))];
-    format!("{prefix}{name:.0$}_{1}", MAX - SUFFIX - prefix.len(), hex::encode(&hash[..4]))
+    const ROOM: usize = MAX - SUFFIX;
+    let digest = Sha256::digest([server, "/", name].concat());
+    let hash = hex::encode(&digest[..4]);
+    let name = cleaned(name);
+    let prefix_room = ROOM.saturating_sub(name.len()).max(STEM);
+    let prefix = &prefix[..prefix.len().min(prefix_room)];
+    let name_room = ROOM - prefix.len();
+    format!("{prefix}{name:.name_room$}_{hash}")
 }
 
 pub(super) fn may_be_hashed(name: &str) -> bool {
-    name.rsplit_once('_')
-        .is_some_and(|(_, hash)| hash.len() == SUFFIX - 1 && hash.bytes().all(|b| b.is_ascii_hexdigit()))
+    let Some((_, hash)) = name.rsplit_once('_') else { return false };
+    hash.len() == SUFFIX - 1 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 pub(super) fn qualified(server: &str, uri: &str) -> String {
     [SCHEME, server, "/", uri].concat()
 }
 
-/// The server and the URI in a qualified one.
+/// Splits a qualified URI into its server and the server's own URI.
 pub(super) fn unqualified(uri: &str) -> Option<(&str, &str)> {
     uri.strip_prefix(SCHEME)?.split_once('/')
 }
@@ -61,10 +68,14 @@ pub(super) fn unqualified(uri: &str) -> Option<(&str, &str)> {
 pub(super) fn template_fit(template: &str, uri: &str) -> Option<usize> {
     let mut literals = template.split('{').map(|part| part.split_once('}').map_or(part, |(_, literal)| literal));
     let first = literals.next()?;
-    let start = (uri.strip_prefix(first)?, first.len());
-    literals
-        .try_fold(start, |(rest, fit), literal| Some((rest.split_once(literal)?.1, fit + literal.len())))
-        .map(|it| it.1)
+    let mut rest = uri.strip_prefix(first)?;
+    let mut fit = first.len();
+    for literal in literals {
+        let (_, after) = rest.split_once(literal)?;
+        rest = after;
+        fit += literal.len();
+    }
+    Some(fit)
 }
 
 #[cfg(test)]

@@ -1,9 +1,11 @@
 //! Finds the server that a request to the merged endpoint is for. A request is never offered to a server on a guess.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use towline_wire::{Era, Message, Object, RpcError, code, json};
 
+use super::lists::MemberList;
 use super::{Member, Merge, names};
 use crate::{Client, List, Server};
 
@@ -20,116 +22,176 @@ impl Route {
         Ok(Self { server: server.clone(), request })
     }
 
-    /// To be called when the server has answered `asked` with a result.
+    /// Call this when the server has answered `asked` with a result.
     pub fn succeeded(&self, client: &Client, asked: &Message) {
-        let uris = self.request.params().string("uri").zip(asked.params().string("uri"));
-        if let Some((uri, shown)) = uris.filter(|_| asked.method() == "resources/subscribe") {
+        if asked.method() == "resources/subscribe"
+            && let Some(uri) = self.request.params().string("uri")
+            && let Some(shown) = asked.params().string("uri")
+        {
             self.server.show_as(client, &uri, &shown);
         }
     }
 }
 
-fn text<'a>(object: &Object<'a>, member: &str) -> Result<std::borrow::Cow<'a, str>, RpcError> {
-    object.string(member).ok_or_else(|| RpcError::invalid_params(format!("params needs the string \"{member}\"")))
+/// A tool, a prompt or a resource, as its server knows it.
+pub(super) struct Target<'a> {
+    pub(super) server: &'a Arc<Server>,
+    /// For a resource, this is its URI.
+    pub(super) name: String,
 }
 
-fn with(object: &Object, member: &str, value: &str) -> String {
-    object.edit().set(member, json::quote(value)).finish()
+impl Target<'_> {
+    /// Returns the raw `object`, with this target's name in place of the merged one.
+    fn named_in(&self, object: &Object, list: List) -> String {
+        object.edit().set(list.key(), json::quote(&self.name)).finish()
+    }
+}
+
+fn required_string<'a>(object: &Object<'a>, member: &str) -> Result<Cow<'a, str>, RpcError> {
+    object.string(member).ok_or_else(|| RpcError::invalid_params(format!("params needs the string \"{member}\"")))
 }
 
 impl Merge {
     pub async fn route(&self, client: &Client, request: &Message) -> Result<Route, RpcError> {
-        let params = request.params();
-        let (server, params) = match request.method() {
-            "tools/call" => self.rename(client, List::Tools, &params).await?,
-            "prompts/get" => self.rename(client, List::Prompts, &params).await?,
-            "resources/read" | "resources/subscribe" | "resources/unsubscribe" => {
-                self.rename(client, List::Resources, &params).await?
-            }
-            "completion/complete" => {
-                let subject = params.child("ref");
-                let list = if subject.has("uri") { List::Resources } else { List::Prompts };
-                let (server, subject) = self.rename(client, list, &subject).await?;
-                (server, params.edit().set("ref", subject).finish())
-            }
+        let list = match request.method() {
+            "tools/call" => List::Tools,
+            "prompts/get" => List::Prompts,
+            "resources/read" | "resources/subscribe" | "resources/unsubscribe" => List::Resources,
+            "completion/complete" => return self.route_completion(client, request).await,
             method if method.starts_with("tasks/") && method != "tasks/list" => {
-                let id = text(&params, "taskId")?;
-                let server = self.servers().find(|server| server.holds_task(client, &id));
-                let unknown = "there is no such task; it may have ended with its server's process";
-                return Route::new(server.ok_or_else(|| RpcError::invalid_params(unknown))?, request, None);
+                return self.route_task(client, request);
             }
             method => {
                 let RpcError { code, message, .. } = RpcError::method_not_found(method);
                 return Err(RpcError::new(code, format!("{message}; a server's own methods are at /mcp/SERVER")));
             }
         };
-        Route::new(server, request, Some(&params))
+        let params = request.params();
+        let target = self.find_target(client, list, &params).await?;
+        Route::new(target.server, request, Some(&target.named_in(&params, list)))
     }
 
-    /// The server of what `object` names, and `object` with the name that it has there.
-    async fn rename(
-        &self,
-        client: &Client,
-        list: List,
-        object: &Object<'_>,
-    ) -> Result<(&Arc<Server>, String), RpcError> {
-        let shown = text(object, list.key())?;
-        let (server, name) = match list {
-            List::Tools | List::Prompts => self.find_named(client, list, &shown).await.ok_or_else(|| {
-                let (kind, method) = (if list == List::Tools { "tool" } else { "prompt" }, list.method());
-                RpcError::invalid_params(format!("there is no {kind} \"{shown:.100}\"; {method} has the names"))
-            })?,
-            List::Resources | List::Templates => self.find_resource(client, &shown).await?,
+    async fn route_completion(&self, client: &Client, request: &Message) -> Result<Route, RpcError> {
+        let params = request.params();
+        let reference = params.child("ref");
+        let list = if reference.has("uri") { List::Resources } else { List::Prompts };
+        let target = self.find_target(client, list, &reference).await?;
+        let params = params.edit().set("ref", target.named_in(&reference, list)).finish();
+        Route::new(target.server, request, Some(&params))
+    }
+
+    fn route_task(&self, client: &Client, request: &Message) -> Result<Route, RpcError> {
+        let id = required_string(&request.params(), "taskId")?;
+        let Some(server) = self.servers().find(|server| server.holds_task(client, &id)) else {
+            return Err(RpcError::invalid_params("there is no such task; it may have ended with its server's process"));
         };
-        Ok((server, with(object, list.key(), &name)))
+        Route::new(server, request, None)
     }
 
-    /// The server of a tool or a prompt, and its name there. Most names tell both by themselves, and wait for no list.
-    async fn find_named(&self, client: &Client, list: List, shown: &str) -> Option<(&Arc<Server>, String)> {
-        let under = self.members.iter().filter(|member| shown.starts_with(&member.prefix));
-        let (owner, hashed) = (under.max_by_key(|member| member.prefix.len()), names::may_be_hashed(shown));
-        if hashed || owner.is_some_and(|owner| owner.contested) {
-            let may_have = |member: &&Member| match hashed {
-                true => shown.starts_with(names::stem(&member.prefix)),
-                false => owner.is_some_and(|owner| owner.prefix == member.prefix),
-            };
-            let views = self.gather(client, list, self.members.iter().filter(may_have)).await;
-            let found = views.iter().find_map(|(member, view)| Some((&member.server, view.find(shown)?.name.clone())));
-            if found.is_some() {
-                return found;
+    /// Finds the item of `list` that `object` names.
+    async fn find_target(&self, client: &Client, list: List, object: &Object<'_>) -> Result<Target<'_>, RpcError> {
+        let shown = required_string(object, list.key())?;
+        if list.is_by_uri() {
+            return self.find_resource(client, &shown).await;
+        }
+        self.find_named(client, list, &shown).await.ok_or_else(|| {
+            let kind = if list == List::Tools { "tool" } else { "prompt" };
+            RpcError::invalid_params(format!("there is no {kind} \"{shown:.100}\"; {} has the names", list.method()))
+        })
+    }
+
+    /// Finds a tool or a prompt. Most names tell their server by themselves, and wait for no list.
+    async fn find_named(&self, client: &Client, list: List, shown: &str) -> Option<Target<'_>> {
+        let matching = self.members.iter().filter(|member| shown.starts_with(&member.prefix));
+        let by_prefix = matching.max_by_key(|member| member.prefix.len());
+
+        let mut candidates: Vec<&Member> = Vec::new();
+        if names::may_be_hashed(shown) {
+            candidates.extend(self.members.iter().filter(|member| shown.starts_with(names::stem(&member.prefix))));
+        } else if let Some(found) = by_prefix
+            && found.shares_prefix
+        {
+            candidates.extend(self.members.iter().filter(|member| member.prefix == found.prefix));
+        }
+        if !candidates.is_empty() {
+            for MemberList { member, list } in self.gather(client, list, &candidates).await {
+                if let Some(item) = list.find(shown) {
+                    return Some(Target { server: &member.server, name: item.name.clone() });
+                }
             }
         }
-        owner.filter(|owner| !owner.contested).map(|owner| (&owner.server, shown[owner.prefix.len()..].to_owned()))
+
+        let member = by_prefix.filter(|member| !member.shares_prefix)?;
+        Some(Target { server: &member.server, name: shown[member.prefix.len()..].to_owned() })
     }
 
-    /// The server that lists a resource, or has the template that fits it best, or alone has its scheme.
-    pub(super) async fn find_resource(&self, client: &Client, uri: &str) -> Result<(&Arc<Server>, String), RpcError> {
-        if let Some((server, uri)) = names::unqualified(uri).and_then(|(name, uri)| Some((self.server(name)?, uri))) {
-            return Ok((server, uri.to_owned()));
+    pub(super) async fn find_resource(&self, client: &Client, uri: &str) -> Result<Target<'_>, RpcError> {
+        if let Some((name, own_uri)) = names::unqualified(uri)
+            && let Some(server) = self.server(name)
+        {
+            return Ok(Target { server, name: own_uri.to_owned() });
         }
-        let gather = |list| self.gather(client, list, self.members.iter());
-        let (resources, templates) = tokio::join!(gather(List::Resources), gather(List::Templates));
-        let all = || resources.iter().chain(&templates);
-        let listed = all().find(|(_, view)| view.find(uri).is_some());
-        let fit = |(_, view): &&(_, Arc<super::View>)| {
-            view.items().iter().filter_map(|template| names::template_fit(&template.name, uri)).max()
-        };
-        let templated = || templates.iter().rev().max_by_key(fit).filter(|best| fit(best).is_some());
-        let scheme = |uri: &str| uri.split(':').next().map(str::to_ascii_lowercase);
-        let by_scheme =
-            || only(all().filter(|(_, view)| view.items().iter().any(|it| scheme(&it.name) == scheme(uri))));
-        let offering = || only(resources.iter().filter(|(member, _)| member.server.offers("resources")));
-        let found = listed.or_else(templated).or_else(by_scheme).or_else(offering);
-        found.map(|(member, _)| (&member.server, uri.to_owned())).ok_or_else(|| {
-            let code = if client.era() == Era::Legacy { code::RESOURCE_NOT_FOUND } else { code::INVALID_PARAMS };
-            let advice = names::qualified("SERVER", "URI");
-            RpcError::new(code, format!("no server lists the resource {uri:.200}; to ask one by name, use {advice}"))
-                .with_data(json::object([("uri", json::quote(uri))]))
-        })
+        let members: Vec<_> = self.members.iter().collect();
+        let (resources, templates) = tokio::join!(
+            self.gather(client, List::Resources, &members),
+            self.gather(client, List::Templates, &members)
+        );
+        match member_for(uri, &resources, &templates) {
+            Some(member) => Ok(Target { server: &member.server, name: uri.to_owned() }),
+            None => Err(unknown_resource(uri, client.era())),
+        }
     }
 }
 
-/// The first of `views`, if all are one server's.
-fn only<'a, 'm, V>(mut views: impl Iterator<Item = &'a (&'m Member, V)>) -> Option<&'a (&'m Member, V)> {
-    views.next().filter(|first| views.all(|other| std::ptr::eq(other.0, first.0)))
+/// Picks the server that lists a resource, or has the template that fits it best, or alone has its scheme, or alone
+/// has resources at all.
+fn member_for<'a>(uri: &str, resources: &[MemberList<'a>], templates: &[MemberList<'a>]) -> Option<&'a Member> {
+    let both = resources.iter().chain(templates);
+    if let Some(listed) = both.clone().find(|offered| offered.list.find(uri).is_some()) {
+        return Some(listed.member);
+    }
+    if let Some(member) = best_template(uri, templates) {
+        return Some(member);
+    }
+    let with_scheme = both.filter(|offered| offered.list.items().iter().any(|item| same_scheme(&item.name, uri)));
+    if let Some(member) = sole_member(with_scheme) {
+        return Some(member);
+    }
+    sole_member(resources.iter().filter(|offered| offered.member.server.offers("resources")))
+}
+
+/// Picks the server whose template spells out most of `uri`. In a tie, the earlier one wins.
+fn best_template<'a>(uri: &str, templates: &[MemberList<'a>]) -> Option<&'a Member> {
+    let mut best = None;
+    let mut best_fit = None;
+    for offered in templates {
+        let fit = offered.list.items().iter().filter_map(|template| names::template_fit(&template.name, uri)).max();
+        if fit > best_fit {
+            best = Some(offered.member);
+            best_fit = fit;
+        }
+    }
+    best
+}
+
+fn same_scheme(a: &str, b: &str) -> bool {
+    let scheme_a = a.split(':').next().unwrap_or_default();
+    let scheme_b = b.split(':').next().unwrap_or_default();
+    scheme_a.eq_ignore_ascii_case(scheme_b)
+}
+
+/// Returns the member that all of `lists` are from, if there is exactly one.
+fn sole_member<'a: 'b, 'b>(mut lists: impl Iterator<Item = &'b MemberList<'a>>) -> Option<&'a Member> {
+    let first = lists.next()?.member;
+    if lists.all(|other| std::ptr::eq(other.member, first)) { Some(first) } else { None }
+}
+
+fn unknown_resource(uri: &str, era: Era) -> RpcError {
+    let code = match era {
+        Era::Legacy => code::RESOURCE_NOT_FOUND,
+        Era::Modern => code::INVALID_PARAMS,
+    };
+    let advice = names::qualified("SERVER", "URI");
+    RpcError::new(code, format!("no server lists the resource {uri:.200}; to ask one by name, use {advice}"))
+        .with_data(json::object([("uri", json::quote(uri))]))
 }

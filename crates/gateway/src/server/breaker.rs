@@ -6,11 +6,17 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use towline_base::retry::Backoff;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const OPENS_AFTER: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+/// The delays before the restarts, while the breaker is closed.
+const RESTARTS: Backoff = Backoff { first: FIRST_DELAY, longest: LONGEST_PAUSE };
+/// The times for which the breaker stays open.
+const PAUSES: Backoff = Backoff { first: FIRST_PAUSE, longest: LONGEST_PAUSE };
 
 #[derive(Debug, Default)]
 pub(crate) struct Breaker {
@@ -23,15 +29,12 @@ impl Breaker {
     /// restart, or `None` when the breaker opens.
     pub(crate) fn fail(&mut self, working: bool) -> Option<Duration> {
         self.failures = if working { 1 } else { self.failures.saturating_add(1) };
-        let delay = |first: Duration, doublings: u32| {
-            first
-                .saturating_mul(2_u32.saturating_pow(doublings))
-                .min(LONGEST_PAUSE)
-                .mul_f64(0.5 + fastrand::f64() / 2.0)
-        };
-        self.open_until =
-            self.failures.checked_sub(OPENS_AFTER).map(|beyond| Instant::now() + delay(FIRST_PAUSE, beyond));
-        self.open_until.is_none().then(|| delay(FIRST_DELAY, self.failures - 1))
+        if self.failures < OPENS_AFTER {
+            self.open_until = None;
+            return Some(RESTARTS.pause(self.failures - 1));
+        }
+        self.open_until = Some(Instant::now() + PAUSES.pause(self.failures - OPENS_AFTER));
+        None
     }
 
     pub(crate) fn reset(&mut self) {
@@ -40,7 +43,8 @@ impl Breaker {
 
     /// How long starts are still refused.
     pub(crate) fn pause(&self) -> Option<Duration> {
-        self.open_until.and_then(|until| until.checked_duration_since(Instant::now())).filter(|left| !left.is_zero())
+        let left = self.open_until?.saturating_duration_since(Instant::now());
+        if left.is_zero() { None } else { Some(left) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Keeps the results of the tools that a server's `cache` lists, for the caller that asked. Identical calls in flight
 //! are sent once. Only a plain success is stored, and nothing that a client's own answers went into.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -16,120 +16,144 @@ use super::call::Call;
 use super::pool::Pool;
 use crate::List;
 
-/// What an entry costs besides its text.
+/// The bytes that an entry costs besides its text.
 const OVERHEAD: usize = 512;
 
 type Key = [u8; 32];
 
 #[derive(Clone)]
-struct Stored {
+struct CachedResult {
     response: Arc<Message>,
-    life: Duration,
+    ttl: Duration,
 }
 
-/// What the calls that joined one get, when there is nothing to store.
-enum Unstored {
-    Failed(Result<Message, RpcError>),
-    /// It is the first caller's alone, so each sends its own.
+impl CachedResult {
+    fn weight(&self) -> u32 {
+        u32::try_from(self.response.text().len() + OVERHEAD).unwrap_or(u32::MAX)
+    }
+}
+
+struct PerEntryTtl;
+
+impl Expiry<Key, CachedResult> for PerEntryTtl {
+    fn expire_after_create(&self, _: &Key, cached: &CachedResult, _: Instant) -> Option<Duration> {
+        Some(cached.ttl)
+    }
+}
+
+/// What a call gets when it has waited for an identical one.
+enum SharedOutcome {
+    /// The server's response, whether it is a success or not.
+    Response(Arc<Message>),
+    Failed(RpcError),
+    /// The outcome is the first caller's alone, so each call sends its own request.
     Private,
 }
 
-struct OwnLife;
+/// Identical calls in flight wait on one of these. One of them sends, and if it is cancelled the next does.
+type SharedCall = OnceCell<SharedOutcome>;
 
-impl Expiry<Key, Stored> for OwnLife {
-    fn expire_after_create(&self, _: &Key, stored: &Stored, _: Instant) -> Option<Duration> {
-        Some(stored.life)
-    }
+/// All servers share one cache.
+pub(crate) struct ResultCache {
+    results: moka::future::Cache<Key, CachedResult>,
+    in_flight: Mutex<HashMap<Key, Weak<SharedCall>>>,
 }
 
-/// Identical calls in flight. One of them sends, and if it is cancelled the next does.
-type Joint = OnceCell<Result<Stored, Unstored>>;
-
-/// One for all servers.
-#[derive(Default)]
-pub(crate) struct Cache {
-    /// Made when it is first needed.
-    entries: OnceLock<moka::future::Cache<Key, Stored>>,
-    in_flight: Mutex<HashMap<Key, Weak<Joint>>>,
-}
-
-impl Cache {
-    fn entries(&self, bytes: u64) -> &moka::future::Cache<Key, Stored> {
-        self.entries.get_or_init(|| {
-            moka::future::Cache::builder()
-                .max_capacity(bytes)
-                .weigher(|_, stored: &Stored| (stored.response.text().len() + OVERHEAD).try_into().unwrap_or(u32::MAX))
-                .eviction_policy(EvictionPolicy::lru())
-                .expire_after(OwnLife)
-                .build()
-        })
+impl ResultCache {
+    pub(crate) fn new(max_bytes: u64) -> Self {
+        let results = moka::future::Cache::builder()
+            .max_capacity(max_bytes)
+            .weigher(|_, cached: &CachedResult| cached.weight())
+            .eviction_policy(EvictionPolicy::lru())
+            .expire_after(PerEntryTtl)
+            .build();
+        Self { results, in_flight: Mutex::default() }
     }
 
-    fn join(&self, key: Key) -> Arc<Joint> {
+    /// Returns the unfinished call with this key, or starts a new one.
+    fn join(&self, key: Key) -> Arc<SharedCall> {
         let mut in_flight = self.in_flight.lock();
-        let place = in_flight.entry(key).or_default();
-        let joint = place.upgrade().filter(|joint| !joint.initialized()).unwrap_or_default();
-        *place = Arc::downgrade(&joint);
-        joint
+        if let Some(call) = in_flight.get(&key).and_then(Weak::upgrade)
+            && !call.initialized()
+        {
+            return call;
+        }
+        let call = Arc::new(SharedCall::new());
+        in_flight.insert(key, Arc::downgrade(&call));
+        call
+    }
+
+    /// Stores `outcome` if it is a plain success, and returns what the calls that waited for it get.
+    async fn record(&self, key: Key, ttl: Duration, outcome: Result<Reply, RpcError>) -> SharedOutcome {
+        let parsed = outcome.and_then(|reply| Message::parse(reply.text).map_err(|invalid| invalid.error));
+        let response = match parsed {
+            Ok(response) => Arc::new(response),
+            Err(error) => return SharedOutcome::Failed(error),
+        };
+        if let Ok(result) = response.outcome() {
+            let result = Object::or_empty(result);
+            if result.string("resultType").is_some_and(|kind| kind != "complete") {
+                return SharedOutcome::Private;
+            }
+            if !result.is_true("isError") {
+                self.results.insert(key, CachedResult { response: response.clone(), ttl }).await;
+                self.results.run_pending_tasks().await;
+            }
+        }
+        SharedOutcome::Response(response)
     }
 
     /// Frees what has expired or does not fit.
     pub(crate) async fn sweep(&self) {
-        self.in_flight.lock().retain(|_, joint| joint.strong_count() > 0);
-        if let Some(entries) = self.entries.get() {
-            entries.run_pending_tasks().await;
-        }
+        self.in_flight.lock().retain(|_, call| call.strong_count() > 0);
+        self.results.run_pending_tasks().await;
     }
 }
 
 impl Call<'_> {
     pub(super) async fn through_cache(&self, pool: &Arc<Pool>) -> Result<Reply, RpcError> {
-        let Some((key, life)) = self.cache_key(pool) else { return self.forward(pool).await };
-        let (shared, mut own) = (&self.server.launcher.shared, None);
-        let entries = shared.cache.entries(shared.limits.cache);
-        let sending = async || {
-            if let Some(stored) = entries.get(&key).await {
-                return Ok(stored);
+        let Some((key, ttl)) = self.cache_key(pool) else { return self.forward(pool).await };
+        let cache = &self.server.launcher.shared.cache;
+        // This is set only if this call is the one that sends.
+        let mut own_outcome = None;
+        let look_up_or_send = async || {
+            if let Some(cached) = cache.results.get(&key).await {
+                return SharedOutcome::Response(cached.response);
             }
-            let outcome = own.insert(self.forward(pool).await).clone();
-            let response = outcome.and_then(|reply| Message::parse(reply.text).map_err(|invalid| invalid.error));
-            let result = response.as_ref().ok().and_then(|response| response.outcome().ok()).map(Object::or_empty);
-            let is_interim = |result: &Object| result.string("resultType").is_some_and(|kind| kind != "complete");
-            if self.outbox.has_asked() || result.as_ref().is_some_and(is_interim) {
-                return Err(Unstored::Private);
+            let outcome = self.forward(pool).await;
+            own_outcome = Some(outcome.clone());
+            if self.outbox.has_asked() {
+                return SharedOutcome::Private;
             }
-            let succeeded = result.is_some_and(|result| !result.is_true("isError"));
-            match response {
-                Ok(response) if succeeded => {
-                    let stored = Stored { response: Arc::new(response), life };
-                    entries.insert(key, stored.clone()).await;
-                    entries.run_pending_tasks().await;
-                    Ok(stored)
-                }
-                failure => Err(Unstored::Failed(failure)),
-            }
+            cache.record(key, ttl, outcome).await
         };
-        let joint = shared.cache.join(key);
-        let joined = joint.get_or_init(sending).await;
-        if let Some(own) = own {
-            return own;
+        let shared_call = cache.join(key);
+        let shared_outcome = shared_call.get_or_init(look_up_or_send).await;
+        if let Some(outcome) = own_outcome {
+            return outcome;
         }
-        match joined {
-            Ok(Stored { response, .. }) => Ok(response.reply_to(self.request.id(), None)),
-            Err(Unstored::Failed(Ok(response))) => Ok(response.reply_to(self.request.id(), None)),
-            Err(Unstored::Failed(Err(error))) => Err(error.clone()),
-            Err(Unstored::Private) => self.forward(pool).await,
+        match shared_outcome {
+            SharedOutcome::Response(response) => Ok(response.reply_to(self.request.id(), None)),
+            SharedOutcome::Failed(error) => Err(error.clone()),
+            SharedOutcome::Private => self.forward(pool).await,
         }
     }
 
-    /// `None` for a request that is not to be cached.
+    /// Returns the request's key and how long its result is kept, or `None` if it is not to be cached.
     fn cache_key(&self, pool: &Pool) -> Option<(Key, Duration)> {
-        let (params, launcher, profile) = (self.request.params(), &self.server.launcher, self.client.profile());
-        let tool = self.request.subject().filter(|_| self.request.method() == "tools/call")?;
-        let life = *launcher.settings.cache.get(&*tool)?;
+        if self.request.method() != "tools/call" {
+            return None;
+        }
+        let tool = self.request.subject()?;
+        let ttl = *self.server.settings().cache.get(&*tool)?;
+        let params = self.request.params();
         // Any other member continues a call, or changes what kind of answer it gets.
-        params.iter().all(|(name, _)| matches!(&*name, "name" | "arguments" | "_meta")).then_some(())?;
-        let arguments = canonical(params.get("arguments").filter(|raw| *raw != "null").unwrap_or("{}")).ok()?;
+        if !params.iter().all(|(name, _)| matches!(&*name, "name" | "arguments" | "_meta")) {
+            return None;
+        }
+        let arguments = params.get("arguments").filter(|raw| *raw != "null").unwrap_or("{}");
+        let arguments = canonical(arguments).ok()?;
+        let profile = self.client.profile();
         // The pool stands for the server as it is configured now, and for a client that has its own process.
         let parts = [
             &pool.id,
@@ -140,9 +164,11 @@ impl Call<'_> {
             &tool,
             &arguments,
         ];
-        let hash = parts
-            .iter()
-            .fold(Sha256::new(), |hash, part| hash.chain_update(part.len().to_le_bytes()).chain_update(part));
-        Some((hash.finalize().into(), life))
+        let mut hash = Sha256::new();
+        for part in parts {
+            hash.update(part.len().to_le_bytes());
+            hash.update(part);
+        }
+        Some((hash.finalize().into(), ttl))
     }
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use tokio::time::timeout;
-use towline_wire::{Era, Message, Object, Reply, RpcError, json, meta, translate};
+use towline_wire::{Era, Hello, Message, Object, Reply, RpcError, json, meta, translate};
 
 use super::Server;
 use super::continuation::Resumption;
 use super::pool::{Lease, Pool};
-use crate::upstream::{Ask, Flight, Purpose, Update};
+use crate::upstream::{Connection, Purpose, ServerRequest, Update, UpstreamRequest};
 use crate::{Client, List, Outbox, Session};
 
 /// How often a stateless server may ask a session's client for input within one request.
@@ -26,61 +26,70 @@ pub(super) struct Call<'a> {
     pub(super) outbox: &'a Arc<Outbox>,
 }
 
-/// A call's request upstream.
-pub(super) struct Sent {
+/// A call whose request has gone to a process.
+pub(super) struct SentCall {
     pub(super) lease: Lease,
-    pub(super) flight: Flight,
-    /// A capability that the server wanted to use and the client lacks.
-    pub(super) lacked: Option<&'static str>,
+    pub(super) upstream: UpstreamRequest,
+    /// The server wanted to use this capability, and the client lacks it.
+    pub(super) missing_capability: Option<&'static str>,
 }
 
 pub(super) enum Step {
     Replied(Message),
     /// The server asks a stateless client, which can answer only by retrying.
-    Asked(Ask),
+    Asked(ServerRequest),
 }
 
-/// Hands a client's own cancellation to the flight if the call is dropped while it waits.
-struct Waiting<'a>(&'a mut Flight, Option<&'a Outbox>);
+/// Hands a client's own cancellation to the upstream request if the call is dropped while it waits.
+struct CancelGuard<'a> {
+    upstream: &'a mut UpstreamRequest,
+    outbox: &'a Outbox,
+    armed: bool,
+}
 
-impl Drop for Waiting<'_> {
+impl Drop for CancelGuard<'_> {
     fn drop(&mut self) {
-        if let Some(outbox) = self.1 {
-            self.0.cancel_with(outbox.cancellation());
+        if self.armed {
+            self.upstream.cancel_with(self.outbox.cancellation());
         }
     }
 }
 
 impl Call<'_> {
     pub(super) async fn forward(&self, pool: &Arc<Pool>) -> Result<Reply, RpcError> {
-        let (process, params) = match self.resumption()? {
+        let mut new_params = None;
+        let required_process = match self.resumption()? {
             Resumption::Parked(parked) => return Box::pin(self.resume(*parked)).await,
-            Resumption::Retry { process, params } => (pool.find(|connection| connection.id == process), Some(params)),
-            Resumption::None => (self.task_holder(pool)?, None),
+            Resumption::Retry { process, params } => {
+                new_params = Some(params);
+                pool.find(|connection| connection.id == process)
+            }
+            Resumption::None => self.task_holder(pool)?,
         };
-        // A list must not wait behind the calls, nor a request about a task behind its task.
-        let queues = |method| List::asked_by(method).is_none() && !method.starts_with("tasks/");
         let launcher = &self.server.launcher;
-        let turn = match launcher.queue.is_limited() && queues(self.request.method()) {
-            true => Box::pin(launcher.turn()).await?,
-            false => None,
-        };
-        let mut lease = match process {
+        let mut turn = None;
+        if launcher.queue.is_limited() && waits_its_turn(self.request.method()) {
+            turn = Box::pin(launcher.turn()).await?;
+        }
+        let mut lease = match required_process {
             Some(lease) => lease,
             None => pool.least_busy().await?,
         };
         lease.turn = turn;
-        let mut sent = self.send(lease, params.as_deref()).await?;
-        match (self.step(&mut sent).await?, self.client.session()) {
-            (Step::Asked(ask), _) => self.park(sent, vec![ask]),
-            (Step::Replied(response), Some(session)) if sent.lease.connection.hello().era() == Era::Modern => {
-                Box::pin(self.supply_input(session, sent, response)).await
-            }
-            (Step::Replied(response), _) => self.finish(&sent, &response),
+        let mut sent = self.send(lease, new_params.as_deref()).await?;
+        let response = match self.step(&mut sent).await? {
+            Step::Asked(asked) => return self.park(sent, vec![asked]),
+            Step::Replied(response) => response,
+        };
+        if let Some(session) = self.client.session()
+            && sent.lease.connection.hello().era() == Era::Modern
+        {
+            return Box::pin(self.supply_input(session, sent, response)).await;
         }
+        self.finish(&sent, &response)
     }
 
-    /// The process that holds the task which the request is about. Someone else's task is as unknown as none.
+    /// Finds the process that holds the task which the request is about. Someone else's task is as unknown as none.
     fn task_holder(&self, pool: &Pool) -> Result<Option<Lease>, RpcError> {
         if !self.request.method().starts_with("tasks/") {
             return Ok(None);
@@ -94,61 +103,72 @@ impl Call<'_> {
     }
 
     /// Sends the request, with other raw params where given.
-    async fn send(&self, lease: Lease, params: Option<&str>) -> Result<Sent, RpcError> {
-        let (connection, client) = (&lease.connection, self.client);
-        let hello = connection.hello();
-        if client.asked_log_level().is_some() {
+    async fn send(&self, lease: Lease, params: Option<&str>) -> Result<SentCall, RpcError> {
+        let connection = &lease.connection;
+        let method = self.request.method();
+        if self.client.asked_log_level().is_some() {
             connection.want_logs();
         }
         // A list is the same for everyone, so asking for one leaves nothing of the caller's in the process.
-        if List::asked_by(self.request.method()).is_none() {
-            connection.add_caller(client);
+        if List::asked_by(method).is_none() {
+            connection.add_caller(self.client);
         }
-        let text = |id: u64| {
-            let given = params.map_or_else(|| self.request.params(), Object::or_empty);
-            let level = (hello.era() == Era::Modern && hello.offers("logging")).then(|| client.log_level()).flatten();
-            let meta = translate::request_meta(&given.child("_meta"), client.profile(), level, hello.era(), id);
-            let edited = meta.map(|meta| given.edit().put("_meta", Some(meta).filter(|meta| meta != "{}")).finish());
-            self.request.rewrite(Some(&id.to_string()), edited.as_deref().or(params))
+        let purpose = if translate::takes_input(method) { Purpose::CallWithInput } else { Purpose::Call };
+        let text = |id| self.upstream_text(connection.hello(), id, params);
+        let upstream = self.server.launcher.in_time(connection.send(Some(self.client), purpose, text)).await?;
+        Ok(SentCall { lease, upstream, missing_capability: None })
+    }
+
+    /// Makes the request as the server gets it, with the connection's `id` and the `_meta` of the server's era.
+    fn upstream_text(&self, hello: &Hello, id: u64, new_params: Option<&str>) -> String {
+        let params = match new_params {
+            Some(raw) => Object::or_empty(raw),
+            None => self.request.params(),
         };
-        let purpose =
-            if translate::takes_input(self.request.method()) { Purpose::CallWithInput } else { Purpose::Call };
-        let flight = self.server.launcher.in_time(connection.send(Some(client), purpose, text)).await?;
-        Ok(Sent { lease, flight, lacked: None })
+        let takes_log_level = hello.era() == Era::Modern && hello.offers("logging");
+        let log_level = if takes_log_level { self.client.log_level() } else { None };
+        let new_meta =
+            translate::request_meta(&params.child("_meta"), self.client.profile(), log_level, hello.era(), id);
+        let edited = match new_meta {
+            None => None,
+            Some(meta) if meta == "{}" => Some(params.edit().remove("_meta").finish()),
+            Some(meta) => Some(params.edit().set("_meta", meta).finish()),
+        };
+        self.request.rewrite(Some(&id.to_string()), edited.as_deref().or(new_params))
     }
 
     /// Passes on what the server sends until the call has to act.
-    pub(super) async fn step(&self, sent: &mut Sent) -> Result<Step, RpcError> {
+    pub(super) async fn step(&self, sent: &mut SentCall) -> Result<Step, RpcError> {
         let launcher = &self.server.launcher;
         self.outbox.mark_forwarded();
-        let mut waiting = Waiting(&mut sent.flight, Some(self.outbox));
+        let mut guard = CancelGuard { upstream: &mut sent.upstream, outbox: self.outbox, armed: true };
         let step = loop {
-            match timeout(launcher.settings.timeout, waiting.0.next()).await {
-                Ok(Update::Replied(response)) => break Ok(Step::Replied(response)),
-                Ok(Update::Failed(error)) => break Err(error),
-                Ok(Update::Notified(message)) => self.pass_on(message),
-                Ok(Update::Asked(ask)) => {
-                    let (method, params) = (ask.request().method(), ask.request().params());
-                    match (self.client.session(), self.client.profile().lacks(method, &params)) {
-                        (Some(session), _) => ask.relay(session, self.outbox),
-                        (None, Some(needed)) => {
-                            sent.lacked = Some(needed);
-                            ask.refuse(needed);
-                        }
-                        (None, None)
-                            if matches!(method, "sampling/createMessage" | "elicitation/create" | "roots/list") =>
-                        {
-                            break Ok(Step::Asked(ask));
-                        }
-                        (None, None) => ask.refuse("to answer this method"),
+            let Ok(update) = timeout(launcher.settings.timeout, guard.upstream.next()).await else {
+                if sent.lease.connection.awaits(self.client) {
+                    continue;
+                }
+                break Err(launcher.timeout_error());
+            };
+            match update {
+                Update::Replied(response) => break Ok(Step::Replied(response)),
+                Update::Failed(error) => break Err(error),
+                Update::Notified(message) => self.pass_on(message),
+                Update::Answered => {}
+                Update::Asked(asked) => {
+                    if let Some(session) = self.client.session() {
+                        asked.relay(session, self.outbox);
+                    } else if let Some(needed) = asked.capability_missing_in(self.client.profile()) {
+                        sent.missing_capability = Some(needed);
+                        asked.refuse(needed);
+                    } else if is_input_request(asked.request().method()) {
+                        break Ok(Step::Asked(asked));
+                    } else {
+                        asked.refuse("to answer this method");
                     }
                 }
-                Ok(Update::Answered) => {}
-                Err(_) if sent.lease.connection.awaits(self.client) => {}
-                Err(_) => break Err(launcher.silence()),
             }
         };
-        waiting.1 = None;
+        guard.armed = false;
         step
     }
 
@@ -161,11 +181,11 @@ impl Call<'_> {
         }
     }
 
-    /// For a session's client and a stateless server: turns `input_required` into requests, and retries.
+    /// Turns a stateless server's `input_required` into requests to a session's client, and retries with the answers.
     async fn supply_input(
         &self,
         session: &Arc<Session>,
-        mut sent: Sent,
+        mut sent: SentCall,
         mut response: Message,
     ) -> Result<Reply, RpcError> {
         for _ in 0..MAX_ROUNDS {
@@ -175,11 +195,13 @@ impl Call<'_> {
             }
             let requests: Vec<_> = result.child("inputRequests").iter().collect();
             let answers = try_join_all(requests.iter().map(|(_, request)| self.ask(session, request))).await?;
-            let responses =
-                (!answers.is_empty()).then(|| json::object(requests.iter().map(|(key, _)| key).zip(answers)));
-            if responses.is_none() {
+            let responses = if answers.is_empty() {
                 tokio::time::sleep(POLL).await;
-            }
+                None
+            } else {
+                let keys = requests.iter().map(|(key, _)| key);
+                Some(json::object(keys.zip(answers)))
+            };
             let params = self.request.params();
             let params =
                 params.edit().put("inputResponses", responses).put("requestState", result.get("requestState")).finish();
@@ -193,52 +215,91 @@ impl Call<'_> {
     /// Puts one of `inputRequests` to a session's client, and returns the raw result.
     async fn ask(&self, session: &Arc<Session>, request: &str) -> Result<String, RpcError> {
         let request = Object::or_empty(request);
-        let (method, params) = (request.string("method").unwrap_or_default(), request.child("params"));
+        let method = request.string("method").unwrap_or_default();
+        let params = request.child("params");
         if let Some(needed) = session.profile().lacks(&method, &params) {
             return Err(RpcError::missing_capability(needed));
         }
-        let question = session.ask(self.outbox, |id| match params.string("mode").as_deref() {
-            Some("url") => {
-                Message::compose(Some(id), &method, &params.edit().default("elicitationId", json::quote(id)).finish())
+        let question = session.ask(self.outbox, |id| {
+            if params.string("mode").as_deref() == Some("url") {
+                let params = params.edit().default("elicitationId", json::quote(id)).finish();
+                Message::compose(Some(id), &method, &params)
+            } else {
+                Message::compose(Some(id), &method, params.text())
             }
-            _ => Message::compose(Some(id), &method, params.text()),
         });
-        let answer = question.answer().await?;
-        answer
-            .outcome()
-            .map(str::to_owned)
-            .map_err(|error| RpcError::internal(format!("the client refused {method}: {error}")))
+        match question.answer().await?.outcome() {
+            Ok(result) => Ok(result.to_owned()),
+            Err(error) => Err(RpcError::internal(format!("the client refused {method}: {error}"))),
+        }
     }
 
     /// Turns the server's response into the client's reply.
-    pub(super) fn finish(&self, sent: &Sent, response: &Message) -> Result<Reply, RpcError> {
-        let (connection, id, method) = (&sent.lease.connection, self.request.id(), self.request.method());
-        let (hello, outcome) = (connection.hello(), response.outcome());
-        if let Some(needed) = sent
-            .lacked
-            .filter(|_| outcome.as_ref().is_ok_and(|raw| Object::or_empty(raw).is_true("isError")) || outcome.is_err())
+    pub(super) fn finish(&self, sent: &SentCall, response: &Message) -> Result<Reply, RpcError> {
+        let connection = &sent.lease.connection;
+        let outcome = response.outcome();
+        if let Some(needed) = sent.missing_capability
+            && is_failure(&outcome)
         {
             return Err(RpcError::missing_capability(needed));
         }
-        let raw = match outcome {
-            Ok(raw) => raw,
-            Err(error) => {
-                if let Some(reply) = self.url_elicitation(connection, &error) {
-                    return reply;
-                }
-                return translate::error(method, error, hello.era(), self.client.era())
-                    .map_or_else(|| Ok(response.reply_to(id, None)), Err);
+        let result = match outcome {
+            Ok(result) => result,
+            Err(error) => return self.finish_with_error(connection, response, error),
+        };
+        let edited = self.edit_result(connection, result)?;
+        let result = edited.as_deref().unwrap_or(result);
+        let revision = self.client.profile().revision;
+        let translated = translate::result(self.request.method(), result, connection.hello(), revision);
+        Ok(response.reply_to(self.request.id(), translated.or(edited).as_deref()))
+    }
+
+    fn finish_with_error(
+        &self,
+        connection: &Connection,
+        response: &Message,
+        error: RpcError,
+    ) -> Result<Reply, RpcError> {
+        if let Some(reply) = self.url_elicitation(connection, &error) {
+            return reply;
+        }
+        match translate::error(self.request.method(), error, connection.hello().era(), self.client.era()) {
+            Some(translated) => Err(translated),
+            None => Ok(response.reply_to(self.request.id(), None)),
+        }
+    }
+
+    /// Makes Towline's own changes to a raw result, or returns `None` if there are none.
+    ///
+    /// The plain call between two peers of the old era is the hot path, and reads nothing inside the result.
+    fn edit_result(&self, connection: &Connection, raw: &str) -> Result<Option<String>, RpcError> {
+        if self.request.method() == "tasks/list" {
+            return Ok(Some(connection.own_tasks(self.client.owner(), &Object::or_empty(raw))));
+        }
+        if connection.hello().era() == Era::Modern {
+            let result = Object::or_empty(raw);
+            if translate::wants_input(&result) {
+                return Ok(Some(self.wrap_state(connection, &result)?));
             }
-        };
-        // The plain call between two peers of the old era is the hot path, and reads nothing inside the result.
-        let result = || Object::or_empty(raw);
-        let own = match (method, hello.era()) {
-            ("tasks/list", _) => Some(connection.own_tasks(self.client.owner(), &result())),
-            (_, Era::Modern) if translate::wants_input(&result()) => Some(self.wrap_state(connection, &result())?),
-            _ => None,
-        };
-        let translated =
-            translate::result(method, own.as_deref().unwrap_or(raw), hello, self.client.profile().revision);
-        Ok(response.reply_to(id, translated.or(own).as_deref()))
+        }
+        Ok(None)
+    }
+}
+
+/// A list must not wait behind the calls, nor a request about a task behind its task.
+fn waits_its_turn(method: &str) -> bool {
+    List::asked_by(method).is_none() && !method.starts_with("tasks/")
+}
+
+/// Whether a server's request can be put to a stateless client as one of `inputRequests`.
+fn is_input_request(method: &str) -> bool {
+    matches!(method, "sampling/createMessage" | "elicitation/create" | "roots/list")
+}
+
+/// Whether a response is an error, or a tool's result that reports one.
+fn is_failure(outcome: &Result<&str, RpcError>) -> bool {
+    match outcome {
+        Ok(result) => Object::or_empty(result).is_true("isError"),
+        Err(_) => true,
     }
 }

@@ -5,11 +5,12 @@ mod cache;
 mod call;
 mod catalogue;
 mod continuation;
+mod launcher;
 mod pool;
 mod queue;
+mod replacement;
 mod status;
 mod subscriptions;
-mod succession;
 mod supervisor;
 
 use std::sync::Arc;
@@ -18,24 +19,25 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use towline_wire::{Era, Message, Reply, RpcError};
 
-pub(crate) use cache::Cache;
+pub(crate) use cache::ResultCache;
+pub(crate) use catalogue::Fetch;
 pub use status::{ServerState, ServerStatus};
-pub(crate) use subscriptions::Listen;
+pub(crate) use subscriptions::ListenRequest;
 
 use self::call::Call;
-use self::continuation::Parked;
+use self::continuation::ParkedCall;
+use self::launcher::Launcher;
 use self::pool::Pool;
-use self::supervisor::Launcher;
 use crate::client::ClientId;
-use crate::upstream::{Listener, Subscribers};
+use crate::upstream::{ALL_LISTS, Listener, Subscribers};
 use crate::{Client, Exposure, Isolation, List, Outbox, Owner, ServerSettings, Shared};
 
 pub struct Server {
     launcher: Arc<Launcher>,
     exposure: Mutex<Arc<Exposure>>,
-    /// The one shared pool under `None`, or a pool for each client.
+    /// This holds the one shared pool under `None`, or else a pool for each client.
     pools: Mutex<HashMap<Option<ClientId>, Arc<Pool>>>,
-    parked: Mutex<HashMap<String, Parked>>,
+    parked: Mutex<HashMap<String, ParkedCall>>,
 }
 
 impl Server {
@@ -52,7 +54,7 @@ impl Server {
         &self.launcher.name
     }
 
-    /// Its name, to keep.
+    /// Returns its name in a form that is cheap to keep.
     pub fn label(&self) -> &Arc<str> {
         &self.launcher.name
     }
@@ -65,10 +67,12 @@ impl Server {
         self.exposure.lock().clone()
     }
 
-    /// Also tells its clients to list the tools again.
+    /// Sets what clients see of it, and tells them to list the tools again.
     pub(crate) fn expose(&self, exposure: Exposure) {
         *self.exposure.lock() = Arc::new(exposure);
-        self.pools.lock().values().for_each(|pool| pool.subscribers.announce(List::Tools));
+        for pool in self.pools.lock().values() {
+            pool.subscribers.announce(List::Tools);
+        }
     }
 
     /// Whether it had the capability when it last started.
@@ -78,11 +82,15 @@ impl Server {
 
     /// What it last told a model about itself, unless that may have been for one client alone.
     pub(crate) fn instructions(&self) -> Option<String> {
-        self.launcher.health.lock().hello.as_ref().filter(|_| self.is_shared())?.instructions()
+        if !self.is_shared() {
+            return None;
+        }
+        self.launcher.health.lock().hello.as_ref()?.instructions()
     }
 
     pub(crate) fn holds_task(&self, client: &Client, id: &str) -> bool {
-        self.pool(client).is_ok_and(|pool| pool.connections().iter().any(|it| it.has_task(client.owner(), Some(id))))
+        let Ok(pool) = self.pool(client) else { return false };
+        pool.connections().iter().any(|connection| connection.has_task(client.owner(), Some(id)))
     }
 
     /// Whether all clients share its processes.
@@ -97,29 +105,30 @@ impl Server {
             return Err(RpcError::method_not_found(method));
         }
         let pool = self.pool(client)?;
-        if let Some(reply) = client.session().and_then(|session| session.answer_own(request)) {
+        if let Some(session) = client.session()
+            && let Some(reply) = session.answer_own(request)
+        {
             if client.asked_log_level().is_some() {
-                pool.connections().iter().for_each(|connection| connection.want_logs());
+                for connection in pool.connections() {
+                    connection.want_logs();
+                }
             }
             return reply;
         }
-        match method {
-            "initialize"
-            | "server/discover"
-            | "resources/subscribe"
-            | "resources/unsubscribe"
-            | "subscriptions/listen" => {
-                // Boxed, like every rare branch on the way, so that the future of a plain call stays small.
-                Ok(Reply::result(request.id(), &Box::pin(self.serve(&pool, client, request, outbox)).await?))
-            }
-            _ if self.settings().cache.is_empty() => {
-                Call { server: self, client, request, outbox }.forward(&pool).await
-            }
-            _ => Box::pin(Call { server: self, client, request, outbox }.through_cache(&pool)).await,
+        // Every rare branch on the way is boxed. That keeps the future of a plain call small, and so cheap to allocate.
+        if is_served_by_towline(method) {
+            let result = Box::pin(self.serve(&pool, client, request, outbox)).await?;
+            return Ok(Reply::result(request.id(), &result));
+        }
+        let call = Call { server: self, client, request, outbox };
+        if self.settings().cache.is_empty() {
+            call.forward(&pool).await
+        } else {
+            Box::pin(call.through_cache(&pool)).await
         }
     }
 
-    /// The raw result of a request that Towline answers for the server.
+    /// Returns the raw result of a request that Towline answers for the server.
     async fn serve(
         &self,
         pool: &Arc<Pool>,
@@ -130,7 +139,7 @@ impl Server {
         match (request.method(), client.session()) {
             ("initialize", Some(session)) => {
                 let lease = pool.any().await?;
-                pool.subscribers.attach(Listener::Session(client.id()), [true; 3], session.main(), None);
+                pool.subscribers.attach(Listener::Session(client.id()), ALL_LISTS, session.main(), None);
                 if session.has_ended() {
                     self.release(&client.id());
                 }
@@ -158,17 +167,25 @@ impl Server {
         Ok(())
     }
 
+    /// Returns the pool that serves `client`, and makes it if there is none yet.
     fn pool(&self, client: &Client) -> Result<Arc<Pool>, RpcError> {
-        let owner = (self.launcher.settings.isolation == Isolation::Client).then_some(client);
         let mut pools = self.pools.lock();
-        // Checked under the lock, so that an ended session's pool is not made again after its release.
-        if owner.and_then(Client::session).is_some_and(|session| session.has_ended()) {
-            return Err(RpcError::invalid_request("the session has ended"));
+        let mut key = None;
+        if !self.is_shared() {
+            // This is checked under the lock, so that an ended session's pool is not made again after its release.
+            if client.session().is_some_and(|session| session.has_ended()) {
+                return Err(RpcError::invalid_request("the session has ended"));
+            }
+            key = Some(client.id());
         }
-        // Callers with neither a key nor a session get one pool between them, so it is nobody's own.
-        let sole = owner.filter(|owner| owner.id() != ClientId::Owner(Owner::Anonymous));
-        let pool = pools.entry(owner.map(Client::id)).or_insert_with_key(|id| {
-            Pool::new(&self.launcher, sole.cloned(), Subscribers::new(&self.launcher.shared.merged, id.clone()))
+        let pool = pools.entry(key).or_insert_with_key(|key| {
+            let owner = match key {
+                // Callers with neither a key nor a session get one pool between them, so it is nobody's own.
+                None | Some(ClientId::Owner(Owner::Anonymous)) => None,
+                Some(_) => Some(client.clone()),
+            };
+            let subscribers = Subscribers::new(&self.launcher.shared.merged, key.clone());
+            Pool::new(&self.launcher, owner, subscribers)
         });
         Ok(pool.clone())
     }
@@ -176,20 +193,34 @@ impl Server {
     /// Lets go of a client that is gone.
     pub(crate) fn release(&self, client: &ClientId) {
         let mut pools = self.pools.lock();
-        let (own, shared) = (pools.remove(&Some(client.clone())), pools.get(&None).cloned());
+        let own_pool = pools.remove(&Some(client.clone()));
+        let shared_pool = pools.get(&None).cloned();
         drop(pools);
         self.cancel_parked(|parked| parked.client == *client);
-        own.inspect(|pool| pool.close());
-        shared.inspect(|pool| pool.unsubscribe(&Listener::Session(client.clone()), None));
+        if let Some(pool) = own_pool {
+            pool.close();
+        }
+        if let Some(pool) = shared_pool {
+            pool.unsubscribe(&Listener::Session(client.clone()), None);
+        }
     }
 
     /// Cancels the parked calls whose clients never came back.
     pub(crate) fn sweep(&self) {
-        self.cancel_parked(Parked::has_expired);
+        self.cancel_parked(ParkedCall::has_expired);
     }
 
-    fn cancel_parked(&self, unwanted: impl Fn(&Parked) -> bool) {
+    fn cancel_parked(&self, unwanted: impl Fn(&ParkedCall) -> bool) {
         let calls: Vec<_> = self.parked.lock().extract_if(|_, parked| unwanted(parked)).collect();
+        // Dropping a call cancels it upstream, which must happen outside the lock.
         drop(calls);
     }
+}
+
+/// Whether Towline answers this method for the server, in place of passing it on.
+fn is_served_by_towline(method: &str) -> bool {
+    matches!(
+        method,
+        "initialize" | "server/discover" | "resources/subscribe" | "resources/unsubscribe" | "subscriptions/listen"
+    )
 }

@@ -9,8 +9,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use towline_wire::RpcError;
 
-use super::catalogue::Shelf;
-use super::supervisor::{self, Launcher};
+use super::catalogue::ListCache;
+use super::launcher::Launcher;
+use super::supervisor;
 use crate::Client;
 use crate::upstream::{Connection, Subscribers};
 
@@ -19,8 +20,8 @@ pub(crate) struct Pool {
     pub(super) launcher: Arc<Launcher>,
     pub(super) owner: Option<Client>,
     pub(super) subscribers: Arc<Subscribers>,
-    /// One for each `List`.
-    pub(super) shelves: [Mutex<Shelf>; 4],
+    /// There is one for each `List`.
+    pub(super) list_caches: [Mutex<ListCache>; 4],
     pub(super) closed: CancellationToken,
     slots: Mutex<Vec<Arc<Slot>>>,
 }
@@ -28,8 +29,23 @@ pub(crate) struct Pool {
 /// A place for one process, across its restarts.
 pub(super) struct Slot {
     pub(super) state: watch::Sender<SlotState>,
-    /// The calls that use it or wait for it, and when the last one left.
-    usage: Mutex<(usize, Instant)>,
+    usage: Mutex<Usage>,
+}
+
+struct Usage {
+    /// How many calls use the slot or wait for it.
+    calls: usize,
+    /// When a call last left it.
+    last_used: Instant,
+}
+
+/// How little a slot is wanted for a new call. The fields are compared in order, and the lowest rank wins.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    in_backoff: bool,
+    busy: bool,
+    not_ready: bool,
+    load: usize,
 }
 
 #[derive(Clone)]
@@ -45,6 +61,23 @@ pub(super) enum SlotState {
 }
 
 impl Slot {
+    fn new() -> Self {
+        let usage = Usage { calls: 0, last_used: Instant::now() };
+        Self { state: watch::Sender::new(SlotState::Starting), usage: Mutex::new(usage) }
+    }
+
+    /// Where the call would be content with one process, a busy one beats one that is still starting.
+    fn rank(&self, pool_size: usize) -> Rank {
+        let state = self.state.borrow();
+        let load = self.load();
+        Rank {
+            in_backoff: matches!(*state, SlotState::Backoff(_)),
+            busy: pool_size > 1 && load > 0,
+            not_ready: !matches!(*state, SlotState::Ready { .. }),
+            load,
+        }
+    }
+
     pub(super) fn connection(&self) -> Option<Arc<Connection>> {
         match &*self.state.borrow() {
             SlotState::Ready { connection, .. } if connection.ended().is_none() => Some(connection.clone()),
@@ -53,78 +86,95 @@ impl Slot {
     }
 
     pub(super) fn load(&self) -> usize {
-        self.usage.lock().0
+        self.usage.lock().calls
     }
 
     /// Since when nobody has used it.
     pub(super) fn idle_since(&self) -> Option<Instant> {
-        Some(*self.usage.lock()).filter(|(load, _)| *load == 0).map(|(_, since)| since)
+        let usage = self.usage.lock();
+        if usage.calls == 0 { Some(usage.last_used) } else { None }
     }
 }
 
 /// Keeps a slot from idling.
-struct Claim(Arc<Slot>);
+struct UsageGuard {
+    slot: Arc<Slot>,
+}
 
-impl Claim {
+impl UsageGuard {
     fn new(slot: &Arc<Slot>) -> Self {
-        slot.usage.lock().0 += 1;
-        Self(slot.clone())
+        slot.usage.lock().calls += 1;
+        Self { slot: slot.clone() }
     }
 }
 
-impl Drop for Claim {
+impl Drop for UsageGuard {
     fn drop(&mut self) {
-        let mut usage = self.0.usage.lock();
-        *usage = (usage.0 - 1, Instant::now());
+        let mut usage = self.slot.usage.lock();
+        usage.calls -= 1;
+        usage.last_used = Instant::now();
     }
 }
 
 /// A running process, which is not stopped as idle while this lives.
 pub(crate) struct Lease {
     pub(crate) connection: Arc<Connection>,
-    /// Its call's turn, where the server has a `concurrency`.
+    /// This is its call's turn, where the server has a `concurrency`.
     pub(super) turn: Option<OwnedSemaphorePermit>,
-    _claim: Claim,
+    _usage: UsageGuard,
+}
+
+impl Lease {
+    fn new(connection: Arc<Connection>, usage: UsageGuard) -> Self {
+        Self { connection, turn: None, _usage: usage }
+    }
 }
 
 impl Pool {
     pub(super) fn new(launcher: &Arc<Launcher>, owner: Option<Client>, subscribers: Arc<Subscribers>) -> Arc<Self> {
-        let (id, closed) = (launcher.shared.signer.unique(), launcher.retired.child_token());
-        let (shelves, slots) = Default::default();
-        Arc::new(Self { id, launcher: launcher.clone(), owner, subscribers, shelves, closed, slots })
+        Arc::new(Self {
+            id: launcher.shared.signer.unique(),
+            launcher: launcher.clone(),
+            owner,
+            subscribers,
+            list_caches: Default::default(),
+            closed: launcher.retired.child_token(),
+            slots: Mutex::default(),
+        })
     }
 
-    /// The least busy process, or a new one when all are busy and there is room.
+    /// Leases the least busy process, or a new one when all are busy and there is room.
     pub(super) async fn least_busy(self: &Arc<Self>) -> Result<Lease, RpcError> {
         self.lease(self.launcher.settings.pool).await
     }
 
-    /// Any process; one is started only when there is none.
+    /// Leases any process. One is started only when there is none.
     pub(super) async fn any(self: &Arc<Self>) -> Result<Lease, RpcError> {
         self.lease(1).await
     }
 
-    /// The running process that `wanted` picks out.
+    /// Leases the running process that `wanted` picks out.
     pub(super) fn find(&self, wanted: impl Fn(&Connection) -> bool) -> Option<Lease> {
-        self.slots.lock().iter().find_map(|slot| {
-            slot.connection().filter(|connection| wanted(connection)).map(|connection| Lease {
-                connection,
-                turn: None,
-                _claim: Claim::new(slot),
-            })
-        })
+        for slot in self.slots.lock().iter() {
+            if let Some(connection) = slot.connection()
+                && wanted(&connection)
+            {
+                return Some(Lease::new(connection, UsageGuard::new(slot)));
+            }
+        }
+        None
     }
 
     async fn lease(self: &Arc<Self>, size: usize) -> Result<Lease, RpcError> {
-        let claim = self.claim(size)?;
-        if let Some(connection) = claim.0.connection() {
-            return Ok(Lease { connection, turn: None, _claim: claim });
+        let usage = self.claim_slot(size)?;
+        if let Some(connection) = usage.slot.connection() {
+            return Ok(Lease::new(connection, usage));
         }
         // A failure from before this call is not its answer: it waits for the next attempt.
-        let mut state = claim.0.state.subscribe();
+        let mut state = usage.slot.state.subscribe();
         loop {
-            if let Some(connection) = claim.0.connection() {
-                return Ok(Lease { connection, turn: None, _claim: claim });
+            if let Some(connection) = usage.slot.connection() {
+                return Ok(Lease::new(connection, usage));
             }
             if let SlotState::Gone(error) = &*state.borrow() {
                 return Err(error.clone());
@@ -136,41 +186,35 @@ impl Pool {
         }
     }
 
-    fn claim(self: &Arc<Self>, size: usize) -> Result<Claim, RpcError> {
+    /// Picks the best slot, or adds one if that is busy and the pool has fewer than `size`.
+    fn claim_slot(self: &Arc<Self>, size: usize) -> Result<UsageGuard, RpcError> {
         let mut slots = self.slots.lock();
-        let rank = |slot: &&Arc<Slot>| {
-            let state = slot.state.borrow();
-            (
-                matches!(*state, SlotState::Backoff(_)),
-                size > 1 && slot.load() > 0,
-                !matches!(*state, SlotState::Ready { .. }),
-                slot.load(),
-            )
+        let best = slots.iter().min_by_key(|slot| slot.rank(size));
+        if let Some(best) = best
+            && (slots.len() >= size || best.load() == 0)
+        {
+            return Ok(UsageGuard::new(best));
+        }
+        let permit = match self.launcher.admit() {
+            Ok(permit) => permit,
+            // A busy process is better than none.
+            Err(error) => return best.map(UsageGuard::new).ok_or(error),
         };
-        let best = if slots.len() == 1 { slots.first() } else { slots.iter().min_by_key(rank) };
-        if let Some(best) = best.filter(|best| slots.len() >= size || best.load() == 0) {
-            return Ok(Claim::new(best));
-        }
-        match (self.launcher.admit(), best) {
-            (Ok(permit), _) => {
-                let slot = Arc::new(Slot {
-                    state: watch::Sender::new(SlotState::Starting),
-                    usage: Mutex::new((0, Instant::now())),
-                });
-                slots.push(slot.clone());
-                let claim = Claim::new(&slot);
-                self.launcher.shared.supervisors.spawn(supervisor::supervise(self.clone(), slot, permit));
-                Ok(claim)
-            }
-            (Err(_), Some(best)) => Ok(Claim::new(best)),
-            (Err(error), None) => Err(error),
-        }
+        let slot = Arc::new(Slot::new());
+        slots.push(slot.clone());
+        let usage = UsageGuard::new(&slot);
+        self.launcher.shared.supervisors.spawn(supervisor::supervise(self.clone(), slot, permit));
+        Ok(usage)
     }
 
-    /// Takes a slot out of the pool if `may` agrees. No call can claim it between the two.
-    pub(super) fn retire(&self, slot: &Arc<Slot>, may: impl FnOnce(&[Arc<Slot>]) -> bool) -> bool {
+    /// Takes a slot out of the pool if `condition` holds for the pool's slots. No call can claim it between the two.
+    pub(super) fn remove_if(&self, slot: &Arc<Slot>, condition: impl FnOnce(&[Arc<Slot>]) -> bool) -> bool {
         let mut slots = self.slots.lock();
-        may(&slots).then(|| slots.retain(|other| !Arc::ptr_eq(other, slot))).is_some()
+        if !condition(&slots) {
+            return false;
+        }
+        slots.retain(|other| !Arc::ptr_eq(other, slot));
+        true
     }
 
     pub(super) fn slots(&self) -> Vec<Arc<Slot>> {

@@ -7,7 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use towline_wire::RpcError;
 
-use super::supervisor::Launcher;
+use super::launcher::Launcher;
 use crate::ServerSettings;
 
 pub(super) struct Queue {
@@ -15,9 +15,10 @@ pub(super) struct Queue {
     waiting: AtomicUsize,
 }
 
-struct Place<'a>(&'a Queue);
+/// Counts a call as waiting for as long as it lives.
+struct WaitingGuard<'a>(&'a Queue);
 
-impl Drop for Place<'_> {
+impl Drop for WaitingGuard<'_> {
     fn drop(&mut self) {
         self.0.waiting.fetch_sub(1, Ordering::Relaxed);
     }
@@ -45,22 +46,25 @@ impl Launcher {
         if let Ok(turn) = turns.clone().try_acquire_owned() {
             return Ok(Some(turn));
         }
-        let (name, ServerSettings { queue, timeout: limit, .. }) = (&self.name, &self.settings);
-        let (ahead, _place) = (self.queue.waiting.fetch_add(1, Ordering::Relaxed), Place(&self.queue));
-        if ahead >= *queue {
+        let name = &self.name;
+        let queue = self.settings.queue;
+        let ahead = self.queue.waiting.fetch_add(1, Ordering::Relaxed);
+        let _waiting = WaitingGuard(&self.queue);
+        if ahead >= queue {
             return Err(self.error(&format!(
                 "is busy, and its queue of {queue} calls is full; try again, or raise servers.{name}.queue"
             )));
         }
-        let turn = timeout(*limit, turns.clone().acquire_owned()).await.ok().and_then(Result::ok);
+        let turn = timeout(self.settings.timeout, turns.clone().acquire_owned()).await;
         if self.retired.is_cancelled() {
             return Err(self.error("was stopped while the call waited for its turn, so it was not sent; try again"));
         }
-        turn.map(Some).ok_or_else(|| {
-            let seconds = limit.as_secs_f64();
-            self.error(&format!(
+        let Ok(Ok(turn)) = turn else {
+            let seconds = self.settings.timeout.as_secs_f64();
+            return Err(self.error(&format!(
                 "was busy for {seconds} s, so the call was not sent; try again, or raise servers.{name}.concurrency"
-            ))
-        })
+            )));
+        };
+        Ok(Some(turn))
     }
 }

@@ -1,14 +1,13 @@
 //! How a server is doing.
 
 use serde::{Deserialize, Serialize};
-use towline_wire::Object;
 use towline_wire::meta::TOWLINE_INFO;
+use towline_wire::{Hello, Object};
 use utoipa::ToSchema;
 
 use super::Server;
 use super::pool::SlotState;
 use crate::Transport;
-use crate::upstream::remote::SIGN_IN;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -56,44 +55,61 @@ pub struct ServerStatus {
 impl Server {
     pub fn status(&self) -> ServerStatus {
         let pools: Vec<_> = self.pools.lock().values().cloned().collect();
-        let (mut best, mut pids, mut calls) = (None, Vec::new(), 0);
+        let mut best_state = None;
+        let mut pids = Vec::new();
+        let mut calls = 0;
         for slot in pools.iter().flat_map(|pool| pool.slots()) {
             calls += slot.load();
-            best = best.max(Some(match &*slot.state.borrow() {
+            let state = match &*slot.state.borrow() {
                 SlotState::Ready { connection, pid } if connection.ended().is_none() => {
                     pids.extend(*pid);
                     ServerState::Ready
                 }
                 SlotState::Starting => ServerState::Starting,
                 _ => ServerState::Backoff,
-            }));
+            };
+            best_state = best_state.max(Some(state));
         }
         pids.sort_unstable();
+
         let health = self.launcher.health.lock();
-        let state = best.unwrap_or(if health.failing { ServerState::Failed } else { ServerState::Idle });
-        let implementation = health.hello.as_ref().filter(|hello| hello.info() != TOWLINE_INFO).map(|hello| {
-            let info = Object::or_empty(hello.info());
-            format!(
-                "{:.100} {:.40}",
-                info.string("name").unwrap_or_default(),
-                info.string("version").unwrap_or_default()
-            )
-        });
+        let state = match best_state {
+            Some(state) => state,
+            None if health.failing => ServerState::Failed,
+            None => ServerState::Idle,
+        };
+        let healthy = match state {
+            ServerState::Ready => true,
+            ServerState::Backoff => false,
+            _ => !health.failing,
+        };
+        let last_failure = health.last_failure.as_ref();
         ServerStatus {
             name: self.name().to_owned(),
             state,
-            healthy: state == ServerState::Ready || (state != ServerState::Backoff && !health.failing),
+            healthy,
             remote: matches!(self.settings().transport, Transport::Remote(_)),
-            wants_sign_in: health.failing && health.last_failure.as_ref().is_some_and(|what| what.starts_with(SIGN_IN)),
+            wants_sign_in: health.failing && last_failure.is_some_and(|failure| failure.wants_sign_in),
             pids,
             calls,
             queued: self.launcher.queue.len(),
             protocol_version: health.hello.as_ref().map(|hello| hello.revision.as_str().to_owned()),
-            implementation,
+            implementation: health.hello.as_ref().and_then(implementation),
             failures: health.failures,
-            error: health.last_failure.as_ref().map(|what| format!("it {what}")),
+            error: last_failure.map(|failure| format!("it {}", failure.what)),
             retry_after: health.breaker.pause().map(|pause| pause.as_secs() + 1),
             stderr: self.launcher.stderr.tail(),
         }
     }
+}
+
+/// Returns the name and version that a server gave itself. One that gave none has Towline's in its `Hello`.
+fn implementation(hello: &Hello) -> Option<String> {
+    if hello.info() == TOWLINE_INFO {
+        return None;
+    }
+    let info = Object::or_empty(hello.info());
+    let name = info.string("name").unwrap_or_default();
+    let version = info.string("version").unwrap_or_default();
+    Some(format!("{name:.100} {version:.40}"))
 }

@@ -6,11 +6,11 @@ use towline_wire::{Message, Object, RpcError, code, json, meta, translate};
 
 use super::Server;
 use super::pool::Pool;
-use crate::upstream::{CHANGES, Filter, Listener, Subscribers};
+use crate::upstream::{CHANGES, Filter, ListSet, Listener, NO_LISTS, Subscribers};
 use crate::{Client, Outbox, Shared};
 
 /// One `subscriptions/listen` request, at one server or at several. Dropping it ends its subscriptions.
-pub(crate) struct Listen<'a> {
+pub(crate) struct ListenRequest<'a> {
     shared: &'a Shared,
     client: &'a Client,
     request: &'a Message,
@@ -18,28 +18,35 @@ pub(crate) struct Listen<'a> {
     asked: Object<'a>,
     listener: Listener,
     granted: Filter,
-    /// Where it follows resources, and where it follows lists.
+    /// It follows resources in these pools.
     pools: Vec<Arc<Pool>>,
+    /// It follows lists here, once it has been acknowledged.
     lists: Option<&'a Subscribers>,
 }
 
-impl Drop for Listen<'_> {
+impl Drop for ListenRequest<'_> {
     fn drop(&mut self) {
-        self.pools.iter().for_each(|pool| pool.unsubscribe(&self.listener, None));
-        self.lists.inspect(|lists| drop(lists.remove(&self.listener, None)));
+        for pool in &self.pools {
+            pool.unsubscribe(&self.listener, None);
+        }
+        if let Some(lists) = self.lists {
+            lists.remove(&self.listener, None);
+        }
     }
 }
 
-impl<'a> Listen<'a> {
+impl<'a> ListenRequest<'a> {
     pub(crate) fn new(
         shared: &'a Shared,
         client: &'a Client,
         request: &'a Message,
         outbox: &'a Arc<Outbox>,
     ) -> Result<Self, RpcError> {
-        let asked = request.params().object("notifications");
-        let asked = asked.ok_or_else(|| RpcError::invalid_params("params needs the object \"notifications\""))?;
-        let (listener, granted) = (Listener::Request(client.id(), shared.signer.unique()), Filter::default());
+        let Some(asked) = request.params().object("notifications") else {
+            return Err(RpcError::invalid_params("params needs the object \"notifications\""));
+        };
+        let listener = Listener::Request(client.id(), shared.signer.unique());
+        let granted = Filter::default();
         Ok(Self { shared, client, request, outbox, asked, listener, granted, pools: Vec::new(), lists: None })
     }
 
@@ -69,18 +76,27 @@ impl<'a> Listen<'a> {
     }
 
     /// Acknowledges, and delivers until `lists` ends or Towline shuts down. Returns the raw result that ends it.
-    pub(crate) async fn serve(mut self, lists: &'a Subscribers, offered: [bool; 3], info: &str) -> String {
-        self.granted.lists = std::array::from_fn(|list| offered[list] && self.asked.is_true(CHANGES[list].1));
-        let (id, tag) = (Some(self.request.id()), json::object([(meta::SUBSCRIPTION_ID, self.request.id())]));
-        let params = Object::or_empty(&self.granted.to_params()).edit().set("_meta", &tag).finish();
+    pub(crate) async fn serve(mut self, lists: &'a Subscribers, offered: ListSet, info: &str) -> String {
+        for (index, change) in CHANGES.iter().enumerate() {
+            self.granted.lists[index] = offered[index] && self.asked.is_true(change.filter_member);
+        }
+        let id = self.request.id();
+        let meta = json::object([(meta::SUBSCRIPTION_ID, id)]);
+        let params = Object::or_empty(&self.granted.to_params()).edit().set("_meta", &meta).finish();
         self.outbox.notify(Message::compose(None, "notifications/subscriptions/acknowledged", &params));
-        self.pools.iter().for_each(|pool| pool.subscribers.attach(self.listener.clone(), [false; 3], self.outbox, id));
-        self.lists.insert(lists).attach(self.listener.clone(), self.granted.lists, self.outbox, id);
+
+        for pool in &self.pools {
+            pool.subscribers.attach(self.listener.clone(), NO_LISTS, self.outbox, Some(id));
+        }
+        self.lists = Some(lists);
+        lists.attach(self.listener.clone(), self.granted.lists, self.outbox, Some(id));
         tokio::select! {
             () = self.shared.draining.cancelled() => {}
             () = lists.ended.cancelled() => {}
         }
-        translate::modern_result(self.request.method(), &Object::or_empty(&json::object([("_meta", tag)])), info)
+
+        let result = json::object([("_meta", meta)]);
+        translate::modern_result(self.request.method(), &Object::or_empty(&result), info)
     }
 }
 
@@ -93,7 +109,7 @@ impl Server {
         outbox: &Arc<Outbox>,
     ) -> Result<String, RpcError> {
         let pool = self.pool(client)?;
-        let mut listen = Listen::new(&self.launcher.shared, client, request, outbox)?;
+        let mut listen = ListenRequest::new(&self.launcher.shared, client, request, outbox)?;
         let hello = pool.any().await?.connection.hello().clone();
         for uri in listen.asked_resources() {
             listen.add_resource(self, &uri, &uri).await?;
@@ -103,7 +119,9 @@ impl Server {
 
     /// Has a session hear of changes to the resource `uri` under the URI `shown`.
     pub(crate) fn show_as(&self, client: &Client, uri: &str, shown: &str) {
-        self.pool(client).iter().for_each(|pool| pool.subscribers.show_as(&Listener::Session(client.id()), uri, shown));
+        if let Ok(pool) = self.pool(client) {
+            pool.subscribers.show_as(&Listener::Session(client.id()), uri, shown);
+        }
     }
 }
 
@@ -114,15 +132,14 @@ impl Pool {
         client: &Client,
         request: &Message,
     ) -> Result<String, RpcError> {
-        let uri = request
-            .params()
-            .string("uri")
-            .ok_or_else(|| RpcError::invalid_params("params needs the string \"uri\""))?;
+        let Some(uri) = request.params().string("uri") else {
+            return Err(RpcError::invalid_params("params needs the string \"uri\""));
+        };
         let listener = Listener::Session(client.id());
         match (request.method(), client.session()) {
             ("resources/subscribe", Some(session)) => {
                 // A session of the merged endpoint has not greeted this server.
-                self.subscribers.attach(listener.clone(), [false; 3], session.main(), None);
+                self.subscribers.attach(listener.clone(), NO_LISTS, session.main(), None);
                 self.subscribe(client, &listener, &uri).await?;
             }
             _ => self.unsubscribe(&listener, Some(&uri)),
@@ -145,7 +162,9 @@ impl Pool {
     /// Ends one of a listener's subscriptions, or all of them.
     pub(super) fn unsubscribe(&self, listener: &Listener, uri: Option<&str>) {
         for uri in self.subscribers.remove(listener, uri) {
-            self.connections().iter().for_each(|connection| connection.unwatch(&uri));
+            for connection in self.connections() {
+                connection.unwatch(&uri);
+            }
         }
     }
 }

@@ -27,7 +27,7 @@ impl Callers {
 }
 
 impl Connection {
-    /// To be called before the server is sent anything of this client's own.
+    /// Call this before the server is sent anything of this client's own.
     pub(crate) fn add_caller(&self, client: &Client) {
         let callers = &mut self.table.lock().callers;
         match callers {

@@ -10,54 +10,78 @@ use std::time::Duration;
 
 use towline_wire::{Kind, LogLevel, Message, Reply, RpcError, code, meta, outline};
 
-use super::connection::{Pending, Table, Users};
-use super::flight::{Purpose, Update};
-use super::{Ask, Connection, tasks};
+use super::connection::{Clients, Table};
+use super::request::{Mailbox, Purpose, Update};
+use super::{Connection, ServerRequest, tasks};
 use crate::Client;
 
 /// How long a cancelled call still counts as in flight.
 const LINGER: Duration = Duration::from_secs(2);
 
+/// A client's call in flight, on which a server's message can travel.
+struct ActiveCall<'a> {
+    id: u64,
+    client: &'a Client,
+    purpose: Purpose,
+    mailbox: &'a Arc<Mailbox>,
+}
+
 impl Connection {
-    /// `origin` is the request on whose stream it came.
+    /// Routes a message from the server. `origin` is the request on whose stream it came.
     pub(super) fn receive(self: &Arc<Self>, message: Message, origin: Option<u64>) {
-        match (message.kind(), message.method()) {
-            (Kind::Response, _) => self.settle(own_id(message.id()), Update::Replied(message)),
-            (Kind::Request, "ping") => self.offer(Reply::result(message.id(), "{}").text),
-            (Kind::Request, _) => {
-                let id = message.id().to_owned();
-                if let Err(error) = self.place_ask(message, origin) {
-                    tracing::info!(server = &*self.server, %error, "refused a server's request");
-                    self.offer(Reply::error(&id, &error).text);
-                }
+        match message.kind() {
+            Kind::Response => self.settle(own_id(message.id()), Update::Replied(message)),
+            Kind::Request => self.receive_request(message, origin),
+            Kind::Notification => self.receive_notification(message, origin),
+        }
+    }
+
+    fn receive_request(self: &Arc<Self>, request: Message, origin: Option<u64>) {
+        if request.method() == "ping" {
+            self.post_or_drop(Reply::result(request.id(), "{}").text);
+            return;
+        }
+        let id = request.id().to_owned();
+        if let Err(error) = self.route_request(request, origin) {
+            tracing::info!(server = &*self.server, %error, "refused a server's request");
+            self.post_or_drop(Reply::error(&id, &error).text);
+        }
+    }
+
+    fn receive_notification(&self, message: Message, origin: Option<u64>) {
+        match message.method() {
+            "notifications/progress" => {
+                let id = message.params().get(meta::PROGRESS_TOKEN).and_then(own_id);
+                self.notify_request(id, message);
             }
-            (_, "notifications/progress") => {
-                let token = message.params().get(meta::PROGRESS_TOKEN).map(str::to_owned);
-                self.notify_flight(token, message);
+            "notifications/subscriptions/acknowledged" => {
+                let id = message.meta().get(meta::SUBSCRIPTION_ID).and_then(own_id);
+                self.notify_request(id, message);
             }
-            (_, "notifications/subscriptions/acknowledged") => {
-                let id = message.meta().get(meta::SUBSCRIPTION_ID).map(str::to_owned);
-                self.notify_flight(id, message);
-            }
-            (_, "notifications/cancelled") => {
+            "notifications/cancelled" => {
                 let id = message.params().get("requestId").unwrap_or_default();
-                let withdrawn = self.table.lock().asks.remove(id);
+                let withdrawn = self.table.lock().server_requests.remove(id);
                 // A stateless server has no requests of its own; this is how it ends a subscription.
                 if withdrawn.is_none() && self.is_stateless() {
-                    self.settle(own_id(id), Update::Failed(self.error("cancelled the request")));
+                    self.reject(id, self.error("cancelled the request"));
                 }
             }
-            _ if self.subscribers.publish(&message) => {}
-            _ => self.place_notification(message, origin),
+            _ => {
+                let was_a_change = self.subscribers.publish(&message);
+                if !was_a_change {
+                    self.route_notification(message, origin);
+                }
+            }
         }
     }
 
     /// Acts on a message that is too long or too broken to pass on, if its id can be told.
     pub(super) fn skip(&self, text: &[u8], error: RpcError) {
-        match outline(text) {
-            Some(reply) if reply.kind() == Kind::Response => self.reject(reply.id(), error),
-            Some(request) if request.kind() == Kind::Request => self.offer(Reply::error(request.id(), &error).text),
-            _ => {}
+        let Some(envelope) = outline(text) else { return };
+        match envelope.kind() {
+            Kind::Response => self.reject(envelope.id(), error),
+            Kind::Request => self.post_or_drop(Reply::error(envelope.id(), &error).text),
+            Kind::Notification => {}
         }
     }
 
@@ -70,141 +94,182 @@ impl Connection {
         own_id(id).is_some_and(|id| self.table.lock().pending.contains_key(&id))
     }
 
-    /// Whether a client's call is in flight, besides the request with the raw id `id`.
-    pub(super) fn serves_others(&self, id: &str) -> bool {
-        self.table.lock().pending.iter().any(|(other, pending)| pending.purpose.is_call() && Some(*other) != own_id(id))
+    /// Whether a client's call is in flight, besides the request with the raw id `except`.
+    pub(super) fn has_calls(&self, except: Option<&str>) -> bool {
+        let except = except.and_then(own_id);
+        self.table.lock().pending.iter().any(|(id, pending)| pending.purpose.is_call() && Some(*id) != except)
     }
 
+    /// Ends the request `id` with its last update.
     fn settle(&self, id: Option<u64>, update: Update) {
         let mut table = self.table.lock();
-        let pending = id.and_then(|id| table.pending.remove(&id));
-        table.served |= pending.as_ref().is_some_and(|pending| pending.purpose.is_call());
-        // Here and not in the call, because the next line may already be about the task.
-        if let (Some(client), Update::Replied(response)) =
-            (pending.as_ref().and_then(|pending| pending.client.as_ref()), &update)
+        let Some(pending) = id.and_then(|id| table.pending.remove(&id)) else {
+            drop(table);
+            tracing::debug!(server = &*self.server, "a reply came that nobody waits for");
+            return;
+        };
+        if pending.purpose.is_call() {
+            table.served = true;
+        }
+        // A task is bound here and not in the call, because the next line may already be about it.
+        if let Some(client) = &pending.client
+            && let Update::Replied(response) = &update
         {
             table.tasks.bind(client, response, self.max_calls);
         }
         drop(table);
-        match pending {
-            Some(pending) => pending.mailbox.push(update),
-            None => tracing::debug!(server = &*self.server, "a reply came that nobody waits for"),
-        }
+        pending.mailbox.push(update);
     }
 
-    fn notify_flight(&self, id: Option<String>, message: Message) {
-        let table = self.table.lock();
-        if let Some(pending) = id.as_deref().and_then(own_id).and_then(|id| table.pending.get(&id)) {
+    fn notify_request(&self, id: Option<u64>, message: Message) {
+        let Some(id) = id else { return };
+        if let Some(pending) = self.table.lock().pending.get(&id) {
             pending.mailbox.push(Update::Notified(message));
         }
     }
 
-    /// The only client that a message can be meant for.
-    fn addressee(&self, table: &Table, message: &Message, origin: Option<u64>) -> Option<Client> {
+    /// Returns the only client that a message can be meant for.
+    fn addressee<'a>(&'a self, table: &'a Table, message: &Message, origin: Option<u64>) -> Option<&'a Client> {
         if let Some(id) = origin {
-            return table.pending.get(&id).and_then(|pending| pending.client.clone()).or_else(|| self.owner.clone());
+            let sender = table.pending.get(&id).and_then(|pending| pending.client.as_ref());
+            return sender.or(self.owner.as_ref());
         }
-        match (&self.owner, tasks::named_in(message), &table.users) {
-            (Some(client), ..) | (_, Some(_), Users::One(client)) => return Some(client.clone()),
+        if let Some(owner) = &self.owner {
+            return Some(owner);
+        }
+        let only_client = match &table.clients {
+            Clients::One(client) => Some(client),
+            Clients::Nobody | Clients::Many => None,
+        };
+        if let Some(task) = tasks::named_in(message) {
             // A task works in the background, so the calls in flight say nothing about it.
-            (_, Some(task), _) => return table.tasks.client(&task).cloned(),
-            _ => {}
+            return only_client.or_else(|| table.tasks.client(&task));
         }
-        let lingering = table.lingering.iter().filter(|(_, since)| since.elapsed() < LINGER).map(|(client, _)| client);
-        let active = table.pending.values().filter_map(|pending| pending.client.as_ref()).chain(lingering);
-        let mut clients = active.filter(|client| table.callers.are_only(client));
-        match (clients.next(), &table.users) {
-            (Some(first), _) => clients.all(|other| other.is(first)).then(|| first.clone()),
-            (None, Users::One(user)) if table.callers.are_only(user) => Some(user.clone()),
-            (None, _) => None,
-        }
+        let in_flight = table.pending.values().filter_map(|pending| pending.client.as_ref());
+        let just_cancelled = table
+            .recently_cancelled
+            .iter()
+            .filter(|cancellation| cancellation.at.elapsed() < LINGER)
+            .map(|cancellation| &cancellation.client);
+        let mut active = in_flight.chain(just_cancelled).filter(|client| table.callers.are_only(client));
+        let Some(first) = active.next() else {
+            return only_client.filter(|client| table.callers.are_only(client));
+        };
+        if active.all(|other| other.is(first)) { Some(first) } else { None }
     }
 
-    /// The client's calls in flight, newest first.
+    /// Returns the client's calls in flight, newest first. With an `origin`, only that call counts.
     fn calls_of<'a>(
         &'a self,
         table: &'a Table,
         client: &'a Client,
         origin: Option<u64>,
-    ) -> impl Iterator<Item = (u64, &'a Pending, &'a Client)> {
-        let calls = table.pending.iter().rev().filter(|(_, pending)| pending.purpose.is_call());
-        let calls = calls.filter(move |(id, _)| origin.is_none_or(|origin| origin == **id));
-        let calls = calls.filter_map(|(id, pending)| Some((*id, pending, pending.client.as_ref()?)));
-        calls.filter(move |(_, _, caller)| self.owner.is_some() || caller.is(client))
+    ) -> impl Iterator<Item = ActiveCall<'a>> {
+        table.pending.iter().rev().filter_map(move |(&id, pending)| {
+            let caller = pending.client.as_ref()?;
+            let belongs_to_client = self.owner.is_some() || caller.is(client);
+            if !pending.purpose.is_call() || !belongs_to_client || origin.is_some_and(|origin| origin != id) {
+                return None;
+            }
+            Some(ActiveCall { id, client: caller, purpose: pending.purpose, mailbox: &pending.mailbox })
+        })
     }
 
-    fn place_notification(&self, message: Message, origin: Option<u64>) {
-        let level = (message.method() == "notifications/message").then(|| {
-            message.params().get("level").and_then(|level| LogLevel::read(level).ok()).unwrap_or(LogLevel::DEBUG)
-        });
-        let wants = |client: &Client| level.is_none_or(|level| client.log_level().is_some_and(|least| least <= level));
+    /// Delivers a notification that names no request, on a call of its client or else on that client's GET stream.
+    fn route_notification(&self, message: Message, origin: Option<u64>) {
+        let level = log_level(&message);
         let table = self.table.lock();
         let Some(client) = self.addressee(&table, &message, origin) else {
-            return tracing::debug!(server = &*self.server, "dropped a notification that could be for several clients");
+            tracing::debug!(server = &*self.server, "dropped a notification that could be for several clients");
+            return;
         };
-        match (self.calls_of(&table, &client, origin).find(|(_, _, caller)| wants(caller)), client.session()) {
-            (Some((_, pending, _)), _) => pending.mailbox.push(Update::Notified(message)),
-            (None, Some(session)) if wants(&client) => session.main().notify(message.into_text()),
-            (None, _) => {}
+        if let Some(call) = self.calls_of(&table, client, origin).find(|call| wants(call.client, level)) {
+            call.mailbox.push(Update::Notified(message));
+        } else if let Some(session) = client.session()
+            && wants(client, level)
+        {
+            session.main().notify(message.into_text());
         }
     }
 
-    fn place_ask(self: &Arc<Self>, request: Message, origin: Option<u64>) -> Result<(), RpcError> {
-        let refusal = |code, why: &str| {
-            let advice = format!(
-                "set isolation = \"client\" for the server \"{}\" in Towline's config, and give each client a key",
-                self.server
-            );
-            RpcError::new(code, format!("{why}; {advice}"))
-        };
+    /// Sends a server's request on its way to a client. The error is the server's answer.
+    fn route_request(self: &Arc<Self>, request: Message, origin: Option<u64>) -> Result<(), RpcError> {
         if request.method() == "roots/list" && self.owner.is_none() {
-            return Err(refusal(code::METHOD_NOT_FOUND, "a shared process has no roots"));
+            return Err(self.needs_isolation(code::METHOD_NOT_FOUND, "a shared process has no roots"));
         }
         let mut table = self.table.lock();
-        if table.asks.len() >= self.max_calls || table.asks.contains_key(request.id()) {
+        if table.server_requests.len() >= self.max_calls || table.server_requests.contains_key(request.id()) {
             return Err(RpcError::invalid_request("too many requests are open (limits.calls), or one has this id"));
         }
-        let client = self.addressee(&table, &request, origin);
-        let client =
-            client.ok_or_else(|| refusal(code::INTERNAL, "Towline can't tell which client this request is for"))?;
-        // Each ask goes to a call of its own where there is one, since a stateless call pauses to carry it.
-        let carrier = self
-            .calls_of(&table, &client, origin)
-            .filter(|(_, pending, _)| client.session().is_some() || pending.purpose == Purpose::CallWithInput)
-            .min_by_key(|(id, _, _)| table.asks.values().any(|ask| ask.carrier == Some(*id)))
-            .map(|(id, pending, caller)| (id, pending.mailbox.clone(), caller.clone()));
-        if carrier.is_none() && client.session().is_none() && self.owner.is_none() {
-            return Err(refusal(code::INTERNAL, "the client can be asked only during one of its calls"));
+        let Some(client) = self.addressee(&table, &request, origin).cloned() else {
+            return Err(self.needs_isolation(code::INTERNAL, "Towline can't tell which client this request is for"));
+        };
+
+        if let Some(call) = self.call_to_carry(&table, &client, origin) {
+            let mailbox = call.mailbox.clone();
+            let (asked, record) = ServerRequest::new(self, request, call.client.clone(), Some(call.id));
+            table.server_requests.insert(asked.request().id().to_owned(), record);
+            drop(table);
+            mailbox.push(Update::Asked(asked));
+            return Ok(());
         }
-        let asked = carrier.as_ref().map_or(&client, |(_, _, caller)| caller).clone();
-        let (ask, open) = Ask::new(self, request, asked, carrier.as_ref().map(|(id, _, _)| *id));
-        table.asks.insert(ask.request().id().to_owned(), open);
-        match (carrier, client.session()) {
-            (Some((_, mailbox, _)), _) => {
-                drop(table);
-                mailbox.push(Update::Asked(ask));
-            }
-            (None, Some(session)) => {
-                drop(table);
-                ask.relay(session, session.main());
-            }
-            (None, None) => {
-                let withdrawn: Vec<_> = table.unplaced.extract_if(.., Ask::is_withdrawn).collect();
-                table.unplaced.push(ask);
-                drop((table, withdrawn));
-            }
+
+        if client.session().is_none() && self.owner.is_none() {
+            return Err(self.needs_isolation(code::INTERNAL, "the client can be asked only during one of its calls"));
+        }
+        let (asked, record) = ServerRequest::new(self, request, client.clone(), None);
+        table.server_requests.insert(asked.request().id().to_owned(), record);
+        if let Some(session) = client.session() {
+            drop(table);
+            asked.relay(session, session.main());
+        } else {
+            let withdrawn: Vec<_> = table.undelivered.extract_if(.., ServerRequest::is_withdrawn).collect();
+            table.undelivered.push(asked);
+            drop(table);
+            drop(withdrawn);
         }
         Ok(())
     }
-}
 
-impl Purpose {
-    fn is_call(self) -> bool {
-        matches!(self, Self::Call | Self::CallWithInput)
+    /// Picks the call on which a server's request goes to `client`. It prefers one that carries no other, since a
+    /// stateless call pauses to carry one.
+    fn call_to_carry<'a>(
+        &'a self,
+        table: &'a Table,
+        client: &'a Client,
+        origin: Option<u64>,
+    ) -> Option<ActiveCall<'a>> {
+        let is_taken = |call: &ActiveCall| table.server_requests.values().any(|open| open.carried_by == Some(call.id));
+        self.calls_of(table, client, origin)
+            .filter(|call| client.session().is_some() || call.purpose == Purpose::CallWithInput)
+            .min_by_key(is_taken)
+    }
+
+    fn needs_isolation(&self, code: i64, why: &str) -> RpcError {
+        let advice = format!(
+            "set isolation = \"client\" for the server \"{}\" in Towline's config, and give each client a key",
+            self.server
+        );
+        RpcError::new(code, format!("{why}; {advice}"))
     }
 }
 
-/// An id that Towline gave out. Some servers send a number back as a string.
+/// Returns the level of a log message, or `None` for any other notification.
+fn log_level(message: &Message) -> Option<LogLevel> {
+    if message.method() != "notifications/message" {
+        return None;
+    }
+    let level = message.params().get("level").and_then(|level| LogLevel::read(level).ok());
+    Some(level.unwrap_or(LogLevel::DEBUG))
+}
+
+/// Whether `client` gets a notification of this log level. One that has no level goes to every client.
+fn wants(client: &Client, level: Option<LogLevel>) -> bool {
+    let Some(level) = level else { return true };
+    client.log_level().is_some_and(|least| least <= level)
+}
+
+/// Reads an id that Towline gave out. Some servers send a number back as a string.
 fn own_id(raw: &str) -> Option<u64> {
     raw.trim_matches('"').parse().ok()
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tokio::task::JoinHandle;
 
-use super::Connection;
+use super::{Connection, Failure};
 
 pub(crate) struct Link {
     pub(crate) connection: Arc<Connection>,
-    /// `None` for a remote server.
+    /// This is `None` for a remote server.
     pub(crate) pid: Option<u32>,
     pub(super) task: JoinHandle<()>,
 }
@@ -17,7 +17,7 @@ impl Link {
     /// Ends the conversation if it still lasts, and returns when nothing of it is left: no process of the tree, and no
     /// remote session.
     pub(crate) async fn stop(self, what: &str) {
-        self.connection.close(what);
+        self.connection.close(Failure::new(what));
         if let Err(error) = self.task.await {
             tracing::error!(server = &*self.connection.server, %error, "the task that carried a connection failed");
         }

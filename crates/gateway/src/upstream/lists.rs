@@ -26,39 +26,62 @@ impl List {
     }
 
     pub(crate) fn method(self) -> &'static str {
-        ["tools/list", "prompts/list", "resources/list", "resources/templates/list"][self as usize]
+        match self {
+            Self::Tools => "tools/list",
+            Self::Prompts => "prompts/list",
+            Self::Resources => "resources/list",
+            Self::Templates => "resources/templates/list",
+        }
     }
 
     /// The member of a result that holds the items.
     pub(crate) fn member(self) -> &'static str {
-        ["tools", "prompts", "resources", "resourceTemplates"][self as usize]
+        match self {
+            Self::Tools => "tools",
+            Self::Prompts => "prompts",
+            Self::Resources => "resources",
+            Self::Templates => "resourceTemplates",
+        }
     }
 
     /// The member that identifies an item.
     pub(crate) fn key(self) -> &'static str {
-        ["name", "name", "uri", "uriTemplate"][self as usize]
+        match self {
+            Self::Tools | Self::Prompts => "name",
+            Self::Resources => "uri",
+            Self::Templates => "uriTemplate",
+        }
+    }
+
+    /// Whether its items go by a URI, and not by a name.
+    pub(crate) fn is_by_uri(self) -> bool {
+        matches!(self, Self::Resources | Self::Templates)
     }
 
     /// The place in [`super::CHANGES`] of the change that concerns it.
     pub(crate) fn change(self) -> usize {
-        (self as usize).min(Self::Resources as usize)
+        match self {
+            Self::Tools => 0,
+            Self::Prompts => 1,
+            Self::Resources | Self::Templates => 2,
+        }
     }
 }
 
 /// A tool, a prompt, a resource or a template.
 #[derive(PartialEq)]
 pub struct Item {
-    /// Or its URI, or its URI template.
+    /// For a resource this is its URI, and for a template its URI template.
     pub name: String,
-    /// Raw JSON, as the server gave it.
+    /// This is raw JSON, as the server gave it.
     pub definition: String,
-    /// Raw JSON.
+    /// This is raw JSON too.
     pub annotations: Option<String>,
     pub mirrored: Mirrored,
 }
 
 impl Item {
-    /// `None` when the raw `definition` does not say which item it is.
+    /// Returns `None` when the raw `definition` does not say which item it is.
     pub fn read(list: List, definition: &str) -> Option<Self> {
         let item = Object::or_empty(definition);
         Some(Self {
@@ -71,25 +94,29 @@ impl Item {
 }
 
 impl Connection {
-    /// `limit` bounds the bytes of all pages together.
+    /// Reads every page of a list. `limit` bounds the bytes of all pages together.
     pub(crate) async fn read_list(self: &Arc<Self>, list: List, limit: usize) -> Result<Arc<[Item]>, RpcError> {
-        let (mut items, mut cursors, mut bytes) = (Vec::new(), HashSet::new(), 0);
         // Some servers have tools without saying so.
-        if list != List::Tools && !self.hello().offers(super::CHANGES[list.change()].0) {
-            return Ok([].into());
+        if list != List::Tools && !self.hello().offers(super::CHANGES[list.change()].capability) {
+            return Ok(Arc::default());
         }
+        let mut items = Vec::new();
+        let mut seen_cursors = HashSet::new();
+        let mut bytes = 0;
         let mut params = "{}".to_owned();
         loop {
             let page = match self.begin(None, list.method(), &params).await?.result().await {
-                Err(error) if error.code == code::METHOD_NOT_FOUND => return Ok([].into()),
-                page => page?,
+                Ok(page) => page,
+                Err(error) if error.code == code::METHOD_NOT_FOUND => return Ok(Arc::default()),
+                Err(error) => return Err(error),
             };
             bytes += page.len();
             let page = Object::or_empty(&page);
             items.extend(page.elements(list.member()).into_iter().filter_map(|item| Item::read(list, item)));
             let Some(cursor) = page.string("nextCursor") else { return Ok(items.into()) };
             params = json::object([("cursor", json::quote(&cursor))]);
-            if !cursors.insert(params.clone()) || cursors.len() >= MAX_PAGES || bytes > limit {
+            let is_new = seen_cursors.insert(cursor.into_owned());
+            if !is_new || seen_cursors.len() >= MAX_PAGES || bytes > limit {
                 let what = list.member();
                 return Err(
                     self.error(&format!("lists {what} without end, or over {MAX_PAGES} pages or limits.message"))

@@ -1,24 +1,25 @@
 //! The server's side: one conversation with one process or remote server.
 
-mod ask;
 mod callers;
 mod connection;
-mod flight;
 mod handshake;
 mod inbound;
 mod link;
 mod lists;
 pub(crate) mod remote;
+mod request;
+mod server_request;
 mod stderr;
 pub(crate) mod stdio;
 mod subscribers;
 mod tasks;
+mod watch;
 
-pub(crate) use ask::Ask;
-pub(crate) use connection::Connection;
-pub(crate) use flight::{Flight, Purpose, Update};
-pub(crate) use handshake::{Handshake, shake_hands};
+pub(crate) use connection::{Connection, Failure};
+pub(crate) use handshake::{Handshake, handshake};
 pub(crate) use link::Link;
 pub use lists::{Item, List};
+pub(crate) use request::{Purpose, Update, UpstreamRequest};
+pub(crate) use server_request::ServerRequest;
 pub(crate) use stderr::Stderr;
-pub(crate) use subscribers::{CHANGES, Filter, Listener, Subscribers};
+pub(crate) use subscribers::{ALL_LISTS, CHANGES, Filter, ListSet, Listener, NO_LISTS, Subscribers};

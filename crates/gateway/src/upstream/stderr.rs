@@ -19,13 +19,7 @@ impl Stderr {
     pub(crate) fn new(transport: &Transport) -> Self {
         let mut secrets: Vec<String> = match transport {
             Transport::Stdio(program) => program.env.values().cloned().collect(),
-            Transport::Remote(Remote { url, headers, .. }) => {
-                let headers = headers.values().filter_map(|value| value.to_str().ok()).flat_map(str::split_whitespace);
-                let query = url.query().into_iter().flat_map(|query| query.split('&'));
-                let query = query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
-                let written = headers.chain(query).chain(url.path().split('/')).chain(url.password());
-                written.map(Into::into).chain(url.query_pairs().map(|(_, value)| value.into())).collect()
-            }
+            Transport::Remote(remote) => possible_secrets(remote),
         };
         secrets.retain(|value| value.len() >= SHORTEST_SECRET);
         Self { tail: Mutex::default(), secrets }
@@ -38,21 +32,44 @@ impl Stderr {
         tail.drain(..excess);
     }
 
-    /// `text` without the values of the server's `env` or `headers`, or the parts of its `url`.
+    /// Returns `text` without the values of the server's `env` or `headers`, or the parts of its `url`.
     pub(super) fn redact(&self, text: &[u8]) -> String {
-        self.secrets
-            .iter()
-            .fold(String::from_utf8_lossy(text).into_owned(), |text, secret| text.replace(secret, "[redacted]"))
+        let mut text = String::from_utf8_lossy(text).into_owned();
+        for secret in &self.secrets {
+            text = text.replace(secret, "[redacted]");
+        }
+        text
     }
 
     pub(crate) fn tail(&self) -> String {
         let mut tail = self.tail.lock();
-        let cut = tail.len() == CAPACITY;
         let text = self.redact(tail.make_contiguous());
         // The first line of a full tail is partial, and may start inside a secret.
-        text.split_once('\n')
-            .filter(|(_, rest)| cut && !rest.is_empty())
-            .map_or(text.as_str(), |(_, rest)| rest)
-            .to_owned()
+        if tail.len() == CAPACITY
+            && let Some((_, rest)) = text.split_once('\n')
+            && !rest.is_empty()
+        {
+            return rest.to_owned();
+        }
+        text
     }
+}
+
+/// Returns each part of a remote server's headers and URL that could be a credential.
+fn possible_secrets(remote: &Remote) -> Vec<String> {
+    let Remote { url, headers, .. } = remote;
+    let mut secrets = Vec::new();
+    for value in headers.values() {
+        let words = value.to_str().unwrap_or_default().split_whitespace();
+        secrets.extend(words.map(str::to_owned));
+    }
+    for pair in url.query().unwrap_or_default().split('&') {
+        let value = pair.split_once('=').map_or(pair, |(_, value)| value);
+        secrets.push(value.to_owned());
+    }
+    secrets.extend(url.path().split('/').map(str::to_owned));
+    secrets.extend(url.password().map(str::to_owned));
+    // A server may repeat a value of the query with its escapes decoded.
+    secrets.extend(url.query_pairs().map(|(_, value)| value.into_owned()));
+    secrets
 }

@@ -14,11 +14,17 @@ use crate::{Client, Owner};
 const DEFAULT_LIFE: Duration = Duration::from_secs(3600);
 const MAX_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Each task's client, and when the server may forget the task.
+/// A server's tasks, by their ids.
 #[derive(Default)]
-pub(super) struct Tasks(HashMap<String, (Client, Instant)>);
+pub(super) struct Tasks(HashMap<String, Task>);
 
-/// The task that a server's message is about.
+struct Task {
+    client: Client,
+    /// From then on, the server may forget the task.
+    expires: Instant,
+}
+
+/// Returns the id of the task that a server's message is about.
 pub(super) fn named_in(message: &Message) -> Option<Cow<'_, str>> {
     match message.method() {
         method if method.starts_with("notifications/tasks") => message.params().string("taskId"),
@@ -28,23 +34,32 @@ pub(super) fn named_in(message: &Message) -> Option<Cow<'_, str>> {
 
 impl Tasks {
     pub(super) fn client(&self, id: &str) -> Option<&Client> {
-        self.0.get(id).map(|(client, _)| client)
+        self.0.get(id).map(|task| &task.client)
     }
 
     /// Records the task that a response creates, if it does. Beyond `limit`, the task nearest its end makes room.
     pub(super) fn bind(&mut self, client: &Client, response: &Message, limit: usize) {
-        // Most results are not worth parsing.
-        let Some(result) = response.outcome().ok().filter(|result| result.contains("taskId")) else { return };
+        let Ok(result) = response.outcome() else { return };
+        // This search spares nearly every result a parse.
+        if !result.contains("taskId") {
+            return;
+        }
         let result = Object::or_empty(result);
         let task = if result.string("resultType").as_deref() == Some("task") { result } else { result.child("task") };
         let Some(id) = task.string("taskId") else { return };
-        let life = task.get("ttlMs").or(task.get("ttl")).and_then(|ttl| ttl.parse().ok()).map(Duration::from_millis);
         if self.0.len() >= limit {
-            let oldest = self.0.iter().min_by_key(|(_, (_, until))| *until).map(|(id, _)| id.clone());
-            self.0.remove(&oldest.unwrap_or_default());
+            self.remove_first_to_expire();
         }
-        let until = Instant::now() + life.unwrap_or(DEFAULT_LIFE).min(MAX_LIFE);
-        self.0.entry(id.into_owned()).or_insert((client.clone(), until));
+        let ttl_millis = task.get("ttlMs").or(task.get("ttl")).and_then(|ttl| ttl.parse().ok());
+        let ttl = ttl_millis.map_or(DEFAULT_LIFE, Duration::from_millis).min(MAX_LIFE);
+        self.0.entry(id.into_owned()).or_insert(Task { client: client.clone(), expires: Instant::now() + ttl });
+    }
+
+    fn remove_first_to_expire(&mut self) {
+        if let Some((id, _)) = self.0.iter().min_by_key(|(_, task)| task.expires) {
+            let id = id.clone();
+            self.0.remove(&id);
+        }
     }
 }
 
@@ -53,19 +68,19 @@ impl Connection {
     pub(crate) fn has_task(&self, owner: &Owner, id: Option<&str>) -> bool {
         let tasks = &self.table.lock().tasks.0;
         match id {
-            Some(id) => tasks.get(id).is_some_and(|(client, _)| client.owner() == owner),
-            None => tasks.values().any(|(client, _)| client.owner() == owner),
+            Some(id) => tasks.get(id).is_some_and(|task| task.client.owner() == owner),
+            None => tasks.values().any(|task| task.client.owner() == owner),
         }
     }
 
     pub(crate) fn has_live_tasks(&self) -> bool {
-        self.table.lock().tasks.0.values().any(|(_, until)| *until > Instant::now())
+        self.table.lock().tasks.0.values().any(|task| task.expires > Instant::now())
     }
 
-    /// The result of `tasks/list` with only `owner`'s tasks.
+    /// Returns the result of `tasks/list` with only `owner`'s tasks.
     pub(crate) fn own_tasks(&self, owner: &Owner, result: &Object) -> String {
-        let owned =
-            |task: &&str| Object::or_empty(task).string("taskId").is_some_and(|id| self.has_task(owner, Some(&id)));
-        result.edit().set("tasks", json::array(result.elements("tasks").into_iter().filter(owned))).finish()
+        let mut tasks = result.elements("tasks");
+        tasks.retain(|task| Object::or_empty(task).string("taskId").is_some_and(|id| self.has_task(owner, Some(&id))));
+        result.edit().set("tasks", json::array(tasks)).finish()
     }
 }

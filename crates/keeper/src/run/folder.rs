@@ -6,49 +6,57 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use super::{Command, Log, MODE, Order, Response, Status, log, protocol};
+use super::log::{self, Conclusion, LOG_FILE};
+use super::{Command, Ending, Log, MODE, Order, Response, SOCKET_FILE, Status, protocol};
 use crate::{Program, orphans};
 
-/// The pause before a keeper that is still starting, or just leaving, is tried again.
-const RETRY: Duration = Duration::from_millis(5);
+/// The shortest pause before a keeper that is still starting, or just leaving, is tried again.
+const CONNECT_PAUSE: Duration = Duration::from_millis(3);
 
 /// Marks the folder of a run whose processes were another node's.
-const COPIED: &str = "copied";
+const COPIED_FILE: &str = "copied";
 
 /// One run's folder.
 #[derive(Debug, Clone)]
-pub struct Folder(pub PathBuf);
+pub struct RunFolder(pub PathBuf);
 
-impl Folder {
+impl RunFolder {
     /// Creates the folder and starts a keeper in it, which runs nothing until it has its order. So the keeper's own
     /// start can overlap the recording of the run; if this is dropped, it leaves and takes the folder along.
     pub fn launch(&self, program: &Program) -> io::Result<Launch> {
         fs::create_dir(&self.0)?;
-        let start = || {
-            let lock = File::open(&self.0)?;
-            lock.try_lock()?;
-            let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-            ours.set_nonblocking(true)?;
-            let socket = UnixStream::from_std(ours)?;
-            let mut keeper = tokio::process::Command::from(program.keeper(MODE)?)
-                .stdin(OwnedFd::from(theirs))
-                .stdout(lock)
-                .spawn()?;
-            tokio::spawn(async move { keeper.wait().await });
-            Ok(Launch(Link::new(socket)))
-        };
-        start().or_else(|error| fs::remove_dir(&self.0).and(Err(error)))
+        let launched = self.start_keeper(program);
+        if launched.is_err() {
+            fs::remove_dir(&self.0)?;
+        }
+        launched
     }
 
-    /// Follows the run's status; `None` when its keeper is gone.
+    fn start_keeper(&self, program: &Program) -> io::Result<Launch> {
+        let lock = File::open(&self.0)?;
+        lock.try_lock()?;
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let socket = UnixStream::from_std(ours)?;
+
+        let mut command = tokio::process::Command::from(program.keeper_command(MODE)?);
+        let mut keeper = command.stdin(OwnedFd::from(theirs)).stdout(lock).spawn()?;
+        // This reaps the keeper, if it ends before the daemon does.
+        tokio::spawn(async move { keeper.wait().await });
+        Ok(Launch(Link::new(socket)))
+    }
+
+    /// Follows the run's status. Returns `None` when its keeper is gone.
     pub async fn watch(&self) -> io::Result<Option<Watch>> {
-        Ok(self.connect().await?.map(|link| Watch { link, asked: false }))
+        let link = self.connect().await?;
+        Ok(link.map(|link| Watch { link, asked: false }))
     }
 
-    /// Sends a command, with the data of an input. `None` when the keeper is gone.
+    /// Sends a command, with the data of an input. Returns `None` when the keeper is gone.
     pub async fn ask(&self, command: &Command, data: &[u8]) -> io::Result<Option<Response>> {
         // Every command is safe to repeat.
         while let Some(mut link) = self.connect().await? {
@@ -60,35 +68,33 @@ impl Folder {
         Ok(None)
     }
 
+    /// Waits until the keeper answers. Returns `None` when it is gone.
     async fn connect(&self) -> io::Result<Option<Link>> {
-        loop {
-            let folder = match File::open(&self.0) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-                folder => folder?,
-            };
-            // Shared, so that two who look at once don't take each other for the keeper.
-            match folder.try_lock_shared() {
-                Ok(()) => return Ok(None),
-                Err(TryLockError::WouldBlock) => {}
-                Err(TryLockError::Error(error)) => return Err(error),
-            }
-            // The folder's own path may be longer than a socket's can be.
-            let short = if cfg!(target_os = "linux") {
-                format!("/proc/self/fd/{}", folder.as_raw_fd()).into()
-            } else {
-                self.0.clone()
-            };
-            match UnixStream::connect(short.join("socket")).await {
-                Ok(socket) => return Ok(Some(Link::new(socket))),
-                Err(error)
-                    if is_hang_up(&error)
-                        || matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::WouldBlock) =>
-                {
-                    tokio::time::sleep(RETRY).await;
-                }
-                Err(error) => return Err(error),
-            }
+        let pauses = ConstantBuilder::new().with_delay(CONNECT_PAUSE).with_jitter().without_max_times();
+        let attempt = || self.try_connect();
+        attempt.retry(pauses).when(is_not_listening).await
+    }
+
+    async fn try_connect(&self) -> io::Result<Option<Link>> {
+        let folder = match File::open(&self.0) {
+            Ok(folder) => folder,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        // The lock is shared, so that two who look at once don't take each other for the keeper.
+        match folder.try_lock_shared() {
+            Ok(()) => return Ok(None),
+            Err(TryLockError::WouldBlock) => {}
+            Err(TryLockError::Error(error)) => return Err(error),
         }
+        // The folder's own path may be longer than a socket's can be.
+        let short_path = if cfg!(target_os = "linux") {
+            PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd()))
+        } else {
+            self.0.clone()
+        };
+        let socket = UnixStream::connect(short_path.join(SOCKET_FILE)).await?;
+        Ok(Some(Link::new(socket)))
     }
 
     pub fn log(&self) -> io::Result<Log> {
@@ -99,16 +105,16 @@ impl Folder {
     pub fn restore(&self, records: &[u8]) -> io::Result<()> {
         let draft = self.0.with_extension("new");
         fs::create_dir_all(&draft)?;
-        fs::write(draft.join("log"), log::with_records(records))?;
-        fs::write(draft.join(COPIED), "")?;
+        fs::write(draft.join(LOG_FILE), log::with_records(records))?;
+        fs::write(draft.join(COPIED_FILE), "")?;
         fs::rename(draft, &self.0)
     }
 
-    /// The last status of the run `id`, read from its log once its keeper is gone. What a killed keeper left running
+    /// Returns the last status of the run `id`, read from its log once its keeper is gone. What a killed keeper left running
     /// is ended. This blocks.
     pub fn conclude(&self, id: &str) -> io::Result<Status> {
-        let (pid, outcome, end) = log::conclude(&self.0)?;
-        if outcome.ending == super::Ending::Lost && !self.0.join(COPIED).exists() {
+        let Conclusion { pid, outcome, end } = log::conclude(&self.0)?;
+        if outcome.ending == Ending::Lost && !self.0.join(COPIED_FILE).exists() {
             // If this data folder is a copy, the run goes on in the original, and is not this daemon's to end.
             let is_kept = orphans::kept_run_folders().iter().any(|folder| folder.ends_with(id));
             if !is_kept {
@@ -125,7 +131,7 @@ impl Folder {
         })
     }
 
-    /// This blocks.
+    /// Removes the folder, if it is still there. This blocks.
     pub fn remove(&self) -> io::Result<()> {
         match fs::remove_dir_all(&self.0) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -147,19 +153,23 @@ impl Launch {
 /// Follows a run's status. Changes that come faster than they are taken are merged.
 pub struct Watch {
     link: Link,
+    /// The order counts as the first request for the status.
     asked: bool,
 }
 
 impl Watch {
-    /// The status once it has changed; `None` when the keeper has hung up.
+    /// Returns the status once it has changed, or `None` when the keeper has hung up.
     pub async fn next(&mut self) -> io::Result<Option<Response>> {
-        if !std::mem::take(&mut self.asked) {
+        if self.asked {
+            self.asked = false;
+        } else {
             self.link.send(&Command::Watch, &[]).await?;
         }
         self.link.receive().await
     }
 }
 
+/// A connection to a keeper.
 struct Link {
     socket: UnixStream,
     received: Vec<u8>,
@@ -172,6 +182,11 @@ fn is_hang_up(error: &io::Error) -> bool {
     )
 }
 
+/// Tells whether a keeper that holds its lock may yet answer, or may be about to let go of the lock.
+fn is_not_listening(error: &io::Error) -> bool {
+    is_hang_up(error) || matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::WouldBlock)
+}
+
 impl Link {
     fn new(socket: UnixStream) -> Self {
         Self { socket, received: Vec::new() }
@@ -179,8 +194,11 @@ impl Link {
 
     /// A keeper that has hung up may still have left its last word, so that is for `receive` to find.
     async fn send(&mut self, message: &impl serde::Serialize, data: &[u8]) -> io::Result<()> {
-        let sent = self.socket.write_all(&protocol::encode(message, data)?).await;
-        sent.or_else(|error| if is_hang_up(&error) { Ok(()) } else { Err(error) })
+        let frame = protocol::encode(message, data)?;
+        match self.socket.write_all(&frame).await {
+            Err(error) if is_hang_up(&error) => Ok(()),
+            sent => sent,
+        }
     }
 
     async fn receive(&mut self) -> io::Result<Option<Response>> {
@@ -190,9 +208,10 @@ impl Link {
             }
             self.received.reserve(1024);
             match self.socket.read_buf(&mut self.received).await {
-                Ok(1..) => {}
-                Err(error) if !is_hang_up(&error) => return Err(error),
-                _ => return Ok(None),
+                Ok(0) => return Ok(None),
+                Ok(_) => {}
+                Err(error) if is_hang_up(&error) => return Ok(None),
+                Err(error) => return Err(error),
             }
         }
     }

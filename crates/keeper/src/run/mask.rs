@@ -3,27 +3,37 @@
 /// One stream's filter.
 pub(super) struct Mask {
     secret: Vec<u8>,
-    /// The end of the output so far, while it may be the start of the secret.
+    /// The end of the output so far is held back while it may be the start of the secret.
     held: Vec<u8>,
 }
 
 impl Mask {
-    /// `None` for an empty secret.
+    /// Returns `None` for an empty secret.
     pub(super) fn new(secret: &str) -> Option<Self> {
-        (!secret.is_empty()).then(|| Self { secret: secret.into(), held: Vec::new() })
+        if secret.is_empty() {
+            return None;
+        }
+        Some(Self { secret: secret.into(), held: Vec::new() })
     }
 
-    /// What may be logged now, with a `*` for each byte of the secret.
+    /// Returns what may be logged now, with a `*` for each byte of the secret.
     pub(super) fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut bytes = [&self.held, bytes].concat();
-        let found: Vec<_> = memchr::memmem::find_iter(&bytes, &self.secret).collect();
-        found.into_iter().for_each(|at| bytes[at..at + self.secret.len()].fill(b'*'));
-        let begun = (1..self.secret.len()).rev().find(|length| bytes.ends_with(&self.secret[..*length]));
-        self.held = bytes.split_off(bytes.len() - begun.unwrap_or(0));
+        let matches: Vec<usize> = memchr::memmem::find_iter(&bytes, &self.secret).collect();
+        for start in matches {
+            bytes[start..start + self.secret.len()].fill(b'*');
+        }
+        let partial = self.partial_match(&bytes);
+        self.held = bytes.split_off(bytes.len() - partial);
         bytes
     }
 
-    /// What was held back when the stream ended.
+    /// Returns the length of the longest start of the secret that `bytes` end with.
+    fn partial_match(&self, bytes: &[u8]) -> usize {
+        (1..self.secret.len()).rev().find(|length| bytes.ends_with(&self.secret[..*length])).unwrap_or(0)
+    }
+
+    /// Returns what was held back when the stream ended.
     pub(super) fn rest(self) -> Vec<u8> {
         self.held
     }

@@ -21,13 +21,16 @@ mod log;
 mod mask;
 mod meter;
 mod outcome;
+mod output;
 mod peers;
 mod protocol;
 
-pub use folder::{Folder, Launch, Watch};
+pub use folder::{Launch, RunFolder, Watch};
 pub(crate) use keep::keep;
-pub use log::{Entry, Log, Position, Stream};
+pub use log::{Log, LogEntry, Position, Stream};
 pub use outcome::{Digest, Ending, Outcome, Usage};
 pub use protocol::{Command, MAX_INPUT, Order, Response, Status, decode};
 
 pub(crate) const MODE: &str = "run";
+
+const SOCKET_FILE: &str = "socket";

@@ -9,7 +9,7 @@ pub struct Outcome {
     pub ending: Ending,
     /// How the command itself ended, if it started and that was seen.
     pub exit: Option<Exit>,
-    /// Milliseconds since 1970.
+    /// The run ended this many milliseconds after the start of 1970.
     pub at: i64,
     pub usage: Option<Usage>,
     pub stdout: Digest,
@@ -41,12 +41,11 @@ pub enum Ending {
 pub struct Usage {
     pub cpu_micros: u64,
     pub peak_memory: u64,
-    /// At the last measurement.
-    #[serde(default)]
+    /// The tree had this much at the last measurement.
     pub memory: u64,
 }
 
-/// One whole stream.
+/// The length and the hash of one whole stream.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digest {
     pub bytes: u64,

@@ -24,7 +24,7 @@ pub const MAX_INPUT: usize = 1 << 20;
 pub struct Order {
     pub id: String,
     pub program: Program,
-    /// Input that is there from the start.
+    /// This input is there from the start.
     pub stdin: Option<String>,
     /// Whether more input may follow.
     pub stdin_open: bool,
@@ -32,7 +32,7 @@ pub struct Order {
     pub timeout: Option<Duration>,
     pub silence: Option<Duration>,
     pub grace: Duration,
-    /// Bytes.
+    /// The log may grow to this many bytes.
     pub log_limit: u64,
     /// The program only relays work that is done elsewhere: what it writes to stderr is why that failed.
     pub relay: bool,
@@ -43,7 +43,7 @@ pub struct Order {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
-    /// Answered once the status differs from the last that this connection was told.
+    /// This is answered once the status differs from the last that this connection was told.
     Watch,
     Pause,
     Resume,
@@ -62,7 +62,7 @@ pub enum Response {
     Status(Box<Status>),
     /// The command has not read the earlier input yet; try again.
     Busy,
-    /// A sentence for a person.
+    /// The text is a sentence for a person.
     Refused(String),
 }
 
@@ -70,20 +70,21 @@ pub enum Response {
 pub struct Status {
     pub pid: Option<u32>,
     pub paused: bool,
-    /// Counts pauses and resumes.
+    /// This counts pauses and resumes.
     pub revision: u64,
-    /// Where the log ends.
+    /// The log ends here.
     pub end: Position,
     pub usage: Usage,
-    /// Present once the log is complete and synced.
+    /// This is present once the log is complete and synced.
     pub outcome: Option<Outcome>,
 }
 
 pub(super) fn encode(message: &impl Serialize, data: &[u8]) -> io::Result<Vec<u8>> {
-    Ok(frame::encode(VERSION, &[&serde_json::to_vec(message)?, b"\n", data]))
+    let json = serde_json::to_vec(message)?;
+    Ok(frame::encode(VERSION, &[&json, b"\n", data]))
 }
 
-/// Takes the first message and its data off `buffer`; `None` while it is incomplete.
+/// Takes the first message and its data off `buffer`. Returns `None` while it is incomplete.
 pub fn decode<T: DeserializeOwned>(buffer: &mut Vec<u8>) -> io::Result<Option<(T, Vec<u8>)>> {
     let mut rest = buffer.as_slice();
     let Some(Frame { kind, payload }) = frame::decode(&mut rest)? else { return Ok(None) };
@@ -93,10 +94,11 @@ pub fn decode<T: DeserializeOwned>(buffer: &mut Vec<u8>) -> io::Result<Option<(T
         return Err(io::Error::new(io::ErrorKind::Unsupported, problem));
     }
     let mut parts = payload.splitn(2, |byte| *byte == b'\n');
-    let message =
-        (serde_json::from_slice(parts.next().unwrap_or_default())?, parts.next().unwrap_or_default().to_vec());
-    *buffer = rest.to_vec();
-    Ok(Some(message))
+    let message = serde_json::from_slice(parts.next().unwrap_or_default())?;
+    let data = parts.next().unwrap_or_default().to_vec();
+    let used = buffer.len() - rest.len();
+    buffer.drain(..used);
+    Ok(Some((message, data)))
 }
 
 #[cfg(test)]
@@ -109,7 +111,7 @@ mod tests {
         let commands = serde_json::json!([Command::Watch, Command::Pause, Command::Resume, Command::Cancel, input]);
         assert_eq!(commands.to_string(), r#"["watch","pause","resume","cancel",{"input":{"eof":true,"id":"a"}}]"#);
         let status = r#"{"status":{"pid":7,"paused":false,"revision":0,"end":{"log":8,"streams":[0,0]},
-            "usage":{"cpu_micros":1,"peak_memory":2},"outcome":null}}"#;
+            "usage":{"cpu_micros":1,"peak_memory":2,"memory":0},"outcome":null}}"#;
         for response in [r#""busy""#, r#"{"refused":"no"}"#, &status.replace('\n', "")] {
             let mut frame = frame::encode(1, &[response.as_bytes(), b"\n"]);
             assert!(decode::<Response>(&mut frame).unwrap().is_some());

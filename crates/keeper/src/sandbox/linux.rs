@@ -8,15 +8,15 @@ use landlock::{
     RulesetCreatedAttr, RulesetError, RulesetStatus, Scope,
 };
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
 use rustix::thread::{CapabilitySet, CapabilitySets};
-
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
 use super::{Sandbox, Terminals, terminals};
 
-/// Before this, any file could be truncated.
+/// Before this version of Landlock, any file could be truncated.
 const NEEDED: ABI = ABI::V3;
 const WANTED: ABI = ABI::V9;
 
@@ -37,117 +37,182 @@ const SYSTEM: [&str; 12] = [
 /// `/dev/ptmx` makes a new terminal. `/dev/tty` can only be one of those, since a keeper's session has no terminal.
 const DEVICES: [&str; 7] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/ptmx", "/dev/tty"];
-/// Where names and users are looked up.
+/// Host names and users are looked up through these.
 const SERVICES: [&str; 3] = ["/run/systemd/resolve", "/run/systemd/userdb", "/run/nscd"];
 
-fn strict() -> Ruleset {
+/// A system call has this bit in its number in the x32 ABI.
+const X32_CALL: libc::c_long = 0x4000_0000;
+
+/// Starts a ruleset that fails on whatever the kernel lacks.
+fn strict_ruleset() -> Ruleset {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
 }
 
-fn confining() -> Result<Ruleset, String> {
+/// Starts a ruleset with the least that a sandbox needs.
+fn minimal_ruleset() -> Result<Ruleset, String> {
     let lacking = "this kernel can't confine files; a sandbox needs Linux 6.2 or later with Landlock enabled";
-    strict().handle_access(AccessFs::from_all(NEEDED)).map_err(|_| lacking.into())
+    strict_ruleset().handle_access(AccessFs::from_all(NEEDED)).map_err(|_| lacking.into())
+}
+
+/// Creates a ruleset that also denies whatever else this kernel can deny.
+fn create_ruleset(minimal: Ruleset) -> Result<RulesetCreated, RulesetError> {
+    minimal
+        .set_compatibility(CompatLevel::BestEffort)
+        .handle_access(AccessFs::from_all(WANTED))?
+        .scope(Scope::from_all(WANTED))?
+        .create()
 }
 
 /// Landlock lets a process set another's limits, and so kill it. This filter does not; it also ends a 32-bit program.
 fn limits_filter() -> Result<BpfProgram, seccompiler::BackendError> {
-    let is_set = |argument, size| SeccompCondition::new(argument, size, SeccompCmpOp::Ne, 0);
-    let rule = SeccompRule::new(vec![is_set(0, SeccompCmpArgLen::Dword)?, is_set(2, SeccompCmpArgLen::Qword)?])?;
-    // The second is its number in the x32 ABI.
-    let calls = [libc::SYS_prlimit64, libc::SYS_prlimit64 | 0x4000_0000].map(|call| (call as _, vec![rule.clone()]));
+    let names_a_process = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, 0)?;
+    let sets_a_limit = SeccompCondition::new(2, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?;
+    let rule = SeccompRule::new(vec![names_a_process, sets_a_limit])?;
+    let calls = [libc::SYS_prlimit64, libc::SYS_prlimit64 | X32_CALL].map(|call| (call as _, vec![rule.clone()]));
     let refusal = SeccompAction::Errno(libc::EPERM.cast_unsigned());
-    SeccompFilter::new(calls.into(), SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?.try_into()
+    let architecture = std::env::consts::ARCH.try_into()?;
+    SeccompFilter::new(calls.into(), SeccompAction::Allow, refusal, architecture)?.try_into()
 }
 
-/// What this kernel leaves open to a sandboxed program. The error says why it can't have one at all.
+/// Returns what this kernel leaves open to a sandboxed program. The error says why it can't have a sandbox at all.
 pub fn sandbox_gaps() -> Result<Vec<&'static str>, String> {
-    confining()?;
-    let gaps = [
-        (strict().scope(Scope::Signal).is_err(), "signal other processes of its user"),
-        (limits_filter().is_err(), "set the limits of other processes of its user"),
-        (strict().handle_access(AccessFs::ResolveUnix).is_err(), "connect to Unix sockets, such as the keepers'"),
-    ];
-    Ok(gaps.into_iter().filter_map(|(is_open, gap)| is_open.then_some(gap)).collect())
+    minimal_ruleset()?;
+    let mut gaps = Vec::new();
+    if strict_ruleset().scope(Scope::Signal).is_err() {
+        gaps.push("signal other processes of its user");
+    }
+    if limits_filter().is_err() {
+        gaps.push("set the limits of other processes of its user");
+    }
+    if strict_ruleset().handle_access(AccessFs::ResolveUnix).is_err() {
+        gaps.push("connect to Unix sockets, such as the keepers'");
+    }
+    Ok(gaps)
 }
 
+/// A sandbox that is ready to be enforced.
 pub(crate) struct Rules {
-    rules: RulesetCreated,
-    barred: Vec<PathBuf>,
-    /// `None` is among the gaps.
-    filter: Option<BpfProgram>,
-    terminals: terminals::Filter,
+    /// Enforcing the ruleset uses it up.
+    ruleset: Option<RulesetCreated>,
+    /// Where there is no such filter, [`sandbox_gaps`] says so.
+    limits_filter: Option<BpfProgram>,
+    terminals_filter: terminals::Filter,
 }
 
 impl Rules {
     /// `read` and `write` are granted besides the sandbox's own. The keeper must serve the [`Terminals`].
     pub(crate) fn new(sandbox: &Sandbox, read: &[PathBuf], write: &[PathBuf]) -> Result<(Self, Terminals), String> {
-        let failed = |error: RulesetError| format!("its sandbox could not be made: {error}");
-        let handled = confining()?.set_compatibility(CompatLevel::BestEffort).handle_access(AccessFs::from_all(WANTED));
-        let rules = handled.and_then(|rules| rules.scope(Scope::from_all(WANTED))?.create()).map_err(failed)?;
-        let (terminals, served) = terminals::pair()?;
-        let mut this = Self { rules, barred: sandbox.barred(), filter: limits_filter().ok(), terminals };
+        let ruleset = create_ruleset(minimal_ruleset()?).map_err(not_made)?;
+        let (terminals_filter, terminals) = terminals::pair()?;
         let reading = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
-        let own = |paths: &[&str]| Vec::from_iter(paths.iter().map(PathBuf::from));
-        for (named, others, access) in [
-            (&*sandbox.read, [&own(&SYSTEM), read].concat(), reading),
-            (&[], own(&SERVICES), reading | AccessFs::ResolveUnix),
-            (&sandbox.write, [&own(&DEVICES), write].concat(), AccessFs::from_all(WANTED)),
-        ] {
-            let named = named.iter().map(|path| sandbox.resolve(path)).collect::<Result<Vec<_>, _>>()?;
-            // What does not exist can't be granted, and the config's check says so.
-            let mut paths = named.into_iter().flatten().chain(others.iter().flat_map(|path| path.canonicalize()));
-            paths.try_for_each(|path| this.grant(&path, access)).map_err(failed)?;
-        }
+        let writing = AccessFs::from_all(WANTED);
+
+        let mut builder = RulesetBuilder { ruleset, barred: sandbox.barred() };
+        builder.grant_configured(sandbox, &sandbox.read, reading)?;
+        builder.grant_existing(&SYSTEM, reading)?;
+        builder.grant_existing(read, reading)?;
+        builder.grant_existing(&SERVICES, reading | AccessFs::ResolveUnix)?;
+        builder.grant_configured(sandbox, &sandbox.write, writing)?;
+        builder.grant_existing(&DEVICES, writing)?;
+        builder.grant_existing(write, writing)?;
         // Keepers are started from this file, so it is protected; but it may be run.
-        crate::installed_binary()
-            .and_then(|path| path.canonicalize())
-            .iter()
-            .try_for_each(|path| this.add(path, reading))
-            .map_err(failed)?;
-        Ok((this, served))
+        if let Ok(binary) = crate::installed_binary().and_then(|path| path.canonicalize()) {
+            builder.add_rule(&binary, reading).map_err(not_made)?;
+        }
+
+        let rules = Self { ruleset: Some(builder.ruleset), limits_filter: limits_filter().ok(), terminals_filter };
+        Ok((rules, terminals))
     }
 
-    /// `path` holds no link.
+    /// Confines this process, for good. Root also loses its capabilities, with which it could read other processes.
+    ///
+    /// This runs between fork and exec, so it must not allocate, and each error is a bare error number.
+    pub(crate) fn enforce(&mut self) -> io::Result<()> {
+        let ruleset = self.ruleset.take().ok_or(Errno::INVAL)?;
+        let status = ruleset.restrict_self().map_err(|_| Errno::INVAL)?;
+        if status.ruleset == RulesetStatus::NotEnforced || !status.no_new_privs {
+            return Err(Errno::INVAL.into());
+        }
+        if let Some(filter) = &self.limits_filter {
+            seccompiler::apply_filter(filter).map_err(|_| Errno::INVAL)?;
+        }
+        self.terminals_filter.install()?;
+        let none = CapabilitySet::empty();
+        rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+        Ok(())
+    }
+}
+
+fn not_made(error: RulesetError) -> String {
+    format!("its sandbox could not be made: {error}")
+}
+
+/// Adds paths to a ruleset, and leaves out what is barred.
+struct RulesetBuilder {
+    ruleset: RulesetCreated,
+    barred: Vec<PathBuf>,
+}
+
+impl RulesetBuilder {
+    /// Grants paths that the config lists. What does not exist can't be granted, and the config's check says so.
+    fn grant_configured(
+        &mut self,
+        sandbox: &Sandbox,
+        paths: &[PathBuf],
+        access: BitFlags<AccessFs>,
+    ) -> Result<(), String> {
+        for path in paths {
+            if let Some(real) = sandbox.resolve(path)? {
+                self.grant(&real, access).map_err(not_made)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Grants each of `paths` that exists, wherever it leads.
+    fn grant_existing(&mut self, paths: &[impl AsRef<Path>], access: BitFlags<AccessFs>) -> Result<(), String> {
+        for path in paths {
+            if let Ok(real) = path.as_ref().canonicalize() {
+                self.grant(&real, access).map_err(not_made)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Grants `path`, which holds no symlink, apart from what is barred in it.
     fn grant(&mut self, path: &Path, access: BitFlags<AccessFs>) -> Result<(), RulesetError> {
         if self.barred.iter().any(|barred| path.starts_with(barred)) {
             return Ok(());
         }
-        let inside = || self.barred.iter().filter(|barred| barred.starts_with(path));
-        if inside().next().is_none() {
-            return self.add(path, access);
+        let barred_inside: Vec<_> = self.barred.iter().filter(|barred| barred.starts_with(path)).collect();
+        if barred_inside.is_empty() {
+            return self.add_rule(path, access);
         }
         // The right to list holds for all that lies below.
-        if !inside().any(|barred| barred.is_dir() && !barred.is_symlink()) {
-            self.add(path, AccessFs::ReadDir.into())?;
+        let holds_barred_folder = barred_inside.iter().any(|barred| barred.is_dir() && !barred.is_symlink());
+        if !holds_barred_folder {
+            self.add_rule(path, AccessFs::ReadDir.into())?;
         }
-        std::fs::read_dir(path).into_iter().flatten().flatten().try_for_each(|entry| self.grant(&entry.path(), access))
+        let Ok(entries) = std::fs::read_dir(path) else { return Ok(()) };
+        for entry in entries.flatten() {
+            self.grant(&entry.path(), access)?;
+        }
+        Ok(())
     }
 
-    fn add(&mut self, path: &Path, access: BitFlags<AccessFs>) -> Result<(), RulesetError> {
+    /// Grants `path` and all below it, unless it is gone or leads through a symlink.
+    fn add_rule(&mut self, path: &Path, access: BitFlags<AccessFs>) -> Result<(), RulesetError> {
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let Ok(file) = rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) else {
             return Ok(());
         };
-        let access = match rustix::fs::fstat(&file).map(|status| FileType::from_raw_mode(status.st_mode)) {
-            Ok(FileType::Directory) => access,
-            Ok(FileType::Symlink) | Err(_) => return Ok(()),
-            Ok(_) => access & AccessFs::from_file(WANTED),
+        let Ok(status) = rustix::fs::fstat(&file) else { return Ok(()) };
+        let access = match FileType::from_raw_mode(status.st_mode) {
+            FileType::Directory => access,
+            FileType::Symlink => return Ok(()),
+            _ => access & AccessFs::from_file(WANTED),
         };
-        (&mut self.rules).add_rule(PathBeneath::new(file, access)).map(drop)
-    }
-
-    /// Confines this process, for good. Root also loses its capabilities, with which it could read other processes.
-    pub(crate) fn enforce(self) -> io::Result<()> {
-        let status = self.rules.restrict_self().map_err(io::Error::other)?;
-        if status.ruleset == RulesetStatus::NotEnforced || !status.no_new_privs {
-            return Err(io::ErrorKind::Unsupported.into());
-        }
-        self.filter.iter().try_for_each(|filter| seccompiler::apply_filter(filter)).map_err(io::Error::other)?;
-        self.terminals.install()?;
-        let none = CapabilitySet::empty();
-        Ok(rustix::thread::set_capabilities(
-            None,
-            CapabilitySets { effective: none, permitted: none, inheritable: none },
-        )?)
+        (&mut self.ruleset).add_rule(PathBeneath::new(file, access))?;
+        Ok(())
     }
 }

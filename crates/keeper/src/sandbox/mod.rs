@@ -19,69 +19,96 @@ pub use self::linux::sandbox_gaps;
 #[cfg(target_os = "linux")]
 pub(crate) use self::terminals::Terminals;
 
-/// Its paths are absolute.
+/// Linux gives up on a path after this many symlinks.
+const MAX_LINKS: usize = 40;
+
+/// The files that a program may reach. All paths are absolute.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sandbox {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     /// Whichever folder the program starts in can be written.
     pub opens_cwd: bool,
-    /// Never reachable, whatever else is.
+    /// These are never reachable, whatever else is.
     pub protected: Vec<PathBuf>,
-    /// What any sandbox of the config writes. A link in there may be a confined program's work.
-    #[serde(default)]
+    /// Some sandbox of the config writes each of these folders, so a symlink in one may be a confined program's work.
     pub untrusted: Vec<PathBuf>,
 }
 
-/// Where `path` leads, with each link on the way added to `links`. Each step is taken once, so they can't disagree.
+/// Returns where `path` leads, and adds each symlink on the way to `links`. Each step is taken once, so the two can't
+/// disagree.
 fn follow(path: &Path, links: &mut Vec<PathBuf>) -> Option<PathBuf> {
-    let mut at = PathBuf::new();
+    let mut resolved = PathBuf::new();
     for step in path.components() {
-        let next = at.join(step);
-        match (step, next.read_link()) {
-            (Component::ParentDir, _) => _ = at.pop(),
-            (_, Ok(target)) if links.len() < 40 => {
+        if step == Component::ParentDir {
+            resolved.pop();
+            continue;
+        }
+        let next = resolved.join(step);
+        match next.read_link() {
+            Ok(target) if links.len() < MAX_LINKS => {
                 links.push(next);
-                at = follow(&at.join(target), links)?;
+                resolved = follow(&resolved.join(target), links)?;
             }
-            (_, Err(error)) if error.kind() == std::io::ErrorKind::InvalidInput => at = next,
+            // It exists, and is no symlink.
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => resolved = next,
             _ => return None,
         }
     }
-    Some(at)
+    Some(resolved)
+}
+
+/// Resolves all of `path` but its last part, which may be a symlink or be missing.
+fn resolve_parent(path: &Path) -> Option<PathBuf> {
+    let parent = path.parent()?.canonicalize().ok()?;
+    Some(parent.join(path.file_name()?))
 }
 
 impl Sandbox {
-    /// Where each protected path leads, and each link on the way there, which must not be replaced either.
+    /// Returns where each protected path leads, and each symlink on the way there, which must not be replaced either.
     fn barred(&self) -> Vec<PathBuf> {
-        let place = |path: &Path| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-        let links =
-            self.protected.iter().flat_map(|path| path.ancestors()).filter(|path| path.is_symlink()).filter_map(place);
-        self.protected.iter().filter_map(|path| path.canonicalize().ok().or_else(|| place(path))).chain(links).collect()
+        let mut barred = Vec::new();
+        for path in &self.protected {
+            match path.canonicalize() {
+                Ok(real) => barred.push(real),
+                Err(_) => barred.extend(resolve_parent(path)),
+            }
+        }
+        for ancestor in self.protected.iter().flat_map(|path| path.ancestors()) {
+            if ancestor.is_symlink() {
+                barred.extend(resolve_parent(ancestor));
+            }
+        }
+        barred
     }
 
-    /// Where a path to grant leads, if it exists. It is an error if a confined program may have led it elsewhere.
+    /// Returns where a path to grant leads, if it exists. It is an error if a confined program may have led it elsewhere.
     pub fn resolve(&self, path: &Path) -> Result<Option<PathBuf>, String> {
         let mut links = Vec::new();
         let Some(real) = follow(path, &mut links) else { return Ok(None) };
-        let mut left =
-            self.untrusted.iter().flat_map(|folder| folder.canonicalize()).filter(|it| !real.starts_with(it));
-        match left.find_map(|folder| links.iter().find(|link| link.starts_with(&folder))) {
-            Some(link) => Err(format!(
-                "the link {} leads out of a folder that a sandbox writes, to {}; remove it, or list its target if you made it",
-                link.display(),
-                real.display()
-            )),
-            None => Ok(Some(real)),
+        for folder in &self.untrusted {
+            let Ok(folder) = folder.canonicalize() else { continue };
+            if real.starts_with(&folder) {
+                continue;
+            }
+            if let Some(link) = links.iter().find(|link| link.starts_with(&folder)) {
+                return Err(format!(
+                    "the link {} leads out of a folder that a sandbox writes, to {}; remove it, or list its target if you made it",
+                    link.display(),
+                    real.display()
+                ));
+            }
         }
+        Ok(Some(real))
     }
 
-    /// Each folder to write that holds something protected, with that.
+    /// Returns each writable folder that holds something protected, together with the protected path.
     pub fn clashes(&self) -> impl Iterator<Item = (&PathBuf, PathBuf)> {
         let barred = self.barred();
         self.write.iter().filter_map(move |folder| {
             let real = folder.canonicalize().ok()?;
-            Some((folder, barred.iter().find(|path| path.starts_with(&real))?.clone()))
+            let inside = barred.iter().find(|path| path.starts_with(&real))?;
+            Some((folder, inside.clone()))
         })
     }
 }
@@ -100,8 +127,8 @@ impl Rules {
         Err("a sandbox needs Linux".into())
     }
 
-    pub(crate) fn enforce(self) -> std::io::Result<()> {
-        match self {}
+    pub(crate) fn enforce(&mut self) -> std::io::Result<()> {
+        match *self {}
     }
 }
 

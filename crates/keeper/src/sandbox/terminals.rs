@@ -26,13 +26,19 @@ use seccompiler::{
 };
 
 use crate::sys::seccomp::{self, Call};
-use crate::{descriptors, sys};
+use crate::{descriptors, processes};
 
-/// The calls that open a file by its path, each with the index of that argument. The flags are the next argument.
-const OPENS: &[(libc::c_long, u8)] = &[
-    (libc::SYS_openat, 1),
+/// A system call that opens a file by its path.
+struct OpenCall {
+    number: libc::c_long,
+    path_argument: u8,
+    flags_argument: u8,
+}
+
+const OPEN_CALLS: &[OpenCall] = &[
+    OpenCall { number: libc::SYS_openat, path_argument: 1, flags_argument: 2 },
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_open, 0),
+    OpenCall { number: libc::SYS_open, path_argument: 0, flags_argument: 1 },
 ];
 
 /// Makes the two halves: one for the program's process, and one for the keeper. The error is a sentence.
@@ -40,7 +46,7 @@ pub(super) fn pair() -> Result<(Filter, Terminals), String> {
     let (ours, theirs) = UnixStream::pair().map_err(|error| format!("its sandbox could not be made: {error}"))?;
     // A processor that has no filters is among the sandbox's gaps.
     let program = filter_program().ok();
-    Ok((Filter { program, keeper: theirs }, Terminals { program: ours }))
+    Ok((Filter { program, socket: theirs }, Terminals { socket: ours }))
 }
 
 /// Matches a master's request for its slave, and each open for writing of a file that may exist already.
@@ -51,10 +57,10 @@ fn filter_program() -> Result<BpfProgram, BackendError> {
     let mut calls = BTreeMap::new();
     calls.insert(libc::SYS_ioctl as _, vec![rule(1, SeccompCmpOp::Eq, libc::TIOCGPTPEER as _)?]);
     let mask = (libc::O_ACCMODE | libc::O_EXCL | libc::O_DIRECTORY | libc::O_PATH) as u64;
-    for (call, path) in OPENS {
-        let write_only = rule(path + 1, SeccompCmpOp::MaskedEq(mask), libc::O_WRONLY as u64)?;
-        let read_write = rule(path + 1, SeccompCmpOp::MaskedEq(mask), libc::O_RDWR as u64)?;
-        calls.insert(*call as _, vec![write_only, read_write]);
+    for open in OPEN_CALLS {
+        let write_only = rule(open.flags_argument, SeccompCmpOp::MaskedEq(mask), libc::O_WRONLY as u64)?;
+        let read_write = rule(open.flags_argument, SeccompCmpOp::MaskedEq(mask), libc::O_RDWR as u64)?;
+        calls.insert(open.number as _, vec![write_only, read_write]);
     }
     // seccompiler has no action that notifies a listener, so another one holds its place.
     let placeholder = SeccompAction::Trace(0);
@@ -73,15 +79,16 @@ fn filter_program() -> Result<BpfProgram, BackendError> {
 /// The program's half.
 pub(super) struct Filter {
     program: Option<BpfProgram>,
-    keeper: UnixStream,
+    socket: UnixStream,
 }
 
 impl Filter {
-    /// Filters this process and its descendants, and gives the keeper the filter's listener.
-    pub(super) fn install(self) -> io::Result<()> {
+    /// Filters this process and its descendants, and gives the keeper the filter's listener. This runs between fork and
+    /// exec, so it must not allocate.
+    pub(super) fn install(&self) -> io::Result<()> {
         let Some(program) = &self.program else { return Ok(()) };
         match seccomp::listen(program) {
-            Ok(listener) => descriptors::send(&self.keeper, &[listener.as_fd()]),
+            Ok(listener) => descriptors::send(&self.socket, &[listener.as_fd()]),
             // A process can have one listener, and whatever runs Towline has taken it. The slaves then stay closed.
             Err(error) if error.raw_os_error() == Some(libc::EBUSY) => Ok(()),
             Err(error) => Err(error),
@@ -91,15 +98,15 @@ impl Filter {
 
 /// The keeper's half.
 pub(crate) struct Terminals {
-    program: UnixStream,
+    socket: UnixStream,
 }
 
 impl Terminals {
     /// Answers the tree's calls on a thread of its own, so that none waits while the keeper writes its log. The program
     /// must have been started, since the keeper can fork only while it has one thread.
     pub(crate) fn serve(self) -> io::Result<()> {
-        self.program.set_nonblocking(true)?;
-        let listener = match descriptors::receive(&self.program) {
+        self.socket.set_nonblocking(true)?;
+        let listener = match descriptors::receive(&self.socket) {
             Ok(mut files) => files.pop(),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => None,
             Err(error) => return Err(error),
@@ -121,42 +128,59 @@ fn answer_calls(listener: &OwnedFd) -> io::Result<()> {
             return Ok(());
         }
         let Some(call) = seccomp::receive(listener)? else { continue };
-        match own_slave(&call) {
-            Some((slave, flags)) => seccomp::return_file(listener, &call, &slave, flags.contains(OFlags::CLOEXEC))?,
-            None => seccomp::let_continue(listener, &call)?,
+        if let Some(request) = slave_request(&call)
+            && let Some(slave) = open_own_slave(&request)
+        {
+            seccomp::return_file(listener, &call, &slave, request.flags.contains(OFlags::CLOEXEC))?;
+        } else {
+            seccomp::let_continue(listener, &call)?;
         }
     }
 }
 
-/// Opens the slave that `call` asks for, if it asks for one of the tree's own. Returns it with the call's flags.
-fn own_slave(call: &Call) -> Option<(OwnedFd, OFlags)> {
-    let (index, flags) = match OPENS.iter().find(|(number, _)| *number == call.number) {
-        Some((_, path)) => {
-            let path = usize::from(*path);
-            (named_slave(call.thread, call.arguments[path])?, call.arguments[path + 1])
-        }
-        None => {
-            let master = format!("/proc/{}/fdinfo/{}", call.thread, call.arguments[0] as i32);
-            (master_index(Path::new(&master))?, call.arguments[2])
-        }
-    };
+/// A program's wish to open `/dev/pts/{index}`.
+struct SlaveRequest {
+    index: u32,
+    flags: OFlags,
+}
+
+/// Returns the slave that `call` asks for, if it asks for one.
+fn slave_request(call: &Call) -> Option<SlaveRequest> {
+    if let Some(open) = OPEN_CALLS.iter().find(|open| open.number == call.number) {
+        let path_address = call.arguments[usize::from(open.path_argument)];
+        let flags = call.arguments[usize::from(open.flags_argument)];
+        let index = named_slave(call.thread, path_address)?;
+        return Some(SlaveRequest { index, flags: OFlags::from_bits_retain(flags as u32) });
+    }
+    // The only other call that the filter matches is `ioctl(master, TIOCGPTPEER, flags)`.
+    let [master, _, flags, ..] = call.arguments;
+    let fdinfo = format!("/proc/{}/fdinfo/{}", call.thread, master as i32);
+    let index = master_index(Path::new(&fdinfo))?;
+    Some(SlaveRequest { index, flags: OFlags::from_bits_retain(flags as u32) })
+}
+
+/// Opens the slave, if it is one of the tree's own.
+fn open_own_slave(&SlaveRequest { index, flags }: &SlaveRequest) -> Option<OwnedFd> {
     if !tree_holds_master(index) {
         return None;
     }
-    let flags = OFlags::from_bits_retain(flags as u32);
-    let kept = flags & (OFlags::RWMODE | OFlags::NONBLOCK | OFlags::APPEND);
-    let slave = rustix::fs::open(format!("/dev/pts/{index}"), kept | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty());
-    let slave = slave.ok()?;
+    let kept_flags = flags & (OFlags::RWMODE | OFlags::NONBLOCK | OFlags::APPEND);
+    let path = format!("/dev/pts/{index}");
+    let slave = rustix::fs::open(path, kept_flags | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).ok()?;
     // The master may have been closed meanwhile, and its number given to a stranger. While the slave is open, the
     // number can't be given out again, so this second look is final.
-    tree_holds_master(index).then_some((slave, flags))
+    if !tree_holds_master(index) {
+        return None;
+    }
+    Some(slave)
 }
 
-/// The number of the terminal that is named by the path at `address` in the memory of `thread`.
+/// Returns the number of the terminal that is named by the path at `address` in the memory of `thread`.
 fn named_slave(thread: u32, address: u64) -> Option<u32> {
     // No name of a terminal is longer.
     let mut bytes = [0; 64];
-    let length = File::open(format!("/proc/{thread}/mem")).ok()?.read_at(&mut bytes, address).ok()?;
+    let memory = File::open(format!("/proc/{thread}/mem")).ok()?;
+    let length = memory.read_at(&mut bytes, address).ok()?;
     let path = CStr::from_bytes_until_nul(&bytes[..length]).ok()?.to_str().ok()?;
     let descriptor = match path {
         "/dev/stdin" => Some("0"),
@@ -165,21 +189,27 @@ fn named_slave(thread: u32, address: u64) -> Option<u32> {
         _ => path.strip_prefix("/dev/fd/").or_else(|| path.strip_prefix("/proc/self/fd/")),
     };
     let target = match descriptor {
-        Some(number) => fs::read_link(format!("/proc/{thread}/fd/{}", number.parse::<u32>().ok()?)).ok()?,
+        Some(number) => {
+            let number: u32 = number.parse().ok()?;
+            fs::read_link(format!("/proc/{thread}/fd/{number}")).ok()?
+        }
         None => path.into(),
     };
     target.to_str()?.strip_prefix("/dev/pts/")?.parse().ok()
 }
 
 fn tree_holds_master(index: u32) -> bool {
-    sys::descendants(getpid()).into_iter().any(|pid| {
-        // A process that ends meanwhile takes its files along.
-        let mut files = fs::read_dir(format!("/proc/{pid}/fdinfo")).into_iter().flatten().flatten();
-        files.any(|file| master_index(&file.path()) == Some(index))
-    })
+    for pid in processes::descendants(getpid()) {
+        for file in processes::list(format!("/proc/{pid}/fdinfo")) {
+            if master_index(&file.path()) == Some(index) {
+                return true;
+            }
+        }
+    }
+    false
 }
 
-/// The number of the terminal whose master this file of `/proc/PID/fdinfo` describes.
+/// Returns the number of the terminal whose master this file of `/proc/PID/fdinfo` describes.
 fn master_index(fdinfo: &Path) -> Option<u32> {
     let text = fs::read_to_string(fdinfo).ok()?;
     let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);

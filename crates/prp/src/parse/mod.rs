@@ -9,22 +9,88 @@ mod markdown;
 use std::collections::HashMap;
 use std::path::Path;
 
-pub(crate) use self::line::{ANSWER, candidates, replace_signals};
-use self::line::{Line, code_at, cut};
+pub(crate) use self::line::{ANSWER, SIGNAL_LENGTH, blank_out_signals, candidates};
+use self::line::{Line, clip, code_at};
 use self::markdown::Layout;
-use crate::encoding::Encoding;
+use crate::encoding::{self, Decoded};
 use crate::{Catalogue, Checklist, Code, Plan, Section, Signal, Status};
 
-/// Of signals, and of sections and file lines.
+/// A plan has at most this many signals, and as many sections and file lines.
 const MAX_ITEMS: usize = 10_000;
 const MAX_GOAL: usize = 8 << 10;
+/// At most this many unknown signals get a warning.
 const MAX_UNKNOWN: usize = 20;
 
+/// Reads the plan whose file is at `path` and holds `bytes`.
+pub fn parse(path: &Path, bytes: &[u8], catalogue: &Catalogue) -> Plan {
+    match encoding::decode(bytes) {
+        Ok(decoded) => parse_text(path, &decoded, catalogue),
+        Err(error) => Plan::unreadable(path, &error),
+    }
+}
+
+pub(crate) fn parse_text(path: &Path, decoded: &Decoded, catalogue: &Catalogue) -> Plan {
+    let mut reader = Reader {
+        catalogue,
+        layout: Layout::of(&decoded.text),
+        plan: Plan::named(path),
+        has_title: false,
+        goal: GoalState::Expected,
+        enclosing_items: Vec::new(),
+        unresolved_progress: HashMap::new(),
+        first_answerable: 0,
+        overflowed: false,
+    };
+    let mut start = 0;
+    for (index, whole) in decoded.text.split('\n').enumerate() {
+        reader.read_line(&Line::new(whole, start, index + 1));
+        start += whole.len() + 1;
+    }
+    reader.finish(decoded)
+}
+
+/// Splits `text` into the id that it starts with, and the rest. The id ends at the first of `ends` after `PRP-`.
+fn split_id<'a>(text: &'a str, ends: &[char]) -> Option<(String, &'a str)> {
+    let (prefix, rest) = text.split_at_checked("PRP-".len())?;
+    if !prefix.eq_ignore_ascii_case("PRP-") {
+        return None;
+    }
+    let (id, rest) = rest.split_at(rest.find(ends).unwrap_or(rest.len()));
+    if id.is_empty() {
+        return None;
+    }
+    let rest = rest.trim_start_matches([':', ' ', '\u{a0}', '-', '–', '—']);
+    Some((format!("PRP-{id:.100}"), rest))
+}
+
+impl Plan {
+    /// Makes a plan that has only what its file's name tells.
+    pub fn named(path: &Path) -> Self {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let id = match split_id(&stem, &['-', '_', ' ']) {
+            Some((id, _)) => id,
+            None => stem.to_string(),
+        };
+        Self { id, path: path.to_string_lossy().into(), ..Self::default() }
+    }
+
+    pub(crate) fn unreadable(path: &Path, cause: &dyn std::error::Error) -> Self {
+        Self { status: Status::Unreadable, warnings: vec![format!("it can't be read: {cause}")], ..Self::named(path) }
+    }
+}
+
+/// The goal is the quote under the title.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Goal {
+enum GoalState {
     Expected,
     Open,
     Over,
+}
+
+/// A list item that has a checkbox.
+struct ChecklistItem {
+    indent: usize,
+    ticked: bool,
 }
 
 struct Reader<'a> {
@@ -32,205 +98,261 @@ struct Reader<'a> {
     layout: Layout,
     plan: Plan,
     has_title: bool,
-    goal: Goal,
-    /// The items with a box that the line lies in: the indent of each, and whether it is ticked.
-    items: Vec<(usize, bool)>,
-    /// The signals on progress lines that nothing has resolved yet.
-    standing: HashMap<Code, Vec<usize>>,
-    /// The first signal of the last line that was no answer.
-    answerable: usize,
-    overflows: bool,
-}
-
-pub fn parse(path: &Path, bytes: &[u8], catalogue: &Catalogue) -> Plan {
-    let encoding = Encoding::of(bytes);
-    let text = encoding.decode(bytes);
-    let mut reader = Reader {
-        catalogue,
-        layout: Layout::of(&text),
-        plan: Plan::named(path),
-        has_title: false,
-        goal: Goal::Expected,
-        items: Vec::new(),
-        standing: HashMap::new(),
-        answerable: 0,
-        overflows: false,
-    };
-    let mut start = 0;
-    for (number, whole) in (1..).zip(text.split('\n')) {
-        reader.take(whole, start, number);
-        start += whole.len() + 1;
-    }
-    reader.finish(encoding, &text)
-}
-
-/// The id that `text` starts with, and the rest. The id ends at the first of `ends` after `PRP-`.
-fn split_id<'a>(text: &'a str, ends: &[char]) -> Option<(String, &'a str)> {
-    let rest = text.get(4..).filter(|_| text.as_bytes()[..4].eq_ignore_ascii_case(b"PRP-"))?;
-    let (id, rest) = rest.split_at(rest.find(ends).unwrap_or(rest.len()));
-    (!id.is_empty()).then(|| (format!("PRP-{id:.100}"), rest.trim_start_matches([':', ' ', '\u{a0}', '-', '–', '—'])))
-}
-
-impl Plan {
-    /// All that its file's name tells.
-    pub fn named(path: &Path) -> Self {
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let id = split_id(&stem, &['-', '_', ' ']).map_or_else(|| stem.to_string(), |(id, _)| id);
-        Self { id, path: path.to_string_lossy().into(), ..Self::default() }
-    }
+    goal: GoalState,
+    /// The current line lies in these items, of which the last is the innermost.
+    enclosing_items: Vec<ChecklistItem>,
+    /// These are the indexes of the signals on progress lines that no later line has resolved yet.
+    unresolved_progress: HashMap<Code, Vec<usize>>,
+    /// An answer is for the signals from this index on, which starts the last line that was no answer.
+    first_answerable: usize,
+    /// Something was left out because of [`MAX_ITEMS`].
+    overflowed: bool,
 }
 
 impl Reader<'_> {
-    /// `start` is where `whole` stands in the file.
-    fn take(&mut self, whole: &str, start: usize, number: usize) {
-        let (line, first) = (Line::new(whole), start + whole.len() - whole.trim_start().len());
-        if whole.trim().is_empty() {
-            self.goal = if self.goal == Goal::Open { Goal::Over } else { self.goal };
+    fn read_line(&mut self, line: &Line) {
+        if line.whole.trim().is_empty() {
+            if self.goal == GoalState::Open {
+                self.goal = GoalState::Over;
+            }
             return;
         }
-        let is_hidden = self.layout.in_block(first);
-        if !is_hidden {
-            if let Some((code, answer)) = line.answer() {
-                let answered = self.plan.signals[self.answerable..].iter_mut().find(|signal| signal.code == code);
-                if let Some(signal) = answered {
-                    (signal.resolved, signal.answer) = (true, Some(cut(answer)));
-                    return self.take_signals(&line, start + whole.len() - line.text.len(), number);
-                }
+        if !self.layout.in_block(line.content_start()) {
+            if self.read_answer(line) {
+                self.read_signals(line);
+                return;
             }
-            match self.layout.heading(first) {
-                // A rule under a progress line does not make a heading of it.
-                Some(level) if code_at(line.text).is_none() => self.take_heading(whole.trim(), level, number),
-                _ if self.take_goal(&line) => return,
-                _ => self.take_item(&line, number),
+            if let Some(level) = self.heading_level(line) {
+                self.read_heading(line, level);
+            } else if self.read_goal(line) {
+                return;
+            } else {
+                self.read_item(line);
             }
         }
-        self.answerable = self.plan.signals.len();
-        self.take_signals(&line, start + whole.len() - line.text.len(), number);
+        self.first_answerable = self.plan.signals.len();
+        self.read_signals(line);
     }
 
-    fn take_heading(&mut self, whole: &str, level: u8, line: usize) {
-        let text = whole.trim_start_matches('#').trim();
-        let text = Some(text.trim_end_matches('#')).filter(|open| open.ends_with(' ')).unwrap_or(text);
-        self.items.clear();
-        if level == 1 && !std::mem::replace(&mut self.has_title, true) {
-            let (id, title) = split_id(text, &[':', ' ', '\u{a0}']).unwrap_or_else(|| (self.plan.id.clone(), text));
-            (self.plan.id, self.plan.title) = (id, cut(title));
-            self.goal = if self.plan.goal.is_empty() { Goal::Expected } else { Goal::Over };
-        } else {
-            self.goal = Goal::Over;
-            if self.has_room(self.plan.sections.len()) {
-                self.plan.sections.push(Section { title: cut(text), level, line, checklist: Checklist::default() });
-            }
-        }
-    }
-
-    /// Whether the line is part of the goal.
-    fn take_goal(&mut self, line: &Line) -> bool {
-        let text = match (self.goal, line.text.strip_prefix('>').filter(|_| !line.has_bullet)) {
-            (Goal::Expected | Goal::Open, Some(quoted)) => quoted,
-            (Goal::Open, None) if !line.has_bullet && code_at(line.text).is_none() => line.text,
-            (Goal::Expected, None) if !line.has_bullet && code_at(line.text).is_none() => return false,
-            _ => {
-                self.goal = Goal::Over;
-                return false;
-            }
-        };
-        self.goal = Goal::Open;
-        let (goal, text) = (&mut self.plan.goal, text.trim());
-        goal.extend([
-            &text[..text.floor_char_boundary(MAX_GOAL.saturating_sub(goal.len()))],
-            if goal.len() < MAX_GOAL { "\n" } else { "" },
-        ]);
+    /// Returns whether the line answers a signal above it.
+    fn read_answer(&mut self, line: &Line) -> bool {
+        let Some((code, answer)) = line.answer() else { return false };
+        let answerable = &mut self.plan.signals[self.first_answerable..];
+        let Some(signal) = answerable.iter_mut().find(|signal| signal.code == code) else { return false };
+        signal.resolved = true;
+        signal.answer = Some(clip(answer));
         true
     }
 
-    fn take_item(&mut self, line: &Line, number: usize) {
-        while self.items.pop_if(|(indent, _)| *indent >= line.indent).is_some() {}
+    fn heading_level(&self, line: &Line) -> Option<u8> {
+        // A rule under a progress line does not make a heading of it.
+        if code_at(line.text).is_some() {
+            return None;
+        }
+        self.layout.heading_level(line.content_start())
+    }
+
+    fn read_heading(&mut self, line: &Line, level: u8) {
+        let text = heading_text(line.whole);
+        self.enclosing_items.clear();
+        if level == 1 && !self.has_title {
+            self.read_title(text);
+            return;
+        }
+        self.goal = GoalState::Over;
+        if self.has_room(self.plan.sections.len()) {
+            let section = Section { title: clip(text), level, line: line.number, checklist: Checklist::default() };
+            self.plan.sections.push(section);
+        }
+    }
+
+    fn read_title(&mut self, text: &str) {
+        self.has_title = true;
+        match split_id(text, &[':', ' ', '\u{a0}']) {
+            Some((id, title)) => {
+                self.plan.id = id;
+                self.plan.title = clip(title);
+            }
+            None => self.plan.title = clip(text),
+        }
+        self.goal = if self.plan.goal.is_empty() { GoalState::Expected } else { GoalState::Over };
+    }
+
+    /// Returns whether the line is part of the goal.
+    fn read_goal(&mut self, line: &Line) -> bool {
+        if self.goal == GoalState::Over || line.has_bullet || code_at(line.text).is_some() {
+            self.goal = GoalState::Over;
+            return false;
+        }
+        let text = match line.text.strip_prefix('>') {
+            Some(quoted) => quoted.trim(),
+            None if self.goal == GoalState::Open => line.text.trim(),
+            None => return false,
+        };
+        self.goal = GoalState::Open;
+        let room = MAX_GOAL.saturating_sub(self.plan.goal.len());
+        if room > 0 {
+            self.plan.goal.push_str(&text[..text.floor_char_boundary(room)]);
+            self.plan.goal.push('\n');
+        }
+        true
+    }
+
+    /// Counts the line's checkbox, and notes the file that it names.
+    fn read_item(&mut self, line: &Line) {
+        while self.enclosing_items.last().is_some_and(|item| item.indent >= line.indent) {
+            self.enclosing_items.pop();
+        }
         if let Some(ticked) = line.ticked {
-            self.items.push((line.indent, ticked));
-            let Plan { checklist, sections, .. } = &mut self.plan;
-            for Checklist { done, total } in
-                sections.last_mut().map(|it| &mut it.checklist).into_iter().chain([checklist])
-            {
-                (*done, *total) = (*done + u32::from(ticked), *total + 1);
+            self.enclosing_items.push(ChecklistItem { indent: line.indent, ticked });
+            self.plan.checklist.count(ticked);
+            if let Some(section) = self.plan.sections.last_mut() {
+                section.checklist.count(ticked);
             }
         }
-        if let Some(file) = line.file(number).filter(|_| self.has_room(self.plan.files.len())) {
+        if let Some(file) = line.file()
+            && self.has_room(self.plan.files.len())
+        {
             self.plan.files.push(file);
         }
     }
 
-    /// `start` is where the line's text stands in the file.
-    fn take_signals(&mut self, line: &Line, start: usize, number: usize) {
-        let (first, mut is_progress) = (self.plan.signals.len(), false);
-        let lead = line.text.len() - line.text.trim_start_matches(['*', '_']).len();
+    /// A line that starts with a signal, perhaps in bold or italics, and that has no checkbox, is a progress line.
+    fn read_signals(&mut self, line: &Line) {
+        let first_of_line = self.plan.signals.len();
+        let emphasis = line.text.len() - line.text.trim_start_matches(['*', '_']).len();
+        let mut is_progress_line = false;
         for (at, code) in candidates(line.text) {
-            let leads = at == lead && line.ticked.is_none();
-            // A stray backtick in one progress line must not hide the lines that follow.
-            let in_span = self.layout.span(start + at).is_some_and(|span| !leads || span >= start);
-            let is_repeat = self.plan.signals[first..].iter().any(|signal| signal.code == code);
-            if in_span || is_repeat || self.layout.in_block(start + at) || (leads && line.is_definition()) {
+            let is_leading = at == emphasis && line.ticked.is_none();
+            let is_repeat = self.plan.signals[first_of_line..].iter().any(|signal| signal.code == code);
+            if is_repeat || self.is_hidden(line, at, is_leading) {
                 continue;
             }
             if !self.has_room(self.plan.signals.len()) {
                 return;
             }
-            is_progress |= leads;
-            self.plan.progress.extend(leads.then(|| Line::entry(code, &line.text[at + 4..], number)));
-            let kind = self.catalogue.get(code);
-            if is_progress {
-                let resolved = kind.and_then(|kind| self.standing.remove(&kind.resolves?));
-                resolved.into_iter().flatten().for_each(|index| self.plan.signals[index].resolved = true);
-                self.standing.entry(code).or_default().push(self.plan.signals.len());
+            if is_leading {
+                is_progress_line = true;
+                self.plan.progress.push(line.progress(code, at));
             }
-            self.plan.signals.push(Signal {
-                code,
-                known: kind.is_some(),
-                meaning: kind.map_or("unknown".into(), |kind| kind.meaning.clone()),
-                priority: kind.map_or(0, |kind| kind.priority),
-                line: number,
-                text: cut(line.text),
-                resolved: self.items.last().is_some_and(|(_, ticked)| *ticked),
-                answer: None,
-            });
+            if is_progress_line {
+                self.resolve_earlier_progress(code);
+                self.unresolved_progress.entry(code).or_default().push(self.plan.signals.len());
+            }
+            self.add_signal(line, code);
         }
     }
 
-    fn has_room(&mut self, count: usize) -> bool {
-        self.overflows |= count >= MAX_ITEMS;
-        count < MAX_ITEMS
+    /// Tells whether the brackets at the byte `at` of the line's text are part of code, a comment or a link.
+    fn is_hidden(&self, line: &Line, at: usize, is_leading: bool) -> bool {
+        let offset = line.text_start() + at;
+        if self.layout.in_block(offset) || (is_leading && line.is_link_definition()) {
+            return true;
+        }
+        match self.layout.span_start(offset) {
+            // A stray backtick in one progress line must not hide the lines that follow.
+            Some(start) if is_leading => start >= line.text_start(),
+            Some(_) => true,
+            None => false,
+        }
     }
 
-    fn finish(self, encoding: Encoding, text: &str) -> Plan {
-        let Self { mut plan, catalogue, .. } = self;
-        plan.goal.truncate(plan.goal.trim_end().len());
-        let warnings = [
-            (text.contains('\0'), "it holds NUL bytes, so it is hardly text"),
-            (encoding == Encoding::Windows1252, "it is not UTF-8, and was read as Windows-1252"),
-            (encoding == Encoding::Mixed, "some bytes are not UTF-8, and were read as Windows-1252"),
-            (!self.has_title, "it has no title; the first line should be \"# PRP-NNN: Title\""),
-            (self.layout.is_left_open, "a code block or a comment is left open, and hides all that follows it"),
-            (plan.path.contains('\u{fffd}'), "its name is not UTF-8, so nothing can be written to it; rename it"),
-            (self.overflows, "only its first 10,000 signals, sections and file lines are read; split it"),
-        ];
-        plan.warnings.extend(warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into()));
-        let unknown = plan.signals.iter().filter(|signal| !signal.known).take(MAX_UNKNOWN);
-        plan.warnings.extend(unknown.map(|Signal { line, code, .. }| {
-            format!("line {line}: [{code}] is an unknown signal, and is never routed")
-        }));
+    fn resolve_earlier_progress(&mut self, code: Code) {
+        let Some(resolved) = self.catalogue.get(code).and_then(|kind| kind.resolves) else { return };
+        for index in self.unresolved_progress.remove(&resolved).unwrap_or_default() {
+            self.plan.signals[index].resolved = true;
+        }
+    }
 
-        let open = || plan.signals.iter().filter(|signal| signal.is_open());
-        let has = |codes: &[&str]| open().any(|signal| codes.contains(&signal.code.as_str()));
-        let Checklist { done, total } = plan.checklist;
-        let statuses = [
-            (Status::Blocked, has(&["bb", "ic", "FF", "ff"])),
-            (Status::Failing, has(&["tr", "cf"])),
-            (Status::Waiting, open().any(|signal| catalogue.get(signal.code).is_some_and(|kind| kind.human))),
-            (Status::Done, total > 0 && done == total),
-            (Status::Active, done > 0 || !plan.signals.is_empty()),
-        ];
-        let status = statuses.into_iter().find(|(_, holds)| *holds).map_or(Status::Planned, |(status, _)| status);
-        let urgency = open().map(|signal| signal.priority).max().unwrap_or(0);
-        Plan { status, urgency, ..plan }
+    fn add_signal(&mut self, line: &Line, code: Code) {
+        let kind = self.catalogue.get(code);
+        self.plan.signals.push(Signal {
+            code,
+            known: kind.is_some(),
+            meaning: kind.map_or("unknown".into(), |kind| kind.meaning.clone()),
+            priority: kind.map_or(0, |kind| kind.priority),
+            line: line.number,
+            text: clip(line.text),
+            resolved: self.enclosing_items.last().is_some_and(|item| item.ticked),
+            answer: None,
+        });
+    }
+
+    /// Tells whether a list of `count` items may have another, and remembers it if not.
+    fn has_room(&mut self, count: usize) -> bool {
+        if count >= MAX_ITEMS {
+            self.overflowed = true;
+            return false;
+        }
+        true
+    }
+
+    fn finish(self, decoded: &Decoded) -> Plan {
+        let warnings = self.warnings(decoded);
+        let mut plan = self.plan;
+        plan.warnings = warnings;
+        plan.goal.truncate(plan.goal.trim_end().len());
+        plan.status = status(&plan, self.catalogue);
+        plan.urgency = open_signals(&plan).map(|signal| signal.priority).max().unwrap_or(0);
+        plan
+    }
+
+    fn warnings(&self, decoded: &Decoded) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if decoded.text.contains('\0') {
+            warnings.push("it holds NUL bytes, so it is hardly text".into());
+        }
+        if decoded.encoding == encoding_rs::WINDOWS_1252 {
+            warnings.push("it is not UTF-8, and was read as Windows-1252".into());
+        }
+        if decoded.is_malformed {
+            warnings.push(format!("some bytes are not {}, and were read as \u{fffd}", decoded.encoding.name()));
+        }
+        if !self.has_title {
+            warnings.push("it has no title; the first line should be \"# PRP-NNN: Title\"".into());
+        }
+        if self.layout.is_left_open {
+            warnings.push("a code block or a comment is left open, and hides all that follows it".into());
+        }
+        if self.plan.path.contains(char::REPLACEMENT_CHARACTER) {
+            warnings.push("its name is not UTF-8, so nothing can be written to it; rename it".into());
+        }
+        if self.overflowed {
+            warnings.push("only its first 10,000 signals, sections and file lines are read; split it".into());
+        }
+        for Signal { line, code, .. } in self.plan.signals.iter().filter(|signal| !signal.known).take(MAX_UNKNOWN) {
+            warnings.push(format!("line {line}: [{code}] is an unknown signal, and is never routed"));
+        }
+        warnings
+    }
+}
+
+/// Returns a heading without the `#` before it, and without any after it that stand apart.
+fn heading_text(line: &str) -> &str {
+    let text = line.trim().trim_start_matches('#').trim();
+    let unclosed = text.trim_end_matches('#');
+    if unclosed.ends_with(' ') { unclosed } else { text }
+}
+
+fn open_signals(plan: &Plan) -> impl Iterator<Item = &Signal> {
+    plan.signals.iter().filter(|signal| signal.is_open())
+}
+
+fn status(plan: &Plan, catalogue: &Catalogue) -> Status {
+    let has_open = |codes: &[&str]| open_signals(plan).any(|signal| codes.contains(&signal.code.as_str()));
+    let waits_for_person = open_signals(plan).any(|signal| catalogue.get(signal.code).is_some_and(|kind| kind.human));
+    let Checklist { done, total } = plan.checklist;
+    if has_open(&["bb", "ic", "FF", "ff"]) {
+        Status::Blocked
+    } else if has_open(&["tr", "cf"]) {
+        Status::Failing
+    } else if waits_for_person {
+        Status::Waiting
+    } else if total > 0 && done == total {
+        Status::Done
+    } else if done > 0 || !plan.signals.is_empty() {
+        Status::Active
+    } else {
+        Status::Planned
     }
 }

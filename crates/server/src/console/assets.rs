@@ -52,15 +52,16 @@ pub(super) fn routes() -> Routes {
 }
 
 async fn file(Path((version, name)): Path<(String, String)>) -> Reply {
-    let missing = || Problem::new(StatusCode::NOT_FOUND, "there is no such file; load the page again");
-    let (_, bytes) = FILES.iter().find(|(known, _)| *known == name).ok_or_else(missing)?;
-    let kind = match name.rsplit('.').next() {
+    let Some((_, bytes)) = FILES.iter().find(|(known, _)| *known == name) else {
+        return Err(Problem::new(StatusCode::NOT_FOUND, "there is no such file; load the page again"));
+    };
+    let content_type = match name.rsplit('.').next() {
         Some("css") => "text/css; charset=utf-8",
         Some("js") => "text/javascript; charset=utf-8",
         Some("svg") => "image/svg+xml",
         Some("png") => "image/png",
         _ => "application/manifest+json",
     };
-    let life = if version == *VERSION { "max-age=31536000, immutable" } else { "no-cache" };
-    Ok(([(CONTENT_TYPE, kind), (CACHE_CONTROL, life)], *bytes).into_response())
+    let caching = if version == *VERSION { "max-age=31536000, immutable" } else { "no-cache" };
+    Ok(([(CONTENT_TYPE, content_type), (CACHE_CONTROL, caching)], *bytes).into_response())
 }

@@ -7,17 +7,18 @@
 
 use std::sync::Arc;
 
+use axum::extract::Request;
 use axum::http::header::{ACCEPT, COOKIE, ORIGIN};
-use axum::http::{HeaderMap, Method, Request, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use sha2::{Digest, Sha256};
 use towline_app::App;
-use towline_gate::{Access, Refusal};
+use towline_identity::{Access, Refusal};
 
-use crate::listener::Seat;
-use crate::{Problem, socket};
+use crate::slot::ConnectionSlot;
+use crate::{Problem, header_text, socket};
 
 /// The longest that browsers keep a cookie, in seconds.
-pub(super) const COOKIE_LIFE: u32 = 400 * 24 * 3600;
+pub(super) const COOKIE_MAX_AGE: u32 = 400 * 24 * 3600;
 const COOKIE_PREFIX: &str = "towline-device-";
 /// Makes a browser take the cookie only over HTTPS, and only from this very host.
 const SECURE_PREFIX: &str = "__Host-";
@@ -25,7 +26,8 @@ const SECRET_HEADER: &str = "x-towline-secret";
 /// How many of one request's cookies are tried.
 const MAX_COOKIES: usize = 20;
 
-pub(super) type Identity = Result<Arc<Access>, Problem>;
+/// The device that a request is from, or why it is from none.
+pub(crate) type Identity = Result<Arc<Access>, Problem>;
 
 pub(super) fn cookies(headers: &HeaderMap) -> impl Iterator<Item = (&str, &str)> {
     let all = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
@@ -38,15 +40,15 @@ pub(super) fn has_cookie(headers: &HeaderMap) -> bool {
 }
 
 /// Whether a paired browser is opening a page by itself, and so could not send its secret.
-pub(super) fn is_navigation<B>(request: &Request<B>) -> bool {
+pub(super) fn is_navigation(request: &Request) -> bool {
     let headers = request.headers();
-    let wants_page =
-        headers.get(ACCEPT).and_then(|types| types.to_str().ok()).is_some_and(|it| it.contains("text/html"));
+    let wants_page = header_text::contains(headers, ACCEPT, "text/html");
     request.method() == Method::GET && wants_page && has_cookie(headers) && !headers.contains_key(SECRET_HEADER)
 }
 
-pub(crate) fn identify(app: &App, seat: &Seat, headers: &HeaderMap) -> Identity {
-    Ok(seat.admit(Secret::of(headers)?.device(app, headers)?)?)
+pub(crate) fn identify(app: &App, slot: &ConnectionSlot, headers: &HeaderMap) -> Identity {
+    let access = Secret::of(headers)?.device(app, headers)?;
+    Ok(slot.admit(access)?)
 }
 
 fn signed_out() -> Problem {
@@ -64,8 +66,8 @@ impl<'a> Secret<'a> {
 
     /// A WebSocket can't have headers of its own, so it offers the secret as a subprotocol.
     pub(super) fn of(headers: &'a HeaderMap) -> Result<Self, Problem> {
-        let sent = headers.get(SECRET_HEADER).and_then(|secret| secret.to_str().ok());
-        sent.or_else(|| socket::bearer(headers)).and_then(Self::parse).ok_or_else(signed_out)
+        let sent = header_text::get(headers, SECRET_HEADER).or_else(|| socket::bearer(headers));
+        sent.and_then(Self::parse).ok_or_else(signed_out)
     }
 
     /// The whole token, given the value of the cookie.
@@ -78,7 +80,7 @@ impl<'a> Secret<'a> {
         let own_name = self.cookie_name(app);
         let candidates = cookies(headers).filter(|(name, _)| name.trim_start_matches(SECURE_PREFIX) == own_name);
         for (_, cookie) in candidates.take(MAX_COOKIES) {
-            match app.identify_device(&self.token(cookie)) {
+            match app.devices.identify(&self.token(cookie)) {
                 Err(Refusal::UnknownKey | Refusal::Expired) => {}
                 found => return Ok(found?),
             }
@@ -88,7 +90,9 @@ impl<'a> Secret<'a> {
 
     /// All ports of a host share its cookies, so the name tells apart both the daemons and the ports of each.
     fn cookie_name(&self, app: &App) -> String {
-        format!("{COOKIE_PREFIX}{}-{}", app.installation(), hex::encode(&Sha256::digest(self.0)[..4]))
+        let installation = app.nodes.installation();
+        let fingerprint = hex::encode(&Sha256::digest(self.0)[..4]);
+        format!("{COOKIE_PREFIX}{installation}-{fingerprint}")
     }
 
     /// The `Set-Cookie` that answers a form with these headers. An empty value removes the cookie. It is `Lax`, so that
@@ -96,10 +100,11 @@ impl<'a> Secret<'a> {
     pub(super) fn set_cookie(&self, app: &App, headers: &HeaderMap, value: &str) -> String {
         let is_secure = match headers.get(ORIGIN) {
             Some(origin) => origin.as_bytes().starts_with(b"https:"),
-            None => app.config().edge.public_url.as_ref().is_some_and(|url| url.origin.starts_with("https:")),
+            None => app.config.get().edge.public_url.as_ref().is_some_and(|url| url.origin.starts_with("https:")),
         };
-        let life = if value.is_empty() { 0 } else { COOKIE_LIFE };
-        let cookie = format!("{}={value}; Path=/; Max-Age={life}; HttpOnly; SameSite=Lax", self.cookie_name(app));
+        let name = self.cookie_name(app);
+        let max_age = if value.is_empty() { 0 } else { COOKIE_MAX_AGE };
+        let cookie = format!("{name}={value}; Path=/; Max-Age={max_age}; HttpOnly; SameSite=Lax");
         if is_secure { format!("{SECURE_PREFIX}{cookie}; Secure") } else { cookie }
     }
 }

@@ -1,36 +1,51 @@
 //! What a browser sends: its theme, what it shows already, and its forms.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::{HeaderMap, Method};
 use towline_app::App;
-use towline_gate::{Access, Caller, Refusal, Scope};
+use towline_identity::{Access, Caller, Refusal, Scope};
 
-use super::credentials::{COOKIE_LIFE, Identity, cookies};
-use crate::{Context, Problem};
+use super::credentials::{COOKIE_MAX_AGE, Identity, cookies};
+use crate::{Context, Problem, body, header_text};
 
-const THEME: &str = "towline-theme";
+const THEME_COOKIE: &str = "towline-theme";
+/// How many of the parts that a browser says it shows are heeded.
+const MAX_SHOWN: usize = 100;
 
-/// One of `Theme::ALL`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Theme(pub(super) &'static str);
+pub(super) enum Theme {
+    System,
+    Light,
+    Dark,
+}
 
 impl Theme {
-    pub(super) const ALL: [Self; 3] = [Self("system"), Self("light"), Self("dark")];
+    pub(super) const ALL: [Self; 3] = [Self::System, Self::Light, Self::Dark];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::System => "system",
+            Self::Light => "light",
+            Self::Dark => "dark",
+        }
+    }
 
     pub(super) fn named(name: &str) -> Self {
-        Self::ALL.into_iter().find(|theme| theme.0 == name).unwrap_or(Self::ALL[0])
+        Self::ALL.into_iter().find(|theme| theme.name() == name).unwrap_or(Self::System)
     }
 
     pub(super) fn of(headers: &HeaderMap) -> Self {
-        Self::named(cookies(headers).find(|(name, _)| *name == THEME).map_or("", |(_, value)| value))
+        match cookies(headers).find(|(name, _)| *name == THEME_COOKIE) {
+            Some((_, value)) => Self::named(value),
+            None => Self::System,
+        }
     }
 
     pub(super) fn cookie(self) -> String {
-        format!("{THEME}={}; Path=/; Max-Age={COOKIE_LIFE}; HttpOnly; SameSite=Lax", self.0)
+        format!("{THEME_COOKIE}={}; Path=/; Max-Age={COOKIE_MAX_AGE}; HttpOnly; SameSite=Lax", self.name())
     }
 }
 
@@ -67,13 +82,13 @@ impl FromRequestParts<Arc<Context>> for Device {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, context: &Arc<Context>) -> Result<Self, Problem> {
-        let (app, access) = (context.app.clone(), parts.extensions.remove::<Identity>().ok_or(Refusal::NoKey)??);
-        let shown = parts.headers.get("x-shown").map(|parts| parts.to_str().unwrap_or_default());
-        let cursor = match shown {
-            None if parts.method == Method::GET => Some(app.events(&access.caller, None).await?.cursor()),
-            _ => None,
-        };
-        let shown = shown.unwrap_or_default().split_whitespace().take(100).map(Into::into).collect();
+        let app = context.app.clone();
+        let identity = parts.extensions.remove::<Identity>().ok_or(Refusal::NoKey)?;
+        let access = identity?;
+        let shown = header_text::get_lossy(&parts.headers, "x-shown");
+        let is_new_page = shown.is_none() && parts.method == Method::GET;
+        let cursor = if is_new_page { Some(app.events.follow(&access.caller, None).await?.cursor()) } else { None };
+        let shown = shown.unwrap_or_default().split_whitespace().take(MAX_SHOWN).map(Into::into).collect();
         Ok(Self { app, access, theme: Theme::of(&parts.headers), shown, cursor })
     }
 }
@@ -90,8 +105,8 @@ impl Fields {
         self.get(name).unwrap_or_default().into()
     }
 
-    /// `None` if it was left empty.
-    pub(super) fn filled(&self, name: &str) -> Option<String> {
+    /// A field's trimmed text, unless it was left empty.
+    pub(super) fn non_empty(&self, name: &str) -> Option<String> {
         self.get(name).map(str::trim).filter(|value| !value.is_empty()).map(Into::into)
     }
 }
@@ -101,12 +116,11 @@ impl FromRequest<Arc<Context>> for Fields {
 
     async fn from_request(request: Request, context: &Arc<Context>) -> Result<Self, Problem> {
         let (parts, body) = request.into_parts();
-        let body = crate::body::read(&parts.headers, body, context.limits.message, context.limits.stall).await?;
-        let field = |(name, value): (Cow<str>, Cow<str>)| (name.into(), value.replace("\r\n", "\n"));
-        Ok(Self(url::form_urlencoded::parse(&body).map(field).collect()))
+        let body = body::read(&parts.headers, body, context.limits.message, context.limits.stall).await?;
+        let mut fields = Vec::new();
+        for (name, value) in url::form_urlencoded::parse(&body) {
+            fields.push((name.into_owned(), value.replace("\r\n", "\n")));
+        }
+        Ok(Self(fields))
     }
-}
-
-pub(super) fn invalid(detail: impl Into<String>) -> Problem {
-    Problem::new(StatusCode::BAD_REQUEST, detail)
 }

@@ -6,7 +6,7 @@ use maud::{DOCTYPE, Markup, html};
 use super::device::{Device, Theme};
 use super::{Reply, assets};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Tab {
     Inbox,
     Runs,
@@ -19,8 +19,26 @@ pub(super) enum Tab {
 impl Tab {
     const ALL: [Self; 6] = [Self::Inbox, Self::Runs, Self::Agents, Self::Tools, Self::Plans, Self::Settings];
 
-    fn path(self) -> String {
-        if self == Self::Inbox { "/".into() } else { format!("/{self:?}").to_lowercase() }
+    fn path(self) -> &'static str {
+        match self {
+            Self::Inbox => "/",
+            Self::Runs => "/runs",
+            Self::Agents => "/agents",
+            Self::Tools => "/tools",
+            Self::Plans => "/plans",
+            Self::Settings => "/settings",
+        }
+    }
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::Inbox => "Inbox",
+            Self::Runs => "Runs",
+            Self::Agents => "Agents",
+            Self::Tools => "Tools",
+            Self::Plans => "Plans",
+            Self::Settings => "Settings",
+        }
     }
 
     /// The events that change its pages, besides those of approvals.
@@ -55,27 +73,32 @@ pub(super) fn icon(path: &str) -> Markup {
 pub(super) struct Page<'a> {
     tab: Tab,
     title: &'a str,
-    /// Seconds after which it is fetched again, for what no event tells of.
-    every: u32,
-    /// It is as high as the screen, and a part of it scrolls.
-    fills: bool,
+    /// The page is fetched again after this many seconds, for the changes that no event tells of.
+    refresh_seconds: u32,
+    /// The page is as high as the screen, and a part of it scrolls.
+    is_full_height: bool,
 }
 
 impl<'a> Page<'a> {
     pub(super) fn new(tab: Tab, title: &'a str) -> Self {
-        Self { tab, title, every: 30, fills: false }
+        Self { tab, title, refresh_seconds: 30, is_full_height: false }
     }
 
-    pub(super) fn every(self, every: u32) -> Self {
-        Self { every, ..self }
+    pub(super) fn refresh_every(self, seconds: u32) -> Self {
+        Self { refresh_seconds: seconds, ..self }
     }
 
-    pub(super) fn filling(self) -> Self {
-        Self { fills: true, ..self }
+    pub(super) fn full_height(self) -> Self {
+        Self { is_full_height: true, ..self }
     }
 
     pub(super) async fn show(self, device: &Device, body: Markup) -> Reply {
-        let pending = device.app.pending_approvals(device).await?;
+        let pending = device.app.approvals.pending_count(device).await?;
+        Ok(self.render(device, pending, body))
+    }
+
+    /// `pending` is how many approvals wait for a decision.
+    fn render(&self, device: &Device, pending: i64, body: Markup) -> Response {
         let title = if pending > 0 { format!("({pending}) {}", self.title) } else { self.title.into() };
         let body = html! {
             a.skip href="#main" { "Skip to the content" }
@@ -86,23 +109,24 @@ impl<'a> Page<'a> {
                     @for tab in Tab::ALL {
                         a href=(tab.path()) aria-current=[(tab == self.tab).then_some("page")] {
                             (tab.icon())
-                            span { (format!("{tab:?}")) }
+                            span { (tab.label()) }
                             @if tab == Tab::Inbox && pending > 0 { b.count { (pending) } }
                         }
                     }
                 }
             }
-            main #main .fills[self.fills] tabindex="-1" data-follows=(self.tab.follows()) data-every=(self.every)
+            main #main .fills[self.is_full_height] tabindex="-1"
+                data-follows=(self.tab.follows()) data-every=(self.refresh_seconds)
                 data-cursor=[&device.cursor] data-version=(*assets::VERSION) { (body) }
             div #toast hidden { p role="alert" {} button type="button" { "Dismiss" } }
             script type="module" src=(assets::url("main.js")) {}
         };
-        Ok(document(device.theme, &title, body))
+        document(device.theme, &title, body)
     }
 }
 
 /// A page with no tabs, for a browser that may not be signed in.
-pub(super) fn alone(theme: Theme, title: &str, body: Markup) -> Response {
+pub(super) fn standalone(theme: Theme, title: &str, body: Markup) -> Response {
     document(theme, title, html! { main.alone { (brand()) div.card { h1 { (title) } (body) } } })
 }
 
@@ -117,7 +141,7 @@ pub(super) fn opener() -> Response {
 }
 
 /// The answer to a form that has done its work.
-pub(super) fn back_to(path: &str) -> Reply {
+pub(super) fn redirect(path: &str) -> Reply {
     Ok(Redirect::to(path).into_response())
 }
 
@@ -126,18 +150,28 @@ fn brand() -> Markup {
 }
 
 fn document(theme: Theme, title: &str, body: Markup) -> Response {
+    const VIEWPORT: &str =
+        "width=device-width, initial-scale=1, viewport-fit=cover, interactive-widget=resizes-content";
+    const LIGHT: &str = "#ffffff";
+    const DARK: &str = "#17151f";
     let page = html! {
         (DOCTYPE)
-        html lang="en" data-theme=(theme.0) {
+        html lang="en" data-theme=(theme.name()) {
             head {
                 meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1, viewport-fit=cover, interactive-widget=resizes-content";
-                @for (scheme, colour) in [("light", "#ffffff"), ("dark", "#17151f")] {
-                    @if theme.0 == scheme { meta name="theme-color" content=(colour); }
-                    @if theme.0 == "system" { meta name="theme-color" content=(colour) media={ "(prefers-color-scheme: " (scheme) ")" }; }
+                meta name="viewport" content=(VIEWPORT);
+                @match theme {
+                    Theme::Light => { meta name="theme-color" content=(LIGHT); }
+                    Theme::Dark => { meta name="theme-color" content=(DARK); }
+                    Theme::System => {
+                        meta name="theme-color" content=(LIGHT) media="(prefers-color-scheme: light)";
+                        meta name="theme-color" content=(DARK) media="(prefers-color-scheme: dark)";
+                    }
                 }
                 title { (title) " · Towline" }
-                @for name in ["base.css", "parts.css", "pages.css"] { link rel="stylesheet" href=(assets::url(name)); }
+                @for name in ["base.css", "parts.css", "pages.css"] {
+                    link rel="stylesheet" href=(assets::url(name));
+                }
                 link rel="icon" href=(assets::url("icon.svg"));
                 link rel="apple-touch-icon" href=(assets::url("icon.png"));
                 link rel="manifest" href=(assets::url("app.webmanifest"));

@@ -9,20 +9,19 @@ use serde::Deserialize;
 use super::device::Device;
 use super::{Reply, Routes};
 use crate::body::Query;
-use crate::socket::{self};
-use crate::{State, streaming};
+use crate::{State, socket, streaming};
 
 pub(super) fn routes() -> Routes {
     Router::new().route("/live", get(follow))
 }
 
 #[derive(Deserialize)]
-struct Since {
+struct LiveQuery {
     after: Option<String>,
 }
 
-async fn follow(context: State, device: Device, Query(since): Query<Since>, request: Request) -> Reply {
-    let events = context.app.events(&device, since.after.as_deref()).await?;
-    let names = streaming::kept_alive(events.into_stream().map(|event| event.name), || "beat".to_owned());
-    socket::push(&context, &device.access, request, names)
+async fn follow(context: State, device: Device, Query(query): Query<LiveQuery>, request: Request) -> Reply {
+    let events = context.app.events.follow(&device, query.after.as_deref()).await?;
+    let names = events.into_stream().map(|event| event.name).boxed();
+    socket::push(&context, &device.access, request, streaming::kept_alive(names, || "beat".to_owned()))
 }

@@ -21,11 +21,9 @@ mod tools;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::Request;
-use axum::middleware::Next;
 use axum::response::Response;
 
-pub(crate) use self::credentials::identify;
+pub(crate) use self::credentials::{Identity, identify};
 pub(crate) use self::reply::refuse;
 use crate::{Context, Problem};
 
@@ -43,10 +41,15 @@ pub(crate) fn is_public(path: &str) -> bool {
 }
 
 pub(crate) fn router() -> Routes {
-    let pages =
-        [inbox::routes(), runs::routes(), agents::routes(), tools::routes(), plans::routes(), settings::routes()];
-    let all = pages.into_iter().chain([pairing::routes(), live::routes(), assets::routes()]);
-    all.fold(Router::new(), Router::merge).route_layer(axum::middleware::from_fn(
-        async |request: Request, next: Next| reply::finish(request, |it| next.run(it)).await,
-    ))
+    Router::new()
+        .merge(inbox::routes())
+        .merge(runs::routes())
+        .merge(agents::routes())
+        .merge(tools::routes())
+        .merge(plans::routes())
+        .merge(settings::routes())
+        .merge(pairing::routes())
+        .merge(live::routes())
+        .merge(assets::routes())
+        .route_layer(axum::middleware::from_fn(reply::middleware))
 }

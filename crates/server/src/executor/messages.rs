@@ -6,66 +6,91 @@ use serde_json::{Value, json};
 use towline_runs::{Control, Input, Run, RunRequest, State, Stream};
 use towline_wire::{Message, Object, RpcError, code};
 
-pub(super) enum Call {
+/// What `execute` may say of its run. Existing clients send members of their own too, which are ignored.
+const RUN_MEMBERS: [&str; 7] = ["command", "runner", "cwd", "env", "stdin", "timeout", "silence_timeout"];
+
+/// One message from a client.
+pub(super) struct Request {
+    /// The raw id, if the client wants a response.
+    pub(super) id: Option<String>,
+    pub(super) call: Result<ClientRequest, RpcError>,
+}
+
+pub(super) enum ClientRequest {
     Execute { request: Box<RunRequest>, detach: bool },
-    Attach { run: String, cursor: Option<String> },
+    Attach { run_id: String, cursor: Option<String> },
     Control(Control),
     Input(Input),
 }
 
-/// The raw id of a client's message, if it has one, and what it asks for. `jsonrpc` is not insisted on.
-pub(super) fn parse(bytes: &[u8]) -> (Option<String>, Result<Call, RpcError>) {
-    let message = str::from_utf8(bytes)
-        .map_err(|error| error.to_string())
-        .and_then(|text| Object::parse(text).map_err(|error| error.to_string()));
-    match message {
-        Ok(message) => (message.get("id").filter(|id| *id != "null").map(str::to_owned), call(&message)),
-        Err(error) => (None, Err(RpcError::new(code::PARSE, format!("Invalid JSON: {error}")))),
+// An error about these three may name the type, so each keeps the name that clients have seen.
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Attach {
+    run_id: String,
+    cursor: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Steer {
+    r#type: Control,
+}
+
+#[derive(Deserialize)]
+struct Write {
+    data: Option<String>,
+    eof: Option<bool>,
+    id: Option<String>,
+}
+
+/// Reads a client's message, which need not have the member `jsonrpc`.
+pub(super) fn parse(bytes: &[u8]) -> Request {
+    match parse_object(bytes) {
+        Ok(message) => {
+            let id = message.get("id").filter(|id| *id != "null").map(str::to_owned);
+            Request { id, call: parse_call(&message) }
+        }
+        Err(cause) => Request { id: None, call: Err(RpcError::new(code::PARSE, format!("Invalid JSON: {cause}"))) },
     }
 }
 
-fn call(message: &Object) -> Result<Call, RpcError> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Attach {
-        run_id: String,
-        cursor: Option<String>,
-    }
-    #[derive(Deserialize)]
-    struct Steer {
-        r#type: Control,
-    }
-    #[derive(Deserialize)]
-    struct Write {
-        data: Option<String>,
-        eof: Option<bool>,
-        id: Option<String>,
-    }
-    fn read<T: DeserializeOwned>(params: &str) -> Result<T, RpcError> {
-        towline_wire::json::read(params)
-            .map_err(|error| RpcError::invalid_params(format!("Invalid params: {:.300}", error.to_string())))
-    }
+fn parse_object(bytes: &[u8]) -> Result<Object<'_>, String> {
+    let text = str::from_utf8(bytes).map_err(|error| error.to_string())?;
+    Object::parse(text).map_err(|error| error.to_string())
+}
+
+fn parse_call(message: &Object) -> Result<ClientRequest, RpcError> {
+    let Some(method) = message.string("method") else {
+        return Err(RpcError::invalid_request("a message needs \"method\""));
+    };
     let params = message.child("params");
-    Ok(match message.string("method").as_deref() {
-        Some("execute") => {
-            // Existing clients send members of their own.
-            let known = ["command", "runner", "cwd", "env", "stdin", "timeout", "silence_timeout"];
-            let request =
-                read(&towline_wire::json::object(params.iter().filter(|(name, _)| known.contains(&&**name))))?;
-            Call::Execute {
-                request,
-                detach: read::<Option<bool>>(params.get("detach").unwrap_or("null"))?.unwrap_or(false),
-            }
+    match method.as_ref() {
+        "execute" => {
+            let members = params.iter().filter(|(name, _)| RUN_MEMBERS.contains(&name.as_ref()));
+            let request = read_params(&towline_wire::json::object(members))?;
+            let detach: Option<bool> = read_params(params.get("detach").unwrap_or("null"))?;
+            Ok(ClientRequest::Execute { request, detach: detach.unwrap_or(false) })
         }
-        Some("attach") => read(params.text()).map(|Attach { run_id, cursor }| Call::Attach { run: run_id, cursor })?,
-        Some("control") => Call::Control(read::<Steer>(params.text())?.r#type),
-        Some("input") => {
-            let Write { data, eof, id } = read(params.text())?;
-            Call::Input(Input { id, data: data.unwrap_or_default().into(), eof: eof.unwrap_or(false) })
+        "attach" => {
+            let Attach { run_id, cursor } = read_params(params.text())?;
+            Ok(ClientRequest::Attach { run_id, cursor })
         }
-        Some(method) => return Err(RpcError::method_not_found(method)),
-        None => return Err(RpcError::invalid_request("a message needs \"method\"")),
-    })
+        "control" => {
+            let Steer { r#type } = read_params(params.text())?;
+            Ok(ClientRequest::Control(r#type))
+        }
+        "input" => {
+            let Write { data, eof, id } = read_params(params.text())?;
+            Ok(ClientRequest::Input(Input { id, data: data.unwrap_or_default().into(), eof: eof.unwrap_or(false) }))
+        }
+        other => Err(RpcError::method_not_found(other)),
+    }
+}
+
+fn read_params<T: DeserializeOwned>(params: &str) -> Result<T, RpcError> {
+    towline_wire::json::read(params)
+        .map_err(|error| RpcError::invalid_params(format!("Invalid params: {:.300}", error.to_string())))
 }
 
 pub(super) fn notification(method: &str, params: &Value) -> String {
@@ -73,10 +98,15 @@ pub(super) fn notification(method: &str, params: &Value) -> String {
 }
 
 pub(super) fn error(message: &str, run: Option<&str>) -> String {
-    notification(
-        "error",
-        &run.map_or_else(|| json!({"message": message}), |run| json!({"message": message, "runId": run})),
-    )
+    let params = match run {
+        Some(run) => json!({"message": message, "runId": run}),
+        None => json!({"message": message}),
+    };
+    notification("error", &params)
+}
+
+pub(super) fn status_update(params: &Value) -> String {
+    notification("statusUpdate", params)
 }
 
 /// The params of a `statusUpdate` for a run that is live.
@@ -95,7 +125,7 @@ pub(super) fn status(run: &Run) -> Value {
     params
 }
 
-/// Written by hand, because a model would copy the content twice.
+/// An `output` notification. It is written by hand, because going through a `Value` would copy all output twice more.
 pub(super) fn output(run: &str, stream: Stream, content: &str, cursor: &str) -> String {
     let stream = if stream == Stream::Stdout { "stdout" } else { "stderr" };
     let mut text = String::with_capacity(content.len() + content.len() / 4 + 200);

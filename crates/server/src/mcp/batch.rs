@@ -1,40 +1,59 @@
 //! Splits a batch, so that each of its messages passes the limits and the gate on its own.
 
+use std::sync::Arc;
+
 use towline_app::{App, Peer};
 use towline_gateway::Exchange;
 use towline_wire::{Invalid, Kind, Message, Reply, RpcError};
 
-/// One exchange that ends in an array of the replies; `None` when the batch is owed none. `admit` finds a message's
-/// client, or refuses it. `began` sees each request that is started.
+use super::reply_id;
+
+/// What a transport does for each message of a batch.
+pub(super) trait Transport {
+    /// Finds the client that a message is from, or refuses the message.
+    fn admit(&mut self, message: &Message) -> Result<Peer, RpcError>;
+
+    /// Learns of a request that was started, and of its raw id.
+    fn started(&mut self, _peer: &Peer, _id: &str, _exchange: &Exchange) {}
+}
+
+/// Starts every message. Returns one exchange that ends in an array of the replies, unless the batch is owed none.
 pub(super) async fn start(
-    app: &std::sync::Arc<App>,
+    app: &Arc<App>,
     messages: Vec<Result<Message, Invalid>>,
-    mut admit: impl FnMut(&Message) -> Result<Peer, RpcError>,
-    mut began: impl FnMut(&Peer, &str, &Exchange),
+    transport: &mut (dyn Transport + Send),
 ) -> Option<Exchange> {
-    let (mut requests, mut ready) = (Vec::new(), Vec::new());
+    let mut requests = Vec::new();
+    let mut errors = Vec::new();
     for message in messages {
         let message = match message {
             Ok(message) => message,
             Err(invalid) => {
-                ready.push(invalid.reply());
+                errors.push(invalid.reply());
                 continue;
             }
         };
-        let id = if message.kind() == Kind::Request { message.id() } else { "null" }.to_owned();
-        let peer = match message.method() {
+        let id = reply_id(&message).to_owned();
+        let admitted = match message.method() {
             "initialize" => Err(RpcError::invalid_request("initialize can't be part of a batch")),
-            _ => admit(&message),
+            _ => transport.admit(&message),
         };
-        let outcome = match peer {
+        match admitted {
             Ok(peer) if message.kind() == Kind::Request => {
-                began(&peer, &id, requests.push_mut(app.request(peer.clone(), message, None)));
-                Ok(())
+                let exchange = app.mcp.request(peer.clone(), message, None);
+                transport.started(&peer, &id, &exchange);
+                requests.push(exchange);
             }
-            Ok(peer) => app.deliver(&peer, message).await,
-            Err(error) => Err(error),
-        };
-        ready.extend(outcome.err().map(|error| Reply::error(&id, &error)));
+            Ok(peer) => {
+                if let Err(error) = app.mcp.deliver(&peer, message).await {
+                    errors.push(Reply::error(&id, &error));
+                }
+            }
+            Err(error) => errors.push(Reply::error(&id, &error)),
+        }
     }
-    (!requests.is_empty() || !ready.is_empty()).then(|| app.batch(requests, ready))
+    if requests.is_empty() && errors.is_empty() {
+        return None;
+    }
+    Some(app.mcp.batch(requests, errors))
 }

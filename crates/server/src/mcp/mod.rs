@@ -12,12 +12,15 @@ use axum::extract::Request;
 use axum::http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use towline_app::Endpoint;
-use towline_gate::Access;
-use towline_wire::{Payload, Reply, RpcError, headers};
+use towline_app::{Endpoint, Peer};
+use towline_identity::Access;
+use towline_wire::{Kind, Message, Payload, Reply, RpcError, code, headers};
 
 use crate::streaming::EVENT_STREAM;
-use crate::{Context, Problem, body};
+use crate::{Context, Problem, body, hops, observe};
+
+static SESSION: HeaderName = HeaderName::from_static(headers::SESSION);
+static VERSION: HeaderName = HeaderName::from_static(headers::VERSION);
 
 pub(crate) fn serves(path: &str) -> bool {
     path == "/mcp" || path.starts_with("/mcp/")
@@ -29,7 +32,7 @@ fn server_name(path: &str) -> Option<&str> {
 }
 
 /// One HTTP request to an endpoint.
-struct Visit<'a> {
+struct McpRequest<'a> {
     context: &'a Context,
     access: &'a Access,
     endpoint: Endpoint,
@@ -39,75 +42,103 @@ struct Visit<'a> {
     version: Option<&'a str>,
 }
 
-static SESSION: HeaderName = HeaderName::from_static(headers::SESSION);
-static VERSION: HeaderName = HeaderName::from_static(headers::VERSION);
+pub(crate) async fn handle(context: &Context, access: &Access, request: Request) -> Result<Response, Problem> {
+    let (parts, body) = request.into_parts();
+    let endpoint = context.app.mcp.endpoint(&access.caller, server_name(parts.uri.path()))?;
+    // A fault in the body is reported only after the Accept header has been checked.
+    let body = match parts.method {
+        Method::POST => body::read_json(&parts.headers, body, context.limits.message, context.limits.stall).await,
+        _ => Ok(Vec::new()),
+    };
+    if context.app.nodes.cluster.is_shared()
+        && let Ok(body) = &body
+        && let Some(response) = Box::pin(hops::forward(context, access, &parts, body)).await?
+    {
+        return Ok(response);
+    }
+
+    let request = McpRequest {
+        context,
+        access,
+        endpoint,
+        headers: &parts.headers,
+        session_id: parts.headers.get(&SESSION).map(text),
+        version: parts.headers.get(&VERSION).map(text),
+    };
+    match parts.method {
+        Method::POST => {
+            request.require_accept(&["application/json", EVENT_STREAM])?;
+            Ok(match Payload::parse(body?) {
+                Ok(Payload::One(message)) if request.is_stateless(&message) => {
+                    Box::pin(request.post_stateless(message)).await
+                }
+                Ok(payload) => request.post_in_session(payload).await,
+                Err(invalid) => json(StatusCode::BAD_REQUEST, invalid.reply().text),
+            })
+        }
+        Method::GET if request.has_session() => {
+            request.require_accept(&[EVENT_STREAM])?;
+            Ok(request.open_stream())
+        }
+        Method::DELETE if request.has_session() => Ok(request.end_session()),
+        _ => Ok(method_not_allowed(context)),
+    }
+}
+
+impl McpRequest<'_> {
+    fn has_session(&self) -> bool {
+        self.session_id.is_some() && !self.names_stateless_revision()
+    }
+
+    /// Has the peer's calls join the trace that the request's headers name, if tracing is on.
+    fn traced(&self, mut peer: Peer) -> Peer {
+        if self.context.app.traces.is_some() {
+            peer.trace = Some(observe::parent(self.headers).into());
+        }
+        peer
+    }
+
+    /// Refuses a client that does not accept all of `media_types`. One with no Accept header accepts anything.
+    fn require_accept(&self, media_types: &[&str]) -> Result<(), Problem> {
+        if !self.headers.contains_key(ACCEPT) || media_types.iter().all(|media_type| self.accepts(media_type)) {
+            return Ok(());
+        }
+        Err(Problem::new(StatusCode::NOT_ACCEPTABLE, format!("send \"Accept: {}\"", media_types.join(", "))))
+    }
+
+    fn accepts(&self, media_type: &str) -> bool {
+        let mut ranges = self.headers.get_all(ACCEPT).iter().flat_map(|value| text(value).split(','));
+        ranges.any(|range| range_covers(range, media_type))
+    }
+}
+
+/// Whether one range of an Accept header, such as `text/*;q=0.5`, covers a media type.
+fn range_covers(range: &str, media_type: &str) -> bool {
+    let range = range.split(';').next().unwrap_or_default().trim();
+    range.eq_ignore_ascii_case(media_type)
+        || range == "*/*"
+        || range.strip_suffix('*').is_some_and(|family| media_type.starts_with(family))
+}
 
 fn text(value: &HeaderValue) -> &str {
     str::from_utf8(value.as_bytes()).unwrap_or_default()
 }
 
-impl Visit<'_> {
-    fn traced(&self, mut peer: towline_app::Peer) -> towline_app::Peer {
-        peer.trace = self.context.app.traces.as_ref().map(|_| crate::observe::parent(self.headers).into());
-        peer
-    }
-
-    fn require_accept(&self, kinds: &[&str]) -> Result<(), Problem> {
-        if self.headers.get(ACCEPT).is_some_and(|usual| usual == "application/json, text/event-stream") {
-            return Ok(());
-        }
-        let ranges = || self.headers.get_all(ACCEPT).iter().flat_map(|value| text(value).split(','));
-        let covers = |range: &str, kind: &str| {
-            let range = range.split(';').next().unwrap_or_default().trim();
-            range.eq_ignore_ascii_case(kind)
-                || range == "*/*"
-                || range.strip_suffix('*').is_some_and(|family| kind.starts_with(family))
-        };
-        if !self.headers.contains_key(ACCEPT) || kinds.iter().all(|kind| ranges().any(|range| covers(range, kind))) {
-            return Ok(());
-        }
-        Err(Problem::new(StatusCode::NOT_ACCEPTABLE, format!("send \"Accept: {}\"", kinds.join(", "))))
-    }
+/// The raw id that an error about `message` carries.
+fn reply_id(message: &Message) -> &str {
+    if message.kind() == Kind::Request { message.id() } else { "null" }
 }
 
-pub(crate) async fn handle(context: &Context, access: &Access, request: Request) -> Result<Response, Problem> {
-    let (parts, body) = request.into_parts();
-    let endpoint = context.app.endpoint(&access.caller, server_name(parts.uri.path()))?;
-    let body = match parts.method {
-        Method::POST => body::read_json(&parts.headers, body, context.limits.message, context.limits.stall).await,
-        _ => Ok(Vec::new()),
-    };
-    if let (true, Ok(body)) = (context.app.cluster().is_shared(), &body)
-        && let Some(response) = Box::pin(crate::hops::forward(context, access, &parts, body)).await?
-    {
-        return Ok(response);
-    }
-    let (session_id, version) = (parts.headers.get(&SESSION).map(text), parts.headers.get(&VERSION).map(text));
-    let visit = Visit { context, access, endpoint, headers: &parts.headers, session_id, version };
-    let has_session = || session_id.is_some() && !visit.names_stateless_revision();
-    Ok(match parts.method {
-        Method::POST => {
-            visit.require_accept(&["application/json", EVENT_STREAM])?;
-            match Payload::parse(body?) {
-                Ok(Payload::One(message)) if visit.is_stateless(&message) => {
-                    Box::pin(visit.post_stateless(message)).await
-                }
-                Ok(payload) => visit.post_in_session(payload).await,
-                Err(invalid) => json(StatusCode::BAD_REQUEST, invalid.reply().text),
-            }
-        }
-        Method::GET if has_session() => {
-            visit.require_accept(&[EVENT_STREAM])?;
-            visit.open_stream()
-        }
-        Method::DELETE if has_session() => visit.end_session(),
-        _ => {
-            let detail = "this endpoint speaks Streamable HTTP and WebSocket: POST a message; GET and DELETE need an Mcp-Session-Id";
-            let limit = [(headers::MESSAGE_LIMIT, context.limits.message.to_string())];
-            ([(ALLOW, "POST, GET, DELETE")], limit, Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail))
-                .into_response()
-        }
-    })
+fn is_initialize(message: &Message) -> bool {
+    message.kind() == Kind::Request && message.method() == "initialize"
+}
+
+fn method_not_allowed(context: &Context) -> Response {
+    let detail = "this endpoint speaks Streamable HTTP and WebSocket: POST a message; GET and DELETE need an \
+                  Mcp-Session-Id";
+    let allow = [(ALLOW, "POST, GET, DELETE")];
+    let limit = [(headers::MESSAGE_LIMIT, context.limits.message.to_string())];
+    (allow, limit, Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)).into_response()
 }
 
 fn json(status: StatusCode, body: impl Into<Body>) -> Response {
@@ -126,7 +157,7 @@ fn refuse(status: StatusCode, id: &str, error: &RpcError) -> Response {
 fn accepted(outcome: Result<(), RpcError>) -> Response {
     match outcome {
         Ok(()) => StatusCode::ACCEPTED.into_response(),
-        Err(error) if error.code == towline_wire::code::INTERNAL => refuse(StatusCode::BAD_GATEWAY, "null", &error),
+        Err(error) if error.code == code::INTERNAL => refuse(StatusCode::BAD_GATEWAY, "null", &error),
         Err(error) => refuse(StatusCode::BAD_REQUEST, "null", &error),
     }
 }

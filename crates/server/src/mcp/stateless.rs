@@ -6,9 +6,16 @@ use towline_app::Peer;
 use towline_gateway::Answer;
 use towline_wire::{Era, Kind, LogLevel, Message, Profile, Revision, RpcError, code, headers, meta, translate};
 
-use super::{Visit, accepted, json, refuse, stream};
+use super::{McpRequest, accepted, json, refuse, stream};
 
-impl Visit<'_> {
+/// How a header may spell the value that it mirrors.
+#[derive(Clone, Copy)]
+enum Spelling {
+    Exact,
+    MaybeEncoded,
+}
+
+impl McpRequest<'_> {
     pub(super) fn names_stateless_revision(&self) -> bool {
         self.version.and_then(Revision::parse).is_some_and(|revision| revision.era() == Era::Modern)
     }
@@ -23,42 +30,49 @@ impl Visit<'_> {
         if message.kind() != Kind::Request {
             let profile = Profile::from_meta(&message.meta()).unwrap_or_else(|_| Profile::towline(Revision::MODERN));
             let peer = Peer::stateless(self.access.caller.clone(), self.endpoint, profile, None);
-            return accepted(Box::pin(app.deliver(&peer, message)).await);
+            return accepted(Box::pin(app.mcp.deliver(&peer, message)).await);
         }
         let (profile, log_level) = match self.check(&message) {
             Ok(checked) => checked,
             Err(error) => return refuse(StatusCode::BAD_REQUEST, message.id(), &error),
         };
-        let mirrors = self.headers.iter().filter(|(name, _)| name.as_str().starts_with(headers::PARAM_PREFIX));
-        let mirrors = mirrors.map(|(name, value)| (name.to_string(), value.as_bytes().to_vec())).collect();
-        let peer = self.traced(Peer::stateless(self.access.caller.clone(), self.endpoint.clone(), profile, log_level));
-        match app.request(peer, message, Some(mirrors)).answer().await {
+        let peer = Peer::stateless(self.access.caller.clone(), self.endpoint.clone(), profile, log_level);
+        let exchange = app.mcp.request(self.traced(peer), message, Some(self.mirrored_params()));
+        match exchange.answer().await {
             Answer::Whole { body, error_code } => json(status(error_code), body),
             Answer::Stream(reader) => stream::respond(self.access, reader, false),
         }
     }
 
+    /// The headers that mirror a tool's arguments. The app checks them, since it knows the tool's schema.
+    fn mirrored_params(&self) -> Vec<(String, Vec<u8>)> {
+        self.headers
+            .iter()
+            .filter(|(name, _)| name.as_str().starts_with(headers::PARAM_PREFIX))
+            .map(|(name, value)| (name.to_string(), value.as_bytes().to_vec()))
+            .collect()
+    }
+
+    /// Checks that the headers mirror the body, and reads what the client says of itself.
     fn check(&self, request: &Message) -> Result<(Profile, Option<LogLevel>), RpcError> {
         let meta = request.meta();
         if let Some(version) = meta.string(meta::VERSION) {
-            self.mirrors("MCP-Protocol-Version", &version, false)?;
+            self.require_header("MCP-Protocol-Version", &version, Spelling::Exact)?;
         }
         let profile = Profile::from_meta(&meta)?;
-        self.mirrors("Mcp-Method", request.method(), false)?;
-        let named = translate::takes_input(request.method()) || self.headers.contains_key(headers::NAME);
-        if let Some(subject) = request.subject().filter(|_| named) {
-            self.mirrors("Mcp-Name", &subject, true)?;
+        self.require_header("Mcp-Method", request.method(), Spelling::Exact)?;
+        let needs_name = translate::takes_input(request.method()) || self.headers.contains_key(headers::NAME);
+        if needs_name && let Some(subject) = request.subject() {
+            self.require_header("Mcp-Name", &subject, Spelling::MaybeEncoded)?;
         }
-        Ok((profile, meta.get(meta::LOG_LEVEL).map(LogLevel::read).transpose()?))
+        let log_level = meta.get(meta::LOG_LEVEL).map(LogLevel::read).transpose()?;
+        Ok((profile, log_level))
     }
 
-    fn mirrors(&self, header: &str, expected: &str, may_be_encoded: bool) -> Result<(), RpcError> {
-        let agrees = |value: &[u8]| {
-            if may_be_encoded {
-                headers::decode(value).as_deref() == Some(expected)
-            } else {
-                value == expected.as_bytes()
-            }
+    fn require_header(&self, header: &str, expected: &str, spelling: Spelling) -> Result<(), RpcError> {
+        let agrees = |value: &[u8]| match spelling {
+            Spelling::Exact => value == expected.as_bytes(),
+            Spelling::MaybeEncoded => headers::decode(value).as_deref() == Some(expected),
         };
         let mut values = self.headers.get_all(header).iter().peekable();
         if values.peek().is_none() {

@@ -5,27 +5,33 @@ use std::sync::Arc;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use serde::Deserialize;
-use towline_runs::agents::{Agent, Steer, Transcript};
+use towline_agents::{Agent, Steer, Transcript};
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::runs::RunId;
+use super::runs::RunPath;
 use super::{Answer, Page, Wait};
+use crate::authenticated::Authenticated;
 use crate::body::Query;
-use crate::edge::Authenticated;
 use crate::{Context, Problem, State};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
-    let reading = OpenApiRouter::new().routes(routes!(list_agents)).routes(routes!(get_agent));
-    let reading = reading.routes(routes!(agent_transcript)).routes(routes!(run_transcript));
-    let steering = reading.routes(routes!(start_agent)).routes(routes!(stop_agent)).routes(routes!(interrupt_agent));
-    steering.routes(routes!(pause_agent)).routes(routes!(resume_agent))
+    OpenApiRouter::new()
+        .routes(routes!(list_agents))
+        .routes(routes!(get_agent))
+        .routes(routes!(agent_transcript))
+        .routes(routes!(run_transcript))
+        .routes(routes!(start_agent))
+        .routes(routes!(stop_agent))
+        .routes(routes!(interrupt_agent))
+        .routes(routes!(pause_agent))
+        .routes(routes!(resume_agent))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-struct AgentName {
+struct AgentPath {
     name: String,
 }
 
@@ -37,81 +43,134 @@ struct TranscriptQuery {
 }
 
 /// The configured agents.
-#[utoipa::path(get, path = "/api/v1/agents", tag = "Agents", security(("key" = ["read"])),
-    responses((status = OK, description = "The agents.", body = Page<Agent>)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/agents",
+    tag = "Agents",
+    security(("key" = ["read"])),
+    responses((status = OK, description = "The agents.", body = Page<Agent>))
+)]
 async fn list_agents(context: State, caller: Authenticated) -> Answer<Page<Agent>> {
-    Ok(super::whole(context.app.agents(&caller)?))
+    Ok(super::single_page(context.app.agents.list(&caller)?))
 }
 
 /// One agent.
-#[utoipa::path(get, path = "/api/v1/agents/{name}", tag = "Agents", security(("key" = ["read"])), params(AgentName),
-    responses((status = OK, description = "The agent.", body = Agent)))]
-async fn get_agent(context: State, caller: Authenticated, Path(agent): Path<AgentName>) -> Answer<Agent> {
-    Ok(axum::Json(context.app.agent(&caller, &agent.name)?))
+#[utoipa::path(
+    get,
+    path = "/api/v1/agents/{name}",
+    tag = "Agents",
+    security(("key" = ["read"])),
+    params(AgentPath),
+    responses((status = OK, description = "The agent.", body = Agent))
+)]
+async fn get_agent(context: State, caller: Authenticated, Path(agent): Path<AgentPath>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.agents.get(&caller, &agent.name)?))
 }
 
 /// The transcript of an agent's latest run.
-#[utoipa::path(get, path = "/api/v1/agents/{name}/transcript", tag = "Agents", security(("key" = ["read"])), params(AgentName, TranscriptQuery, Wait),
-    responses((status = OK, description = "One page, oldest first.", body = Transcript)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/agents/{name}/transcript",
+    tag = "Agents",
+    security(("key" = ["read"])),
+    params(AgentPath, TranscriptQuery, Wait),
+    responses((status = OK, description = "One page, oldest first.", body = Transcript))
+)]
 async fn agent_transcript(
     context: State,
     caller: Authenticated,
-    Path(AgentName { name }): Path<AgentName>,
+    Path(AgentPath { name }): Path<AgentPath>,
     query: Query<TranscriptQuery>,
     wait: Query<Wait>,
 ) -> Answer<Transcript> {
-    let never =
-        || Problem::new(StatusCode::NOT_FOUND, format!("the agent \"{name}\" has not run yet; send it a message"));
-    let id = context.app.agent(&caller, &name)?.run_id.ok_or_else(never)?;
-    run_transcript(context, caller, Path(RunId { id }), query, wait).await
+    let Some(id) = context.app.agents.get(&caller, &name)?.run_id else {
+        let detail = format!("the agent \"{name}\" has not run yet; send it a message");
+        return Err(Problem::new(StatusCode::NOT_FOUND, detail));
+    };
+    run_transcript(context, caller, Path(RunPath { id: id.to_string() }), query, wait).await
 }
 
 /// The prompts, replies, tool calls and decisions in an agent's run. `wait` is for a page that would be empty.
-#[utoipa::path(get, path = "/api/v1/runs/{id}/transcript", tag = "Agents", security(("key" = ["read"])), params(RunId, TranscriptQuery, Wait),
-    responses((status = OK, description = "One page, oldest first.", body = Transcript)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/runs/{id}/transcript",
+    tag = "Agents",
+    security(("key" = ["read"])),
+    params(RunPath, TranscriptQuery, Wait),
+    responses((status = OK, description = "One page, oldest first.", body = Transcript))
+)]
 async fn run_transcript(
     context: State,
     caller: Authenticated,
-    Path(run): Path<RunId>,
+    Path(run): Path<RunPath>,
     Query(query): Query<TranscriptQuery>,
     Query(wait): Query<Wait>,
 ) -> Answer<Transcript> {
-    Ok(axum::Json(
-        caller.waiting(context.app.transcript(&caller, &run.id, query.cursor.as_deref(), wait.patience())).await?,
-    ))
+    let waiting = context.app.agents.transcript(&caller, &run.id, query.cursor.as_deref(), wait.duration());
+    Ok(axum::Json(caller.while_valid(waiting).await?))
 }
 
 /// Start an agent, or try one that has failed again.
-#[utoipa::path(post, path = "/api/v1/agents/{name}/start", tag = "Agents", security(("key" = ["agents"])), params(AgentName),
-    responses((status = OK, description = "The agent, once it has a session or has failed.", body = Agent)))]
-async fn start_agent(context: State, caller: Authenticated, Path(agent): Path<AgentName>) -> Answer<Agent> {
-    Ok(axum::Json(context.app.steer_agent(&caller, &agent.name, Steer::Start).await?))
+#[utoipa::path(
+    post,
+    path = "/api/v1/agents/{name}/start",
+    tag = "Agents",
+    security(("key" = ["agents"])),
+    params(AgentPath),
+    responses((status = OK, description = "The agent, once it has a session or has failed.", body = Agent))
+)]
+async fn start_agent(context: State, caller: Authenticated, Path(agent): Path<AgentPath>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.agents.steer(&caller, &agent.name, Steer::Start).await?))
 }
 
 /// End every process of an agent. Its queued messages stay.
-#[utoipa::path(post, path = "/api/v1/agents/{name}/stop", tag = "Agents", security(("key" = ["agents"])), params(AgentName),
-    responses((status = OK, description = "The agent, once no process of it is left.", body = Agent)))]
-async fn stop_agent(context: State, caller: Authenticated, Path(agent): Path<AgentName>) -> Answer<Agent> {
-    Ok(axum::Json(context.app.steer_agent(&caller, &agent.name, Steer::Stop).await?))
+#[utoipa::path(
+    post,
+    path = "/api/v1/agents/{name}/stop",
+    tag = "Agents",
+    security(("key" = ["agents"])),
+    params(AgentPath),
+    responses((status = OK, description = "The agent, once no process of it is left.", body = Agent))
+)]
+async fn stop_agent(context: State, caller: Authenticated, Path(agent): Path<AgentPath>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.agents.steer(&caller, &agent.name, Steer::Stop).await?))
 }
 
 /// Cancel an agent's turn. Its message becomes a dead letter.
-#[utoipa::path(post, path = "/api/v1/agents/{name}/interrupt", tag = "Agents", security(("key" = ["agents"])), params(AgentName),
-    responses((status = OK, description = "The agent, once the turn is over.", body = Agent)))]
-async fn interrupt_agent(context: State, caller: Authenticated, Path(agent): Path<AgentName>) -> Answer<Agent> {
-    Ok(axum::Json(context.app.steer_agent(&caller, &agent.name, Steer::Interrupt).await?))
+#[utoipa::path(
+    post,
+    path = "/api/v1/agents/{name}/interrupt",
+    tag = "Agents",
+    security(("key" = ["agents"])),
+    params(AgentPath),
+    responses((status = OK, description = "The agent, once the turn is over.", body = Agent))
+)]
+async fn interrupt_agent(context: State, caller: Authenticated, Path(agent): Path<AgentPath>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.agents.steer(&caller, &agent.name, Steer::Interrupt).await?))
 }
 
 /// Stop every process of an agent, until it is resumed.
-#[utoipa::path(post, path = "/api/v1/agents/{name}/pause", tag = "Agents", security(("key" = ["agents"])), params(AgentName),
-    responses((status = OK, description = "The agent, once it is paused.", body = Agent)))]
-async fn pause_agent(context: State, caller: Authenticated, Path(agent): Path<AgentName>) -> Answer<Agent> {
-    Ok(axum::Json(context.app.steer_agent(&caller, &agent.name, Steer::Pause).await?))
+#[utoipa::path(
+    post,
+    path = "/api/v1/agents/{name}/pause",
+    tag = "Agents",
+    security(("key" = ["agents"])),
+    params(AgentPath),
+    responses((status = OK, description = "The agent, once it is paused.", body = Agent))
+)]
+async fn pause_agent(context: State, caller: Authenticated, Path(agent): Path<AgentPath>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.agents.steer(&caller, &agent.name, Steer::Pause).await?))
 }
 
 /// Let a paused agent go on.
-#[utoipa::path(post, path = "/api/v1/agents/{name}/resume", tag = "Agents", security(("key" = ["agents"])), params(AgentName),
-    responses((status = OK, description = "The agent, once it is running.", body = Agent)))]
-async fn resume_agent(context: State, caller: Authenticated, Path(agent): Path<AgentName>) -> Answer<Agent> {
-    Ok(axum::Json(context.app.steer_agent(&caller, &agent.name, Steer::Resume).await?))
+#[utoipa::path(
+    post,
+    path = "/api/v1/agents/{name}/resume",
+    tag = "Agents",
+    security(("key" = ["agents"])),
+    params(AgentPath),
+    responses((status = OK, description = "The agent, once it is running.", body = Agent))
+)]
+async fn resume_agent(context: State, caller: Authenticated, Path(agent): Path<AgentPath>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.agents.steer(&caller, &agent.name, Steer::Resume).await?))
 }

@@ -4,21 +4,24 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use serde::Deserialize;
-use towline_app::{HookAnswer, HookRequest, Paging, PolicyAnswer, PolicyRequest};
-use towline_gate::{Approval, Decision, Grant, Scope};
+use towline_app::{HookAnswer, HookRequest, PolicyAnswer, PolicyRequest};
+use towline_base::Paging;
+use towline_gate::{Approval, Decision, Grant};
+use towline_identity::Scope;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Answer, Page};
+use crate::authenticated::Authenticated;
 use crate::body::{Json, Query};
-use crate::edge::Authenticated;
 use crate::{Context, State};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
-    let router =
-        OpenApiRouter::new().routes(routes!(list_approvals)).routes(routes!(get_approval)).routes(routes!(decide));
-    router
+    OpenApiRouter::new()
+        .routes(routes!(list_approvals))
+        .routes(routes!(get_approval))
+        .routes(routes!(decide))
         .routes(routes!(list_grants))
         .routes(routes!(get_grant, revoke_grant))
         .routes(routes!(test_policy))
@@ -33,67 +36,118 @@ struct ApprovalsQuery {
 }
 
 /// The approvals, newest first.
-#[utoipa::path(get, path = "/api/v1/approvals", tag = "Approvals", security(("key" = ["read"])), params(ApprovalsQuery, Paging),
-    responses((status = OK, description = "One page.", body = Page<Approval>)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/approvals",
+    tag = "Approvals",
+    security(("key" = ["read"])),
+    params(ApprovalsQuery, Paging),
+    responses((status = OK, description = "One page.", body = Page<Approval>))
+)]
 async fn list_approvals(
     context: State,
     caller: Authenticated,
     Query(query): Query<ApprovalsQuery>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<Approval>> {
-    Ok(axum::Json(context.app.approvals(&caller, query.state, &paging).await?))
+    Ok(axum::Json(context.app.approvals.list(&caller, query.state, &paging).await?))
 }
 
 /// One approval.
-#[utoipa::path(get, path = "/api/v1/approvals/{id}", tag = "Approvals", security(("key" = ["read"])), params(("id" = String, Path)),
-    responses((status = OK, description = "The approval.", body = Approval)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/approvals/{id}",
+    tag = "Approvals",
+    security(("key" = ["read"])),
+    params(("id" = String, Path)),
+    responses((status = OK, description = "The approval.", body = Approval))
+)]
 async fn get_approval(context: State, caller: Authenticated, Path(id): Path<String>) -> Answer<Approval> {
-    Ok(axum::Json(context.app.approval(&caller, &id).await?))
+    Ok(axum::Json(context.app.approvals.get(&caller, &id).await?))
 }
 
 /// Decide. The same decision again is harmless; another is answered 409.
-#[utoipa::path(post, path = "/api/v1/approvals/{id}/decision", tag = "Approvals", security(("key" = ["approve"])), params(("id" = String, Path)),
-    request_body = Decision, responses((status = OK, description = "The approval, once the decision is committed.", body = Approval)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/approvals/{id}/decision",
+    tag = "Approvals",
+    security(("key" = ["approve"])),
+    params(("id" = String, Path)),
+    request_body = Decision,
+    responses((status = OK, description = "The approval, once the decision is committed.", body = Approval))
+)]
 async fn decide(
     context: State,
     caller: Authenticated,
     Path(id): Path<String>,
     body: Json<Decision>,
 ) -> Answer<Approval> {
-    Ok(axum::Json(context.app.decide(&caller, &id, body.read(&caller, Scope::Approve).await?).await?))
+    let decision = body.read(&caller, Scope::Approve).await?;
+    Ok(axum::Json(context.app.approvals.decide(&caller, &id, decision).await?))
 }
 
 /// The grants that hold now.
-#[utoipa::path(get, path = "/api/v1/grants", tag = "Approvals", security(("key" = ["read"])),
-    responses((status = OK, description = "The grants.", body = Page<Grant>)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/grants",
+    tag = "Approvals",
+    security(("key" = ["read"])),
+    responses((status = OK, description = "The grants.", body = Page<Grant>))
+)]
 async fn list_grants(context: State, caller: Authenticated) -> Answer<Page<Grant>> {
-    Ok(super::whole(context.app.grants(&caller).await?))
+    Ok(super::single_page(context.app.approvals.grants(&caller).await?))
 }
 
 /// One grant.
-#[utoipa::path(get, path = "/api/v1/grants/{id}", tag = "Approvals", security(("key" = ["read"])), params(("id" = String, Path)),
-    responses((status = OK, description = "The grant.", body = Grant)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/grants/{id}",
+    tag = "Approvals",
+    security(("key" = ["read"])),
+    params(("id" = String, Path)),
+    responses((status = OK, description = "The grant.", body = Grant))
+)]
 async fn get_grant(context: State, caller: Authenticated, Path(id): Path<String>) -> Answer<Grant> {
-    Ok(axum::Json(context.app.grant(&caller, &id).await?))
+    Ok(axum::Json(context.app.approvals.grant(&caller, &id).await?))
 }
 
 /// Take a grant back.
-#[utoipa::path(delete, path = "/api/v1/grants/{id}", tag = "Approvals", security(("key" = ["approve"])), params(("id" = String, Path)),
-    responses((status = OK, description = "The grant as it was.", body = Grant)))]
+#[utoipa::path(
+    delete,
+    path = "/api/v1/grants/{id}",
+    tag = "Approvals",
+    security(("key" = ["approve"])),
+    params(("id" = String, Path)),
+    responses((status = OK, description = "The grant as it was.", body = Grant))
+)]
 async fn revoke_grant(context: State, caller: Authenticated, Path(id): Path<String>) -> Answer<Grant> {
-    Ok(axum::Json(context.app.revoke_grant(&caller, &id).await?))
+    Ok(axum::Json(context.app.approvals.revoke_grant(&caller, &id).await?))
 }
 
 /// Which rule decides an action, and why. Nothing runs.
-#[utoipa::path(post, path = "/api/v1/policy/test", tag = "Approvals", security(("key" = ["read"])), request_body = PolicyRequest,
-    responses((status = OK, description = "The decision.", body = PolicyAnswer)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/policy/test",
+    tag = "Approvals",
+    security(("key" = ["read"])),
+    request_body = PolicyRequest,
+    responses((status = OK, description = "The decision.", body = PolicyAnswer))
+)]
 async fn test_policy(context: State, caller: Authenticated, body: Json<PolicyRequest>) -> Answer<PolicyAnswer> {
-    Ok(axum::Json(context.app.test_policy(&caller, &body.read(&caller, Scope::Read).await?).await?))
+    let request = body.read(&caller, Scope::Read).await?;
+    Ok(axum::Json(context.app.policy.test(&caller, &request).await?))
 }
 
 /// Ask whether Claude Code may use a tool. It waits up to `approvals.hold` for a person.
-#[utoipa::path(post, path = "/api/v1/hooks/claude", tag = "Approvals", security(("key" = ["tools"])), request_body = HookRequest,
-    responses((status = OK, description = "The answer.", body = HookAnswer)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/hooks/claude",
+    tag = "Approvals",
+    security(("key" = ["tools"])),
+    request_body = HookRequest,
+    responses((status = OK, description = "The answer.", body = HookAnswer))
+)]
 async fn claude_hook(context: State, caller: Authenticated, body: Json<HookRequest>) -> Answer<HookAnswer> {
-    Ok(axum::Json(context.app.hook(&caller, &body.read(&caller, Scope::Tools).await?).await?))
+    let request = body.read(&caller, Scope::Tools).await?;
+    Ok(axum::Json(context.app.hooks.consult(&caller, &request).await?))
 }

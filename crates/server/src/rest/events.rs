@@ -11,10 +11,9 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use crate::authenticated::Authenticated;
 use crate::body::Query;
-use crate::edge::Authenticated;
-use crate::socket::{self};
-use crate::{Context, Problem, State, streaming};
+use crate::{Context, Problem, State, header_text, socket, streaming};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::new().routes(routes!(follow_events))
@@ -31,9 +30,17 @@ struct EventsQuery {
 ///
 /// Each is `{event, cursor, data}`, where `event` is `run-status`, `server-status`, `agent-status`,
 /// `message-update`, `prp-update` or `approval-update`, and `data` is the whole object.
-#[utoipa::path(get, path = "/api/v1/events", tag = "Status", security(("key" = ["read"])), params(EventsQuery),
-    responses((status = OK, description = "The events.", content_type = "text/event-stream", body = String),
-        (status = SWITCHING_PROTOCOLS, description = "The same, one to a text frame.")))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/events",
+    tag = "Status",
+    security(("key" = ["read"])),
+    params(EventsQuery),
+    responses(
+        (status = OK, description = "The events.", content_type = "text/event-stream", body = String),
+        (status = SWITCHING_PROTOCOLS, description = "The same, one to a text frame.")
+    )
+)]
 async fn follow_events(
     context: State,
     caller: Authenticated,
@@ -41,13 +48,15 @@ async fn follow_events(
     request: Request,
 ) -> Result<Response, Problem> {
     // An EventSource that reconnects repeats its first URL, so its header is the later word.
-    let resumed = request.headers().get(headers::LAST_EVENT_ID).and_then(|cursor| cursor.to_str().ok());
-    let events = context.app.events(&caller, resumed.or(query.after.as_deref())).await?;
+    let resumed = header_text::get(request.headers(), headers::LAST_EVENT_ID);
+    let events = context.app.events.follow(&caller, resumed.or(query.after.as_deref())).await?;
     let first = format!("id: {}\n\n", events.cursor());
     let events = events.into_stream();
-    if !socket::is_upgrade(request.headers()) {
-        let frames = events.map(|event| sse::frame(Some(&event.cursor), Some(&event.name), event.json.as_bytes()));
-        return Ok(streaming::events(first.into(), frames.take_until(context.closing(&caller.0))));
+    if socket::is_upgrade(request.headers()) {
+        return socket::push(&context, &caller.access, request, events.map(|event| event.json).boxed());
     }
-    socket::push(&context, &caller.0, request, events.map(|event| event.json))
+    let frames = events
+        .map(|event| sse::frame(Some(&event.cursor), Some(&event.name), event.json.as_bytes()))
+        .take_until(context.closing(&caller.access));
+    Ok(streaming::events(first.into(), frames.boxed()))
 }

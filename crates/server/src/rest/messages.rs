@@ -5,26 +5,29 @@ use std::sync::Arc;
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
-use towline_app::{Door, Paging};
-use towline_gate::Scope;
-use towline_runs::agents::{Message, MessageRequest, MessageState};
+use towline_agents::{Message, MessageRequest, MessageState};
+use towline_base::Paging;
+use towline_gate::Door;
+use towline_identity::Scope;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Answer, Page, Wait};
+use super::{Answer, Created, Page, Wait};
+use crate::authenticated::Authenticated;
 use crate::body::{Json, Query};
-use crate::edge::Authenticated;
-use crate::{Context, Problem, State};
+use crate::{Context, State};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
-    let router = OpenApiRouter::new().routes(routes!(list_messages, send_message));
-    router.routes(routes!(get_message, discard_message)).routes(routes!(retry_message))
+    OpenApiRouter::new()
+        .routes(routes!(list_messages, send_message))
+        .routes(routes!(get_message, discard_message))
+        .routes(routes!(retry_message))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-struct MessageId {
+struct MessagePath {
     /// The message's id, or a prefix that no other has.
     id: String,
 }
@@ -47,60 +50,99 @@ struct MessageQuery {
 }
 
 /// The messages, newest first. A key with the scope `messages` alone sees its own.
-#[utoipa::path(get, path = "/api/v1/messages", tag = "Agents", security(("key" = ["read"])), params(MessagesQuery, Paging),
-    responses((status = OK, description = "One page.", body = Page<Message>)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/messages",
+    tag = "Agents",
+    security(("key" = ["read"])),
+    params(MessagesQuery, Paging),
+    responses((status = OK, description = "One page.", body = Page<Message>))
+)]
 async fn list_messages(
     context: State,
     caller: Authenticated,
     Query(query): Query<MessagesQuery>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<Message>> {
-    Ok(axum::Json(context.app.messages(&caller, query.agent.as_deref(), query.state, &paging).await?))
+    Ok(axum::Json(context.app.messages.list(&caller, query.agent.as_deref(), query.state, &paging).await?))
 }
 
 /// Send a message. It starts an agent that is not running.
-#[utoipa::path(post, path = "/api/v1/messages", tag = "Agents", security(("key" = ["messages"])), request_body = MessageRequest,
+#[utoipa::path(
+    post,
+    path = "/api/v1/messages",
+    tag = "Agents",
+    security(("key" = ["messages"])),
+    request_body = MessageRequest,
     params(("Idempotency-Key" = Option<String>, Header, description = "A repeat with the same one sends nothing new.")),
-    responses((status = CREATED, description = "A message for each agent, once they are committed.", body = Page<Message>)))]
+    responses((
+        status = CREATED,
+        description = "A message for each agent, once they are committed.",
+        body = Page<Message>
+    ))
+)]
 async fn send_message(
     context: State,
     caller: Authenticated,
     headers: HeaderMap,
     body: Json<MessageRequest>,
-) -> Result<(StatusCode, axum::Json<Page<Message>>), Problem> {
-    let key = headers
-        .get("idempotency-key")
-        .filter(|key| !key.is_empty())
-        .map(|key| key.as_bytes().escape_ascii().to_string());
+) -> Created<Page<Message>> {
+    let key = idempotency_key(&headers);
     let request = body.read(&caller, Scope::Messages).await?;
-    Ok((StatusCode::CREATED, super::whole(context.app.send_message(&caller, request, key, Door::Direct).await?)))
+    let messages = context.app.messages.send(&caller, request, key, Door::Direct).await?;
+    Ok((StatusCode::CREATED, super::single_page(messages)))
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Option<String> {
+    let key = headers.get("idempotency-key")?;
+    if key.is_empty() {
+        return None;
+    }
+    Some(key.as_bytes().escape_ascii().to_string())
 }
 
 /// One message. `wait` is for it to be done, dead or discarded.
-#[utoipa::path(get, path = "/api/v1/messages/{id}", tag = "Agents", security(("key" = ["read"])), params(MessageId, Wait, MessageQuery),
-    responses((status = OK, description = "The message.", body = Message)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/messages/{id}",
+    tag = "Agents",
+    security(("key" = ["read"])),
+    params(MessagePath, Wait, MessageQuery),
+    responses((status = OK, description = "The message.", body = Message))
+)]
 async fn get_message(
     context: State,
     caller: Authenticated,
-    Path(message): Path<MessageId>,
+    Path(message): Path<MessagePath>,
     Query(wait): Query<Wait>,
     Query(query): Query<MessageQuery>,
 ) -> Answer<Message> {
-    Ok(axum::Json(
-        caller.waiting(context.app.await_message(&caller, &message.id, query.r#while, wait.patience())).await?,
-    ))
+    let waiting = context.app.messages.wait(&caller, &message.id, query.r#while, wait.duration());
+    Ok(axum::Json(caller.while_valid(waiting).await?))
 }
 
 /// Put a dead message at the end of its agent's queue.
-#[utoipa::path(post, path = "/api/v1/messages/{id}/retry", tag = "Agents", security(("key" = ["messages"])), params(MessageId),
-    responses((status = OK, description = "The message.", body = Message)))]
-async fn retry_message(context: State, caller: Authenticated, Path(message): Path<MessageId>) -> Answer<Message> {
-    Ok(axum::Json(context.app.retry_message(&caller, &message.id).await?))
+#[utoipa::path(
+    post,
+    path = "/api/v1/messages/{id}/retry",
+    tag = "Agents",
+    security(("key" = ["messages"])),
+    params(MessagePath),
+    responses((status = OK, description = "The message.", body = Message))
+)]
+async fn retry_message(context: State, caller: Authenticated, Path(message): Path<MessagePath>) -> Answer<Message> {
+    Ok(axum::Json(context.app.messages.retry(&caller, &message.id).await?))
 }
 
 /// Discard a message that is held, queued or dead.
-#[utoipa::path(delete, path = "/api/v1/messages/{id}", tag = "Agents", security(("key" = ["messages"])), params(MessageId),
-    responses((status = OK, description = "The message.", body = Message)))]
-async fn discard_message(context: State, caller: Authenticated, Path(message): Path<MessageId>) -> Answer<Message> {
-    Ok(axum::Json(context.app.discard_message(&caller, &message.id).await?))
+#[utoipa::path(
+    delete,
+    path = "/api/v1/messages/{id}",
+    tag = "Agents",
+    security(("key" = ["messages"])),
+    params(MessagePath),
+    responses((status = OK, description = "The message.", body = Message))
+)]
+async fn discard_message(context: State, caller: Authenticated, Path(message): Path<MessagePath>) -> Answer<Message> {
+    Ok(axum::Json(context.app.messages.discard(&caller, &message.id).await?))
 }

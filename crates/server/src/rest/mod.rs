@@ -17,10 +17,11 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use towline_app::Page;
+use towline_base::Page;
 use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -32,7 +33,11 @@ use crate::{Context, Problem};
 
 type Answer<T> = Result<axum::Json<T>, Problem>;
 
-fn whole<T>(items: Vec<T>) -> axum::Json<Page<T>> {
+/// The answer of a route that makes something.
+type Created<T> = Result<(StatusCode, axum::Json<T>), Problem>;
+
+/// A list that is never long enough to need a second page.
+fn single_page<T>(items: Vec<T>) -> axum::Json<Page<T>> {
     axum::Json(Page { items, next: None })
 }
 
@@ -44,8 +49,9 @@ struct Wait {
 }
 
 impl Wait {
-    fn patience(&self) -> Duration {
-        self.wait.and_then(|seconds| Duration::try_from_secs_f64(seconds.min(60.0)).ok()).unwrap_or_default()
+    fn duration(&self) -> Duration {
+        let seconds = self.wait.unwrap_or(0.0).min(60.0);
+        Duration::try_from_secs_f64(seconds).unwrap_or_default()
     }
 }
 
@@ -85,42 +91,73 @@ pub(crate) fn router() -> Router<Arc<Context>> {
     routes().into()
 }
 
-static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
+static DOCUMENT: LazyLock<Value> = LazyLock::new(document);
+
+fn document() -> Value {
     let mut document = json!(routes().into_openapi());
     document["components"]["securitySchemes"] = json!({"key": {"type": "http", "scheme": "bearer"}});
+    add_default_responses(&mut document);
+    mark_unsigned(&mut document);
+    document
+}
+
+/// Says of every operation that it may answer with a problem.
+fn add_default_responses(document: &mut Value) {
     let problem = json!({
         "description": "A refusal or a failure.",
         "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
     });
-    let paths = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
-    for operation in paths.filter_map(Value::as_object_mut).flat_map(|path| path.values_mut()) {
-        operation["responses"]["default"] = problem.clone();
+    let Some(paths) = document["paths"].as_object_mut() else { return };
+    for path in paths.values_mut() {
+        let Some(operations) = path.as_object_mut() else { continue };
+        for operation in operations.values_mut() {
+            operation["responses"]["default"] = problem.clone();
+        }
     }
-    mark_unsigned(&mut document);
-    document
-});
+}
 
 /// The generator gives an unsigned number the format of a signed one, whose range is half as wide.
 fn mark_unsigned(schema: &mut Value) {
-    if let (Some(format @ ("int32" | "int64")), Some(_)) = (schema["format"].as_str(), schema["minimum"].as_u64()) {
+    if schema["minimum"].is_u64()
+        && let Some(format @ ("int32" | "int64")) = schema["format"].as_str()
+    {
         schema["format"] = format!("u{format}").into();
     }
     match schema {
-        Value::Object(members) => members.values_mut().for_each(mark_unsigned),
-        Value::Array(items) => items.iter_mut().for_each(mark_unsigned),
+        Value::Object(members) => {
+            for member in members.values_mut() {
+                mark_unsigned(member);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                mark_unsigned(item);
+            }
+        }
         _ => {}
     }
 }
 
 /// This API's OpenAPI document.
-#[utoipa::path(get, path = "/openapi.json", tag = "Documentation", responses((status = OK, description = "The document.", body = Object)))]
+#[utoipa::path(
+    get,
+    path = "/openapi.json",
+    tag = "Documentation",
+    responses((status = OK, description = "The document.", body = Object))
+)]
 async fn openapi() -> impl IntoResponse {
     axum::Json(&*DOCUMENT)
 }
 
 /// This API's reference, as a page.
-#[utoipa::path(get, path = "/docs", tag = "Documentation", responses((status = OK, description = "The page.", content_type = "text/html", body = String)))]
+#[utoipa::path(
+    get,
+    path = "/docs",
+    tag = "Documentation",
+    responses((status = OK, description = "The page.", content_type = "text/html", body = String))
+)]
 async fn docs() -> impl IntoResponse {
     let policy = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
-    ([("content-security-policy", policy)], Html(crate::docs::page(&DOCUMENT).into_string()))
+    let page = crate::docs::page(&DOCUMENT).into_string();
+    ([("content-security-policy", policy)], Html(page))
 }

@@ -9,7 +9,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Answer, Page};
-use crate::edge::Authenticated;
+use crate::authenticated::Authenticated;
 use crate::{Context, State};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
@@ -17,15 +17,26 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 }
 
 /// The daemons that share this one's database.
-#[utoipa::path(get, path = "/api/v1/nodes", tag = "Nodes", security(("key" = ["read"])),
-    responses((status = OK, description = "The nodes.", body = Page<Member>)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/nodes",
+    tag = "Nodes",
+    security(("key" = ["read"])),
+    responses((status = OK, description = "The nodes.", body = Page<Member>))
+)]
 async fn list_nodes(context: State, caller: Authenticated) -> Answer<Page<Member>> {
-    Ok(super::whole(context.app.nodes(&caller).await?))
+    Ok(super::single_page(context.app.nodes.list(&caller).await?))
 }
 
 /// Give an unreachable node up. Its live runs are lost, and its agents move to this node.
-#[utoipa::path(post, path = "/api/v1/nodes/{id}/retire", tag = "Nodes", security(("key" = ["admin"])), params(("id" = String, Path)),
-    responses((status = OK, description = "The node.", body = Member)))]
+#[utoipa::path(
+    post,
+    path = "/api/v1/nodes/{id}/retire",
+    tag = "Nodes",
+    security(("key" = ["admin"])),
+    params(("id" = String, Path)),
+    responses((status = OK, description = "The node.", body = Member))
+)]
 async fn retire_node(context: State, caller: Authenticated, Path(id): Path<String>) -> Answer<Member> {
-    Ok(Json(context.app.retire_node(&caller, &id).await?))
+    Ok(Json(context.app.nodes.retire(&caller, &id).await?))
 }

@@ -6,14 +6,14 @@ use axum::extract::Path;
 use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use towline_runs::{From, Piece, Run, Stream};
+use towline_runs::{Piece, Run, Stream, ViewStart, Viewer};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::runs::RunId;
+use super::runs::RunPath;
+use crate::authenticated::Authenticated;
 use crate::body::Query;
-use crate::edge::Authenticated;
 use crate::{Context, Problem, State, streaming};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
@@ -33,19 +33,25 @@ struct OutputQuery {
 }
 
 /// One stream's exact bytes. If the daemon stops meanwhile, the connection is broken; go on from the offset reached.
-#[utoipa::path(get, path = "/api/v1/runs/{id}/output", tag = "Runs", security(("key" = ["read"])), params(RunId, OutputQuery),
-    responses((status = OK, description = "The bytes.", content_type = "application/octet-stream")))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/runs/{id}/output",
+    tag = "Runs",
+    security(("key" = ["read"])),
+    params(RunPath, OutputQuery),
+    responses((status = OK, description = "The bytes.", content_type = "application/octet-stream"))
+)]
 async fn get_output(
     context: State,
     caller: Authenticated,
-    Path(run): Path<RunId>,
+    Path(run): Path<RunPath>,
     Query(query): Query<OutputQuery>,
 ) -> Result<Response, Problem> {
-    let from = From::Offset(query.stream.unwrap_or(Stream::Stdout), query.offset.unwrap_or(0));
-    let viewer = context.app.run_output(&caller, &run.id).await?.view(from, query.follow.unwrap_or(false)).await?;
-    let bytes =
-        streaming::chunks(viewer, |piece, _| if let Piece::Output(_, bytes) = piece { Some(bytes) } else { None });
-    Ok(streaming::whole_or_broken("application/octet-stream", bytes, context.closing(&caller.0)))
+    let from = ViewStart::Offset(query.stream.unwrap_or(Stream::Stdout), query.offset.unwrap_or(0));
+    let handle = context.app.runs.output(&caller, &run.id).await?;
+    let viewer = handle.view(from, query.follow.unwrap_or(false)).await?;
+    let bytes = streaming::output(viewer);
+    Ok(streaming::whole_or_broken("application/octet-stream", bytes, context.closing(&caller.access)))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -73,25 +79,34 @@ pub enum LogLine {
 }
 
 /// Both streams in the order in which they were written, as lines of JSON. Blank lines keep it alive.
-#[utoipa::path(get, path = "/api/v1/runs/{id}/log", tag = "Runs", security(("key" = ["read"])), params(RunId, LogQuery),
-    responses((status = OK, description = "The lines.", content_type = "application/x-ndjson", body = LogLine)))]
+#[utoipa::path(
+    get,
+    path = "/api/v1/runs/{id}/log",
+    tag = "Runs",
+    security(("key" = ["read"])),
+    params(RunPath, LogQuery),
+    responses((status = OK, description = "The lines.", content_type = "application/x-ndjson", body = LogLine))
+)]
 async fn get_log(
     context: State,
     caller: Authenticated,
-    Path(run): Path<RunId>,
+    Path(run): Path<RunPath>,
     Query(query): Query<LogQuery>,
 ) -> Result<Response, Problem> {
-    let from = query.cursor.as_deref().map_or(From::Start, From::Cursor);
-    let viewer = context.app.run_output(&caller, &run.id).await?.view(from, query.follow.unwrap_or(false)).await?;
-    let lines = streaming::chunks(viewer, |piece, viewer| {
-        let line = match piece {
-            Piece::Output(stream, bytes) => {
-                LogLine::Output { stream, base64: BASE64_STANDARD.encode(bytes), cursor: viewer.cursor() }
-            }
-            Piece::Ended(run) => LogLine::Ended { run },
-            _ => return None,
-        };
-        Some((serde_json::json!(line).to_string() + "\n").into())
-    });
-    Ok(streaming::lines(lines, context.closing(&caller.0)))
+    let from = query.cursor.as_deref().map_or(ViewStart::Start, ViewStart::Cursor);
+    let handle = context.app.runs.output(&caller, &run.id).await?;
+    let viewer = handle.view(from, query.follow.unwrap_or(false)).await?;
+    let lines = streaming::chunks(viewer, log_line);
+    Ok(streaming::lines(lines, context.closing(&caller.access)))
+}
+
+fn log_line(piece: Piece, viewer: &Viewer) -> Option<Vec<u8>> {
+    let line = match piece {
+        Piece::Output(stream, bytes) => {
+            LogLine::Output { stream, base64: BASE64_STANDARD.encode(bytes), cursor: viewer.cursor() }
+        }
+        Piece::Ended(run) => LogLine::Ended { run },
+        _ => return None,
+    };
+    Some(format!("{}\n", serde_json::json!(line)).into())
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::http::StatusCode;
+use axum::http::header::ACCEPT;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use serde::Serialize;
 use towline_app::Health;
@@ -11,8 +12,8 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::edge::Authenticated;
-use crate::{Context, Problem, State};
+use crate::authenticated::Authenticated;
+use crate::{Context, Problem, State, header_text};
 
 #[derive(Serialize, ToSchema)]
 struct Probe {
@@ -24,45 +25,61 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 }
 
 /// Whether every part works.
-#[utoipa::path(get, path = "/health", tag = "Monitoring",
-    responses((status = OK, description = "`degraded` while a server or the database is failing.", body = Probe)))]
+#[utoipa::path(
+    get,
+    path = "/health",
+    tag = "Monitoring",
+    responses((status = OK, description = "`degraded` while a server or the database is failing.", body = Probe))
+)]
 async fn health(context: State) -> Json<Probe> {
-    Json(Probe { status: context.app.health().await })
+    Json(Probe { status: context.app.monitor.health().await })
 }
 
 /// Whether the daemon answers at all.
-#[utoipa::path(get, path = "/livez", tag = "Monitoring", responses((status = OK, description = "It does.", body = Probe)))]
+#[utoipa::path(
+    get,
+    path = "/livez",
+    tag = "Monitoring",
+    responses((status = OK, description = "It does.", body = Probe))
+)]
 async fn livez() -> Json<Probe> {
     Json(Probe { status: Health::Ok })
 }
 
 /// Whether the daemon should be sent requests.
-#[utoipa::path(get, path = "/readyz", tag = "Monitoring",
-    responses((status = OK, description = "It should. Otherwise the answer is 503.", body = Probe)))]
+#[utoipa::path(
+    get,
+    path = "/readyz",
+    tag = "Monitoring",
+    responses((status = OK, description = "It should. Otherwise the answer is 503.", body = Probe))
+)]
 async fn readyz(context: State) -> Result<Json<Probe>, Problem> {
-    if context.unready.is_cancelled() || !context.app.is_ready().await {
-        return Err(Problem::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the daemon is shutting down, or its database does not answer",
-        ));
+    if context.unready.is_cancelled() || !context.app.monitor.is_ready().await {
+        let detail = "the daemon is shutting down, or its database does not answer";
+        return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail));
     }
     Ok(Json(Probe { status: Health::Ok }))
 }
 
 /// Prometheus metrics, as OpenMetrics to a client that accepts that.
-#[utoipa::path(get, path = "/metrics", tag = "Monitoring", security(("key" = ["metrics"])),
-    responses((status = OK, description = "The metrics.", content((String = "text/plain"), (String = "application/openmetrics-text")))))]
-async fn metrics(
-    context: State,
-    caller: Authenticated,
-    headers: axum::http::HeaderMap,
-) -> Result<impl IntoResponse, Problem> {
-    let is_open =
-        headers.get("accept").and_then(|accept| accept.to_str().ok()).is_some_and(|it| it.contains("openmetrics"));
-    let kind = if is_open {
+#[utoipa::path(
+    get,
+    path = "/metrics",
+    tag = "Monitoring",
+    security(("key" = ["metrics"])),
+    responses((
+        status = OK,
+        description = "The metrics.",
+        content((String = "text/plain"), (String = "application/openmetrics-text"))
+    ))
+)]
+async fn metrics(context: State, caller: Authenticated, headers: HeaderMap) -> Result<impl IntoResponse, Problem> {
+    let is_open_metrics = header_text::contains(&headers, ACCEPT, "openmetrics");
+    let content_type = if is_open_metrics {
         "application/openmetrics-text; version=1.0.0; charset=utf-8"
     } else {
         "text/plain; version=0.0.4; charset=utf-8"
     };
-    Ok(([("content-type", kind)], context.app.metrics_text(&caller, is_open).await?.to_string()))
+    let text = context.app.exporter.text(&caller, is_open_metrics).await?.to_string();
+    Ok(([("content-type", content_type)], text))
 }

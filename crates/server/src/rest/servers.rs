@@ -11,10 +11,10 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Page;
+use super::{Answer, Page};
+use crate::authenticated::Authenticated;
 use crate::body::Query;
-use crate::edge::Authenticated;
-use crate::{Context, Problem, State};
+use crate::{Context, State};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::new()
@@ -26,35 +26,52 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 }
 
 /// The daemon and its parts.
-#[utoipa::path(get, path = "/api/v1/status", tag = "Status", security(("key" = ["read"])),
-    responses((status = OK, description = "The status.", body = Status)))]
-async fn get_status(context: State, caller: Authenticated) -> Result<Json<Status>, Problem> {
-    Ok(Json(context.app.status(&caller).await?))
+#[utoipa::path(
+    get,
+    path = "/api/v1/status",
+    tag = "Status",
+    security(("key" = ["read"])),
+    responses((status = OK, description = "The status.", body = Status))
+)]
+async fn get_status(context: State, caller: Authenticated) -> Answer<Status> {
+    Ok(Json(context.app.monitor.status(&caller).await?))
 }
 
 /// Read the config again and apply it. One that is not valid changes nothing.
-#[utoipa::path(post, path = "/api/v1/reload", tag = "Status", security(("key" = ["admin"])),
-    responses((status = OK, description = "What changed.", body = Reloaded)))]
-async fn reload(context: State, caller: Authenticated) -> Result<Json<Reloaded>, Problem> {
-    Ok(Json(context.app.reload(&caller).await?))
+#[utoipa::path(
+    post,
+    path = "/api/v1/reload",
+    tag = "Status",
+    security(("key" = ["admin"])),
+    responses((status = OK, description = "What changed.", body = Reloaded))
+)]
+async fn reload(context: State, caller: Authenticated) -> Answer<Reloaded> {
+    Ok(Json(context.app.reloader.reload(&caller).await?))
 }
 
 /// The configured MCP servers.
-#[utoipa::path(get, path = "/api/v1/servers", tag = "Servers", security(("key" = ["read"])),
-    responses((status = OK, description = "The servers, by name.", body = Page<ServerStatus>)))]
-async fn list_servers(context: State, caller: Authenticated) -> Result<Json<Page<ServerStatus>>, Problem> {
-    Ok(super::whole(context.app.servers(&caller)?))
+#[utoipa::path(
+    get,
+    path = "/api/v1/servers",
+    tag = "Servers",
+    security(("key" = ["read"])),
+    responses((status = OK, description = "The servers, by name.", body = Page<ServerStatus>))
+)]
+async fn list_servers(context: State, caller: Authenticated) -> Answer<Page<ServerStatus>> {
+    Ok(super::single_page(context.app.servers.list(&caller)?))
 }
 
 /// One MCP server.
-#[utoipa::path(get, path = "/api/v1/servers/{name}", tag = "Servers", security(("key" = ["read"])), params(("name" = String, Path)),
-    responses((status = OK, description = "The server.", body = ServerStatus)))]
-async fn get_server(
-    context: State,
-    caller: Authenticated,
-    Path(name): Path<String>,
-) -> Result<Json<ServerStatus>, Problem> {
-    Ok(Json(context.app.server(&caller, &name)?))
+#[utoipa::path(
+    get,
+    path = "/api/v1/servers/{name}",
+    tag = "Servers",
+    security(("key" = ["read"])),
+    params(("name" = String, Path)),
+    responses((status = OK, description = "The server.", body = ServerStatus))
+)]
+async fn get_server(context: State, caller: Authenticated, Path(name): Path<String>) -> Answer<ServerStatus> {
+    Ok(Json(context.app.servers.get(&caller, &name)?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -65,12 +82,14 @@ struct ToolsQuery {
 }
 
 /// The servers' tools. Starts the servers that are idle.
-#[utoipa::path(get, path = "/api/v1/tools", tag = "Servers", security(("key" = ["tools"])), params(ToolsQuery),
-    responses((status = OK, description = "The tools, and the servers that could not list theirs.", body = ToolList)))]
-async fn list_tools(
-    context: State,
-    caller: Authenticated,
-    Query(query): Query<ToolsQuery>,
-) -> Result<Json<ToolList>, Problem> {
-    Ok(Json(context.app.tools(&caller, query.server.as_deref()).await?))
+#[utoipa::path(
+    get,
+    path = "/api/v1/tools",
+    tag = "Servers",
+    security(("key" = ["tools"])),
+    params(ToolsQuery),
+    responses((status = OK, description = "The tools, and the servers that could not list theirs.", body = ToolList))
+)]
+async fn list_tools(context: State, caller: Authenticated, Query(query): Query<ToolsQuery>) -> Answer<ToolList> {
+    Ok(Json(context.app.servers.tools(&caller, query.server.as_deref()).await?))
 }

@@ -25,12 +25,13 @@ use tokio::time::{sleep, timeout};
 use towline_proposals::{MAX_FILE, Outbox};
 use towline_wire::{Reply, RpcError};
 
-use self::messages::{Asked, read};
+use self::messages::{Action, Incoming};
 use self::tools::Tools;
-use crate::body;
+use crate::listener::ACCEPT_PAUSE;
+use crate::{Problem, body};
 
 /// How long a body may stall.
-const STALL: std::time::Duration = std::time::Duration::from_secs(30);
+const STALL: Duration = Duration::from_secs(30);
 /// JSON can spend six bytes on one byte of a file.
 const MAX_BODY: usize = 7 * MAX_FILE;
 /// Further clients wait to be accepted.
@@ -56,28 +57,32 @@ impl Sidecar {
     /// Serves until `stop`. A call waits for its decision until then, or for `patience`.
     pub async fn serve(self, outbox: Outbox, patience: Option<Duration>, stop: impl Future<Output = ()>) {
         let tools = Arc::new(Tools::new(outbox, patience));
-        let (mut connections, mut stop) = (JoinSet::new(), std::pin::pin!(stop));
+        let mut connections = JoinSet::new();
+        let mut stop = std::pin::pin!(stop);
         loop {
             tokio::select! {
                 () = &mut stop => break,
                 Some(_) = connections.join_next() => {}
                 accepted = self.socket.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                    Ok((stream, _)) => drop(connections.spawn(converse(tools.clone(), stream))),
+                    Ok((stream, _)) => {
+                        connections.spawn(serve_connection(tools.clone(), stream));
+                    }
                     Err(error) => {
                         tracing::warn!(%error, "could not accept a connection");
-                        sleep(Duration::from_millis(100)).await;
+                        sleep(ACCEPT_PAUSE).await;
                     }
                 },
             }
         }
         drop(self.socket);
         tools.draining.cancel();
-        timeout(GRACE, async { while connections.join_next().await.is_some() {} }).await.ok();
+        let all_closed = async { while connections.join_next().await.is_some() {} };
+        let _ = timeout(GRACE, all_closed).await;
     }
 }
 
 /// A client that leaves drops its call, so the decision stays in the folder for a repeat.
-async fn converse(tools: Arc<Tools>, stream: TcpStream) -> hyper::Result<()> {
+async fn serve_connection(tools: Arc<Tools>, stream: TcpStream) -> hyper::Result<()> {
     let service = service_fn(|request: Request<_>| route(&tools, request.map(Body::new)).map(Ok::<_, Infallible>));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
@@ -106,26 +111,35 @@ async fn route(tools: &Tools, request: Request) -> Response {
 async fn post(tools: &Tools, request: Request) -> Response {
     let (parts, content) = request.into_parts();
     // Any declared type will do: browsers are kept out by their Origin.
-    let (id, asked) = match body::read(&parts.headers, content, MAX_BODY, STALL).await {
-        Ok(bytes) => read(&bytes),
-        Err(problem) => {
-            let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::BAD_REQUEST);
-            let too_large = format!("the body is over {MAX_BODY} bytes; a file may have up to {MAX_FILE}");
-            return refusal(status, if status == StatusCode::PAYLOAD_TOO_LARGE { &too_large } else { &problem.detail });
-        }
+    let bytes = match body::read(&parts.headers, content, MAX_BODY, STALL).await {
+        Ok(bytes) => bytes,
+        Err(problem) => return refuse_body(&problem),
     };
-    let outcome = match asked {
-        Ok(Asked::Nothing) => return StatusCode::ACCEPTED.into_response(),
-        Ok(Asked::Known(result)) => Ok(result),
-        Ok(Asked::Decision(request)) => tools.call(request).await.map_err(|error| {
+    let Incoming { raw_id, action } = messages::parse(&bytes);
+    // The call may wait for long, and its body can be megabytes.
+    drop(bytes);
+    let outcome = match action {
+        Ok(Action::Ignore) => return StatusCode::ACCEPTED.into_response(),
+        Ok(Action::Answer(result)) => Ok(result),
+        Ok(Action::Propose(request)) => tools.call(request).await.map_err(|error| {
             tracing::warn!(%error, "a proposal failed");
             RpcError::internal(format!("the queue folder: {error}"))
         }),
         Err(error) => Err(error),
     };
-    let reply =
-        outcome.map_or_else(|error| Reply::error(&id, &error), |result| Reply::result(&id, &result.to_string()));
+    let reply = match outcome {
+        Ok(result) => Reply::result(&raw_id, &result.to_string()),
+        Err(error) => Reply::error(&raw_id, &error),
+    };
     answer(StatusCode::OK, reply)
+}
+
+fn refuse_body(problem: &Problem) -> Response {
+    let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::BAD_REQUEST);
+    if status == StatusCode::PAYLOAD_TOO_LARGE {
+        return refusal(status, &format!("the body is over {MAX_BODY} bytes; a file may have up to {MAX_FILE}"));
+    }
+    refusal(status, &problem.detail)
 }
 
 fn answer(status: StatusCode, reply: Reply) -> Response {

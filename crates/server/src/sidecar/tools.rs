@@ -24,12 +24,17 @@ pub(super) struct Tools {
 
 impl Tools {
     pub(super) fn new(outbox: Outbox, patience: Option<Duration>) -> Self {
-        let (outbox, waiters) = (Arc::new(Mutex::new(outbox)), Semaphore::new(MAX_WAITERS));
-        Self { outbox, patience, waiters, draining: CancellationToken::new() }
+        Self {
+            outbox: Arc::new(Mutex::new(outbox)),
+            patience,
+            waiters: Semaphore::new(MAX_WAITERS),
+            draining: CancellationToken::new(),
+        }
     }
 
     pub(super) async fn call(&self, request: proposals::Request) -> io::Result<Value> {
-        let (began, seat) = (Instant::now(), self.waiters.try_acquire());
+        let began = Instant::now();
+        let waiter_permit = self.waiters.try_acquire();
         let id = self.with_outbox(|outbox| outbox.propose(request)).await?;
         let mut warned = false;
         loop {
@@ -40,14 +45,15 @@ impl Tools {
                 Ok(None) => {}
                 // The host will replace it.
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                    if !std::mem::replace(&mut warned, true) {
+                    if !warned {
+                        warned = true;
                         tracing::warn!(proposal = id, why = ?error.to_string(), "ignoring a response file");
                     }
                 }
                 Err(error) => return Err(error),
             }
             let waited_out = self.patience.is_some_and(|patience| began.elapsed() >= patience);
-            if waited_out || seat.is_err() || self.draining.is_cancelled() {
+            if waited_out || waiter_permit.is_err() || self.draining.is_cancelled() {
                 return Ok(pending_result(&id));
             }
             sleep(POLL).await;

@@ -1,3 +1,4 @@
+use towline_base::NodeId;
 use towline_store::{AgentRow, Alongside, MessageChange, MessageFilter, MessageRecord, Sending};
 
 use crate::Database;
@@ -20,11 +21,12 @@ async fn an_agent_and_its_message_change_together_or_not_at_all() {
     assert!(!store.create_messages(&[message("b", "queued")], &sending).await.unwrap());
 
     let agent = |body: &str| AgentRow { name: "dev".into(), body: body.into(), private: "p".into() };
-    let (mut events, taking) = (store.follow(None).await.unwrap(), change("a", "queued", "delivered"));
+    let mut events = store.follow(None).await.unwrap();
+    let taking = change("a", "queued", "delivered");
     assert!(store.save_agent(&agent("first"), &node, Some(&taking), Alongside::default()).await.unwrap());
     assert!(!store.save_agent(&agent("lost"), &node, Some(&taking), Alongside::default()).await.unwrap());
     assert!(store.save_agent(&agent("second"), &node, None, Alongside::default()).await.unwrap());
-    assert_eq!(store.claim_agents(&[agent("late")], &node).await.unwrap(), [("n".into(), agent("second"))]);
+    assert_eq!(store.claim_agents(&[agent("late")], &node).await.unwrap(), [(NodeId::new("n"), agent("second"))]);
     for expected in ["a delivered", "first", "second"] {
         assert!(matches!(events.next().await.unwrap(), towline_store::Feed::Event(event) if event.data == expected));
     }

@@ -51,7 +51,8 @@ async fn a_binding_has_one_open_approval_and_of_two_changes_one_wins() {
 async fn grants_and_notifications_are_committed_with_their_approval() {
     let database = Database::new().await;
     let store = database.open().await;
-    let (node, targets) = (store.start_node("n").await.unwrap(), ["t".to_owned()]);
+    let node = store.start_node("n").await.unwrap();
+    let targets = ["t".to_owned()];
     let grant = GrantRecord {
         id: "g".into(),
         caller_id: "c".into(),

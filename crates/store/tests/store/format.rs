@@ -10,7 +10,8 @@ async fn a_node_keeps_the_signing_key_and_counts_its_starts() {
     store.close().await;
 
     let store = database.open().await;
-    let (again, other) = (store.start_node("a").await.unwrap(), store.start_node("b").await.unwrap());
+    let again = store.start_node("a").await.unwrap();
+    let other = store.start_node("b").await.unwrap();
     assert_eq!((first.epoch, again.epoch, other.epoch), (1, 2, 1));
     assert_eq!(first.signing_key.len(), 32);
     assert!(first.signing_key == again.signing_key && first.signing_key == other.signing_key);
@@ -23,6 +24,16 @@ async fn a_newer_format_is_refused() {
     database.execute("INSERT INTO migrations VALUES (999)").await;
     let Err(error) = Store::open(&database.location).await else { panic!("it opened") };
     assert!(matches!(error, Error::Newer { found: 999, .. }), "{error}");
+}
+
+#[tokio::test]
+async fn a_format_from_before_the_first_release_is_refused() {
+    let database = Database::new().await;
+    database.open().await.close().await;
+    database.execute("DELETE FROM migrations WHERE version > 8").await;
+    let Err(error) = Store::open(&database.location).await else { panic!("it opened") };
+    assert!(matches!(error, Error::Older { found: 8, oldest: 9 }), "{error}");
+    assert!(error.to_string().contains("start Towline 0.1.0 on it once"), "{error}");
 }
 
 #[tokio::test]

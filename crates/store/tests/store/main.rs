@@ -11,7 +11,8 @@ mod prps;
 mod runs;
 
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
-use towline_store::{Location, Store, new_id};
+use towline_base::new_id;
+use towline_store::{Location, Store};
 
 struct Database {
     location: Location,

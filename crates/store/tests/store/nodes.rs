@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use serde_json::json;
+use towline_base::RunId;
 use towline_store::{AuditEntry, Error, Feed, Inheritance, NewKey, Node, RunRecord, Store};
 
 use crate::Database;
@@ -15,22 +16,27 @@ async fn start_run(store: &Store, node: &Node, id: &str) -> Result<(), Error> {
 #[tokio::test]
 async fn a_node_is_retired_once_and_only_after_its_lease_and_then_changes_nothing_of_what_it_owned() {
     let database = Database::new().await;
-    let (a, b) = (database.open().await, database.open().await);
-    let (gone, heir) = (a.start_node("a").await.unwrap(), b.start_node("b").await.unwrap());
+    let a = database.open().await;
+    let b = database.open().await;
+    let gone = a.start_node("a").await.unwrap();
+    let heir = b.start_node("b").await.unwrap();
     start_run(&a, &gone, "r").await.unwrap();
     a.renew_lease(&gone, "http://a", HOUR).await.unwrap();
     let retire = async |absence| b.retire_node("a", absence, &heir, "admin").await.unwrap();
     assert_eq!(retire(Duration::ZERO).await, None);
     a.renew_lease(&gone, "http://a", Duration::ZERO).await.unwrap();
     assert_eq!(retire(HOUR).await, None);
-    assert_eq!(retire(Duration::ZERO).await, Some(Inheritance { runs: vec!["r".into()], ..Inheritance::default() }));
+    assert_eq!(
+        retire(Duration::ZERO).await,
+        Some(Inheritance { runs: vec![RunId::new("r")], ..Inheritance::default() })
+    );
     assert_eq!(retire(Duration::ZERO).await, None);
 
     assert!(matches!(a.renew_lease(&gone, "http://a", HOUR).await, Err(Error::Fenced)));
     a.copy_log("r", &gone, 8, b"late".into()).await.unwrap();
     assert_eq!(b.copied_log_end("r").await.unwrap(), None);
     assert_eq!(matches!(a.publish("x", &["{}"]).await, Err(Error::Fenced)), a.is_shared());
-    assert_eq!(b.find_runs("r", None).await.unwrap()[0].node, "b");
+    assert_eq!(b.find_runs("r", None).await.unwrap()[0].node.as_str(), "b");
 }
 
 #[tokio::test]
@@ -53,7 +59,8 @@ async fn the_copy_of_a_log_is_read_from_any_byte_and_goes_with_its_run() {
 #[tokio::test]
 async fn a_follower_gets_in_order_what_another_store_committed_in_between() {
     let database = Database::new().await;
-    let (a, b) = (database.open().await, database.open().await);
+    let a = database.open().await;
+    let b = database.open().await;
     b.catch_up().await.unwrap();
     let mut events = b.follow(None).await.unwrap();
     a.publish("x", &["1", "2"]).await.unwrap();

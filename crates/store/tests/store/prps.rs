@@ -15,7 +15,8 @@ async fn a_plan_is_found_by_its_bytes_or_once_it_is_gone_by_its_heading() {
         body: "{}".into(),
     };
     for gone in [false, true] {
-        let (folders, routings) = (vec!["/p".into()], vec![["r".into(), "a".into(), gone.to_string()]]);
+        let folders = vec!["/p".into()];
+        let routings = vec![["r".into(), "a".into(), gone.to_string()]];
         let renames = vec![("a".into(), "b".into())];
         store
             .save_prps(

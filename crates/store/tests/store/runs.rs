@@ -1,4 +1,5 @@
 use serde_json::Value;
+use towline_base::CallerId;
 use towline_store::{AuditEntry, Feed, Follower, Node, RunFilter, RunRecord, Store};
 
 use crate::Database;
@@ -29,8 +30,10 @@ async fn only_the_owner_changes_a_run_and_a_final_state_is_final() {
     let store = database.open().await;
     let earlier = store.start_node("n").await.unwrap();
     create(&store, &earlier, "a1").await;
-    let (store, second) = (database.open().await, database.open().await);
-    let (later, other) = (store.start_node("n").await.unwrap(), second.start_node("m").await.unwrap());
+    let store = database.open().await;
+    let second = database.open().await;
+    let later = store.start_node("n").await.unwrap();
+    let other = second.start_node("m").await.unwrap();
     // On SQLite another id is the same node, in a folder that was restored.
     assert_eq!(store.adopt_runs(&other).await.unwrap().len(), usize::from(!store.is_shared()));
     assert_eq!(store.adopt_runs(&later).await.unwrap().len(), 1);
@@ -50,9 +53,10 @@ async fn runs_are_found_by_prefix_listed_newest_first_and_expire_oldest_first() 
         create(&store, &node, id).await;
         store.update_run(&record(id, finished), &node, None).await.unwrap();
     }
+    let owner = CallerId::new("b");
     let found = async |prefix, caller| store.find_runs(prefix, caller).await.unwrap().len();
     assert_eq!(
-        [found("a", None).await, found("az", None).await, found("a", Some("b")).await, found("c", None).await],
+        [found("a", None).await, found("az", None).await, found("a", Some(&owner)).await, found("c", None).await],
         [2, 1, 0, 0]
     );
 
@@ -60,7 +64,7 @@ async fn runs_are_found_by_prefix_listed_newest_first_and_expire_oldest_first() 
         async |filter| store.list_runs(&filter, 2).await.unwrap().0.into_iter().map(|row| row.body).collect::<Vec<_>>();
     assert_eq!(listed(RunFilter::default()).await, ["b2", "b1"]);
     assert_eq!(listed(RunFilter { before: Some(5), ..RunFilter::default() }).await, ["a0", "az"]);
-    assert_eq!(listed(RunFilter { caller_id: Some("b"), state: Some("completed"), before: None }).await, ["b1"]);
+    assert_eq!(listed(RunFilter { caller_id: Some(&owner), state: Some("completed"), before: None }).await, ["b1"]);
 
     assert_eq!(store.log_bytes(&node).await.unwrap(), 300);
     assert_eq!(store.expired_runs(&node, 11, &mut 0).await.unwrap(), ["az"]);

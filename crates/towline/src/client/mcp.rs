@@ -9,11 +9,12 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use towline_wire::headers::{self, Mirrored};
 use towline_wire::{Kind, Message, Object, Payload, code, json, sse};
 
-use super::{Client, send};
+use super::Client;
+use super::response::send;
 
 /// The daemon has its own limit on messages; this one only bounds a stream that has gone wrong.
 const MAX_MESSAGE: usize = 1 << 30;
-/// Of a list, since a server may repeat a cursor.
+/// This bounds the pages of a list, since a server may repeat a cursor.
 const MAX_PAGES: usize = 1000;
 
 /// A session's id, and the revision that it settled on.
@@ -23,6 +24,7 @@ pub(crate) struct Session {
     pub(crate) version: String,
 }
 
+/// The daemon's MCP endpoint for one server, or for all of them.
 pub(crate) struct Endpoint {
     client: Client,
     server: Option<String>,
@@ -36,64 +38,80 @@ impl Endpoint {
     }
 
     pub(crate) fn request(&self, method: Method, session: Option<&Session>) -> anyhow::Result<RequestBuilder> {
-        let path: Vec<_> = ["mcp"].into_iter().chain(self.server.as_deref()).collect();
-        let request = self.client.request(method, &path)?.header(ACCEPT, "application/json, text/event-stream");
-        Ok(match session {
-            Some(session) => request.header(headers::SESSION, &session.id).header(headers::VERSION, &session.version),
-            None => request,
-        })
+        let mut path = vec!["mcp"];
+        if let Some(server) = &self.server {
+            path.push(server);
+        }
+        let mut request = self.client.request(method, &path)?.header(ACCEPT, "application/json, text/event-stream");
+        if let Some(session) = session {
+            request = request.header(headers::SESSION, &session.id).header(headers::VERSION, &session.version);
+        }
+        Ok(request)
     }
 
-    /// The daemon's `limits.message`, if one answers.
+    fn post_request(&self, session: Option<&Session>, text: &str) -> anyhow::Result<RequestBuilder> {
+        let request = self.request(Method::POST, session)?;
+        Ok(request.header(CONTENT_TYPE, "application/json").body(text.to_owned()))
+    }
+
+    /// Returns the daemon's `limits.message`, if one answers.
     pub(crate) async fn message_limit(&self) -> Option<usize> {
-        let response = send(self.request(Method::GET, None).ok()?).await.ok()?;
-        response.headers().get(headers::MESSAGE_LIMIT)?.to_str().ok()?.parse().ok()
+        let request = self.request(Method::GET, None).ok()?;
+        let response = send(request).await.ok()?;
+        header(&response, headers::MESSAGE_LIMIT)?.parse().ok()
     }
 
     /// Posts a message or a batch, in a session or to open one.
     pub(crate) async fn post(&self, session: Option<&Session>, text: &str) -> anyhow::Result<Incoming> {
-        Incoming::send(
-            self.request(Method::POST, session)?.header(CONTENT_TYPE, "application/json").body(text.to_owned()),
-        )
-        .await
+        Incoming::send(self.post_request(session, text)?).await
     }
 
     /// Posts a message that stands alone, with the headers that mirror it.
     pub(crate) async fn post_stateless(&self, message: &Message) -> anyhow::Result<Incoming> {
         let incoming = self.post_mirrored(message).await?;
-        let mismatch = incoming
-            .ready
-            .front()
-            .is_some_and(|reply| reply.outcome().is_err_and(|error| error.code == code::HEADER_MISMATCH));
-        if !mismatch || message.method() != "tools/call" {
-            return Ok(incoming);
+        if message.method() == "tools/call" && incoming.is_header_mismatch() {
+            self.learn_mirrored_arguments(message).await?;
+            return self.post_mirrored(message).await;
         }
+        Ok(incoming)
+    }
+
+    /// Lists the tools with the `_meta` of `call`, and notes which arguments each wants as headers.
+    async fn learn_mirrored_arguments(&self, call: &Message) -> anyhow::Result<()> {
+        let first_params = json::object([("_meta", call.meta().text())]);
         let mut cursor = None;
         for _ in 0..MAX_PAGES {
-            let params = json::object([("_meta", message.meta().text())]);
-            let params = Object::or_empty(&params).edit().put("cursor", cursor).finish();
+            let params = Object::or_empty(&first_params).edit().put("cursor", cursor).finish();
             let request = Message::parse(Message::compose(Some("0"), "tools/list", &params))?;
             let reply = self.post_mirrored(&request).await?.reply().await?;
             let page = Object::or_empty(reply.outcome()?);
-            let tools = page.elements("tools").into_iter().map(Object::or_empty);
-            self.mirrored
-                .lock()
-                .extend(tools.filter_map(|tool| Some((tool.string("name")?.into(), Mirrored::of(&tool)))));
-            cursor = page.string("nextCursor").map(|cursor| json::quote(&cursor));
-            if cursor.is_none() {
-                break;
+            for tool in page.elements("tools") {
+                let tool = Object::or_empty(tool);
+                if let Some(name) = tool.string("name") {
+                    self.mirrored.lock().insert(name.into(), Mirrored::of(&tool));
+                }
             }
+            let Some(next) = page.string("nextCursor") else { break };
+            cursor = Some(json::quote(&next));
         }
-        self.post_mirrored(message).await
+        Ok(())
     }
 
     async fn post_mirrored(&self, message: &Message) -> anyhow::Result<Incoming> {
-        let tool = message.subject().filter(|_| message.method() == "tools/call");
-        let mirrored = tool.and_then(|tool| self.mirrored.lock().get(&*tool).cloned()).unwrap_or_default();
-        let mirrors = headers::mirroring(message, &mirrored);
-        let request =
-            self.request(Method::POST, None)?.header(CONTENT_TYPE, "application/json").body(message.text().to_owned());
-        Incoming::send(mirrors.into_iter().fold(request, |request, (name, value)| request.header(name, value))).await
+        let mirrored = self.mirrored_arguments(message).unwrap_or_default();
+        let mut request = self.post_request(None, message.text())?;
+        for (name, value) in headers::mirroring(message, &mirrored) {
+            request = request.header(name, value);
+        }
+        Incoming::send(request).await
+    }
+
+    fn mirrored_arguments(&self, message: &Message) -> Option<Mirrored> {
+        if message.method() != "tools/call" {
+            return None;
+        }
+        let tool = message.subject()?;
+        self.mirrored.lock().get(&*tool).cloned()
     }
 }
 
@@ -101,36 +119,48 @@ impl Endpoint {
 pub(crate) struct Incoming {
     pub(crate) status: StatusCode,
     pub(crate) session_id: Option<String>,
-    /// What to resume the stream after.
+    /// The id of the event after which the stream can be resumed.
     pub(crate) last_event: Option<String>,
     ready: VecDeque<Message>,
-    stream: Option<(Response, sse::Parser)>,
+    stream: Option<EventStream>,
+}
+
+struct EventStream {
+    response: Response,
+    parser: sse::Parser,
 }
 
 impl Incoming {
     pub(crate) async fn send(request: RequestBuilder) -> anyhow::Result<Self> {
         let response = send(request).await?;
-        let header = |name: &str| response.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
-        let (status, kind) = (response.status(), header(CONTENT_TYPE.as_str()).unwrap_or_default());
-        let mut incoming =
-            Self { status, session_id: header(headers::SESSION), last_event: None, ready: [].into(), stream: None };
-        if kind.starts_with("text/event-stream") {
-            incoming.stream = Some((response, sse::Parser::new(MAX_MESSAGE)));
-        } else if kind.starts_with("application/json") {
-            incoming.ready = parse(response.bytes().await.context("the daemon's answer was cut off")?.into())?.into();
+        let status = response.status();
+        let session_id = header(&response, headers::SESSION).map(str::to_owned);
+        let mut incoming = Self { status, session_id, last_event: None, ready: VecDeque::new(), stream: None };
+
+        let content_type = header(&response, CONTENT_TYPE.as_str()).unwrap_or_default();
+        if content_type.starts_with("text/event-stream") {
+            incoming.stream = Some(EventStream { response, parser: sse::Parser::new(MAX_MESSAGE) });
+        } else if content_type.starts_with("application/json") {
+            let body = response.bytes().await.context("the daemon's answer was cut off")?;
+            incoming.ready.extend(parse(body.into())?);
         } else if !status.is_success() {
-            bail!("the daemon answered {status}: {:.300}", response.text().await.unwrap_or_default());
+            let body = response.text().await.unwrap_or_default();
+            bail!("the daemon answered {status}: {body:.300}");
         }
         Ok(incoming)
     }
 
-    /// `None` at the end. Safe to cancel.
+    /// Returns the next message, or `None` at the end. This is safe to cancel.
     pub(crate) async fn next(&mut self) -> anyhow::Result<Option<Message>> {
-        while let (true, Some((response, parser))) = (self.ready.is_empty(), &mut self.stream) {
-            let Some(chunk) = response.chunk().await.context("the connection to the daemon broke")? else { break };
+        while self.ready.is_empty() {
+            let Some(stream) = &mut self.stream else { break };
+            let chunk = stream.response.chunk().await.context("the connection to the daemon broke")?;
+            let Some(chunk) = chunk else { break };
             let mut rest = &*chunk;
-            while let Some(event) = parser.next(&mut rest)? {
-                self.last_event = event.id.or(self.last_event.take());
+            while let Some(event) = stream.parser.next(&mut rest)? {
+                if event.id.is_some() {
+                    self.last_event = event.id;
+                }
                 if !event.data.is_empty() {
                     self.ready.extend(parse(event.data)?);
                 }
@@ -139,7 +169,7 @@ impl Incoming {
         Ok(self.ready.pop_front())
     }
 
-    /// The response, with all before it skipped.
+    /// Returns the response, and skips all that comes before it.
     pub(crate) async fn reply(&mut self) -> anyhow::Result<Message> {
         while let Some(message) = self.next().await? {
             if message.kind() == Kind::Response {
@@ -148,6 +178,15 @@ impl Incoming {
         }
         bail!("the daemon ended its answer without a reply")
     }
+
+    fn is_header_mismatch(&self) -> bool {
+        let Some(reply) = self.ready.front() else { return false };
+        reply.outcome().is_err_and(|error| error.code == code::HEADER_MISMATCH)
+    }
+}
+
+fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
 }
 
 fn parse(bytes: Vec<u8>) -> anyhow::Result<Vec<Message>> {

@@ -2,47 +2,40 @@
 
 mod agents;
 pub(crate) mod mcp;
+mod response;
 mod runs;
 
+use std::fmt::Display;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
+use backon::Retryable;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, sleep};
-use towline_app::config::Listen;
+use tokio::time::Instant;
 use towline_app::{DataDir, OwnKey};
-use towline_gate::http;
-use towline_server::Problem;
+use towline_base::http;
+use towline_base::retry::Backoff;
+use towline_config::Listen;
 
+use self::response::Refused;
+pub(crate) use self::response::{Unreachable, checked, refusal_status};
 use crate::cli::Common;
 use crate::output;
 
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// How long the daemon may be silent. Its streams send something every ten seconds, but a server that is starting can
 /// hold an answer back for minutes.
-const SILENCE: Duration = Duration::from_secs(600);
+const READ_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// How long the daemon may be away before a command gives up.
-const PATIENCE: Duration = Duration::from_secs(600);
-pub(crate) const RETRY: Duration = Duration::from_millis(100);
+const MAX_DOWNTIME: Duration = Duration::from_secs(600);
 
-/// The request never reached a daemon, so it is safe to send again.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}; {1}")]
-pub(crate) struct Unreachable(String, &'static str);
-
-const START_ONE: &str = "start one with \"towline serve\", or name it with --data-dir or TOWLINE_URL";
-
-/// The daemon answered, and said no.
-#[derive(Debug, thiserror::Error)]
-#[error("{detail}")]
-pub(crate) struct Refused {
-    pub(crate) status: StatusCode,
-    /// It said that the same request may be sent again.
-    passing: bool,
-    detail: String,
-    body: String,
-}
+/// The pauses between attempts to reach the daemon. They don't grow, so that a restart is noticed at once.
+pub(crate) const RECONNECT: Backoff =
+    Backoff { first: Duration::from_millis(100), longest: Duration::from_millis(100) };
 
 #[derive(Clone)]
 pub(crate) struct Client {
@@ -52,53 +45,66 @@ pub(crate) struct Client {
     json: bool,
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
 impl Client {
     /// `key` is the token to read from the data folder when `TOWLINE_TOKEN` gives none.
     pub(crate) fn new(common: &Common, key: OwnKey) -> anyhow::Result<Self> {
-        let url = variable("TOWLINE_URL").filter(|url| url.starts_with("https:"));
-        // A proxy would see the token of a plain request.
-        let http = url.map_or_else(|| http::builder("http:").no_proxy(), |url| http::builder(&url));
-        let http = http.connect_timeout(Duration::from_secs(10)).read_timeout(SILENCE);
+        let builder = match variable("TOWLINE_URL") {
+            Some(url) if url.starts_with("https:") => http::builder(&url),
+            // A proxy would see the token of a plain request.
+            _ => http::builder("http:").no_proxy(),
+        };
+        let http = builder.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build()?;
+        let data = DataDir::locate(common.data_dir.as_deref())?;
         // A child of the daemon must not come by the admin key just by running the CLI.
-        let key = if variable(towline_keeper::RUN_ID_VARIABLE).is_some() { OwnKey::Agent } else { key };
-        Ok(Self { http: http.build()?, data: DataDir::locate(common.data_dir.as_deref())?, key, json: common.json })
+        let is_child_of_daemon = variable(towline_keeper::RUN_ID_VARIABLE).is_some();
+        let key = if is_child_of_daemon { OwnKey::Agent } else { key };
+        Ok(Self { http, data, key, json: common.json })
     }
 
     pub(crate) fn base_url(&self) -> anyhow::Result<String> {
-        match variable("TOWLINE_URL").map_or_else(|| self.data.url(), |url| Ok(Some(url)))? {
-            Some(url) => Ok(url),
-            None if variable("TOWLINE_TOKEN").is_some() => Ok(format!("http://{}", Listen::default().0)),
-            None => bail!(Unreachable(format!("no daemon is running on {}", self.data.path().display()), START_ONE)),
+        if let Some(url) = variable("TOWLINE_URL") {
+            return Ok(url);
+        }
+        if let Some(url) = self.data.url()? {
+            return Ok(url);
+        }
+        if variable("TOWLINE_TOKEN").is_some() {
+            return Ok(format!("http://{}", Listen::default().0));
+        }
+        bail!(Unreachable::no_daemon(format!("no daemon is running on {}", self.data.path().display())))
+    }
+
+    fn token(&self) -> anyhow::Result<Option<String>> {
+        match variable("TOWLINE_TOKEN") {
+            Some(token) => Ok(Some(token)),
+            None => Ok(self.data.token(self.key)?),
         }
     }
 
+    /// Starts a request to the daemon, with this client's token.
     pub(crate) fn request(&self, method: Method, path: &[&str]) -> anyhow::Result<RequestBuilder> {
-        let (base, token) = (self.base_url()?, variable("TOWLINE_TOKEN"));
-        let invalid = || anyhow!("\"{base}\" is not a daemon's address; TOWLINE_URL looks like http://127.0.0.1:8003");
-        let mut url =
-            Url::parse(&base).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(invalid)?;
-        url.path_segments_mut().map_err(|()| invalid())?.pop_if_empty().extend(path);
-        let request = self.http.request(method, url);
-        Ok(match token.map_or_else(|| self.data.token(self.key), |token| Ok(Some(token)))? {
-            Some(token) => request.bearer_auth(token),
-            None => request,
-        })
+        let base = self.base_url()?;
+        let Some(url) = join_url(&base, path) else {
+            bail!("\"{base}\" is not a daemon's address; TOWLINE_URL looks like http://127.0.0.1:8003");
+        };
+        let mut request = self.http.request(method, url);
+        if let Some(token) = self.token()? {
+            request = request.bearer_auth(token);
+        }
+        Ok(request)
     }
 
-    /// A request under `/api/v1`.
+    /// Starts a request to a path under `/api/v1`.
     pub(crate) fn api(&self, method: Method, path: &[&str]) -> anyhow::Result<RequestBuilder> {
         self.request(method, &[&["api", "v1"], path].concat())
     }
 
-    /// Sends a request and reads its answer. With `--json` the answer is printed as it came.
+    /// Sends a request and reads its answer. With `--json` the answer is printed as it came, even if it is a refusal.
     pub(crate) async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
         let response = checked(request).await;
-        if let Some(refused) =
-            response.as_ref().err().and_then(|error| error.downcast_ref::<Refused>()).filter(|_| self.json)
+        if self.json
+            && let Err(error) = &response
+            && let Some(refused) = error.downcast_ref::<Refused>()
         {
             output::line(&refused.body)?;
         }
@@ -109,28 +115,32 @@ impl Client {
         serde_json::from_str(&body).context("the daemon sent an answer that this version can't read")
     }
 
+    /// Sends a request and reads its answer, which is not printed even with `--json`.
+    pub(crate) async fn fetch_quietly<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+        Ok(checked(request).await?.json().await?)
+    }
+
     /// Sends a request that is safe to repeat until a daemon gives an answer that is final.
     pub(crate) async fn persist(
         &self,
         request: impl Fn() -> anyhow::Result<RequestBuilder>,
     ) -> anyhow::Result<Response> {
-        let mut since = Instant::now();
-        loop {
-            let error = match async { checked(request()?).await }.await {
-                Ok(response) => return Ok(response),
-                Err(error) => error,
-            };
-            match error.downcast_ref::<Refused>() {
-                Some(refused) if refused.passing => since = Instant::now(),
-                // A proxy answers for a daemon that is away.
-                Some(Refused { status: StatusCode::BAD_GATEWAY, .. }) | None if since.elapsed() < PATIENCE => {}
-                _ => return Err(error),
+        let mut last_contact = Instant::now();
+        let should_retry = |error: &anyhow::Error| match error.downcast_ref::<Refused>() {
+            Some(refused) if refused.is_temporary => {
+                last_contact = Instant::now();
+                true
             }
-            sleep(RETRY).await;
-        }
+            // A proxy answers with this status for a daemon that is away.
+            Some(Refused { status: StatusCode::BAD_GATEWAY, .. }) | None => last_contact.elapsed() < MAX_DOWNTIME,
+            Some(_) => false,
+        };
+        let attempt = || async { checked(request()?).await };
+        attempt.retry(RECONNECT.builder()).when(should_retry).await
     }
 
-    /// The same, but it fails at once where there is no daemon: only one that went away is waited for.
+    /// Works like [`Self::persist`], but fails at once where there is no daemon. Only one that went away in the middle
+    /// of the request is waited for.
     pub(crate) async fn deliver(
         &self,
         request: impl Fn() -> anyhow::Result<RequestBuilder>,
@@ -141,60 +151,60 @@ impl Client {
         }
     }
 
-    /// Whether the daemon is one that `TOWLINE_URL` names.
+    /// Says whether `TOWLINE_URL` names the daemon.
     pub(crate) fn is_named(&self) -> bool {
         variable("TOWLINE_URL").is_some()
     }
 
-    /// The current folder, if the daemon is on this machine, as far as its address tells.
-    pub(crate) fn here(&self) -> anyhow::Result<Option<std::path::PathBuf>> {
+    /// Returns the current folder if the daemon is on this machine, as far as its address tells.
+    pub(crate) fn shared_current_dir(&self) -> anyhow::Result<Option<PathBuf>> {
         let is_local = variable("TOWLINE_URL").is_none_or(|url| http::is_loopback(&url));
-        is_local.then(std::env::current_dir).transpose().context("the current folder can't be used")
+        if !is_local {
+            return Ok(None);
+        }
+        let folder = std::env::current_dir().context("the current folder can't be used")?;
+        Ok(Some(folder))
     }
 
     /// Prints a line, unless the answer was printed as JSON. It may hold what an agent wrote.
-    pub(crate) fn say(&self, text: impl std::fmt::Display) -> anyhow::Result<()> {
-        if self.json { Ok(()) } else { output::line(output::visible(&text.to_string())) }
-    }
-
-    /// Whether the command should print its answer in words.
-    pub(crate) fn for_people(&self) -> bool {
-        !self.json
-    }
-}
-
-/// Sends a request, and makes a refusal an error.
-pub(crate) async fn checked(request: RequestBuilder) -> anyhow::Result<Response> {
-    let response = send(request).await?;
-    let (status, passing) = (response.status(), response.headers().contains_key(reqwest::header::RETRY_AFTER));
-    if status.is_success() {
-        return Ok(response);
-    }
-    let strange = format!("{} answered {status}; is that Towline?", response.url().origin().ascii_serialization());
-    let body = response.text().await.context("the daemon's answer was cut off")?;
-    let detail = serde_json::from_str(&body).map_or(strange, |problem: Problem| problem.detail);
-    bail!(Refused { status, passing, detail, body })
-}
-
-async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
-    let response = request.send().await.map_err(|error| {
-        let (url, refused) =
-            (error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default(), error.is_connect());
-        let cause = http::cause(error);
-        if refused && cause.contains("certificate") {
-            let advice = match cause.contains("CaUsedAsEndEntity") {
-                true => "a self-signed one must be made with \"-addext basicConstraints=critical,CA:FALSE\"",
-                false => "it must be current and name that host, and SSL_CERT_FILE names a private authority",
-            };
-            Unreachable(format!("the certificate of {url} is not trusted ({cause})"), advice).into()
-        } else if refused {
-            Unreachable(format!("no daemon answers at {url} ({cause})"), START_ONE).into()
-        } else {
-            anyhow!("the request to the daemon failed: {cause}")
+    pub(crate) fn say(&self, text: impl Display) -> anyhow::Result<()> {
+        if self.json {
+            return Ok(());
         }
-    })?;
-    if response.headers().contains_key(towline_server::DRAINING) {
-        bail!(Unreachable("the daemon is shutting down".into(), START_ONE));
+        output::line(output::visible(&text.to_string()))
     }
-    Ok(response)
+
+    /// Prints a table, unless the answer was printed as JSON.
+    pub(crate) fn show_table<const N: usize>(
+        &self,
+        heading: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> anyhow::Result<()> {
+        if self.json {
+            return Ok(());
+        }
+        output::table(heading, rows)
+    }
+
+    /// Says whether `--json` was given, so that the command should not print its answer in words.
+    pub(crate) fn prints_json(&self) -> bool {
+        self.json
+    }
+}
+
+/// Reads an environment variable. One that is blank counts as not set.
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var(name).ok()?;
+    let value = value.trim();
+    if value.is_empty() { None } else { Some(value.to_owned()) }
+}
+
+/// Returns `None` if `base` is not an HTTP URL.
+fn join_url(base: &str, path: &[&str]) -> Option<Url> {
+    let mut url = Url::parse(base).ok()?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return None;
+    }
+    url.path_segments_mut().ok()?.pop_if_empty().extend(path);
+    Some(url)
 }

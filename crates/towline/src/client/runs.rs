@@ -1,22 +1,21 @@
-//! Follows and steers a run, through restarts of the daemon.
+//! Follows a run, through restarts of the daemon.
 
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Method;
-use tokio::time::sleep;
 use towline_runs::{Run, Stream};
 use towline_server::LogLine;
 use towline_wire::{Line, Lines};
 
-use super::{Client, RETRY, checked};
+use super::{Client, RECONNECT};
 use crate::output;
 
-/// Far above the longest line that the daemon writes.
+/// This is far above the longest line that the daemon writes.
 const MAX_LINE: usize = 8 << 20;
 
 impl Client {
     pub(crate) async fn run(&self, id: &str) -> anyhow::Result<Run> {
-        Ok(checked(self.api(Method::GET, &["runs", id])?).await?.json().await?)
+        self.fetch_quietly(self.api(Method::GET, &["runs", id])?).await
     }
 
     /// Copies a run's streams to this process's own, each byte once, or with `--json` prints the log's lines. Returns
@@ -25,33 +24,35 @@ impl Client {
         let mut cursor = None;
         loop {
             let request = || {
-                Ok(self
-                    .api(Method::GET, &["runs", id, "log"])?
-                    .query(&[("follow", follow)])
-                    .query(&[("cursor", &cursor)]))
+                let request = self.api(Method::GET, &["runs", id, "log"])?;
+                Ok(request.query(&[("follow", follow)]).query(&[("cursor", &cursor)]))
             };
-            let (mut response, mut lines) = (self.persist(request).await?, Lines::new(MAX_LINE));
-            // A connection that breaks is opened again from the cursor.
+            let mut response = self.persist(request).await?;
+            let mut lines = Lines::new(MAX_LINE);
             while let Ok(chunk) = response.chunk().await {
                 let Some(chunk) = chunk else { return Ok(None) };
                 let mut rest = &*chunk;
                 while let Some(Line::Whole(line) | Line::TooLong(line)) = lines.next(&mut rest) {
-                    let parsed =
-                        serde_json::from_slice(&line).context("the daemon sent a log that this version can't read")?;
-                    match &parsed {
-                        _ if self.json => output::copy(Stream::Stdout, [line, b"\n".into()].concat()).await?,
-                        LogLine::Output { stream, base64, .. } => {
-                            output::copy(*stream, BASE64_STANDARD.decode(base64)?).await?
-                        }
-                        LogLine::Ended { .. } => {}
-                    }
-                    match parsed {
+                    match self.print_log_line(line).await? {
                         LogLine::Output { cursor: after, .. } => cursor = Some(after),
                         LogLine::Ended { run } => return Ok(Some(*run)),
                     }
                 }
             }
-            sleep(RETRY).await;
+            // The connection broke, so the log is opened again from the cursor.
+            tokio::time::sleep(RECONNECT.pause(0)).await;
         }
+    }
+
+    /// Prints a line of a run's log, and returns it parsed.
+    async fn print_log_line(&self, mut line: Vec<u8>) -> anyhow::Result<LogLine> {
+        let parsed = serde_json::from_slice(&line).context("the daemon sent a log that this version can't read")?;
+        if self.json {
+            line.push(b'\n');
+            output::copy(Stream::Stdout, line).await?;
+        } else if let LogLine::Output { stream, base64, .. } = &parsed {
+            output::copy(*stream, BASE64_STANDARD.decode(base64)?).await?;
+        }
+        Ok(parsed)
     }
 }

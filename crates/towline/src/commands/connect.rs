@@ -3,25 +3,26 @@
 use clap::ValueEnum;
 use reqwest::Method;
 use serde_json::{Value, json};
-use towline_app::{CreatedKey, DataDir, KeyRequest, OwnKey, Page};
-use towline_gate::Key;
-
+use towline_app::{CreatedKey, DataDir, KeyRequest, OwnKey};
+use towline_base::Page;
+use towline_identity::Key;
 use towline_wire::acp::shell_word;
 
 use crate::cli::Common;
-use crate::client::{Client, checked};
+use crate::client::Client;
 use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    client: Kind,
+    /// The MCP client to connect
+    client: McpClient,
     /// The new key's name [default: the client's, with a number if that is taken]
     #[arg(long)]
     name: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Kind {
+enum McpClient {
     ClaudeCode,
     ClaudeDesktop,
     Codex,
@@ -32,9 +33,21 @@ enum Kind {
     Vscode,
 }
 
-impl Kind {
-    /// The config that is the user's own. A project's would be committed, with the token in it.
-    fn file(self) -> &'static str {
+/// What a client needs in order to reach the daemon.
+struct Connection<'a> {
+    /// The path of this program.
+    binary: &'a str,
+    base_url: &'a str,
+    token: &'a str,
+}
+
+impl McpClient {
+    fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    /// Names the config that is the user's own. A project's would be committed, with the token in it.
+    fn config_file(self) -> &'static str {
         match self {
             Self::ClaudeCode => "~/.claude.json",
             Self::ClaudeDesktop => "claude_desktop_config.json (Settings, Developer, Edit Config)",
@@ -45,66 +58,96 @@ impl Kind {
         }
     }
 
-    /// `binary` is this program, and `base` the daemon's URL.
-    fn entry(self, binary: &str, base: &str, token: &str) -> Value {
-        let (url, headers) = (format!("{base}/mcp"), json!({"Authorization": format!("Bearer {token}")}));
-        let (list, server) = match self {
-            Self::ClaudeCode => ("mcpServers", json!({"type": "http", "url": url, "headers": headers})),
-            // It only launches commands.
+    fn config_entry(self, connection: &Connection) -> Value {
+        let Connection { binary, base_url, token } = connection;
+        let url = format!("{base_url}/mcp");
+        let headers = json!({"Authorization": format!("Bearer {token}")});
+        let server = match self {
+            Self::ClaudeCode | Self::Vscode => json!({"type": "http", "url": url, "headers": headers}),
+            // Claude Desktop only launches commands.
             Self::ClaudeDesktop => {
-                let env = json!({"TOWLINE_URL": base, "TOWLINE_TOKEN": token});
-                ("mcpServers", json!({"command": binary, "args": ["stdio"], "env": env}))
+                let env = json!({"TOWLINE_URL": base_url, "TOWLINE_TOKEN": token});
+                json!({"command": binary, "args": ["stdio"], "env": env})
             }
-            Self::Codex => ("mcp_servers", json!({"url": url, "http_headers": headers})),
-            Self::Cursor => ("mcpServers", json!({"url": url, "headers": headers})),
-            Self::Gemini => ("mcpServers", json!({"httpUrl": url, "headers": headers})),
-            Self::Vscode => ("servers", json!({"type": "http", "url": url, "headers": headers})),
+            Self::Codex => json!({"url": url, "http_headers": headers}),
+            Self::Cursor => json!({"url": url, "headers": headers}),
+            Self::Gemini => json!({"httpUrl": url, "headers": headers}),
         };
-        json!({list: {"towline": server}})
+        let section = match self {
+            Self::ClaudeCode | Self::ClaudeDesktop | Self::Cursor | Self::Gemini => "mcpServers",
+            Self::Codex => "mcp_servers",
+            Self::Vscode => "servers",
+        };
+        json!({section: {"towline": server}})
+    }
+
+    /// Writes an entry in the format of this client's config.
+    fn format_entry(self, entry: &Value) -> String {
+        if self != Self::Codex {
+            return format!("{entry:#}");
+        }
+        let server = &entry["mcp_servers"]["towline"];
+        let url = &server["url"];
+        let authorization = &server["http_headers"]["Authorization"];
+        format!("[mcp_servers.towline]\nurl = {url}\nhttp_headers = {{ Authorization = {authorization} }}")
     }
 }
 
-pub(super) async fn run(common: &Common, Args { client: kind, name }: Args) -> anyhow::Result<()> {
+pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
+    let mcp_client = args.client;
     let client = Client::new(common, OwnKey::Admin)?;
-    let keys: Page<Key> = checked(client.api(Method::GET, &["keys"])?).await?.json().await?;
-    let usual = kind.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
-    let mut names = [usual.clone()].into_iter().chain((2..).map(|number| format!("{usual}-{number}")));
-    let name = name.or_else(|| names.find(|name| keys.items.iter().all(|key| key.name != *name))).unwrap_or_default();
-    let (base, binary) = (client.base_url()?, std::env::current_exe()?.to_string_lossy().into_owned());
-    let request = KeyRequest { name, ..KeyRequest::default() };
-    let CreatedKey { key, token } = checked(client.api(Method::POST, &["keys"])?.json(&request)).await?.json().await?;
+    let keys: Page<Key> = client.fetch_quietly(client.api(Method::GET, &["keys"])?).await?;
+    let name = args.name.unwrap_or_else(|| free_name(&mcp_client.name(), &keys.items));
+    let base_url = client.base_url()?;
+    let binary = std::env::current_exe()?.to_string_lossy().into_owned();
+    let request = client.api(Method::POST, &["keys"])?.json(&KeyRequest { name, ..KeyRequest::default() });
+    let CreatedKey { key, token } = client.fetch_quietly(request).await?;
 
-    let (base, data) = (base.trim_end_matches('/'), DataDir::locate(common.data_dir.as_deref())?);
-    let entry = kind.entry(&binary, base, &token);
-    let hook = (kind == Kind::ClaudeCode).then(|| {
-        // A token on a command line shows in the list of processes, so it goes there only when no file has one.
-        let command = match data.url() {
-            Ok(Some(url)) if url == base => {
-                format!("{} hook claude --data-dir {}", shell_word(&binary), shell_word(&data.path().to_string_lossy()))
-            }
-            _ => format!("TOWLINE_URL={} TOWLINE_TOKEN={token} {} hook claude", shell_word(base), shell_word(&binary)),
-        };
-        // Otherwise the tool runs when the hook is missing, killed or too slow.
-        let hook = json!({"type": "command", "command": command, "timeout": 600, "onFailure": "block"});
-        json!({"hooks": {"PreToolUse": [{"matcher": "*", "hooks": [hook]}]}})
-    });
+    let data = DataDir::locate(common.data_dir.as_deref())?;
+    let connection = Connection { binary: &binary, base_url: base_url.trim_end_matches('/'), token: &token };
+    let entry = mcp_client.config_entry(&connection);
+    let hook = if mcp_client == McpClient::ClaudeCode { Some(claude_code_hook(&connection, &data)) } else { None };
     if common.json {
         return output::line(json!({"key": key, "token": token, "entry": entry, "hook": hook}));
     }
     output::note(format_args!(
         "Created the key \"{}\". Put this into {}, in place of the servers that Towline serves:\n",
         key.name,
-        kind.file()
+        mcp_client.config_file()
     ));
-    match &entry["mcp_servers"]["towline"] {
-        Value::Null => output::line(format_args!("{entry:#}"))?,
-        server => output::line(format_args!(
-            "[mcp_servers.towline]\nurl = {}\nhttp_headers = {{ Authorization = {} }}",
-            server["url"], server["http_headers"]["Authorization"]
-        ))?,
-    }
-    hook.into_iter().try_for_each(|hook| {
+    output::line(mcp_client.format_entry(&entry))?;
+    if let Some(hook) = hook {
         output::note("\nAnd this into ~/.claude/settings.json, so that rules on hook:TOOL hold its own tools too:\n");
-        output::line(format_args!("{hook:#}"))
-    })
+        output::line(format_args!("{hook:#}"))?;
+    }
+    Ok(())
+}
+
+/// Returns `wanted`, or if a key has that name, `wanted` with the lowest number that is free.
+fn free_name(wanted: &str, keys: &[Key]) -> String {
+    let mut name = wanted.to_owned();
+    let mut number = 1;
+    while keys.iter().any(|key| key.name == name) {
+        number += 1;
+        name = format!("{wanted}-{number}");
+    }
+    name
+}
+
+/// Returns the settings that have Claude Code run `towline hook claude` before it uses a tool.
+fn claude_code_hook(connection: &Connection, data: &DataDir) -> Value {
+    let binary = shell_word(connection.binary);
+    // A token on a command line shows in the list of processes, so it goes there only when no file has one.
+    let command = match data.url() {
+        Ok(Some(url)) if url == connection.base_url => {
+            format!("{binary} hook claude --data-dir {}", shell_word(&data.path().to_string_lossy()))
+        }
+        _ => {
+            let url = shell_word(connection.base_url);
+            format!("TOWLINE_URL={url} TOWLINE_TOKEN={} {binary} hook claude", connection.token)
+        }
+    };
+    // Without `onFailure`, the tool runs when the hook is missing, killed or too slow.
+    let hook = json!({"type": "command", "command": command, "timeout": 600, "onFailure": "block"});
+    json!({"hooks": {"PreToolUse": [{"matcher": "*", "hooks": [hook]}]}})
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use reqwest::Method;
-use towline_app::config::RuleSource;
+use towline_agents as agents;
 use towline_app::{DataDir, HookAnswer, HookDecision, HookRequest, OwnKey};
-use towline_runs::agents;
+use towline_config::RuleSource;
 use towline_wire::{Object, json};
 
 use crate::cli::Common;
@@ -45,19 +45,29 @@ pub(super) async fn run(common: &Common, command: Command) -> anyhow::Result<()>
 
 async fn claude(common: &Common, wait: Duration, config: Option<PathBuf>) -> anyhow::Result<()> {
     let mut waiting = "Towline did not answer in time.".to_owned();
-    let (decision, reason, updated) = match tokio::time::timeout(wait, consult(common, config, &mut waiting)).await {
-        Ok(Ok(HookAnswer { decision: HookDecision::None, .. })) => return Ok(()),
-        Ok(Ok(HookAnswer { decision: HookDecision::Allow, reason, updated_input })) => ("allow", reason, updated_input),
-        Ok(Ok(answer)) => ("deny", answer.reason, None),
-        Ok(Err(error)) => ("deny", format!("Towline could not be asked: {error:#}"), None),
-        Err(_) => ("deny", waiting, None),
+    let answer = match tokio::time::timeout(wait, consult(common, config, &mut waiting)).await {
+        Ok(Ok(answer)) => answer,
+        Ok(Err(error)) => return print_decision("deny", &format!("Towline could not be asked: {error:#}"), None),
+        Err(_) => return print_decision("deny", &waiting, None),
     };
+    match answer.decision {
+        HookDecision::None => Ok(()),
+        HookDecision::Allow => {
+            let updated_input = answer.updated_input.as_ref().map(|input| input.get());
+            print_decision("allow", &answer.reason, updated_input)
+        }
+        _ => print_decision("deny", &answer.reason, None),
+    }
+}
+
+/// Prints what Claude Code expects of the hook. `updated_input` is raw JSON.
+fn print_decision(decision: &str, reason: &str, updated_input: Option<&str>) -> anyhow::Result<()> {
     let answer = Object::EMPTY
         .edit()
         .set("hookEventName", json::quote("PreToolUse"))
         .set("permissionDecision", json::quote(decision))
-        .set("permissionDecisionReason", json::quote(&reason))
-        .put("updatedInput", updated.as_ref().map(|input| input.get()))
+        .set("permissionDecisionReason", json::quote(reason))
+        .put("updatedInput", updated_input)
         .finish();
     output::line(json::object([("hookSpecificOutput", answer)]))
 }
@@ -101,7 +111,7 @@ fn answer_alone(common: &Common, config: Option<PathBuf>, request: &HookRequest)
 
 /// Succeeds if the tool call is allowed. A failure, and so a refusal, exits with [`BLOCK`] and prints the reason.
 async fn agent(common: &Common) -> anyhow::Result<()> {
-    let request = agents::HookRequest { id: towline_gate::new_token(), tool_use: read_event()? };
+    let request = agents::HookRequest { id: towline_identity::new_token(), tool_use: read_event()? };
     let client = Client::new(common, OwnKey::Agent)?;
     loop {
         let response = client.persist(|| Ok(client.request(Method::POST, &["hooks", "agent"])?.json(&request))).await?;

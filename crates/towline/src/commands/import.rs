@@ -1,18 +1,19 @@
 //! `towline import`.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use reqwest::Method;
-use towline_app::config::{self, Imported};
 use towline_app::{DataDir, OwnKey, Status};
+use towline_config::Imported;
 
 use crate::cli::{Common, ConfigFile, Workspace};
-use crate::client::{Client, checked};
+use crate::client::Client;
 use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The config of Claude Desktop, Claude Code, Cursor, VS Code, Codex or Gemini CLI; it is only read
+    /// The config file of Claude Desktop, Claude Code, Cursor, VS Code, Codex or Gemini CLI; it is only read
     file: PathBuf,
     #[command(flatten)]
     own: ConfigFile,
@@ -20,28 +21,42 @@ pub(crate) struct Args {
     project: Workspace,
 }
 
-/// The config file of the daemon that is running.
-async fn file_in_use(common: &Common) -> anyhow::Result<Option<PathBuf>> {
-    let request = Client::new(common, OwnKey::Admin)?.api(Method::GET, &["status"])?;
-    Ok(checked(request).await?.json::<Status>().await?.config.map(Into::into))
-}
-
 pub(super) async fn run(common: &Common, args: &Args) -> anyhow::Result<()> {
-    let daemon = DataDir::locate(common.data_dir.as_deref())?.url()?;
-    let daemon = daemon.and_then(|url| url.strip_prefix("http://")?.parse().ok());
-    let own = match &args.own.config {
-        None if daemon.is_some() => file_in_use(common).await.unwrap_or_else(|error| {
-            output::note(format_args!("warning: the daemon did not say which config it reads: {error}"));
-            None
-        }),
-        given => given.clone(),
-    };
-    let imported = config::import(&args.file, args.project.workspace.as_deref(), own.as_deref(), daemon)?;
+    let daemon = daemon_address(common)?;
+    let mut destination = args.own.config.clone();
+    if destination.is_none() && daemon.is_some() {
+        match config_file_in_use(common).await {
+            Ok(file) => destination = file,
+            Err(error) => output::warn(format_args!("the daemon did not say which config it reads: {error}")),
+        }
+    }
+    let workspace = args.project.workspace.as_deref();
+    let imported = towline_config::import(&args.file, workspace, destination.as_deref(), daemon)?;
     if common.json {
         return output::line(serde_json::to_string(&imported)?);
     }
+    let next_command = if daemon.is_some() { "towline reload" } else { "towline serve" };
+    print_summary(&imported, next_command)
+}
+
+/// Returns the address of the daemon that runs on the data folder, if there is one.
+fn daemon_address(common: &Common) -> anyhow::Result<Option<SocketAddr>> {
+    let Some(url) = DataDir::locate(common.data_dir.as_deref())?.url()? else { return Ok(None) };
+    Ok(url.strip_prefix("http://").and_then(|address| address.parse().ok()))
+}
+
+/// Asks the running daemon which config file it reads.
+async fn config_file_in_use(common: &Common) -> anyhow::Result<Option<PathBuf>> {
+    let client = Client::new(common, OwnKey::Admin)?;
+    let status: Status = client.fetch_quietly(client.api(Method::GET, &["status"])?).await?;
+    Ok(status.config.map(PathBuf::from))
+}
+
+fn print_summary(imported: &Imported, next_command: &str) -> anyhow::Result<()> {
     let Imported { path, added, kept, variables, warnings } = imported;
-    warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+    for warning in warnings {
+        output::warn(warning);
+    }
     if !kept.is_empty() {
         output::line(format_args!("{} already has: {}.", path.display(), kept.join(", ")))?;
     }
@@ -49,13 +64,11 @@ pub(super) async fn run(common: &Common, args: &Args) -> anyhow::Result<()> {
         return output::line("There was nothing to import.");
     }
     if !variables.is_empty() {
-        let names = Vec::from_iter(variables).join(", ");
+        let names = output::list(variables);
         output::line(format_args!("The daemon must have been started with these variables: {names}."))?;
     }
-    let start = if daemon.is_some() { "towline reload" } else { "towline serve" };
+    output::line(format_args!("Added to {}: {}.", path.display(), added.join(", ")))?;
     output::line(format_args!(
-        "Added to {}: {}.\nRun \"{start}\", then replace the client's own entries with the one from \"towline connect CLIENT\".",
-        path.display(),
-        added.join(", ")
+        "Run \"{next_command}\", then replace the client's own entries with the one from \"towline connect CLIENT\"."
     ))
 }

@@ -2,14 +2,17 @@
 
 pub(crate) mod agent;
 pub(crate) mod approvals;
+pub(crate) mod audit;
 pub(crate) mod call;
 mod check;
 pub(crate) mod connect;
+pub(crate) mod db;
+pub(crate) mod grants;
 pub(crate) mod hook;
 pub(crate) mod import;
 pub(crate) mod key;
-pub(crate) mod nodes;
-pub(crate) mod oversight;
+pub(crate) mod node;
+pub(crate) mod notifications;
 pub(crate) mod pair;
 pub(crate) mod policy;
 pub(crate) mod prp;
@@ -25,10 +28,10 @@ pub(crate) mod verify;
 
 use std::process::ExitCode;
 
-use clap::CommandFactory;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::cli::{Cli, Command};
+use crate::cli::{self, Cli, Command};
+use crate::output;
 
 const ADD_SERVERS: &str =
     "Add some with \"towline import FILE\" or in the config, or run \"towline serve -- COMMAND\".";
@@ -37,7 +40,7 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
     match command {
         Command::Serve(args) => serve::run(&common, args).await?,
         Command::Status => status::run(&common).await?,
-        Command::Check(file) => check::run(&common, &file)?,
+        Command::Check(files) => check::run(&common, &files)?,
         Command::Reload => reload::run(&common).await?,
         Command::Import(args) => import::run(&common, &args).await?,
         Command::Connect(args) => connect::run(&common, args).await?,
@@ -57,37 +60,41 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
         Command::Approvals(args) => approvals::list(&common, args).await?,
         Command::Approve(args) => approvals::approve(&common, args).await?,
         Command::Reject(args) => approvals::reject(&common, args).await?,
-        Command::Grants { command } => oversight::grants(&common, command).await?,
-        Command::Notifications { command } => oversight::notifications(&common, command).await?,
+        Command::Grants { command } => grants::run(&common, command).await?,
+        Command::Notifications { command } => notifications::run(&common, command).await?,
         Command::Policy(command) => policy::run(&common, command).await?,
-        Command::Audit(args) => return oversight::audit(&common, args).await,
+        Command::Audit(args) => return audit::run(&common, args).await,
         Command::Hook(command) => hook::run(&common, command).await?,
         Command::Key(command) => key::run(&common, command).await?,
         Command::Pair(args) => pair::run(&common, args).await?,
-        Command::Node(command) => nodes::node(&common, command).await?,
-        Command::Db(command) => nodes::db(&common, command).await?,
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "towline", &mut script);
-            crate::output::write(&script)?;
-        }
+        Command::Node(command) => node::run(&common, command).await?,
+        Command::Db(command) => db::run(&common, command).await?,
+        Command::Completions { shell } => print_completions(shell)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// SIGINT and SIGTERM, which from its creation on no longer end the process by themselves.
-struct Interrupts([Signal; 2]);
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut cli::definition(), "towline", &mut script);
+    output::write(&script)
+}
+
+/// Receives SIGINT and SIGTERM. Once this has been created, they no longer end the process by themselves.
+struct Interrupts {
+    interrupt: Signal,
+    terminate: Signal,
+}
 
 impl Interrupts {
     fn new() -> std::io::Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
     }
 
     async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
         }
     }
 }

@@ -9,13 +9,18 @@ use crate::output;
 
 pub(super) async fn run(common: &Common) -> anyhow::Result<()> {
     let client = Client::new(common, OwnKey::Admin)?;
-    let Reloaded { added, changed, removed, warnings } = client.fetch(client.api(Method::POST, &["reload"])?).await?;
-    warnings
-        .iter()
-        .filter(|_| client.for_people())
-        .for_each(|warning| output::note(format_args!("warning: {warning}")));
-    let servers = [("Added", added), ("Restarted", changed), ("Removed", removed)].into_iter();
-    let servers =
-        servers.filter(|(_, names)| !names.is_empty()).map(|(verb, names)| format!(" {verb}: {}.", names.join(", ")));
-    client.say(format_args!("Reloaded the config.{}", servers.collect::<String>()))
+    let reloaded: Reloaded = client.fetch(client.api(Method::POST, &["reload"])?).await?;
+    if client.prints_json() {
+        return Ok(());
+    }
+    for warning in &reloaded.warnings {
+        output::warn(warning);
+    }
+    let mut summary = String::from("Reloaded the config.");
+    for (verb, servers) in [("Added", reloaded.added), ("Restarted", reloaded.changed), ("Removed", reloaded.removed)] {
+        if !servers.is_empty() {
+            summary += &format!(" {verb}: {}.", servers.join(", "));
+        }
+    }
+    client.say(summary)
 }

@@ -1,180 +1,238 @@
 //! `towline run`, which behaves like the command itself.
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::{Method, StatusCode};
 use tokio::io::AsyncReadExt;
 use towline_app::OwnKey;
 use towline_runs::{Reason, Run, RunRequest, State, Stdin};
 use towline_server::InputRequest;
+use towline_wire::acp::shell_word;
 
 use super::Interrupts;
+use super::runs::note_failure;
 use crate::cli::Common;
-use crate::client::{Client, Refused, checked};
+use crate::client::{Client, refusal_status};
 use crate::output;
 
-/// The codes that `timeout`, `env` and shells use for the same.
+// These are the exit codes that `timeout`, `env` and shells use for the same cases.
 const TIMED_OUT: u8 = 124;
 pub(crate) const FAILED: u8 = 125;
 const NOT_STARTED: u8 = 127;
 const SIGNALLED: u8 = 128;
-const SIGINT: u8 = 2;
-const SIGPIPE: u8 = 13;
+pub(super) const INTERRUPTED: u8 = SIGNALLED + 2;
+const BROKEN_PIPE: u8 = SIGNALLED + 13;
+
+const EXAMPLES_AND_EXIT_CODES: &str = "\
+Examples:
+  towline run -- make test
+  towline run --detach --timeout 10m 'make test | tail'
+
+Exit codes, where the command has none of its own:
+  124      It reached a time limit
+  125      Towline failed, or the run failed for another reason
+  127      The runner's program could not start
+  128 + N  Signal N ended it; 130 if it was cancelled, 141 if the output was closed";
 
 #[derive(clap::Args)]
+#[command(after_long_help = EXAMPLES_AND_EXIT_CODES)]
 pub(crate) struct Args {
-    /// Print the run's id and return; it gets no input
+    /// Print the run's id and return at once; the command gets no input
     #[arg(short, long)]
     detach: bool,
-    /// A runner from the config, in place of the default
+    /// Start the command with this runner, a table [runners.NAME] of the config
     #[arg(long, value_name = "NAME")]
     runner: Option<String>,
-    /// Kill it after this long, such as 10m
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    /// Kill the command after this long, such as 10m
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     timeout: Option<Duration>,
-    /// Kill it when it has written nothing for this long
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    /// Kill the command when it has printed nothing for this long
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     silence_timeout: Option<Duration>,
     /// The folder to run in [default: the runner's, or else this one]
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
-    /// Set a variable, or pass on this shell's
-    #[arg(short, long, value_name = "NAME[=VALUE]", value_parser = variable)]
+    /// Set an environment variable, or with no value pass on this shell's; may be repeated
+    #[arg(short, long, value_name = "NAME[=VALUE]", value_parser = parse_variable)]
     env: Vec<(String, String)>,
-    /// Give it no input, and leave standard input unread
+    /// Give the command no input, and leave standard input unread
     #[arg(short = 'n', long)]
     no_stdin: bool,
-    /// One argument is shell text; several are a program and its arguments
+    /// The command: one argument is shell text, and several are a program and its arguments
+    ///
+    /// With --runner, the arguments are joined by spaces.
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<String>,
 }
 
-/// A number alone is seconds.
-fn time(text: &str) -> Result<Duration, humantime::DurationError> {
-    text.parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .map_or_else(|| humantime::parse_duration(text), Ok)
+/// Reads a duration. A number alone is seconds.
+fn parse_time(text: &str) -> Result<Duration, humantime::DurationError> {
+    if let Ok(seconds) = text.parse()
+        && let Ok(duration) = Duration::try_from_secs_f64(seconds)
+    {
+        return Ok(duration);
+    }
+    humantime::parse_duration(text)
 }
 
-fn variable(text: &str) -> Result<(String, String), String> {
-    match text.split_once('=') {
-        Some((name, value)) => Ok((name.into(), value.into())),
-        None => std::env::var(text)
-            .map(|value| (text.into(), value))
-            .map_err(|error| format!("{error}; write {text}=VALUE")),
+/// Reads `NAME=VALUE`, or a name alone, which takes its value from this process's environment.
+fn parse_variable(text: &str) -> Result<(String, String), String> {
+    if let Some((name, value)) = text.split_once('=') {
+        return Ok((name.into(), value.into()));
+    }
+    match std::env::var(text) {
+        Ok(value) => Ok((text.into(), value)),
+        Err(error) => Err(format!("{error}; write {text}=VALUE")),
     }
 }
 
-/// The words as one text, in which a shell finds the same words.
-fn shell_text(words: &[String]) -> String {
-    words.iter().map(|word| towline_wire::acp::shell_word(word)).collect::<Vec<_>>().join(" ")
+impl Args {
+    /// `current_dir` is `None` for a daemon on another machine, to which this folder means nothing.
+    fn into_request(self, current_dir: Option<&Path>) -> RunRequest {
+        let is_shell_text = self.command.len() == 1 || self.runner.is_some();
+        let command = if is_shell_text { self.command.join(" ") } else { quote_words(&self.command) };
+        let cwd = self.cwd.map(|cwd| current_dir.unwrap_or(Path::new("")).join(cwd));
+        RunRequest {
+            command,
+            runner: self.runner,
+            cwd: cwd.map(|folder| folder.to_string_lossy().into_owned()),
+            default_cwd: current_dir.map(|folder| folder.to_string_lossy().into_owned()),
+            env: Some(self.env.into_iter().collect()),
+            stdin: Some(Stdin::Open(!self.detach && !self.no_stdin)),
+            timeout: self.timeout.map(|limit| limit.as_secs_f64()),
+            silence_timeout: self.silence_timeout.map(|limit| limit.as_secs_f64()),
+        }
+    }
+}
+
+/// Joins words into one text, in which a shell finds the same words.
+fn quote_words(words: &[String]) -> String {
+    let quoted: Vec<_> = words.iter().map(|word| shell_word(word)).collect();
+    quoted.join(" ")
 }
 
 pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<ExitCode> {
     let client = Client::new(common, OwnKey::Admin)?;
-    // This folder means something only to a daemon on this machine.
-    let here = client.here()?;
-    let request = RunRequest {
-        command: if args.command.len() == 1 || args.runner.is_some() {
-            args.command.join(" ")
-        } else {
-            shell_text(&args.command)
-        },
-        runner: args.runner,
-        cwd: args.cwd.map(|cwd| here.clone().unwrap_or_default().join(cwd).to_string_lossy().into_owned()),
-        default_cwd: here.map(|here| here.to_string_lossy().into_owned()),
-        env: Some(args.env.into_iter().collect()),
-        stdin: Some(Stdin::Open(!args.detach && !args.no_stdin)),
-        timeout: args.timeout.map(|limit| limit.as_secs_f64()),
-        silence_timeout: args.silence_timeout.map(|limit| limit.as_secs_f64()),
-    };
+    let detach = args.detach;
+    let body = args.into_request(client.shared_current_dir()?.as_deref());
     // From here on, Ctrl-C must reach the run.
     let mut interrupts = Interrupts::new()?;
-    let request = client.api(Method::POST, &["runs"])?.json(&request);
-    if args.detach {
+    let request = client.api(Method::POST, &["runs"])?.json(&body);
+    if detach {
         let run: Run = client.fetch(request).await?;
-        if client.for_people() {
-            output::line(&run.id)?;
-        }
-        return Ok(if run.reason == Some(Reason::Spawn) { exit_code(&run) } else { ExitCode::SUCCESS });
+        client.say(&run.id)?;
+        let could_not_start = run.reason == Some(Reason::Spawn);
+        return Ok(if could_not_start { conclude(&run) } else { ExitCode::SUCCESS });
     }
-    let run: Run = checked(request).await?.json().await?;
 
-    if let (State::Waiting, Some(approval)) = (run.state, &run.approval_id) {
-        output::note(format_args!("towline: waiting for a decision: towline approve {approval}"));
+    let run: Run = client.fetch_quietly(request).await?;
+    if run.state == State::Waiting
+        && let Some(approval_id) = &run.approval_id
+    {
+        output::note(format_args!("towline: waiting for a decision: towline approve {approval_id}"));
     }
-    let cancel = async || match client.persist(|| client.api(Method::POST, &["runs", &run.id, "cancel"])).await {
-        Err(error) if !has_ended(&error) => Err(error),
-        _ => Ok(()),
-    };
-    let interrupted = async {
-        interrupts.next().await;
-        tokio::select! {
-            Err(error) = cancel() => Err(error),
-            () = interrupts.next() => Ok(()),
+    attach(&client, &run, &mut interrupts).await
+}
+
+/// Passes input to the run and prints its output, until it ends.
+async fn attach(client: &Client, run: &Run, interrupts: &mut Interrupts) -> anyhow::Result<ExitCode> {
+    let copied = tokio::select! {
+        copied = client.copy_output(&run.id, true) => copied,
+        Err(error) = send_input(client, run) => {
+            cancel(client, run).await?;
+            return Err(error.context("the run was cancelled, as its input was incomplete"));
+        }
+        interrupted_twice = cancel_on_interrupt(client, run, interrupts) => {
+            interrupted_twice?;
+            return Ok(INTERRUPTED.into());
         }
     };
-    let ended = tokio::select! {
-        ended = client.copy_output(&run.id, true) => ended,
-        Err(error) = send_input(&client, &run) => return cancel().await.and(Err(error.context("the run was cancelled, as its input was incomplete"))),
-        again = interrupted => return again.map(|()| (SIGNALLED + SIGINT).into()),
-    };
-    match ended {
-        Ok(ended) => Ok(exit_code(&ended.context("the run's log ended before the run did")?)),
+    match copied {
+        Ok(Some(ended)) => Ok(conclude(&ended)),
+        Ok(None) => bail!("the run's log ended before the run did"),
         // The command itself would have died of the closed pipe.
-        Err(error) if error.is::<output::Closed>() => cancel().await.map(|()| (SIGNALLED + SIGPIPE).into()),
+        Err(error) if error.is::<output::Closed>() => {
+            cancel(client, run).await?;
+            Ok(BROKEN_PIPE.into())
+        }
         Err(error) => {
-            Err(error.context(format!("lost touch with the run {0}, which may go on (towline logs -f {0})", run.id)))
+            let id = &run.id;
+            Err(error.context(format!("lost touch with the run {id}, which may go on (towline logs -f {id})")))
         }
     }
 }
 
-/// Whether the run is past what was asked of it.
-fn has_ended(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<Refused>().is_some_and(|refused| refused.status == StatusCode::CONFLICT)
+/// Cancels the run at the first interrupt. Returns at the second, or if the run could not be cancelled.
+async fn cancel_on_interrupt(client: &Client, run: &Run, interrupts: &mut Interrupts) -> anyhow::Result<()> {
+    interrupts.next().await;
+    tokio::select! {
+        Err(error) = cancel(client, run) => Err(error),
+        () = interrupts.next() => Ok(()),
+    }
 }
 
-/// Each part has an id, so it arrives once even if it has to be sent again.
+async fn cancel(client: &Client, run: &Run) -> anyhow::Result<()> {
+    match client.persist(|| client.api(Method::POST, &["runs", &run.id, "cancel"])).await {
+        Ok(_) => Ok(()),
+        Err(error) if is_too_late(&error) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Says whether a request failed because the run is past what was asked of it.
+fn is_too_late(error: &anyhow::Error) -> bool {
+    refusal_status(error) == Some(StatusCode::CONFLICT)
+}
+
+/// Copies standard input to the run. Each part has an id, so it arrives once even if it has to be sent again.
 async fn send_input(client: &Client, run: &Run) -> anyhow::Result<()> {
-    let (mut stdin, mut chunk) = (tokio::io::stdin(), vec![0; 256 << 10]);
-    for part in (0_u64..).take_while(|_| run.stdin) {
+    if !run.stdin {
+        return Ok(());
+    }
+    let mut stdin = tokio::io::stdin();
+    let mut chunk = vec![0; 256 << 10];
+    for part in 0_u64.. {
         // Reading a terminal from the background would stop this process, though the command may want no input.
-        while rustix::termios::tcgetpgrp(std::io::stdin())
-            .is_ok_and(|foreground| foreground != rustix::process::getpgrp())
-        {
+        while is_in_background() {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
-        let read = stdin.read(&mut chunk).await.context("could not read standard input")?;
+        let length = stdin.read(&mut chunk).await.context("could not read standard input")?;
         let input = InputRequest {
             id: Some(format!("cli-{part}")),
             data: None,
-            base64: Some(BASE64_STANDARD.encode(&chunk[..read])),
-            eof: read == 0,
+            base64: Some(BASE64_STANDARD.encode(&chunk[..length])),
+            eof: length == 0,
         };
-        match client.persist(|| Ok(client.api(Method::POST, &["runs", &run.id, "input"])?.json(&input))).await {
-            Err(error) if !has_ended(&error) => return Err(error),
-            sent if sent.is_err() || input.eof => break,
-            _ => {}
+        let request = || Ok(client.api(Method::POST, &["runs", &run.id, "input"])?.json(&input));
+        match client.persist(request).await {
+            Ok(_) if input.eof => break,
+            Ok(_) => {}
+            Err(error) if is_too_late(&error) => break,
+            Err(error) => return Err(error),
         }
     }
     Ok(())
 }
 
-/// The command's own exit code, or one that says why it has none.
-fn exit_code(run: &Run) -> ExitCode {
-    if let Some(error) = &run.error {
-        output::note(format_args!("towline: the run {} failed: {error}", run.id));
-    }
-    ExitCode::from(match (run.state, run.reason, run.signal) {
-        (State::Completed, ..) => run.exit_code.map_or(FAILED, |code| code as u8),
-        (State::Cancelled, ..) => SIGNALLED + SIGINT,
-        (_, Some(Reason::Timeout | Reason::Stalled), _) => TIMED_OUT,
-        (_, Some(Reason::Spawn), _) => NOT_STARTED,
-        (_, Some(Reason::Signal), Some(signal)) => SIGNALLED.saturating_add(signal as u8),
+/// Says whether standard input is a terminal that another job has in the foreground.
+fn is_in_background() -> bool {
+    rustix::termios::tcgetpgrp(std::io::stdin()).is_ok_and(|foreground| foreground != rustix::process::getpgrp())
+}
+
+/// Reports a run's failure, and returns the command's own exit code or one that says why it has none.
+fn conclude(run: &Run) -> ExitCode {
+    note_failure(run);
+    let code = match (run.state, run.reason) {
+        (State::Completed, _) => run.exit_code.map_or(FAILED, |code| code as u8),
+        (State::Cancelled, _) => INTERRUPTED,
+        (_, Some(Reason::Timeout | Reason::Stalled)) => TIMED_OUT,
+        (_, Some(Reason::Spawn)) => NOT_STARTED,
+        (_, Some(Reason::Signal)) => run.signal.map_or(FAILED, |signal| SIGNALLED.saturating_add(signal as u8)),
         _ => FAILED,
-    })
+    };
+    code.into()
 }

@@ -4,6 +4,7 @@ use reqwest::Method;
 use towline_app::{OwnKey, Status};
 use towline_gateway::ServerStatus;
 
+use super::{ADD_SERVERS, agent};
 use crate::cli::Common;
 use crate::client::Client;
 use crate::output;
@@ -11,55 +12,63 @@ use crate::output;
 pub(super) async fn run(common: &Common) -> anyhow::Result<()> {
     let client = Client::new(common, OwnKey::Admin)?;
     let status: Status = client.fetch(client.api(Method::GET, &["status"])?).await?;
-    if !client.for_people() {
+    if client.prints_json() {
         return Ok(());
     }
-    let health =
-        if status.degraded.is_empty() { "ok".into() } else { format!("degraded ({})", status.degraded.join(", ")) };
-    let Status { version, pid, connections, sessions, runs, .. } = &status;
-    let age = output::age(status.started_at);
-    output::line(format_args!(
-        "Towline {version} is {health}. Pid {pid}, up {age}, connections: {connections}, sessions: {sessions}, live runs: {runs}.\n"
-    ))?;
-    let pending = status
-        .approvals
-        .filter(|count| *count > 0)
-        .map(|count| format!("Waiting for a decision: {count}. See \"towline approvals\".\n"));
-    pending
-        .into_iter()
-        .chain(status.warnings.iter().map(|warning| format!("Warning: {warning}\n")))
-        .try_for_each(|line| client.say(line))?;
+    output::line(summary(&status))?;
+    if let Some(count) = status.approvals
+        && count > 0
+    {
+        client.say(format_args!("Waiting for a decision: {count}. See \"towline approvals\".\n"))?;
+    }
+    for warning in &status.warnings {
+        client.say(format_args!("Warning: {warning}\n"))?;
+    }
     if !status.agents.is_empty() {
-        super::agent::table(&status.agents)?;
+        agent::print_table(&status.agents)?;
         output::line("")?;
     }
-    if status.servers.is_empty() {
-        return output::line(format_args!("No servers. {}", super::ADD_SERVERS));
+    print_servers(&status.servers)
+}
+
+fn summary(status: &Status) -> String {
+    let Status { version, pid, connections, sessions, runs, degraded, .. } = status;
+    let health = if degraded.is_empty() { "ok".to_owned() } else { format!("degraded ({})", degraded.join(", ")) };
+    let age = output::age(status.started_at);
+    format!(
+        "Towline {version} is {health}. Pid {pid}, up {age}, connections: {connections}, sessions: {sessions}, \
+         live runs: {runs}.\n"
+    )
+}
+
+/// Prints the table of servers, and then the last failure of each.
+fn print_servers(servers: &[ServerStatus]) -> anyhow::Result<()> {
+    if servers.is_empty() {
+        return output::line(format_args!("No servers. {ADD_SERVERS}"));
     }
-    let row = |server: &ServerStatus| {
-        let known = |value: &Option<String>| value.clone().unwrap_or("-".into());
-        [
-            server.name.clone(),
-            output::name(server.state),
-            if server.remote { "remote".into() } else { server.pids.len().to_string() },
-            if server.queued == 0 {
-                server.calls.to_string()
-            } else {
-                format!("{} + {} queued", server.calls, server.queued)
-            },
-            server.failures.to_string(),
-            known(&server.protocol_version),
-            known(&server.implementation),
-        ]
-    };
-    output::table(
-        ["SERVER", "STATE", "PROCESSES", "CALLS", "FAILURES", "REVISION", "IMPLEMENTATION"],
-        status.servers.iter().map(row),
-    )?;
-    for server in &status.servers {
+    let heading = ["SERVER", "STATE", "PROCESSES", "CALLS", "FAILURES", "REVISION", "IMPLEMENTATION"];
+    output::table(heading, servers.iter().map(row))?;
+    for server in servers {
         let Some(error) = &server.error else { continue };
         let earlier = if server.healthy { "earlier, " } else { "" };
         output::line(format_args!("\n{}: {earlier}{error}{}", server.name, output::tail(&server.stderr)))?;
     }
     Ok(())
+}
+
+fn row(server: &ServerStatus) -> [String; 7] {
+    let processes = if server.remote { "remote".to_owned() } else { server.pids.len().to_string() };
+    let mut calls = server.calls.to_string();
+    if server.queued > 0 {
+        calls += &format!(" + {} queued", server.queued);
+    }
+    [
+        server.name.clone(),
+        output::name(server.state),
+        processes,
+        calls,
+        server.failures.to_string(),
+        output::or_dash(server.protocol_version.as_ref()),
+        output::or_dash(server.implementation.as_ref()),
+    ]
 }

@@ -11,18 +11,24 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Only this server's tools
+    /// List only this server's tools
     server: Option<String>,
 }
 
-/// Fails when a server could not list its tools, after printing the others'.
 pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<ExitCode> {
     let client = Client::new(common, OwnKey::Agent)?;
-    let list: ToolList = client.fetch(client.api(Method::GET, &["tools"])?.query(&[("server", args.server)])).await?;
-    if client.for_people() {
-        let row = |tool: ListedTool| [tool.server, tool.name, output::brief(&tool.description.unwrap_or_default(), 70)];
+    let request = client.api(Method::GET, &["tools"])?.query(&[("server", args.server)]);
+    let list: ToolList = client.fetch(request).await?;
+    if !client.prints_json() {
         output::table(["SERVER", "TOOL", "DESCRIPTION"], list.items.into_iter().map(row))?;
-        list.errors.iter().for_each(|fault| output::note(format_args!("towline: {}", fault.error)));
+        for failure in &list.errors {
+            output::note(format_args!("towline: {}", failure.error));
+        }
     }
     Ok(if list.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn row(tool: ListedTool) -> [String; 3] {
+    let description = output::brief(&tool.description.unwrap_or_default(), 70);
+    [tool.server, tool.name, description]
 }

@@ -1,30 +1,36 @@
 //! `towline verify`.
 
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
+use towline_agents::verify::{Finding, Search, Source, TranscriptSearch, Verdict, json_invocation};
 use towline_app::OwnKey;
-use towline_gate::agent_of;
-use towline_runs::verify::{Finding, Search, Source, TranscriptSearch, Verdict, json_invocation};
+use towline_identity::agent_of;
 
 use crate::cli::Common;
 use crate::client::{Client, checked};
 use crate::output;
 
+const CONFIRMED: u8 = 0;
 const CLAIMED: u8 = 1;
 const NOWHERE: u8 = 2;
 /// The record could not be checked, which must not pass for a verdict.
 pub(crate) const FAILED: u8 = 3;
 
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  A process or a tool printed the text
+  1  Only the agent said it
+  2  It is nowhere
+  3  The record could not be checked";
+
 #[derive(clap::Args)]
-#[command(
-    override_usage = "towline verify (ID | --transcript FILE) TEXT",
-    after_help = "Exits 0 when a process or a tool printed the text, 1 when only the agent said it, 2 when it is nowhere, and 3 when the record could not be checked."
-)]
+#[command(override_usage = "towline verify (ID | --transcript FILE) TEXT", after_help = EXIT_CODES)]
 pub(crate) struct Args {
     /// A Claude Code transcript, or an agent's saved JSON output, to check in place of a run
     #[arg(long, value_name = "FILE")]
@@ -34,103 +40,167 @@ pub(crate) struct Args {
     words: Vec<String>,
 }
 
+/// The outcome of a search.
+struct Report {
+    /// What was searched, in words.
+    record: String,
+    /// The strongest evidence of the text, if it is there at all.
+    evidence: Option<Evidence>,
+}
+
+struct Evidence {
+    place: Place,
+    finding: Finding,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    File,
+    AgentTranscript,
+    /// The run's `stdout` or `stderr`.
+    Stream(&'static str),
+}
+
 pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<ExitCode> {
-    let (record, found) = match (&args.transcript, args.words.as_slice()) {
+    let report = match (&args.transcript, args.words.as_slice()) {
         (_, [.., text]) if text.is_empty() => bail!("the text to look for is empty"),
-        (Some(path), [text]) => (path.display().to_string(), in_transcript(path, text)?.map(|found| (None, found))),
-        (None, [id, text]) => in_run(&Client::new(common, OwnKey::Admin)?, id, text).await?,
+        (Some(path), [text]) => Report { record: path.display().to_string(), evidence: search_file(path, text)? },
+        (None, [id, text]) => search_run(&Client::new(common, OwnKey::Admin)?, id, text).await?,
         _ => bail!("give a run's id or --transcript FILE, and then the text, in quotes"),
     };
-    let code = found.as_ref().map_or(NOWHERE, |(_, found)| if found.verdict == Verdict::Claimed { CLAIMED } else { 0 });
-    let report = match (found, common.json) {
-        (None, true) => json!({"verdict": "nowhere", "record": record}).to_string(),
-        (None, false) => format!("Not found: the text is nowhere in {record}."),
-        (Some((stream, Finding { verdict, line, tool, excerpt })), true) => {
-            json!({"verdict": verdict, "record": record, "stream": stream, "line": line, "tool": tool, "excerpt": excerpt}).to_string()
-        }
-        (Some((stream, Finding { verdict, line, tool, excerpt })), false) => {
-            let what = match (verdict, tool) {
-                (Verdict::Claimed, _) => "Only claimed: no process or tool printed it, but the agent said it".into(),
-                (Verdict::Confirmed, Some(tool)) => format!("Confirmed: the tool {tool} printed it"),
-                (Verdict::Confirmed, None) => "Confirmed: it was printed".into(),
-            };
-            let place = match stream {
-                Some("transcript") => format!("in entry {line} of the transcript of"),
-                Some(stream) => format!("on line {line} of {stream} of"),
-                None => format!("on line {line} of"),
-            };
-            format!("{what}, {place} {record}:\n  {}", output::visible(&excerpt).replace('\n', "\n  "))
-        }
-    };
-    match output::line(report) {
-        // The exit code is the verdict, whether or not anyone reads the words.
+    let text = if common.json { report.to_json().to_string() } else { report.to_words() };
+    match output::line(text) {
         Err(error) if !error.is::<output::Closed>() => Err(error),
-        _ => Ok(code.into()),
+        // The exit code is the verdict, whether or not anyone reads the words.
+        _ => Ok(report.exit_code().into()),
     }
 }
 
-/// The run's name, and the strongest finding with its stream.
-async fn in_run(
-    client: &Client,
-    id: &str,
-    text: &str,
-) -> anyhow::Result<(String, Option<(Option<&'static str>, Finding)>)> {
+impl Report {
+    fn exit_code(&self) -> u8 {
+        let Some(evidence) = &self.evidence else { return NOWHERE };
+        match evidence.finding.verdict {
+            Verdict::Confirmed => CONFIRMED,
+            Verdict::Claimed => CLAIMED,
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        let Some(Evidence { place, finding }) = &self.evidence else {
+            return json!({"verdict": "nowhere", "record": self.record});
+        };
+        let stream = match place {
+            Place::File => None,
+            Place::AgentTranscript => Some("transcript"),
+            Place::Stream(stream) => Some(*stream),
+        };
+        json!({
+            "verdict": finding.verdict,
+            "record": self.record,
+            "stream": stream,
+            "line": finding.line,
+            "tool": finding.tool,
+            "excerpt": finding.excerpt,
+        })
+    }
+
+    fn to_words(&self) -> String {
+        let record = &self.record;
+        let Some(Evidence { place, finding }) = &self.evidence else {
+            return format!("Not found: the text is nowhere in {record}.");
+        };
+        let verdict = match (finding.verdict, &finding.tool) {
+            (Verdict::Claimed, _) => "Only claimed: no process or tool printed it, but the agent said it".into(),
+            (Verdict::Confirmed, Some(tool)) => format!("Confirmed: the tool {tool} printed it"),
+            (Verdict::Confirmed, None) => "Confirmed: it was printed".into(),
+        };
+        let line = finding.line;
+        let place = match place {
+            Place::File => format!("on line {line} of {record}"),
+            Place::AgentTranscript => format!("in entry {line} of the transcript of {record}"),
+            Place::Stream(stream) => format!("on line {line} of {stream} of {record}"),
+        };
+        let excerpt = output::visible(&finding.excerpt).replace('\n', "\n  ");
+        format!("{verdict}, {place}:\n  {excerpt}")
+    }
+}
+
+async fn search_run(client: &Client, id: &str, text: &str) -> anyhow::Result<Report> {
     let run = client.run_of(id).await?;
-    let name = format!("the run {}{}", run.id, if run.state.is_final() { "" } else { " so far" });
+    let so_far = if run.state.is_final() { "" } else { " so far" };
+    let record = format!("the run {}{so_far}", run.id);
     if agent_of(&run.runner).is_some() {
-        return Ok((name, in_conversation(client, &run.id, text).await?.map(|found| (Some("transcript"), found))));
+        let evidence = search_agent_transcript(client, &run.id, text).await?;
+        return Ok(Report { record, evidence });
     }
+
     let mut search = Search::new(text, Source::Output);
-    let mut best: Option<(Option<&str>, Finding)> = None;
-    // What an agent reports on stdout tells how to read its stderr.
-    for stream in ["stdout", "stderr"] {
-        let mut response =
-            checked(client.api(Method::GET, &["runs", &run.id, "output"])?.query(&[("stream", stream)])).await?;
-        while !search.is_settled() {
-            let Some(chunk) = response.chunk().await.context("the run's output was cut off")? else { break };
-            search.feed(&chunk);
-        }
-        if let Some(found) = search.finish()
-            && best.as_ref().is_none_or(|(_, best)| best.verdict < found.verdict)
-        {
-            best = Some((Some(stream), found));
-        }
-    }
-    if best.is_some()
+    let evidence = search_output(client, &run.id, &mut search).await?;
+    if evidence.is_some()
         && !search.has_seen_agent()
         && let Some(invocation) = json_invocation(&run.command)
     {
         bail!(
-            "{name} started an agent that printed plain text, so its words can't be told from what its tools printed; \
+            "{record} started an agent that printed plain text, so its words can't be told from what its tools printed; \
              start it as \"{invocation}\""
         );
     }
-    Ok((name, best))
+    Ok(Report { record, evidence })
 }
 
-async fn in_conversation(client: &Client, run: &str, text: &str) -> anyhow::Result<Option<Finding>> {
-    let (mut search, mut cursor) = (TranscriptSearch::new(text), None);
+async fn search_output(client: &Client, run_id: &str, search: &mut Search) -> anyhow::Result<Option<Evidence>> {
+    let mut best: Option<Evidence> = None;
+    // What an agent reports on stdout tells how to read its stderr.
+    for stream in ["stdout", "stderr"] {
+        let request = client.api(Method::GET, &["runs", run_id, "output"])?.query(&[("stream", stream)]);
+        let mut response = checked(request).await?;
+        while !search.is_settled() {
+            let Some(chunk) = response.chunk().await.context("the run's output was cut off")? else { break };
+            search.feed(&chunk);
+        }
+        if let Some(finding) = search.finish()
+            && best.as_ref().is_none_or(|best| best.finding.verdict < finding.verdict)
+        {
+            best = Some(Evidence { place: Place::Stream(stream), finding });
+        }
+    }
+    Ok(best)
+}
+
+async fn search_agent_transcript(client: &Client, run_id: &str, text: &str) -> anyhow::Result<Option<Evidence>> {
+    let mut search = TranscriptSearch::new(text);
+    let mut cursor = None;
     loop {
-        let page = client.transcript(run, cursor.as_deref(), 0).await?;
-        page.items.iter().for_each(|entry| search.feed(entry));
-        let Some(next) = page.next else { return Ok(search.finish()) };
-        cursor = Some(next);
+        let page = client.transcript(run_id, cursor.as_deref(), 0).await?;
+        for entry in &page.items {
+            search.feed(entry);
+        }
+        cursor = page.next;
+        if cursor.is_none() {
+            break;
+        }
     }
+    Ok(search.finish().map(|finding| Evidence { place: Place::AgentTranscript, finding }))
 }
 
-fn in_transcript(path: &Path, text: &str) -> anyhow::Result<Option<Finding>> {
+fn search_file(path: &Path, text: &str) -> anyhow::Result<Option<Evidence>> {
     let unreadable = || format!("could not read {}", path.display());
-    let (mut file, mut chunk) = (std::fs::File::open(path).with_context(unreadable)?, vec![0; 256 << 10]);
+    let mut file = File::open(path).with_context(unreadable)?;
+    let mut chunk = vec![0; 256 << 10];
     let mut search = Search::new(text, Source::Transcript);
-    while let (false, read @ 1..) = (search.is_settled(), file.read(&mut chunk).with_context(unreadable)?) {
-        search.feed(&chunk[..read]);
+    while !search.is_settled() {
+        let length = file.read(&mut chunk).with_context(unreadable)?;
+        if length == 0 {
+            break;
+        }
+        search.feed(&chunk[..length]);
     }
-    let found = search.finish();
+    let finding = search.finish();
     if !search.has_seen_agent() {
         bail!(
             "{} is not a Claude Code transcript or an agent's JSON output, which is UTF-8 with one object to a line",
             path.display()
         );
     }
-    Ok(found)
+    Ok(finding.map(|finding| Evidence { place: Place::File, finding }))
 }

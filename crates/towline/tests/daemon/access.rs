@@ -33,10 +33,12 @@ async fn roles(daemon: &Daemon) -> Vec<(String, Vec<Value>)> {
 #[tokio::test]
 async fn every_route_and_socket_lets_in_just_the_roles_with_the_scope_that_it_names() {
     let daemon = Daemon::start("[servers.s]\ncommand = 'true'").await;
-    let (document, roles) = (daemon.get("/openapi.json").await, roles(&daemon).await);
+    let document = daemon.get("/openapi.json").await;
+    let roles = roles(&daemon).await;
     let page = Stream::of(daemon.request(Method::GET, "/docs")).next_text().await.unwrap();
     assert!(!page.contains("<script") && !page.contains("://"), "the page loads something");
-    let (mut routes, mut public) = (Vec::new(), Vec::new());
+    let mut routes = Vec::new();
+    let mut public = Vec::new();
     for (path, operations) in document["paths"].as_object().unwrap() {
         assert_has(&page, path);
         for (method, operation) in operations.as_object().unwrap() {
@@ -70,7 +72,8 @@ async fn every_route_and_socket_lets_in_just_the_roles_with_the_scope_that_it_na
         }
         for (token, scopes) in &roles {
             let response = send(Some(token)).await;
-            let (status, challenge) = (response.status().as_u16(), response.headers().get("www-authenticate").cloned());
+            let status = response.status().as_u16();
+            let challenge = response.headers().get("www-authenticate").cloned();
             if scopes.contains(&json!(scope)) {
                 assert!(![401, 403, 500].contains(&status), "{method} {path} with {scopes:?}: {status}");
             } else {

@@ -36,7 +36,8 @@ async fn a_first_message_starts_it_and_its_status_and_figures_follow_the_turn() 
     assert!(idle["state"] == "idle" && idle["turns"]["done"] == 1 && idle["last_turn"]["seconds"].is_f64(), "{idle}");
     assert!(idle["pid"] == agent.pid && idle["cpu_seconds"].is_f64() && idle["last_activity"].is_string(), "{idle}");
 
-    let (mut agents, mut messages) = (Vec::new(), Vec::new());
+    let mut agents = Vec::new();
+    let mut messages = Vec::new();
     while !messages.contains(&json!("done")) {
         let mut event = events.next().await;
         match event["event"].as_str().unwrap() {
@@ -116,7 +117,8 @@ async fn pause_resume_and_stop_reach_its_processes_and_a_stopped_agent_stays_so(
 #[tokio::test]
 async fn a_crash_cuts_its_turn_off_and_it_comes_back_for_the_next_message() {
     let (stage, daemon, agent, message, _) = Stage::turn("").await;
-    let (next, token) = (daemon.send("dev", "second").await, agent.token());
+    let next = daemon.send("dev", "second").await;
+    let token = agent.token();
     signal(agent.pid, Signal::KILL);
     assert_has(&daemon.message_in(&message, "dead").await["reason"], "it may have acted");
     let mut agent = stage.acp().await;
@@ -130,11 +132,13 @@ async fn a_crash_cuts_its_turn_off_and_it_comes_back_for_the_next_message() {
 
 #[tokio::test]
 async fn one_that_is_missing_signed_out_or_talking_nonsense_shows_why_and_keeps_its_messages() {
-    let (host, stage) = (Host::new().await, Stage::new().await);
+    let host = Host::new().await;
+    let stage = Stage::new().await;
     let others = "attempts = 1\n[agents.missing]\ncommand = 'no-such-command'\nattempts = 2\n[agents.chatty]\ncommand = 'yes'\nattempts = 1";
     let notify = format!("\n[[notify]]\nurl = '{}/t'", host.url());
     let daemon = Daemon::start(&(stage.agent("dev", "echo run gemini login >&2") + others + &notify)).await;
-    let (first, second) = (daemon.send("dev", "first").await, daemon.send("dev", "second").await);
+    let first = daemon.send("dev", "first").await;
+    let second = daemon.send("dev", "second").await;
     let mut agent = stage.enter().await;
     agent.answer("initialize", json!({"protocolVersion": 1})).await;
     let opening = agent.expect("session/new").await;
@@ -162,7 +166,8 @@ async fn one_that_is_missing_signed_out_or_talking_nonsense_shows_why_and_keeps_
 async fn a_prompt_that_is_refused_for_quota_is_delivered_again_and_one_that_failed_later_is_not() {
     let (_stage, daemon, mut agent, message, prompt) = Stage::turn("").await;
     let refusal = |prompt: &Value| json!({"jsonrpc": "2.0", "id": prompt["id"], "error": {"code": 429, "message": "Quota exceeded"}});
-    let (mut events, behind) = (daemon.socket("/api/v1/events").await, daemon.send("dev", "second").await);
+    let mut events = daemon.socket("/api/v1/events").await;
+    let behind = daemon.send("dev", "second").await;
     agent.say("Quota exceeded").await;
     agent.send(refusal(&prompt)).await;
     while !events.next().await["data"]["error"]
@@ -202,7 +207,8 @@ async fn a_transcript_comes_in_bounded_pages_wherever_the_agent_s_writes_end() {
     agent.write(words.iter().map(|word| format!("{}\n", update(word))).collect::<String>()).await;
     agent.end_turn(&prompt, "").await;
     daemon.message_in(&message, "done").await;
-    let (mut query, mut text) = (Some(String::new()), String::new());
+    let mut query = Some(String::new());
+    let mut text = String::new();
     while let Some(asked) = query {
         let page = daemon.get(&format!("/api/v1/agents/dev/transcript{asked}")).await;
         assert!(page.to_string().len() < 1 << 20);
@@ -221,12 +227,14 @@ async fn a_transcript_comes_in_bounded_pages_wherever_the_agent_s_writes_end() {
 
 #[tokio::test]
 async fn its_key_meets_the_rules_outlives_the_daemon_and_is_shown_nowhere() {
-    let (server, stage) = (Stage::new().await, Stage::new().await);
+    let server = Stage::new().await;
+    let stage = Stage::new().await;
     let rule = "[[rules]]\non = 'tool:s/no'\nwhen = 'caller.name == \"agent:dev\"'\nthen = 'deny'";
     let mut daemon = Daemon::start(&(server.server("") + &stage.agent("dev", "") + rule)).await;
     let message = daemon.send("dev", "first").await;
     let mut agent = stage.acp().await;
-    let (prompt, token) = (agent.prompt("first").await, agent.token());
+    let prompt = agent.prompt("first").await;
+    let token = agent.token();
     let urls: Vec<_> =
         agent.hello["mcpServers"].as_array().unwrap().iter().map(|it| it["url"].as_str().unwrap()).collect();
     assert_eq!(urls, [format!("{}/mcp", daemon.url), format!("{}/mcp/towline", daemon.url)]);
@@ -249,8 +257,8 @@ async fn its_key_meets_the_rules_outlives_the_daemon_and_is_shown_nowhere() {
     agent.end_turn(&prompt, &token[20..]).await;
     let done = daemon.message_in(&message, "done").await;
     let run = done["run_id"].as_str().unwrap();
-    let (transcript, log) =
-        (daemon.cli(&["agent", "transcript", "dev"]).await.stdout, daemon.cli(&["logs", run]).await.stdout);
+    let transcript = daemon.cli(&["agent", "transcript", "dev"]).await.stdout;
+    let log = daemon.cli(&["logs", run]).await.stdout;
     let viewer = daemon.request(Method::GET, &format!("/api/v1/runs/{run}/output"));
     assert_eq!(
         viewer.bearer_auth(daemon.key(&["viewer", "--role", "viewer"]).await).send().await.unwrap().status(),

@@ -230,7 +230,8 @@ async fn a_task_runs_on_approval_with_nobody_waiting_and_keeps_its_result() {
         json!({"tools": {"listChanged": true}, "resources": {"subscribe": true}, "extensions": client(&daemon).capabilities["extensions"]})
     );
     let create = async |tool| client(&daemon).stateless(tool_call(1, tool)).next().await["result"].take();
-    let (task, unwanted) = (create("a").await, create("b").await);
+    let task = create("a").await;
+    let unwanted = create("b").await;
     assert_eq!(
         (&task["resultType"], &task["status"], &create("a").await["taskId"]),
         (&json!("task"), &json!("working"), &task["taskId"])
@@ -300,7 +301,8 @@ async fn a_run_waits_through_a_restart_and_starts_as_it_was_approved() {
         socket.send("execute", json!({"command": "true"})).await;
         assert_eq!(socket.expect("statusUpdate").await["status"], "WAITING");
         daemon.settle(decision).await;
-        let (first, second) = (socket.next().await, socket.next().await);
+        let first = socket.next().await;
+        let second = socket.next().await;
         assert_has(format!("{first} {second}"), status);
     }
     assert_eq!(daemon.get("/api/v1/runs").await["items"][0]["reason"], "denied");

@@ -26,7 +26,8 @@ async fn output_is_bounded_and_its_pages_join_to_the_whole() {
     assert_eq!(run["stdout"]["text"], whole[run["stdout"]["offset"].as_u64().unwrap() as usize..]);
     assert!(run.to_string().len() < 6000);
 
-    let (mut joined, mut offset) = (String::new(), json!(0));
+    let mut joined = String::new();
+    let mut offset = json!(0);
     while offset != 70_000 {
         let mut page = call(&client, "run_read", json!({"id": run["id"], "offset": offset})).await;
         assert!(page["text"].as_str().unwrap().len() <= 16 << 10);

@@ -12,8 +12,8 @@ use crate::fixture::{Daemon, Stage, Stream, assert_has, printed};
 #[tokio::test]
 async fn a_key_and_its_revocation_survive_a_kill() {
     let mut daemon = Daemon::start("").await;
-    let (kept, revoked) =
-        (daemon.key(&["kept", "--role", "viewer"]).await, daemon.key(&["revoked", "--scope", "read"]).await);
+    let kept = daemon.key(&["kept", "--role", "viewer"]).await;
+    let revoked = daemon.key(&["revoked", "--scope", "read"]).await;
     assert_eq!(daemon.cli(&["key", "revoke", "revoked"]).await.code, 0);
     for _ in 0..2 {
         for (token, status) in [(&kept, 200), (&revoked, 401)] {
@@ -58,7 +58,8 @@ async fn the_data_folder_is_private_and_has_one_daemon() {
 #[tokio::test]
 async fn a_lost_admin_token_is_replaced_at_the_next_start_and_the_key_stays_the_same() {
     let mut daemon = Daemon::start("").await;
-    let (old, key) = (daemon.token("admin"), daemon.get("/api/v1/keys/admin").await);
+    let old = daemon.token("admin");
+    let key = daemon.get("/api/v1/keys/admin").await;
     fs::remove_file(daemon.path("data/admin.token")).unwrap();
     daemon.restart(Signal::TERM).await;
     assert_eq!(daemon.get("/api/v1/keys/admin").await, key);

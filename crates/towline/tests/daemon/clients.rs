@@ -21,7 +21,8 @@ async fn reaches(daemon: &Daemon, stage: &Stage) {
 
 #[tokio::test]
 async fn a_client_s_file_is_served_as_it_is_and_towline_s_own_entry_is_skipped() {
-    let (stage, mut daemon) = (Stage::new().await, Daemon::prepare("mcp_config = 'my project/.cursor/mcp.json'"));
+    let stage = Stage::new().await;
+    let mut daemon = Daemon::prepare("mcp_config = 'my project/.cursor/mcp.json'");
     let file = daemon.path("my project/.cursor/mcp.json");
     fs::create_dir_all(file.parent().unwrap()).unwrap();
     fs::write(&file, "{\"mcpServers\": {}}").unwrap();
@@ -39,8 +40,10 @@ async fn a_client_s_file_is_served_as_it_is_and_towline_s_own_entry_is_skipped()
 
 #[tokio::test]
 async fn import_appends_once_copies_no_secret_and_leaves_the_client_s_file_alone() {
-    let (stage, mut daemon) = (Stage::new().await, Daemon::prepare("# mine\n[[rules]]\non = 'run:*'\nthen = 'deny'"));
-    let (before, theirs) = (daemon.read("towline.toml"), client_file(&stage, "http://localhost:8003"));
+    let stage = Stage::new().await;
+    let mut daemon = Daemon::prepare("# mine\n[[rules]]\non = 'run:*'\nthen = 'deny'");
+    let before = daemon.read("towline.toml");
+    let theirs = client_file(&stage, "http://localhost:8003");
     fs::create_dir(daemon.path("my project")).unwrap();
     fs::write(daemon.path("my project/.mcp.json"), &theirs).unwrap();
     let import = async |daemon: &Daemon, more: &[&str]| {

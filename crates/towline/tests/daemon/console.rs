@@ -140,10 +140,8 @@ async fn a_device_sees_and_does_only_what_its_role_allows() {
     daemon.run("true").await;
     let decision = format!("/approvals/{}", daemon.pending(1).await[0]["id"].as_str().unwrap());
     let viewer = paired(&daemon, &["--role", "viewer"]).await;
-    let (request, approver) = (
-        |method, path: &str, cookie: &str| visit(&daemon, method, path).header("cookie", cookie),
-        paired(&daemon, &["--role", "approver"]).await,
-    );
+    let request = |method, path: &str, cookie: &str| visit(&daemon, method, path).header("cookie", cookie);
+    let approver = paired(&daemon, &["--role", "approver"]).await;
     for path in ["/", "/runs", &decision] {
         let page = request(Method::GET, path, &viewer).send().await.unwrap().text().await.unwrap();
         assert!(page.contains("true") && !page.contains("<form"), "{page}");
@@ -184,7 +182,8 @@ async fn serve_prints_a_link_only_to_a_terminal() {
     let terminal = openpt(flags).unwrap();
     unlockpt(&terminal).and(rustix::io::ioctl_fionbio(&terminal, true)).unwrap();
     daemon.launch(|command| _ = command.stdout(ioctl_tiocgptpeer(&terminal, flags).unwrap())).await;
-    let (mut shown, mut bytes) = (String::new(), [0; 4096]);
+    let mut shown = String::new();
+    let mut bytes = [0; 4096];
     let url = eventually("the link", async || {
         let length = rustix::io::read(&terminal, &mut bytes).unwrap_or(0);
         shown += &String::from_utf8_lossy(&bytes[..length]);

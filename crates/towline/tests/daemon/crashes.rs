@@ -49,7 +49,10 @@ async fn play(daemon: &Daemon, n: usize, status: &str, told: &mut Told) {
         loop {
             let list: Value =
                 daemon.as_admin(Method::GET, "/api/v1/approvals?state=pending").send().await.ok()?.json().await.ok()?;
-            let Some(id) = list["items"][0]["id"].as_str().filter(|_| decision.is_none()) else { continue };
+            let Some(id) = list["items"][0]["id"].as_str() else { continue };
+            if decision.is_some() {
+                continue;
+            }
             let deciding = daemon
                 .as_admin(Method::POST, &format!("/api/v1/approvals/{id}/decision"))
                 .json(&json!({"status": status}));
@@ -65,12 +68,15 @@ async fn play(daemon: &Daemon, n: usize, status: &str, told: &mut Told) {
 #[tokio::test]
 async fn no_acknowledged_decision_is_lost_and_nothing_runs_twice_or_unapproved() {
     let mut daemon = Daemon::start(&format!("{SERVER}{ASK}[approvals]\nhold = '300ms'")).await;
-    let (mut random, mut span) = (fastrand::Rng::with_seed(4), Duration::ZERO);
+    let mut random = fastrand::Rng::with_seed(4);
+    let mut span = Duration::ZERO;
     for n in 0..40 {
-        let (status, mut told) = (if n % 4 == 3 { "rejected" } else { "approved" }, Told::default());
+        let status = if n % 4 == 3 { "rejected" } else { "approved" };
+        let mut told = Told::default();
         // Every other round is left alone, and measures how long the next has in which to be killed.
         if n % 2 == 1 || n % 10 == 8 {
-            let (pid, moment) = (daemon.pid(), span.mul_f64(random.f64()));
+            let pid = daemon.pid();
+            let moment = span.mul_f64(random.f64());
             let killing = async {
                 tokio::time::sleep(moment).await;
                 crate::fixture::signal(pid, Signal::KILL);
@@ -86,13 +92,11 @@ async fn no_acknowledged_decision_is_lost_and_nothing_runs_twice_or_unapproved()
         let approvals = daemon.get("/api/v1/approvals?limit=500").await["items"].take();
         let approvals: Vec<_> =
             approvals.as_array().unwrap().iter().filter(|approval| approval["arguments"]["n"] == n).collect();
-        let (runs, outcome) =
-            (daemon.read("ran").lines().filter(|line| line.parse() == Ok(n)).count(), told.outcome.unwrap());
+        let runs = daemon.read("ran").lines().filter(|line| line.parse() == Ok(n)).count();
+        let outcome = told.outcome.unwrap();
         // An outcome that went into a socket just before the kill is asked about anew, and never silently repeated.
-        let (used, finished) = (
-            approvals.iter().filter(|it| it["use"] != "unused").count(),
-            approvals.iter().filter(|it| it["use"] == "finished").count(),
-        );
+        let used = approvals.iter().filter(|it| it["use"] != "unused").count();
+        let finished = approvals.iter().filter(|it| it["use"] == "finished").count();
         assert!((finished..=used).contains(&runs) && used <= 1, "round {n} ran {runs} times: {approvals:?}");
         assert!(approvals.iter().all(|approval| approval["state"] == status), "{approvals:?}");
         assert!(

@@ -39,7 +39,8 @@ async fn a_slow_server_of_both_eras_is_not_left_in_the_old_one() {
     let (stage, daemon) = Stage::daemon("").await;
     let opening = daemon.mcp("s").open("2025-11-25");
     let mut slow = stage.enter().await;
-    let (probe, hello) = (slow.expect("server/discover").await, slow.expect("initialize").await);
+    let probe = slow.expect("server/discover").await;
+    let hello = slow.expect("initialize").await;
     slow.reply(&probe, json!({"supportedVersions": ["2026-07-28"]})).await;
     slow.reply(&hello, json!({"protocolVersion": "2025-11-25"})).await;
     let _server = stage.modern().await;

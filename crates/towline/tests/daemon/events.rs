@@ -9,8 +9,8 @@ use crate::fixture::{Daemon, Stage, Stream};
 #[tokio::test]
 async fn both_transports_carry_each_change_of_a_run_and_a_cursor_replays_across_a_restart() {
     let mut daemon = Daemon::start("").await;
-    let (mut socket, mut sse) =
-        (daemon.socket("/api/v1/events").await, Stream::of(daemon.as_admin(Method::GET, "/api/v1/events")));
+    let mut socket = daemon.socket("/api/v1/events").await;
+    let mut sse = Stream::of(daemon.as_admin(Method::GET, "/api/v1/events"));
     sse.status().await;
     let id = daemon.run("sleep 600").await;
     daemon.steer(&id, "pause").await;

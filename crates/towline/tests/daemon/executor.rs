@@ -113,7 +113,8 @@ async fn the_text_stream_is_whole_but_ends_cleanly_only_on_exit_0() {
         daemon.as_admin(Method::POST, "/execute/stream").json(&json!({"question": question})).send().await.unwrap()
     };
     for (size, code) in [(0, 0), (0, 1), (5, 1), (5_000_000, 0), (5_000_000, 1)] {
-        let (mut response, mut length) = (ask(format!("head -c {size} /dev/zero; exit {code}")).await, 0);
+        let mut response = ask(format!("head -c {size} /dev/zero; exit {code}")).await;
+        let mut length = 0;
         let clean = loop {
             match response.chunk().await {
                 Ok(Some(chunk)) => length += chunk.len(),
@@ -129,7 +130,8 @@ async fn the_text_stream_is_whole_but_ends_cleanly_only_on_exit_0() {
 #[tokio::test]
 async fn a_remote_runner_streams_fails_clearly_and_is_cancelled_by_dropping_it() {
     let mut remote = Daemon::start("").await;
-    let (url, token) = (&remote.url, remote.token("admin"));
+    let url = &remote.url;
+    let token = remote.token("admin");
     let config = format!(
         "[runners.default]\nurl = '{url}'\nheaders = {{ Authorization = 'Bearer {token}' }}\n[runners.keyless]\nurl = '{url}/'"
     );

@@ -29,7 +29,8 @@ async fn expiry_closes_a_key_s_sockets_and_streams_and_only_a_rotation_renews_it
 #[tokio::test]
 async fn a_rotated_key_is_the_same_caller_and_its_old_token_lasts_for_the_overlap() {
     let (_stage, mut daemon, client, mut server) = Stage::session("").await;
-    let (old, mut socket) = (daemon.token("agent"), daemon.socket("/api/v1/events").await);
+    let old = daemon.token("agent");
+    let mut socket = daemon.socket("/api/v1/events").await;
     let new = daemon.cli(&["key", "rotate", "agent"]).await.stdout.trim().to_owned();
     assert_eq!(daemon.token("agent"), new);
     for token in [&old, &new] {

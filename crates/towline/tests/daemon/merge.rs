@@ -134,7 +134,8 @@ async fn pages_are_read_and_served_and_a_change_reaches_both_eras() {
         two([("a", ""), ("b", "")], "[limits]\nmessage = 4000\nlist_wait = '60s'").await;
     let tool = |name: &str| json!({"name": name, "description": "x".repeat(800)});
     let mut page = client.post(request(1, "tools/list", json!({})));
-    let (mut a, mut b) = (first.legacy().await, second.legacy().await);
+    let mut a = first.legacy().await;
+    let mut b = second.legacy().await;
     (a.tools, b.tools) = (None, None);
     a.answer("tools/list", json!({"tools": [tool("1")], "nextCursor": "more"})).await;
     a.answer("tools/list", json!({"tools": [tool("2"), tool("3")]})).await;
@@ -166,7 +167,8 @@ async fn pages_are_read_and_served_and_a_change_reaches_both_eras() {
 async fn a_resource_is_found_by_list_template_or_scheme_and_one_that_two_have_is_qualified() {
     let ([first, second], _daemon, client) = two([("a", ""), ("b", "")], "[limits]\nlist_wait = '60s'").await;
     let mut list = client.post(request(1, "resources/list", json!({})));
-    let (mut a, mut b) = (first.legacy().await, second.legacy().await);
+    let mut a = first.legacy().await;
+    let mut b = second.legacy().await;
     a.answer("resources/list", json!({"resources": [{"uri": "x://both"}]})).await;
     b.answer("resources/list", json!({"resources": [{"uri": "x://both"}, {"uri": "y://own"}]})).await;
     assert_eq!(names(&list.next().await, "resources", "uri"), ["x://both", "towline://b/x://both", "y://own"]);
@@ -189,7 +191,8 @@ async fn a_resource_is_found_by_list_template_or_scheme_and_one_that_two_have_is
         "towline://",
     );
 
-    let (mut changes, [_, b]) = (client.get(None), &mut servers);
+    let mut changes = client.get(None);
+    let [_, b] = &mut servers;
     let mut subscribing = client.post(request(1, "resources/subscribe", json!({"uri": "towline://b/x://both"})));
     b.answer("resources/subscribe", json!({})).await;
     subscribing.next().await;

@@ -57,7 +57,8 @@ async fn the_orchestrator_picks_the_least_busy_of_a_role_and_a_repeat_sends_noth
     let send = async |daemon: &Daemon, key: &str, body: Value| {
         let mut answer =
             Stream::of(daemon.as_admin(Method::POST, "/api/v1/messages").header("idempotency-key", key).json(&body));
-        let (status, sent) = (answer.status().await, answer.next().await);
+        let status = answer.status().await;
+        let sent = answer.next().await;
         (
             status,
             sent["items"].as_array().into_iter().flatten().map(|it| it["agent"].as_str().unwrap()).collect::<String>(),
@@ -126,7 +127,8 @@ async fn one_agent_hands_work_to_another_and_sees_only_its_own_messages() {
     let sent = call("message_send", json!({"to": "all", "text": "check it"})).next().await["result"]["structuredContent"]["items"].take();
     assert!(sent[0]["agent"] == "qa" && sent[1].is_null(), "{sent}");
 
-    let (mut waiting, mut qa) = (call("message_wait", json!({"id": sent[0]["id"], "wait": 50})), other.acp().await);
+    let mut waiting = call("message_wait", json!({"id": sent[0]["id"], "wait": 50}));
+    let mut qa = other.acp().await;
     let prompt = qa.prompt("check it").await;
     qa.end_turn(&prompt, "it works").await;
     assert_eq!(waiting.next().await["result"]["structuredContent"]["reply"], "it works");

@@ -14,7 +14,8 @@ async fn connect(daemon: &Daemon) -> TcpStream {
 
 /// All that the daemon answers to `text`, until it closes the connection.
 async fn exchange(daemon: &Daemon, text: &str) -> String {
-    let (mut stream, mut answer) = (connect(daemon).await, String::new());
+    let mut stream = connect(daemon).await;
+    let mut answer = String::new();
     stream.write_all(text.as_bytes()).await.unwrap();
     soon("the connection to close", stream.read_to_string(&mut answer)).await.unwrap();
     answer
@@ -58,7 +59,8 @@ async fn a_slow_sender_loses_its_connection() {
         format!("POST /api/v1/runs HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {}\r\n", daemon.token("admin"));
     let whole = format!("{head}content-type: application/json\r\ncontent-length: 100000\r\n\r\n");
     let trickle = async {
-        let (mut stream, mut answer) = (connect(&daemon).await, [0; 12]);
+        let mut stream = connect(&daemon).await;
+        let mut answer = [0; 12];
         stream.write_all(whole.as_bytes()).await.unwrap();
         let (mut reading, mut writing) = stream.split();
         tokio::select! {

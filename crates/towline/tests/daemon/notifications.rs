@@ -31,7 +31,9 @@ const ASK: &str = "public_url = 'https://box.example.net'\n[[rules]]\non = 'run:
 
 #[tokio::test]
 async fn each_format_carries_a_link_and_no_secret_and_json_is_signed() {
-    let (hook, ntfy, slack) = (Target::new().await, Target::new().await, Target::new().await);
+    let hook = Target::new().await;
+    let ntfy = Target::new().await;
+    let slack = Target::new().await;
     let daemon = Daemon::start(
         &[ASK.into(), hook.config("secret = 'shh'"), ntfy.config("format = 'ntfy'"), slack.config("format = 'slack'")]
             .concat(),
@@ -39,7 +41,9 @@ async fn each_format_carries_a_link_and_no_secret_and_json_is_signed() {
     .await;
     daemon.run("echo hunter2").await;
     let link = format!("https://box.example.net/approvals/{}", daemon.pending(1).await[0]["id"].as_str().unwrap());
-    let (signed, ntfy, slack) = (hook.answer(200).await, ntfy.answer(200).await, slack.answer(200).await);
+    let signed = hook.answer(200).await;
+    let ntfy = ntfy.answer(200).await;
+    let slack = slack.answer(200).await;
     let mac = Hmac::<sha2::Sha256>::new_from_slice(b"shh")
         .unwrap()
         .chain_update(format!("{}.{}.{}", signed.0["webhook-id"], signed.0["webhook-timestamp"], signed.1));

@@ -95,7 +95,8 @@ async fn the_request_of_an_agent_that_has_died_is_withdrawn() {
 
 #[tokio::test]
 async fn the_unattended_example_allows_its_worktree_and_its_tests_and_nothing_that_only_looks_like_them() {
-    let (stage, example) = (Stage::new().await, include_str!("../../../../examples/agents/unattended.toml"));
+    let stage = Stage::new().await;
+    let example = include_str!("../../../../examples/agents/unattended.toml");
     let mut daemon =
         Daemon::prepare(&(stage.agent("dev", "") + "cwd = 'tree'\n" + &example[example.find("[[rules]]").unwrap()..]));
     let tree = daemon.path("").canonicalize().unwrap().join("tree");
@@ -140,7 +141,8 @@ async fn the_unattended_example_allows_its_worktree_and_its_tests_and_nothing_th
 
 #[tokio::test]
 async fn every_example_for_an_agent_is_valid() {
-    let (daemon, examples) = (Daemon::prepare(""), concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/agents"));
+    let daemon = Daemon::prepare("");
+    let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/agents");
     for name in ["claude", "codex", "gemini", "opencode", "unattended"] {
         let mut check = daemon.command(&["check", "--config", &format!("{examples}/{name}.toml")]);
         let checked = crate::fixture::printed(check.env("WORKTREE", "/").env("PROJECT", "/")).await;

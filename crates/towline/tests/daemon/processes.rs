@@ -85,7 +85,8 @@ async fn sessions_that_are_never_closed_leave_nothing_behind() {
             .filter(|to| to.to_string_lossy().starts_with("pipe:"))
             .count()
     };
-    let (before, mut servers) = (pipes(), Vec::new());
+    let before = pipes();
+    let mut servers = Vec::new();
     for _ in 0..5 {
         let opening = daemon.mcp("s").open("2025-11-25");
         servers.push(stage.legacy().await);

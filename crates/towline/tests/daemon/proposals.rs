@@ -78,7 +78,8 @@ async fn when_applying_fails_the_agent_and_the_inbox_are_told() {
 #[tokio::test]
 async fn a_queue_is_answered_by_a_person_and_never_by_what_the_agent_put_there() {
     let mut daemon = Daemon::start(&format!("[approvals]\nqueues = ['queue']\n{APPLY}")).await;
-    let (queue, response) = (daemon.path("queue"), format!("queue/{ID}.response.json"));
+    let queue = daemon.path("queue");
+    let response = format!("queue/{ID}.response.json");
     fs::create_dir(&queue).unwrap();
     fs::write(daemon.path("outside"), "untouched").unwrap();
     std::os::unix::fs::symlink(

@@ -23,7 +23,9 @@ async fn every_byte_arrives_once_and_in_order_though_the_daemon_is_killed_under_
     let mut command = daemon.command(&["run", "--", COUNTER]);
     let mut viewer =
         command.stdout(Stdio::piped()).stderr(std::fs::File::create(daemon.path("stderr")).unwrap()).spawn().unwrap();
-    let (mut stdout, mut seen, mut random) = (viewer.stdout.take().unwrap(), Vec::new(), fastrand::Rng::with_seed(3));
+    let mut stdout = viewer.stdout.take().unwrap();
+    let mut seen = Vec::new();
+    let mut random = fastrand::Rng::with_seed(3);
     for by in [Signal::KILL, Signal::KILL, Signal::TERM, Signal::KILL, Signal::KILL, Signal::KILL] {
         // What the viewer has beyond the present length, it can only have had from the present daemon.
         let written = daemon.get("/api/v1/runs").await["items"][0]["stdout"]["bytes"].as_u64().unwrap_or(0);
@@ -47,7 +49,8 @@ async fn the_next_daemon_finds_what_ended_steers_what_lives_and_cancels_what_was
     let ending = daemon.run("echo $PPID >> keeper; until [ -e stop ]; do sleep 0.02; done; echo alone; exit 5").await;
     let paused = daemon.run(json!({"command": "cat", "stdin": true})).await;
     daemon.steer(&paused, "pause").await;
-    let (mut first, mut second) = (daemon.executor().await, daemon.executor().await);
+    let mut first = daemon.executor().await;
+    let mut second = daemon.executor().await;
     let tied = first.execute(json!({"command": "sleep 600"})).await["runId"].clone();
     let detached = second.execute(json!({"command": "sleep 600", "detach": true})).await["runId"].clone();
 

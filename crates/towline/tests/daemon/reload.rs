@@ -8,8 +8,11 @@ use crate::fixture::{ASK, Daemon, Stage, all_end, assert_has, request, signal, t
 #[tokio::test]
 async fn a_call_to_an_unchanged_server_outlives_a_reload_that_adds_servers_rules_and_runners() {
     let (stage, daemon, client, mut server) = Stage::session("").await;
-    let (merged, mut call) = (daemon.mcp("").session().await, client.post(tool_call(1, "a")));
-    let (mut changes, asked, other) = (merged.get(None), server.expect("tools/call").await, Stage::new().await);
+    let merged = daemon.mcp("").session().await;
+    let mut call = client.post(tool_call(1, "a"));
+    let mut changes = merged.get(None);
+    let asked = server.expect("tools/call").await;
+    let other = Stage::new().await;
     let more = "[runners.loud]\ncommand = 'echo'\n[[rules]]\non = 'tool:s/b'\nthen = 'deny'\n[limits]\nrate = 7";
     let config = format!("allowed_hosts = ['box']\n{}prefix = 'p'\n{}{more}", stage.server(""), other.named("t", ""));
     let reloaded = daemon.reload(&config).await;
@@ -53,8 +56,10 @@ async fn a_changed_server_finishes_its_calls_and_its_successor_takes_sessions_su
     let mut subscribing = client.post(request(1, "resources/subscribe", json!({"uri": "a:b"})));
     old.answer("resources/subscribe", json!({})).await;
     subscribing.next().await;
-    let (mut call, mut held) = (client.post(tool_call(2, "a")), client.post(tool_call(3, "held")));
-    let (asked, next) = (old.expect("tools/call").await, Stage::new().await);
+    let mut call = client.post(tool_call(2, "a"));
+    let mut held = client.post(tool_call(3, "held"));
+    let asked = old.expect("tools/call").await;
+    let next = Stage::new().await;
     daemon.pending(1).await;
 
     std::fs::write(daemon.path("towline.toml"), next.server("") + hold).unwrap();
@@ -103,7 +108,8 @@ async fn a_removed_server_is_stopped_its_sessions_end_and_its_restarts_stop() {
 
 #[tokio::test]
 async fn a_target_of_notifications_that_a_reload_adds_is_told() {
-    let (daemon, host) = (Daemon::start("").await, crate::fixture::Host::new().await);
+    let daemon = Daemon::start("").await;
+    let host = crate::fixture::Host::new().await;
     daemon.reload(&format!("[[rules]]\non = 'run:*'\nthen = 'ask'\n[[notify]]\nurl = '{}/t'", host.url())).await;
     daemon.run("true").await;
     assert_eq!(host.expect("POST /t").await.message["type"], "approval.pending");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fixture::{Daemon, Host, Mcp, Visit, assert_has, request, tool_call};
+use crate::fixture::{Daemon, Host, HttpRequest, Mcp, assert_has, request, tool_call};
 
 async fn daemon(more: &str) -> (Host, Daemon) {
     let host = Host::new().await;
@@ -16,7 +16,7 @@ fn hello() -> Value {
 }
 
 /// Plays the handshake of a server with sessions, and returns the request for the session's own stream.
-async fn open(host: &Host, session: &str) -> Visit {
+async fn open(host: &Host, session: &str) -> HttpRequest {
     let initialize = host.expect("initialize").await;
     assert!(!initialize.headers.contains_key("mcp-session-id"));
     let reply = initialize.result(hello());

@@ -60,7 +60,8 @@ async fn each_stream_keeps_its_exact_bytes_and_its_hash_and_can_be_read_from_any
     // Stderr fills while stdout is quiet.
     let id = daemon.run("cat bytes >&2; printf 'no newline\\377'; cat bytes >&2").await;
     assert_eq!(daemon.output(&id, "follow=true").await, b"no newline\xff");
-    let (run, twice) = (daemon.ended(&id).await, bytes.repeat(2));
+    let run = daemon.ended(&id).await;
+    let twice = bytes.repeat(2);
     assert_eq!(run["stderr"], json!({"bytes": twice.len(), "sha256": hex::encode(Sha256::digest(&twice))}));
     for offset in [0, 1, 1 << 20, 3_500_000, 6_999_999, 7_000_000, 9_000_000] {
         assert!(
@@ -81,8 +82,8 @@ async fn stdin_is_at_its_end_unless_offered_and_an_input_is_logged_and_taken_onc
 
     let id = daemon.run(json!({"command": "tr a-z A-Z; sleep 600", "stdin": true})).await;
     let send = async |input| daemon.post(&format!("/api/v1/runs/{id}/input"), input).await.0;
-    let (first, last) =
-        (json!({"id": "1", "data": "only in the log "}), json!({"id": "2", "base64": "/w==", "eof": true}));
+    let first = json!({"id": "1", "data": "only in the log "});
+    let last = json!({"id": "2", "base64": "/w==", "eof": true});
     assert_eq!([send(first.clone()).await, send(first).await, send(last.clone()).await, send(last).await], [200; 4]);
     assert_eq!(send(json!({"data": "late"})).await, 409);
     until("the echo", async || daemon.output(&id, "").await == b"ONLY IN THE LOG \xff").await;
@@ -244,7 +245,8 @@ async fn a_folder_that_cannot_be_removed_keeps_no_other_run() {
 #[tokio::test]
 async fn runs_are_paged_and_a_key_without_read_sees_only_its_own() {
     let daemon = Daemon::start("").await;
-    let (theirs, token) = (daemon.run("sleep 600").await, daemon.key(&["runner", "--scope", "run"]).await);
+    let theirs = daemon.run("sleep 600").await;
+    let token = daemon.key(&["runner", "--scope", "run"]).await;
     let request = |method, path: &str| daemon.request(method, &format!("/api/v1/runs{path}")).bearer_auth(&token);
     let own = Stream::of(request(Method::POST, "").json(&json!({"command": "true"}))).next().await;
     assert_eq!(Stream::of(request(Method::GET, "")).next().await["items"].as_array().unwrap().len(), 1);

@@ -90,7 +90,8 @@ async fn answers_do_not_pile_up_for_a_server_that_asks_and_never_reads() {
 #[tokio::test]
 async fn a_subscription_lasts_while_anyone_wants_it_and_through_a_restart() {
     let (stage, daemon, first, mut server) = Stage::session("").await;
-    let (second, uri) = (daemon.mcp("s").session().await, json!({"uri": "file:///a"}));
+    let second = daemon.mcp("s").session().await;
+    let uri = json!({"uri": "file:///a"});
     for client in [&first, &second] {
         let mut subscribing = client.post(request(1, "resources/subscribe", uri.clone()));
         let upstream = server.expect("resources/subscribe").await;

@@ -6,7 +6,8 @@ use crate::fixture::{Daemon, Puppet, Socket, Stage, assert_has};
 
 /// A greeted socket, and the example's server once it has listed its tools.
 async fn trading(more: &str) -> (Daemon, Socket, Puppet) {
-    let (stage, example) = (Stage::new().await, include_str!("../../../../examples/trading/towline.toml"));
+    let stage = Stage::new().await;
+    let example = include_str!("../../../../examples/trading/towline.toml");
     let mapping = &example[example.find("[bridge.").unwrap()..];
     let daemon = Daemon::start(&format!("{}{mapping}{more}", stage.named("market", ""))).await;
     let mut socket = daemon.socket_as(&daemon.token("agent"), "/ws").await;

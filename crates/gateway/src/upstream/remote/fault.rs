@@ -3,17 +3,16 @@
 
 use std::time::Duration;
 
-use reqwest::Response;
 use reqwest::header::HeaderValue;
+use reqwest::{Response, StatusCode};
+use towline_base::http;
 use towline_wire::{Kind, Message, Object, Payload};
 
-use super::Carrier;
-
-/// How the failure of a server that wants credentials begins.
-pub(crate) const SIGN_IN: &str = "wants sign-in";
+use super::HttpTransport;
+use crate::upstream::Failure;
 
 pub(super) struct Fault {
-    /// What the server did.
+    /// This says what the server did.
     pub(super) what: String,
     pub(super) cause: Cause,
 }
@@ -25,7 +24,7 @@ pub(super) enum Cause {
     /// A proxy says that the server is down.
     Unavailable,
     /// It may do better next time, and may have acted this time.
-    Passing,
+    Transient,
     SignIn,
     /// It does not know this session, and so did not act.
     SessionLost(HeaderValue),
@@ -34,75 +33,134 @@ pub(super) enum Cause {
     Other,
 }
 
-pub(super) fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
-}
-
 impl Fault {
     pub(super) fn new(cause: Cause, what: impl Into<String>) -> Self {
         Self { what: what.into(), cause }
     }
 
-    pub(super) fn silence(limit: Duration) -> Self {
-        Self::new(Cause::Passing, format!("did not answer within {} s", limit.as_secs()))
+    pub(super) fn timed_out(limit: Duration) -> Self {
+        Self::new(Cause::Transient, format!("did not answer within {} s", limit.as_secs()))
+    }
+
+    /// Whether the same may work when it is tried again. This does not say that trying again is safe.
+    pub(super) fn may_pass(&self) -> bool {
+        matches!(self.cause, Cause::Unsent | Cause::Unavailable | Cause::Transient)
+    }
+
+    /// Makes this the reason for which a connection ends.
+    pub(super) fn to_failure(&self) -> Failure {
+        Failure { what: self.what.clone(), wants_sign_in: self.cause == Cause::SignIn }
     }
 }
 
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
-        match error.is_connect() {
-            true => Self::new(Cause::Unsent, format!("can't be reached: {}", root_cause(error))),
-            false => Self::new(Cause::Passing, format!("broke off before it had answered: {}", root_cause(error))),
+        if error.is_connect() {
+            Self::new(Cause::Unsent, format!("can't be reached: {}", http::cause(error)))
+        } else {
+            Self::new(Cause::Transient, format!("broke off before it had answered: {}", http::cause(error)))
         }
     }
 }
 
-impl Carrier {
-    /// Reads an error status. It is the reply to `sent` when it brings a JSON-RPC error that says all there is to say.
-    pub(super) async fn refusal(
-        &self,
-        response: Response,
-        session: Option<HeaderValue>,
-        sent: Option<&Message>,
-    ) -> Result<Message, Fault> {
+/// An HTTP response with an error status.
+pub(super) struct Refusal {
+    status: StatusCode,
+    /// This is the first line of what the body says, without secrets. It may be empty.
+    reason: String,
+    /// This is the body, if that is a JSON-RPC error.
+    rpc_error: Option<Message>,
+}
+
+impl HttpTransport {
+    pub(super) async fn read_refusal(&self, response: Response) -> Refusal {
         let status = response.status();
         // The status says enough if the body can't be read.
         let body = self.read_body(response).await.unwrap_or_default();
-        let error = match Payload::parse(body.clone()) {
+        let reason = reason_in(&self.stderr.redact(&body));
+        let rpc_error = match Payload::parse(body) {
             Ok(Payload::One(reply)) if reply.kind() == Kind::Response && reply.outcome().is_err() => Some(reply),
             _ => None,
         };
-        let text = self.stderr.redact(&body);
-        let object = Object::or_empty(&text);
-        let said = object.child("error").string("message").unwrap_or(text.as_str().into());
-        let said = said.lines().next().filter(|line| !line.starts_with('<')).unwrap_or_default().trim();
-        let answered =
-            if said.is_empty() { format!("answered {status}") } else { format!("answered {status}: {said:.200}") };
-        let request = sent.filter(|sent| sent.kind() == Kind::Request);
-        let is_reply = error.as_ref().zip(request).is_some_and(|(error, request)| error.id() == request.id());
-        // The specification says 404. The official TypeScript examples, and so many servers, say 400. One that answers
-        // the request's own id about something else may have run it.
-        let names_session = said.to_ascii_lowercase().contains("session");
-        let is_lost = (status == 404 && (names_session || !is_reply)) || (status == 400 && names_session && !is_reply);
-        let (cause, what) = match (status.as_u16(), session, error.zip(request)) {
-            (401, ..) => {
-                let advice = "Towline can't sign in by OAuth, so give it a valid token in the server's headers";
-                (Cause::SignIn, format!("{SIGN_IN} ({status}); {advice}"))
-            }
-            (_, Some(session), _) if is_lost => (Cause::SessionLost(session), answered),
-            (502..=504, ..) => (Cause::Unavailable, answered),
-            (408 | 429, ..) => (Cause::Passing, answered),
-            (.., Some((error, request))) if is_reply || status == 400 => {
-                return Message::parse(error.rewrite(Some(request.id()), None))
-                    .map_err(|_| Fault::new(Cause::Other, answered));
-            }
-            (300..400, ..) => (Cause::Other, format!("answered {status}; set its url to where that leads")),
-            (400 | 404 | 405, ..) => (Cause::Unsupported, answered),
-            (500, ..) => (Cause::Passing, answered),
-            _ => (Cause::Other, answered),
+        Refusal { status, reason, rpc_error }
+    }
+}
+
+/// Returns the first line of a body's JSON-RPC error message or plain text. A page of HTML gives nothing.
+fn reason_in(body: &str) -> String {
+    let message = Object::or_empty(body).child("error").string("message");
+    let first_line = message.as_deref().unwrap_or(body).lines().next().unwrap_or_default();
+    if first_line.starts_with('<') { String::new() } else { first_line.trim().to_owned() }
+}
+
+impl Refusal {
+    /// Makes the reply to `sent`, if the body is a JSON-RPC error that says all there is to say. `session` is the id
+    /// that `sent` went with.
+    pub(super) fn into_reply(self, sent: &Message, session: Option<HeaderValue>) -> Result<Message, Fault> {
+        let rpc_error = match &self.rpc_error {
+            Some(error) if sent.kind() == Kind::Request => error,
+            _ => return Err(self.into_fault(session)),
         };
-        Err(Fault { what, cause })
+        let answers_request = rpc_error.id() == sent.id();
+        if let Some(fault) = self.transport_fault(session, answers_request) {
+            return Err(fault);
+        }
+        if !answers_request && self.status != StatusCode::BAD_REQUEST {
+            return Err(self.status_fault());
+        }
+        Message::parse(rpc_error.rewrite(Some(sent.id()), None)).map_err(|_| self.fault(Cause::Other))
+    }
+
+    /// Judges a refusal that is no request's reply.
+    pub(super) fn into_fault(self, session: Option<HeaderValue>) -> Fault {
+        self.transport_fault(session, false).unwrap_or_else(|| self.status_fault())
+    }
+
+    /// Returns the faults that count even when the body is a JSON-RPC error.
+    fn transport_fault(&self, session: Option<HeaderValue>, answers_request: bool) -> Option<Fault> {
+        if self.status == StatusCode::UNAUTHORIZED {
+            let advice = "Towline can't sign in by OAuth, so give it a valid token in the server's headers";
+            return Some(Fault::new(Cause::SignIn, format!("wants sign-in ({}); {advice}", self.status)));
+        }
+        if let Some(session) = session
+            && self.means_lost_session(answers_request)
+        {
+            return Some(self.fault(Cause::SessionLost(session)));
+        }
+        match self.status.as_u16() {
+            502..=504 => Some(self.fault(Cause::Unavailable)),
+            408 | 429 => Some(self.fault(Cause::Transient)),
+            _ => None,
+        }
+    }
+
+    /// The specification says 404. The official TypeScript examples, and so many servers, say 400, and only their words
+    /// tell that from any other bad request. A server that answers the request's own id about something else may have
+    /// run it.
+    fn means_lost_session(&self, answers_request: bool) -> bool {
+        let names_session = self.reason.to_ascii_lowercase().contains("session");
+        match self.status {
+            StatusCode::NOT_FOUND => names_session || !answers_request,
+            StatusCode::BAD_REQUEST => names_session && !answers_request,
+            _ => false,
+        }
+    }
+
+    fn status_fault(&self) -> Fault {
+        match self.status.as_u16() {
+            300..400 => Fault::new(Cause::Other, format!("answered {}; set its url to where that leads", self.status)),
+            400 | 404 | 405 => self.fault(Cause::Unsupported),
+            500 => self.fault(Cause::Transient),
+            _ => self.fault(Cause::Other),
+        }
+    }
+
+    fn fault(&self, cause: Cause) -> Fault {
+        let Self { status, reason, .. } = self;
+        if reason.is_empty() {
+            Fault::new(cause, format!("answered {status}"))
+        } else {
+            Fault::new(cause, format!("answered {status}: {reason:.200}"))
+        }
     }
 }

@@ -7,34 +7,50 @@ use towline_wire::headers::Mirrored;
 use towline_wire::{Message, Object, json};
 
 #[derive(Default)]
-pub(super) struct Mirrors(Mutex<HashMap<String, Mirrored>>);
+pub(super) struct MirroredByTool(Mutex<HashMap<String, Mirrored>>);
 
-impl Mirrors {
+impl MirroredByTool {
     pub(super) fn of(&self, request: &Message) -> Mirrored {
-        let tool = request.subject().filter(|_| request.method() == "tools/call");
-        tool.and_then(|tool| self.0.lock().get(&*tool).cloned()).unwrap_or_default()
+        if request.method() != "tools/call" {
+            return Mirrored::default();
+        }
+        let Some(tool) = request.subject() else { return Mirrored::default() };
+        self.0.lock().get(&*tool).cloned().unwrap_or_default()
     }
 
     /// Returns `reply`, without the tools whose headers can't be sent. The specification has an HTTP client hide them.
     pub(super) fn learn(&self, server: &str, request: &Message, reply: Message) -> Message {
-        let Some(result) = reply.outcome().ok().filter(|_| request.method() == "tools/list") else { return reply };
-        let (result, mut known) = (Object::or_empty(result), self.0.lock());
+        if request.method() != "tools/list" {
+            return reply;
+        }
+        let Ok(result) = reply.outcome() else { return reply };
+        let result = Object::or_empty(result);
         let mut tools = result.elements("tools");
         let listed = tools.len();
-        tools.retain(|tool| {
-            let tool = Object::or_empty(tool);
-            let name = tool.string("name").unwrap_or_default().into_owned();
-            match Mirrored::checked(&tool) {
-                Ok(mirrored) if mirrored.is_empty() => drop(known.remove(&name)),
-                Ok(mirrored) => drop(known.insert(name, mirrored)),
-                Err(problem) => {
-                    tracing::warn!(server, tool = format!("{name:.100}"), "a tool is left out, because {problem}");
-                    return false;
-                }
+        tools.retain(|tool| self.learn_tool(server, &Object::or_empty(tool)));
+        if tools.len() == listed {
+            return reply;
+        }
+        let result = result.edit().set("tools", json::array(tools)).finish();
+        Message::parse(reply.reply_to(reply.id(), Some(&result)).text).unwrap_or(reply)
+    }
+
+    /// Records what one tool wants mirrored. Returns false if that can't be sent.
+    fn learn_tool(&self, server: &str, tool: &Object) -> bool {
+        let name = tool.string("name").unwrap_or_default().into_owned();
+        let mirrored = match Mirrored::checked(tool) {
+            Ok(mirrored) => mirrored,
+            Err(problem) => {
+                tracing::warn!(server, tool = format!("{name:.100}"), "a tool is left out, because {problem}");
+                return false;
             }
-            true
-        });
-        let edited = (tools.len() < listed).then(|| result.edit().set("tools", json::array(tools)).finish());
-        edited.and_then(|result| Message::parse(reply.reply_to(reply.id(), Some(&result)).text).ok()).unwrap_or(reply)
+        };
+        let mut known = self.0.lock();
+        if mirrored.is_empty() {
+            known.remove(&name);
+        } else {
+            known.insert(name, mirrored);
+        }
+        true
     }
 }

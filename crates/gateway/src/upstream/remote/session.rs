@@ -8,21 +8,25 @@ use reqwest::{Method, Url};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
+use towline_base::retry::Backoff;
 use towline_wire::{Message, Object};
 
 use super::fault::{Cause, Fault};
-use super::stream::Events;
-use super::{Carrier, ERRAND};
+use super::stream::EventStream;
+use super::{BACKGROUND_TIMEOUT, HttpTransport};
 use crate::RemoteKind;
+use crate::upstream::Failure;
 
 /// How long calls wait for the session's own stream to open. Some servers send no headers until they have an event.
 const OPENING: Duration = Duration::from_millis(500);
 const CLOSING: Duration = Duration::from_secs(1);
 /// How often in a row the session's own stream may fail to open before the server counts as down.
 const ATTEMPTS: u32 = 3;
+/// While that stream fails to open, the pause grows to this many times the usual one.
+const MAX_PAUSE_FACTOR: u32 = 256;
 
 #[derive(Default)]
-pub(super) struct Session {
+pub(super) struct RemoteSession {
     pub(super) id: Option<HeaderValue>,
     pub(super) version: Option<HeaderValue>,
     /// Where messages go on the HTTP+SSE transport.
@@ -32,140 +36,190 @@ pub(super) struct Session {
     listener: Option<AbortOnDropHandle<()>>,
 }
 
-impl Carrier {
+impl HttpTransport {
     /// Sends `initialize` by the transport that the server speaks.
     pub(super) async fn initialize(self: &Arc<Self>, request: &Message) -> Result<Option<Message>, Fault> {
-        let refused = match self.kind {
-            RemoteKind::Sse => None,
-            kind => match self.post(request).await {
-                Err(fault) if kind == RemoteKind::Auto && fault.cause == Cause::Unsupported => Some(fault),
-                outcome => {
-                    let reply = outcome?;
-                    let result = reply.as_ref().and_then(|reply| reply.outcome().ok()).unwrap_or_default();
-                    let version = Object::or_empty(result).string("protocolVersion").and_then(|it| it.parse().ok());
-                    let mut session = self.session.lock();
-                    (session.version, session.initialize) = (version, Some(request.clone()));
-                    return Ok(reply);
-                }
-            },
+        if self.kind == RemoteKind::Sse {
+            let events = self.get(None).await?;
+            return self.initialize_over_sse(events, request).await;
+        }
+        let refusal = match self.post(request).await {
+            Ok(reply) => {
+                let mut session = self.session.lock();
+                session.version = reply.as_ref().and_then(agreed_version);
+                session.initialize = Some(request.clone());
+                return Ok(reply);
+            }
+            Err(fault) if self.kind == RemoteKind::Auto && fault.cause == Cause::Unsupported => fault,
+            Err(fault) => return Err(fault),
         };
-        let events = self.get(None).await.map_err(|fault| match refused.filter(|_| fault.cause != Cause::SignIn) {
-            Some(first) => Fault::new(Cause::Other, format!("{}; check that its url is an MCP endpoint", first.what)),
-            None => fault,
-        })?;
-        self.follow_old_stream(events).await?;
+        match self.get(None).await {
+            Ok(events) => self.initialize_over_sse(events, request).await,
+            Err(fault) if fault.cause == Cause::SignIn => Err(fault),
+            Err(_) => Err(Fault::new(Cause::Other, format!("{}; check that its url is an MCP endpoint", refusal.what))),
+        }
+    }
+
+    /// Sends `initialize` by the HTTP+SSE transport. Its one stream says where to post, and brings all that the server
+    /// sends.
+    async fn initialize_over_sse(
+        self: &Arc<Self>,
+        mut events: EventStream,
+        request: &Message,
+    ) -> Result<Option<Message>, Fault> {
+        let endpoint = self.read_endpoint(&mut events).await?;
+        let reading = tokio::spawn(self.clone().read_until_closed(events));
+        {
+            let mut session = self.session.lock();
+            session.endpoint = Some(endpoint);
+            session.listener = Some(AbortOnDropHandle::new(reading));
+        }
         self.post(request).await
     }
 
-    /// Reads the one stream of the HTTP+SSE transport, which says where to post and brings all that the server sends.
-    async fn follow_old_stream(self: &Arc<Self>, mut events: Events) -> Result<(), Fault> {
-        let endpoint = loop {
-            match events.next().await? {
-                Some(event) if event.name.as_deref() == Some("endpoint") => break event.data,
-                Some(_) => {}
-                None => return Err(Fault::new(Cause::Other, "closed its event stream before it named an endpoint")),
+    async fn read_endpoint(&self, events: &mut EventStream) -> Result<Url, Fault> {
+        while let Some(event) = events.next().await? {
+            if event.name.as_deref() != Some("endpoint") {
+                continue;
             }
+            return match self.url.join(String::from_utf8_lossy(&event.data).trim()) {
+                Ok(endpoint) if endpoint.origin() == self.url.origin() => Ok(endpoint),
+                _ => Err(Fault::new(Cause::Other, "named an endpoint on another origin, which would get its headers")),
+            };
+        }
+        Err(Fault::new(Cause::Other, "closed its event stream before it named an endpoint"))
+    }
+
+    /// Reads the stream of the HTTP+SSE transport, whose end is the end of the connection.
+    async fn read_until_closed(self: Arc<Self>, mut events: EventStream) {
+        let failure = match self.read_events(&mut events, None).await {
+            Ok(_) => Failure::new("closed its event stream"),
+            Err(fault) => fault.to_failure(),
         };
-        let endpoint = self.url.join(String::from_utf8_lossy(&endpoint).trim()).ok();
-        let endpoint = endpoint.filter(|endpoint| endpoint.origin() == self.url.origin());
-        let foreign = || Fault::new(Cause::Other, "named an endpoint on another origin, which would get its headers");
-        let carrier = self.clone();
-        let mut session = self.session.lock();
-        session.endpoint = Some(endpoint.ok_or_else(foreign)?);
-        session.listener = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-            let ended = carrier.read_events(&mut events, None).await;
-            carrier.connection.close(&ended.map_or_else(|fault| fault.what, |_| "closed its event stream".into()));
-        })));
-        Ok(())
+        self.connection.close(failure);
     }
 
     /// Sends `notifications/initialized`, and starts to listen for what belongs to no request.
     pub(super) async fn begin_session(self: &Arc<Self>, initialized: &Message) {
-        self.errand(initialized).await;
+        self.post_unawaited(initialized).await;
         if self.session.lock().endpoint.is_none() {
             let (opened, opening) = oneshot::channel();
             self.session.lock().listener = Some(AbortOnDropHandle::new(self.spawn_listener(opened)));
-            timeout(OPENING, opening).await.ok();
+            let _ = timeout(OPENING, opening).await;
         }
     }
 
-    /// Not an `async fn`, since a new session's listener is of the same type as the one that asked for it.
+    /// A listener may renew the session, which starts a listener. This plain function keeps that future's type from
+    /// containing itself.
     fn spawn_listener(self: &Arc<Self>, opened: oneshot::Sender<()>) -> tokio::task::JoinHandle<()> {
         tokio::spawn(self.clone().listen(opened))
     }
 
-    /// Drops `opened` after the first attempt.
+    /// Keeps the session's own stream open. It drops `opened` after the first attempt.
     async fn listen(self: Arc<Self>, opened: oneshot::Sender<()>) {
-        let (mut opened, mut earlier, mut failures) = (Some(opened), None::<Events>, 0);
+        let mut attempt = self.get(None).await;
+        drop(opened);
+        let mut last_stream = None;
+        let mut failures = 0;
         loop {
-            let attempt = self.get(earlier.as_ref()).await;
-            opened.take();
             match attempt {
                 Ok(events) => {
                     failures = 0;
-                    if let Err(Fault { what, .. }) = self.read_events(earlier.insert(events), None).await {
-                        tracing::debug!(server = &*self.connection.server, "the server {what}");
+
+                    let events = last_stream.insert(events);
+                    if let Err(fault) = self.read_events(events, None).await {
+                        tracing::debug!(server = &*self.connection.server, "the server {}", fault.what);
                     }
                 }
-                Err(Fault { cause: Cause::SessionLost(lost), .. }) if earlier.is_some() => {
-                    // A failure has ended the connection, which reports it.
-                    return drop(self.renew_session(lost).await);
+                Err(Fault { cause: Cause::SessionLost(lost), .. }) if last_stream.is_some() => {
+                    // A failure to renew ends the connection, which reports it.
+                    let _ = self.renew_session(lost).await;
+                    return;
                 }
-                Err(Fault { cause: Cause::Unsent | Cause::Unavailable | Cause::Passing, what }) => {
+                Err(fault) if fault.may_pass() => {
                     failures += 1;
-                    if failures >= ATTEMPTS && earlier.is_some() && !self.connection.serves_others("") {
-                        return self.connection.close(&what);
+                    if failures >= ATTEMPTS && last_stream.is_some() && !self.connection.has_calls(None) {
+                        self.connection.close(fault.to_failure());
+                        return;
                     }
                 }
-                // It may have forgotten where the stream stood.
-                Err(_) if earlier.as_mut().is_some_and(|events| events.last_id.take().is_some()) => {}
-                // A server need not offer this stream.
-                Err(Fault { what, .. }) => {
-                    return tracing::debug!(
-                        server = &*self.connection.server,
-                        "it has no stream of its own: it {what}"
-                    );
-                }
+                Err(fault) => match &mut last_stream {
+                    // The server may have forgotten where the stream stood.
+                    Some(events) if events.last_id.is_some() => events.last_id = None,
+                    // A server need not offer this stream.
+                    _ => {
+                        let server = &*self.connection.server;
+                        tracing::debug!(server, "it has no stream of its own: it {}", fault.what);
+                        return;
+                    }
+                },
             }
-            sleep(Events::pause(earlier.as_ref()).saturating_mul(1 << failures.min(8))).await;
+            // The server may have named the pause, so no jitter is taken off it.
+            let first = EventStream::pause(last_stream.as_ref());
+            let backoff = Backoff { first, longest: first * MAX_PAUSE_FACTOR };
+            sleep(backoff.longest_pause(failures)).await;
+            attempt = self.get(last_stream.as_ref()).await;
         }
     }
 
     /// Replaces a session that the server no longer knows, once for all the requests that found it gone. If that
     /// fails, the connection ends.
     pub(super) async fn renew_session(self: &Arc<Self>, lost: HeaderValue) -> Result<(), Fault> {
-        let carrier = self.clone();
-        // As a task, so that a cancelled request does not leave it half done.
+        let transport = self.clone();
+        // This is a task, so that a cancelled request does not leave it half done.
         let renewal = tokio::spawn(async move {
-            let _renewing = carrier.renewing.write().await;
-            let renewed = timeout(ERRAND, carrier.replace_session(&lost)).await;
-            let renewed = renewed.unwrap_or_else(|_| Err(Fault::silence(ERRAND)));
-            renewed.inspect_err(|fault| carrier.connection.close(&fault.what))
+            let _renewing = transport.renewing.write().await;
+            let fault = match timeout(BACKGROUND_TIMEOUT, transport.replace_session(&lost)).await {
+                Ok(Ok(())) => return Ok(()),
+                Ok(Err(fault)) => fault,
+                Err(_) => Fault::timed_out(BACKGROUND_TIMEOUT),
+            };
+            transport.connection.close(fault.to_failure());
+            Err(fault)
         });
         renewal.await.unwrap_or_else(|error| Err(Fault::new(Cause::Other, format!("lost its session: {error}"))))
     }
 
     async fn replace_session(self: &Arc<Self>, lost: &HeaderValue) -> Result<(), Fault> {
-        let old = match &mut *self.session.lock() {
-            session if session.id.as_ref() == Some(lost) => std::mem::take(session),
-            _ => return Ok(()),
+        // The old session lives to the end of this function, and its listener with it.
+        let old = {
+            let mut session = self.session.lock();
+            if session.id.as_ref() != Some(lost) {
+                // Another request has replaced it already.
+                return Ok(());
+            }
+            std::mem::take(&mut *session)
         };
         let refused = || Fault::new(Cause::Other, "lost its session, and refused to open another");
-        let reply = self.initialize(old.initialize.as_ref().ok_or_else(refused)?).await?;
-        reply.filter(|reply| reply.outcome().is_ok()).ok_or_else(refused)?;
-        let initialized = Message::parse(Message::compose(None, "notifications/initialized", "{}"));
-        self.begin_session(&initialized.map_err(|_| refused())?).await;
+        let request = old.initialize.as_ref().ok_or_else(refused)?;
+        let reply = self.initialize(request).await?.ok_or_else(refused)?;
+        if reply.outcome().is_err() {
+            return Err(refused());
+        }
+        let initialized = Message::compose(None, "notifications/initialized", "{}");
+        let initialized = Message::parse(initialized).map_err(|_| refused())?;
+        self.begin_session(&initialized).await;
         tracing::info!(server = &*self.connection.server, "the server lost its session, and has a new one");
         self.connection.begin_again();
         Ok(())
     }
 
     pub(super) async fn end_session(&self) {
-        let (request, id) = self.request(Method::DELETE);
-        drop(std::mem::take(&mut *self.session.lock()));
+        let (request, session_id) = self.request(Method::DELETE);
+        *self.session.lock() = RemoteSession::default();
+        if session_id.is_none() {
+            return;
+        }
         // A server that misses this expires the session by itself.
-        if id.is_some() && !matches!(timeout(CLOSING, request.send()).await, Ok(Ok(_))) {
+        let outcome = timeout(CLOSING, request.send()).await;
+        if !matches!(outcome, Ok(Ok(_))) {
             tracing::debug!(server = &*self.connection.server, "could not end a remote session");
         }
     }
+}
+
+/// Returns the revision in a reply to `initialize`, as the header that later requests carry.
+fn agreed_version(reply: &Message) -> Option<HeaderValue> {
+    let result = Object::or_empty(reply.outcome().ok()?);
+    result.string("protocolVersion")?.parse().ok()
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::Retryable;
 use bytes::{Buf, Bytes};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, Response};
@@ -9,14 +10,16 @@ use tokio::time::sleep;
 use towline_wire::{Kind, Line, Message, Payload, headers, sse};
 
 use super::fault::{Cause, Fault};
-use super::{Carrier, RETRIES};
+use super::{HttpTransport, retries};
 
 const EVENT_STREAM: &str = "text/event-stream";
-/// The pause before a stream is opened again, unless the server names one, and the range in which it may.
+/// The pause before a stream is opened again, unless the server names one.
 const PAUSE: Duration = Duration::from_millis(250);
-const PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(60));
+/// A pause that the server names is held between these two.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-pub(super) struct Events {
+pub(super) struct EventStream {
     response: Response,
     parser: sse::Parser,
     limit: usize,
@@ -39,15 +42,20 @@ fn not_mcp(response: &Response) -> Fault {
     Fault::new(Cause::Other, format!("answered with \"{kind:.100}\", not MCP; check that its url is an MCP endpoint"))
 }
 
-impl Events {
+impl EventStream {
     /// `earlier` is the stream that this one resumes.
     fn new(response: Response, limit: usize, earlier: Option<&Self>) -> Self {
-        let (last_id, retry) = earlier.map(|earlier| (earlier.last_id.clone(), earlier.retry)).unwrap_or_default();
+        let last_id = earlier.and_then(|earlier| earlier.last_id.clone());
+        let retry = earlier.and_then(|earlier| earlier.retry);
         Self { response, parser: sse::Parser::new(limit), limit, unparsed: Bytes::new(), last_id, retry }
     }
 
+    /// How long to wait before the stream that follows `earlier` is opened.
     pub(super) fn pause(earlier: Option<&Self>) -> Duration {
-        earlier.and_then(|events| events.retry).map_or(PAUSE, |retry| retry.clamp(PAUSES.0, PAUSES.1))
+        match earlier.and_then(|events| events.retry) {
+            Some(named) => named.clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
+            None => PAUSE,
+        }
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<sse::Event>, Fault> {
@@ -56,8 +64,12 @@ impl Events {
             let event = self.parser.next(&mut rest).map_err(|_| too_large(self.limit))?;
             self.unparsed.advance(self.unparsed.len() - rest.len());
             if let Some(event) = event {
-                self.last_id = event.id.clone().or(self.last_id.take());
-                self.retry = event.retry.map(Duration::from_millis).or(self.retry);
+                if let Some(id) = &event.id {
+                    self.last_id = Some(id.clone());
+                }
+                if let Some(millis) = event.retry {
+                    self.retry = Some(Duration::from_millis(millis));
+                }
                 return Ok(Some(event));
             }
             // In a flood, the calls get to empty their mailboxes before more arrives.
@@ -68,20 +80,21 @@ impl Events {
     }
 }
 
-impl Carrier {
+impl HttpTransport {
     /// Opens the session's own stream, or the rest of `earlier`.
-    pub(super) async fn get(&self, earlier: Option<&Events>) -> Result<Events, Fault> {
-        let (request, session) = self.request(Method::GET);
-        let last_id = earlier.and_then(|events| events.last_id.as_ref());
-        let request = last_id.into_iter().fold(request, |request, id| request.header(headers::LAST_EVENT_ID, id));
+    pub(super) async fn get(&self, earlier: Option<&EventStream>) -> Result<EventStream, Fault> {
+        let (mut request, session_id) = self.request(Method::GET);
+        if let Some(last_id) = earlier.and_then(|events| events.last_id.as_ref()) {
+            request = request.header(headers::LAST_EVENT_ID, last_id);
+        }
         let response = request.header(ACCEPT, EVENT_STREAM).send().await?;
         if !response.status().is_success() {
-            return Err(self.refusal(response, session, None).await.err().unwrap_or_else(|| too_large(self.limit)));
+            return Err(self.read_refusal(response).await.into_fault(session_id));
         }
         if content_type(&response) != EVENT_STREAM {
             return Err(not_mcp(&response));
         }
-        Ok(Events::new(response, self.limit, earlier))
+        Ok(EventStream::new(response, self.limit, earlier))
     }
 
     pub(super) async fn read_body(&self, mut response: Response) -> Result<Vec<u8>, Fault> {
@@ -97,10 +110,13 @@ impl Carrier {
 
     /// Reads the answer to the request with the raw id `id`, up to its reply.
     pub(super) async fn read_answer(&self, response: Response, id: &str) -> Result<Message, Fault> {
-        let unanswered = || Fault::new(Cause::Passing, "ended its answer without a reply");
+        let unanswered = || Fault::new(Cause::Transient, "ended its answer without a reply");
         let mut events = match content_type(&response).as_str() {
-            EVENT_STREAM => Events::new(response, self.limit, None),
-            "application/json" => return self.take(self.read_body(response).await?, Some(id))?.ok_or_else(unanswered),
+            EVENT_STREAM => EventStream::new(response, self.limit, None),
+            "application/json" => {
+                let body = self.read_body(response).await?;
+                return self.receive_payload(body, Some(id))?.ok_or_else(unanswered);
+            }
             _ => return Err(not_mcp(&response)),
         };
         loop {
@@ -109,32 +125,35 @@ impl Carrier {
                 Ok(None) => unanswered(),
                 Err(fault) => fault,
             };
-            if fault.cause != Cause::Passing || events.last_id.is_none() || self.connection.is_stateless() {
+            let can_resume = events.last_id.is_some() && !self.connection.is_stateless();
+            if fault.cause != Cause::Transient || !can_resume {
                 return Err(fault);
             }
             events = self.resume(&events).await.ok_or(fault)?;
         }
     }
 
-    /// `None` when the stream is lost. Whatever the cause, the request may have run, so it must not be sent again.
-    async fn resume(&self, earlier: &Events) -> Option<Events> {
-        for extra in [Duration::ZERO].into_iter().chain(RETRIES) {
-            sleep(Events::pause(Some(earlier)) + extra).await;
-            match self.get(Some(earlier)).await {
-                Err(Fault { cause: Cause::Unsent | Cause::Unavailable | Cause::Passing, .. }) => {}
-                resumed => return resumed.ok(),
-            }
-        }
-        None
+    /// Returns `None` when the stream is lost. Whatever the cause, the request may have run, so it must not be sent
+    /// again.
+    async fn resume(&self, earlier: &EventStream) -> Option<EventStream> {
+        let attempt = || async {
+            sleep(EventStream::pause(Some(earlier))).await;
+            self.get(Some(earlier)).await
+        };
+        attempt.retry(retries()).when(Fault::may_pass).await.ok()
     }
 
     /// Passes a stream's messages on, until it ends or brings the reply to the request `id`.
-    pub(super) async fn read_events(&self, events: &mut Events, id: Option<&str>) -> Result<Option<Message>, Fault> {
+    pub(super) async fn read_events(
+        &self,
+        events: &mut EventStream,
+        id: Option<&str>,
+    ) -> Result<Option<Message>, Fault> {
         while let Some(event) = events.next().await? {
             if event.data.is_empty() || event.name.is_some_and(|name| name != "message") {
                 continue;
             }
-            match self.take(event.data, id) {
+            match self.receive_payload(event.data, id) {
                 Ok(None) => {}
                 Ok(reply) => return Ok(reply),
                 Err(Fault { what, .. }) => tracing::warn!(server = &*self.connection.server, "the server {what}"),
@@ -144,9 +163,13 @@ impl Carrier {
     }
 
     /// Passes on the messages in `bytes`, except for the reply to the request `id`, on whose stream they came.
-    fn take(&self, bytes: Vec<u8>, id: Option<&str>) -> Result<Option<Message>, Fault> {
+    fn receive_payload(&self, bytes: Vec<u8>, id: Option<&str>) -> Result<Option<Message>, Fault> {
+        let messages = match Payload::parse(bytes) {
+            Ok(payload) => payload.into_messages(),
+            Err(invalid) => vec![Err(invalid)],
+        };
         let mut reply = None;
-        for message in Payload::parse(bytes).map_or_else(|invalid| vec![Err(invalid)], Payload::into_messages) {
+        for message in messages {
             match message {
                 Ok(message) if message.kind() == Kind::Response && Some(message.id().trim_matches('"')) == id => {
                     reply = Some(message);

@@ -1,84 +1,119 @@
 //! An agent's messages with their turns, over all its runs. A turn that is over is read from its log only once a page.
 
-use std::time::Duration;
-
 use maud::{Markup, html};
-use towline_app::{Page, Paging};
-use towline_runs::agents::{Agent, AgentState, Entry, Message, MessageState};
+use towline_agents::{Agent, AgentState, Message, MessageState, TranscriptEntry};
+use towline_base::{Page, Paging};
 
+use super::steps::Steps;
 use crate::Problem;
 use crate::console::device::Device;
 use crate::console::layout::Tab;
 use crate::console::show;
 
-/// Turns on a new page, and on one that has been open for long.
-const TURNS: usize = 10;
-const MOST_TURNS: usize = 50;
-/// Of one turn, the last so many entries are shown, each of up to so many bytes.
-const ENTRIES: usize = 200;
-const REPLY: usize = 256 << 10;
-const DETAIL: usize = 8 << 10;
-
-/// Differs whenever a turn looks different, once it is over.
-fn mark(message: &Message) -> Option<String> {
-    message.state.is_settled().then(|| format!("{}.{}.{}", message.id, message.attempts, message.state.as_str()))
-}
+/// A new page shows this many turns.
+const FIRST_TURNS: usize = 10;
+/// A page that has been open for long shows at most this many.
+const MAX_TURNS: usize = 50;
+/// This many bytes of a prompt or a reply are shown.
+const MAX_TEXT: usize = 256 << 10;
+/// This many bytes of a thought, or of a tool's input or output, are shown.
+const MAX_DETAIL: usize = 8 << 10;
 
 pub(super) async fn conversation(device: &Device, agent: &Agent, cursor: Option<String>) -> Result<Markup, Problem> {
-    // The page grows by whole steps until it holds what the browser shows, so no turn goes while someone reads it.
-    let (mut messages, mut paging) = (Vec::<Message>::new(), Paging { cursor, limit: Some(TURNS) });
-    loop {
-        let Page { items: more, next: older } = device.app.messages(device, Some(&agent.id), None, &paging).await?;
-        messages.extend(more);
-        paging.cursor = older;
-        let has_all = device.shown.iter().all(|shown| messages.iter().any(|message| shown.starts_with(&message.id)));
-        let has_turn = agent.message_id.as_ref().is_none_or(|id| messages.iter().any(|message| message.id == *id));
-        if (has_all && has_turn) || paging.cursor.is_none() || messages.len() >= MOST_TURNS {
-            break;
+    let messages = load_messages(device, agent, cursor).await?;
+    let mut turns = Vec::new();
+    for message in messages.items.iter().rev() {
+        let was_never_delivered = message.state == MessageState::Discarded && message.run_id.is_none();
+        if !was_never_delivered {
+            turns.push(turn(device, message).await);
         }
     }
-    let mut turns = Vec::new();
-    for message in messages.iter().rev().filter(|it| it.state != MessageState::Discarded || it.run_id.is_some()) {
-        turns.push(turn(device, message).await);
-    }
-    let advice = html! { p { "Send it a task. Its replies and tool calls appear here, and what it asks for goes to the inbox." } };
+    let advice = html! {
+        p { "Send it a task. Its replies and tool calls appear here, and what it asks for goes to the inbox." }
+    };
     Ok(html! {
         div #turns tabindex="0" role="group" aria-label="Turns" data-follow {
-            (show::more(paging.cursor.as_deref(), "Earlier"))
+            (show::next_page_link(messages.next.as_deref(), "Earlier"))
             @if turns.is_empty() { (show::empty(Tab::Agents, "No messages yet", advice)) }
             @for turn in turns { (turn) }
-            @match (agent.state, &agent.error) {
-                (AgentState::Waiting, _) => p.notice.warn { "It waits for a decision. " a href="/" { "Open the inbox" } },
-                (AgentState::Working, _) => p.note { "Working…" },
-                (_, Some(error)) => {
-                    @if !messages.iter().take(1).filter_map(|it| it.reason.as_ref()).any(|it| it.contains(error)) { p.notice.bad { (show::sentence(error)) } }
-                    @if let Some(stderr) = agent.stderr.as_ref().filter(|it| !it.is_empty()) { pre { (show::text(stderr)) } }
-                }
-                _ => {}
-            }
+            (present_state(agent, messages.items.first()))
         }
     })
 }
 
+/// Loads messages, newest first, until they include the present turn and all that the browser shows. So no turn goes
+/// while someone reads it.
+async fn load_messages(device: &Device, agent: &Agent, cursor: Option<String>) -> Result<Page<Message>, Problem> {
+    let mut messages: Vec<Message> = Vec::new();
+    let mut paging = Paging { cursor, limit: Some(FIRST_TURNS) };
+    loop {
+        let page = device.app.messages.list(device, Some(&agent.id), None, &paging).await?;
+        messages.extend(page.items);
+        paging.cursor = page.next;
+        let has_shown =
+            device.shown.iter().all(|shown| messages.iter().any(|message| shown.starts_with(message.id.as_str())));
+        let has_present = agent.message_id.as_ref().is_none_or(|id| messages.iter().any(|message| message.id == *id));
+        if (has_shown && has_present) || paging.cursor.is_none() || messages.len() >= MAX_TURNS {
+            return Ok(Page { items: messages, next: paging.cursor });
+        }
+    }
+}
+
+/// What follows the last turn.
+fn present_state(agent: &Agent, newest: Option<&Message>) -> Markup {
+    match (agent.state, &agent.error) {
+        (AgentState::Waiting, _) => {
+            html! { p.notice.warn { "It waits for a decision. " a href="/" { "Open the inbox" } } }
+        }
+        (AgentState::Working, _) => html! { p.note { "Working…" } },
+        (_, Some(error)) => {
+            let shown_above = newest.and_then(|message| message.reason.as_deref());
+            let would_repeat = shown_above.is_some_and(|reason| reason.contains(error));
+            let stderr = agent.stderr.as_deref().unwrap_or_default();
+            html! {
+                @if !would_repeat { p.notice.bad { (show::sentence(error)) } }
+                @if !stderr.is_empty() { pre { (show::text(stderr)) } }
+            }
+        }
+        (_, None) => html! {},
+    }
+}
+
+/// A turn that is over has a version, which differs whenever the turn looks different.
+fn version(message: &Message) -> Option<String> {
+    if !message.state.is_settled() {
+        return None;
+    }
+    Some(format!("{}.{}.{}", message.id, message.attempts, message.state.as_str()))
+}
+
 async fn turn(device: &Device, message: &Message) -> Markup {
-    let (id, mark) = (format!("turn-{}", message.id), mark(message));
-    if mark.as_ref().is_some_and(|mark| device.shows(mark)) {
+    let id = format!("turn-{}", message.id);
+    let version = version(message);
+    if let Some(version) = &version
+        && device.shows(version)
+    {
         return html! { article id=(id) data-same {} };
     }
-    let entries = entries(device, message).await;
+    let steps = Steps::load(device, message).await;
+    let has_usual_state = matches!(message.state, MessageState::Delivered | MessageState::Done);
     html! {
-        article.turn id=(id) data-shown=[mark] {
+        article.turn id=(id) data-shown=[version] {
             div.prompt {
-                p { (show::brief(&message.text, REPLY)) }
+                p { (show::brief(&message.text, MAX_TEXT)) }
                 small {
                     (message.caller) " · " (show::ago(message.created_at))
-                    @if !matches!(message.state, MessageState::Delivered | MessageState::Done) { " · " (message.state.as_str()) }
+                    @if !has_usual_state { " · " (message.state.as_str()) }
                 }
             }
-            @match entries {
-                Ok((skipped, entries)) => {
-                    @if skipped > 0 { p.note { (skipped) " earlier steps are in " code { "towline agent transcript" } "." } }
-                    @for (number, it) in (skipped..).zip(&entries) { div id={ (id) "-" (number) } { (entry(it)) } }
+            @match steps {
+                Ok(Steps { skipped, shown }) => {
+                    @if skipped > 0 {
+                        p.note { (skipped) " earlier steps are in " code { "towline agent transcript" } "." }
+                    }
+                    @for (index, entry) in shown.iter().enumerate() {
+                        div id={ (id) "-" (skipped + index) } { (step(entry)) }
+                    }
                 }
                 Err(error) => {
                     p.note { (show::sentence(&error.to_string())) }
@@ -90,86 +125,33 @@ async fn turn(device: &Device, message: &Message) -> Markup {
     }
 }
 
-/// The last entries of a message's turn, and how many came before them.
-async fn entries(device: &Device, message: &Message) -> Result<(usize, Vec<Entry>), towline_app::Error> {
-    let (mut entries, mut skipped, mut cursor, mut has_begun) = (Vec::new(), 0, message.cursor.clone(), false);
-    while let (Some(run), Some(from)) = (&message.run_id, cursor) {
-        let page = device.app.transcript(device, run, Some(&from), Duration::ZERO).await?;
-        cursor = page.next;
-        for entry in page.items {
-            match entry {
-                Entry::Prompt { message_id, .. } if message_id == message.id && !has_begun => has_begun = true,
-                Entry::Prompt { .. } => return Ok((skipped, entries)),
-                // The last pieces of the reply may follow this, and what comes before the prompt is another turn's.
-                Entry::TurnEnd { .. } => {}
-                _ if !has_begun => {}
-                entry => absorb(&mut entries, entry),
-            }
-        }
-        skipped += entries.drain(..entries.len().saturating_sub(ENTRIES)).count();
-    }
-    let excess = entries.drain(..entries.len().saturating_sub(ENTRIES)).count();
-    Ok((skipped + excess, entries))
-}
-
-/// Adds an entry, as part of the one that it continues, changes or answers.
-fn absorb(entries: &mut Vec<Entry>, entry: Entry) {
-    let earlier = match &entry {
-        Entry::ToolCall { id: new, .. } => {
-            entries.iter().rposition(|it| matches!(it, Entry::ToolCall { id, .. } if id == new))
-        }
-        Entry::Decision(decision) => {
-            entries.iter().rposition(|it| matches!(it, Entry::Request { title } if title.starts_with(&decision.title)))
-        }
-        _ => entries.len().checked_sub(1),
-    };
-    match (earlier.map(|index| &mut entries[index]), entry) {
-        (Some(Entry::Reply { text }), Entry::Reply { text: more })
-        | (Some(Entry::Thought { text }), Entry::Thought { text: more }) => {
-            text.push_str(&more);
-        }
-        (
-            Some(Entry::ToolCall { title, status, input, output, .. }),
-            Entry::ToolCall { title: a, status: b, input: c, output: d, .. },
-        ) => {
-            for (old, new) in [(title, a), (status, b), (input, c)] {
-                *old = new.or(old.take());
-            }
-            *output = output
-                .take()
-                .into_iter()
-                .chain(d)
-                .reduce(|all, more| if more.contains(&all) { more } else { all + &more });
-        }
-        (Some(request @ Entry::Request { .. }), decision @ Entry::Decision(_)) => *request = decision,
-        (_, entry) => entries.push(entry),
-    }
-}
-
-fn entry(entry: &Entry) -> Markup {
+fn step(entry: &TranscriptEntry) -> Markup {
     html! {
         @match entry {
-            Entry::Reply { text } => {
-                @let start = text.ceil_char_boundary(text.len().saturating_sub(REPLY));
+            TranscriptEntry::Reply { text } => {
+                @let start = text.ceil_char_boundary(text.len().saturating_sub(MAX_TEXT));
                 @if start > 0 { p.note { "Only the end of this reply is shown." } }
                 (show::markdown(&text[start..]))
             }
-            Entry::Thought { text } => details.step { summary { span { "Thinking" } } p.said { (show::brief(text, DETAIL)) } },
-            Entry::ToolCall { title, status, input, output, .. } => details.step {
+            TranscriptEntry::Thought { text } => details.step {
+                summary { span { "Thinking" } }
+                p.said { (show::brief(text, MAX_DETAIL)) }
+            },
+            TranscriptEntry::ToolCall { title, status, input, output, .. } => details.step {
                 summary {
                     span.mono { (show::brief(title.as_deref().unwrap_or("A tool call"), 200)) }
                     @if let Some(status) = status { (show::badge(&format!("{:.20}", status.replace('_', " ")))) }
                 }
                 @for (name, text) in [("Input", input), ("Output", output)] {
-                    @if let Some(text) = text { small { (name) } pre { (show::brief(text, DETAIL)) } }
+                    @if let Some(text) = text { small { (name) } pre { (show::brief(text, MAX_DETAIL)) } }
                 }
             },
-            Entry::Request { title } => p.note { "Asks for: " (show::brief(title, 200)) },
-            Entry::Decision(decision) => p.note {
+            TranscriptEntry::Request { title } => p.note { "Asks for: " (show::brief(title, 200)) },
+            TranscriptEntry::Decision(decision) => p.note {
                 (show::badge(if decision.allowed { "approved" } else { "rejected" })) " "
                 (show::text(&decision.title)) ": " (show::text(&decision.why))
             },
-            Entry::Prompt { .. } | Entry::TurnEnd { .. } => {}
+            TranscriptEntry::Prompt { .. } | TranscriptEntry::TurnEnd { .. } => {}
         }
     }
 }

@@ -2,24 +2,28 @@
 
 mod card;
 mod decision;
+mod diff;
 mod request;
 
 use axum::Router;
 use axum::extract::Path;
 use axum::routing::get;
 use maud::{Markup, html};
-use towline_app::Paging;
+use towline_base::Paging;
 use towline_gate::{Approval, State};
 
 use super::device::Device;
 use super::layout::{Page, Tab};
+use super::show::Link;
 use super::{Reply, Routes, show};
 use crate::body::Query;
 
-const CARDS: usize = 20;
-/// The bytes of requests that the inbox shows whole, which keeps it quick on a poor connection.
-const BUDGET: usize = 64 << 10;
-const VIEWS: [(&str, &str); 2] = [("/", "Waiting"), ("/approvals", "History")];
+const CARDS_PER_PAGE: usize = 20;
+/// The inbox shows this many of the latest decisions beside its cards.
+const RECENT_DECISIONS: usize = 6;
+
+const WAITING: Link = Link::new("/", "Waiting");
+const HISTORY: Link = Link::new("/approvals", "History");
 
 pub(super) fn routes() -> Routes {
     Router::new()
@@ -30,34 +34,46 @@ pub(super) fn routes() -> Routes {
 
 /// The oldest comes first, so a new one moves no other. One that the page shows stays, whatever has become of it.
 async fn inbox(device: Device, Query(paging): Query<Paging>) -> Reply {
-    let paging = Paging { limit: Some(CARDS), ..paging };
-    let towline_app::Page { items: mut approvals, next: older } =
-        device.app.approvals(&device, Some(State::Pending), &paging).await?;
-    for card::Shown { id, .. } in Vec::from_iter(card::Shown::all(&device)) {
-        if approvals.iter().all(|approval| approval.id != id) {
-            approvals.push(device.app.approval(&device, id).await?);
+    let paging = Paging { limit: Some(CARDS_PER_PAGE), ..paging };
+    let pending = device.app.approvals.list(&device, Some(State::Pending), &paging).await?;
+    let mut approvals = pending.items;
+    for shown in card::Shown::all(&device) {
+        if approvals.iter().all(|approval| approval.id.as_str() != shown.id) {
+            approvals.push(device.app.approvals.get(&device, shown.id).await?);
         }
     }
     approvals.sort_by_key(|approval| approval.created_at);
-    let towline_app::Page { items: recent, .. } =
-        device.app.approvals(&device, None, &Paging { cursor: None, limit: Some(CARDS) }).await?;
-    let recent: Vec<_> = recent.iter().filter(|approval| approval.state != State::Pending).take(6).collect();
-    let mut budget = BUDGET;
+
+    let first_page = Paging { cursor: None, limit: Some(CARDS_PER_PAGE) };
+    let mut recent = device.app.approvals.list(&device, None, &first_page).await?.items;
+    recent.retain(|approval| approval.state != State::Pending);
+    recent.truncate(RECENT_DECISIONS);
+
+    let toolbar = html! {
+        button #tidy .quiet type="button" { "Clear decided" }
+        (show::switch(&[WAITING, HISTORY], WAITING))
+    };
     let advice = html! {
-        p { "When a rule holds a tool call, a command or an edit, it waits here for you. This rule in the config holds every command:" }
+        p {
+            "When a rule holds a tool call, a command or an edit, it waits here for you. "
+            "This rule in the config holds every command:"
+        }
         pre { "[[rules]]\non = \"run:*\"\nthen = \"ask\"" }
     };
     let body = html! {
         div.inbox {
-            (show::heading(None, "Inbox", html! { button #tidy .quiet type="button" { "Clear decided" } (show::switch(&VIEWS, 0)) }))
+            (show::heading(None, "Inbox", toolbar))
             div.columns {
                 div {
-                    div #cards .stack data-steady { @for approval in &approvals { (card::card(&device, approval, Some(&mut budget))) } }
+                    div #cards .stack data-steady { (card::list(&device, &approvals)) }
                     (show::empty(Tab::Inbox, "Nothing waits for you", advice))
-                    (show::more(older.as_deref(), "Older requests are waiting"))
+                    (show::next_page_link(pending.next.as_deref(), "Older requests are waiting"))
                 }
                 @if !recent.is_empty() {
-                    aside.wide { h2 { "Recently decided" } ul.rows { @for approval in recent { (row(approval)) } } }
+                    aside.wide {
+                        h2 { "Recently decided" }
+                        ul.rows { @for approval in &recent { (row(approval)) } }
+                    }
                 }
             }
         }
@@ -71,7 +87,7 @@ fn row(approval: &Approval) -> Markup {
         li id={ "row-" (approval.id) } {
             a href={ "/approvals/" (approval.id) } {
                 div {
-                    span.mono { (request::gist(approval)) }
+                    span.mono { (request::summary(approval)) }
                     small {
                         (request::asker(approval)) " · "
                         @if let Some(name) = &approval.decided_by { "by " (name) " · " }
@@ -85,23 +101,27 @@ fn row(approval: &Approval) -> Markup {
 }
 
 async fn history(device: Device, Query(paging): Query<Paging>) -> Reply {
-    let towline_app::Page { items: approvals, next: older } = device.app.approvals(&device, None, &paging).await?;
+    let approvals = device.app.approvals.list(&device, None, &paging).await?;
+    let advice = html! { p { "Once a rule has held an action, its decision is kept here." } };
     let body = html! {
-        (show::heading(None, "Inbox", show::switch(&VIEWS, 1)))
-        @if approvals.is_empty() {
-            (show::empty(Tab::Inbox, "No decisions yet", html! { p { "Once a rule has held an action, its decision is kept here." } }))
+        (show::heading(None, "Inbox", show::switch(&[WAITING, HISTORY], HISTORY)))
+        @if approvals.items.is_empty() {
+            (show::empty(Tab::Inbox, "No decisions yet", advice))
         } @else {
-            ul.rows { @for approval in &approvals { (row(approval)) } }
+            ul.rows { @for approval in &approvals.items { (row(approval)) } }
         }
-        (show::more(older.as_deref(), "Older"))
+        (show::next_page_link(approvals.next.as_deref(), "Older"))
     };
     Page::new(Tab::Inbox, "History").show(&device, body).await
 }
 
 async fn one(device: Device, Path(id): Path<String>) -> Reply {
-    let approval = device.app.approval(&device, &id).await?;
+    let approval = device.app.approvals.get(&device, &id).await?;
     let body = html! {
-        div.narrow { (show::heading(Some(("/", "the inbox")), "Request", html! {})) (card::card(&device, &approval, None)) }
+        div.narrow {
+            (show::heading(Some(Link::new("/", "the inbox")), "Request", html! {}))
+            (card::single(&device, &approval))
+        }
     };
     Page::new(Tab::Inbox, "Request").show(&device, body).await
 }

@@ -4,126 +4,137 @@ use std::borrow::Cow;
 
 use maud::{Markup, html};
 use towline_app::draft;
-use towline_gate::Approval;
+use towline_gate::{Action, Approval};
 use towline_wire::{Object, json};
 
+use super::diff::diff;
 use crate::console::show;
 
-fn kind(approval: &Approval) -> (&str, &str) {
-    approval.action.split_once(':').unwrap_or_default()
-}
-
 pub(super) fn asker(approval: &Approval) -> &str {
-    if approval.is_question() { "A plan" } else { towline_gate::agent_of(&approval.caller).unwrap_or(&approval.caller) }
+    if approval.is_question() {
+        "A plan"
+    } else {
+        towline_identity::agent_of(&approval.caller).unwrap_or(&approval.caller)
+    }
 }
 
 /// What follows the asker's name.
-pub(super) fn wish(approval: &Approval) -> Markup {
+pub(super) fn headline(approval: &Approval) -> Markup {
     let named = |words: &str, name: &str| html! { (words) " " code { (show::brief(name, 200)) } };
-    match kind(approval) {
-        ("run", "default") | ("agent", "execute") => html! { "wants to run a command" },
-        ("agent", verb @ ("edit" | "read" | "delete" | "move" | "search")) => html! { "wants to " (verb) " files" },
-        ("agent", _) => html! { "asks for permission" },
-        ("run", runner) => named("wants to run a command on", runner),
-        ("tool", tool) => named("wants to call", tool),
-        ("hook", tool) => named("wants to use", tool),
-        ("message", agent) => named("wants to message", agent),
-        ("prp", _) => html! { "wants to write to a plan" },
-        ("signal", _) => html! { "needs your answer" },
-        ("proposal", _) => named("proposes a new", draft::proposed_file(approval).unwrap_or_default()),
-        _ => named("asks for", &approval.action),
+    match &approval.action {
+        Action::Run { runner } if runner == "default" => html! { "wants to run a command" },
+        Action::Run { runner } => named("wants to run a command on", runner),
+        Action::Agent { kind } => match kind.as_str() {
+            "execute" => html! { "wants to run a command" },
+            "edit" | "read" | "delete" | "move" | "search" => html! { "wants to " (kind) " files" },
+            _ => html! { "asks for permission" },
+        },
+        Action::Tool { .. } => named("wants to call", &approval.action.subject()),
+        Action::Hook { tool } => named("wants to use", tool),
+        Action::Message { agent } => named("wants to message", agent),
+        Action::PlanWrite => html! { "wants to write to a plan" },
+        Action::Signal { .. } => html! { "needs your answer" },
+        Action::Proposal { .. } => named("proposes a new", draft::proposed_file(approval).unwrap_or_default()),
+        other => named("asks for", &other.name()),
     }
 }
 
-/// The argument that says why, and the one that says most about what. Of a tool's own arguments neither is known.
-fn leading(approval: &Approval) -> (Option<&'static str>, Option<&'static str>) {
-    match kind(approval).0 {
-        "agent" => (Some("title"), Some("command")),
-        "hook" => (Some("description"), Some("command")),
-        "run" => (None, Some("command")),
-        "proposal" => (Some("justification"), None),
-        "signal" => (Some("why"), Some("signals")),
-        _ => (None, None),
+/// The names of the arguments that are shown first. Of a tool's own arguments neither is known.
+struct KeyArguments {
+    /// This one says why the action is wanted.
+    why: Option<&'static str>,
+    /// This one says most about what it does.
+    what: Option<&'static str>,
+}
+
+fn key_arguments(approval: &Approval) -> KeyArguments {
+    match approval.action {
+        Action::Agent { .. } => KeyArguments { why: Some("title"), what: Some("command") },
+        Action::Hook { .. } => KeyArguments { why: Some("description"), what: Some("command") },
+        Action::Run { .. } => KeyArguments { why: None, what: Some("command") },
+        Action::Proposal { .. } => KeyArguments { why: Some("justification"), what: None },
+        Action::Signal { .. } => KeyArguments { why: Some("why"), what: Some("signals") },
+        _ => KeyArguments { why: None, what: None },
     }
 }
 
-/// One line that tells it from others.
-pub(super) fn gist(approval: &Approval) -> Markup {
-    let (arguments, (why, what)) = (Object::or_empty(approval.arguments.get()), leading(approval));
-    let said = [what, why].into_iter().find_map(|name| arguments.string(name?).filter(|text| !text.is_empty()));
-    show::brief(&said.unwrap_or_else(|| format!("{} {:.200}", kind(approval).1, arguments.text()).into()), 160)
+/// The text of a key argument. It is empty if there is no such argument, or if that is no string.
+fn key_text<'a>(arguments: &Object<'a>, name: Option<&str>) -> Cow<'a, str> {
+    name.and_then(|name| arguments.string(name)).unwrap_or_default()
+}
+
+/// One line that tells a request from others.
+pub(super) fn summary(approval: &Approval) -> Markup {
+    const LENGTH: usize = 160;
+    let arguments = Object::or_empty(approval.arguments.get());
+    let keys = key_arguments(approval);
+    for name in [keys.what, keys.why] {
+        let text = key_text(&arguments, name);
+        if !text.is_empty() {
+            return show::brief(&text, LENGTH);
+        }
+    }
+    show::brief(&format!("{} {:.200}", approval.action.subject(), arguments.text()), LENGTH)
 }
 
 /// About how many bytes `body` shows in a list.
 pub(super) fn size(approval: &Approval) -> usize {
     let arguments = Object::or_empty(approval.arguments.get());
-    let left_out = draft::diffed(approval).and_then(|name| arguments.get(name)).map_or(0, str::len);
-    approval.arguments.get().len() - left_out + approval.diff.as_ref().map_or(0, String::len)
+    let replaced_by_diff = draft::diffed(approval).and_then(|name| arguments.get(name)).unwrap_or_default();
+    let diff = approval.diff.as_deref().unwrap_or_default();
+    approval.arguments.get().len() - replaced_by_diff.len() + diff.len()
 }
 
 /// Without `has_room`, what a diff stands for is a link away.
 pub(super) fn body(approval: &Approval, has_room: bool) -> Markup {
-    let Ok(arguments) = Object::parse(approval.arguments.get()) else { return show::value(approval.arguments.get()) };
-    let ((why, what), (kind, _)) = (leading(approval), kind(approval));
-    let [why, what] = [why, what].map(|name| name.and_then(|name| Some((name, arguments.string(name)?))));
-    let has_command = what.as_ref().is_some_and(|(_, text)| !text.is_empty());
-    let folded = draft::diffed(approval).or((kind == "agent" && has_command).then_some("raw"));
-    // Towline makes these kinds' arguments itself, and fills in what was not given.
-    let is_blank = |name: &str, raw: &str| {
-        matches!(kind, "run" | "agent" | "signal" | "message")
-            && (matches!(raw, "null" | "false" | "\"\"" | "[]" | "{}") || (kind, name) == ("agent", "agent"))
+    let Ok(arguments) = Object::parse(approval.arguments.get()) else {
+        return show::value(approval.arguments.get());
     };
-    let taken = [why.as_ref().map(|it| it.0), what.as_ref().map(|it| it.0), folded];
-    let is_left = |(name, raw): &(Cow<str>, &str)| !taken.contains(&Some(name)) && !is_blank(name, raw);
-    let (why, what) = (why.map(|it| it.1).unwrap_or_default(), what.map(|it| it.1).unwrap_or_default());
+    let action = &approval.action;
+    let keys = key_arguments(approval);
+    let why = key_text(&arguments, keys.why);
+    let what = key_text(&arguments, keys.what);
+    // One long argument is folded away, if something shorter stands for it.
+    let folded = match draft::diffed(approval) {
+        Some(name) => Some(name),
+        None if matches!(action, Action::Agent { .. }) && !what.is_empty() => Some("raw"),
+        None => None,
+    };
+
+    let mut others = Vec::new();
+    for (name, raw) in arguments.iter() {
+        let is_key = [keys.why, keys.what].contains(&Some(name.as_ref())) && arguments.string(&name).is_some();
+        let is_folded = folded == Some(name.as_ref());
+        if !is_key && !is_folded && !says_nothing(action, &name, raw) {
+            others.push((name, raw));
+        }
+    }
+
     html! {
         @if !why.is_empty() && why != what { p.why { (show::text(&why)) } }
-        @if !what.is_empty() { pre.command[kind != "signal"] { "\n" (show::text(&what)) } }
+        @if !what.is_empty() { pre.command[!approval.is_question()] { "\n" (show::text(&what)) } }
         @if let Some(changes) = &approval.diff { (diff(changes)) }
-        @if arguments.iter().any(|member| is_left(&member)) { (show::members(arguments.iter().filter(is_left))) }
-        @if let Some(raw) = folded.and_then(|name| arguments.get(name)) {
-            @let name = if json::string(raw).is_some() { "The whole file" } else { "The whole request" };
-            @if has_room || approval.diff.is_none() { details { summary { (name) } (show::value(raw)) } }
-            @else { a.whole href={ "/approvals/" (approval.id) } { (name) " (" (show::bytes(raw.len() as u64)) ")" } }
-        }
+        @if !others.is_empty() { (show::members(others.into_iter())) }
+        @if let Some(raw) = folded.and_then(|name| arguments.get(name)) { (folded_argument(approval, raw, has_room)) }
     }
 }
 
-fn diff(changes: &str) -> Markup {
-    // A changed line may look like a file's header, so only the count of a hunk's lines tells.
-    let (mut left, mut old_name) = (0_usize, "");
-    let length = |range: &str| range.split_once(',').map_or(1, |(_, length)| length.parse().unwrap_or(0));
-    let lines = changes.split_terminator('\n').map(|line| {
-        let (is_header, shown) = (left == 0, show::text(line));
-        match (line.split_at_checked(4), line.as_bytes().first()) {
-            (Some(("--- ", name)), _) if is_header => {
-                old_name = name;
-                html! { span.file { (show::text(name)) } }
-            }
-            (Some(("+++ ", name)), _) if is_header => html! { @if ![old_name, "proposed"].contains(&name) { span.file { (show::text(name)) } } },
-            (_, Some(b'@')) => {
-                left = line.split(' ').skip(1).take(2).map(length).sum();
-                html! { span.hunk { (shown) } }
-            }
-            (_, mark) => {
-                left = left.saturating_sub(match mark { Some(b' ') => 2, Some(b'+' | b'-') => 1, _ => 0 });
-                html! { @match mark { Some(b'+') => ins { (shown) }, Some(b'-') => del { (shown) }, _ => span { (shown) } } }
-            }
-        }
-    });
-    html! { div.diff { @if changes.is_empty() { span.hunk { "The same as the current file" } } @for line in lines { (line) } } }
+/// Towline makes some kinds' arguments itself, and fills in what was not given.
+fn says_nothing(action: &Action, name: &str, raw: &str) -> bool {
+    let is_made_by_towline =
+        matches!(action, Action::Run { .. } | Action::Agent { .. } | Action::Signal { .. } | Action::Message { .. });
+    let is_empty = matches!(raw, "null" | "false" | "\"\"" | "[]" | "{}");
+    let repeats_asker = matches!(action, Action::Agent { .. }) && name == "agent";
+    (is_made_by_towline && is_empty) || repeats_asker
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn each_file_of_a_diff_has_its_header_and_a_changed_line_never_passes_for_one() {
-        let shown =
-            super::diff("--- a\n+++ a\n@@ -1,2 +1 @@\n x\n--- y\n--- b\n+++ b\n@@ -0,0 +1 @@\n+++ z\n").into_string();
-        assert_eq!(shown.matches("\"file\"").count(), 2);
-        assert!(
-            shown.contains("<del>--- y</del><span class=\"file\">b</span>") && shown.contains("<ins>+++ z"),
-            "{shown}"
-        );
+fn folded_argument(approval: &Approval, raw: &str, has_room: bool) -> Markup {
+    let label = if json::string(raw).is_some() { "The whole file" } else { "The whole request" };
+    html! {
+        @if has_room || approval.diff.is_none() {
+            details { summary { (label) } (show::value(raw)) }
+        } @else {
+            a.whole href={ "/approvals/" (approval.id) } { (label) " (" (show::bytes(raw.len() as u64)) ")" }
+        }
     }
 }

@@ -3,11 +3,11 @@
 use axum::extract::Path;
 use axum::http::header::CONTENT_DISPOSITION;
 use axum::response::IntoResponse;
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::json;
-use towline_runs::{From, Piece, TextPiece};
+use towline_runs::{TextPiece, ViewStart};
 
 use crate::body::Query;
 use crate::console::Reply;
@@ -18,14 +18,14 @@ use crate::{State, streaming};
 const TAIL: u64 = 8 << 20;
 
 #[derive(Deserialize)]
-pub(super) struct Extent {
+pub(super) struct OutputQuery {
     all: Option<String>,
     cursor: Option<String>,
 }
 
-pub(super) async fn terminal(device: &Device, id: &str, extent: Extent) -> Result<Markup, towline_app::Error> {
-    let handle = device.app.run_output(device, id).await?;
-    let from = if extent.all.is_none() { handle.cursor_near_end(TAIL).await? } else { None };
+pub(super) async fn terminal(device: &Device, id: &str, query: OutputQuery) -> Result<Markup, towline_base::Error> {
+    let handle = device.app.runs.output(device, id).await?;
+    let from = if query.all.is_none() { handle.cursor_near_end(TAIL).await? } else { None };
     Ok(html! {
         section #terminal aria-label="Output" data-keep data-source={ "/runs/" (id) "/text" } data-from=[&from] {
             div.screen tabindex="0" role="group" aria-label="Lines" { div.extent { div.lines {} } }
@@ -43,24 +43,25 @@ pub(super) async fn text(
     context: State,
     device: Device,
     Path(id): Path<String>,
-    Query(extent): Query<Extent>,
+    Query(query): Query<OutputQuery>,
 ) -> Reply {
-    let viewer = device.app.run_output(&device, &id).await?.view_text(extent.cursor.as_deref()).await?;
+    let handle = device.app.runs.output(&device, &id).await?;
+    let viewer = handle.view_text(query.cursor.as_deref()).await?;
     let lines = stream::try_unfold(viewer, |mut viewer| async move {
         while let Some(piece) = viewer.next().await.map_err(|error| error.to_string())? {
             if let TextPiece::Text(_, text) = piece {
-                return Ok(Some((format!("{}\n", json!({"text": text, "cursor": viewer.cursor()})).into(), viewer)));
+                let line = json!({"text": text, "cursor": viewer.cursor()});
+                return Ok(Some((format!("{line}\n").into(), viewer)));
             }
         }
         Ok(None)
     });
-    Ok(streaming::lines(lines, context.closing(&device.access)))
+    Ok(streaming::lines(lines.boxed(), context.closing(&device.access)))
 }
 
 pub(super) async fn download(context: State, device: Device, Path(id): Path<String>) -> Reply {
-    let handle = device.app.run_output(&device, &id).await?;
-    let output = |piece, _: &_| if let Piece::Output(_, bytes) = piece { Some(bytes) } else { None };
-    let bytes = streaming::chunks(handle.view(From::Start, false).await?, output);
+    let handle = device.app.runs.output(&device, &id).await?;
+    let bytes = streaming::output(handle.view(ViewStart::Start, false).await?);
     let name = format!("attachment; filename=\"run-{}.log\"", handle.run().id);
     let body = streaming::whole_or_broken("application/octet-stream", bytes, context.closing(&device.access));
     Ok(([(CONTENT_DISPOSITION, name)], body).into_response())

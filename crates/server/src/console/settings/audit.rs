@@ -1,41 +1,45 @@
 //! The audit log.
 
 use axum::response::{Html, IntoResponse};
-use maud::html;
-use towline_app::{Page, Paging};
-use towline_gate::AuditCheck;
+use maud::{Markup, html};
+use towline_base::Paging;
+use towline_gate::{AuditCheck, AuditRecord};
 
 use crate::body::Query;
 use crate::console::device::Device;
 use crate::console::{Reply, show};
 
 pub(super) async fn list(device: Device, Query(paging): Query<Paging>) -> Reply {
-    let Page { items: records, next: older } = device.app.audit(&device, &paging).await?;
+    let records = device.app.approvals.audit(&device, &paging).await?;
     let body = html! {
         form #verify .card method="post" action="/settings/audit" data-into="check" data-keep {
             div.top { h2 { "Audit log" } button { "Verify" } }
             div #check aria-live="polite" { p.note { "Each entry's hash covers the one before it." } }
         }
-        ul.rows {
-            @for record in &records {
-                li id={ "entry-" (record.seq) } {
-                    details {
-                        summary.row { div {
-                            span { strong { (record.action) } " " span.mono { (show::brief(&record.subject, 200)) } }
-                            small { (record.actor) " · " (show::ago(record.at)) " · #" (record.seq) }
-                        } }
-                        (show::value(&record.detail.to_string()))
+        ul.rows { @for record in &records.items { (row(record)) } }
+        (show::next_page_link(records.next.as_deref(), "Older"))
+    };
+    super::page(&device, super::AUDIT, body).await
+}
+
+fn row(record: &AuditRecord) -> Markup {
+    html! {
+        li id={ "entry-" (record.seq) } {
+            details {
+                summary.row {
+                    div {
+                        span { strong { (record.action) } " " span.mono { (show::brief(&record.subject, 200)) } }
+                        small { (record.actor) " · " (show::ago(record.at)) " · #" (record.seq) }
                     }
                 }
+                (show::value(&record.detail.to_string()))
             }
         }
-        (show::more(older.as_deref(), "Older"))
-    };
-    super::page(&device, 3, body).await
+    }
 }
 
 pub(super) async fn verify(device: Device) -> Reply {
-    let AuditCheck { entries, problem, .. } = device.app.verify_audit(&device).await?;
+    let AuditCheck { entries, problem, .. } = device.app.approvals.verify_audit(&device).await?;
     let shown = match problem {
         Some(problem) => html! { p.notice.bad { (show::sentence(&problem)) } },
         None => html! { p.notice.good { "All " (entries) " entries are sound." } },

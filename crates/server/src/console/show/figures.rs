@@ -18,23 +18,30 @@ pub(crate) fn seconds(seconds: f64) -> String {
 /// How long ago a time is, or how far ahead.
 pub(crate) fn ago(at: Timestamp) -> Markup {
     let passed = Timestamp::now().duration_since(at).as_secs_f64();
-    let (span, exact) = (if passed.abs() < 120.0 { "1 min".into() } else { seconds(passed.abs()) }, format!("{at:.0}"));
-    html! {
-        time datetime=(exact) title=(exact) {
-            @match passed { ..-1.0 => { "in " (span) } ..60.0 => "just now", _ => { (span) " ago" } }
-        }
-    }
+    let distance = passed.abs();
+    let span = if distance < 120.0 { "1 min".into() } else { seconds(distance) };
+    let words = match passed {
+        ..-1.0 => format!("in {span}"),
+        ..60.0 => "just now".to_owned(),
+        _ => format!("{span} ago"),
+    };
+    let exact = format!("{at:.0}");
+    html! { time datetime=(exact) title=(exact) { (words) } }
 }
 
 pub(crate) fn bytes(bytes: u64) -> String {
-    match (bytes.checked_ilog2().unwrap_or(0) / 10).min(3) {
-        0 => format!("{bytes} B"),
-        power => {
-            format!("{:.1} {}", bytes as f64 / f64::from(1 << (10 * power)), ["KiB", "MiB", "GiB"][power as usize - 1])
-        }
+    const KIB: u64 = 1 << 10;
+    const MIB: u64 = 1 << 20;
+    const GIB: u64 = 1 << 30;
+    match bytes {
+        ..KIB => format!("{bytes} B"),
+        KIB..MIB => format!("{:.1} KiB", bytes as f64 / KIB as f64),
+        MIB..GIB => format!("{:.1} MiB", bytes as f64 / MIB as f64),
+        GIB.. => format!("{:.1} GiB", bytes as f64 / GIB as f64),
     }
 }
 
 pub(crate) fn count(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural}")
 }

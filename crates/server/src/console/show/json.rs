@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 
 use maud::{Markup, html};
+use serde_json::value::RawValue;
 use towline_wire::{Object, json};
 
 use super::text;
 
 /// Below this, a value is shown as its JSON.
-const DEPTH: usize = 4;
+const MAX_DEPTH: usize = 4;
 
 pub(crate) fn value(raw: &str) -> Markup {
     nested(raw, 0)
@@ -19,29 +20,56 @@ pub(crate) fn members<'a>(members: impl Iterator<Item = (Cow<'a, str>, &'a str)>
 }
 
 fn list<'a>(members: impl Iterator<Item = (Cow<'a, str>, &'a str)>, depth: usize) -> Markup {
-    html! { dl.members { @for (name, raw) in members { div { dt { (text(&name)) } dd { (nested(raw, depth + 1)) } } } } }
+    html! {
+        dl.members {
+            @for (name, raw) in members {
+                div {
+                    dt { (text(&name)) }
+                    dd { (nested(raw, depth + 1)) }
+                }
+            }
+        }
+    }
 }
 
 fn nested(raw: &str, depth: usize) -> Markup {
-    // A text that could be taken for something else keeps its quotes.
-    let is_plain = |string: &Cow<str>| {
-        let could_be_json = serde_json::from_str::<&serde_json::value::RawValue>(string).is_ok();
-        !string.trim().is_empty() && (string.contains('\n') || (string.trim() == string && !could_be_json))
-    };
-    let (object, items) = match raw.as_bytes().first().filter(|_| depth < DEPTH) {
-        Some(b'{') => (Object::parse(raw).ok().filter(|object| !object.is_empty()), None),
-        Some(b'[') => (None, json::elements(raw).ok().filter(|items| !items.is_empty())),
-        _ => (None, None),
-    };
-    html! {
-        @if let Some(object) = object {
-            (list(object.iter(), depth))
-        } @else if let Some(items) = items {
-            ul.items { @for item in items { li { (nested(item, depth + 1)) } } }
-        } @else if let Some(string) = json::string(raw).filter(is_plain) {
-            @if string.contains('\n') { pre { "\n" (text(&string)) } } @else { span.string { (text(&string)) } }
-        } @else {
-            span.literal { (text(raw)) }
+    if depth < MAX_DEPTH {
+        if raw.starts_with('{')
+            && let Ok(object) = Object::parse(raw)
+            && !object.is_empty()
+        {
+            return list(object.iter(), depth);
+        }
+        if raw.starts_with('[')
+            && let Ok(items) = json::elements(raw)
+            && !items.is_empty()
+        {
+            return html! { ul.items { @for item in items { li { (nested(item, depth + 1)) } } } };
         }
     }
+    match json::string(raw) {
+        Some(string) if needs_quotes(&string) => literal(raw),
+        Some(string) if string.contains('\n') => html! { pre { "\n" (text(&string)) } },
+        Some(string) => html! { span.string { (text(&string)) } },
+        None => literal(raw),
+    }
+}
+
+fn literal(raw: &str) -> Markup {
+    html! { span.literal { (text(raw)) } }
+}
+
+/// A string that could be taken for something else keeps its quotes.
+fn needs_quotes(string: &str) -> bool {
+    if string.trim().is_empty() {
+        return true;
+    }
+    if string.contains('\n') {
+        return false;
+    }
+    string.trim() != string || is_json(string)
+}
+
+pub(crate) fn is_json(text: &str) -> bool {
+    serde_json::from_str::<&RawValue>(text).is_ok()
 }

@@ -7,66 +7,110 @@ use pulldown_cmark::{Event, Options, Parser, Tag};
 use super::{prose, text};
 
 /// Deeper elements lose their tags, since a browser would stop nesting them.
-const DEPTH: usize = 32;
+const MAX_DEPTH: usize = 32;
 
-/// What opens an element, and what closes it.
-fn tags(tag: &Tag, in_head: bool) -> (String, String) {
-    let plain = |name: &str| (format!("<{name}>"), format!("</{name}>"));
-    match tag {
-        Tag::Paragraph => plain("p"),
-        Tag::Heading { .. } => ("<p class=\"title\">".into(), "</p>".into()),
-        Tag::BlockQuote(_) => plain("blockquote"),
-        Tag::CodeBlock(_) | Tag::HtmlBlock => plain("pre"),
-        Tag::List(Some(start)) => (format!("<ol start=\"{start}\">"), "</ol>".into()),
-        Tag::List(None) => plain("ul"),
-        Tag::Item => plain("li"),
-        Tag::Table(_) => plain("table"),
-        Tag::TableHead | Tag::TableRow => plain("tr"),
-        Tag::TableCell => plain(if in_head { "th" } else { "td" }),
-        Tag::Emphasis => plain("em"),
-        Tag::Strong => plain("strong"),
-        Tag::Strikethrough => plain("del"),
-        Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
-            if ["https://", "http://", "mailto:"].iter().any(|scheme| dest_url.starts_with(scheme)) {
-                let url = html! { (dest_url) }.into_string();
-                (
-                    format!("<a href=\"{url}\" title=\"{url}\" target=\"_blank\" rel=\"noopener noreferrer\">"),
-                    "</a>".into(),
-                )
-            } else {
-                (String::new(), html! { " (" (text(dest_url)) ")" }.into_string())
-            }
-        }
-        _ => Default::default(),
-    }
-}
+const LINK_SCHEMES: [&str; 3] = ["https://", "http://", "mailto:"];
 
 pub(crate) fn markdown(source: &str) -> Markup {
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-    let (mut written, mut open, mut in_head) = (String::new(), Vec::new(), false);
-    let mut in_code = false;
+    let mut writer = Writer::default();
     for event in Parser::new_ext(source, options) {
-        if matches!(event, Event::Start(_) | Event::End(_)) {
-            in_code = matches!(event, Event::Start(Tag::CodeBlock(_)));
-        }
-        written += &match event {
-            Event::Start(tag) => {
-                in_head = matches!(tag, Tag::TableHead) || (in_head && !matches!(tag, Tag::TableRow));
-                let (opening, closing) = if open.len() < DEPTH { tags(&tag, in_head) } else { Default::default() };
-                open.push(closing);
-                opening
-            }
-            Event::End(_) => open.pop().unwrap_or_default(),
-            Event::Text(it) if !in_code => prose(&it).into_string(),
-            Event::Text(it) | Event::Html(it) | Event::InlineHtml(it) => text(&it).into_string(),
-            Event::Code(it) => html! { code { (text(&it)) } }.into_string(),
+        writer.write(event);
+    }
+    html! { div.prose { (PreEscaped(writer.html)) } }
+}
+
+#[derive(Default)]
+struct Writer {
+    html: String,
+    /// What closes each element that is open, with the innermost last.
+    closings: Vec<String>,
+    in_table_head: bool,
+    in_code_block: bool,
+}
+
+impl Writer {
+    fn write(&mut self, event: Event) {
+        let html = match event {
+            Event::Start(tag) => self.open(&tag),
+            Event::End(_) => self.close(),
+            Event::Text(content) if !self.in_code_block => prose(&content).into_string(),
+            Event::Text(content) | Event::Html(content) | Event::InlineHtml(content) => text(&content).into_string(),
+            Event::Code(content) => html! { code { (text(&content)) } }.into_string(),
             Event::SoftBreak | Event::HardBreak => "<br>".into(),
             Event::Rule => "<hr>".into(),
-            Event::TaskListMarker(ticked) => if ticked { "☑ " } else { "☐ " }.into(),
-            _ => String::new(),
+            Event::TaskListMarker(true) => "☑ ".into(),
+            Event::TaskListMarker(false) => "☐ ".into(),
+            _ => return,
         };
+        self.html += &html;
     }
-    html! { div.prose { (PreEscaped(written)) } }
+
+    fn open(&mut self, tag: &Tag) -> String {
+        self.in_code_block = matches!(tag, Tag::CodeBlock(_));
+        match tag {
+            Tag::TableHead => self.in_table_head = true,
+            Tag::TableRow => self.in_table_head = false,
+            _ => {}
+        }
+        let element = if self.closings.len() < MAX_DEPTH { self.element(tag) } else { Element::default() };
+        self.closings.push(element.closing);
+        element.opening
+    }
+
+    fn close(&mut self) -> String {
+        self.in_code_block = false;
+        self.closings.pop().unwrap_or_default()
+    }
+
+    fn element(&self, tag: &Tag) -> Element {
+        match tag {
+            Tag::Paragraph => Element::new("p"),
+            Tag::Heading { .. } => Element::with_attributes("p", "class=\"title\""),
+            Tag::BlockQuote(_) => Element::new("blockquote"),
+            Tag::CodeBlock(_) | Tag::HtmlBlock => Element::new("pre"),
+            Tag::List(Some(start)) => Element::with_attributes("ol", &format!("start=\"{start}\"")),
+            Tag::List(None) => Element::new("ul"),
+            Tag::Item => Element::new("li"),
+            Tag::Table(_) => Element::new("table"),
+            Tag::TableHead | Tag::TableRow => Element::new("tr"),
+            Tag::TableCell if self.in_table_head => Element::new("th"),
+            Tag::TableCell => Element::new("td"),
+            Tag::Emphasis => Element::new("em"),
+            Tag::Strong => Element::new("strong"),
+            Tag::Strikethrough => Element::new("del"),
+            Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => Element::link(dest_url),
+            _ => Element::default(),
+        }
+    }
+}
+
+/// The HTML before and after an element's content.
+#[derive(Default)]
+struct Element {
+    opening: String,
+    closing: String,
+}
+
+impl Element {
+    fn new(name: &str) -> Self {
+        Self { opening: format!("<{name}>"), closing: format!("</{name}>") }
+    }
+
+    /// The `attributes` must be escaped already.
+    fn with_attributes(name: &str, attributes: &str) -> Self {
+        Self { opening: format!("<{name} {attributes}>"), closing: format!("</{name}>") }
+    }
+
+    /// An address that may not become a link follows its text, in brackets.
+    fn link(url: &str) -> Self {
+        if !LINK_SCHEMES.iter().any(|scheme| url.starts_with(scheme)) {
+            return Self { opening: String::new(), closing: html! { " (" (text(url)) ")" }.into_string() };
+        }
+        let url = html! { (url) }.into_string();
+        let attributes = format!("href=\"{url}\" title=\"{url}\" target=\"_blank\" rel=\"noopener noreferrer\"");
+        Self::with_attributes("a", &attributes)
+    }
 }
 
 #[cfg(test)]

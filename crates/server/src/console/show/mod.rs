@@ -8,18 +8,20 @@ mod parts;
 use maud::{Markup, PreEscaped, Render, html};
 
 pub(super) use self::figures::{ago, bytes, count, seconds};
-pub(super) use self::json::{members, value};
+pub(super) use self::json::{is_json, members, value};
 pub(super) use self::markdown::markdown;
-pub(super) use self::parts::{action, badge, empty, facts, heading, more, name, query, role, switch};
+pub(super) use self::parts::{
+    Link, badge, empty, facts, heading, next_page_link, post_button, role, switch, url_encode, variant_name,
+};
 
 /// Foreign text, with the characters that would mislead its reader spelled out.
 pub(super) fn text(text: &str) -> Markup {
-    spell_out(text, |_, character| towline_gate::misleads(character))
+    spell_out(text, |_, character| towline_base::misleads(character))
 }
 
-/// The same for sentences, whose emoji and spaces are left whole.
+/// Foreign text that is made of sentences, whose emoji and spaces are left whole.
 fn prose(text: &str) -> Markup {
-    spell_out(text, towline_gate::misleads_in_prose)
+    spell_out(text, towline_base::misleads_in_prose)
 }
 
 /// `misleads` is given each character, after the one before it.
@@ -41,7 +43,11 @@ fn spell_out(text: &str, misleads: impl Fn(Option<char>, char) -> bool) -> Marku
 
 /// The start of foreign text, of at most `length` bytes.
 pub(super) fn brief(whole: &str, length: usize) -> Markup {
-    html! { (text(&whole[..whole.floor_char_boundary(length)])) @if whole.len() > length { "…" } }
+    let start = &whole[..whole.floor_char_boundary(length)];
+    html! {
+        (text(start))
+        @if whole.len() > length { "…" }
+    }
 }
 
 /// One of Towline's messages, as a sentence.

@@ -1,24 +1,40 @@
 //! The pieces that pages are made of.
 
 use maud::{Markup, Render, html};
-use towline_gate::{Role, Scopes};
+use towline_identity::{Role, Scopes};
 
 use crate::console::layout::{Tab, icon};
 
+/// Another page of the console.
+#[derive(Clone, Copy)]
+pub(crate) struct Link<'a> {
+    pub(crate) path: &'a str,
+    pub(crate) label: &'a str,
+}
+
+impl<'a> Link<'a> {
+    pub(crate) const fn new(path: &'a str, label: &'a str) -> Self {
+        Self { path, label }
+    }
+}
+
 /// The name that a unit variant has in the API.
-pub(crate) fn name(variant: impl serde::Serialize) -> String {
+pub(crate) fn variant_name(variant: impl serde::Serialize) -> String {
     serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
 }
 
 /// The role that has just these scopes, or else their names.
 pub(crate) fn role(scopes: &Scopes) -> String {
     let roles = [Role::Viewer, Role::Agent, Role::Approver, Role::Operator, Role::Admin];
-    let role = roles.into_iter().find(|role| role.scopes() == *scopes);
-    role.map_or_else(|| Vec::from_iter(scopes.iter().map(name)).join(", "), name)
+    if let Some(role) = roles.into_iter().find(|role| role.scopes() == *scopes) {
+        return variant_name(role);
+    }
+    let names: Vec<_> = scopes.iter().map(variant_name).collect();
+    names.join(", ")
 }
 
-/// `value`, fit to stand in a query.
-pub(crate) fn query(value: &str) -> String {
+/// Makes `value` fit to stand in a query.
+pub(crate) fn url_encode(value: &str) -> String {
     url::form_urlencoded::byte_serialize(value.as_bytes()).collect()
 }
 
@@ -32,46 +48,66 @@ pub(crate) fn badge(state: &str) -> Markup {
         _ if state.starts_with("exit ") => "bad",
         _ => "plain",
     };
-    html! { span.badge.(tone) { (if state == "ok" { "OK" } else { state }) } }
+    let label = if state == "ok" { "OK" } else { state };
+    html! { span.badge.(tone) { (label) } }
 }
 
-/// The top of a page. `back` is the page above it, with its name.
-pub(crate) fn heading(back: Option<(&str, &str)>, title: impl Render, beside: Markup) -> Markup {
+/// The top of a page. `back` leads to the page above it.
+pub(crate) fn heading(back: Option<Link>, title: impl Render, beside: Markup) -> Markup {
     html! {
         div.heading {
-            @if let Some((path, name)) = back { a.back href=(path) aria-label={ "Back to " (name) } { (icon("M15 5l-7 7 7 7")) } }
+            @if let Some(back) = back {
+                a.back href=(back.path) aria-label={ "Back to " (back.label) } { (icon("M15 5l-7 7 7 7")) }
+            }
             h1 { (title) }
             (beside)
         }
     }
 }
 
-/// Links between the views of one page: the path and the name of each.
-pub(crate) fn switch(views: &[(&str, &str)], current: usize) -> Markup {
+/// Links between the views of one page.
+pub(crate) fn switch(views: &[Link], current: Link) -> Markup {
     html! {
         nav.switch aria-label="Views" {
-            @for (index, (path, name)) in views.iter().enumerate() {
-                a href=(path) aria-current=[(index == current).then_some("page")] { (name) }
+            @for view in views {
+                a href=(view.path) aria-current=[(view.path == current.path).then_some("page")] { (view.label) }
             }
         }
     }
 }
 
+/// Stands in for a list that has nothing in it.
 pub(crate) fn empty(tab: Tab, title: &str, advice: Markup) -> Markup {
     html! { div.empty { (tab.icon()) h2 { (title) } (advice) } }
 }
 
 /// A button that posts to `path`. One with a `question` asks that first.
-pub(crate) fn action(path: &str, label: &str, question: Option<&str>) -> Markup {
-    html! { form id=(path) method="post" action=(path) data-confirm=[question] { button.danger[question.is_some()] { (label) } } }
+pub(crate) fn post_button(path: &str, label: &str, question: Option<&str>) -> Markup {
+    html! {
+        form id=(path) method="post" action=(path) data-confirm=[question] {
+            button.danger[question.is_some()] { (label) }
+        }
+    }
 }
 
-/// Names and values. One with no value is left out.
-pub(crate) fn facts<const N: usize>(facts: [(&str, Option<Markup>); N]) -> Markup {
-    html! { dl.facts { @for (name, value) in facts { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } } } }
+/// A list of names and values. A name with no value is left out.
+pub(crate) fn facts(facts: &[(&str, Option<Markup>)]) -> Markup {
+    html! {
+        dl.facts {
+            @for (name, value) in facts {
+                @if let Some(value) = value {
+                    div { dt { (name) } dd { (value) } }
+                }
+            }
+        }
+    }
 }
 
 /// The link to a list's next page, if it has one.
-pub(crate) fn more(cursor: Option<&str>, label: &str) -> Markup {
-    html! { @if let Some(cursor) = cursor { a.more href={ "?cursor=" (query(cursor)) } { (label) } } }
+pub(crate) fn next_page_link(cursor: Option<&str>, label: &str) -> Markup {
+    html! {
+        @if let Some(cursor) = cursor {
+            a.more href={ "?cursor=" (url_encode(cursor)) } { (label) }
+        }
+    }
 }

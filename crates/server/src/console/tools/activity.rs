@@ -6,44 +6,93 @@ use towline_app::{Activity, Call, Period};
 
 use crate::console::show;
 
+/// A plot is this high, in the units of its SVG.
 const HEIGHT: f64 = 40.0;
+/// A bar that is not zero is at least this high, so that it can be seen.
+const MIN_BAR: f64 = 1.5;
 
-pub(super) fn plots(Activity { periods, period, .. }: &Activity) -> Markup {
-    let per_minute = |calls: u32| f64::from(calls) * 60.0 / period.as_secs_f64();
-    let mean = |took: f64, calls: u64| took / calls.max(1) as f64;
-    let sum = |of: fn(&Period) -> u32| periods.iter().map(|period| u64::from(of(period))).sum::<u64>();
-    let (calls, failed, took) =
-        (sum(|it| it.calls), sum(|it| it.failed), periods.iter().map(|it| it.took.as_secs_f64()).sum());
-    let rates = Vec::from_iter(periods.iter().map(|it| [per_minute(it.calls), per_minute(it.failed)]));
-    let times = Vec::from_iter(periods.iter().map(|it| [mean(it.took.as_secs_f64(), it.calls.into()), 0.0]));
-    let span = show::seconds(period.as_secs_f64() * periods.len() as f64);
+struct Plot {
+    title: &'static str,
+    /// This stands above the plot, and sums it up.
+    figure: Markup,
+    /// There is one value for each period.
+    values: Vec<f64>,
+    /// This is the part of each value that failed.
+    failed: Vec<f64>,
+    format_value: fn(f64) -> String,
+}
+
+pub(super) fn plots(activity: &Activity) -> Markup {
+    let span = show::seconds(activity.period.as_secs_f64() * activity.periods.len() as f64);
     html! {
         div.plots {
-            (plot("Calls", html! { (calls) @if failed > 0 { " " small { (failed) " failed" } } }, &rates, &span, |rate| format!("{rate:.0}/min")))
-            (plot("Mean latency", html! { @if calls > 0 { (show::seconds(mean(took, calls))) } @else { "–" } }, &times, &span, show::seconds))
+            (rate_plot(activity).render(&span))
+            (latency_plot(&activity.periods).render(&span))
         }
     }
 }
 
-/// Each bar has its height, and the part of that which failed.
-fn plot(title: &str, figure: Markup, bars: &[[f64; 2]], span: &str, unit: fn(f64) -> String) -> Markup {
-    let peak = bars.iter().map(|bar| bar[0]).fold(0.0, f64::max);
-    let shape = |part: usize| {
-        let bars = bars.iter().enumerate().filter(|(_, bar)| bar[part] > 0.0);
-        String::from_iter(
-            bars.map(|(x, bar)| format!("M{x} {HEIGHT}v-{:.1}h.75V{HEIGHT}z", (bar[part] / peak * HEIGHT).max(1.5))),
-        )
-    };
-    html! {
-        figure.card {
-            figcaption { small { (title) } strong { (figure) } }
-            svg viewBox={ "0 0 " (bars.len()) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label={ (title) " over the last " (span) } {
-                path d=(shape(0)) {}
-                path.failed d=(shape(1)) {}
+fn rate_plot(activity: &Activity) -> Plot {
+    let periods = &activity.periods;
+    let per_minute = |calls: u32| f64::from(calls) * 60.0 / activity.period.as_secs_f64();
+    let failed: u64 = periods.iter().map(|period| u64::from(period.failed)).sum();
+    Plot {
+        title: "Calls",
+        figure: html! { (total_calls(periods)) @if failed > 0 { " " small { (failed) " failed" } } },
+        values: periods.iter().map(|period| per_minute(period.calls)).collect(),
+        failed: periods.iter().map(|period| per_minute(period.failed)).collect(),
+        format_value: |rate| format!("{rate:.0}/min"),
+    }
+}
+
+fn latency_plot(periods: &[Period]) -> Plot {
+    let calls = total_calls(periods);
+    let seconds: f64 = periods.iter().map(|period| period.took.as_secs_f64()).sum();
+    Plot {
+        title: "Mean latency",
+        figure: html! { @if calls > 0 { (show::seconds(seconds / calls as f64)) } @else { "–" } },
+        values: periods.iter().map(|period| period.took.as_secs_f64() / f64::from(period.calls.max(1))).collect(),
+        failed: Vec::new(),
+        format_value: show::seconds,
+    }
+}
+
+fn total_calls(periods: &[Period]) -> u64 {
+    periods.iter().map(|period| u64::from(period.calls)).sum()
+}
+
+impl Plot {
+    /// `span` says how long all periods are together.
+    fn render(&self, span: &str) -> Markup {
+        let peak = self.values.iter().copied().fold(0.0, f64::max);
+        html! {
+            figure.card {
+                figcaption { small { (self.title) } strong { (self.figure) } }
+                svg viewBox={ "0 0 " (self.values.len()) " " (HEIGHT) } preserveAspectRatio="none" role="img"
+                    aria-label={ (self.title) " over the last " (span) }
+                {
+                    path d=(bars(&self.values, peak)) {}
+                    path.failed d=(bars(&self.failed, peak)) {}
+                }
+                small.axis {
+                    span { "Last " (span) }
+                    @if peak > 0.0 { span { "peak " ((self.format_value)(peak)) } }
+                }
             }
-            small.axis { span { "Last " (span) } @if peak > 0.0 { span { "peak " (unit(peak)) } } }
         }
     }
+}
+
+/// An SVG path with one bar for each value.
+fn bars(values: &[f64], peak: f64) -> String {
+    let mut path = String::new();
+    for (x, &value) in values.iter().enumerate() {
+        if value > 0.0 {
+            let height = (value / peak * HEIGHT).max(MIN_BAR);
+            path += &format!("M{x} {HEIGHT}v-{height:.1}h.75V{HEIGHT}z");
+        }
+    }
+    path
 }
 
 pub(super) fn calls(activity: &Activity) -> Markup {
@@ -51,17 +100,24 @@ pub(super) fn calls(activity: &Activity) -> Markup {
         @if activity.calls.is_empty() {
             p.note { "None since the daemon started. Point a client at " code { "/mcp" } ", or call a tool from here." }
         } @else {
-            ul.rows {
-                @for Call { server, tool, caller, outcome, ended, took } in &activity.calls {
-                    li { div.row {
-                        div {
-                            span.mono { (show::text(tool.strip_prefix(&format!("{server}__")).unwrap_or(tool))) }
-                            small { (server) " · " (caller.name) " · " (show::ago(Timestamp::now() - ended.elapsed())) }
-                        }
-                        span.took { (show::seconds(took.as_secs_f64())) }
-                        (show::badge(outcome))
-                    } }
+            ul.rows { @for call in &activity.calls { (row(call)) } }
+        }
+    }
+}
+
+fn row(call: &Call) -> Markup {
+    let Call { server, tool, caller, outcome, ended, took } = call;
+    let tool = tool.strip_prefix(&format!("{server}__")).unwrap_or(tool);
+    let ended_at = Timestamp::now() - ended.elapsed();
+    html! {
+        li {
+            div.row {
+                div {
+                    span.mono { (show::text(tool)) }
+                    small { (server) " · " (caller.name) " · " (show::ago(ended_at)) }
                 }
+                span.took { (show::seconds(took.as_secs_f64())) }
+                (show::badge(outcome))
             }
         }
     }

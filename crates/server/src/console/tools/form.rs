@@ -12,120 +12,235 @@ use towline_wire::{Object, json};
 use crate::console::device::Fields;
 use crate::console::show;
 
-/// A string, which is left out when it is empty; one that is not; strings, one to a line; and JSON.
+/// The field holds a string, which is left out when it is empty.
 const TEXT: char = 't';
-const NEEDED_TEXT: char = 'n';
+/// The field holds a string, even an empty one.
+const REQUIRED_TEXT: char = 'n';
+/// The field holds strings, one on each line.
 const LINES: char = 'l';
+/// The field holds JSON.
 const JSON: char = 'j';
-/// An object that must be there, even with no members.
+/// The field stands for an object that must be there, even with no members.
 const OBJECT: char = 'o';
-/// Replaces all the others.
+/// The field with this name replaces all the others.
 const WHOLE: &str = "whole";
 
-/// Objects below this depth, and properties beyond this number, are left to JSON.
-const DEPTH: usize = 3;
-const MOST: usize = 200;
-
-struct Builder<'a> {
-    root: Object<'a>,
-    fields: usize,
-}
+/// Objects below this depth are left to JSON.
+const MAX_DEPTH: usize = 3;
+/// Properties beyond this number are left to JSON.
+const MAX_FIELDS: usize = 200;
+/// References can form a circle, so only this many are followed in a row.
+const MAX_REFERENCES: usize = 7;
 
 pub(super) fn fields(schema: &Object) -> Markup {
-    let mut builder = Builder { root: Object::or_empty(schema.text()), fields: 0 };
+    let mut builder = FormBuilder { root: Object::or_empty(schema.text()), field_count: 0 };
     let resolved = builder.resolve(schema.text());
     html! {
         fieldset.bare { (builder.properties(&resolved, &[], true)) }
         details data-instead {
             summary { "Give the arguments as JSON instead" }
-            textarea.mono name=(WHOLE) disabled required rows="4" aria-label="The arguments, as JSON" autocapitalize="off" spellcheck="false" {}
+            textarea.mono name=(WHOLE) disabled required rows="4" aria-label="The arguments, as JSON"
+                autocapitalize="off" spellcheck="false" {}
         }
     }
 }
 
-/// Its one type besides `null`.
+/// A schema's one type besides `null`. It is empty if the schema has none, or several.
 fn type_of(schema: &Object) -> String {
-    let listed =
-        Vec::from_iter(schema.elements("type").into_iter().filter_map(json::string).filter(|name| name != "null"));
-    schema.string("type").or(listed.first().filter(|_| listed.len() == 1).cloned()).unwrap_or_default().into()
+    if let Some(name) = schema.string("type") {
+        return name.into();
+    }
+    let names = schema.elements("type").into_iter().filter_map(json::string);
+    let names: Vec<_> = names.filter(|name| name != "null").collect();
+    match names.as_slice() {
+        [only] => only.to_string(),
+        _ => String::new(),
+    }
 }
 
-impl<'a> Builder<'a> {
+/// The schema's one alternative besides `null`, if it says nothing else of its type.
+fn only_alternative<'a>(schema: &Object<'a>) -> Option<Object<'a>> {
+    if schema.has("type") {
+        return None;
+    }
+    let mut alternatives = Vec::new();
+    for keyword in ["anyOf", "oneOf", "allOf"] {
+        alternatives.extend(schema.elements(keyword).into_iter().map(Object::or_empty));
+    }
+    alternatives.retain(|alternative| type_of(alternative) != "null");
+    if alternatives.len() == 1 { alternatives.pop() } else { None }
+}
+
+struct FormBuilder<'a> {
+    root: Object<'a>,
+    field_count: usize,
+}
+
+impl<'a> FormBuilder<'a> {
     /// Follows local references, and looks through what only adds `null`.
-    fn resolve(&self, schema: &'a str) -> Object<'a> {
-        let step = |schema: &Object<'a>| match schema.string("$ref") {
-            Some(path) => path.strip_prefix("#/")?.split('/').try_fold(self.root.clone(), |at, name| at.object(name)),
-            None => {
-                let choices = ["anyOf", "oneOf", "allOf"]
-                    .into_iter()
-                    .flat_map(|name| schema.elements(name))
-                    .map(Object::or_empty);
-                let mut choices = Vec::from_iter(choices.filter(|choice| type_of(choice) != "null"));
-                choices.pop().filter(|_| choices.is_empty() && !schema.has("type"))
-            }
-        };
-        std::iter::successors(Some(Object::or_empty(schema)), step).take(8).last().unwrap_or(Object::or_empty("{}"))
-    }
-
-    /// A member is needed only if its object is.
-    fn properties(&mut self, schema: &Object<'a>, path: &[&str], is_needed: bool) -> Markup {
-        let required = Vec::from_iter(schema.elements("required").into_iter().filter_map(json::string));
-        html! {
-            @for (name, property) in schema.child("properties").iter() {
-                @if self.fields < MOST { (self.field(property, &[path, &[&name]].concat(), is_needed && required.contains(&name))) }
-            }
-        }
-    }
-
-    fn field(&mut self, raw: &'a str, path: &[&str], required: bool) -> Markup {
-        self.fields += 1;
-        let (schema, outer, id) = (self.resolve(raw), Object::or_empty(raw), format!("field-{}", self.fields));
-        let (kind, hint) = (type_of(&schema), format!("{id}-hint"));
-        let name = |letter: char| format!("{letter}{}", json::array(path.iter().map(|name| json::quote(name))));
-        let label = html! { (show::text(path.last().unwrap_or(&""))) @if !required { " " small { "optional" } } };
-        let description = outer.string("description").or(schema.string("description")).unwrap_or_default();
-        let shown = |raw: &str| json::string(raw).map_or(raw.to_owned(), Into::into);
-        let default = outer.get("default").or(schema.get("default")).filter(|raw| *raw != "null").map(shown);
-        let choices = if kind == "boolean" { vec!["true", "false"] } else { schema.elements("enum") };
-        let items = self.resolve(schema.get("items").unwrap_or("{}"));
-        if kind == "object" && !schema.child("properties").is_empty() && path.len() < DEPTH {
-            return html! {
-                fieldset {
-                    legend { (label) }
-                    @if !description.is_empty() { small { (show::text(&description)) } }
-                    @if required { input type="hidden" name=(name(OBJECT)); }
-                    (self.properties(&schema, path, required))
-                }
+    fn resolve(&self, raw: &'a str) -> Object<'a> {
+        let mut schema = Object::or_empty(raw);
+        for _ in 0..MAX_REFERENCES {
+            let next = match schema.string("$ref") {
+                Some(reference) => self.look_up(&reference),
+                None => only_alternative(&schema),
             };
+            let Some(next) = next else { break };
+            schema = next;
         }
-        let (letter, how) = match &*kind {
-            _ if !choices.is_empty() => (JSON, ""),
-            "string" => (if required { NEEDED_TEXT } else { TEXT }, ""),
-            "array" if type_of(&items) == "string" => (LINES, "One on each line."),
-            "integer" | "number" => (JSON, ""),
-            _ => (JSON, "As JSON."),
+        schema
+    }
+
+    fn look_up(&self, reference: &str) -> Option<Object<'a>> {
+        let mut schema = self.root.clone();
+        for name in reference.strip_prefix("#/")?.split('/') {
+            schema = schema.object(name)?;
+        }
+        Some(schema)
+    }
+
+    /// A member is required only if its object is.
+    fn properties(&mut self, schema: &Object<'a>, path: &[&str], is_required: bool) -> Markup {
+        let required: Vec<_> = schema.elements("required").into_iter().filter_map(json::string).collect();
+        let mut fields = Vec::new();
+        for (name, property) in schema.child("properties").iter() {
+            if self.field_count >= MAX_FIELDS {
+                break;
+            }
+            let mut member_path = path.to_vec();
+            member_path.push(&name);
+            fields.push(self.field(property, &member_path, is_required && required.contains(&name)));
+        }
+        html! { @for field in fields { (field) } }
+    }
+
+    fn field(&mut self, raw: &'a str, path: &[&str], is_required: bool) -> Markup {
+        self.field_count += 1;
+        let schema = self.resolve(raw);
+        // What stands beside a reference overrides what it refers to.
+        let outer = Object::or_empty(raw);
+        let description = outer.string("description").or(schema.string("description")).unwrap_or_default();
+        let default = outer.get("default").or(schema.get("default")).filter(|raw| *raw != "null");
+        let field = Field {
+            id: format!("field-{}", self.field_count),
+            path,
+            is_required,
+            description: &description,
+            default: default.map(unquoted),
         };
+
+        let type_name = type_of(&schema);
+        let choices = if type_name == "boolean" { vec!["true", "false"] } else { schema.elements("enum") };
+        match type_name.as_str() {
+            "object" if !schema.child("properties").is_empty() && path.len() < MAX_DEPTH => {
+                field.group(self.properties(&schema, path, is_required))
+            }
+            _ if !choices.is_empty() => field.select(&choices),
+            "integer" => field.number(&schema, "1"),
+            "number" => field.number(&schema, "any"),
+            "string" if is_required => field.textarea(REQUIRED_TEXT, None),
+            "string" => field.textarea(TEXT, None),
+            "array" if self.has_string_items(&schema) => field.textarea(LINES, Some("One on each line.")),
+            _ => field.textarea(JSON, Some("As JSON.")),
+        }
+    }
+
+    fn has_string_items(&self, array: &Object<'a>) -> bool {
+        array.get("items").is_some_and(|items| type_of(&self.resolve(items)) == "string")
+    }
+}
+
+/// The content of a string, or else the JSON as it is.
+fn unquoted(raw: &str) -> String {
+    match json::string(raw) {
+        Some(text) => text.into(),
+        None => raw.to_owned(),
+    }
+}
+
+/// One property, as the form shows it.
+struct Field<'a> {
+    id: String,
+    path: &'a [&'a str],
+    is_required: bool,
+    description: &'a str,
+    default: Option<String>,
+}
+
+impl Field<'_> {
+    fn name(&self, letter: char) -> String {
+        let path = json::array(self.path.iter().map(|name| json::quote(name)));
+        format!("{letter}{path}")
+    }
+
+    fn hint_id(&self) -> String {
+        format!("{}-hint", self.id)
+    }
+
+    fn label(&self) -> Markup {
+        html! {
+            (show::text(self.path.last().unwrap_or(&"")))
+            @if !self.is_required { " " small { "optional" } }
+        }
+    }
+
+    fn group(&self, members: Markup) -> Markup {
+        html! {
+            fieldset {
+                legend { (self.label()) }
+                @if !self.description.is_empty() { small { (show::text(self.description)) } }
+                @if self.is_required { input type="hidden" name=(self.name(OBJECT)); }
+                (members)
+            }
+        }
+    }
+
+    fn select(&self, choices: &[&str]) -> Markup {
+        let control = html! {
+            select id=(self.id) name=(self.name(JSON)) required[self.is_required] aria-describedby=(self.hint_id()) {
+                option value="" {
+                    @if let Some(default) = &self.default { "Default: " (default) } @else { "Not set" }
+                }
+                @for choice in choices { option value=(choice) { (unquoted(choice)) } }
+            }
+        };
+        self.labelled(control, None)
+    }
+
+    fn number(&self, schema: &Object, step: &str) -> Markup {
+        let control = html! {
+            input id=(self.id) name=(self.name(JSON)) type="number" step=(step) required[self.is_required]
+                min=[schema.get("minimum")] max=[schema.get("maximum")]
+                placeholder=[&self.default] aria-describedby=(self.hint_id());
+        };
+        self.labelled(control, None)
+    }
+
+    fn textarea(&self, letter: char, advice: Option<&str>) -> Markup {
+        // A string that is required may still be empty.
+        let must_be_filled = self.is_required && letter != REQUIRED_TEXT;
+        let control = html! {
+            textarea.mono[letter == JSON] id=(self.id) name=(self.name(letter)) rows="1" required[must_be_filled]
+                placeholder=[&self.default] aria-describedby=(self.hint_id()) autocapitalize="off" {}
+        };
+        self.labelled(control, advice)
+    }
+
+    fn labelled(&self, control: Markup, advice: Option<&str>) -> Markup {
         html! {
             div.field {
-                label for=(id) { (label) }
-                @if !choices.is_empty() {
-                    select id=(id) name=(name(letter)) required[required] aria-describedby=(hint) {
-                        option value="" { @if let Some(default) = &default { "Default: " (default) } @else { "Not set" } }
-                        @for choice in choices { option value=(choice) { (shown(choice)) } }
-                    }
-                } @else if matches!(&*kind, "integer" | "number") {
-                    input id=(id) name=(name(letter)) type="number" step=(if kind == "integer" { "1" } else { "any" }) required[required]
-                        min=[schema.get("minimum")] max=[schema.get("maximum")] placeholder=[&default] aria-describedby=(hint);
-                } @else {
-                    textarea.mono[letter == JSON] id=(id) name=(name(letter)) rows="1" required[required && letter != NEEDED_TEXT]
-                        placeholder=[&default] aria-describedby=(hint) autocapitalize="off" {}
+                label for=(self.id) { (self.label()) }
+                (control)
+                small id=(self.hint_id()) {
+                    (show::text(self.description))
+                    @if let Some(advice) = advice { " " (advice) }
                 }
-                small id=(hint) { (show::text(&description)) @if !how.is_empty() { " " (how) } }
             }
         }
     }
 }
 
+/// A JSON value that is being put together. It is an object of its `members`, unless `raw` is set.
 #[derive(Default)]
 struct Tree {
     raw: Option<String>,
@@ -133,38 +248,68 @@ struct Tree {
 }
 
 impl Tree {
+    fn set(&mut self, path: Vec<String>, raw: Option<String>) {
+        let mut node = self;
+        for name in path {
+            node = node.members.entry(name).or_default();
+        }
+        node.raw = raw;
+    }
+
     fn to_json(&self) -> String {
-        self.raw.clone().unwrap_or_else(|| json::object(self.members.iter().map(|(name, tree)| (name, tree.to_json()))))
+        match &self.raw {
+            Some(raw) => raw.clone(),
+            None => json::object(self.members.iter().map(|(name, member)| (name, member.to_json()))),
+        }
     }
 }
 
-fn checked(name: &str, text: &str) -> Result<String, String> {
+/// Checks that what was typed into the field `name` is JSON, and returns it on one line.
+fn typed_json(name: &str, text: &str) -> Result<String, String> {
+    let error = match serde_json::from_str::<&RawValue>(text) {
+        Ok(raw) => return Ok(raw.get().replace('\n', " ")),
+        Err(error) => error,
+    };
     // A number field may hold `.5` or `007`.
-    let number = || serde_json::Number::from_f64(text.trim().parse().ok()?).map(|number| number.to_string());
-    let raw = serde_json::from_str::<&RawValue>(text).map(|raw| raw.get().replace('\n', " "));
-    raw.or_else(|error| number().ok_or(format!("{name:.100} is not JSON: {error}")))
+    if let Ok(float) = text.trim().parse()
+        && let Some(number) = serde_json::Number::from_f64(float)
+    {
+        return Ok(number.to_string());
+    }
+    Err(format!("{name:.100} is not JSON: {error}"))
 }
 
-/// Raw JSON.
+/// Splits a field's name into its letter and its path.
+fn parse_name(name: &str) -> Option<(char, Vec<String>)> {
+    let mut characters = name.chars();
+    let letter = characters.next()?;
+    let path: Vec<String> = serde_json::from_str(characters.as_str()).ok()?;
+    if path.is_empty() || path.len() > MAX_DEPTH {
+        return None;
+    }
+    Some((letter, path))
+}
+
+/// The arguments that a form holds, as raw JSON.
 pub(super) fn arguments(fields: &Fields) -> Result<String, String> {
-    if let Some(whole) = fields.filled(WHOLE) {
-        return checked("what stands for the arguments", &whole);
+    if let Some(whole) = fields.non_empty(WHOLE) {
+        return typed_json("what stands for the arguments", &whole);
     }
     let mut root = Tree::default();
-    for (name, text) in fields.0.iter().filter(|(name, _)| name != WHOLE) {
-        let mut letters = name.chars();
-        let (letter, path) = (letters.next(), serde_json::from_str::<Vec<String>>(letters.as_str()));
-        let path =
-            path.ok().filter(|path| (1..=DEPTH).contains(&path.len())).ok_or("the form is not one of the console's")?;
+    for (name, text) in &fields.0 {
+        if name == WHOLE {
+            continue;
+        }
+        let (letter, path) = parse_name(name).ok_or("the form is not one of the console's")?;
         let raw = match letter {
-            Some(OBJECT) => None,
-            Some(NEEDED_TEXT) => Some(json::quote(text)),
+            OBJECT => None,
+            REQUIRED_TEXT => Some(json::quote(text)),
             _ if text.is_empty() => continue,
-            Some(TEXT) => Some(json::quote(text)),
-            Some(LINES) => Some(json::array(text.lines().filter(|line| !line.is_empty()).map(json::quote))),
-            _ => Some(checked(&path.join("."), text)?),
+            TEXT => Some(json::quote(text)),
+            LINES => Some(json::array(text.lines().filter(|line| !line.is_empty()).map(json::quote))),
+            _ => Some(typed_json(&path.join("."), text)?),
         };
-        path.into_iter().fold(&mut root, |tree, name| tree.members.entry(name).or_default()).raw = raw;
+        root.set(path, raw);
     }
     Ok(root.to_json())
 }

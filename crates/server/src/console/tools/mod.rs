@@ -10,12 +10,13 @@ use axum::routing::get;
 use maud::{Markup, html};
 use serde::Deserialize;
 use towline_app::ListedTool;
-use towline_gate::Scope;
 use towline_gateway::ServerStatus;
+use towline_identity::Scope;
 use towline_wire::Object;
 
 use super::device::Device;
 use super::layout::{Page, Tab};
+use super::show::Link;
 use super::{Reply, Routes, show};
 use crate::Problem;
 use crate::body::Query;
@@ -25,7 +26,8 @@ pub(super) fn routes() -> Routes {
 }
 
 async fn overview(device: Device) -> Reply {
-    let (servers, activity) = (device.app.servers(&device)?, device.app.activity(&device)?);
+    let servers = device.app.servers.list(&device)?;
+    let activity = device.app.metrics.activity(&device)?;
     let advice = html! {
         p { "Copy in the ones that a client has, or name one when you start the daemon:" }
         pre { "towline import ~/.cursor/mcp.json\ntowline serve -- COMMAND" }
@@ -41,7 +43,7 @@ async fn overview(device: Device) -> Reply {
             }
         }
     };
-    Page::new(Tab::Tools, "Tools").every(3).show(&device, body).await
+    Page::new(Tab::Tools, "Tools").refresh_every(3).show(&device, body).await
 }
 
 fn health(device: &Device, server: &ServerStatus) -> Markup {
@@ -50,67 +52,105 @@ fn health(device: &Device, server: &ServerStatus) -> Markup {
         article.card.tile id={ "server-" (name) } {
             div.top {
                 h3 { (name) }
-                (show::badge(&show::name(state)))
-                @if device.may(Scope::Tools) { a.button href={ "/tools/" (name) } aria-label={ "Tools of " (name) } { "Tools" } }
+                (show::badge(&show::variant_name(state)))
+                @if device.may(Scope::Tools) {
+                    a.button href={ "/tools/" (name) } aria-label={ "Tools of " (name) } { "Tools" }
+                }
             }
             small {
-                @match implementation { Some(implementation) => (show::text(implementation)), None if *healthy => "Starts when it is needed", None => "Has not started" }
+                @match implementation {
+                    Some(implementation) => (show::text(implementation)),
+                    None if *healthy => "Starts when it is needed",
+                    None => "Has not started",
+                }
                 " · " (calls) " in flight · " (show::count(*failures, "failure"))
             }
-            @if let Some(error) = error { p.notice.(if *healthy { "plain" } else { "bad" }) { (show::sentence(error)) } }
+            @if let Some(error) = error {
+                @let tone = if *healthy { "plain" } else { "bad" };
+                p.notice.(tone) { (show::sentence(error)) }
+            }
             @if !stderr.is_empty() { details { summary { "Last stderr" } pre { (show::text(stderr)) } } }
         }
     }
 }
 
 #[derive(Deserialize)]
-struct Choice {
+struct ToolQuery {
     tool: Option<String>,
 }
 
-async fn server(device: Device, Path(name): Path<String>, Query(Choice { tool }): Query<Choice>) -> Reply {
+async fn server(device: Device, Path(name): Path<String>, Query(query): Query<ToolQuery>) -> Reply {
     // Listing tools starts their server, so it is done once.
-    let tools = match device.shows("tools") {
-        true => html! { div #tools data-same {} },
-        false => tools(&device, &name, tool.as_deref()).await?,
+    let picker = if device.shows("tools") {
+        html! { div #tools data-same {} }
+    } else {
+        picker(&device, &name, query.tool.as_deref()).await?
     };
     let path = format!("/tools/{name}");
-    let back = if tool.is_some() { (path.as_str(), "its tools") } else { ("/tools", "the servers") };
-    let body = html! { (show::heading(Some(back), &name, html! {})) (tools) };
+    let back = if query.tool.is_some() { Link::new(&path, "its tools") } else { Link::new("/tools", "the servers") };
+    let body = html! {
+        (show::heading(Some(back), &name, html! {}))
+        (picker)
+    };
     Page::new(Tab::Tools, &name).show(&device, body).await
 }
 
-async fn tools(device: &Device, server: &str, wanted: Option<&str>) -> Result<Markup, Problem> {
-    let list = device.app.tools(device, Some(server)).await?;
-    let chosen = list.items.iter().find(|tool| Some(tool.name.as_str()) == wanted);
-    let path = |tool: &ListedTool| format!("/tools/{server}?tool={}", show::query(&tool.name));
+/// A server's tools, beside the form of the one that is `wanted`.
+async fn picker(device: &Device, server: &str, wanted: Option<&str>) -> Result<Markup, Problem> {
+    let list = device.app.servers.tools(device, Some(server)).await?;
+    let is_wanted = |tool: &ListedTool| Some(tool.name.as_str()) == wanted;
+    let chosen = list.items.iter().find(|tool| is_wanted(tool));
+    let advice = html! { p { "Its form is made from its schema. A call meets the rules like any client's." } };
     Ok(html! {
         div #tools .picker.chosen[chosen.is_some()] data-shown="tools" {
             div.stack.list {
                 @for fault in &list.errors { p.notice.bad { (show::sentence(&fault.error)) } }
-                @if list.items.is_empty() { p.note { "It offers this device no tools. Its stderr and the rules may say why." } } @else {
-                    ul.rows {
-                        @for tool in &list.items {
-                            li { a href=(path(tool)) aria-current=[(Some(tool.name.as_str()) == wanted).then_some("page")] {
-                                div { span.mono { (show::text(&tool.name)) } small { (show::brief(tool.description.as_deref().unwrap_or_default(), 140)) } }
-                            } }
-                        }
-                    }
+                @if list.items.is_empty() {
+                    p.note { "It offers this device no tools. Its stderr and the rules may say why." }
+                } @else {
+                    ul.rows { @for tool in &list.items { (tool_row(server, tool, is_wanted(tool))) } }
                 }
             }
             div.stack {
                 @if let Some(tool) = chosen {
-                    form.card method="post" action=(path(tool)) autocomplete="off" data-stream="result" {
-                        h2.mono { (show::text(&tool.name)) }
-                        (show::markdown(tool.description.as_deref().unwrap_or_default()))
-                        (form::fields(&Object::or_empty(tool.definition.get()).child("inputSchema")))
-                        div.buttons { button type="button" data-stop hidden { "Stop" } button.primary { "Call" } }
-                    }
+                    (tool_form(server, tool))
                     div #result aria-live="polite" {}
                 } @else if !list.items.is_empty() {
-                    div.wide { (show::empty(Tab::Tools, "Choose a tool", html! { p { "Its form is made from its schema. A call meets the rules like any client's." } })) }
+                    div.wide { (show::empty(Tab::Tools, "Choose a tool", advice)) }
                 }
             }
         }
     })
+}
+
+fn tool_path(server: &str, tool: &ListedTool) -> String {
+    format!("/tools/{server}?tool={}", show::url_encode(&tool.name))
+}
+
+fn tool_row(server: &str, tool: &ListedTool, is_current: bool) -> Markup {
+    html! {
+        li {
+            a href=(tool_path(server, tool)) aria-current=[is_current.then_some("page")] {
+                div {
+                    span.mono { (show::text(&tool.name)) }
+                    small { (show::brief(tool.description.as_deref().unwrap_or_default(), 140)) }
+                }
+            }
+        }
+    }
+}
+
+fn tool_form(server: &str, tool: &ListedTool) -> Markup {
+    let schema = Object::or_empty(tool.definition.get()).child("inputSchema");
+    html! {
+        form.card method="post" action=(tool_path(server, tool)) autocomplete="off" data-stream="result" {
+            h2.mono { (show::text(&tool.name)) }
+            (show::markdown(tool.description.as_deref().unwrap_or_default()))
+            (form::fields(&schema))
+            div.buttons {
+                button type="button" data-stop hidden { "Stop" }
+                button.primary { "Call" }
+            }
+        }
+    }
 }

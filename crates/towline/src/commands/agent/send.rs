@@ -4,147 +4,183 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use reqwest::{Method, StatusCode};
-use towline_app::Page;
-use towline_runs::agents::{Agent, Entry, Message, MessageRequest, MessageState};
+use towline_agents::{Agent, Message, MessageRequest, MessageState, TranscriptEntry};
+use towline_base::Page;
 
-use super::transcript::Printer;
-use crate::client::{Client, Refused};
+use super::status::describe_failure;
+use super::transcript::{self, Printer};
+use crate::client::{Client, refusal_status};
 use crate::commands::Interrupts;
+use crate::commands::run::INTERRUPTED;
 use crate::output;
 
+/// How long the daemon is asked to wait for a message to change its state.
+const STATE_WAIT_SECONDS: u32 = 3;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  Every message is done
+  1  A message is not done, as when it ends dead";
+
 #[derive(clap::Args)]
-#[command(after_help = "Exits 0 when every message is done, and 1 when one is not. Ctrl-C only stops watching.")]
+#[command(after_help = EXIT_CODES)]
 pub(crate) struct Args {
-    /// An agent's name, all, or orchestrator for the least busy
+    /// An agent's name, "all" for every agent, or "orchestrator" for the least busy one
     to: String,
-    /// The message; - reads it from standard input
+    /// The message, or "-" to read it from standard input
     #[arg(required = true)]
     text: Vec<String>,
-    /// Narrows all and orchestrator to the agents of this role
+    /// With "all" or "orchestrator", choose only among the agents of this role
     #[arg(long)]
     role: Option<String>,
-    /// Print the messages' ids, and don't wait
+    /// Print each message's id, and don't wait for the reply
     #[arg(short, long)]
     detach: bool,
-    /// A repeat with the same key sends nothing new
+    /// Make the command safe to repeat: a repeat with the same key sends nothing new
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
 }
 
 pub(super) async fn run(client: &Client, args: Args) -> anyhow::Result<ExitCode> {
-    let text = match args.text.join(" ") {
-        text if text == "-" => std::io::read_to_string(std::io::stdin()).context("could not read the message")?,
-        text => text,
-    };
-    let (body, key) = (
-        MessageRequest { to: args.to, text, role: args.role },
-        args.idempotency_key.unwrap_or_else(towline_gate::new_token),
-    );
+    let mut text = args.text.join(" ");
+    if text == "-" {
+        text = std::io::read_to_string(std::io::stdin()).context("could not read the message")?;
+    }
+    let body = MessageRequest { to: args.to, text, role: args.role };
+    let key = args.idempotency_key.unwrap_or_else(towline_identity::new_token);
     let request = || Ok(client.api(Method::POST, &["messages"])?.header("idempotency-key", &key).json(&body));
-    let response = client.deliver(request).await?;
-    let (mut page, mut interrupts) = (response.json::<Page<Message>>().await?, Interrupts::new()?);
-    let several = page.items.len() > 1 || page.items.iter().any(|message| message.agent != message.to);
-    for message in &mut page.items {
+    let mut sent: Page<Message> = client.deliver(request).await?.json().await?;
+
+    let mut interrupts = Interrupts::new()?;
+    let agents_need_naming = sent.items.len() > 1 || sent.items.iter().any(|message| message.agent != message.to);
+    for message in &mut sent.items {
         if args.detach {
             client.say(&message.id)?;
             continue;
         }
-        if several && client.for_people() {
+        if agents_need_naming && !client.prints_json() {
             output::note(format_args!("{}:", message.agent));
         }
-        *message = tokio::select! {
-            followed = follow(client, message.clone()) => followed?,
+        tokio::select! {
+            followed = follow(client, message.clone()) => *message = followed?,
             () = interrupts.next() => {
-                output::note(format_args!("\nThe message {0} goes on. \"towline agent interrupt {1}\" cancels its turn, and \"towline agent discard {0}\" drops it before that.", message.id, message.agent));
-                return Ok(130.into());
+                note_that_it_goes_on(message);
+                return Ok(INTERRUPTED.into());
             }
-        };
+        }
     }
-    if !client.for_people() {
-        output::line(serde_json::json!(page))?;
+    if client.prints_json() {
+        output::line(serde_json::json!(sent))?;
     }
-    let succeeded = args.detach || page.items.iter().all(|message| message.state == MessageState::Done);
+    let succeeded = args.detach || sent.items.iter().all(|message| message.state == MessageState::Done);
     Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn note_that_it_goes_on(Message { id, agent, .. }: &Message) {
+    output::note(format_args!(
+        "\nThe message {id} goes on. \"towline agent interrupt {agent}\" cancels its turn, and \
+         \"towline agent discard {id}\" drops it before that."
+    ));
 }
 
 /// Returns the message once it is settled, or its agent has been given up.
 async fn follow(client: &Client, mut message: Message) -> anyhow::Result<Message> {
-    let (mut shown, mut told, mut waited) = (None, None, false);
+    let mut printed_attempt = None;
+    let mut last_news = None;
+    let mut is_unchanged = false;
     loop {
-        if message.run_id.is_some() && shown.replace(message.attempts) != Some(message.attempts) && client.for_people()
-        {
+        let has_new_turn = message.run_id.is_some() && printed_attempt != Some(message.attempts);
+        if has_new_turn && !client.prints_json() {
             match print_turn(client, &message).await {
-                // A key that may only send gets the reply at the end.
-                Err(error)
-                    if error
-                        .downcast_ref::<Refused>()
-                        .is_some_and(|it| matches!(it.status, StatusCode::FORBIDDEN | StatusCode::NOT_FOUND)) =>
-                {
-                    shown = None;
-                    message.reply.iter().try_for_each(output::line)?;
+                Ok(()) => printed_attempt = Some(message.attempts),
+                // A key that may only send can't read the transcript, and gets the reply at the end.
+                Err(error) if is_hidden(&error) => {
+                    printed_attempt = None;
+                    if let Some(reply) = &message.reply {
+                        output::line(reply)?;
+                    }
                 }
-                printed => printed?,
+                Err(error) => return Err(error),
             }
         }
-        let agent =
-            if waited && message.state == MessageState::Queued { client.agent(&message.agent).await? } else { None };
-        let failure = agent.as_ref().filter(|agent| agent.retry_at.is_none()).and_then(super::failure);
-        if let Some(failure) = failure {
+
+        let is_stuck = is_unchanged && message.state == MessageState::Queued;
+        let awaited_agent = if is_stuck { client.agent(&message.agent).await? } else { None };
+        if let Some(agent) = &awaited_agent
+            && agent.retry_at.is_none()
+            && let Some(failure) = describe_failure(agent)
+        {
             output::note(format_args!("{failure}\nThe message {} stays queued.", message.id));
             return Ok(message);
         }
-        let news = news(&message, agent);
-        if news != told && client.for_people() {
-            news.iter().for_each(output::note);
+
+        let news = news(&message, awaited_agent);
+        if news != last_news
+            && !client.prints_json()
+            && let Some(news) = &news
+        {
+            output::note(news);
         }
+        last_news = news;
+
         if message.state.is_settled() {
             return Ok(message);
         }
-        let before = message.state;
-        message = client.progress(&message, 3).await?;
-        (told, waited) = (news, message.state == before);
+        let earlier_state = message.state;
+        message = client.message_after(&message.id, earlier_state, STATE_WAIT_SECONDS).await?;
+        is_unchanged = message.state == earlier_state;
     }
 }
 
-/// What there is to say of a message that is not being worked on. One that is queued for a moment is no news.
-fn news(Message { id, state, agent, reason, approval_id, .. }: &Message, waiting_for: Option<Agent>) -> Option<String> {
-    Some(match (state, reason) {
-        (MessageState::Held, _) => format!("Waiting for a decision: towline approve {}", approval_id.as_ref()?),
-        (MessageState::Queued, Some(reason)) => format!("Queued: {agent} can't take it yet, because {reason}"),
-        (MessageState::Queued, None) => format!("Queued: {agent} is {}.", output::name(waiting_for?.state)),
-        (MessageState::Dead, reason) => {
-            format!("The message is dead: {}\n\"towline agent retry {id}\" sends it again.", reason.as_ref()?)
-        }
-        (MessageState::Discarded, _) => format!("The message {id} was discarded."),
-        _ => return None,
-    })
+fn is_hidden(error: &anyhow::Error) -> bool {
+    matches!(refusal_status(error), Some(StatusCode::FORBIDDEN | StatusCode::NOT_FOUND))
 }
 
-/// Prints a message's turn as it goes, until that or its run ends.
+/// Returns what there is to say of a message that is not being worked on. One that is queued for a moment is no news.
+fn news(message: &Message, awaited_agent: Option<Agent>) -> Option<String> {
+    let Message { id, agent, reason, .. } = message;
+    let news = match message.state {
+        MessageState::Held => format!("Waiting for a decision: towline approve {}", message.approval_id.as_ref()?),
+        MessageState::Queued => match reason {
+            Some(reason) => format!("Queued: {agent} can't take it yet, because {reason}"),
+            None => format!("Queued: {agent} is {}.", output::name(awaited_agent?.state)),
+        },
+        MessageState::Dead => {
+            format!("The message is dead: {}\n\"towline agent retry {id}\" sends it again.", reason.as_ref()?)
+        }
+        MessageState::Discarded => format!("The message {id} was discarded."),
+        MessageState::Delivered | MessageState::Done => return None,
+    };
+    Some(news)
+}
+
+/// Prints a message's turn as it goes, until the turn or its run ends.
 async fn print_turn(client: &Client, message: &Message) -> anyhow::Result<()> {
-    let (run, mut cursor) = (message.run_id.as_deref().unwrap_or_default(), message.cursor.clone());
+    let run_id = message.run_id.as_deref().unwrap_or_default();
+    let mut cursor = message.cursor.clone();
     let mut printer = Printer::of_reply();
     let mut has_begun = false;
-    let mut is_over = false;
+    let mut is_complete = false;
     loop {
-        let page = client.transcript(run, cursor.as_deref(), if is_over { 0 } else { 30 }).await?;
-        let mut has_ended = false;
+        let wait_seconds = if is_complete { 0 } else { transcript::WAIT_SECONDS };
+        let page = client.transcript(run_id, cursor.as_deref(), wait_seconds).await?;
+        let mut page_ends_turn = false;
         for entry in &page.items {
             match entry {
-                Entry::Prompt { .. } if has_begun => return printer.end_line(),
-                Entry::Prompt { message_id, .. } => has_begun = *message_id == message.id,
-                Entry::TurnEnd { .. } => has_ended = has_begun,
+                TranscriptEntry::Prompt { .. } if has_begun => return printer.end_line(),
+                TranscriptEntry::Prompt { message_id, .. } => has_begun = *message_id == message.id,
+                TranscriptEntry::TurnEnd { .. } if has_begun => page_ends_turn = true,
                 _ if has_begun => printer.print(entry)?,
                 _ => {}
             }
         }
-        if page.ended || (is_over && page.next.is_none()) {
+        if page.ended || (is_complete && page.next.is_none()) {
             return printer.end_line();
         }
-        if has_ended {
-            // The last pieces of the reply may follow the turn's end. The daemon waits for them before it says so.
-            client.progress(&Message { state: MessageState::Delivered, ..message.clone() }, 3).await?;
-            is_over = true;
+        if page_ends_turn {
+            // The last pieces of the reply may follow the turn's end. The message stays delivered until they are there.
+            client.message_after(&message.id, MessageState::Delivered, STATE_WAIT_SECONDS).await?;
+            is_complete = true;
         }
         cursor = Some(page.cursor);
     }

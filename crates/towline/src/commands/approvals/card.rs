@@ -11,43 +11,91 @@ const RED: &str = "31";
 const GREEN: &str = "32";
 const CYAN: &str = "36";
 
-pub(super) fn render(approval: &Approval, coloured: bool) -> String {
-    let paint = |style: &str, text: &str| {
-        let text = output::visible(text).replace('\n', "\\n");
-        if coloured && !style.is_empty() { format!("\u{1b}[{style}m{text}\u{1b}[0m") } else { text }
-    };
-    let Approval { id, caller, action, .. } = approval;
-    let mut lines = vec![String::new(), paint(BOLD, &format!("{caller} asks for {action}"))];
-    let rule = approval.rule.as_ref().map(|rule| format!(", held by {rule}")).unwrap_or_default();
-    lines.push(paint("", &format!("{id}, {} ago{rule}", output::age(approval.created_at))));
-    if let Some(doubt) = &approval.doubt {
-        lines.push(paint("", &format!("A person must decide, because {doubt}.")));
-    }
-    for (number, choice) in (1..).zip(&approval.choices) {
-        lines.push(paint("", &format!("  choice {number}, {:?}: {}", choice.id, choice.label)));
+/// Makes a text harmless and keeps it on one line. On a terminal that takes colours, it also gives it a style.
+#[derive(Clone, Copy)]
+struct Painter {
+    coloured: bool,
+}
+
+impl Painter {
+    fn plain(self, text: &str) -> String {
+        output::visible(text).replace('\n', "\\n")
     }
 
-    let diffed = towline_app::draft::diffed(approval);
-    let Ok(arguments) = Object::parse(approval.arguments.get()) else {
-        return lines.join("\n") + "\n  " + &paint("", approval.arguments.get()) + "\n";
-    };
-    for (name, raw) in arguments.iter().filter(|(name, _)| Some(&**name) != diffed) {
-        match json::string(raw).filter(|text| text.contains('\n')) {
-            Some(text) => {
-                lines.push(format!("  {}:", paint(CYAN, &name)));
-                lines.extend(text.split('\n').map(|line| format!("  | {}", paint("", line))));
+    fn styled(self, style: &str, text: &str) -> String {
+        let text = self.plain(text);
+        if self.coloured { format!("\u{1b}[{style}m{text}\u{1b}[0m") } else { text }
+    }
+}
+
+pub(super) fn render(approval: &Approval, coloured: bool) -> String {
+    let painter = Painter { coloured };
+    let mut lines = heading_lines(approval, painter);
+    match Object::parse(approval.arguments.get()) {
+        Ok(arguments) => {
+            lines.extend(argument_lines(approval, &arguments, painter));
+            if let Some(diff) = &approval.diff {
+                lines.extend(diff_lines(diff, painter));
             }
-            None => lines.push(format!("  {}: {}", paint(CYAN, &name), paint("", raw))),
+        }
+        Err(_) => lines.push(format!("  {}", painter.plain(approval.arguments.get()))),
+    }
+    format!("\n{}\n", lines.join("\n"))
+}
+
+fn heading_lines(approval: &Approval, painter: Painter) -> Vec<String> {
+    let Approval { id, caller, action, .. } = approval;
+    let mut origin = format!("{id}, {} ago", output::age(approval.created_at));
+    if let Some(rule) = &approval.rule {
+        origin += &format!(", held by {rule}");
+    }
+    let mut lines = vec![painter.styled(BOLD, &format!("{caller} asks for {action}")), painter.plain(&origin)];
+    if let Some(doubt) = &approval.doubt {
+        lines.push(painter.plain(&format!("A person must decide, because {doubt}.")));
+    }
+    for (index, choice) in approval.choices.iter().enumerate() {
+        lines.push(painter.plain(&format!("  choice {}, {:?}: {}", index + 1, choice.id, choice.label)));
+    }
+    lines
+}
+
+/// Leaves out the argument that the diff shows.
+fn argument_lines(approval: &Approval, arguments: &Object, painter: Painter) -> Vec<String> {
+    let diffed = towline_app::draft::diffed(approval);
+    let mut lines = Vec::new();
+    for (name, raw) in arguments.iter() {
+        if diffed == Some(&*name) {
+            continue;
+        }
+        let label = painter.styled(CYAN, &name);
+        match json::string(raw) {
+            Some(text) if text.contains('\n') => {
+                lines.push(format!("  {label}:"));
+                for line in text.split('\n') {
+                    lines.push(format!("  | {}", painter.plain(line)));
+                }
+            }
+            _ => lines.push(format!("  {label}: {}", painter.plain(raw))),
         }
     }
-    for line in approval.diff.iter().flat_map(|diff| diff.split_terminator('\n')) {
-        let style = [("+", GREEN), ("-", RED), ("@", CYAN)].into_iter().find(|(mark, _)| line.starts_with(mark));
-        lines.push(format!("  | {}", paint(style.map_or("", |(_, style)| style), line)));
+    lines
+}
+
+fn diff_lines(diff: &str, painter: Painter) -> Vec<String> {
+    if diff.is_empty() {
+        return vec!["  (the same as the current file)".to_owned()];
     }
-    lines.extend(
-        approval.diff.as_ref().filter(|diff| diff.is_empty()).map(|_| "  (the same as the current file)".into()),
-    );
-    lines.join("\n") + "\n"
+    let mut lines = Vec::new();
+    for line in diff.split_terminator('\n') {
+        let painted = match line.chars().next() {
+            Some('+') => painter.styled(GREEN, line),
+            Some('-') => painter.styled(RED, line),
+            Some('@') => painter.styled(CYAN, line),
+            _ => painter.plain(line),
+        };
+        lines.push(format!("  | {painted}"));
+    }
+    lines
 }
 
 #[cfg(test)]

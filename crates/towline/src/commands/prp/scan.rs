@@ -1,15 +1,15 @@
 //! `towline prp scan` and `signals`, which need no daemon.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use serde_json::json;
-use towline_app::Config;
-use towline_app::config::Sources;
-use towline_prp::{Catalogue, Code, Kind, Plan, Signal};
+use serde_json::{Value, json};
+use towline_config::{Config, Sources};
+use towline_prp::{Catalogue, Code, Plan, Signal, SignalKind, Status};
 
-use super::view::{self, Row};
+use super::view::{self, Summary};
 use crate::cli::{Common, ConfigFile};
 use crate::output;
 
@@ -24,88 +24,131 @@ pub(crate) struct Args {
     own: ConfigFile,
 }
 
-/// All that is kept of a plan, which may be large.
+/// All that is kept of a plan. A folder may hold many large ones, so they are not kept whole.
 struct Scanned {
-    row: Row,
+    rank: (Reverse<u8>, Status),
+    summary: Summary,
+    /// The plan as JSON, or nothing without `--json`.
     json: String,
-    /// Each names a signal of `--fail-on`.
+    /// Each names an open signal of `--fail-on`.
     failures: Vec<String>,
 }
 
-/// With the signals that the config adds. One that was not asked for is no reason to fail.
-fn catalogue(file: Option<PathBuf>) -> anyhow::Result<Catalogue> {
-    let is_named = file.is_some();
-    match Config::load(Sources { file, ..Sources::default() }) {
-        Err(error) if !is_named => {
-            output::note(format_args!("warning: only the built-in signals are known, because of {error}"));
-            Ok(Catalogue::default())
+impl Scanned {
+    fn of(plan: &Plan, fail_on: &[Code], with_json: bool) -> Self {
+        let mut failures = Vec::new();
+        for signal in &plan.signals {
+            if signal.is_open() && fail_on.contains(&signal.code) {
+                let Signal { line, code, meaning, text, .. } = signal;
+                failures.push(format!("{}:{line}: [{code}] {meaning}: {text}", plan.path));
+            }
         }
-        config => Ok(config?.catalogue().clone()),
+        // Serializing a plan can't fail.
+        let json = if with_json { serde_json::to_string(plan).unwrap_or_default() } else { String::new() };
+        Self { rank: plan.rank(), summary: Summary::of(plan), json, failures }
     }
+}
+
+pub(super) fn run(common: &Common, args: &Args) -> anyhow::Result<ExitCode> {
+    let catalogue = load_catalogue(args.own.config.clone())?;
+    for code in &args.fail_on {
+        catalogue.require(*code).map_err(anyhow::Error::msg)?;
+    }
+    let dir = args.dir.as_path();
+    let is_folder = dir.metadata().with_context(|| format!("could not read {}", dir.display()))?.is_dir();
+    let root = if is_folder { dir } else { dir.parent().unwrap_or(Path::new("")) };
+    let files = if is_folder { find_plans(dir) } else { vec![dir.to_owned()] };
+
+    let scanned = towline_prp::in_parallel(&files, |file| {
+        let reading = towline_prp::read(root, file, &catalogue)?;
+        Some(Scanned::of(&reading.plan, &args.fail_on, common.json))
+    });
+    let mut plans: Vec<Scanned> = scanned.into_iter().flatten().collect();
+    plans.sort_by(|a, b| a.rank.cmp(&b.rank).then_with(|| a.summary.path.cmp(&b.summary.path)));
+    let failures: Vec<String> = plans.iter().flat_map(|plan| plan.failures.clone()).collect();
+
+    let printed = if common.json { print_json(&plans) } else { print_table(dir, plans) };
+    if !failures.is_empty() {
+        for failure in &failures {
+            output::note(failure);
+        }
+        // The exit code is the verdict, whether or not anyone reads the table.
+        return Ok(ExitCode::FAILURE);
+    }
+    printed?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Returns the files of the plans in a folder, and warns of the folders in it that can't be read.
+fn find_plans(dir: &Path) -> Vec<PathBuf> {
+    let found = towline_prp::find(dir);
+    for (folder, error) in &found.problems {
+        output::warn(format_args!("could not read {}: {error}", folder.display()));
+    }
+    found.plans.into_iter().map(|(file, _)| file).collect()
+}
+
+fn print_json(plans: &[Scanned]) -> anyhow::Result<()> {
+    output::write(b"{\"items\":[")?;
+    for (index, plan) in plans.iter().enumerate() {
+        if index > 0 {
+            output::write(b",")?;
+        }
+        output::write(plan.json.as_bytes())?;
+    }
+    output::write(b"],\"next\":null}\n")
+}
+
+fn print_table(dir: &Path, plans: Vec<Scanned>) -> anyhow::Result<()> {
+    if plans.is_empty() {
+        return output::line(format_args!("There is no markdown file in {}.", dir.display()));
+    }
+    let summaries: Vec<Summary> = plans.into_iter().map(|plan| plan.summary).collect();
+    view::print_table(&summaries)
 }
 
 pub(super) fn signals(common: &Common, own: ConfigFile) -> anyhow::Result<()> {
-    let catalogue = catalogue(own.config)?;
-    let mut all = Vec::from_iter(catalogue.iter());
-    all.sort_by_key(|(_, kind)| std::cmp::Reverse(kind.priority));
+    let catalogue = load_catalogue(own.config)?;
+    let mut signals: Vec<(Code, &SignalKind)> = catalogue.iter().collect();
+    signals.sort_by_key(|(_, kind)| Reverse(kind.priority));
     if common.json {
-        let item = |(code, kind): &(Code, &Kind)| json!({"code": code, "meaning": kind.meaning, "priority": kind.priority, "human": kind.human, "resolves": kind.resolves});
-        return output::line(json!({"items": Vec::from_iter(all.iter().map(item)), "next": null}));
+        let items: Vec<Value> = signals.into_iter().map(|(code, kind)| signal_json(code, kind)).collect();
+        return output::line(json!({"items": items, "next": null}));
     }
-    let row = |(code, kind): (Code, &Kind)| {
-        let notes = kind
-            .human
-            .then(|| "for a person".into())
-            .into_iter()
-            .chain(kind.resolves.map(|it| format!("resolves {it}")));
-        [code.into(), kind.priority.to_string(), kind.meaning.to_string(), Vec::from_iter(notes).join(", ")]
-    };
-    output::table(["CODE", "PRIORITY", "MEANING", "NOTES"], all.into_iter().map(row))
+    let rows = signals.into_iter().map(|(code, kind)| signal_row(code, kind));
+    output::table(["CODE", "PRIORITY", "MEANING", "NOTES"], rows)
 }
 
-pub(super) fn run(common: &Common, Args { dir, fail_on, own }: &Args) -> anyhow::Result<ExitCode> {
-    let catalogue = catalogue(own.config.clone())?;
-    fail_on.iter().try_for_each(|code| catalogue.require(*code).map(drop)).map_err(anyhow::Error::msg)?;
-    let is_folder = dir.metadata().with_context(|| format!("could not read {}", dir.display()))?.is_dir();
-    let found = if is_folder {
-        towline_prp::find(dir)
-    } else {
-        towline_prp::Found { plans: vec![(dir.clone(), Default::default())], problems: Vec::new() }
-    };
-    found.problems.iter().for_each(|(folder, error)| {
-        output::note(format_args!("warning: could not read {}: {error}", folder.display()))
-    });
+fn signal_json(code: Code, kind: &SignalKind) -> Value {
+    json!({
+        "code": code,
+        "meaning": kind.meaning,
+        "priority": kind.priority,
+        "human": kind.human,
+        "resolves": kind.resolves,
+    })
+}
 
-    let root = if is_folder { dir } else { dir.parent().unwrap_or(Path::new("")) };
-    let scan = |plan: Plan| {
-        let failing = plan.signals.iter().filter(|signal| signal.is_open() && fail_on.contains(&signal.code));
-        Scanned {
-            failures: failing
-                .map(|Signal { line, code, meaning, text, .. }| {
-                    format!("{}:{line}: [{code}] {meaning}: {text}", plan.path)
-                })
-                .collect(),
-            // A plan has no way to fail.
-            json: if common.json { serde_json::to_string(&plan).unwrap_or_default() } else { String::new() },
-            row: Row::of(&plan),
+fn signal_row(code: Code, kind: &SignalKind) -> [String; 4] {
+    let mut notes = Vec::new();
+    if kind.human {
+        notes.push("for a person".to_owned());
+    }
+    if let Some(resolved) = kind.resolves {
+        notes.push(format!("resolves {resolved}"));
+    }
+    [code.to_string(), kind.priority.to_string(), kind.meaning.to_string(), notes.join(", ")]
+}
+
+/// Returns the built-in signals and those that the config adds. A broken config is an error only if it was named.
+fn load_catalogue(file: Option<PathBuf>) -> anyhow::Result<Catalogue> {
+    let is_named = file.is_some();
+    match Config::load(Sources { file, ..Sources::default() }) {
+        Ok(config) => Ok(config.catalogue().clone()),
+        Err(error) if is_named => Err(error.into()),
+        Err(error) => {
+            output::warn(format_args!("only the built-in signals are known, because of {error}"));
+            Ok(Catalogue::default())
         }
-    };
-    let scanned =
-        towline_prp::in_parallel(&found.plans, |(path, _)| Some(scan(towline_prp::read(root, path, &catalogue)?.plan)));
-    let mut scanned = Vec::from_iter(scanned.into_iter().flatten());
-    scanned.sort_by(|a, b| a.row.order().cmp(&b.row.order()));
-    let failures = Vec::from_iter(scanned.iter_mut().flat_map(|it| std::mem::take(&mut it.failures)));
-    let printed = match (common.json, scanned.is_empty()) {
-        (true, _) => {
-            let items =
-                scanned.iter().enumerate().flat_map(|(index, it)| [if index == 0 { "" } else { "," }, &it.json]);
-            let mut parts = [r#"{"items":["#].into_iter().chain(items).chain(["],\"next\":null}\n"]);
-            parts.try_for_each(|part| output::write(part.as_bytes()))
-        }
-        (false, true) => output::line(format_args!("There is no markdown file in {}.", dir.display())),
-        (false, false) => view::table(scanned.into_iter().map(|it| it.row).collect()),
-    };
-    failures.iter().for_each(output::note);
-    // The exit code is the verdict, whether or not anyone reads the table.
-    if failures.is_empty() { printed.map(|()| ExitCode::SUCCESS) } else { Ok(ExitCode::FAILURE) }
+    }
 }

@@ -1,100 +1,122 @@
 //! Plans as a person reads them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use towline_prp::{Checklist, Code, Plan, Signal, Status};
+use towline_prp::{Checklist, Code, Plan, Signal};
 
 use crate::output;
 
-/// A plan's line in the table.
-pub(super) struct Row {
-    rank: (Reverse<u8>, Status),
-    path: String,
-    cells: [String; 6],
-    warnings: Vec<String>,
-}
+const BAR_WIDTH: usize = 10;
+const MAX_CODES: usize = 5;
+const MAX_PROGRESS_LINES: usize = 5;
 
-fn bar(Checklist { done, total }: Checklist) -> String {
-    let Some(filled) = (done as usize * 10).checked_div(total as usize) else { return "-".into() };
-    format!("{}{} {done}/{total}", "█".repeat(filled), "░".repeat(10 - filled))
-}
-
-/// Each code once, in the order in which they first come, with its count.
-pub(super) fn codes(codes: impl Iterator<Item = Code>) -> String {
-    let mut counts = BTreeMap::<_, (usize, usize)>::new();
-    codes.enumerate().for_each(|(place, code)| counts.entry(code).or_insert((place, 0)).1 += 1);
-    let mut counts = Vec::from_iter(counts);
-    counts.sort_by_key(|(_, (place, _))| *place);
-    let shown = counts
-        .iter()
-        .take(5)
-        .map(|(code, (_, count))| if *count == 1 { code.to_string() } else { format!("{code}×{count}") });
-    Vec::from_iter(shown.chain((counts.len() > 5).then(|| "…".into()))).join(" ")
-}
-
-/// The most urgent first.
-fn open(plan: &Plan) -> Vec<&Signal> {
-    let mut open = Vec::from_iter(plan.signals.iter().filter(|signal| signal.is_open()));
-    open.sort_by_key(|signal| Reverse(signal.priority));
-    open
-}
-
-impl Row {
-    pub(super) fn of(plan: &Plan) -> Self {
-        let file = Path::new(&plan.path).file_name().unwrap_or_default().to_string_lossy();
-        let signals = Some(codes(open(plan).iter().map(|signal| signal.code))).filter(|codes| !codes.is_empty());
-        let (id, title) = (output::brief(&plan.id, 24), output::brief(&plan.title, 44));
-        let cells =
-            [id, output::name(plan.status), bar(plan.checklist), signals.unwrap_or("-".into()), title, file.into()];
-        Self { rank: plan.rank(), path: plan.path.clone(), cells, warnings: plan.warnings.clone() }
-    }
-
-    pub(super) fn order(&self) -> impl Ord {
-        (self.rank, &self.path)
-    }
-}
-
-/// The table, and then the warnings on standard error.
-pub(super) fn table(rows: Vec<Row>) -> anyhow::Result<()> {
-    let warnings =
-        rows.iter().flat_map(|row| row.warnings.iter().map(|warning| format!("warning: {}: {warning}", row.path)));
-    let warnings = Vec::from_iter(warnings).join("\n");
-    output::table(
-        ["PRP", "STATUS", "PROGRESS", "OPEN SIGNALS", "TITLE", "FILE"],
-        rows.into_iter().map(|row| row.cells),
-    )?;
-    if !warnings.is_empty() {
-        output::note(warnings);
+/// Prints a table of the plans, and then their warnings on standard error.
+pub(super) fn print_table(summaries: &[Summary]) -> anyhow::Result<()> {
+    let rows = summaries.iter().map(|summary| summary.cells.clone());
+    output::table(["PRP", "STATUS", "PROGRESS", "OPEN SIGNALS", "TITLE", "FILE"], rows)?;
+    for summary in summaries {
+        for warning in &summary.warnings {
+            output::warn(format_args!("{}: {warning}", summary.path));
+        }
     }
     Ok(())
 }
 
+/// What the table shows of a plan.
+pub(super) struct Summary {
+    pub(super) path: String,
+    cells: [String; 6],
+    warnings: Vec<String>,
+}
+
+impl Summary {
+    pub(super) fn of(plan: &Plan) -> Self {
+        let open_codes: Vec<Code> = open_signals(plan).iter().map(|signal| signal.code).collect();
+        let signals = if open_codes.is_empty() { "-".to_owned() } else { count_codes(&open_codes) };
+        let file_name = Path::new(&plan.path).file_name().unwrap_or_default();
+        let cells = [
+            output::brief(&plan.id, 24),
+            output::name(plan.status),
+            progress_bar(plan.checklist),
+            signals,
+            output::brief(&plan.title, 44),
+            file_name.to_string_lossy().into_owned(),
+        ];
+        Self { path: plan.path.clone(), cells, warnings: plan.warnings.clone() }
+    }
+}
+
+fn progress_bar(Checklist { done, total }: Checklist) -> String {
+    if total == 0 {
+        return "-".to_owned();
+    }
+    let filled = done as usize * BAR_WIDTH / total as usize;
+    format!("{}{} {done}/{total}", "█".repeat(filled), "░".repeat(BAR_WIDTH - filled))
+}
+
+/// Names each code once, in the order in which they first come, with its count: `bb×2 tr`.
+pub(super) fn count_codes(codes: &[Code]) -> String {
+    let mut seen = Vec::new();
+    let mut words = Vec::new();
+    for code in codes {
+        if seen.contains(code) {
+            continue;
+        }
+        if seen.len() == MAX_CODES {
+            words.push("…".to_owned());
+            break;
+        }
+        seen.push(*code);
+        match codes.iter().filter(|other| *other == code).count() {
+            1 => words.push(code.to_string()),
+            count => words.push(format!("{code}×{count}")),
+        }
+    }
+    words.join(" ")
+}
+
+/// Returns a plan's open signals, the most urgent first.
+fn open_signals(plan: &Plan) -> Vec<&Signal> {
+    let mut open: Vec<&Signal> = plan.signals.iter().filter(|signal| signal.is_open()).collect();
+    open.sort_by_key(|signal| Reverse(signal.priority));
+    open
+}
+
 pub(super) fn details(plan: &Plan) -> String {
-    let Plan { id, title, path, goal, .. } = plan;
-    let signal = |Signal { code, meaning, priority, line, text, .. }: &Signal| {
-        format!("  line {line}: [{code}] {meaning} ({priority}): {text}")
-    };
-    let sections = plan.sections.iter().filter(|section| section.checklist.total > 0);
-    let answered = plan.signals.iter().filter_map(|it| Some(format!("{}\n    {}", signal(it), it.answer.as_ref()?)));
-    let latest = plan.progress[plan.progress.len().saturating_sub(5)..].iter();
-    let parts = [
-        ("Goal", Vec::from_iter(goal.lines().map(|line| format!("  {line}")))),
-        ("Checklists", sections.map(|section| format!("  {}  {}", bar(section.checklist), section.title)).collect()),
-        ("Open signals", open(plan).into_iter().map(signal).collect()),
-        ("Answered", answered.collect()),
-        ("Latest progress", latest.map(|entry| format!("  [{}] {}", entry.code, entry.comment)).collect()),
-        ("Warnings", plan.warnings.iter().map(|warning| format!("  {warning}")).collect()),
-    ];
-    let parts = parts
-        .iter()
-        .filter(|(_, lines)| !lines.is_empty())
-        .map(|(heading, lines)| format!("\n\n{heading}\n{}", lines.join("\n")));
-    format!(
-        "{id}: {title}\n{path}\n{}  {}{}",
-        output::name(plan.status),
-        bar(plan.checklist),
-        parts.collect::<String>()
-    )
+    let Plan { id, title, path, .. } = plan;
+    let mut text = format!("{id}: {title}\n{path}\n{}  {}", output::name(plan.status), progress_bar(plan.checklist));
+
+    add_section(&mut text, "Goal", plan.goal.lines().map(str::to_owned));
+
+    let with_checklist = plan.sections.iter().filter(|section| section.checklist.total > 0);
+    let checklists = with_checklist.map(|section| format!("{}  {}", progress_bar(section.checklist), section.title));
+    add_section(&mut text, "Checklists", checklists);
+
+    add_section(&mut text, "Open signals", open_signals(plan).into_iter().map(describe_signal));
+    add_section(&mut text, "Answered", plan.signals.iter().filter_map(describe_answer));
+
+    let latest = &plan.progress[plan.progress.len().saturating_sub(MAX_PROGRESS_LINES)..];
+    add_section(&mut text, "Latest progress", latest.iter().map(|line| format!("[{}] {}", line.code, line.comment)));
+
+    add_section(&mut text, "Warnings", plan.warnings.iter().cloned());
+    text
+}
+
+/// Adds a heading and its indented items, unless there are none.
+fn add_section(text: &mut String, heading: &str, items: impl Iterator<Item = String>) {
+    let body: String = items.map(|item| format!("\n  {item}")).collect();
+    if !body.is_empty() {
+        *text += &format!("\n\n{heading}{body}");
+    }
+}
+
+fn describe_signal(signal: &Signal) -> String {
+    let Signal { code, meaning, priority, line, text, .. } = signal;
+    format!("line {line}: [{code}] {meaning} ({priority}): {text}")
+}
+
+fn describe_answer(signal: &Signal) -> Option<String> {
+    let answer = signal.answer.as_ref()?;
+    Some(format!("{}\n    {answer}", describe_signal(signal)))
 }

@@ -5,8 +5,10 @@
 //! never repeated: its client is told that the outcome is unknown.
 
 mod relay;
+mod request;
 mod session;
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,55 +18,70 @@ use tokio::time::timeout;
 use towline_app::OwnKey;
 use towline_wire::Lines;
 
-use self::relay::Relay;
+use self::relay::{Output, Relay};
 use super::Interrupts;
 use crate::cli::Common;
 use crate::client::Client;
 use crate::client::mcp::Endpoint;
+use crate::output;
 
-/// A line that grows past this has the daemon asked for its limit, so that no more than that is held.
-const LONG: usize = 256 << 10;
-/// For as long as no daemon has said.
-const USUAL_LIMIT: usize = 32 << 20;
+/// When a line grows past this, the daemon is asked for its limit on messages, so that no more than that is held.
+const LONG_LINE: usize = 256 << 10;
+/// This is the limit on a line until a daemon has named its own.
+const DEFAULT_LIMIT: usize = 32 << 20;
+const END_SESSION_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The server to reach [default: all of them as one]
+    /// Serve only this server [default: all of them as one]
     server: Option<String>,
-    /// How long a message waits for the daemon to come back
+    /// How long a message waits for a daemon that is away
     #[arg(long, default_value = "30s", value_parser = humantime::parse_duration, value_name = "TIME")]
     wait: Duration,
 }
 
 pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
-    let (lines, outgoing) = mpsc::channel(64);
-    let relay = Relay::new(Endpoint::new(Client::new(common, OwnKey::Agent)?, args.server), lines, args.wait);
+    let endpoint = Endpoint::new(Client::new(common, OwnKey::Agent)?, args.server);
+    let (sender, receiver) = mpsc::channel(64);
+    let relay = Relay::new(endpoint, sender, args.wait);
     let mut interrupts = Interrupts::new()?;
     let outcome = tokio::select! {
-        read = async { tokio::try_join!(read(&relay), write(outgoing)) } => read.map(drop),
+        outcome = read_and_write(&relay, receiver) => outcome,
         () = interrupts.next() => Ok(()),
     };
     // An unclosed session would keep its processes until it expired.
-    if !matches!(timeout(Duration::from_secs(1), relay.end_session()).await, Ok(Ok(()))) {
-        crate::output::note("towline: could not close the session; it will expire");
+    let ended = timeout(END_SESSION_TIMEOUT, relay.end_session()).await;
+    if !matches!(ended, Ok(Ok(()))) {
+        output::note("towline: could not close the session; it will expire");
     }
     match outcome {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => Ok(outcome?),
+        Ok(()) => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        Err(error) => Err(error.into()),
     }
 }
 
+async fn read_and_write(relay: &Arc<Relay>, receiver: mpsc::Receiver<Output>) -> io::Result<()> {
+    tokio::try_join!(read(relay), write(receiver))?;
+    Ok(())
+}
+
 /// Relays the client's messages, and at their end waits for the replies that it is still owed.
-async fn read(relay: &Arc<Relay>) -> std::io::Result<()> {
-    let (mut stdin, mut chunk, mut limit) = (tokio::io::stdin(), Vec::with_capacity(64 << 10), USUAL_LIMIT);
+async fn read(relay: &Arc<Relay>) -> io::Result<()> {
+    let mut stdin = tokio::io::stdin();
+    let mut chunk = Vec::with_capacity(64 << 10);
+    let mut limit = DEFAULT_LIMIT;
     let mut lines = Lines::new(limit);
     while stdin.read_buf(&mut chunk).await? > 0 {
-        let (mut rest, was_short) = (chunk.as_slice(), lines.held() <= LONG);
+        let was_short = lines.held() <= LONG_LINE;
+        let mut rest = chunk.as_slice();
         while let Some(line) = lines.next(&mut rest) {
             relay.take(line, limit).await;
         }
-        if was_short && lines.held() > LONG {
-            limit = relay.endpoint.message_limit().await.map_or(limit, |limit| limit.max(2 * LONG));
+        if was_short && lines.held() > LONG_LINE {
+            if let Some(daemon_limit) = relay.endpoint.message_limit().await {
+                limit = daemon_limit.max(2 * LONG_LINE);
+            }
             lines.set_limit(limit);
         }
         chunk.clear();
@@ -76,11 +93,12 @@ async fn read(relay: &Arc<Relay>) -> std::io::Result<()> {
     Ok(())
 }
 
-/// Writes lines until it is handed `None`.
-async fn write(mut outgoing: mpsc::Receiver<Option<String>>) -> std::io::Result<()> {
+/// Writes lines until it is handed [`Output::End`].
+async fn write(mut receiver: mpsc::Receiver<Output>) -> io::Result<()> {
     let mut stdout = tokio::io::stdout();
-    while let Some(Some(line)) = outgoing.recv().await {
-        stdout.write_all((line + "\n").as_bytes()).await?;
+    while let Some(Output::Line(mut line)) = receiver.recv().await {
+        line.push('\n');
+        stdout.write_all(line.as_bytes()).await?;
         stdout.flush().await?;
     }
     Ok(())

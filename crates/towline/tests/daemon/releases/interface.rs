@@ -36,30 +36,63 @@ pub(super) async fn describe() -> [(&'static str, Value); 5] {
     ]
 }
 
-/// Each command's flags and their fixed values, and how many arguments it must have.
+/// Returns each command's flags and their fixed values, and how many arguments it must have.
 async fn commands(daemon: &Daemon) -> Value {
-    let (mut all, mut unread) = (Map::new(), vec![String::new()]);
+    let mut all = Map::new();
+    let mut unread = vec![String::new()];
     while let Some(command) = unread.pop() {
-        let help = daemon.cli(&Vec::from_iter(command.split_whitespace().chain(["-h"]))).await.stdout;
-        let listed =
-            help.split("Commands:\n").skip(1).flat_map(|rest| rest.lines().take_while(|line| !line.is_empty()));
-        let names = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
-        unread.extend(names.filter(|name| *name != "help").map(|name| format!("{command} {name}")));
-
-        let options = help.lines().filter(|line| line.starts_with("  -") || line.starts_with("      --"));
-        let flags = options.flat_map(|line| {
-            line.split([' ', ',', '[']).filter(|it| !it.is_empty()).take_while(|it| it.starts_with('-'))
-        });
-        let words = help.split_whitespace().collect::<Vec<_>>().join(" ");
-        let values =
-            words.split("[possible values: ").skip(1).flat_map(|rest| rest.split(']').next().unwrap().split(", "));
-        let usage = help.lines().find(|line| line.starts_with("Usage:")).unwrap();
-        let arguments = usage.split(' ').filter(|word| word.starts_with('<')).count();
+        let mut args: Vec<&str> = command.split_whitespace().collect();
+        args.push("-h");
+        let help = daemon.cli(&args).await.stdout;
+        for name in subcommands(&help) {
+            unread.push(format!("{command} {name}"));
+        }
         let described =
-            json!({"flags": Vec::from_iter(flags), "values": Vec::from_iter(values), "arguments": arguments});
+            json!({"flags": flags(&help), "values": fixed_values(&help), "arguments": required_arguments(&help)});
         all.insert(format!("towline{command}"), described);
     }
     all.into()
+}
+
+/// Returns the commands that a help text lists, under "Commands:" or under the heading of a group.
+fn subcommands(help: &str) -> Vec<&str> {
+    const OTHER_HEADINGS: [&str; 4] = ["Arguments:", "Options:", "Common options:", "Exit codes:"];
+    let mut names = Vec::new();
+    for section in help.split("\n\n") {
+        let Some((heading, list)) = section.split_once('\n') else { continue };
+        if !heading.ends_with(':') || OTHER_HEADINGS.contains(&heading) {
+            continue;
+        }
+        // A line that is indented further continues the one before it.
+        let entries = list.lines().filter(|line| line.starts_with("  ") && !line.starts_with("   "));
+        names.extend(entries.filter_map(|line| line.split_whitespace().next()));
+    }
+    names.retain(|name| *name != "help");
+    names
+}
+
+fn flags(help: &str) -> Vec<&str> {
+    let mut flags = Vec::new();
+    for line in help.lines().filter(|line| line.starts_with("  -") || line.starts_with("      --")) {
+        let words = line.split([' ', ',', '[']).filter(|word| !word.is_empty());
+        flags.extend(words.take_while(|word| word.starts_with('-')));
+    }
+    flags
+}
+
+fn fixed_values(help: &str) -> Vec<String> {
+    let unwrapped = help.split_whitespace().collect::<Vec<_>>().join(" ");
+    let mut values = Vec::new();
+    for rest in unwrapped.split("[possible values: ").skip(1) {
+        let (list, _) = rest.split_once(']').unwrap();
+        values.extend(list.split(", ").map(String::from));
+    }
+    values
+}
+
+fn required_arguments(help: &str) -> usize {
+    let usage = help.lines().find(|line| line.starts_with("Usage:")).unwrap();
+    usage.split(' ').filter(|word| word.starts_with('<')).count()
 }
 
 /// The keys of each table, from the error for one that it does not have.
@@ -88,7 +121,8 @@ pub(super) async fn check(release: &Path, present: &[(&str, Value)]) {
         let old = read(release.join(name));
         broken.extend(losses(&old, new, name));
         if *name == "openapi.json" {
-            let (before, mut now) = (demands(&old), demands(new));
+            let before = demands(&old);
+            let mut now = demands(new);
             now.as_object_mut().unwrap().retain(|operation, _| before.get(operation).is_some());
             broken.extend(losses(&now, &before, "a new demand at "));
         }

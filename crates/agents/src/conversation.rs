@@ -1,0 +1,488 @@
+//! Where a conversation with an agent stands, folded from its run's log. No I/O, and bounded whatever the agent sends.
+
+use std::collections::BTreeMap;
+
+use towline_keeper::run::Stream;
+use towline_runs::Piece;
+use towline_wire::acp::{self, ToolCall};
+use towline_wire::{Kind, Line, Lines, Message, Object, RpcError};
+
+use crate::handshake::{self, Handshake};
+use crate::{Decision, hook};
+
+/// Bytes that are kept of the open requests, and of the tool calls that have not ended.
+const MAX_REQUESTS: usize = 16 << 20;
+const MAX_TOOL_CALLS: usize = 64 << 20;
+/// Bytes that are kept of a turn's reply, and of stderr.
+const MAX_REPLY: usize = 256 << 10;
+const MAX_STDERR: usize = 4 << 10;
+/// How many tool calls are remembered until they end, and how many requests may be open.
+const MAX_OPEN: usize = 256;
+/// How many lines in a row may be something other than a message, as a banner is.
+const MAX_JUNK: u32 = 100;
+
+/// One line of the conversation.
+pub(crate) enum Said {
+    Sent(Message),
+    Heard(Message),
+    /// The start of a line that is no message.
+    Junk(String),
+    /// A line over the limit, as the error that says so.
+    TooLong(String),
+}
+
+#[derive(Default)]
+pub(crate) struct Decoder {
+    lines: Lines,
+    limit: usize,
+    /// The agent's output so far ends in the middle of a line.
+    pub(crate) in_line: bool,
+}
+
+impl Decoder {
+    /// `limit` is the bytes of one line.
+    pub(crate) fn new(limit: usize) -> Self {
+        Self { lines: Lines::new(limit), limit, in_line: false }
+    }
+
+    pub(crate) fn decode(&mut self, piece: Piece) -> Vec<Said> {
+        let mut said = Vec::new();
+        match piece {
+            Piece::Input(bytes) => {
+                if let Ok(message) = parse_line(bytes) {
+                    said.push(Said::Sent(message));
+                }
+            }
+            Piece::Output(Stream::Stdout, bytes) => {
+                let mut rest = bytes.as_slice();
+                self.in_line = !rest.ends_with(b"\n");
+                while let Some(line) = self.lines.next(&mut rest) {
+                    said.push(match line {
+                        Line::Whole(bytes) => parse_line(bytes).map_or_else(Said::Junk, Said::Heard),
+                        Line::TooLong(_) => Said::TooLong(Line::too_long("a message of its", self.limit).message),
+                    });
+                }
+            }
+            _ => {}
+        }
+        said
+    }
+}
+
+/// The error is the start of a line that is no message.
+fn parse_line(bytes: Vec<u8>) -> Result<Message, String> {
+    let text = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+    Message::parse(text).map_err(|invalid| format!("{:.200}", String::from_utf8_lossy(invalid.text.trim_ascii())))
+}
+
+pub(crate) struct Turn {
+    pub(crate) id: String,
+    reply: String,
+    /// It has thought, asked or used a tool.
+    acted: bool,
+    pub(crate) cancelled: bool,
+    /// Its last request was refused, and it has written nothing since.
+    pub(crate) is_silent_after_refusal: bool,
+    /// The raw result.
+    pub(crate) end: Option<Result<String, RpcError>>,
+}
+
+impl Turn {
+    /// Whether anything came of it before it ended in `error`. Some agents write the error out as their reply.
+    pub(crate) fn may_have_acted(&self, error: &RpcError) -> bool {
+        self.acted || !describe(error).contains(&format!("{:.24}", self.reply.trim()))
+    }
+
+    pub(crate) fn reply(&self) -> String {
+        let start = self.reply.ceil_char_boundary(self.reply.len().saturating_sub(MAX_REPLY));
+        towline_base::redact(self.reply[start..].trim_end_matches('\n')).into()
+    }
+}
+
+/// The way by which a request came, and by which its answer goes.
+#[derive(Clone)]
+pub(crate) enum Source {
+    Acp(Message),
+    /// With the id that the hook gave it.
+    Hook(String),
+}
+
+/// A request of the agent's that has no answer yet.
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub(crate) source: Source,
+    /// Raw JSON: all that is known of the tool call that it is about.
+    pub(crate) tool_call: String,
+    /// Its turn was cancelled or has failed, or the agent took it back.
+    pub(crate) withdrawn: bool,
+    /// The decision that allowed this very command a moment ago, when the agent's hook asked about it.
+    pub(crate) cleared: Option<Decision>,
+}
+
+impl Request {
+    fn acp_id(&self) -> Option<&str> {
+        if let Source::Acp(message) = &self.source { Some(message.id()) } else { None }
+    }
+}
+
+/// The id and the folder of a tool call that runs a command. Its text is left out, since Codex rewrites that for ACP.
+#[derive(PartialEq, Eq)]
+struct CommandCall {
+    id: String,
+    cwd: String,
+}
+
+/// A tool call that has not ended.
+struct OpenToolCall {
+    id: String,
+    /// All that is known of it, as raw JSON.
+    json: String,
+}
+
+fn command_call(tool_call: &str) -> Option<CommandCall> {
+    let call = ToolCall(Object::or_empty(tool_call));
+    call.command()?;
+    Some(CommandCall { id: call.id().into(), cwd: call.cwd()?.into() })
+}
+
+#[derive(Default)]
+pub(crate) struct Conversation {
+    decoder: Decoder,
+    pub(crate) handshake: Handshake,
+    /// The latest.
+    pub(crate) turn: Option<Turn>,
+    /// By their number among all the agent's requests, since it may use an id again.
+    pub(crate) requests: BTreeMap<u64, Request>,
+    numbered: u64,
+    /// The latest answers to its hook, by the ids of their requests.
+    pub(crate) hook_answers: Vec<(String, Decision)>,
+    /// The commands that its hook was allowed in this turn, and that it may yet ask about over ACP.
+    cleared: Vec<(CommandCall, Decision)>,
+    /// The oldest comes first.
+    tool_calls: Vec<OpenToolCall>,
+    pub(crate) context_tokens: Option<u64>,
+    pub(crate) paused: bool,
+    /// The last line, and how many in a row, while they are no messages.
+    pub(crate) junk: Option<(String, u32)>,
+    /// What it did that leaves no way to go on.
+    pub(crate) fault: Option<String>,
+    stderr: Vec<u8>,
+}
+
+/// An agent's error in one text, with the details that some keep in `data`.
+pub(crate) fn describe(error: &RpcError) -> String {
+    match error.data.as_deref() {
+        None | Some("null" | "{}") => format!("{:.500}", error.message),
+        Some(data) => format!("{:.500} {data:.500}", error.message),
+    }
+}
+
+impl Conversation {
+    pub(crate) fn new(max_message: usize) -> Self {
+        Self { decoder: Decoder::new(max_message), ..Self::default() }
+    }
+
+    pub(crate) fn take(&mut self, piece: Piece) {
+        match &piece {
+            Piece::Paused => self.paused = true,
+            Piece::Resumed => self.paused = false,
+            // Nothing that it says counts any more, and a flood would take far longer to parse than it took to print.
+            Piece::Output(Stream::Stdout, _) if self.fault.is_some() => return,
+            Piece::Output(Stream::Stderr, bytes) => {
+                self.stderr.extend(&bytes[bytes.len().saturating_sub(MAX_STDERR)..]);
+                self.stderr.drain(..self.stderr.len().saturating_sub(MAX_STDERR));
+            }
+            _ => {}
+        }
+        for said in self.decoder.decode(piece) {
+            match said {
+                Said::Sent(message) => self.sent(&message),
+                // Otherwise a turn that has lost a line could still end as done, if its end came in the same read.
+                Said::Heard(_) if self.fault.is_some() => {}
+                Said::Heard(message) => self.heard(message),
+                // It may have been a turn's end, or a request that the agent now waits on.
+                Said::TooLong(error) => {
+                    self.fault.get_or_insert(error);
+                }
+                Said::Junk(line) => self.heard_junk(line),
+            }
+        }
+    }
+
+    fn heard_junk(&mut self, line: String) {
+        let count = match &self.junk {
+            Some((_, earlier)) => earlier.saturating_add(1),
+            None => 1,
+        };
+        self.junk = Some((line, count));
+        if self.fault.is_none() && count >= MAX_JUNK {
+            self.fault = self.nonsense();
+        }
+    }
+
+    pub(crate) fn stderr(&self) -> String {
+        String::from_utf8_lossy(&self.stderr).into()
+    }
+
+    /// What is wrong with its last line, if that was no message.
+    pub(crate) fn nonsense(&self) -> Option<String> {
+        self.junk.as_ref().map(|(line, _)| format!("it does not speak ACP: it printed {line:?}"))
+    }
+
+    pub(crate) fn session(&self) -> Option<&str> {
+        self.handshake.session.as_deref()
+    }
+
+    /// The title of the newest tool call that has not ended.
+    pub(crate) fn activity(&self) -> Option<String> {
+        let newest = self.tool_calls.last()?;
+        let title = Object::or_empty(&newest.json).string("title")?;
+        Some(format!("{title:.200}"))
+    }
+
+    fn open_turn(&mut self) -> Option<&mut Turn> {
+        self.turn.as_mut().filter(|turn| turn.end.is_none())
+    }
+
+    fn sent(&mut self, message: &Message) {
+        match message.method() {
+            method if handshake::METHODS.contains(&method) => self.handshake.note_sent(message),
+            acp::PROMPT => {
+                self.turn = Some(Turn {
+                    id: message.id().trim_matches('"').into(),
+                    reply: String::new(),
+                    acted: false,
+                    cancelled: false,
+                    is_silent_after_refusal: false,
+                    end: None,
+                });
+            }
+            acp::CANCEL => {
+                if let Some(turn) = self.open_turn() {
+                    turn.cancelled = true;
+                }
+                for request in self.requests.values_mut() {
+                    request.withdrawn = true;
+                }
+            }
+            hook::REQUEST => {
+                let params = message.params();
+                let source = Source::Hook(params.string("id").unwrap_or_default().into());
+                self.open_request(source, params.child("toolCall").text().into());
+            }
+            _ => self.close_request(message),
+        }
+    }
+
+    fn open_request(&mut self, source: Source, tool_call: String) {
+        let bytes: usize = self.requests.values().map(|request| request.tool_call.len()).sum();
+        if self.requests.len() >= MAX_OPEN || bytes > MAX_REQUESTS {
+            self.fault = Some(format!("it has over {MAX_OPEN} requests open, or over 16 MiB of them"));
+            return;
+        }
+        let mut withdrawn = false;
+        if let Some(turn) = self.open_turn() {
+            turn.acted = true;
+            withdrawn = turn.cancelled;
+        }
+        let mut cleared = None;
+        if matches!(source, Source::Acp(_))
+            && let Some(command) = command_call(&tool_call)
+            && let Some(index) = self.cleared.iter().position(|(allowed, _)| *allowed == command)
+        {
+            cleared = Some(self.cleared.remove(index).1);
+        }
+        self.numbered += 1;
+        self.requests.insert(self.numbered, Request { source, tool_call, withdrawn, cleared });
+    }
+
+    /// Takes Towline's answer to one of the open requests.
+    fn close_request(&mut self, answer: &Message) {
+        let hook_id = answer.params().string("id");
+        let is_answered = |request: &Request| match &request.source {
+            Source::Acp(message) => answer.kind() == Kind::Response && message.id() == answer.id(),
+            Source::Hook(id) => hook_id.as_deref() == Some(id),
+        };
+        let Some((_, request)) = self.requests.extract_if(.., |_, request| is_answered(request)).next() else { return };
+        let Some(decision) = Decision::in_answer(answer) else { return };
+        if let Some(turn) = self.open_turn() {
+            turn.is_silent_after_refusal = !decision.allowed;
+        }
+        let Source::Hook(id) = request.source else { return };
+        if decision.allowed
+            && let Some(command) = command_call(&request.tool_call)
+        {
+            push_bounded(&mut self.cleared, (command, decision.clone()));
+        }
+        push_bounded(&mut self.hook_answers, (id, decision));
+    }
+
+    fn heard(&mut self, message: Message) {
+        self.junk = None;
+        match (message.kind(), message.method()) {
+            (Kind::Response, _) => self.answered(message.id().trim_matches('"'), message.outcome()),
+            (Kind::Request, _) if self.requests.values().any(|open| open.acp_id() == Some(message.id())) => {
+                self.fault = Some(format!("it has two open requests with the id {:.40}", message.id()));
+            }
+            (Kind::Request, _) => {
+                let tool_call = self.merged(&ToolCall(message.params().child("toolCall")));
+                self.open_request(Source::Acp(message), tool_call);
+            }
+            (_, acp::UPDATE) => self.update(message.params().child("update")),
+            (_, "$/cancel_request") => {
+                let Some(id) = message.params().get("requestId") else { return };
+                for request in self.requests.values_mut() {
+                    if request.acp_id() == Some(id) {
+                        request.withdrawn = true;
+                    }
+                }
+            }
+            // Agents send notifications of their own, which a client may ignore.
+            _ => {}
+        }
+    }
+
+    fn answered(&mut self, id: &str, outcome: Result<&str, RpcError>) {
+        if handshake::METHODS.contains(&id) {
+            return self.handshake.note_answer(id, outcome);
+        }
+        let Some(turn) = self.open_turn().filter(|turn| turn.id == id) else { return };
+        let has_failed = outcome.is_err();
+        turn.end = Some(outcome.map(Into::into));
+        for request in self.requests.values_mut() {
+            // A hook's process does not outlive its turn.
+            if has_failed || matches!(request.source, Source::Hook(_)) {
+                request.withdrawn = true;
+            }
+        }
+        self.tool_calls.clear();
+        self.cleared.clear();
+    }
+
+    fn merged(&self, update: &ToolCall) -> String {
+        match self.tool_calls.iter().find(|open| open.id == update.id()) {
+            Some(open) => ToolCall(Object::or_empty(&open.json)).updated(&update.0),
+            None => update.0.text().into(),
+        }
+    }
+
+    fn update(&mut self, update: Object) {
+        match update.string("sessionUpdate").as_deref() {
+            Some("agent_message_chunk") => self.write(&acp::text(&update.child("content"))),
+            Some("tool_call" | "tool_call_update") => self.update_tool_call(&ToolCall(update)),
+            Some("agent_thought_chunk" | "plan") => {
+                if let Some(turn) = self.open_turn() {
+                    turn.acted = true;
+                }
+            }
+            Some("usage_update") => self.context_tokens = update.get("used").and_then(|used| used.parse().ok()),
+            Some("current_mode_update") => {
+                if let Some(mode) = update.string("currentModeId") {
+                    self.handshake.mode = Some(mode.into());
+                }
+            }
+            Some("config_option_update") => self.handshake.note_options(&update),
+            _ => {}
+        }
+    }
+
+    /// Adds to the latest turn's reply, also after its end: some agents send the last pieces behind that.
+    fn write(&mut self, text: &str) {
+        if let Some(mode) = self.handshake.known.and_then(|known| known.announced_mode(text)) {
+            self.handshake.mode = Some(mode.into());
+        }
+        let Some(turn) = &mut self.turn else { return };
+        if !text.trim().is_empty() {
+            turn.is_silent_after_refusal = false;
+        }
+        turn.reply.push_str(text);
+        if turn.reply.len() > 2 * MAX_REPLY {
+            turn.reply.drain(..turn.reply.ceil_char_boundary(turn.reply.len() - MAX_REPLY));
+        }
+    }
+
+    fn update_tool_call(&mut self, call: &ToolCall) {
+        let has_ended = matches!(call.0.string("status").as_deref(), Some("completed" | "failed"));
+        let merged = if has_ended { None } else { Some(self.merged(call)) };
+        self.tool_calls.retain(|open| open.id != call.id());
+        if let Some(json) = merged {
+            self.tool_calls.push(OpenToolCall { id: call.id().into(), json });
+        }
+        while self.tool_calls.len() > MAX_OPEN
+            || self.tool_calls.iter().map(|open| open.json.len()).sum::<usize>() > MAX_TOOL_CALLS
+        {
+            self.tool_calls.remove(0);
+        }
+        let Some(turn) = self.open_turn() else { return };
+        turn.acted = true;
+        // What it writes after a tool call is a new paragraph.
+        if !turn.reply.is_empty() && !turn.reply.ends_with('\n') {
+            turn.reply.push_str("\n\n");
+        }
+    }
+}
+
+/// Adds an item, and drops the oldest beyond [`MAX_OPEN`].
+fn push_bounded<T>(items: &mut Vec<T>, item: T) {
+    if items.len() >= MAX_OPEN {
+        items.remove(0);
+    }
+    items.push(item);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const OUTPUT: &str = r#"banner
+{"jsonrpc":"2.0","method":"session/update","params":{"update":{"sessionUpdate":"agent_message_chunk","content":{"text":"é"}}}}
+{"jsonrpc":"2.0","method":"session/update","params":{"update":{"sessionUpdate":"tool_call","toolCallId":"t","title":"ls"}}}
+{"jsonrpc":"2.0","id":0,"method":"session/request_permission","params":{"toolCall":{"toolCallId":"t","kind":"execute"}}}
+{"jsonrpc":"2.0","method":"session/update","params":{"update":{"sessionUpdate":"agent_message_chunk","content":{"text":"b"}}}}
+{"jsonrpc":"2.0","id":"m.1","result":{"stopReason":"end_turn"}}
+"#;
+
+    fn after(output: &[u8], size: usize) -> Conversation {
+        let mut conversation = Conversation::new(32 << 20);
+        conversation.take(Piece::Input(acp::prompt("m.1", "s", &["go".into()]).into()));
+        output.chunks(size).for_each(|chunk| conversation.take(Piece::Output(Stream::Stdout, chunk.into())));
+        conversation
+    }
+
+    #[test]
+    fn the_rest_of_a_flood_is_not_parsed() {
+        let Conversation { fault, junk, .. } = after("y\n".repeat(10_000).as_bytes(), 2);
+        assert!(fault.is_some_and(|fault| fault.contains("does not speak ACP")));
+        assert_eq!(junk, Some(("y".into(), MAX_JUNK)));
+    }
+
+    #[test]
+    fn a_turn_that_lost_a_line_does_not_end_with_the_line_that_follows_in_the_same_read() {
+        let mut conversation = Conversation::new(200);
+        conversation.take(Piece::Input(acp::prompt("m.1", "s", &["go".into()]).into()));
+        conversation.take(Piece::Output(Stream::Stdout, format!("{}\n{OUTPUT}", "x".repeat(201)).into()));
+        assert!(conversation.fault.is_some() && conversation.turn.unwrap().end.is_none());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn where_it_stands_does_not_depend_on_where_reads_end(size in 1..OUTPUT.len()) {
+            let Conversation { turn, requests, fault, .. } = after(OUTPUT.as_bytes(), size);
+            let turn = turn.unwrap();
+            prop_assert!(turn.reply() == "é\n\nb" && turn.end.is_some() && fault.is_none());
+            prop_assert_eq!(ToolCall(Object::or_empty(&requests[&1].tool_call)).command(), Some("ls".into()));
+        }
+
+        #[test]
+        fn a_damaged_line_costs_that_line_alone(at: prop::sample::Index, byte: u8) {
+            let mut output = OUTPUT.as_bytes().to_vec();
+            output[at.index(OUTPUT.trim_end().rfind('\n').unwrap())] = byte;
+            prop_assert!(after(&output, 50).turn.unwrap().end.is_some());
+        }
+    }
+}

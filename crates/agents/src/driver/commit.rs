@@ -1,0 +1,170 @@
+//! Works out an agent's status from its conversation, commits it, and shows it to the rest of the daemon.
+
+use tokio::time::Instant;
+use towline_base::Error;
+use towline_notify::Notice;
+use towline_store::{Alongside, AuditEntry};
+use towline_wire::Object;
+
+use super::{Driver, THROTTLE};
+use crate::status::Record;
+use crate::{AgentState, Message, MessageState};
+
+/// What is committed together with the agent.
+#[derive(Default)]
+pub(crate) struct SideEffects {
+    pub(crate) message: Option<MessageUpdate>,
+    pub(crate) audit: Option<Audit>,
+    /// People are told of the agent's error.
+    pub(crate) alarm: bool,
+}
+
+impl SideEffects {
+    pub(crate) fn updating(message: Message, from: MessageState) -> Self {
+        Self { message: Some(MessageUpdate { message, from }), ..Self::default() }
+    }
+}
+
+pub(crate) struct MessageUpdate {
+    pub(crate) message: Message,
+    /// The stored message must be in this state.
+    pub(crate) from: MessageState,
+}
+
+pub(crate) struct Audit {
+    pub(crate) actor: String,
+    pub(crate) action: &'static str,
+}
+
+impl Driver {
+    /// Commits what is news at once, and the figures now and then. Returns whether some are left to commit.
+    pub(super) async fn save_if_due(&mut self) -> Result<bool, Error> {
+        self.update_status();
+        let has_changed = self.record.agent != self.saved.agent;
+        if self.record.is_news_to(&self.saved) || (has_changed && self.saved_at.elapsed() >= THROTTLE) {
+            self.save(SideEffects::default()).await?;
+            return Ok(false);
+        }
+        self.publish();
+        Ok(has_changed)
+    }
+
+    /// Returns false when someone else has changed the message meanwhile. The agent is then as it was last committed.
+    pub(crate) async fn save(&mut self, effects: SideEffects) -> Result<bool, Error> {
+        self.update_status();
+        self.record.agent.measure(self.process.as_ref().map(|process| &process.handle));
+
+        let host = &self.host;
+        let agent = &self.record.agent;
+        let mut alongside = Alongside::default();
+        if let Some(Audit { actor, action }) = &effects.audit {
+            let detail = serde_json::json!({"run": agent.run_id});
+            alongside.audit = Some(AuditEntry { actor, action, subject: &agent.id, detail });
+        }
+        if effects.alarm {
+            alongside.notify = Some(host.gate.notifier.prepare(&Notice::AgentFailed { agent: agent.id.clone() }));
+        }
+        let change = effects.message.as_ref().map(|update| update.message.change(update.from));
+        if !host.store.save_agent(&self.record.row(), &host.node, change.as_ref(), alongside).await? {
+            self.record = self.saved.clone();
+            self.queue_is_stale = true;
+            return Ok(false);
+        }
+
+        if effects.alarm {
+            tracing::warn!(
+                agent = agent.id,
+                error = agent.error,
+                "an agent has failed (\"towline agent list\" shows its stderr)"
+            );
+            host.gate.notifier.wake();
+        }
+        self.saved = self.record.clone();
+        self.saved_at = Instant::now();
+        self.publish();
+        Ok(true)
+    }
+
+    /// Hands the status, and the answers to the agent's hook, to whoever watches them.
+    fn publish(&self) {
+        let answers = match &self.process {
+            Some(process) => process.conversation.hook_answers.as_slice(),
+            None => &[],
+        };
+        if self.hook_answers.borrow().last() != answers.last() {
+            self.hook_answers.send_replace(answers.to_vec());
+        }
+        let handle = self.process.as_ref().map(|process| process.handle.clone());
+        self.status.send_replace((self.record.agent.clone(), handle));
+    }
+
+    fn update_status(&mut self) {
+        self.record.agent.node.clone_from(&self.host.node.id);
+        self.update_from_conversation();
+        self.update_warnings();
+        self.record.agent.state = self.state();
+    }
+
+    fn update_from_conversation(&mut self) {
+        let Record { agent, supervision } = &mut self.record;
+        let Some(process) = &self.process else {
+            agent.mode = None;
+            agent.activity = None;
+            return;
+        };
+        let conversation = &process.conversation;
+        // The name can't change in mid-turn, so the many pieces of a reply are spared parsing it.
+        if self.saved.agent.state != AgentState::Working
+            && let Some(hello) = &conversation.handshake.hello
+        {
+            agent.implementation = implementation(hello);
+        }
+        // It has come back from a failure that cost it its run.
+        if process.is_ready() && supervision.wanted && supervision.ending.is_none() && agent.retry_at.is_none() {
+            agent.clear_error();
+        }
+        if let Some(used) = conversation.context_tokens {
+            agent.tokens.get_or_insert_default().context = Some(used);
+        }
+        agent.last_activity = process.last_output_at.or(agent.last_activity);
+        agent.mode = conversation.handshake.mode.as_ref().map(|mode| format!("{mode:.100}"));
+        agent.activity = conversation.activity();
+    }
+
+    /// Notes which known agent it is, and why it may act without asking.
+    fn update_warnings(&mut self) {
+        let Some(settings) = &*self.settings.borrow() else { return };
+        let agent = &mut self.record.agent;
+        agent.known = match &self.process {
+            Some(process) => process.setup.known,
+            None => self.recognized.or(settings.known()),
+        };
+        agent.warnings.clear();
+        agent.warnings.extend(settings.caveat(agent.known));
+        if let Some(process) = &self.process {
+            agent.warnings.extend(process.warnings());
+        }
+    }
+
+    fn state(&self) -> AgentState {
+        let Record { agent, supervision } = &self.record;
+        let is_restarting = supervision.wanted && supervision.ending.is_some();
+        match &self.process {
+            Some(process) if process.conversation.paused => AgentState::Paused,
+            _ if agent.error.is_some() => AgentState::Error,
+            _ if self.is_waiting() => AgentState::Waiting,
+            _ if agent.message_id.is_some() => AgentState::Working,
+            Some(process) if process.is_ready() && !is_restarting => AgentState::Idle,
+            None if !supervision.wanted => AgentState::Offline,
+            _ => AgentState::Starting,
+        }
+    }
+}
+
+/// Returns the name and version that an agent gives itself in its answer to `initialize`.
+fn implementation(hello: &str) -> Option<String> {
+    let info = Object::or_empty(hello).child("agentInfo");
+    let name = info.string("name")?;
+    let version = info.string("version").unwrap_or_default();
+    Some(format!("{name:.100} {version:.40}"))
+}

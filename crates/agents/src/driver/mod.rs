@@ -1,0 +1,420 @@
+//! The task that owns one agent. It compares where things stand with what is wanted, takes the next step, and waits.
+//! What a step depends on is committed before the step, so being cut off anywhere loses nothing.
+
+mod commit;
+mod steer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use jiff::Timestamp;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, sleep_until};
+use towline_base::Error;
+use towline_gate::Action;
+use towline_identity::Caller;
+use towline_runs::{Handle, RunSpec};
+
+pub(crate) use self::commit::{MessageUpdate, SideEffects};
+pub(crate) use self::steer::Command;
+use crate::process::{AgentProcess, Answer, Overdue};
+use crate::setup::Setup;
+use crate::status::{Ending, Record};
+use crate::turn::RESTART_BACKOFF;
+use crate::{Agent, Decision, DriverHandle, Host, KnownAgent, Message, Settings, Wakeups};
+
+/// The pause before what failed for want of the database or a keeper is tried again.
+pub(crate) const RETRY: Duration = towline_base::retry::PAUSE;
+/// How often figures that change all the time are announced.
+const THROTTLE: Duration = Duration::from_secs(1);
+
+pub(crate) struct Driver {
+    pub(crate) host: Arc<Host>,
+    pub(crate) settings: watch::Receiver<Option<Arc<Settings>>>,
+    /// This is the agent as it now is.
+    pub(crate) record: Record,
+    /// This is the agent as it was last committed.
+    saved: Record,
+    saved_at: Instant,
+    status: watch::Sender<(Agent, Option<Handle>)>,
+    hook_answers: watch::Sender<Vec<(String, Decision)>>,
+    pub(crate) process: Option<AgentProcess>,
+    /// This is the agent that its command turned out to start, where the command did not tell.
+    recognized: Option<KnownAgent>,
+    pause: Option<Pause>,
+    /// This is the message whose turn it is.
+    pub(crate) current: Option<Message>,
+    /// This is the first message in its queue.
+    pub(crate) next: Option<Message>,
+    /// The queue may have changed since it was last read.
+    pub(crate) queue_is_stale: bool,
+    approvals_are_stale: bool,
+    /// This is when the newest of the pending approvals that it may be waiting for was asked.
+    asked_at: Option<Timestamp>,
+}
+
+/// The pause after a failure.
+#[derive(Clone, Copy)]
+struct Pause {
+    /// This is the record's `retry_at`.
+    retry_at: Timestamp,
+    /// This is the same moment on a clock that nobody can set.
+    ends: Instant,
+}
+
+impl Driver {
+    pub(crate) fn spawn(host: &Arc<Host>, mut record: Record, settings: Option<Settings>) -> DriverHandle {
+        record.agent.role = settings.as_ref().and_then(|settings| settings.role.clone());
+        let saved = record.clone();
+        // If the node differs from the saved one, the first step commits that.
+        record.agent.node.clone_from(&host.node.id);
+
+        let (command_sender, commands) = mpsc::channel(16);
+        let status = watch::Sender::new((record.agent.clone(), None));
+        let hook_answers = watch::Sender::new(Vec::new());
+        let wakeups = Arc::new(Wakeups::default());
+        let member = DriverHandle {
+            settings: watch::Sender::new(settings.map(Arc::new)),
+            status: status.subscribe(),
+            hook_answers: hook_answers.subscribe(),
+            commands: command_sender,
+            wakeups: wakeups.clone(),
+        };
+        let driver = Self {
+            host: host.clone(),
+            settings: member.settings.subscribe(),
+            record,
+            saved,
+            saved_at: Instant::now(),
+            status,
+            hook_answers,
+            process: None,
+            recognized: None,
+            pause: None,
+            current: None,
+            next: None,
+            queue_is_stale: true,
+            approvals_are_stale: true,
+            asked_at: None,
+        };
+        tokio::spawn(host.stopping.clone().run_until_cancelled_owned(driver.run(commands, wakeups)));
+        member
+    }
+
+    async fn run(mut self, mut commands: mpsc::Receiver<Command>, wakeups: Arc<Wakeups>) {
+        loop {
+            let due = match self.step().await {
+                Ok(due) => due,
+                Err(error) => {
+                    self.recover_from(&error).await;
+                    Some(Instant::now())
+                }
+            };
+            tokio::select! {
+                biased;
+                Some(command) = commands.recv() => {
+                    let outcome = self.steer(command.steer, command.actor).await;
+                    // Whoever asked may have left.
+                    let _ = command.begun.send(outcome);
+                }
+                Ok(()) = self.settings.changed() => {
+                    self.recognized = None;
+                    self.forget_failures();
+                }
+                () = wakeups.queue.notified() => self.queue_is_stale = true,
+                () = wakeups.approvals.notified() => self.approvals_are_stale = true,
+                Some(news) = OptionFuture::from(self.process.as_mut().map(AgentProcess::next)) => {
+                    if let Err(error) = self.pass_on_answer(news).await {
+                        self.recover_from(&error).await;
+                    }
+                }
+                Some(()) = OptionFuture::from(due.map(sleep_until)) => {}
+            }
+        }
+    }
+
+    /// Sends the agent the answer to one of its requests, if that is the `news` from its process.
+    async fn pass_on_answer(&mut self, news: Result<Option<Answer>, Error>) -> Result<(), Error> {
+        if let Some(answer) = news?
+            && let Some(process) = &mut self.process
+        {
+            process.send_answer(answer).await?;
+        }
+        Ok(())
+    }
+
+    /// Goes back to what is committed, and pauses.
+    async fn recover_from(&mut self, error: &Error) {
+        tracing::error!(agent = self.record.agent.id, %error, "could not drive an agent; trying again");
+        self.record = self.saved.clone();
+        self.current = None;
+        self.queue_is_stale = true;
+        sleep(RETRY).await;
+    }
+
+    /// Takes the steps that are due, and returns when the next is.
+    async fn step(&mut self) -> Result<Option<Instant>, Error> {
+        let settings = self.settings.borrow().clone();
+        let settings = settings.as_deref();
+
+        // First, what has ended is committed.
+        self.catch_up().await?;
+        if settings.is_none() && self.record.supervision.wanted {
+            self.stop("it was removed from the config".into());
+        }
+        self.finish_turn().await?;
+        if self.process.as_ref().is_some_and(|process| process.ended.is_some()) {
+            self.finish_process().await?;
+        }
+
+        // Then what can begin is begun.
+        self.catch_up().await?;
+        if let Some(settings) = settings {
+            self.recognize(settings);
+        }
+        let pause_ends = self.pause_ends();
+        let supervision = &mut self.record.supervision;
+        if !supervision.wanted && supervision.has_run() {
+            supervision.ending.get_or_insert(Ending::Stopped("it was given up".into()));
+        }
+        if supervision.wanted && supervision.ending.is_none() && pause_ends.is_none() {
+            self.begin_work(settings).await?;
+        }
+        if let Some(settings) = settings {
+            self.check_for_faults(settings);
+        }
+
+        // Nothing is sent before it is committed.
+        let has_unsaved_figures = self.save_if_due().await?;
+        self.send_what_is_owed().await?;
+
+        let mut deadlines = self.deadlines(settings);
+        deadlines.extend(pause_ends);
+        if has_unsaved_figures {
+            deadlines.push(self.saved_at + THROTTLE);
+        }
+        Ok(deadlines.into_iter().min())
+    }
+
+    /// Starts the agent, or else the next turn if the agent is ready for one.
+    async fn begin_work(&mut self, settings: Option<&Settings>) -> Result<(), Error> {
+        if let Some(process) = &self.process {
+            // The log of a run that is over may still show a session, but a message would only be cut off.
+            if !process.handle.is_over() && process.is_ready() && !process.conversation.paused {
+                self.begin_turn().await?;
+            }
+        } else if let Some(settings) = settings {
+            self.start(settings).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns the times at which its process, or the lack of one, needs another step.
+    fn deadlines(&mut self, settings: Option<&Settings>) -> Vec<Instant> {
+        let mut deadlines = Vec::new();
+        let Some(process) = &self.process else {
+            if self.record.supervision.wanted {
+                deadlines.push(self.pause_ends().unwrap_or_else(Instant::now));
+            }
+            return deadlines;
+        };
+        if let Some(settings) = settings
+            && self.record.supervision.ending.is_none()
+        {
+            deadlines.extend(process.due(settings, self.is_working()));
+        }
+        if let Some(message) = &self.current
+            && let Some(turn) = process.turn(message)
+            && turn.end.is_some()
+        {
+            deadlines.push(process.tail_ends().unwrap_or_else(Instant::now));
+        }
+        deadlines
+    }
+
+    /// Returns when its pause after a failure ends, unless it has. The wall clock is read once for each pause, so setting
+    /// that clock back does not make the pause longer.
+    fn pause_ends(&mut self) -> Option<Instant> {
+        let retry_at = self.record.agent.retry_at?;
+        let ends = match self.pause {
+            Some(pause) if pause.retry_at == retry_at => pause.ends,
+            _ => {
+                let left = Duration::try_from(retry_at.duration_since(Timestamp::now())).unwrap_or_default();
+                let longest = RESTART_BACKOFF.longest_pause(self.record.supervision.failures);
+                Instant::now() + left.min(longest)
+            }
+        };
+        self.pause = Some(Pause { retry_at, ends });
+        if ends > Instant::now() { Some(ends) } else { None }
+    }
+
+    /// Acts on the name that the agent has given itself, where its run was not set up for an agent of that name.
+    fn recognize(&mut self, settings: &Settings) {
+        let Some(process) = &mut self.process else { return };
+        let supervision = &mut self.record.supervision;
+        let known = process.conversation.handshake.known;
+        let has_session = process.conversation.handshake.session.is_some();
+
+        // Towline 0.1.0 has started this run, and stored no setup.
+        if supervision.setup.is_none() {
+            if has_session {
+                process.setup = Setup::belated(settings, known);
+                supervision.setup = Some(process.setup.clone());
+            }
+            return;
+        }
+        if known.is_none() || known == process.setup.known {
+            return;
+        }
+        // Until it has a session, opencode holds a lock that would keep its next process waiting for a minute.
+        if known == Some(KnownAgent::Opencode) && !has_session {
+            return;
+        }
+        self.recognized = known;
+        let setup = Setup::new(settings, known);
+        if setup.gated().is_some_and(KnownAgent::needs_preparing) {
+            supervision.ending.get_or_insert(Ending::Stopped("it was restarted, to make it ask".into()));
+            return;
+        }
+        supervision.setup = Some(setup.clone());
+        process.setup = setup;
+    }
+
+    /// Reads what others may have changed, and after a restart what this agent was in the middle of.
+    async fn catch_up(&mut self) -> Result<(), Error> {
+        if self.current.is_none()
+            && let Some(id) = &self.record.agent.message_id
+        {
+            let rows = self.host.store.find_messages(id, None).await?;
+            self.current = rows.first().map(Message::read).transpose()?;
+        }
+        if self.process.is_none() {
+            match self.reattach().await {
+                Ok(process) => self.process = process,
+                Err(Error::NotFound(_)) => return self.forget_process("its run was lost".into()).await,
+                Err(error) => return Err(error),
+            }
+        }
+        if self.approvals_are_stale {
+            self.read_approvals().await?;
+        }
+        if self.queue_is_stale {
+            self.read_queue().await?;
+        }
+        Ok(())
+    }
+
+    /// Attaches to the run that the record names, if the agent has one.
+    async fn reattach(&mut self) -> Result<Option<AgentProcess>, Error> {
+        let Record { agent, supervision } = &self.record;
+        let Some(caller) = &supervision.caller else { return Ok(None) };
+        let Some(run_id) = &agent.run_id else { return Ok(None) };
+        let setup = supervision.setup.clone().unwrap_or_default();
+        let handle = self.host.runs.find(run_id, None).await?;
+        let process = AgentProcess::attach(self.host.clone(), handle, caller.clone(), setup, None).await?;
+        Ok(Some(process))
+    }
+
+    async fn read_approvals(&mut self) -> Result<(), Error> {
+        let pending = match &self.record.supervision.caller {
+            Some(caller) => self.host.gate.pending_of(caller).await?,
+            None => Vec::new(),
+        };
+        // Sending a message does not wait for its approval.
+        let awaited = pending.iter().filter(|approval| !matches!(approval.action, Action::Message { .. }));
+        self.asked_at = awaited.map(|approval| approval.created_at).max();
+        self.approvals_are_stale = false;
+        Ok(())
+    }
+
+    async fn read_queue(&mut self) -> Result<(), Error> {
+        let Record { agent, supervision } = &mut self.record;
+        let queue = self.host.store.queue(&agent.id).await?;
+        self.next = queue.first.as_ref().map(Message::read).transpose()?;
+        agent.queued = queue.length as u64;
+        self.queue_is_stale = false;
+        // A new message starts the agent, even one that was given up.
+        if queue.newest > supervision.newest {
+            if !supervision.wanted {
+                supervision.failures = 0;
+            }
+            supervision.newest = queue.newest;
+            supervision.wanted = true;
+        }
+        Ok(())
+    }
+
+    async fn start(&mut self, settings: &Settings) -> Result<(), Error> {
+        let name = format!("{}{}", towline_identity::AGENT, self.record.agent.id);
+        let (caller, token) = self.host.gate.keys.issue(&name, &settings.scopes).await?;
+        let setup = Setup::new(settings, self.recognized.or(settings.known()));
+        self.record.agent.retry_at = None;
+        self.record.supervision.caller = Some(caller.clone());
+        self.record.supervision.setup = Some(setup.clone());
+
+        let spec = match setup.program(settings, &self.host.url, &token) {
+            Ok(program) => RunSpec::of_agent(&name, program, token.clone()),
+            Err(cause) => return self.forget_process(format!("it could not start: {cause}")).await,
+        };
+        self.record.agent.run_id = Some(spec.id.clone());
+        self.save(SideEffects::default()).await?;
+
+        let handle = match self.host.runs.start_own(&Caller::daemon(), spec, None).await {
+            Ok(handle) => handle,
+            Err(error) => return self.forget_process(format!("it could not start: {error}")).await,
+        };
+        self.process = Some(AgentProcess::attach(self.host.clone(), handle, caller, setup, Some(token)).await?);
+        Ok(())
+    }
+
+    fn is_working(&self) -> bool {
+        self.current.is_some() && !self.is_waiting()
+    }
+
+    /// Whether it waits for a person. What an earlier turn left pending does not count.
+    fn is_waiting(&self) -> bool {
+        let Some(asked_at) = self.asked_at else { return false };
+        let has_request = self.process.as_ref().is_some_and(|process| !process.conversation.requests.is_empty());
+        let turn_began = self.current.as_ref().and_then(|message| message.delivered_at);
+        has_request || turn_began.is_some_and(|began| began <= asked_at)
+    }
+
+    /// Acts on what has gone wrong in the conversation.
+    fn check_for_faults(&mut self, settings: &Settings) {
+        let Some(process) = &self.process else { return };
+        if self.record.supervision.ending.is_some() {
+            return;
+        }
+        let overdue = process.overdue(settings, self.is_working());
+        let supervision = &mut self.record.supervision;
+        let mut fault = process.fault();
+        match overdue {
+            Some(Overdue::Fault(why)) => fault = fault.or(Some(why)),
+            Some(Overdue::Silence(why)) => {
+                supervision.interruption.get_or_insert(why);
+            }
+            None => {}
+        }
+        if let Some(fault) = fault {
+            supervision.ending = Some(Ending::Failed(fault));
+        } else if !process.can_open_session() {
+            supervision.ending = Some(Ending::Stopped("the daemon restarted while it was starting".into()));
+        }
+    }
+
+    async fn send_what_is_owed(&mut self) -> Result<(), Error> {
+        let Some(process) = &mut self.process else { return Ok(()) };
+        let supervision = &self.record.supervision;
+        if supervision.ending.is_some() {
+            process.end().await;
+            return Ok(());
+        }
+        process.decide_requests();
+        process.advance_handshake().await?;
+        if let Some(message) = &self.current {
+            process.deliver(message, supervision.interruption.is_some()).await?;
+        }
+        Ok(())
+    }
+}

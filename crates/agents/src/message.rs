@@ -1,0 +1,143 @@
+//! A message as the API shows it and the store keeps it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use towline_base::{ApprovalId, MessageId, RunId};
+use towline_store::{MessageChange, MessageRecord, MessageRow};
+use utoipa::ToSchema;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MessageState {
+    /// A rule holds it for a person. It joins the queue when it is approved.
+    Held,
+    Queued,
+    /// Its turn is under way.
+    Delivered,
+    Done,
+    /// It could not be delivered, or its turn was cut off. It stays until someone retries or discards it.
+    Dead,
+    Discarded,
+}
+
+impl MessageState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Held => "held",
+            Self::Queued => "queued",
+            Self::Delivered => "delivered",
+            Self::Done => "done",
+            Self::Dead => "dead",
+            Self::Discarded => "discarded",
+        }
+    }
+
+    /// Whether nothing more happens to it by itself.
+    pub fn is_settled(self) -> bool {
+        matches!(self, Self::Done | Self::Dead | Self::Discarded)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MessageRequest {
+    /// An agent's name, `all`, or `orchestrator` for the least busy.
+    pub to: String,
+    pub text: String,
+    /// Narrows `all` and `orchestrator` to the agents of this role.
+    pub role: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Message {
+    #[schema(value_type = String)]
+    pub id: MessageId,
+    pub state: MessageState,
+    /// Whom it was sent to, and the agent that this stood for.
+    pub to: String,
+    pub role: Option<String>,
+    pub agent: String,
+    pub text: String,
+    /// The name of the key that sent it.
+    pub caller: String,
+    /// Its sender has the scope `agents`, so a text such as `/compact` reaches the agent as a command.
+    #[serde(default)]
+    #[schema(required)]
+    pub may_command: bool,
+    /// What the agent wrote in its turn, once that is over: the last 256 KiB.
+    pub reply: Option<String>,
+    /// Why the agent ended the turn, as it said.
+    pub stop_reason: Option<String>,
+    /// Why it is dead, or why its last delivery failed.
+    pub reason: Option<String>,
+    /// How often its delivery has been tried.
+    pub attempts: u32,
+    /// The approval that it needed, if it did.
+    #[schema(value_type = Option<String>)]
+    pub approval_id: Option<ApprovalId>,
+    /// The run that got it, and where its turn starts in that run's transcript.
+    #[schema(value_type = Option<String>)]
+    pub run_id: Option<RunId>,
+    pub cursor: Option<String>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub delivered_at: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub finished_at: Option<Timestamp>,
+}
+
+impl Message {
+    pub(crate) fn read(row: &MessageRow) -> Result<Self, towline_store::Error> {
+        towline_store::read("a message", &row.body)
+    }
+
+    pub(crate) fn record(&self) -> MessageRecord<'_> {
+        let closed_at = match self.state {
+            MessageState::Done | MessageState::Discarded => self.finished_at.map(|at| at.as_millisecond()),
+            _ => None,
+        };
+        MessageRecord {
+            id: &self.id,
+            agent: &self.agent,
+            state: self.state.as_str(),
+            closed_at,
+            body: serde_json::json!(self).to_string(),
+        }
+    }
+
+    /// Returns the change that turns the stored message, which must be in the state `from`, into this one.
+    pub(crate) fn change(&self, from: MessageState) -> MessageChange<'_> {
+        let to_back = self.state == MessageState::Queued && matches!(from, MessageState::Held | MessageState::Dead);
+        MessageChange { record: self.record(), from: from.as_str(), to_back }
+    }
+
+    pub(crate) fn ended(self, state: MessageState, reason: Option<String>) -> Self {
+        Self { state, reason, finished_at: Some(Timestamp::now()), ..self }
+    }
+
+    /// Returns it in `state`, with nothing left of an earlier delivery but its count.
+    pub(crate) fn renewed(self, state: MessageState) -> Self {
+        Self {
+            state,
+            reply: None,
+            stop_reason: None,
+            reason: None,
+            run_id: None,
+            cursor: None,
+            delivered_at: None,
+            finished_at: None,
+            ..self
+        }
+    }
+
+    /// Names its present delivery, both as a request and as an input.
+    pub(crate) fn turn_id(&self) -> String {
+        format!("{}.{}", self.id, self.attempts)
+    }
+}
+
+/// Returns the id of the message that a turn is for.
+pub(crate) fn of_turn(turn_id: &str) -> Option<&str> {
+    turn_id.split_once('.').map(|(message, _)| message)
+}

@@ -1,0 +1,305 @@
+//! Messages to agents, through the gate, for every door.
+//!
+//! The scope `messages` sends them, and reads, retries and discards those that its key sent. `read` sees everyone's, so
+//! with both a key can retry and discard everyone's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde_json::json;
+use serde_json::value::RawValue;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use towline_base::{ApprovalId, Error, MessageId, Page, Paging, Shutdown, finish};
+use towline_gate::{
+    Act, Acted, Action, Admission, Approval, Ask, Attempt, Door, Gate, Judgement, Kind, Permit, State, Use, Verdict,
+};
+use towline_identity::{Caller, Scope};
+use towline_store::MessageFilter;
+
+use crate::queue::{Addressed, Outgoing, Queues, sender};
+use crate::{Agents, Message, MessageRequest, MessageState};
+
+pub struct Messages {
+    agents: Arc<Agents>,
+    queues: Queues,
+    gate: Arc<Gate>,
+    shutdown: Shutdown,
+}
+
+/// The sender whose messages the caller sees, or `None` if it sees everyone's.
+fn visible_sender(caller: &Caller) -> Result<Option<&str>, Error> {
+    Ok(caller.visible_owner(Scope::Messages)?.map(|_| sender(caller)))
+}
+
+/// Each message gets an approval of its own, also one with the same text as another.
+fn ask(attempt: Attempt, door: Door) -> Ask {
+    Ask { dedup_key: towline_base::new_id(), ..Ask::new(attempt, door) }
+}
+
+impl Messages {
+    /// `max_queued` is how many messages may wait for one agent.
+    pub fn new(agents: Arc<Agents>, max_queued: usize, shutdown: Shutdown) -> Self {
+        Self { gate: agents.host.gate.clone(), queues: Queues::new(agents.clone(), max_queued), agents, shutdown }
+    }
+
+    /// Records a message for each agent that the request stands for. A repeat with the same idempotency key returns those.
+    pub async fn send(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: MessageRequest,
+        idempotency_key: Option<String>,
+        door: Door,
+    ) -> Result<Vec<Message>, Error> {
+        caller.require(Scope::Messages)?;
+        let this = self.clone();
+        let caller = caller.clone();
+        finish(async move { this.record(&caller, &request, idempotency_key.as_deref(), door).await }).await
+    }
+
+    async fn record(
+        self: &Arc<Self>,
+        caller: &Caller,
+        request: &MessageRequest,
+        idempotency_key: Option<&str>,
+        door: Door,
+    ) -> Result<Vec<Message>, Error> {
+        let arguments = json!(request).to_string();
+        let effect =
+            |agent: &str| self.gate.effect(Attempt::new(caller, &Action::Message { agent: agent.into() }, &arguments));
+        let mut outgoing = match self.queues.address(caller, request, idempotency_key, effect).await? {
+            Addressed::New(outgoing) => outgoing,
+            Addressed::Repeat(earlier) => return Ok(earlier),
+        };
+        let admitted = self.admit_all(caller, &mut outgoing, &arguments, door).await;
+        let approvals: Vec<_> = outgoing.messages.iter().filter_map(|message| message.approval_id.clone()).collect();
+        let committed = match admitted {
+            Ok(()) => outgoing.commit().await,
+            Err(error) => Err(error),
+        };
+        match &committed {
+            Ok(messages) => {
+                for message in messages {
+                    self.hold(message);
+                }
+            }
+            Err(_) => {
+                for approval in &approvals {
+                    self.gate.withdraw(approval).await?;
+                }
+            }
+        }
+        committed
+    }
+
+    /// All are judged first, so that if one is denied, none is sent and nobody is asked.
+    async fn admit_all(
+        &self,
+        caller: &Caller,
+        outgoing: &mut Outgoing<'_>,
+        arguments: &str,
+        door: Door,
+    ) -> Result<(), Error> {
+        let actions: Vec<_> =
+            outgoing.messages.iter().map(|message| Action::Message { agent: message.agent.clone() }).collect();
+        let mut judged = Vec::new();
+        for action in &actions {
+            let attempt = Attempt::new(caller, action, arguments);
+            judged.push((attempt, self.gate.judge(attempt)?));
+        }
+        for (message, (attempt, judgement)) in outgoing.messages.iter_mut().zip(judged) {
+            let admission = match judgement {
+                Judgement::Allow(permit) => Admission::Allowed(permit),
+                asking => self.gate.ask(Ask { rule: asking.rule(), ..ask(attempt, door) }).await?,
+            };
+            match admission {
+                Admission::Allowed(permit) => *message = message.clone().permitted(&permit)?,
+                Admission::Held(approval) => message.approval_id = Some(approval.id),
+            }
+        }
+        Ok(())
+    }
+
+    /// Queues or ends a held message once its approval is decided.
+    fn hold(self: &Arc<Self>, message: &Message) {
+        if message.state == MessageState::Held
+            && let Some(approval) = &message.approval_id
+        {
+            let held = HeldMessage { messages: self.clone(), id: message.id.clone() };
+            self.gate.hold_in_background(approval.clone(), held, CancellationToken::new());
+        }
+    }
+
+    /// Goes on holding the messages that another daemon held, or `only` the one with this approval.
+    pub async fn resume_held(self: &Arc<Self>, only: Option<&ApprovalId>) -> Result<(), Error> {
+        let mut filter = MessageFilter { state: Some(MessageState::Held.as_str()), ..MessageFilter::default() };
+        loop {
+            let (held, next) = self.queues.list(&filter, 100).await?;
+            for message in held.iter().filter(|message| only.is_none() || message.approval_id.as_ref() == only) {
+                self.hold(message);
+            }
+            if next.is_none() {
+                return Ok(());
+            }
+            filter.before = next;
+        }
+    }
+
+    /// Finds the message whose id starts with `prefix`.
+    pub async fn get(&self, caller: &Caller, prefix: &str) -> Result<Message, Error> {
+        self.queues.find(prefix, visible_sender(caller)?).await
+    }
+
+    /// Waits up to `patience` for a message to leave `state`, or with none to be settled. Returns it as it then is.
+    pub async fn wait(
+        &self,
+        caller: &Caller,
+        prefix: &str,
+        state: Option<MessageState>,
+        patience: Duration,
+    ) -> Result<Message, Error> {
+        let id = self.get(caller, prefix).await?.id;
+        let reached = |message: &Message| match state {
+            Some(state) => message.state != state,
+            None => message.state.is_settled(),
+        };
+        match self.shutdown.interrupt(timeout(patience, self.queues.until(&id, reached))).await? {
+            Ok(message) => message,
+            Err(_) => self.get(caller, &id).await,
+        }
+    }
+
+    /// Waits for as long as it takes until a message is no longer in `state`.
+    pub async fn until_it_leaves(&self, id: &MessageId, state: MessageState) -> Result<Message, Error> {
+        self.queues.until(id, |message| message.state != state).await
+    }
+
+    /// Finds the messages that `caller` has made with this idempotency key.
+    pub async fn sent_with(&self, caller: &Caller, idempotency_key: &str) -> Result<Vec<Message>, Error> {
+        self.queues.sent_with(caller, idempotency_key).await
+    }
+
+    /// Lists messages, newest first.
+    pub async fn list(
+        &self,
+        caller: &Caller,
+        agent: Option<&str>,
+        state: Option<MessageState>,
+        paging: &Paging,
+    ) -> Result<Page<Message>, Error> {
+        let caller_id = visible_sender(caller)?;
+        let filter =
+            MessageFilter { agent, caller_id, state: state.map(MessageState::as_str), before: paging.before()? };
+        Ok(self.queues.list(&filter, paging.size()).await?.into())
+    }
+
+    /// Sends a dead message again. It meets the rules as if `caller` had written it.
+    pub async fn retry(self: &Arc<Self>, caller: &Caller, prefix: &str) -> Result<Message, Error> {
+        caller.require(Scope::Messages)?;
+        let mut message = self.get(caller, prefix).await?;
+        if message.state != MessageState::Dead {
+            let Message { id, state, .. } = message;
+            return Err(Error::Conflict(format!(
+                "the message {id} is {}, and only a dead one can be retried",
+                state.as_str()
+            )));
+        }
+        self.agents.get(&message.agent)?;
+        if !caller.scopes.contains(&Scope::Agents) {
+            message.may_command = false;
+        }
+        let this = self.clone();
+        let caller = caller.clone();
+        finish(async move {
+            let request =
+                MessageRequest { to: message.to.clone(), text: message.text.clone(), role: message.role.clone() };
+            let action = Action::Message { agent: message.agent.clone() };
+            let arguments = json!(request).to_string();
+            let message = match this.gate.admit(ask(Attempt::new(&caller, &action, &arguments), Door::Direct)).await? {
+                Admission::Allowed(permit) => this.queues.enqueue(permit, message).await?,
+                Admission::Held(approval) => this.queues.hold_again(&caller.name, message, approval.id).await?,
+            };
+            this.hold(&message);
+            Ok(message)
+        })
+        .await
+    }
+
+    /// Gives up a message that is held, queued or dead.
+    pub async fn discard(self: &Arc<Self>, caller: &Caller, prefix: &str) -> Result<Message, Error> {
+        caller.require(Scope::Messages)?;
+        let message = self.get(caller, prefix).await?;
+        let this = self.clone();
+        let actor = caller.name.clone();
+        finish(async move {
+            let message = this.queues.discard(&actor, message).await?;
+            if let Some(approval) = &message.approval_id {
+                this.gate.withdraw(approval).await?;
+            }
+            Ok(message)
+        })
+        .await
+    }
+}
+
+struct HeldMessage {
+    messages: Arc<Messages>,
+    id: MessageId,
+}
+
+impl HeldMessage {
+    /// Returns the message, if it still waits for this approval.
+    async fn waiting_for(&self, approval: &Approval) -> Result<Option<Message>, Error> {
+        let message = match self.messages.queues.find(&self.id, None).await {
+            Err(Error::NotFound(_)) => return Ok(None),
+            found => found?,
+        };
+        let is_waiting = message.state == MessageState::Held && message.approval_id.as_ref() == Some(&approval.id);
+        if is_waiting { Ok(Some(message)) } else { Ok(None) }
+    }
+}
+
+impl Act for HeldMessage {
+    async fn act(&mut self, permit: Permit<'_>, approval: &Approval) -> Acted {
+        match self.waiting_for(approval).await {
+            Ok(Some(message)) => Acted::of(self.messages.queues.enqueue(permit, message).await),
+            Ok(None) => Acted::failed("its message was discarded"),
+            Err(error) => Acted::TryAgain { error: error.to_string() },
+        }
+    }
+
+    /// A message that is still held by now will never be queued, and so becomes a dead letter.
+    async fn conclude(&mut self, approval: &Approval) -> Result<(), Error> {
+        let Some(message) = self.waiting_for(approval).await? else { return Ok(()) };
+        let reason = match (approval.r#use, &approval.error) {
+            (Use::Unused, _) => approval.refusal(),
+            (Use::Finished, Some(error)) => error.clone(),
+            _ => "it was approved, but the daemon stopped before it was queued; retry it".into(),
+        };
+        self.messages.queues.turn_away(message, reason).await?;
+        Ok(())
+    }
+}
+
+impl Kind for Messages {
+    /// The node that took the message may be away, so the one that takes the decision holds it too.
+    fn before_decision<'a>(self: Arc<Self>, approval: &'a Approval, _: Verdict) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            if self.agents.host.cluster.is_shared() && approval.state == State::Pending {
+                self.resume_held(Some(&approval.id)).await?;
+            }
+            Ok(())
+        })
+    }
+
+    fn check_edit(&self, approval: &Approval, edited: Box<RawValue>) -> Result<Box<RawValue>, Error> {
+        let asked = MessageRequest::from_arguments(approval.arguments.get())?;
+        let changed = MessageRequest::from_arguments(edited.get())?;
+        if changed.to != asked.to || changed.role != asked.role {
+            return Err(Error::Invalid("only a message's text can be edited; reject it and send another".into()));
+        }
+        changed.checked_text()?;
+        Ok(edited)
+    }
+}

@@ -1,0 +1,472 @@
+//! The process of one run of an agent: reading its log, and sending it what it is owed.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use towline_base::Error;
+use towline_identity::Caller;
+use towline_keeper::run::Stream;
+use towline_runs::{Handle, Input, Piece, Run, ViewStart, Viewer};
+use towline_wire::{Object, Reply, RpcError, acp};
+
+use crate::conversation::{Conversation, Source, Turn};
+use crate::handshake::Step;
+use crate::known::LIST_HOOKS;
+use crate::permission::PermissionRequest;
+use crate::setup::Setup;
+use crate::{Host, KnownAgent, Message, Settings};
+
+/// How long it may go on after a line that is no message where an answer is due, or after it has refused an input.
+const GRACE_PERIOD: Duration = Duration::from_secs(10);
+
+/// Some agents send the last pieces of a reply after its turn's end. So a turn is over only once the agent has been
+/// quiet for the first of these, or at the latest after the second.
+const TAIL_QUIET: Duration = Duration::from_millis(200);
+const TAIL_LONGEST: Duration = Duration::from_secs(2);
+
+pub(crate) struct AgentProcess {
+    pub(crate) handle: Handle,
+    pub(crate) setup: Setup,
+    pub(crate) conversation: Conversation,
+    /// This is set when all of the log has been read.
+    pub(crate) ended: Option<Box<Run>>,
+    /// This is when the agent last wrote to its stdout.
+    pub(crate) last_output_at: Option<Timestamp>,
+    pub(crate) attached_at: Instant,
+    host: Arc<Host>,
+    caller: Caller,
+    /// The token of its key is handed over in the handshake. A daemon that comes back does not have it.
+    token: Option<String>,
+    viewer: Viewer,
+    /// These are the ids of the inputs that may not have come round through the log yet.
+    sent: HashSet<String>,
+    /// Each request that is being decided has a token here, which withdraws it.
+    deciding: HashMap<u64, CancellationToken>,
+    answers: JoinSet<Answer>,
+    /// This is when it last wrote, was written to, or was resumed.
+    last_event_at: Instant,
+    /// This is when it was attached or last resumed.
+    running_since: Instant,
+    /// This is when its turn was cancelled. Resuming it starts that time anew.
+    cancelled_at: Option<Instant>,
+    /// This is when this daemon read the end of its latest turn.
+    turn_ended_at: Option<Instant>,
+    /// A run refuses an input when it is ending or does not read.
+    input_refused_at: Option<Instant>,
+    was_told_to_end: bool,
+}
+
+/// The answer to the agent's request of this `number`.
+pub(crate) struct Answer {
+    number: u64,
+    text: String,
+}
+
+/// What an agent has only so long for.
+#[derive(Clone, Copy)]
+enum Limit {
+    /// It must open a session, or say something that is ACP.
+    Protocol,
+    Input,
+    Interrupt,
+    Silence,
+}
+
+/// A time limit that is running.
+struct Deadline {
+    limit: Limit,
+    since: Instant,
+    length: Duration,
+}
+
+impl Deadline {
+    fn due(&self) -> Instant {
+        self.since + self.length
+    }
+}
+
+/// A time limit that has run out.
+pub(crate) enum Overdue {
+    Fault(String),
+    Silence(String),
+}
+
+impl AgentProcess {
+    /// Reads all that has been said so far.
+    pub(crate) async fn attach(
+        host: Arc<Host>,
+        handle: Handle,
+        caller: Caller,
+        setup: Setup,
+        token: Option<String>,
+    ) -> Result<Self, Error> {
+        let mut conversation = Conversation::new(host.max_message);
+        let mut past = handle.view(ViewStart::Start, false).await?.with_input();
+        while let Some(piece) = past.next().await? {
+            conversation.take(piece);
+        }
+        let viewer = handle.view(ViewStart::Cursor(&past.cursor()), true).await?.with_input();
+
+        // For a run that an earlier daemon started, the time of the log's last record stands in, since pieces have none.
+        let mut last_output_at = None;
+        if token.is_none()
+            && let Ok(written) = handle.last_written()
+        {
+            last_output_at = Timestamp::try_from(written).ok();
+        }
+        let now = Instant::now();
+        Ok(Self {
+            handle,
+            setup,
+            conversation,
+            ended: None,
+            last_output_at,
+            attached_at: now,
+            host,
+            caller,
+            token,
+            viewer,
+            sent: HashSet::new(),
+            deciding: HashMap::new(),
+            answers: JoinSet::new(),
+            last_event_at: now,
+            running_since: now,
+            cancelled_at: None,
+            turn_ended_at: None,
+            input_refused_at: None,
+            was_told_to_end: false,
+        })
+    }
+
+    /// Waits for more of the log, or for an answer to be decided, which is returned. This is safe to cancel.
+    pub(crate) async fn next(&mut self) -> Result<Option<Answer>, Error> {
+        tokio::select! {
+            biased;
+            Some(decided) = self.answers.join_next() => {
+                let answer = decided.map_err(|error| Error::Unavailable(error.to_string()))?;
+                Ok(Some(answer))
+            }
+            piece = self.viewer.next(), if self.ended.is_none() => {
+                if let Some(piece) = piece? {
+                    self.take(piece);
+                }
+                Ok(None)
+            }
+            else => std::future::pending().await,
+        }
+    }
+
+    fn take(&mut self, piece: Piece) {
+        let now = Instant::now();
+        match piece {
+            Piece::Ended(run) => {
+                self.ended = Some(run);
+                return;
+            }
+            Piece::Output(Stream::Stdout, _) => {
+                self.last_output_at = Some(Timestamp::now());
+                self.last_event_at = now;
+            }
+            Piece::Input(_) => self.last_event_at = now,
+            Piece::Resumed => {
+                self.last_event_at = now;
+                self.running_since = now;
+                self.cancelled_at = None;
+            }
+            _ => {}
+        }
+        self.conversation.take(piece);
+        if self.conversation.turn.as_ref().is_some_and(|turn| turn.end.is_some()) {
+            self.turn_ended_at.get_or_insert(now);
+        } else {
+            self.turn_ended_at = None;
+        }
+    }
+
+    /// Returns until when more of the reply may come, if its turn has just ended.
+    pub(crate) fn tail_ends(&self) -> Option<Instant> {
+        if self.ended.is_some() {
+            return None;
+        }
+        let quiet_at = self.last_event_at + TAIL_QUIET;
+        let latest = self.turn_ended_at? + TAIL_LONGEST;
+        let ends = quiet_at.min(latest);
+        if ends > Instant::now() { Some(ends) } else { None }
+    }
+
+    pub(crate) fn cursor(&self) -> String {
+        self.viewer.cursor()
+    }
+
+    /// Returns the turn for this delivery of `message`, once its prompt is in the log.
+    pub(crate) fn turn(&self, message: &Message) -> Option<&Turn> {
+        self.conversation.turn.as_ref().filter(|turn| turn.id == message.turn_id())
+    }
+
+    /// Whether it has a session, in the right mode.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.conversation.handshake.step(&self.setup) == Step::Ready
+    }
+
+    /// Whether it can still be given a session.
+    pub(crate) fn can_open_session(&self) -> bool {
+        self.token.is_some() || !self.conversation.handshake.needs_token()
+    }
+
+    /// Returns what it did that leaves no way to go on.
+    pub(crate) fn fault(&self) -> Option<String> {
+        match self.conversation.handshake.step(&self.setup) {
+            Step::Fail(fault) => Some(fault),
+            _ => self.conversation.fault.clone(),
+        }
+    }
+
+    /// Returns what an operator should know of this run. Each follows the agent's name.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let handshake = &self.conversation.handshake;
+        let mut warnings = Vec::new();
+        warnings.extend(self.setup.weakness.clone());
+        if let Some(wanted) = self.setup.mode.as_ref().or(handshake.first_mode.as_ref())
+            && let Some(mode) = &handshake.mode
+            && mode != wanted
+            && self.is_ready()
+        {
+            warnings.push(format!(
+                "has changed its mode from \"{wanted:.100}\" to \"{mode:.100}\", in which it may ask less; a new start \
+                 puts it back"
+            ));
+        }
+        warnings
+    }
+
+    /// Sends the input `id`, unless it has been sent.
+    async fn send_once(&mut self, id: String, text: String) -> Result<(), Error> {
+        if !self.sent.contains(&id) {
+            self.write(id.clone(), text).await?;
+            self.sent.insert(id);
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, id: String, text: String) -> Result<(), Error> {
+        if self.input_refused_at.is_some() {
+            return Ok(());
+        }
+        let input = Input { id: Some(id), data: (text + "\n").into(), eof: false };
+        match self.handle.input(input).await {
+            Ok(()) => {}
+            Err(Error::Busy(_) | Error::Conflict(_)) => self.input_refused_at = Some(Instant::now()),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Has its run end.
+    pub(crate) async fn end(&mut self) {
+        if self.was_told_to_end {
+            return;
+        }
+        self.was_told_to_end = true;
+        // No answer would reach it any more.
+        self.withdraw_requests();
+        self.handle.abandon().await;
+    }
+
+    fn withdraw_requests(&self) {
+        for withdrawn in self.deciding.values() {
+            withdrawn.cancel();
+        }
+    }
+
+    /// Sends the next request of the handshake, if one is due.
+    pub(crate) async fn advance_handshake(&mut self) -> Result<(), Error> {
+        let handshake = &self.conversation.handshake;
+        let cwd = || self.handle.run().cwd.unwrap_or_default();
+        let session = handshake.session.as_deref().unwrap_or_default();
+        let request = match handshake.step(&self.setup) {
+            Step::Initialize => acp::initialize(),
+            Step::ListHooks => acp::once(LIST_HOOKS, &json!({"cwd": cwd()}).to_string()),
+            Step::NewSession => {
+                let servers = self.mcp_servers(handshake.hello.as_deref().unwrap_or_default())?;
+                let meta = self.setup.gated().and_then(KnownAgent::session_meta);
+                acp::new_session(&cwd(), &servers, meta.as_deref())
+            }
+            Step::Authenticate(method) => acp::authenticate(&method),
+            Step::SetMode(mode) => match &handshake.mode_option {
+                Some(option) => acp::set_config_option(session, option, &mode),
+                None => acp::set_mode(session, &mode),
+            },
+            Step::Wait | Step::Ready | Step::Fail(_) => return Ok(()),
+        };
+        self.send_once(format!("handshake.{}", handshake.sent), request).await
+    }
+
+    /// Lists Towline's two endpoints, by HTTP for an agent that can, and otherwise by `towline stdio`.
+    fn mcp_servers(&self, hello: &str) -> Result<String, Error> {
+        let url = &self.host.url;
+        let token = self.token.as_deref().unwrap_or_default();
+        let has_http = Object::or_empty(hello).child("agentCapabilities").child("mcpCapabilities").is_true("http");
+        let binary = towline_keeper::installed_binary().map_err(|error| Error::Unavailable(error.to_string()))?;
+        let servers = if has_http {
+            let headers = json!([{"name": "Authorization", "value": format!("Bearer {token}")}]);
+            json!([
+                {"type": "http", "name": "tools", "url": format!("{url}/mcp"), "headers": headers},
+                {"type": "http", "name": "towline", "url": format!("{url}/mcp/towline"), "headers": headers},
+            ])
+        } else {
+            let command = binary.to_string_lossy();
+            let env = json!([{"name": "TOWLINE_URL", "value": url}, {"name": "TOWLINE_TOKEN", "value": token}]);
+            json!([
+                {"name": "tools", "command": command, "args": ["stdio"], "env": env},
+                {"name": "towline", "command": command, "args": ["stdio", "towline"], "env": env},
+            ])
+        };
+        Ok(servers.to_string())
+    }
+
+    /// Sends the prompt for `message`, or with `interrupted` its cancellation, whichever is owed.
+    pub(crate) async fn deliver(&mut self, message: &Message, interrupted: bool) -> Result<(), Error> {
+        let Some(turn) = self.turn(message) else { return self.send_prompt(message).await };
+        if !interrupted || turn.end.is_some() {
+            return Ok(());
+        }
+        let is_cancel_logged = turn.cancelled;
+        self.cancelled_at.get_or_insert_with(Instant::now);
+        // They are withdrawn at once, so that no decision made from now on allows anything.
+        self.withdraw_requests();
+        if !is_cancel_logged {
+            let cancel = acp::cancel(self.session());
+            self.send_once(format!("cancel.{}", message.turn_id()), cancel).await?;
+        }
+        Ok(())
+    }
+
+    async fn send_prompt(&mut self, message: &Message) -> Result<(), Error> {
+        let id = message.turn_id();
+        // The inputs of earlier turns have all come round through the log.
+        self.sent.retain(|sent| *sent == id);
+        self.cancelled_at = None;
+        // A prompt may be long, so it is not built again while it is on its way.
+        if self.sent.contains(&id) {
+            return Ok(());
+        }
+        let prompt = acp::prompt(&id, self.session(), &self.setup.prompt(message));
+        self.send_once(id, prompt).await
+    }
+
+    fn session(&self) -> &str {
+        self.conversation.session().unwrap_or_default()
+    }
+
+    /// Starts to decide each request that is new, and withdraws those that are no longer wanted.
+    pub(crate) fn decide_requests(&mut self) {
+        let requests = &self.conversation.requests;
+        self.deciding.retain(|number, _| requests.contains_key(number));
+        for (&number, request) in requests {
+            let is_new = !self.deciding.contains_key(&number);
+            let withdrawn = self.deciding.entry(number).or_default().clone();
+            if request.withdrawn || self.ended.is_some() {
+                withdrawn.cancel();
+            }
+            if !is_new {
+                continue;
+            }
+            if let Source::Acp(message) = &request.source
+                && message.method() != acp::REQUEST_PERMISSION
+            {
+                let refusal = Reply::error(message.id(), &RpcError::method_not_found(message.method()));
+                self.answers.spawn(std::future::ready(Answer { number, text: refusal.text }));
+                continue;
+            }
+            let run = self.handle.run();
+            let question = PermissionRequest {
+                gate: self.host.gate.clone(),
+                caller: self.caller.clone(),
+                setup: self.setup.clone(),
+                cwd: run.cwd.unwrap_or_default().into(),
+                name: format!("{}.{number}", run.id),
+                request: request.clone(),
+                withdrawn,
+            };
+            self.answers.spawn(async move { Answer { number, text: question.answer().await } });
+        }
+    }
+
+    pub(crate) async fn send_answer(&mut self, Answer { number, text }: Answer) -> Result<(), Error> {
+        let written = self.write(format!("answer.{number}"), text).await;
+        if written.is_err() {
+            // This has the request decided again.
+            self.deciding.remove(&number);
+        }
+        written
+    }
+
+    /// Withdraws what the agent had asked before its run ended.
+    pub(crate) async fn close(&mut self) {
+        self.decide_requests();
+        while self.answers.join_next().await.is_some() {}
+    }
+
+    /// Returns the time limit that runs out first. `working` is false while the agent has no turn or waits for a person.
+    fn first_deadline(&self, settings: &Settings, working: bool) -> Option<Deadline> {
+        let Conversation { junk, paused, turn, .. } = &self.conversation;
+        if *paused {
+            return None;
+        }
+        let is_ready = self.is_ready();
+        let mut deadlines = Vec::new();
+        if !is_ready {
+            deadlines.push(Deadline {
+                limit: Limit::Protocol,
+                since: self.running_since,
+                length: settings.start_timeout,
+            });
+        }
+        // A command's stray output may come before a long silence, but a message that is broken was perhaps the answer.
+        if let Some((line, _)) = junk
+            && (!is_ready || (working && line.starts_with('{')))
+        {
+            deadlines.push(Deadline { limit: Limit::Protocol, since: self.last_event_at, length: GRACE_PERIOD });
+        }
+        if let Some(since) = self.input_refused_at {
+            deadlines.push(Deadline { limit: Limit::Input, since, length: GRACE_PERIOD });
+        }
+        if let Some(since) = self.cancelled_at {
+            if turn.as_ref().is_some_and(|turn| turn.end.is_none()) {
+                deadlines.push(Deadline { limit: Limit::Interrupt, since, length: settings.interrupt_timeout });
+            }
+        } else if working && let Some(length) = settings.silence_timeout {
+            deadlines.push(Deadline { limit: Limit::Silence, since: self.last_event_at, length });
+        }
+        deadlines.into_iter().min_by_key(Deadline::due)
+    }
+
+    pub(crate) fn due(&self, settings: &Settings, working: bool) -> Option<Instant> {
+        self.first_deadline(settings, working).map(|deadline| deadline.due())
+    }
+
+    pub(crate) fn overdue(&self, settings: &Settings, working: bool) -> Option<Overdue> {
+        let deadline = self.first_deadline(settings, working)?;
+        if deadline.due() > Instant::now() {
+            return None;
+        }
+        let seconds = deadline.length.as_secs_f64();
+        let overdue = match deadline.limit {
+            Limit::Protocol => Overdue::Fault(self.conversation.nonsense().unwrap_or_else(|| {
+                format!("it opened no session within {seconds} s; check that it speaks ACP, or raise start_timeout")
+            })),
+            Limit::Input => Overdue::Fault("it does not read its input".into()),
+            Limit::Interrupt => {
+                Overdue::Fault(format!("it did not end its turn within {seconds} s of the interrupt, and was killed"))
+            }
+            Limit::Silence => Overdue::Silence(format!("it was silent for {seconds} s (silence_timeout)")),
+        };
+        Some(overdue)
+    }
+}

@@ -1,0 +1,277 @@
+//! The agents' queues of messages, as they are stored. Delivering a message is the work of its agent's driver.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use towline_base::{ApprovalId, Error, MessageId, Paged, only_one, redact};
+use towline_gate::{Effect, Permit};
+use towline_identity::{Caller, Scope, agent_of};
+use towline_store::{AuditEntry, Feed, MESSAGE_EVENT, MessageFilter, MessageRow, Sending, Store};
+
+use crate::{Agent, AgentState, Agents, Message, MessageRequest, MessageState};
+
+/// The most bytes that a text may have as JSON, so that its prompt fits in one input.
+const MAX_TEXT: usize = 512 << 10;
+
+pub(crate) struct Queues {
+    agents: Arc<Agents>,
+    store: Store,
+    /// How many messages may wait for one agent.
+    max_queued: usize,
+    /// This is held from choosing a message's agent until the message is recorded.
+    sending: tokio::sync::Mutex<()>,
+}
+
+pub(crate) enum Addressed<'a> {
+    New(Outgoing<'a>),
+    /// The same caller has made these messages with the same idempotency key before.
+    Repeat(Vec<Message>),
+}
+
+/// A request whose agents are chosen. No other is taken until this is committed or dropped.
+pub(crate) struct Outgoing<'a> {
+    queues: &'a Queues,
+    caller: &'a Caller,
+    request_key: Option<String>,
+    digest: String,
+    /// Each is held until it is permitted.
+    pub(crate) messages: Vec<Message>,
+    _alone: tokio::sync::MutexGuard<'a, ()>,
+}
+
+/// Whose a message is. An agent has a new key for each run, and its messages stay its own.
+pub(crate) fn sender(caller: &Caller) -> &str {
+    if agent_of(&caller.name).is_some() { &caller.name } else { &caller.id }
+}
+
+fn request_key(caller: &Caller, idempotency_key: &str) -> String {
+    hash(json!([sender(caller), idempotency_key]))
+}
+
+fn hash(value: serde_json::Value) -> String {
+    hex::encode(Sha256::digest(value.to_string()))
+}
+
+fn read_all(rows: &[MessageRow]) -> Result<Vec<Message>, Error> {
+    Ok(rows.iter().map(Message::read).collect::<Result<_, _>>()?)
+}
+
+impl MessageRequest {
+    /// Reads the raw arguments of the action `message:AGENT`.
+    pub(crate) fn from_arguments(arguments: &str) -> Result<Self, Error> {
+        towline_wire::json::read(arguments)
+            .map_err(|error| Error::Invalid(format!("these are not a message's arguments: {error}")))
+    }
+
+    /// Returns the text as it is stored, if a message can have it.
+    pub(crate) fn checked_text(&self) -> Result<String, Error> {
+        if self.text.trim().is_empty() || towline_wire::json::quote(&self.text).len() > MAX_TEXT {
+            return Err(Error::Invalid("a message needs a text, of at most 512 KiB; put more in a file".into()));
+        }
+        Ok(redact(&self.text).into())
+    }
+}
+
+impl Message {
+    fn held(caller: &Caller, request: &MessageRequest, agent: String, text: String) -> Self {
+        Self {
+            id: MessageId::random(),
+            state: MessageState::Held,
+            to: request.to.clone(),
+            role: request.role.clone(),
+            agent,
+            text,
+            caller: caller.name.clone(),
+            may_command: caller.scopes.contains(&Scope::Agents),
+            reply: None,
+            stop_reason: None,
+            reason: None,
+            attempts: 0,
+            approval_id: None,
+            run_id: None,
+            cursor: None,
+            created_at: Timestamp::now(),
+            delivered_at: None,
+            finished_at: None,
+        }
+    }
+
+    /// Makes it ready for its agent, with the text that the gate has let through.
+    pub(crate) fn permitted(self, permit: &Permit) -> Result<Self, Error> {
+        let text = MessageRequest::from_arguments(permit.arguments())?.checked_text()?;
+        Ok(Self { text, ..self.renewed(MessageState::Queued) })
+    }
+}
+
+impl Outgoing<'_> {
+    pub(crate) async fn commit(self) -> Result<Vec<Message>, Error> {
+        let sending =
+            Sending { caller_id: sender(self.caller), request: self.request_key.as_deref(), digest: &self.digest };
+        let records: Vec<_> = self.messages.iter().map(Message::record).collect();
+        if !self.queues.store.create_messages(&records, &sending).await? {
+            return Err(Error::Busy(
+                "another node has just taken this Idempotency-Key; send it again for the answer".into(),
+            ));
+        }
+        for message in &self.messages {
+            self.queues.agents.queue_changed(&message.agent);
+        }
+        Ok(self.messages)
+    }
+}
+
+impl Queues {
+    pub(crate) fn new(agents: Arc<Agents>, max_queued: usize) -> Self {
+        Self { store: agents.host.store.clone(), agents, max_queued, sending: Default::default() }
+    }
+
+    /// Finds the messages that `caller` has made with this idempotency key.
+    pub(crate) async fn sent_with(&self, caller: &Caller, idempotency_key: &str) -> Result<Vec<Message>, Error> {
+        read_all(&self.store.messages_of_request(&request_key(caller, idempotency_key)).await?)
+    }
+
+    /// Chooses the agents for a request. The orchestrator prefers those on which the rules have the mildest `effect`.
+    pub(crate) async fn address<'a>(
+        &'a self,
+        caller: &'a Caller,
+        request: &MessageRequest,
+        idempotency_key: Option<&str>,
+        effect: impl Fn(&str) -> Option<Effect>,
+    ) -> Result<Addressed<'a>, Error> {
+        let text = request.checked_text()?;
+        let alone = self.sending.lock().await;
+        let request_key = idempotency_key.map(|key| request_key(caller, key));
+        let digest = hash(json!(request));
+        if let Some(key) = &request_key {
+            let earlier = self.store.messages_of_request(key).await?;
+            if earlier.iter().any(|row| row.digest != digest) {
+                return Err(Error::Conflict("this Idempotency-Key was used for another message; use a new one".into()));
+            }
+            if !earlier.is_empty() {
+                return Ok(Addressed::Repeat(read_all(&earlier)?));
+            }
+        }
+
+        let loads: HashMap<_, _> = self.store.count_messages(["queued", "delivered"]).await?.into_iter().collect();
+        let load = |agent: &Agent| loads.get(&agent.id).map_or(0, |count| *count as usize);
+        let mut chosen = self.recipients(caller, request)?;
+        if request.to == "orchestrator" {
+            chosen.sort_by_key(|agent| {
+                (effect(&agent.id), is_stuck(agent), load(agent), agent.state == AgentState::Offline)
+            });
+            chosen.truncate(1);
+        }
+        if let Some(Agent { id, .. }) = chosen.iter().find(|agent| load(agent) >= self.max_queued) {
+            let limit = self.max_queued;
+            return Err(Error::Busy(format!(
+                "the agent \"{id}\" has {limit} messages to work on (limits.messages); try later"
+            )));
+        }
+        let messages = chosen.into_iter().map(|agent| Message::held(caller, request, agent.id, text.clone())).collect();
+        Ok(Addressed::New(Outgoing { queues: self, caller, request_key, digest, messages, _alone: alone }))
+    }
+
+    /// An agent that writes to several is not among them.
+    fn recipients(&self, caller: &Caller, request: &MessageRequest) -> Result<Vec<Agent>, Error> {
+        let MessageRequest { to, role, .. } = request;
+        let mut agents = match to.as_str() {
+            "all" | "orchestrator" => {
+                self.agents.list().into_iter().filter(|agent| Some(&*agent.id) != agent_of(&caller.name)).collect()
+            }
+            name => vec![self.agents.get(name)?],
+        };
+        agents.retain(|agent| role.is_none() || agent.role == *role);
+        if agents.is_empty() {
+            let of_role = role.as_ref().map(|role| format!(" of the role \"{role:.100}\"")).unwrap_or_default();
+            return Err(Error::NotFound(format!(
+                "\"{to}\" stands for no agent{of_role}; \"towline agent list\" shows them"
+            )));
+        }
+        Ok(agents)
+    }
+
+    /// Finds the message whose id starts with `prefix`, among those of one [`sender`] if one is given.
+    pub(crate) async fn find(&self, prefix: &str, sender: Option<&str>) -> Result<Message, Error> {
+        let found = self.store.find_messages(prefix, sender).await?;
+        Ok(Message::read(&only_one(found, "message", prefix, "agent messages")?)?)
+    }
+
+    /// Lists messages, newest first.
+    pub(crate) async fn list(&self, filter: &MessageFilter<'_>, limit: usize) -> Result<Paged<Message>, Error> {
+        let (rows, next) = self.store.list_messages(filter, limit).await?;
+        Ok((read_all(&rows)?, next))
+    }
+
+    /// Waits until the message is as `reached` wants it.
+    pub(crate) async fn until(&self, id: &MessageId, reached: impl Fn(&Message) -> bool) -> Result<Message, Error> {
+        let mut events = self.store.follow(None).await?;
+        loop {
+            let message = self.find(id, None).await?;
+            if reached(&message) {
+                return Ok(message);
+            }
+            while let Feed::Event(event) = events.next().await? {
+                if event.kind == MESSAGE_EVENT && event.data.contains(id.as_str()) {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Puts a held or a dead message at the end of its agent's queue.
+    pub(crate) async fn enqueue(&self, permit: Permit<'_>, message: Message) -> Result<Message, Error> {
+        let from = message.state;
+        let audit = if from == MessageState::Dead { Some((&*permit.caller().name, "message.retry")) } else { None };
+        self.apply(message.permitted(&permit)?, from, audit).await
+    }
+
+    /// Has a dead message wait for another approval.
+    pub(crate) async fn hold_again(
+        &self,
+        actor: &str,
+        message: Message,
+        approval: ApprovalId,
+    ) -> Result<Message, Error> {
+        let held = Message { approval_id: Some(approval), ..message.renewed(MessageState::Held) };
+        self.apply(held, MessageState::Dead, Some((actor, "message.retry"))).await
+    }
+
+    /// Makes a dead letter of a held message.
+    pub(crate) async fn turn_away(&self, message: Message, reason: String) -> Result<Message, Error> {
+        self.apply(message.ended(MessageState::Dead, Some(reason)), MessageState::Held, None).await
+    }
+
+    /// Gives up a message whose turn is neither under way nor done.
+    pub(crate) async fn discard(&self, actor: &str, message: Message) -> Result<Message, Error> {
+        let id = &message.id;
+        match message.state {
+            MessageState::Discarded => Ok(message),
+            MessageState::Delivered => {
+                Err(Error::Conflict(format!("the message {id} is being worked on; interrupt its agent")))
+            }
+            MessageState::Done => Err(Error::Conflict(format!("the message {id} is done"))),
+            from => {
+                let reason = message.reason.clone();
+                self.apply(message.ended(MessageState::Discarded, reason), from, Some((actor, "message.discard"))).await
+            }
+        }
+    }
+
+    /// Stores a message that must be in the state `from` until now. `audit` is the actor and the action.
+    async fn apply(&self, message: Message, from: MessageState, audit: Option<(&str, &str)>) -> Result<Message, Error> {
+        let detail = json!({"agent": message.agent});
+        let audit = audit.map(|(actor, action)| AuditEntry { actor, action, subject: &message.id, detail });
+        if !self.store.update_message(&message.change(from), audit).await? {
+            return Err(Error::Conflict(format!("the message {} is no longer {}", message.id, from.as_str())));
+        }
+        self.agents.queue_changed(&message.agent);
+        Ok(message)
+    }
+}
+
+fn is_stuck(agent: &Agent) -> bool {
+    agent.unreachable || matches!(agent.state, AgentState::Error | AgentState::Paused | AgentState::Waiting)
+}

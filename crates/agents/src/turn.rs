@@ -1,0 +1,373 @@
+//! How a turn begins and ends, and what a failure does to the agent and to its messages.
+//!
+//! A prompt that may have been acted on is never sent again unasked. Only two cases are certain to be harmless: the
+//! prompt is not in the log, or the agent refused it for want of sign-in or quota before it had done anything.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use towline_base::Error;
+use towline_base::retry::Backoff;
+use towline_runs::{Reason, Run, State};
+use towline_wire::{Object, RpcError};
+
+use crate::conversation::{Turn, describe};
+use crate::driver::{Driver, MessageUpdate, SideEffects};
+use crate::process::AgentProcess;
+use crate::status::{Ending, Record, Supervision};
+use crate::{LastTurn, Message, MessageState};
+
+/// The pauses before an agent that has failed is tried again.
+pub(crate) const RESTART_BACKOFF: Backoff = Backoff::up_to(Duration::from_secs(60));
+/// A run that has lasted this long was working, even if it had no turn.
+const STEADY: Duration = Duration::from_secs(60);
+/// After this many turns in a row have ended in an error, the next message would only be lost too.
+const MAX_FAILED_TURNS: u32 = 3;
+
+/// Whether an error says that the agent can take no prompt for now. ACP has no code that only means this.
+fn is_unavailable(error: &RpcError) -> bool {
+    const SIGNS: &[&str] = &[
+        " quota ",
+        "not signed in",
+        "not logged in",
+        "not authenticated",
+        "insufficient_quota",
+        "resource_exhausted",
+        "rate limit",
+        "rate_limit",
+        "usage limit",
+        "credit balance",
+        "authentication required",
+        "authentication failed",
+        "authentication_error",
+        "invalid api key",
+        "incorrect api key",
+        "api key not valid",
+        "run /login",
+    ];
+    let text = format!(" {} ", describe(error).to_lowercase()).replace(". ", " ").replace([',', ':', '"'], " ");
+    error.code == 429 || SIGNS.iter().any(|sign| text.contains(sign))
+}
+
+/// What the end of a turn means for its message and its agent.
+enum TurnOutcome {
+    Done,
+    /// The message becomes a dead letter for this reason, and the agent goes on.
+    Dead(String),
+    /// The message becomes a dead letter for `reason`. The next would be lost too, so the agent is given up for `cause`.
+    GiveUp {
+        reason: String,
+        cause: String,
+    },
+    /// The agent refused the prompt for this cause before it had done anything, so the message can be sent again.
+    Undelivered(String),
+}
+
+fn cut_off(why: &str) -> String {
+    format!("its turn was cut off, because {why}")
+}
+
+/// Judges the `end` of a turn, and counts the agent's failures in a row.
+fn judge_turn(
+    turn: &Turn,
+    end: &Result<String, RpcError>,
+    stop_reason: Option<&str>,
+    supervision: &mut Supervision,
+) -> TurnOutcome {
+    if turn.cancelled {
+        return TurnOutcome::Dead(cut_off(supervision.interruption.as_deref().unwrap_or("it was interrupted")));
+    }
+    match (end, stop_reason) {
+        (Ok(_), Some(stop_reason @ ("end_turn" | "refusal"))) => {
+            supervision.failures = 0;
+            supervision.failed_turns = 0;
+            if stop_reason == "refusal" {
+                TurnOutcome::Dead("the agent's model refused to go on (stop reason \"refusal\")".into())
+            } else if turn.is_silent_after_refusal {
+                TurnOutcome::Dead(cut_off("the agent ended it without a word after one of its requests was rejected"))
+            } else {
+                TurnOutcome::Done
+            }
+        }
+        (Ok(_), Some("cancelled")) => {
+            TurnOutcome::Dead(cut_off("the agent cancelled it, as some do after a rejection"))
+        }
+        (Ok(_), Some(stop_reason)) => TurnOutcome::Dead(cut_off(&format!("the agent stopped with \"{stop_reason}\""))),
+        (Ok(_), None) => {
+            supervision.failed_turns += 1;
+            keeps_failing("it answered with no stopReason, which is not ACP")
+        }
+        (Err(error), _) if is_unavailable(error) => {
+            let cause = format!("it is not signed in, or is out of quota: {}", describe(error));
+            if turn.may_have_acted(error) {
+                TurnOutcome::GiveUp { reason: cut_off(&cause), cause }
+            } else {
+                TurnOutcome::Undelivered(cause)
+            }
+        }
+        (Err(error), _) => {
+            supervision.failed_turns += 1;
+            let cause = describe(error);
+            if supervision.failed_turns >= MAX_FAILED_TURNS {
+                keeps_failing(&cause)
+            } else {
+                TurnOutcome::Dead(format!("its turn failed: {cause}"))
+            }
+        }
+    }
+}
+
+fn keeps_failing(cause: &str) -> TurnOutcome {
+    TurnOutcome::GiveUp {
+        reason: format!("its turn failed: {cause}"),
+        cause: format!("its turns keep failing: {cause}"),
+    }
+}
+
+/// Says why an agent's `run` has ended by itself. `hint` is for a program that has exited before it had a session.
+fn describe_exit(process: &AgentProcess, run: &Run, hint: &str) -> String {
+    let error = run.error.as_deref().unwrap_or_default();
+    let exit = match run.exit_code {
+        Some(code) if process.is_ready() => format!("it exited with status {code}"),
+        Some(code) => format!("it exited with status {code}{hint}"),
+        None if run.reason == Some(Reason::Spawn) => format!("it could not start: {error}"),
+        None => format!("its run failed: {error}"),
+    };
+    match process.fault().or_else(|| process.conversation.nonsense()) {
+        Some(fault) => format!("{fault}, and {exit}"),
+        None => exit,
+    }
+}
+
+/// How an agent's process has ended.
+struct ProcessEnd {
+    ending: Ending,
+    /// This is set when the agent may have got the current message, and holds what it had replied.
+    reply: Option<String>,
+    had_session: bool,
+}
+
+impl Driver {
+    /// Commits that the next message is delivered. Its prompt is sent afterwards.
+    pub(crate) async fn begin_turn(&mut self) -> Result<(), Error> {
+        let Some(process) = &self.process else { return Ok(()) };
+        if self.current.is_some() {
+            return Ok(());
+        }
+        let agent = &mut self.record.agent;
+        agent.retry_at = None;
+        let Some(mut message) = self.next.take() else { return Ok(()) };
+
+        message.state = MessageState::Delivered;
+        message.attempts += 1;
+        message.reason = None;
+        message.run_id = agent.run_id.clone();
+        message.cursor = Some(process.cursor());
+        message.delivered_at = Some(Timestamp::now());
+
+        agent.message_id = Some(message.id.clone());
+        agent.task = Some(format!("{:.200}", message.text.trim()));
+        agent.queued = agent.queued.saturating_sub(1);
+        self.queue_is_stale = agent.queued > 0;
+
+        if self.save(SideEffects::updating(message.clone(), MessageState::Queued)).await? {
+            self.current = Some(message);
+        }
+        Ok(())
+    }
+
+    /// Commits the end of the turn, if the agent has answered its prompt.
+    pub(crate) async fn finish_turn(&mut self) -> Result<(), Error> {
+        let Some(process) = &self.process else { return Ok(()) };
+        let Some(message) = &self.current else { return Ok(()) };
+        let Some(turn) = process.turn(message) else { return Ok(()) };
+        let Some(end) = &turn.end else { return Ok(()) };
+        if process.tail_ends().is_some() {
+            return Ok(());
+        }
+
+        let result = Object::or_empty(end.as_deref().unwrap_or_default());
+        let usage = result.child("usage");
+        if !usage.is_empty() {
+            self.record.agent.tokens.get_or_insert_default().add(&usage);
+        }
+        let stop_reason = result.string("stopReason").map(|reason| format!("{reason:.100}"));
+        let outcome = judge_turn(turn, end, stop_reason.as_deref(), &mut self.record.supervision);
+        let message = Message { reply: Some(turn.reply()), stop_reason, ..message.clone() };
+        let ended_at = process.last_output_at.unwrap_or_else(Timestamp::now);
+
+        let effects = match outcome {
+            TurnOutcome::Done => self.end_turn(message, None, ended_at),
+            TurnOutcome::Dead(reason) => self.end_turn(message, Some(reason), ended_at),
+            TurnOutcome::GiveUp { reason, cause } => {
+                let effects = self.end_turn(message, Some(reason), ended_at);
+                self.record.supervision.wanted = false;
+                SideEffects { alarm: self.note_failure(&cause), ..effects }
+            }
+            TurnOutcome::Undelivered(cause) => {
+                return self.fail(&cause, Some(MessageUpdate { message, from: MessageState::Delivered })).await;
+            }
+        };
+        self.save(effects).await?;
+        Ok(())
+    }
+
+    /// Ends and counts the current turn. Its message is done, or with a `reason` a dead letter.
+    fn end_turn(&mut self, message: Message, reason: Option<String>, at: Timestamp) -> SideEffects {
+        let seconds = at.duration_since(message.delivered_at.unwrap_or(at)).as_secs_f64().max(0.0);
+        let agent = &mut self.record.agent;
+        let state = if reason.is_some() {
+            agent.turns.failed += 1;
+            MessageState::Dead
+        } else {
+            agent.turns.done += 1;
+            MessageState::Done
+        };
+        agent.turns.total_seconds += seconds;
+        agent.turns.longest_seconds = agent.turns.longest_seconds.max(seconds);
+        agent.last_turn = Some(LastTurn { message_id: message.id.clone(), seconds, error: reason.clone() });
+        self.clear_turn();
+        SideEffects::updating(message.ended(state, reason), MessageState::Delivered)
+    }
+
+    fn clear_turn(&mut self) {
+        self.current = None;
+        self.record.agent.message_id = None;
+        self.record.agent.task = None;
+        self.record.supervision.interruption = None;
+    }
+
+    /// Puts the agent in the state `error`, until a time that grows with each failure, or for good. Returns whether
+    /// people are to be told, as they are of the first failure in a row and of the last.
+    fn note_failure(&mut self, cause: &str) -> bool {
+        let Record { agent, supervision } = &mut self.record;
+        let now = Timestamp::now();
+        let was_steady = supervision.failed_at.is_some_and(|at| at + RESTART_BACKOFF.longest + STEADY < now);
+        if was_steady && self.process.is_some() {
+            supervision.failures = 0;
+        }
+        let pause = RESTART_BACKOFF.pause(supervision.failures);
+        supervision.failures = supervision.failures.saturating_add(1);
+        supervision.failed_at = Some(now);
+
+        let attempts = self.settings.borrow().as_ref().map_or(0, |settings| settings.attempts);
+        if supervision.failures >= attempts {
+            supervision.wanted = false;
+        }
+        agent.retry_at = if supervision.wanted { Some(now + pause) } else { None };
+        if let Some(process) = &self.process {
+            agent.stderr = Some(process.conversation.stderr());
+        }
+        agent.error = Some(towline_base::redact(cause).into());
+        supervision.failures == 1 || !supervision.wanted
+    }
+
+    /// Commits a failure that kept `undelivered` from the agent. That message is queued again, or becomes a dead letter
+    /// when the agent is given up. The messages behind it stay queued.
+    async fn fail(&mut self, cause: &str, undelivered: Option<MessageUpdate>) -> Result<(), Error> {
+        self.clear_turn();
+        let alarm = self.note_failure(cause);
+        let mut effects = SideEffects { alarm, ..SideEffects::default() };
+        if let Some(MessageUpdate { message, from }) = undelivered {
+            let queued = message.renewed(MessageState::Queued);
+            let message = if self.record.supervision.wanted {
+                Message { reason: Some(cause.into()), ..queued }
+            } else {
+                queued.ended(MessageState::Dead, Some(format!("it could not be delivered, because {cause}")))
+            };
+            effects.message = Some(MessageUpdate { message, from });
+        }
+        self.queue_is_stale = true;
+
+        let record = self.record.clone();
+        if !self.save(effects).await? {
+            // The message was discarded meanwhile, so the failure is committed without it.
+            self.record = record;
+            self.save(SideEffects { alarm, ..SideEffects::default() }).await?;
+        }
+        Ok(())
+    }
+
+    /// Commits that the agent's run has ended.
+    pub(crate) async fn finish_process(&mut self) -> Result<(), Error> {
+        let Some(process) = &mut self.process else { return Ok(()) };
+        process.close().await;
+        let Some(run) = process.ended.as_deref() else { return Ok(()) };
+        let Record { agent, supervision } = &mut self.record;
+        if process.attached_at.elapsed() >= STEADY && agent.error.is_none() {
+            supervision.failures = 0;
+        }
+
+        let ending = if let Some(ending) = &supervision.ending {
+            ending.clone()
+        } else if run.state == State::Cancelled {
+            supervision.wanted = false;
+            Ending::Stopped("its run was cancelled".into())
+        } else {
+            let hint = self.settings.borrow().as_ref().map(|settings| settings.program.failure_hint());
+            Ending::Failed(describe_exit(process, run, hint.unwrap_or_default()))
+        };
+        if matches!(ending, Ending::Failed(_)) {
+            agent.stderr = Some(process.conversation.stderr());
+        }
+        let reply = match self.current.as_ref().and_then(|message| process.turn(message)) {
+            Some(turn) => Some(turn.reply()),
+            // The log of a run that was lost may lack its last records, and so the prompt.
+            None if run.reason == Some(Reason::Lost) => Some(String::new()),
+            None => None,
+        };
+        let had_session = process.is_ready();
+        self.commit_process_end(ProcessEnd { ending, reply, had_session }).await
+    }
+
+    /// Commits the end of a run that has no log to read.
+    pub(crate) async fn forget_process(&mut self, cause: String) -> Result<(), Error> {
+        let ending = self.record.supervision.ending.clone().unwrap_or(Ending::Failed(cause));
+        self.commit_process_end(ProcessEnd { ending, reply: Some(String::new()), had_session: false }).await
+    }
+
+    async fn commit_process_end(&mut self, end: ProcessEnd) -> Result<(), Error> {
+        if let Some(caller) = &self.record.supervision.caller {
+            self.host.gate.keys.retire(&caller.name).await?;
+            (self.host.key_ended)(caller);
+        }
+        self.process = None;
+        self.record.supervision.caller = None;
+        self.record.supervision.setup = None;
+        self.record.supervision.ending = None;
+
+        let has_failed = matches!(end.ending, Ending::Failed(_));
+        let (Ending::Stopped(why) | Ending::Failed(why)) = end.ending;
+        let mut effects = match (self.current.clone(), end.reply) {
+            (Some(message), Some(reply)) => {
+                let reason = format!("{}; it may have acted", cut_off(&why));
+                self.end_turn(Message { reply: Some(reply), ..message }, Some(reason), Timestamp::now())
+            }
+            (Some(message), None) if has_failed => {
+                return self.fail(&why, Some(MessageUpdate { message, from: MessageState::Delivered })).await;
+            }
+            (Some(message), None) => {
+                self.clear_turn();
+                self.queue_is_stale = true;
+                SideEffects::updating(message.renewed(MessageState::Queued), MessageState::Delivered)
+            }
+            (None, _) if has_failed => {
+                let undelivered = match self.next.take() {
+                    // A start that has failed counts as an attempt to deliver the first message.
+                    Some(mut message) if !end.had_session => {
+                        message.attempts += 1;
+                        Some(MessageUpdate { message, from: MessageState::Queued })
+                    }
+                    _ => None,
+                };
+                return self.fail(&why, undelivered).await;
+            }
+            (None, _) => SideEffects::default(),
+        };
+        if has_failed {
+            effects.alarm = self.note_failure(&why);
+        }
+        self.save(effects).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! The only place where a caller's message is sent to a server. It takes a permit, and sends what that allows.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use towline_gate::{Acted, Action, Permit};
+use towline_gateway::{Client, Outbox, Server};
+use towline_wire::{Message, Object, Reply, RpcError, code};
+
+/// The members of a request's params that belong to one sending of it, and not to what was approved.
+const PER_SENDING: [&str; 3] = ["_meta", "requestState", "inputResponses"];
+
+/// One request at a server.
+#[derive(Clone, Copy)]
+pub(crate) struct ServerCall<'a> {
+    pub(crate) server: &'a Arc<Server>,
+    pub(crate) client: &'a Client,
+    pub(crate) request: &'a Message,
+    pub(crate) outbox: &'a Arc<Outbox>,
+}
+
+pub(crate) fn no_such_tool(server: &Server, tool: &str) -> RpcError {
+    RpcError::invalid_params(format!("the server \"{}\" offers no tool \"{tool:.100}\"", server.name()))
+}
+
+/// Returns the tool that a request calls, if it calls one. It is an error if the config hides that tool.
+pub(crate) fn offered_tool<'a>(server: &Server, request: &'a Message) -> Result<Option<Cow<'a, str>>, RpcError> {
+    if request.method() != "tools/call" {
+        return Ok(None);
+    }
+    let params = request.params();
+    // Some servers would take "Arguments" for what the gate never saw.
+    let is_misspelled = !params.has("arguments") && params.iter().any(|(key, _)| key.to_uppercase() == "ARGUMENTS");
+    match params.string("name") {
+        Some(name) if !is_misspelled && server.exposure().offers(&name) => Ok(Some(name)),
+        Some(name) if !is_misspelled => Err(no_such_tool(server, &name)),
+        _ => {
+            Err(RpcError::invalid_params("tools/call needs the string \"name\", and its arguments under \"arguments\""))
+        }
+    }
+}
+
+/// The action that a message to a server stands for. `tool` is the one that it calls, if it calls one.
+pub(crate) fn action_of(server: &Server, message: &Message, tool: Option<&str>) -> Action {
+    match tool {
+        Some(tool) => Action::Tool { server: server.name().into(), tool: tool.into() },
+        None => Action::Mcp { server: server.name().into(), method: message.method().into() },
+    }
+}
+
+/// The raw JSON in a message that is the arguments of its action.
+pub(crate) fn arguments_of<'a>(action: &Action, message: &'a Message) -> &'a str {
+    match action {
+        Action::Tool { .. } => message.params().get("arguments").filter(|raw| *raw != "null").unwrap_or("{}"),
+        _ => message.params().text(),
+    }
+}
+
+/// Gives a message the permit's arguments. They differ from its own after an edit, or in a repeat that spells them otherwise.
+fn as_permitted<'a>(permit: &Permit, server: &Server, message: &'a Message) -> Result<Cow<'a, Message>, RpcError> {
+    let action = permit.action();
+    if !matches!(action, Action::Tool { server: name, .. } | Action::Mcp { server: name, .. } if name == server.name())
+    {
+        return Err(RpcError::internal(format!("{action:.200} is no call of this server")));
+    }
+    if arguments_of(action, message) == permit.arguments() {
+        return Ok(Cow::Borrowed(message));
+    }
+    let own = message.params();
+    let params = if matches!(action, Action::Tool { .. }) {
+        own.edit().set("arguments", permit.arguments()).finish()
+    } else {
+        let permitted = Object::or_empty(permit.arguments());
+        let mut edit = permitted.edit();
+        for name in PER_SENDING {
+            edit = edit.put(name, own.get(name));
+        }
+        edit.finish()
+    };
+    Message::parse(message.rewrite(None, Some(&params))).map(Cow::Owned).map_err(|invalid| invalid.error)
+}
+
+#[allow(clippy::disallowed_methods, reason = "this is the one way to notify a server, and it takes a Permit")]
+pub(crate) async fn notify(
+    permit: Permit<'_>,
+    server: &Server,
+    client: &Client,
+    message: &Message,
+) -> Result<(), RpcError> {
+    server.notify(client, &*as_permitted(&permit, server, message)?).await
+}
+
+impl ServerCall<'_> {
+    #[allow(clippy::disallowed_methods, reason = "this is the one way to call a server, and it takes a Permit")]
+    pub(crate) async fn send(self, permit: &Permit<'_>) -> Result<Reply, RpcError> {
+        let request = as_permitted(permit, self.server, self.request)?;
+        self.server.call(self.client, &request, self.outbox).await
+    }
+
+    /// Sends a call that has waited, during which a reload may have excluded its tool.
+    pub(super) async fn send_approved(self, permit: &Permit<'_>) -> Result<Reply, RpcError> {
+        offered_tool(self.server, self.request)?;
+        self.send(permit).await
+    }
+
+    /// Whether the server has never seen this call, in this round or an earlier one.
+    pub(super) fn is_unsent(self) -> bool {
+        !self.outbox.was_forwarded() && !self.request.params().has("requestState")
+    }
+
+    /// What it means for its approval that it has ended in `error`, where it is not to be sent again.
+    pub(super) fn failure(self, error: RpcError) -> Acted {
+        if self.outbox.was_forwarded() && error.code == code::INTERNAL {
+            return Acted::Unknown { error: error.message };
+        }
+        Acted::Failed { result: Some(Reply::error(self.request.id(), &error).text), error: error.message }
+    }
+}

@@ -1,0 +1,35 @@
+//! Says which service answers for each kind of action.
+
+use std::sync::Arc;
+
+use towline_agents::{AgentRequests, Messages};
+use towline_gate::{Action, Kind};
+use towline_prp::{Plans, Questions};
+use towline_runs::Runs;
+
+use crate::calls::HeldCalls;
+use crate::hooks::HookRequests;
+use crate::proposals::Proposals;
+
+pub(crate) struct Kinds {
+    pub(crate) calls: Arc<HeldCalls>,
+    pub(crate) runs: Arc<Runs>,
+    pub(crate) messages: Arc<Messages>,
+    pub(crate) plans: Arc<Plans>,
+    pub(crate) proposals: Arc<Proposals>,
+}
+
+impl Kinds {
+    pub(crate) fn of(&self, action: &Action) -> Arc<dyn Kind> {
+        match action {
+            Action::Tool { .. } | Action::Mcp { .. } => self.calls.clone(),
+            Action::Run { .. } => self.runs.clone(),
+            Action::Hook { .. } => Arc::new(HookRequests),
+            Action::Agent { .. } => Arc::new(AgentRequests),
+            Action::Message { .. } => self.messages.clone(),
+            Action::PlanWrite => self.plans.clone(),
+            Action::Signal { .. } => Arc::new(Questions),
+            Action::Proposal { .. } => self.proposals.clone(),
+        }
+    }
+}

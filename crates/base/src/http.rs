@@ -1,0 +1,27 @@
+//! Towline's own HTTP requests: to remote servers, notification targets, an issuer, other nodes, remote runners and the daemon.
+
+use reqwest::{Client, ClientBuilder, Url};
+
+/// Returns an error's innermost cause, without the URL, which is often the secret.
+pub fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+/// Whether `url` leads to this machine, as far as its text tells.
+pub fn is_loopback(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| url.host_str().is_some_and(towline_wire::headers::is_loopback))
+}
+
+/// Starts a client for `url`. A redirect would take its headers elsewhere, and so would a proxy for loopback.
+pub fn builder(url: &str) -> ClientBuilder {
+    let client = Client::builder().redirect(reqwest::redirect::Policy::none());
+    let client = if url.starts_with("http:") { client.tls_certs_only([]) } else { client };
+    if is_loopback(url) { client.no_proxy() } else { client }
+}
+
+/// Builds a client on a thread of its own, since that reads the system's certificates.
+pub async fn build(client: ClientBuilder) -> Result<Client, String> {
+    tokio::task::spawn_blocking(|| client.build()).await.map_err(|error| error.to_string())?.map_err(cause)
+}

@@ -1,0 +1,8 @@
+//! Who is calling: callers and their scopes, keys, JWTs, and the pairing of devices. What a caller may do is the gate's to say.
+
+mod caller;
+pub mod jwt;
+mod keys;
+
+pub use caller::{AGENT, Caller, Reach, Role, Scope, Scopes, agent_of};
+pub use keys::{Access, Allowance, Connection, Device, Key, KeyError, Keys, Rate, Refusal, Terms, new_token};

@@ -1,0 +1,86 @@
+//! `towline agent list`, and how an agent's status looks in a terminal.
+
+use reqwest::Method;
+use towline_agents::{Agent, Tokens};
+use towline_base::Page;
+
+use crate::client::Client;
+use crate::output;
+
+pub(super) async fn list(client: &Client) -> anyhow::Result<()> {
+    let agents: Page<Agent> = client.fetch(client.api(Method::GET, &["agents"])?).await?;
+    if client.prints_json() {
+        return Ok(());
+    }
+    if agents.items.is_empty() {
+        return client.say("No agents. Add [agents.NAME] to the config.");
+    }
+    print_table(&agents.items)?;
+    for agent in &agents.items {
+        for warning in &agent.warnings {
+            client.say(format_args!("\nWarning: the agent \"{}\" {warning}", agent.id))?;
+        }
+    }
+    Ok(())
+}
+
+/// Prints the agents, and then what is wrong with each that has failed.
+pub(crate) fn print_table(agents: &[Agent]) -> anyhow::Result<()> {
+    let heading =
+        ["AGENT", "STATE", "ROLE", "MODE", "QUEUED", "DONE", "FAILED", "QUIET", "CPU", "MEMORY", "TOKENS", "TASK"];
+    output::table(heading, agents.iter().map(row))?;
+    for failure in agents.iter().filter_map(describe_failure) {
+        output::line(format_args!("\n{}", output::visible(&failure)))?;
+    }
+    Ok(())
+}
+
+fn row(agent: &Agent) -> [String; 12] {
+    let state = if agent.unreachable { "unreachable".to_owned() } else { output::name(agent.state) };
+    [
+        agent.id.clone(),
+        state,
+        output::or_dash(agent.role.as_ref()),
+        output::or_dash(agent.mode.as_deref().map(|mode| output::brief(mode, 30))),
+        agent.queued.to_string(),
+        agent.turns.done.to_string(),
+        agent.turns.failed.to_string(),
+        output::or_dash(agent.last_activity.map(output::age)),
+        output::or_dash(agent.cpu_seconds.map(output::cpu_time)),
+        output::or_dash(agent.memory_bytes.map(output::mebibytes)),
+        output::or_dash(agent.tokens.and_then(token_count)),
+        output::or_dash(describe_task(agent).map(|task| output::brief(&task, 60))),
+    ]
+}
+
+/// Counts the tokens that an agent has used or, if it does not report those, the tokens that its session holds.
+fn token_count(tokens: Tokens) -> Option<u64> {
+    match tokens.input {
+        Some(input) => Some(input.saturating_add(tokens.output.unwrap_or(0))),
+        None => tokens.context,
+    }
+}
+
+/// Says what an agent is working on, or else why its last turn was cut off.
+fn describe_task(agent: &Agent) -> Option<String> {
+    if let Some(task) = &agent.task {
+        return Some(task.clone());
+    }
+    let error = agent.last_turn.as_ref()?.error.as_ref()?;
+    Some(format!("({error})"))
+}
+
+/// Says why an agent has failed and what happens next, if it has failed.
+pub(super) fn describe_failure(agent: &Agent) -> Option<String> {
+    let error = agent.error.as_ref()?;
+    let name = &agent.id;
+    let next_step = match agent.retry_at {
+        Some(at) => {
+            let seconds = at.duration_since(jiff::Timestamp::now()).as_secs().max(0) + 1;
+            format!("It is tried again in {seconds} s")
+        }
+        None => format!("\"towline agent start {name}\" tries it again"),
+    };
+    let stderr = output::tail(agent.stderr.as_deref().unwrap_or_default());
+    Some(format!("{name}: {error}. {next_step}.{stderr}"))
+}
