@@ -2,9 +2,11 @@
 
 import sys
 
-from . import bridge, cli, machine, namespace, processes, runs
+from . import activity, bridge, cli, machine, namespace, processes, runs
 from .errors import BenchError
 from .options import Options
+
+_SUITES = {"bridge": bridge.run, "runs": runs.run, "recording": activity.run_recording, "search": activity.run_search}
 
 
 def needs(options: Options) -> set[str]:
@@ -28,7 +30,7 @@ def main() -> int:
     try:
         namespace.enter()
         for suite in options.suites:
-            report = bridge.run(options) if suite == "bridge" else runs.run(options)
+            report = _SUITES[suite](options)
             print(f"## {suite}", machine.describe(), *report, sep="\n\n", end="\n\n", flush=True)
     except BenchError as error:
         print(f"bench: {error}", file=sys.stderr)

@@ -8,7 +8,7 @@ from pathlib import Path
 from . import bridge, runs
 from .options import Options
 
-_CONTENDERS = {"bridge": bridge.NAMES, "runs": runs.NAMES}
+_CONTENDERS = {"bridge": bridge.NAMES, "runs": runs.NAMES, "recording": ["towline"], "search": ["towline"]}
 _MAX_ROUNDS = 100
 _MAX_SECONDS = 600
 
@@ -34,6 +34,14 @@ suite runs:
   real disk. A round of websocketd-lines takes ten seconds or more.
   Contenders: {", ".join(runs.NAMES)}.
 
+suite recording:
+  The bridge suite's calls through one Towline binary, with the activity record
+  on and off. It fails unless every call was recorded.
+
+suite search:
+  Filtered pages of the activity record, in a database that is filled with
+  --records records first. Ten million need about 1 GiB in TMPDIR.
+
 network:
   All traffic is on loopback, in a network namespace that has nothing else
   (made by unshare, with a user namespace when not root). Where that can't be
@@ -57,6 +65,7 @@ def parse(arguments: list[str]) -> Options:
         suites=list(dict.fromkeys(parsed.suites or _CONTENDERS)),
         rounds=parsed.rounds,
         seconds=parsed.seconds,
+        records=parsed.records,
         only=[] if parsed.only is None else parsed.only.split(","),
         given_binary=parsed.towline,
         other_builds=dict(parsed.also),
@@ -79,9 +88,10 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help="bridge or runs (default: both)")
+    add("suites", nargs="*", metavar="SUITE", help="bridge, runs, recording or search (default: all)")
     add("--rounds", type=int, default=5, metavar="N", help="rounds to take the median of (default: %(default)s)")
     add("--seconds", type=float, default=3, metavar="S", help="length of one measurement (default: %(default)s)")
+    add("--records", type=int, default=10_000_000, metavar="N", help="records to search (default: %(default)s)")
     add("--only", metavar="NAME,...", help="measure only these contenders, the reference, and those of --also")
     add("--towline", type=_binary, metavar="PATH", help="measure this binary in place of building one")
     add(
@@ -126,6 +136,8 @@ def _problem(options: Options) -> str | None:
         return f"--rounds must be from 1 to {_MAX_ROUNDS}"
     if not 0 < options.seconds <= _MAX_SECONDS:
         return f"--seconds must be above 0 and at most {_MAX_SECONDS}"
+    if options.records < 1:
+        return "--records must be at least 1"
     if (options.chart or options.other_builds) and "bridge" not in options.suites:
         return "--chart and --also need the suite bridge"
     if options.chart and (options.chart.is_dir() or not options.chart.parent.is_dir()):

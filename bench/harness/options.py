@@ -11,6 +11,7 @@ class Options:
     suites: list[str]
     rounds: int
     seconds: float
+    records: int
     only: list[str]
     given_binary: Path | None
     other_builds: dict[str, Path]

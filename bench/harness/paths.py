@@ -10,6 +10,7 @@ _BUILD = _TARGET / ("debug" if _PROFILE == "dev" else _PROFILE)
 
 TOWLINE = _BUILD / "towline"
 ECHO = _BUILD / "bench-echo"
+FILL = _BUILD / "bench-fill"
 LOAD = _BUILD / "bench-load"
 RELAY = _BUILD / "bench-relay"
 VIEWER = _BUILD / "bench-viewer"

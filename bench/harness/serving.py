@@ -1,14 +1,17 @@
 """Starts a server, waits until it listens, and stops it again."""
 
+import json
 import signal
 import socket
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPConnection
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from . import namespace, processes
 from .errors import BenchError
@@ -50,14 +53,24 @@ class Instance:
     """This is the time from the spawn until the port accepted a connection."""
     log: Path
 
+    def api(self, path: str) -> Any:
+        """Returns the JSON that a Towline daemon has at `path` under its API, asked for with the admin's key."""
+        token = (self.log.parent / "data/admin.token").read_text().strip()
+        with closing(HTTPConnection(HOST, self.port, timeout=_START_SECONDS)) as connection:
+            connection.request("GET", f"/api/v1/{path}", headers={"Authorization": f"Bearer {token}"})
+            response = connection.getresponse()
+            if response.status != HTTPStatus.OK:
+                raise self.error(f"{path} answered {response.status}: {response.read().decode()}")
+            return json.load(response)
+
     def error(self, problem: str) -> BenchError:
         return _error(self.server, problem, self.log)
 
 
-def towline_command(binary: Path, port: int, folder: Path) -> Command:
+def towline_command(binary: Path, port: int, folder: Path, more_config: str = "") -> Command:
     """Returns the command for a daemon with no MCP server. Its rate limiter runs, but never refuses."""
     config = folder / "towline.toml"
-    config.write_text("[limits]\nrate = 10000000\n")
+    config.write_text("[limits]\nrate = 10000000\n" + more_config)
     data = folder / "data"
     data.mkdir(mode=0o700)
     return [binary, "serve", "--listen", f"{HOST}:{port}", "--data-dir", data, "--config", config]

@@ -28,21 +28,10 @@ on = "agent:*"
 when = 'args.command.contains("denied") || args.paths.exists(path, path.contains("denied"))'
 then = "deny"
 
-# Some agents ask before they call an MCP tool, and the call itself then meets the next rule.
-[[rules]]
-on = "agent:other"
-then = "allow"
-
 [[rules]]
 on = "tool:ledger/append"
 when = 'caller.name == "agent:dev"'
 then = "ask"
-
-# Codex takes a patch as a command here, and then asks about it as an edit.
-[[rules]]
-on = "agent:execute"
-when = 'args.command.startsWith("apply_patch")'
-then = "allow"
 `;
 
 const DENY_ALL = '[[rules]]\non = "agent:*"\nthen = "deny"';
@@ -192,10 +181,10 @@ function underRules(agent) {
     assert.equal(rig.status().pid, pid);
   });
 
-  test("its MCP calls meet the rules, before and after a crash of the daemon", async () => {
+  test("each of its MCP calls meets the rules once, before and after a crash of the daemon", async () => {
     async function append(line, lines) {
       const earlier = rig.read("ledger");
-      const id = rig.send(...agent.mcp("tools", "ledger__append", { line }));
+      const id = rig.send(...agent.mcp(rig.served("tools"), "ledger__append", { line }));
       const approval = await rig.pending();
       assert.deepEqual([approval.action, approval.arguments], ["tool:ledger/append", { line }]);
       assert.equal(rig.read("ledger"), earlier);

@@ -237,6 +237,19 @@ describe("three nodes", () => {
     for (const node of nodes) await assert.rejects(call(node, append("too late")), { status: 404 });
   });
 
+  test("a client's name and workspace reach the node that has its session", async () => {
+    const { call, headers } = await openSession(a, "ledger");
+    headers["x-towline-workspace"] = "/srv/galley";
+    const { content } = await call(b, append("held for a client"));
+    const approval = (await c.list("approvals?state=pending")).find(({ id }) => content[0].text.includes(id));
+    assert.equal(approval.client, "test");
+    assert.match(approval.grant[0], /in \/srv\/galley/);
+
+    // The key that made the call can't decide it.
+    const { token } = await c.post("keys", { name: "purser", role: "approver" });
+    await c.post(`approvals/${approval.id}/decision`, { status: "rejected" }, { key: token });
+  });
+
   test("a legacy client answers a server's question through the balancer", async (t) => {
     const { call } = await connect(t, "legacy", { url: `${balancer.url}/mcp/everything`, key: a.adminKey });
     assert.match(await call("trigger-elicitation-request"), /- Name: Ishmael/);
@@ -488,7 +501,7 @@ test("a node that stays away is retired after retire_after", async (t) => {
   for (const node of [a, b]) await cluster.sees(node, node, "up");
 });
 
-test("db copy keeps keys, runs and the audit chain, and refuses a database that is not empty", async (t) => {
+test("db copy keeps keys, runs, activity and the audit chain, and refuses a database that is not empty", async (t) => {
   const { postgres, nodes } = await Cluster.forTest(t);
   const [a, b] = nodes;
   a.configure({});
@@ -521,6 +534,15 @@ test("db copy keeps keys, runs and the audit chain, and refuses a database that 
   const copied = (await b.list("audit")).filter(({ seq }) => audit.some((entry) => entry.seq === seq));
   assert.deepEqual(copied, audit);
   await b.towline("audit", "verify");
+
+  // One record was in a batch at the copy, and the other was stored with its live run.
+  for (const node of [a, b]) {
+    const records = (await node.list("activity")).map(({ seq, run_id, outcome }) => [seq, run_id, outcome]);
+    assert.deepEqual(records, [
+      [2, live.id, "ok"],
+      [1, id, "ok"],
+    ]);
+  }
 });
 
 test("a commit whose answer never comes is acknowledged once it is found, and later writes go on", async (t) => {

@@ -101,6 +101,8 @@ for (const [size, options] of Object.entries(SIZES)) {
       inbox: "/",
       request: `/approvals/${proposal}`,
       history: "/approvals",
+      activity: "/activity",
+      search: "/activity?outcome=failed&since=12h",
       runs: "/runs",
       run: `/runs/${colours}`,
       agents: "/agents",
@@ -118,6 +120,7 @@ for (const [size, options] of Object.entries(SIZES)) {
     };
     for (const [name, path] of Object.entries(pages)) {
       await visit(page, daemon, path);
+      if (name === "search") await page.locator("#records summary").last().click();
       if (name === "run") await page.getByText("8 lines").waitFor();
       if (name === "tool") {
         await page.getByLabel("messageType").selectOption("success");
@@ -136,6 +139,7 @@ for (const [size, options] of Object.entries(SIZES)) {
     await pair(page, daemon);
     const advice = {
       "": "[[rules]]",
+      activity: "towline run",
       runs: "towline run",
       agents: "[agents.dev]",
       tools: "towline import",

@@ -148,7 +148,7 @@ for (const [size, options] of Object.entries(SIZES)) {
     await page.getByText("None. A message whose turn").waitFor();
   });
 
-  test(`${size}: a tool is called from its form, with progress, and shows among the recent calls`, async (t) => {
+  test(`${size}: a tool is called from its form, with progress, and is found in the activity`, async (t) => {
     const { page, daemon } = await signedIn(t, options);
     await tab(page, "Tools");
     await page.getByRole("link", { name: "Tools of everything" }).click();
@@ -166,9 +166,21 @@ for (const [size, options] of Object.entries(SIZES)) {
     await button(page, "Stop").click();
     await tab(page, "Tools");
     daemon.cli("call", "everything", "no-such-tool");
-    await page.locator(".row", { hasText: "no-such-tool" }).getByText("error").waitFor();
+    await page.getByRole("link", { name: "See the calls" }).click();
+    await page.locator(".row", { hasText: "no-such-tool" }).getByText("failed").waitFor();
     await page.locator(".row", { hasText: "get-sum" }).getByText("pixel").waitFor();
     await page.locator(".row", { hasText: "trigger-long" }).getByText("cancelled").waitFor();
+
+    await page.getByLabel("Text to find").fill('"B":40');
+    await page.getByLabel("Outcome").selectOption("ok");
+    await button(page, "Search").click();
+    await page.waitForURL(/outcome=ok/);
+    await page.locator(".row", { hasText: "get-sum" }).click();
+    await page.locator("#records").getByText("allowed").waitFor();
+    assert.equal(await page.locator("#records > li").count(), 1);
+    await page.getByLabel("Action").fill("tool:[");
+    await button(page, "Search").click();
+    await page.getByText("give an action such as").waitFor();
   });
 }
 
@@ -195,7 +207,7 @@ test("what is approved or called is what was in sight, and a double tap does it 
   for (const name of ["a", "b"]) await page.getByLabel(name, { exact: true }).fill("4");
   await button(page, "Call").click();
   await page.locator("#result > * > pre").getByText("is 8").waitFor();
-  await tab(page, "Tools");
+  await tab(page, "Activity");
   await untilLive(page);
   assert.equal(await page.locator(".row", { hasText: "get-sum" }).count(), 2);
 });
@@ -241,13 +253,31 @@ test("a changed field can't be folded away, and one that is out of sight all the
   assert.ok(await page.getByLabel("Folder").isVisible());
 });
 
-test("Enter on the checkbox decides nothing", async (t) => {
+test("Enter on the choice of a grant decides nothing", async (t) => {
   const { page, daemon } = await signedIn(t, SIZES.desktop);
   const id = await echo(daemon, "ahoy");
-  await cardOf(page, id).getByRole("checkbox").press("Enter");
+  await cardOf(page, id).getByLabel("How long to allow it").press("Enter");
+  await page.keyboard.press("Escape");
   await button(cardOf(page, id), "Approve").click();
   await cardOf(page, id).getByText("by pixel").waitFor();
   assert.equal((await read(daemon, `approvals/${id}`)).state, "approved");
+  assert.deepEqual((await read(daemon, "grants")).items, []);
+});
+
+test("a card says what a grant will cover, and one for always is listed in those words until it is taken back", async (t) => {
+  const { page, daemon } = await signedIn(t, SIZES.phone);
+  const card = cardOf(page, await echo(daemon, "ahoy"));
+  const covers = await card.locator(".grant li").textContent();
+  assert.equal(covers, "tool:everything/echo with any arguments, where rule 2 would ask");
+  await card.getByLabel("How long to allow it").selectOption("Allow always");
+  await button(card, "Approve").click();
+  await card.getByText("Approved by pixel").waitFor();
+
+  await tab(page, "Settings");
+  await page.getByText(covers).waitFor();
+  await page.getByText("until it is taken back").waitFor();
+  await button(page, "Take back").click();
+  await until("the grant to end", async () => (await read(daemon, "grants")).items.length === 0);
 });
 
 test("a million lines are all within reach, and only a few are in the page", async (t) => {

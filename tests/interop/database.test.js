@@ -47,6 +47,31 @@ test("clients are told to list again when a plan's event could not be stored", a
   assert.equal(kinds.kind, "reset");
 });
 
+test("while activity can't be written calls go on, and the status and then the record say how much is missing", async (t) => {
+  const daemon = await Daemon.forTest(t, { limits: { rate: 100_000 } });
+  const database = open(t, daemon);
+  const status = () => JSON.parse(daemon.cli("status", "--json").stdout);
+  const hook = () => post(daemon, "hooks/claude", { tool_name: "Bash", tool_input: { command: "x".repeat(4000) } });
+  database.exec("CREATE TRIGGER refuse BEFORE INSERT ON activity BEGIN SELECT RAISE(ABORT, 'refused'); END");
+  await hook();
+  await until("the status to say so", () => status().degraded.includes("activity"));
+  assert.match(daemon.cli("activity").stderr, /the newest 1 records can't be written.*refused/);
+
+  let calls = 1;
+  for (; status().activity.missing === 0; calls += 500) {
+    for (let round = 0; round < 25; round++) await Promise.all(Array.from({ length: 20 }, hook));
+  }
+  const { activity, warnings } = status();
+  assert.equal(activity.waiting + activity.missing, calls);
+  assert.match(warnings.join(), new RegExp(`${activity.missing} activity records are missing`));
+
+  database.exec("DROP TRIGGER refuse");
+  await until("the rest to be written", () => status().status === "ok");
+  const [gap] = JSON.parse(towline(daemon, "activity", "--json", "--outcome", "missing")).items;
+  assert.equal(gap.missing, activity.missing);
+  assert.equal(gap.seq, activity.waiting + 1);
+});
+
 test("a denial that the database refuses is still counted, and keeps no other out of the audit log", async (t) => {
   const daemon = await Daemon.forTest(t, { rules: [{ on: "hook:*", then: "deny" }] });
   const database = open(t, daemon);

@@ -82,6 +82,16 @@ test("the checked-in types are those of the daemon's OpenAPI document", async (t
   assert.ok(readFileSync(TYPES_FILE, "utf8") === (await typesOf(daemon.url)), advice);
 });
 
+test("the activity is listed across pages, and narrowed", async (t) => {
+  const { client } = await scene(t);
+  for (const command of ["true", "exit 3", "exit 4"]) {
+    const run = await client.runs.start({ command });
+    await until("the run to end", async () => (await client.runs.get(run.id)).finished_at);
+  }
+  const failed = client.activity.list({ action: "run:*", outcome: "failed", since: "1h", limit: 1 });
+  assert.deepEqual(await Array.fromAsync(failed, (item) => item.arguments.command), ["exit 4", "exit 3"]);
+});
+
 test("a consumer type-checks against the packed declarations, with Node's types or a browser's", () => {
   const modules = join(import.meta.dirname, "node_modules");
   const tsc = [join(modules, ".bin/tsc"), "--strict", "--noEmit", "--module", "nodenext", "--target", "esnext"];

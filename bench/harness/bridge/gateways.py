@@ -9,12 +9,12 @@ from .. import paths
 from ..serving import HOST, Command, Server, towline_command
 
 
-def towline(name: str, binary: Path) -> Server:
-    return Server(name, partial(_towline, binary), token_file="data/agent.token")
+def towline(name: str, binary: Path, more_config: str = "") -> Server:
+    return Server(name, partial(_towline, binary, more_config), token_file="data/agent.token")
 
 
-def _towline(binary: Path, port: int, folder: Path) -> Command:
-    return [*towline_command(binary, port, folder), "--", paths.ECHO]
+def _towline(binary: Path, more_config: str, port: int, folder: Path) -> Command:
+    return [*towline_command(binary, port, folder, more_config), "--", paths.ECHO]
 
 
 def _relay(port: int, _folder: Path) -> Command:

@@ -30,6 +30,7 @@ CASES = (SINGLE, CONCURRENT, LARGE)
 
 @dataclass(frozen=True)
 class Sample:
+    calls: int
     calls_per_s: float
     p50_ms: float
     p99_ms: float
@@ -77,13 +78,13 @@ def measure(case: Case, servers: list[Server], options: Options) -> Outcomes:
     with ExitStack() as stack:
         instances = [stack.enter_context(serving.serve(server)) for server in servers]
         for instance in interleave(f"{case.name}, warm-up", instances, 1):
-            sample = _round(case, instance, options.seconds)
+            sample = one_round(case, instance, options.seconds)
             outcomes[instance.server.name] = sample if isinstance(sample, Failure) else Throughput([])
         for instance in interleave(case.name, instances, options.rounds):
             so_far = outcomes[instance.server.name]
             if isinstance(so_far, Failure):
                 continue
-            sample = _round(case, instance, options.seconds)
+            sample = one_round(case, instance, options.seconds)
             if isinstance(sample, Failure):
                 outcomes[instance.server.name] = Failure(sample.reason, refused=False)
             else:
@@ -91,7 +92,7 @@ def measure(case: Case, servers: list[Server], options: Options) -> Outcomes:
     return outcomes
 
 
-def _round(case: Case, instance: Instance, seconds: float) -> Sample | Failure:
+def one_round(case: Case, instance: Instance, seconds: float) -> Sample | Failure:
     """A peer may fail a case. A failure of Towline or the relay ends the run."""
     sample = _load(case, instance, seconds)
     if isinstance(sample, Failure) and not instance.server.is_peer:
@@ -111,7 +112,7 @@ def _load(case: Case, instance: Instance, seconds: float) -> Sample | Failure:
         return Failure("the load client did not finish", refused=False)
     result = json.loads(done.stdout or "{}")
     if done.returncode == 0 and result["calls"] > 0:
-        return Sample(result["calls_per_s"], result["p50_us"] / 1000, result["p99_us"] / 1000)
+        return Sample(result["calls"], result["calls_per_s"], result["p50_us"] / 1000, result["p99_us"] / 1000)
     first_complaint = done.stderr.partition("\n")[0]
     reason = first_complaint or f"the load client made no call or was killed (status {done.returncode})"
     return Failure(reason, refused=result.get("calls") == 0)

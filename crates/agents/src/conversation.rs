@@ -141,7 +141,10 @@ struct OpenToolCall {
 
 fn command_call(tool_call: &str) -> Option<CommandCall> {
     let call = ToolCall(Object::or_empty(tool_call));
-    call.command()?;
+    // A patch passes the hook with no decision, so that must clear nothing.
+    if crate::is_codex_patch(&call.command()?) {
+        return None;
+    }
     Some(CommandCall { id: call.id().into(), cwd: call.cwd()?.into() })
 }
 

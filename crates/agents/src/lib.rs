@@ -45,7 +45,7 @@ use towline_wire::Object;
 
 use self::driver::{Command, Driver};
 pub use self::hook::{HookAnswer, HookRequest, ToolUse};
-pub use self::known::KnownAgent;
+pub use self::known::{CODEX_GATED_VARIABLE, CodexHook, KnownAgent, is_codex_patch};
 pub use self::message::{Message, MessageRequest, MessageState};
 pub use self::messages::Messages;
 pub use self::permission::{AgentRequests, Decision};

@@ -11,6 +11,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use towline_activity::Recording;
 use towline_base::{ApprovalId, Error, MessageId, Page, Paging, Shutdown, finish};
 use towline_gate::{
     Act, Acted, Action, Admission, Approval, Ask, Attempt, Door, Gate, Judgement, Kind, Permit, State, Use, Verdict,
@@ -52,7 +53,10 @@ impl Messages {
         idempotency_key: Option<String>,
         door: Door,
     ) -> Result<Vec<Message>, Error> {
-        caller.require(Scope::Messages)?;
+        if let Err(denial) = caller.require(Scope::Messages) {
+            let action = Action::Message { agent: request.to.clone() };
+            return Err(self.gate.refuse(Attempt::new(caller, &action, &json!(request).to_string()), denial).into());
+        }
         let this = self.clone();
         let caller = caller.clone();
         finish(async move { this.record(&caller, &request, idempotency_key.as_deref(), door).await }).await
@@ -75,7 +79,13 @@ impl Messages {
         let admitted = self.admit_all(caller, &mut outgoing, &arguments, door).await;
         let approvals: Vec<_> = outgoing.messages.iter().filter_map(|message| message.approval_id.clone()).collect();
         let committed = match admitted {
-            Ok(()) => outgoing.commit().await,
+            Ok(recordings) => {
+                let committed = outgoing.commit().await;
+                for recording in recordings {
+                    recording.finish_with(&committed);
+                }
+                committed
+            }
             Err(error) => Err(error),
         };
         match &committed {
@@ -93,32 +103,37 @@ impl Messages {
         committed
     }
 
-    /// All are judged first, so that if one is denied, none is sent and nobody is asked.
+    /// All are judged first, so that if one is denied, none is sent and nobody is asked. Returns the activity records of those that
+    /// are allowed.
     async fn admit_all(
         &self,
         caller: &Caller,
         outgoing: &mut Outgoing<'_>,
         arguments: &str,
         door: Door,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<Recording>, Error> {
         let actions: Vec<_> =
             outgoing.messages.iter().map(|message| Action::Message { agent: message.agent.clone() }).collect();
         let mut judged = Vec::new();
         for action in &actions {
             let attempt = Attempt::new(caller, action, arguments);
-            judged.push((attempt, self.gate.judge(attempt)?));
+            judged.push((attempt, self.gate.judge(attempt).await?));
         }
+        let mut recordings = Vec::new();
         for (message, (attempt, judgement)) in outgoing.messages.iter_mut().zip(judged) {
             let admission = match judgement {
                 Judgement::Allow(permit) => Admission::Allowed(permit),
-                asking => self.gate.ask(Ask { rule: asking.rule(), ..ask(attempt, door) }).await?,
+                asking => self.gate.ask(Ask { ruling: asking.ruling(), ..ask(attempt, door) }).await?,
             };
             match admission {
-                Admission::Allowed(permit) => *message = message.clone().permitted(&permit)?,
+                Admission::Allowed(mut permit) => {
+                    *message = message.clone().permitted(&permit)?;
+                    recordings.push(permit.recording());
+                }
                 Admission::Held(approval) => message.approval_id = Some(approval.id),
             }
         }
-        Ok(())
+        Ok(recordings)
     }
 
     /// Queues or ends a held message once its approval is decided.
@@ -217,7 +232,12 @@ impl Messages {
             let action = Action::Message { agent: message.agent.clone() };
             let arguments = json!(request).to_string();
             let message = match this.gate.admit(ask(Attempt::new(&caller, &action, &arguments), Door::Direct)).await? {
-                Admission::Allowed(permit) => this.queues.enqueue(permit, message).await?,
+                Admission::Allowed(mut permit) => {
+                    let recording = permit.recording();
+                    let queued = this.queues.enqueue(permit, message).await;
+                    recording.finish_with(&queued);
+                    queued?
+                }
                 Admission::Held(approval) => this.queues.hold_again(&caller.name, message, approval.id).await?,
             };
             this.hold(&message);

@@ -1,15 +1,16 @@
 //! An agent's request for permission, through the gate. Deciding it again after a restart finds the same approval, and
 //! comes to the same answer.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
+use towline_activity::Verdict;
 use towline_base::{ApprovalId, Error, retry};
 use towline_gate::{
     Act, Acted, Action, Admission, AfterCrash, Approval, Ask, Attempt, Choice, Door, Effect, Gate, Interruption,
-    Judgement, Kind, Permit, RuleRef, Use,
+    Judgement, Kind, Permit, Ruling, Use,
 };
 use towline_identity::Caller;
 use towline_wire::acp::{self, ToolCall};
@@ -18,6 +19,7 @@ use utoipa::ToSchema;
 
 use crate::conversation::{Request, Source};
 use crate::hook;
+use crate::known::ServerNames;
 use crate::presentation::Presentation;
 use crate::setup::Setup;
 
@@ -63,6 +65,7 @@ pub(crate) struct PermissionRequest {
     pub(crate) gate: Arc<Gate>,
     pub(crate) caller: Caller,
     pub(crate) setup: Setup,
+    pub(crate) own_servers: ServerNames,
     pub(crate) cwd: PathBuf,
     /// The same for the same request of the same run, and for no other.
     pub(crate) name: String,
@@ -71,11 +74,11 @@ pub(crate) struct PermissionRequest {
 }
 
 /// What the rules make of a request that they don't deny.
-enum Ruling {
+enum Outcome {
     /// With the reason, in words.
     Allow(&'static str),
     /// A `doubt` is what keeps the rules from deciding, and so a grant too.
-    Ask { kind: &'static str, rule: Option<RuleRef>, doubt: Option<&'static str> },
+    Ask { kind: &'static str, ruling: Box<Ruling>, doubt: Option<&'static str> },
 }
 
 fn action(kind: &str) -> Action {
@@ -162,18 +165,37 @@ impl PermissionRequest {
             }
         }
         if self.withdrawn.is_cancelled() {
+            self.gate.record_verdict(self.attempt(&action(self.call().kinds()[0]), &shown), Verdict::Withdrawn);
             return Ok((Decision::refused("it was withdrawn"), None));
         }
-        match self.apply_rules(&shown, !choices.is_empty())? {
-            Ruling::Allow(why) => Ok((Decision::allowed(why), None)),
-            Ruling::Ask { kind, rule, doubt } => {
+        if choices.is_empty()
+            && let Some(why) = self.why_decided_later()
+        {
+            return Ok((Decision::allowed(why), None));
+        }
+        match self.apply_rules(&shown, !choices.is_empty()).await? {
+            Outcome::Allow(why) => Ok((Decision::allowed(why), None)),
+            Outcome::Ask { kind, ruling, doubt } => {
                 let action = action(kind);
-                let ask = Ask { rule, doubt, choices, diff: shown.diff.clone(), ..self.ask(&action, &shown) };
+                let ask =
+                    Ask { ruling: *ruling, doubt, choices, diff: shown.diff.clone(), ..self.ask(&action, &shown) };
                 match self.gate.ask(ask).await? {
                     Admission::Allowed(_) => Ok((Decision::allowed("a grant allows it"), None)),
                     Admission::Held(approval) => self.await_person(&approval.id).await,
                 }
             }
+        }
+    }
+
+    /// Why it needs no decision now, if what it asks for meets the rules at a later step.
+    fn why_decided_later(&self) -> Option<&'static str> {
+        let known = self.setup.known?;
+        match &self.request.source {
+            Source::Acp(request) if known.asks_to_call_towline(request, &self.call(), &self.own_servers) => {
+                Some("the rules decide when the call reaches Towline")
+            }
+            Source::Hook(_) if known.will_ask_as_edit(&self.call()) => Some("the rules decide about it as an edit"),
+            _ => None,
         }
     }
 
@@ -186,15 +208,19 @@ impl PermissionRequest {
     }
 
     /// A request that does several kinds of thing meets the rules as each, and the strictest result counts.
-    fn apply_rules(&self, shown: &Presentation, has_choices: bool) -> Result<Ruling, Error> {
+    async fn apply_rules(&self, shown: &Presentation, has_choices: bool) -> Result<Outcome, Error> {
         let kinds = self.call().kinds();
         let mut why = "a rule allows it";
         let mut held = Vec::new();
+        // The request gets one activity record, once every kind has been judged.
+        let mut allowed_by = None;
         for &kind in &kinds {
-            match self.gate.judge(self.attempt(&action(kind), shown))? {
-                Judgement::Allow(_) => {}
-                Judgement::Ask(None) if self.is_routine(shown) => why = "it only looks at its own folder or notes",
-                asking => held.push((kind, asking.rule())),
+            match self.gate.judge(self.attempt(&action(kind), shown)).await? {
+                Judgement::Allow(mut permit) => allowed_by = allowed_by.or(permit.recording().discard()),
+                Judgement::Ask(ruling) if ruling.rule.is_none() && self.is_routine(shown) => {
+                    why = "it only looks at its own folder or notes"
+                }
+                asking => held.push((kind, Box::new(asking.ruling()))),
             }
         }
         let doubt = if has_choices {
@@ -205,26 +231,18 @@ impl PermissionRequest {
             self.doubt_about_arguments(shown, &kinds, !held.is_empty())
         };
         Ok(match (held.into_iter().next(), doubt) {
-            (Some((kind, rule)), _) => Ruling::Ask { kind, rule, doubt },
-            (None, Some(_)) => Ruling::Ask { kind: kinds[0], rule: None, doubt },
-            (None, None) => Ruling::Allow(why),
+            (Some((kind, ruling)), _) => Outcome::Ask { kind, ruling, doubt },
+            (None, Some(_)) => Outcome::Ask { kind: kinds[0], ruling: Box::default(), doubt },
+            (None, None) => {
+                let rule = allowed_by.unwrap_or_else(|| why.into());
+                self.gate.record_activity(self.attempt(&action(kinds[0]), shown), Verdict::Allowed, Some(&rule));
+                Outcome::Allow(why)
+            }
         })
     }
 
-    /// Whether it asks only because Towline has made it: to read or search in its own folder, or to keep its own notes.
-    /// That lets a rule hold or deny such a request, and with no rule it goes ahead.
     fn is_routine(&self, shown: &Presentation) -> bool {
-        let Some(known) = self.setup.gated() else { return false };
-        let is_plain = |path: &String| {
-            let path = Path::new(path);
-            let holds_secrets = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(".env"));
-            path.starts_with(&self.cwd) && !holds_secrets
-        };
-        match self.call().declared_kind() {
-            "read" => !shown.paths.is_empty() && shown.paths.iter().all(is_plain),
-            "search" => shown.paths.iter().all(is_plain) && !self.call().0.text().contains(".env"),
-            _ => known.is_bookkeeping(&self.call()),
-        }
+        self.setup.gated().is_some_and(|known| known.is_routine(&self.cwd, &shown.arguments))
     }
 
     /// Why the rules can't be trusted with a request that may do more than its arguments say.
@@ -246,14 +264,16 @@ impl PermissionRequest {
         }
         if kinds.contains(&"search") {
             let guards_paths = |kind| rules.restrict_by("paths", self.attempt(&action(kind), shown));
-            let has_own_rule = rules.decide(self.attempt(&action("search"), shown)).rule.is_some();
+            let has_own_rule = rules.decide_whole(self.attempt(&action("search"), shown)).rule.is_some();
             if guards_paths("search") || (guards_paths("read") && !has_own_rule) {
                 return Some("a search reads files that it does not name, and a rule guards some paths");
             }
         }
         if self.setup.known.is_some_and(|known| known.may_hide_changes(&self.call())) {
             let is_free = |kind| {
-                !goes_by_paths(kind) && self.gate.effect(self.attempt(&action(kind), shown)) == Some(Effect::Allow)
+                !goes_by_paths(kind)
+                    && !rules.guard_writes(&action(kind))
+                    && self.gate.effect(self.attempt(&action(kind), shown)) == Some(Effect::Allow)
             };
             if !["edit", "delete", "move"].into_iter().all(is_free) {
                 return Some("it shows no diff for one of its files, so it may delete that file or move it anywhere");

@@ -1,44 +1,18 @@
 //! An agent's tool call as rules and people see it, which is the same for every agent. Making one blocks.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
+use towline_shell::real_path;
 use towline_wire::acp::ToolCall;
 use towline_wire::{Object, json};
-
-/// How many symlinks in a row are followed to a file that does not exist.
-const MAX_LINKS: u32 = 8;
 
 pub(crate) struct Presentation {
     /// Raw JSON.
     pub(crate) arguments: String,
     pub(crate) diff: Option<String>,
     pub(crate) paths: BTreeSet<String>,
-}
-
-/// Where a path leads, with links and `..` followed as far as it exists, so that a rule about a folder can't be passed
-/// with either.
-fn real_path(path: &Path, links: u32) -> PathBuf {
-    let mut real = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            real.pop();
-            continue;
-        }
-        let next = real.join(part);
-        if let Ok(resolved) = next.canonicalize() {
-            real = resolved;
-        } else if links > 0
-            && let Ok(target) = next.read_link()
-        {
-            // A link that leads nowhere is followed too, since writing to it creates its target.
-            real = real_path(&real.join(target), links - 1);
-        } else {
-            real = next;
-        }
-    }
-    real
 }
 
 impl Presentation {
@@ -48,7 +22,7 @@ impl Presentation {
         let real = |path: &str| match path.strip_prefix("file://").unwrap_or(path) {
             // Only the agent knows which home that is.
             path if path.starts_with('~') => path.to_owned(),
-            path => real_path(&cwd.join(path), MAX_LINKS).to_string_lossy().into_owned(),
+            path => real_path(&cwd.join(path)).to_string_lossy().into_owned(),
         };
         let paths: BTreeSet<_> = call.paths().iter().map(|path| real(path)).collect();
         let arguments = json::object([

@@ -17,7 +17,7 @@ use towline_wire::{Object, Reply, RpcError, acp};
 
 use crate::conversation::{Conversation, Source, Turn};
 use crate::handshake::Step;
-use crate::known::LIST_HOOKS;
+use crate::known::{LIST_HOOKS, ServerNames};
 use crate::permission::PermissionRequest;
 use crate::setup::Setup;
 use crate::{Host, KnownAgent, Message, Settings};
@@ -309,6 +309,7 @@ impl AgentProcess {
 
     /// Lists Towline's two endpoints, by HTTP for an agent that can, and otherwise by `towline stdio`.
     fn mcp_servers(&self, hello: &str) -> Result<String, Error> {
+        let names = ServerNames::new(self.setup.known, &self.handle.run().id);
         let url = &self.host.url;
         let token = self.token.as_deref().unwrap_or_default();
         let has_http = Object::or_empty(hello).child("agentCapabilities").child("mcpCapabilities").is_true("http");
@@ -316,15 +317,15 @@ impl AgentProcess {
         let servers = if has_http {
             let headers = json!([{"name": "Authorization", "value": format!("Bearer {token}")}]);
             json!([
-                {"type": "http", "name": "tools", "url": format!("{url}/mcp"), "headers": headers},
-                {"type": "http", "name": "towline", "url": format!("{url}/mcp/towline"), "headers": headers},
+                {"type": "http", "name": names.merged, "url": format!("{url}/mcp"), "headers": headers},
+                {"type": "http", "name": names.builtin, "url": format!("{url}/mcp/towline"), "headers": headers},
             ])
         } else {
             let command = binary.to_string_lossy();
             let env = json!([{"name": "TOWLINE_URL", "value": url}, {"name": "TOWLINE_TOKEN", "value": token}]);
             json!([
-                {"name": "tools", "command": command, "args": ["stdio"], "env": env},
-                {"name": "towline", "command": command, "args": ["stdio", "towline"], "env": env},
+                {"name": names.merged, "command": command, "args": ["stdio"], "env": env},
+                {"name": names.builtin, "command": command, "args": ["stdio", "towline"], "env": env},
             ])
         };
         Ok(servers.to_string())
@@ -389,6 +390,7 @@ impl AgentProcess {
                 gate: self.host.gate.clone(),
                 caller: self.caller.clone(),
                 setup: self.setup.clone(),
+                own_servers: ServerNames::new(self.setup.known, &run.id),
                 cwd: run.cwd.unwrap_or_default().into(),
                 name: format!("{}.{number}", run.id),
                 request: request.clone(),

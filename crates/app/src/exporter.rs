@@ -9,6 +9,7 @@ use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
+use towline_activity::Recorder;
 use towline_agents::{AgentState, Agents};
 use towline_base::Error;
 use towline_cluster::Cluster;
@@ -21,6 +22,7 @@ use towline_store::Store;
 use crate::Metrics;
 
 pub struct Exporter {
+    pub(crate) activity: Arc<Recorder>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) store: Store,
     pub(crate) cluster: Arc<Cluster>,
@@ -85,6 +87,7 @@ impl Exporter {
         );
         let unreachable = ConstGauge::new(self.cluster.unreachable().len() as i64);
         registry.register("nodes_unreachable", "Nodes that are not retired and don't hold their lease", unreachable);
+        self.measure_activity(registry);
         self.measure_store(registry).await;
         self.measure_servers(registry).await?;
         self.measure_runs(registry);
@@ -107,6 +110,14 @@ impl Exporter {
             registry.register(name, help, ConstGauge::new(value));
         }
         Ok(())
+    }
+
+    fn measure_activity(&self, registry: &mut Registry) {
+        let health = self.activity.health();
+        let waiting = ConstGauge::new(health.waiting.cast_signed());
+        registry.register("activity_waiting", "Activity records that wait to be written", waiting);
+        let missing = ConstCounter::new(health.missing);
+        registry.register("activity_missing", "Activity records that could not be written in time", missing);
     }
 
     async fn measure_store(&self, registry: &mut Registry) {

@@ -1,4 +1,4 @@
-//! Questions from an agent that runs elsewhere and acts by itself on the answer, as Claude Code does through a hook or a
+//! Questions from an agent that runs elsewhere and acts by itself on the answer, through a hook or Claude Code's
 //! permission-prompt tool. For these, the use of an approval is handing the answer over.
 
 use std::sync::Arc;
@@ -21,7 +21,32 @@ use utoipa::ToSchema;
 use crate::LiveConfig;
 use crate::withdrawal::WithdrawOnCancel;
 
-/// What Claude Code gives a `PreToolUse` hook. Other members are ignored.
+/// An agent that its user starts, and whose hook asks Towline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HookAgent {
+    Claude,
+    Codex,
+    Gemini,
+}
+
+impl HookAgent {
+    /// Its name in commands, in routes and on approvals.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+        }
+    }
+
+    /// Makes this agent the client of a caller.
+    fn using(self, mut caller: Caller) -> Caller {
+        caller.origin.name_client(self.name());
+        caller
+    }
+}
+
+/// What an agent gives its hook before it uses a tool. Other members are ignored.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct HookRequest {
     pub tool_name: String,
@@ -29,13 +54,21 @@ pub struct HookRequest {
     #[schema(value_type = Object)]
     pub tool_input: Box<RawValue>,
     pub cwd: Option<String>,
-    /// The session's project, to which a grant is bound; by default `cwd`.
+    /// The session's project, which is its workspace and to which a grant is bound; by default `cwd`.
     pub project: Option<String>,
 }
 
 impl HookRequest {
     fn action(&self) -> Action {
         Action::Hook { tool: self.tool_name.clone() }
+    }
+
+    /// Gives a caller the session's project as its workspace.
+    fn of_session(&self, mut caller: Caller) -> Caller {
+        if let Some(project) = self.project.as_ref().or(self.cwd.as_ref()) {
+            caller.origin.workspace = Some(project.into());
+        }
+        caller
     }
 
     /// The raw arguments that rules and people see.
@@ -49,12 +82,12 @@ impl HookRequest {
     }
 
     /// The answer where there is no daemon. What a rule holds is denied, since nobody can be asked.
-    pub fn answer_alone(&self, rules: &Rules) -> Result<HookAnswer, Error> {
+    pub fn answer_alone(&self, agent: HookAgent, rules: &Rules) -> Result<HookAnswer, Error> {
         let arguments = self.arguments()?;
         let action = self.action();
-        let caller = Caller::named("agent", Role::Agent.scopes());
-        let ruling = rules.decide(Attempt::new(&caller, &action, &arguments));
-        Ok(match ruling.decision {
+        let caller = self.of_session(agent.using(Caller::named("agent", Role::Agent.scopes())));
+        let ruling = rules.decide(Attempt::new(&caller, &action, &arguments), None);
+        Ok(match ruling.effect {
             Some(Effect::Deny) => answer(HookDecision::Deny, format!("{action:.200} is denied, because {ruling}")),
             Some(Effect::Ask) => {
                 let advice = "Towline is not running, so nobody can be asked; start it with \"towline serve\"";
@@ -128,8 +161,9 @@ pub struct Hooks {
 
 impl Hooks {
     /// Answers a hook. Where a rule asks for a person, it waits up to `approvals.hold`.
-    pub async fn consult(&self, caller: &Caller, request: &HookRequest) -> Result<HookAnswer, Error> {
-        refusal_as_answer(self.decide(caller, request, self.config.get().hold, None).await)
+    pub async fn consult(&self, caller: &Caller, agent: HookAgent, request: &HookRequest) -> Result<HookAnswer, Error> {
+        let caller = agent.using(caller.clone());
+        refusal_as_answer(self.decide(&caller, request, self.config.get().hold, None).await)
     }
 
     /// Answers a permission prompt. The agent calls that only when it wants a person, so no rule means asking.
@@ -152,14 +186,23 @@ impl Hooks {
     ) -> Result<HookAnswer, Error> {
         let action = request.action();
         let arguments = request.arguments()?;
+        let caller = &request.of_session(caller.clone());
         let attempt = Attempt::new(caller, &action, &arguments);
-        let rule = match self.gate.judge(attempt)? {
+        let default = if prompt.is_some() { Some(Effect::Ask) } else { None };
+        let ruling = match self.gate.judge_with_default(attempt, default).await? {
             Judgement::Allow(_) => return Ok(answer(HookDecision::Allow, "Allowed by one of Towline's rules.")),
-            Judgement::NoOpinion if prompt.is_none() => return Ok(answer(HookDecision::None, "No rule matches.")),
-            asking => asking.rule(),
+            Judgement::NoOpinion => {
+                self.gate.record_verdict(attempt, towline_activity::Verdict::NoOpinion);
+                return Ok(answer(HookDecision::None, "No rule matches."));
+            }
+            Judgement::Ask(ruling) => *ruling,
         };
-        let project = request.project.clone().or(request.cwd.clone());
-        match self.gate.ask(Ask { rule, project, ..Ask::new(attempt, Door::Agent) }).await? {
+        let is_incomplete = ruling.is_incomplete();
+        match self.gate.ask(Ask { ruling, ..Ask::new(attempt, Door::Agent) }).await? {
+            // The agent's own permissions must still see the rest.
+            Admission::Allowed(_) if is_incomplete => {
+                Ok(answer(HookDecision::None, "A grant covers only a part of it."))
+            }
             Admission::Allowed(_) => Ok(answer(HookDecision::Allow, "Allowed for now, by a grant in Towline.")),
             Admission::Held(approval) => {
                 let _withdrawal = prompt.map(|outbox| WithdrawOnCancel::new(&self.gate, &approval.id, outbox));

@@ -12,6 +12,7 @@ mod traces;
 mod withdrawal;
 
 // Each of these serves one kind of thing.
+mod activity;
 mod agents;
 mod approvals;
 mod devices;
@@ -41,6 +42,7 @@ mod nodes;
 mod policy;
 mod recovery;
 mod reload;
+mod replay;
 mod start;
 mod status;
 
@@ -56,21 +58,23 @@ use towline_prp::Plans;
 use towline_runs::Runs;
 use towline_store::Store;
 
+pub use activity::ActivityLog;
 pub use agents::AgentService;
 pub use approvals::Approvals;
 pub use data::{DataDir, DataError, LockedDataDir, OwnKey};
 pub use devices::{Devices, Pairing, PairingRequest};
 pub use events::{Event, EventFeed, Events};
 pub use exporter::Exporter;
-pub use hooks::{HookAnswer, HookDecision, HookRequest, Hooks};
+pub use hooks::{HookAgent, HookAnswer, HookDecision, HookRequest, Hooks};
 pub use joining::copy_database;
 pub use keys::{CreatedKey, KeyRequest, KeyService, RotationRequest};
 pub use live_config::LiveConfig;
 pub use mcp::{Endpoint, Mcp, Peer};
-pub use metrics::{Activity, Call, Metrics, Period};
+pub use metrics::{CallRates, Metrics, Period};
 pub use nodes::{NodeCall, Nodes};
-pub use policy::{Policy, PolicyAnswer, PolicyRequest};
+pub use policy::{Policy, PolicyAnswer, PolicyRequest, PolicyText};
 pub use reload::{Reloaded, Reloader};
+pub use replay::{Change, Replayed, replay};
 pub use runs::RunService;
 pub use servers::{ListedTool, ServerFault, Servers, ToolList};
 pub use start::Options;
@@ -80,6 +84,7 @@ pub use typed::{TypedCall, TypedCalls};
 
 /// The services of a running daemon.
 pub struct App {
+    pub activity: ActivityLog,
     pub agents: Arc<AgentService>,
     pub approvals: Approvals,
     pub config: Arc<LiveConfig>,

@@ -1,10 +1,13 @@
 //! Trying the rules on an action, with a daemon or from a config alone.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use towline_gate::{Action, Attempt, Effect, Gate};
+use towline_base::{Error, blocking};
+use towline_config::Config;
+use towline_gate::{Action, Attempt, Effect, Gate, PartRuling};
 use towline_identity::{Caller, Role, Scope, Scopes, agent_of};
 use towline_runs::RunnerKind;
 use towline_wire::{Object, json};
@@ -12,10 +15,8 @@ use utoipa::ToSchema;
 
 use crate::servers::{annotations, client_for};
 use crate::{LiveConfig, Servers};
-use towline_base::Error;
-use towline_config::Config;
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PolicyRequest {
     /// Such as `tool:git/git_reset`.
@@ -27,8 +28,12 @@ pub struct PolicyRequest {
     /// The tool's annotations. A daemon reads them from the server when none are given.
     #[schema(value_type = Option<Object>)]
     pub annotations: Option<Box<RawValue>>,
-    /// For a run, the folder to assume when the runner is local and has none of its own.
+    /// The folder to assume where nothing else gives one: for a run on a local runner, and as the workspace of any other
+    /// action.
     pub default_cwd: Option<String>,
+    /// The absolute path of the caller's workspace. An agent's or a runner's own folder comes first, and for a hook the
+    /// default is the argument `cwd`.
+    pub workspace: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -37,6 +42,19 @@ pub struct PolicyAnswer {
     pub decision: Option<Effect>,
     pub rule: Option<towline_gate::RuleRef>,
     pub why: String,
+    /// What the rules say of each command and path in the action.
+    #[serde(default)]
+    #[schema(required)]
+    pub parts: Vec<PartRuling>,
+    /// The folder that was taken for the caller's workspace.
+    pub workspace: Option<String>,
+}
+
+/// The rules that are in force.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct PolicyText {
+    /// The config's rules and then its preset's, as TOML.
+    pub rules: String,
 }
 
 impl PolicyRequest {
@@ -47,15 +65,15 @@ impl PolicyRequest {
     /// Tries it on the rules of `config`, with no daemon. The caller is taken to have the role `agent`.
     pub fn try_on(&self, config: &Config) -> Result<PolicyAnswer, Error> {
         let caller = Caller::named(self.caller_name(), Role::Agent.scopes());
-        self.answer(config, &self.action.parse()?, &caller, None)
+        self.answer(config, &self.action.parse()?, caller, None)
     }
 
-    /// `known` are the tool's own annotations, which count unless the request gives some.
+    /// `known` are the tool's own annotations, which count unless the request gives some. This blocks.
     fn answer(
         &self,
         config: &Config,
         action: &Action,
-        caller: &Caller,
+        mut caller: Caller,
         known: Option<&str>,
     ) -> Result<PolicyAnswer, Error> {
         let is_object = |json: &RawValue| json.get().starts_with('{');
@@ -63,17 +81,44 @@ impl PolicyRequest {
             return Err(Error::Invalid("arguments and annotations must be JSON objects".into()));
         }
         let given = self.arguments.as_deref().map_or("{}", RawValue::get);
-        let arguments = match action {
-            Action::Run { runner } => self.as_run(config, runner, given),
+        let workspace = self.workspace_for(config, action, given);
+        caller.origin.workspace = workspace.clone();
+        let arguments = match (action, &workspace) {
+            (Action::Run { runner }, _) => self.as_run(config, runner, given),
+            (Action::Agent { .. } | Action::Hook { .. }, Some(workspace)) => {
+                Object::or_empty(given).edit().default("cwd", json::quote(&workspace.to_string_lossy())).finish()
+            }
             _ => given.to_owned(),
         };
         let annotations = self.annotations.as_deref().map(RawValue::get).or(known);
-        let ruling = config.gate.rules.decide(Attempt { caller, action, arguments: &arguments, annotations });
+        let attempt = Attempt { caller: &caller, action, arguments: &arguments, annotations };
+        let ruling = config.gate.rules.decide(attempt, action.default_effect());
         Ok(PolicyAnswer {
             why: ruling.to_string(),
-            decision: ruling.decision.or(action.default_effect()),
+            decision: ruling.effect,
             rule: ruling.rule,
+            parts: ruling.parts,
+            workspace: config.gate.rules.sites.workspace_of(attempt).map(|folder| folder.to_string_lossy().into()),
         })
+    }
+
+    /// Where the request names no workspace, this takes the one that such an action would most likely have.
+    fn workspace_for(&self, config: &Config, action: &Action, arguments: &str) -> Option<PathBuf> {
+        let agents = &config.gate.rules.sites.agents;
+        if let Some(folder) = agent_of(self.caller_name()).and_then(|agent| agents.get(agent)) {
+            return Some(folder.clone());
+        }
+        if let Some(folder) = &self.workspace {
+            return Some(folder.into());
+        }
+        let cwd = Object::or_empty(arguments).string("cwd").map(|cwd| PathBuf::from(&*cwd));
+        let current = self.default_cwd.as_ref().map(PathBuf::from);
+        match action {
+            Action::Agent { .. } if agents.len() == 1 => agents.values().next().cloned(),
+            Action::Agent { .. } | Action::Hook { .. } => cwd.or(current),
+            Action::Tool { .. } => current,
+            _ => None,
+        }
     }
 
     /// Adds what a real run always has, since its rules don't test for that. The folder need not exist.
@@ -113,7 +158,13 @@ impl Policy {
                 .await
                 .map_err(|error| Error::Unavailable(error.message))?;
         }
-        request.answer(&config, &action, &subject, known.as_deref())
+        let request = request.clone();
+        blocking(move || request.answer(&config, &action, subject, known.as_deref())).await?
+    }
+
+    pub fn show(&self, caller: &Caller) -> Result<PolicyText, Error> {
+        caller.require(Scope::Read)?;
+        Ok(PolicyText { rules: self.config.get().rules_as_text() })
     }
 
     fn scopes_of(&self, config: &Config, name: &str) -> Result<Scopes, Error> {

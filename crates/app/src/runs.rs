@@ -61,7 +61,11 @@ impl RunService {
 
     fn check(&self, caller: &Caller, request: RunRequest) -> Result<RunSpec, Error> {
         // This comes first, since the other errors say which runners and folders exist.
-        self.gate.require_runner(caller, request.runner_name())?;
+        if let Err(denial) = self.gate.require_runner(caller, request.runner_name()) {
+            let action = Action::Run { runner: request.runner_name().into() };
+            let arguments = json!({"command": request.command, "cwd": request.cwd}).to_string();
+            return Err(self.gate.refuse(Attempt::new(caller, &action, &arguments), denial).into());
+        }
         self.runs.check(request)
     }
 
@@ -69,13 +73,17 @@ impl RunService {
         let action = Action::Run { runner: spec.runner.clone() };
         let arguments = spec.arguments();
         let attempt = Attempt::new(&caller, &action, &arguments);
-        let handle = match self.gate.judge(attempt)? {
+        let handle = match self.gate.judge(attempt).await? {
             Judgement::Allow(permit) => self.runs.start(permit, spec.options).await?,
             asking => {
                 let _holding = self.holding.lock().await;
                 let run_id = Some(spec.id.clone());
-                let ask =
-                    Ask { rule: asking.rule(), dedup_key: dedup_key(&spec, door), run_id, ..Ask::new(attempt, door) };
+                let ask = Ask {
+                    ruling: asking.ruling(),
+                    dedup_key: dedup_key(&spec, door),
+                    run_id,
+                    ..Ask::new(attempt, door)
+                };
                 match self.gate.ask(ask).await? {
                     Admission::Allowed(permit) => self.runs.start(permit, spec.options).await?,
                     Admission::Held(approval) => {

@@ -130,7 +130,8 @@ impl Servers {
 
     async fn tools_of(&self, caller: &Caller, server: &Server) -> Result<Vec<ListedTool>, String> {
         let action = Action::Mcp { server: server.name().into(), method: "tools/list".into() };
-        let judgement = self.gate.judge(Attempt::new(caller, &action, "{}")).map_err(|denial| denial.to_string())?;
+        let judgement =
+            self.gate.judge(Attempt::new(caller, &action, "{}")).await.map_err(|denial| denial.to_string())?;
         if !matches!(judgement, Judgement::Allow(_)) {
             return Err("a rule holds this server's tools/list for approval".into());
         }

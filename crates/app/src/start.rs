@@ -22,8 +22,9 @@ use crate::proposals::Proposals;
 use crate::recovery::Recovery;
 use crate::servers::owner;
 use crate::{
-    AgentService, App, Approvals, Core, Devices, EventFeed, Exporter, Hooks, KeyService, LiveConfig, LockedDataDir,
-    Mcp, Metrics, Monitor, Nodes, OwnKey, Policy, Reloader, RunService, Servers, Traces, TypedCalls, joining,
+    ActivityLog, AgentService, App, Approvals, Core, Devices, EventFeed, Exporter, Hooks, KeyService, LiveConfig,
+    LockedDataDir, Mcp, Metrics, Monitor, Nodes, OwnKey, Policy, Reloader, RunService, Servers, Traces, TypedCalls,
+    joining,
 };
 
 /// What `serve` takes from its command line and environment.
@@ -187,10 +188,12 @@ impl App {
 
         let started_at = jiff::Timestamp::now();
         Ok(Arc::new(Self {
+            activity: ActivityLog { gate: gate.clone() },
             approvals: Approvals { gate: gate.clone(), kind_of: Box::new(move |action| kinds.of(action)) },
             devices: Devices { gate: gate.clone(), keys: keys.clone(), config: config.clone() },
             events: EventFeed { store: store.clone() },
             exporter: Exporter {
+                activity: gate.activity.clone(),
                 metrics: metrics.clone(),
                 store: store.clone(),
                 cluster: cluster.clone(),

@@ -27,7 +27,7 @@ pub enum Health {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
     pub status: Health,
-    /// The parts that are failing, such as `database`, `open_files`, `node:ID`, `server:git` or `agent:dev`.
+    /// The parts that are failing, such as `database`, `activity`, `open_files`, `node:ID`, `server:git` or `agent:dev`.
     pub degraded: Vec<String>,
     pub version: String,
     #[schema(value_type = String)]
@@ -45,6 +45,9 @@ pub struct Status {
     pub runs: usize,
     /// Approvals that wait for a decision; null while the database fails.
     pub approvals: Option<i64>,
+    #[serde(default)]
+    #[schema(required)]
+    pub activity: towline_activity::Health,
     /// What an operator should look at.
     pub warnings: Vec<String>,
     pub servers: Vec<ServerStatus>,
@@ -79,6 +82,8 @@ impl Monitor {
         if dead > 0 {
             warnings.push(format!("{dead} notifications could not be delivered; see \"towline notifications\""));
         }
+        let activity = self.gate.activity.health();
+        warnings.extend(activity.warnings());
         let agents = self.agents.list();
         for agent in &agents {
             warnings.extend(config.agent_warnings(&agent.id, agent.known, &agent.warnings));
@@ -95,6 +100,7 @@ impl Monitor {
             sessions: self.gateway.session_count(),
             runs: self.runs.live_count(),
             approvals,
+            activity,
             warnings,
             servers,
             agents,
@@ -141,6 +147,10 @@ impl Monitor {
         let mut parts = Vec::new();
         if !self.check_database().await {
             parts.push("database".to_owned());
+        }
+        // A database that fails is reported once, though it stops the activity record too.
+        if parts.is_empty() && self.gate.activity.health().error.is_some() {
+            parts.push("activity".to_owned());
         }
         if !self.check_open_files() {
             parts.push("open_files".to_owned());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use towline_base::Error;
+use towline_gate::Action;
 use towline_gateway::{Exchange, Session};
 use towline_identity::{Caller, Scope};
 use towline_wire::{Message, Object, Profile, Revision, RpcError, json, meta};
@@ -53,7 +54,8 @@ fn follow<'a>(mut value: &'a str, path: &str) -> Option<&'a str> {
 impl TypedCalls {
     /// Opens the session for one connection's typed messages. It can't be asked anything.
     pub fn open(&self, caller: &Caller) -> Result<Arc<Session>, Error> {
-        caller.require(Scope::Tools)?;
+        let connecting = || Action::Mcp { server: "*".into(), method: "connect".into() };
+        self.mcp.gate.require_scope(caller, Scope::Tools, connecting)?;
         let session = self.mcp.gateway.open_session(owner(caller), "/ws", Profile::towline(Revision::LAST_LEGACY));
         session.map_err(|error| Error::Busy(error.message))
     }

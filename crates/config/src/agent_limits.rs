@@ -104,7 +104,7 @@ impl Config {
             }
             if !asks_about_commands {
                 warnings.push(format!("{shown} binds the agent \"{name}\" only where that chooses to ask"));
-            } else if !rule.on.matches("agent:execute") || rule.when.is_some() {
+            } else if !rule.on.matches("agent:execute") || (rule.when.is_some() && !rule.is_about_parts()) {
                 warnings.push(format!(
                     "{shown} can't bind the agent \"{name}\" when it comes to {}, which it does with commands; those are agent:execute",
                     missed.join(" or ")

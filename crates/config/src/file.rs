@@ -9,6 +9,7 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue};
 use towline_gateway::{Exposure, ServerSettings};
 
+use crate::activity::Activity;
 use crate::agents::{Agent, AgentName};
 use crate::approvals::{Approvals, Notify};
 use crate::bridge::{Bridge, MessageType};
@@ -16,18 +17,20 @@ use crate::cluster::Cluster;
 use crate::expand::{self, Lookup};
 use crate::jwt::Jwt;
 use crate::limits::Limits;
+use crate::presets::{self, Preset};
 use crate::problem::Fault;
 use crate::programs::{resolve, resolve_all};
 use crate::prps::Prps;
 use crate::runners::Runner;
 use crate::servers::Server;
+use crate::sites::ConfiguredPaths;
 use crate::tls::Tls;
 use crate::traces::Traces;
 use crate::values::{Database, Host, HttpUrl, Listen, LogFormat, LogLevel, Name, Network, Origin, Paths};
 use crate::{Config, ConfigError, Edge, Sources, TraceSettings};
 
 /// The keys of `File` that are not tables.
-const TOP_KEYS: [&str; 8] = [
+const TOP_KEYS: [&str; 9] = [
     "listen",
     "public_url",
     "allowed_hosts",
@@ -36,6 +39,7 @@ const TOP_KEYS: [&str; 8] = [
     "database",
     "advertise",
     "mcp_config",
+    "preset",
 ];
 
 /// The config file of Towline, usually `~/.config/towline/towline.toml`.
@@ -130,12 +134,28 @@ pub(crate) struct File {
     /// cwd = "~/project"
     /// ```
     agents: BTreeMap<AgentName, Agent>,
-    /// Each rule allows some actions, denies them, or holds them until a person approves. The first rule that matches
-    /// an action decides.
+    /// Built-in rules, which are tried after all of yours. `"coding"` lets an agent read, edit and commit in its
+    /// workspace, and asks about pushes, recursive deletes, secrets and writes elsewhere. `towline policy show` prints it.
+    ///
+    /// Default: none
+    #[cfg_attr(test, schemars(with = "crate::reference::OneOf<Preset>"))]
+    preset: Option<Preset>,
+    /// Each rule allows some actions, denies them, or holds them until a person approves. An action is split into the
+    /// commands that it runs and the paths that it reads and writes. Each of those gets the first rule that matches it,
+    /// and the strictest result counts.
+    ///
+    /// ```toml
+    /// [[rules]]
+    /// commands = ["npm test", "cargo test"]
+    /// then = "allow"
+    /// ```
     #[cfg_attr(test, schemars(with = "Vec<crate::reference::Rule>"))]
     rules: Vec<towline_gate::Rule>,
     /// Sets how long actions wait for a person's approval, and where agents can propose changes to files.
     approvals: Approvals,
+    /// Sets what the activity record keeps. It has an entry for every tool call, run and request of an agent, whether that
+    /// was allowed or not. `towline activity` shows it.
+    activity: Activity,
     /// Each of these targets is told when an approval is pending, when an approved action failed or was cut off, and
     /// when an agent fails.
     ///
@@ -237,6 +257,15 @@ impl File {
         }
     }
 
+    /// Takes out its rules, and adds those of its preset.
+    pub(crate) fn take_rules(&mut self) -> towline_gate::Rules {
+        presets::combine(std::mem::take(&mut self.rules), self.preset)
+    }
+
+    pub(crate) fn tool_paths(&self) -> ConfiguredPaths {
+        self.servers.iter().map(|(name, server)| (name.0.clone(), server.tool_paths().clone())).collect()
+    }
+
     /// Returns the config files of MCP clients that it names.
     pub(crate) fn client_files(&self, base: &Path) -> Vec<PathBuf> {
         resolve_all(base, &self.mcp_config.0)
@@ -314,6 +343,7 @@ impl File {
             declared: self.declared,
             reserved_variables: BTreeSet::new(),
             rule_source: Default::default(),
+            preset: self.preset,
             notes: Vec::new(),
             bridge,
             listen: self.listen.0,
@@ -329,11 +359,12 @@ impl File {
             gate: towline_gate::Settings {
                 allowance: limits.for_each_key(),
                 jwt: self.jwt.into_settings(variable("API_SECRET")),
-                rules: towline_gate::Rules::new(self.rules).into(),
+                rules: Default::default(),
                 agent_reach,
                 expire: self.approvals.expire.0,
                 max_pending: limits.approvals.get(),
                 notify: self.notify.into_iter().map(Into::into).collect(),
+                activity: self.activity.into_settings(),
             },
             prps: self.prps.into_settings(base).into(),
             hold: self.approvals.hold.0,

@@ -5,6 +5,7 @@
 //! The doc comment of each key is its entry in `docs/reference/config.md` and in the JSON Schema beside that. After a
 //! change to a key, run this crate's tests with `TOWLINE_UPDATE_DOCS=1` to write both again.
 
+mod activity;
 mod agent_limits;
 mod agents;
 mod approvals;
@@ -17,17 +18,21 @@ mod file;
 mod import;
 mod jwt;
 mod limits;
+mod masking;
 mod own;
+mod presets;
 mod problem;
 mod programs;
 mod prps;
 #[cfg(test)]
 mod reference;
 mod rule_source;
+mod rule_text;
 mod runners;
 mod sandbox;
 mod secrets;
 mod servers;
+mod sites;
 mod text;
 mod tls;
 mod traces;
@@ -48,6 +53,7 @@ use towline_keeper::Program;
 pub use approvals::{ProposalSettings, ProposalTool};
 pub use bridge::Mapping;
 pub use import::{Imported, import};
+pub use presets::Preset;
 pub use problem::ConfigError;
 pub use rule_source::RuleSource;
 pub use traces::TraceSettings;
@@ -109,6 +115,7 @@ pub struct Config {
     /// The variables that it names, and that programs therefore don't inherit.
     pub reserved_variables: BTreeSet<String>,
     pub rule_source: RuleSource,
+    preset: Option<Preset>,
     /// Warnings about what was left out while the config was read.
     notes: Vec<String>,
     fixed: file::Fixed,
@@ -197,7 +204,7 @@ impl Config {
             named_variables.borrow_mut().insert(name.to_owned());
             variable(name)
         };
-        let file = File::parse(text, &recording_lookup).map_err(|fault| fault.in_file(shown_path, text))?;
+        let mut file = File::parse(text, &recording_lookup).map_err(|fault| fault.in_file(shown_path, text))?;
 
         let path = path.map(std::path::absolute).transpose().map_err(|error| ConfigError::whole(shown_path, error))?;
         let base = base_folder(path.as_deref());
@@ -205,6 +212,9 @@ impl Config {
         client_files.extend(sources.mcp_configs.clone());
         let mut private_files = file.private_files(base);
         private_files.extend(sources.mcp_configs.clone());
+
+        let rules = file.take_rules();
+        let tool_paths = file.tool_paths();
 
         let digest = hex::encode(Sha256::digest(text));
         let mut config = file.into_config(path, sources, digest, variable)?;
@@ -217,8 +227,10 @@ impl Config {
             let client_file = ClientFile::read(&path, &config.own_address(), &folders, &recording_lookup)?;
             config.add_servers(client_file, &path);
         }
+        config.set_rules(rules, tool_paths);
         config.protect(private_files);
         config.withhold_variables(named_variables.into_inner());
+        config.mask_secrets(variable);
         config.narrow_agents();
         Ok(config)
     }

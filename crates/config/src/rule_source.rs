@@ -9,6 +9,7 @@ use toml::de::{DeTable, Deserializer};
 use towline_gate::{Rule, Rules};
 
 use crate::expand::{self, Lookup};
+use crate::presets::{self, Preset};
 use crate::problem::Fault;
 use crate::{ConfigError, environment, text, usual_path};
 
@@ -21,10 +22,13 @@ pub struct RuleSource {
     pub variables: BTreeMap<String, Option<String>>,
 }
 
+const RULE_KEYS: [&str; 2] = ["preset", "rules"];
+
 #[derive(Deserialize)]
 struct OnlyRules {
     #[serde(default)]
     rules: Vec<Rule>,
+    preset: Option<Preset>,
 }
 
 impl RuleSource {
@@ -35,10 +39,10 @@ impl RuleSource {
             variables.borrow_mut().insert(name.to_owned(), variable(name));
             variable(name)
         };
-        if let Ok(table) = DeTable::parse(text)
-            && let Some(rules) = table.get_ref().get("rules")
-        {
-            expand::look_up_all(rules.get_ref(), &recording_lookup);
+        if let Ok(table) = DeTable::parse(text) {
+            for value in RULE_KEYS.iter().filter_map(|key| table.get_ref().get(*key)) {
+                expand::look_up_all(value.get_ref(), &recording_lookup);
+            }
         }
         Self { file, variables: variables.into_inner() }
     }
@@ -57,7 +61,8 @@ impl RuleSource {
 fn read_rules(text: &str, variable: Lookup) -> Result<Rules, Fault> {
     let mut table = DeTable::parse(text)?;
     let all = std::mem::take(table.get_mut());
-    *table.get_mut() = all.into_iter().filter(|(key, _)| key.get_ref() == "rules").collect();
+    *table.get_mut() = all.into_iter().filter(|(key, _)| RULE_KEYS.contains(&key.get_ref().as_ref())).collect();
     expand::all_strings(table.get_mut(), variable)?;
-    Ok(Rules::new(OnlyRules::deserialize(Deserializer::from(table))?.rules))
+    let OnlyRules { rules, preset } = OnlyRules::deserialize(Deserializer::from(table))?;
+    Ok(presets::combine(rules, preset))
 }

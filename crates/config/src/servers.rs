@@ -11,6 +11,7 @@ use towline_keeper::Program;
 use crate::programs::{ProgramKeys, resolve};
 #[cfg(test)]
 use crate::reference::{OneOf, default_word};
+use crate::sites::ToolPaths;
 use crate::values::{EnvName, EnvValue, Globs, HeaderName, HeaderValue, HttpUrl, InheritEnv, Lifetime, Prefix, Time};
 use crate::{ConfigError, DEFAULT_SERVER, env_file, sandbox};
 
@@ -76,6 +77,10 @@ struct Keys {
     include: Option<Globs>,
     /// Leaves out the tools whose names match one of these globs.
     exclude: Option<Globs>,
+    /// Says which arguments of a tool are paths, so that rules with `reads` or `writes` apply to it. The heading has the
+    /// tool's name. A relative path starts at the server's `cwd`. The tools of the official filesystem and git servers
+    /// are known already.
+    paths: BTreeMap<String, ToolPaths>,
     /// With `"shared"`, all clients use the same processes. `"client"` gives each client a process of its own.
     #[cfg_attr(test, schemars(with = "OneOf<Isolation>", extend("default" = default_word::<Isolation>())))]
     isolation: Isolation,
@@ -124,6 +129,7 @@ impl Default for Keys {
             prefix: None,
             include: None,
             exclude: None,
+            paths: BTreeMap::new(),
             isolation: Isolation::default(),
             protocol: Protocol::default(),
             pool: NonZeroUsize::MIN,
@@ -249,6 +255,10 @@ impl TryFrom<Keys> for Server {
 impl Server {
     pub(crate) fn env_file(&self) -> Option<&Path> {
         self.0.env_file.as_deref()
+    }
+
+    pub(crate) fn tool_paths(&self) -> &BTreeMap<String, ToolPaths> {
+        &self.0.paths
     }
 
     pub(crate) fn into_settings(self, name: &str, base: &Path) -> Result<(ServerSettings, Exposure), ConfigError> {

@@ -1,5 +1,6 @@
 //! The warnings about a config that is valid, but may not do what its author thinks.
 
+use towline_gate::{Condition, Rule, known_hook_tools};
 use towline_gateway::Transport;
 use towline_keeper::Program;
 use towline_notify::Format;
@@ -8,6 +9,27 @@ use towline_runs::RunnerKind;
 use towline_wire::acp::ToolCall;
 
 use crate::{Config, jwt, sandbox};
+
+/// Finds what makes a rule match other things than its author thinks.
+fn likely_mistakes(rule: &Rule) -> Vec<String> {
+    let mut mistakes = Vec::new();
+    if let Some(tool) = rule.on.as_str().strip_prefix("hook:")
+        && !known_hook_tools().any(|known| known == tool)
+        && let Some(known) = known_hook_tools().find(|known| known.eq_ignore_ascii_case(tool))
+    {
+        mistakes.push(format!("matches no tool of an agent's, since case matters; write hook:{known}"));
+    }
+    if let Some(argument) = rule.when.as_ref().and_then(Condition::path_compared_as_text) {
+        mistakes.push(format!(
+            "compares args.{argument} as text, which \"..\" and symlinks get around; a rule with reads or writes follows both"
+        ));
+    }
+    let may_have_commands = ["run:", "agent:", "hook:"].iter().any(|prefix| rule.on.may_match_under(prefix));
+    if !rule.commands.is_empty() && !may_have_commands {
+        mistakes.push("has commands, which only run:, agent: and hook: actions have".into());
+    }
+    mistakes
+}
 
 impl Config {
     /// Says what was left out, and what is allowed but will fail when it is used.
@@ -61,6 +83,7 @@ impl Config {
         let actions = self.known_actions();
         let mut warnings = Vec::new();
         for (shown, rule) in self.gate.rules.iter() {
+            warnings.extend(likely_mistakes(rule).into_iter().map(|mistake| format!("{shown} {mistake}")));
             let may_match = prefixes.iter().any(|prefix| rule.on.may_match_under(prefix))
                 || actions.iter().any(|action| rule.on.matches(action));
             if may_match {

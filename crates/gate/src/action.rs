@@ -72,7 +72,7 @@ impl<'a> Attempt<'a> {
 }
 
 /// What a caller needs before the rules are asked.
-pub(crate) enum Access<'a> {
+pub(crate) enum Requirement<'a> {
     Server(&'a str),
     Runner(&'a str),
     Scope(Scope),
@@ -92,14 +92,14 @@ impl Action {
         }
     }
 
-    pub(crate) fn access(&self) -> Access<'_> {
+    pub(crate) fn requirement(&self) -> Requirement<'_> {
         match self {
-            Self::Tool { server, .. } | Self::Mcp { server, .. } => Access::Server(server),
-            Self::Run { runner } => Access::Runner(runner),
-            Self::Hook { .. } | Self::Proposal { .. } => Access::Scope(Scope::Tools),
-            Self::Message { .. } => Access::Scope(Scope::Messages),
-            Self::PlanWrite => Access::Scope(Scope::Prps),
-            Self::Agent { .. } | Self::Signal { .. } => Access::Nothing,
+            Self::Tool { server, .. } | Self::Mcp { server, .. } => Requirement::Server(server),
+            Self::Run { runner } => Requirement::Runner(runner),
+            Self::Hook { .. } | Self::Proposal { .. } => Requirement::Scope(Scope::Tools),
+            Self::Message { .. } => Requirement::Scope(Scope::Messages),
+            Self::PlanWrite => Requirement::Scope(Scope::Prps),
+            Self::Agent { .. } | Self::Signal { .. } => Requirement::Nothing,
         }
     }
 

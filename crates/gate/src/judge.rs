@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
+use towline_activity::{Recording, Verdict};
 use towline_base::Denial;
 use towline_identity::{Caller, Reach, agent_of};
 
-use crate::action::Access;
-use crate::{Action, Attempt, Effect, Gate, RuleRef};
+use crate::action::Requirement;
+use crate::{Action, Attempt, Effect, Gate, Ruling};
 
 /// Proof that the gate has let one attempt through. Whatever acts takes the action and its arguments from here, so it
 /// does what was allowed and nothing else.
 #[must_use]
-pub struct Permit<'a>(pub(crate) Attempt<'a>);
+pub struct Permit<'a>(pub(crate) Attempt<'a>, pub(crate) Recording);
 
 impl<'a> Permit<'a> {
     pub fn caller(&self) -> &'a Caller {
@@ -33,31 +34,59 @@ pub enum Judgement<'a> {
     Allow(Permit<'a>),
     /// No rule matches, and the action is not Towline's to allow.
     NoOpinion,
-    /// A person must decide, by this rule or else by default.
-    Ask(Option<RuleRef>),
+    /// A person must decide.
+    Ask(Box<Ruling>),
 }
 
 impl Judgement<'_> {
-    /// The rule that asks for a person.
-    pub fn rule(self) -> Option<RuleRef> {
+    /// Why a person is asked.
+    pub fn ruling(self) -> Ruling {
         match self {
-            Self::Ask(rule) => rule,
-            Self::Allow(_) | Self::NoOpinion => None,
+            Self::Ask(ruling) => *ruling,
+            Self::Allow(_) | Self::NoOpinion => Ruling::default(),
         }
     }
 }
 
 impl Gate {
     /// A denial is recorded in the audit log.
-    pub fn judge<'a>(&self, attempt: Attempt<'a>) -> Result<Judgement<'a>, Denial> {
-        self.check_access(attempt)?;
-        let ruling = self.settings.load().rules.decide(attempt);
-        match ruling.decision.or(attempt.action.default_effect()) {
-            Some(Effect::Allow) => Ok(Judgement::Allow(Permit(attempt))),
-            Some(Effect::Ask) => Ok(Judgement::Ask(ruling.rule)),
-            Some(Effect::Deny) => Err(self.deny(attempt, &ruling.to_string())),
+    pub async fn judge<'a>(&self, attempt: Attempt<'a>) -> Result<Judgement<'a>, Denial> {
+        self.judge_with_default(attempt, attempt.action.default_effect()).await
+    }
+
+    /// `default` holds for each part that no rule matches.
+    pub async fn judge_with_default<'a>(
+        &self,
+        attempt: Attempt<'a>,
+        default: Option<Effect>,
+    ) -> Result<Judgement<'a>, Denial> {
+        self.check_access(attempt).map_err(|denial| self.refuse(attempt, denial))?;
+        let ruling = self.apply_rules(attempt, default).await;
+        match ruling.effect {
+            Some(Effect::Allow) => Ok(Judgement::Allow(self.permit(attempt, Verdict::Allowed, ruling.rule.as_ref()))),
+            Some(Effect::Ask) => Ok(Judgement::Ask(Box::new(ruling))),
+            Some(Effect::Deny) => {
+                Err(self.refuse_by(attempt, ruling.rule.as_ref(), self.deny(attempt, &ruling.to_string())))
+            }
             None => Ok(Judgement::NoOpinion),
         }
+    }
+
+    /// Says what the rules make of an attempt. Where that takes the disk, it is done on another thread.
+    pub async fn apply_rules(&self, attempt: Attempt<'_>, default: Option<Effect>) -> Ruling {
+        if let Some(ruling) = self.settings.load().rules.decide_at_once(attempt, default) {
+            return ruling;
+        }
+        let rules = self.rules();
+        let caller = attempt.caller.clone();
+        let action = attempt.action.clone();
+        let arguments = attempt.arguments.to_owned();
+        let annotations = attempt.annotations.map(String::from);
+        let deciding = tokio::task::spawn_blocking(move || {
+            let attempt = Attempt::new(&caller, &action, &arguments);
+            rules.decide(Attempt { annotations: annotations.as_deref(), ..attempt }, default)
+        });
+        deciding.await.unwrap_or_else(|_| Ruling::failure("Towline failed on it; see its log".into()))
     }
 
     /// Whether an attempt would go ahead at once. Nothing is recorded, so this is for what is left out, not refused.
@@ -65,17 +94,17 @@ impl Gate {
         self.check_access(attempt).is_ok() && self.effect(attempt) == Some(Effect::Allow)
     }
 
-    /// What the rules alone would make of an attempt.
+    /// What the rules alone would make of an attempt that has no commands and no paths.
     pub fn effect(&self, attempt: Attempt) -> Option<Effect> {
-        self.rules().decide(attempt).decision.or(attempt.action.default_effect())
+        self.rules().decide_whole(attempt).effect
     }
 
     pub(crate) fn check_access(&self, attempt: Attempt) -> Result<(), Denial> {
-        match attempt.action.access() {
-            Access::Server(server) => self.require_server(attempt.caller, server),
-            Access::Runner(runner) => self.require_runner(attempt.caller, runner),
-            Access::Scope(scope) => attempt.caller.require(scope),
-            Access::Nothing => Ok(()),
+        match attempt.action.requirement() {
+            Requirement::Server(server) => self.require_server(attempt.caller, server),
+            Requirement::Runner(runner) => self.require_runner(attempt.caller, runner),
+            Requirement::Scope(scope) => attempt.caller.require(scope),
+            Requirement::Nothing => Ok(()),
         }
     }
 

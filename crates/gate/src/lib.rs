@@ -12,10 +12,12 @@
 //! ```
 
 mod action;
+mod activity;
 mod approvals;
 mod audit;
 mod hold;
 mod judge;
+mod parts;
 mod rules;
 
 use std::collections::BTreeMap;
@@ -24,17 +26,20 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use tokio_util::sync::CancellationToken;
+use towline_activity::Recorder;
 use towline_base::{Error, Shutdown};
 use towline_identity::{Allowance, Keys, Reach, jwt};
 use towline_notify::{Notifier, Target};
 use towline_store::{Node, Store};
 
 pub use action::{Action, Attempt};
+pub use activity::failure_in_reply;
 pub use approvals::{Admission, Approval, Ask, Choice, Decision, Delivery, Grant, Outcome, State, Use, Verdict};
 pub use audit::{AuditCheck, AuditRecord};
 pub use hold::{Act, Acted, AfterCrash, Interrupted, Interruption, Kind};
 pub use judge::{Judgement, Permit};
-pub use rules::{Condition, Effect, Pattern, Rule, RuleRef, Rules, Ruling};
+pub use parts::{PathArguments, RunnerSite, ServerSite, Sites, known_hook_tools};
+pub use rules::{Condition, Effect, PartKind, PartRuling, PathGlob, Pattern, Preset, Rule, RuleRef, Rules, Ruling};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -49,6 +54,7 @@ pub struct Settings {
     /// How many approvals one key may have pending.
     pub max_pending: u32,
     pub notify: Vec<Target>,
+    pub activity: towline_activity::Settings,
 }
 
 /// How a request came in, where that changes who may decide it.
@@ -62,6 +68,7 @@ pub enum Door {
 pub struct Gate {
     pub keys: Keys,
     pub notifier: Notifier,
+    pub activity: Arc<Recorder>,
     settings: ArcSwap<Settings>,
     store: Store,
     node: Node,
@@ -86,6 +93,7 @@ impl Gate {
         let gate = Arc::new(Self {
             keys,
             notifier: Notifier::new(store.clone()),
+            activity: Recorder::open(&settings.activity, store.clone()).await?,
             settings: ArcSwap::from_pointee(settings.clone()),
             store,
             node,
@@ -111,6 +119,7 @@ impl Gate {
     pub fn configure(&self, settings: &Settings, base_url: String) {
         self.keys.accept_tokens(settings.jwt.as_ref(), &base_url);
         self.settings.store(Arc::new(settings.clone()));
+        self.activity.configure(&settings.activity);
         self.notifier.configure(&settings.notify, base_url);
     }
 
@@ -126,7 +135,7 @@ impl Gate {
     pub async fn stop(&self) {
         self.stopping.cancel();
         self.notifier.stop();
-        self.flush_denials().await;
+        tokio::join!(self.flush_denials(), self.activity.stop());
     }
 
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {

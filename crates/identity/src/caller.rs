@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::de::IntoDeserializer;
@@ -17,7 +18,7 @@ pub fn agent_of(name: &str) -> Option<&str> {
     name.strip_prefix(AGENT)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     Tools,
@@ -90,6 +91,33 @@ pub struct Caller {
     pub name: String,
     pub scopes: Scopes,
     pub reach: Reach,
+    #[serde(default)]
+    pub origin: Origin,
+}
+
+/// What a caller says of itself, besides its key.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The name of the program that uses the key, such as an MCP client.
+    pub client: Option<String>,
+    /// The absolute path of the folder that it works in, which rules call `./`.
+    pub workspace: Option<PathBuf>,
+}
+
+impl Origin {
+    /// How many characters of a client's name are kept.
+    const MAX_CLIENT: usize = 64;
+
+    /// Notes the name that a client gives itself. People read that beside the key's name, so it is cut short, and all
+    /// but letters, digits and a few marks become `_`.
+    pub fn name_client(&mut self, name: &str) {
+        let mut plain = String::with_capacity(Self::MAX_CLIENT);
+        for character in name.trim().chars().take(Self::MAX_CLIENT) {
+            let is_plain = character.is_alphanumeric() || " -./@".contains(character);
+            plain.push(if is_plain && !towline_base::misleads(character) { character } else { '_' });
+        }
+        self.client = if plain.is_empty() { None } else { Some(plain) };
+    }
 }
 
 /// What a caller is narrowed to. Null is no limit.
@@ -110,7 +138,7 @@ impl Caller {
 
     /// Makes a caller whose name is its id.
     pub fn named(name: &str, scopes: Scopes) -> Self {
-        Self { id: CallerId::new(name), name: name.into(), scopes, reach: Reach::default() }
+        Self { id: CallerId::new(name), name: name.into(), scopes, reach: Reach::default(), origin: Origin::default() }
     }
 
     pub fn daemon() -> Self {

@@ -21,6 +21,7 @@ pub struct Subject {
     pub id: ApprovalId,
     pub action: String,
     pub caller: String,
+    pub client: Option<String>,
 }
 
 /// A notice as it is stored, which is also the body of a JSON webhook.
@@ -39,10 +40,20 @@ pub(crate) struct Data {
     action: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     caller: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client: Option<String>,
     pub(crate) url: String,
 }
 
 impl Subject {
+    /// The key's name, with its client's in brackets.
+    pub fn asker(&self) -> String {
+        match &self.client {
+            Some(client) if *client != self.caller => format!("{} ({client})", self.caller),
+            _ => self.caller.clone(),
+        }
+    }
+
     /// The action's name holds a tool's, which a caller has chosen.
     fn shown_action(&self) -> String {
         format!("{:.200}", self.action).escape_debug().to_string()
@@ -70,15 +81,16 @@ impl Notice {
 
     fn text(&self) -> String {
         match self {
-            Self::ApprovalPending(subject @ Subject { id, caller, .. }) => {
-                format!("{caller} asks for {}. Decide with: towline approve {id}", subject.shown_action())
+            Self::ApprovalPending(subject @ Subject { id, .. }) => {
+                format!("{} asks for {}. Decide with: towline approve {id}", subject.asker(), subject.shown_action())
             }
             Self::QuestionPending(subject @ Subject { id, .. }) => {
                 format!("A plan has {}. Answer with: towline approve {id} -m TEXT", subject.shown_action())
             }
-            Self::ApprovalFailed(subject @ Subject { id, caller, .. }) => {
+            Self::ApprovalFailed(subject @ Subject { id, .. }) => {
                 let action = subject.shown_action();
-                format!("{action} was approved for {caller}, but failed or was cut off. See the approval {id}.")
+                let asker = subject.asker();
+                format!("{action} was approved for {asker}, but failed or was cut off. See the approval {id}.")
             }
             Self::AgentFailed { agent } => format!("The agent {agent} has failed. See: towline agent list"),
         }
@@ -90,11 +102,16 @@ impl Notice {
                 id: subject.id.to_string(),
                 action: Some(subject.shown_action()),
                 caller: Some(subject.caller.clone()),
+                client: subject.client.clone(),
                 url: format!("{base_url}/approvals/{}", subject.id),
             },
-            Self::AgentFailed { agent } => {
-                Data { id: agent.clone(), action: None, caller: None, url: format!("{base_url}/agents/{agent}") }
-            }
+            Self::AgentFailed { agent } => Data {
+                id: agent.clone(),
+                action: None,
+                caller: None,
+                client: None,
+                url: format!("{base_url}/agents/{agent}"),
+            },
         }
     }
 }

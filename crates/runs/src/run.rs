@@ -153,6 +153,7 @@ impl Run {
             state: self.state.as_str(),
             finished,
             body: serde_json::json!(self).to_string(),
+            activity: None,
         }
     }
 

@@ -8,6 +8,7 @@ use towline_base::Error;
 use towline_gate::Permit;
 use towline_identity::Caller;
 use towline_keeper::run::{Launch, Order, Watch};
+use towline_store::RunRecord;
 
 use crate::{Handle, RunOptions, RunSpec, Runs, shutting_down};
 
@@ -17,9 +18,21 @@ pub struct Slot(pub(crate) OwnedSemaphorePermit);
 impl Runs {
     /// Records the run that the gate has permitted, and starts it. The handle's run may have no pid yet, and may go on to
     /// fail with reason `spawn`. Dropping the future could leave it half done, so a door spawns it.
-    pub async fn start(self: &Arc<Self>, permit: Permit<'_>, options: RunOptions) -> Result<Handle, Error> {
-        let spec = self.permitted(&permit, options)?;
-        self.start_own(permit.caller(), spec, None).await
+    pub async fn start(self: &Arc<Self>, mut permit: Permit<'_>, options: RunOptions) -> Result<Handle, Error> {
+        let recording = permit.recording();
+        let starting = async {
+            let spec = self.permitted(&permit, options)?;
+            let activity = recording.for_run(&spec.id);
+            self.start_spec(permit.caller(), spec, None, activity).await
+        };
+        let started = starting.await;
+        if started.is_ok() {
+            // Its record is stored with the run, whose end finishes it.
+            recording.discard();
+        } else {
+            recording.finish_with(&started);
+        }
+        started
     }
 
     /// Starts one of the config's own programs, such as an agent. Those need no permit.
@@ -29,11 +42,23 @@ impl Runs {
         spec: RunSpec,
         slot: Option<Slot>,
     ) -> Result<Handle, Error> {
+        self.start_spec(caller, spec, slot, None).await
+    }
+
+    /// `activity` is the run's unfinished activity record.
+    async fn start_spec(
+        self: &Arc<Self>,
+        caller: &Caller,
+        spec: RunSpec,
+        slot: Option<Slot>,
+        activity: Option<Vec<u8>>,
+    ) -> Result<Handle, Error> {
         let run = spec.to_run(caller, self);
         let order = spec.into_order(self);
         let slot = slot.map_or_else(|| self.take_slot(), Ok)?;
         let launch = self.launch(&order)?;
-        self.store.create_run(&run.record(&caller.id, 0), &self.node, run.audit(caller, "run.start")).await?;
+        let record = RunRecord { activity, ..run.record(&caller.id, 0) };
+        self.store.create_run(&record, &self.node, run.audit(caller, "run.start")).await?;
         let watch = instruct(launch, &order).await;
         let started = self.register(run, &caller.id);
         let handle = started.handle.clone();

@@ -99,7 +99,10 @@ fn passed_headers(all: &HeaderMap) -> HeaderMap {
 fn is_passed(name: &HeaderName) -> bool {
     [ACCEPT, CONTENT_TYPE].contains(name)
         || name.as_str().starts_with("mcp-")
-        || matches!(name.as_str(), headers::LAST_EVENT_ID | "traceparent" | "tracestate" | "x-request-id")
+        || matches!(
+            name.as_str(),
+            headers::LAST_EVENT_ID | headers::WORKSPACE | "traceparent" | "tracestate" | "x-request-id"
+        )
 }
 
 /// The node that made the session or the parked call which a request names.

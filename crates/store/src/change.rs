@@ -50,7 +50,7 @@ struct Mark {
 #[derive(Default)]
 pub struct Alongside<'a> {
     pub audit: Option<AuditEntry<'a>>,
-    pub grant: Option<GrantRecord>,
+    pub grants: Vec<GrantRecord>,
     /// The targets to notify, and the JSON to notify them of.
     pub notify: Option<(Vec<String>, String)>,
 }
@@ -123,7 +123,7 @@ impl Change {
         if let Some(audit) = alongside.audit {
             self.audit(audit).await?;
         }
-        if let Some(grant) = alongside.grant {
+        for grant in alongside.grants {
             self.insert_grant(grant).await?;
         }
         if let Some((targets, payload)) = alongside.notify {

@@ -15,9 +15,18 @@ pub struct GrantRecord {
 }
 
 impl Change {
-    /// Adds a grant, and removes those that have expired.
+    /// Adds a grant, and removes those that have expired. Of two grants of the same thing, the one that lasts longer stays.
     pub(crate) async fn insert_grant(&mut self, grant: GrantRecord) -> Result<()> {
         sqlx::query("DELETE FROM grants WHERE expires_at <= $1").bind(self.now).execute(self.db()).await?;
+        let same = "SELECT id, expires_at FROM grants WHERE caller_id = $1 AND action = $2 AND coverage = $3";
+        let same = sqlx::query_as(same).bind(&grant.caller_id).bind(&grant.action).bind(&grant.coverage);
+        let earlier: Vec<(String, i64)> = same.fetch_all(self.db()).await?;
+        if earlier.iter().any(|(_, expires_at)| *expires_at >= grant.expires_at) {
+            return Ok(());
+        }
+        for (id, _) in earlier {
+            sqlx::query("DELETE FROM grants WHERE id = $1").bind(id).execute(self.db()).await?;
+        }
         sqlx::query("INSERT INTO grants VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(grant.id)
             .bind(grant.caller_id)
@@ -40,9 +49,10 @@ impl Store {
         Ok(query.fetch_optional(&self.reader).await?)
     }
 
-    /// Returns the grants that hold at `now`, as JSON.
-    pub async fn grants(&self, now: i64) -> Result<Vec<String>> {
-        let query = sqlx::query_scalar("SELECT body FROM grants WHERE expires_at > $1 ORDER BY expires_at").bind(now);
+    /// Returns the grants that hold at `now`, each as its `caller_id` and its JSON.
+    pub async fn grants(&self, now: i64) -> Result<Vec<(String, String)>> {
+        let query =
+            sqlx::query_as("SELECT caller_id, body FROM grants WHERE expires_at > $1 ORDER BY expires_at").bind(now);
         Ok(query.fetch_all(&self.reader).await?)
     }
 

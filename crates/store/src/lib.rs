@@ -2,8 +2,9 @@
 //!
 //! A public method that changes something is committed and synced before it returns. A change that clients can see is
 //! one transaction with its event and its audit row. Housekeeping (the notifications' schedule, removing old messages,
-//! copies of logs, adopting one's own runs) has neither.
+//! copies of logs, activity records, adopting one's own runs) has neither.
 
+mod activity;
 mod agents;
 mod approvals;
 mod audit;
@@ -37,6 +38,7 @@ use std::time::Duration;
 
 use self::pool::Pool;
 
+pub use activity::{ActivityBatch, ActivityExtent, ActivityIndex, ActivityRecords, EndedRun};
 pub use agents::{AGENT_EVENT, AgentRow};
 pub use approvals::{APPROVAL_EVENT, ApprovalRecord, ApprovalRow, Created, ResultChange};
 pub use audit::{AuditEntry, AuditRow};

@@ -19,6 +19,8 @@ pub struct RunRecord<'a> {
     pub finished: Option<(i64, i64)>,
     /// This is JSON.
     pub body: String,
+    /// Its unfinished activity record, which only a new run brings.
+    pub activity: Option<Vec<u8>>,
 }
 
 #[derive(Debug, Clone)]
@@ -55,6 +57,9 @@ impl Store {
             .bind(&run.body)
             .execute(change.db())
             .await?;
+        if let Some(record) = &run.activity {
+            change.attach_activity(run.id, record).await?;
+        }
         change.audit(audit).await?;
         change.commit().await
     }
@@ -77,6 +82,9 @@ impl Store {
         .await?;
         if updated.rows_affected() == 0 {
             return Ok(false);
+        }
+        if run.finished.is_some() {
+            change.end_activity(run.id, &run.body).await?;
         }
         change.event(RUN_EVENT, &run.body).await?;
         change.finish_with(Alongside { audit, ..Alongside::default() }).await?;

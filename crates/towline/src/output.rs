@@ -76,10 +76,10 @@ fn spell_out(text: &str, misleads: impl Fn(Option<char>, char) -> bool) -> Strin
     shown
 }
 
-/// Returns the first line of `text`, cut to `length` characters.
+/// Returns the first line of `text`, cut to `length` characters. It ends in an ellipsis if anything was left out.
 pub(crate) fn brief(text: &str, length: usize) -> String {
     let first_line = text.trim().lines().next().unwrap_or_default();
-    if first_line.chars().count() <= length {
+    if first_line == text.trim() && first_line.chars().count() <= length {
         return first_line.to_owned();
     }
     let start: String = first_line.chars().take(length - 1).collect();

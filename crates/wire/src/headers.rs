@@ -13,6 +13,8 @@ pub const METHOD: &str = "mcp-method";
 pub const NAME: &str = "mcp-name";
 /// Towline's own: the daemon's `limits.message`, in its answer to a GET that names no session.
 pub const MESSAGE_LIMIT: &str = "x-towline-message-limit";
+/// Towline's own: the absolute path of the folder that the client works in, as [`encode`] writes it.
+pub const WORKSPACE: &str = "x-towline-workspace";
 pub const PARAM_PREFIX: &str = "mcp-param-";
 pub const LAST_EVENT_ID: &str = "last-event-id";
 

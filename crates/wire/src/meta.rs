@@ -1,5 +1,7 @@
 //! What a client says about itself: in `initialize` once, or in the `_meta` of every request.
 
+use std::borrow::Cow;
+
 use crate::{Era, Message, Object, Revision, RpcError, json};
 
 pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
@@ -74,6 +76,11 @@ impl Profile {
             capabilities: meta.object(CAPABILITIES).ok_or_else(|| missing(CAPABILITIES))?.text().to_owned(),
             info: meta.get(CLIENT_INFO).map(str::to_owned),
         })
+    }
+
+    /// The name that the client gives itself.
+    pub fn name(&self) -> Option<Cow<'_, str>> {
+        Object::or_empty(self.info.as_deref()?).string("name")
     }
 
     /// The raw params of an `initialize` request that says the same.

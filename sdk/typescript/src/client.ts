@@ -1,3 +1,4 @@
+import { Activity } from "./activity.ts";
 import { Agents } from "./agents.ts";
 import { Api, type CallOptions } from "./api.ts";
 import { Approvals } from "./approvals.ts";
@@ -23,6 +24,7 @@ export interface ClientOptions {
 
 /** A client of one Towline daemon. Making one opens no connection. */
 export class MCPClient {
+  readonly activity: Activity;
   readonly agents: Agents;
   readonly approvals: Approvals;
   readonly messages: Messages;
@@ -35,6 +37,7 @@ export class MCPClient {
   constructor({ url, apiKey, reconnect = true, after }: ClientOptions) {
     this.#api = new Api(apiRoot(url), apiKey, policyOf(reconnect));
     this.#events = new EventStream(this.#api, this.#handlers, after);
+    this.activity = new Activity(this.#api);
     this.agents = new Agents(this.#api);
     this.approvals = new Approvals(this.#api);
     this.messages = new Messages(this.#api);

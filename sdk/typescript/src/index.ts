@@ -1,3 +1,4 @@
+export type { Activity } from "./activity.ts";
 export type { Agents } from "./agents.ts";
 export type { CallOptions } from "./api.ts";
 export type { Approvals, ApproveOptions, RejectOptions } from "./approvals.ts";

@@ -4,6 +4,7 @@ import type { components, operations } from "./openapi.ts";
 
 type Schemas = components["schemas"];
 
+export type ActivityItem = Schemas["ActivityItem"];
 /** The document marks these members as optional, but the daemon sends them all. */
 export type Agent = Required<Schemas["Agent"]>;
 export type Approval = Schemas["Approval"];

@@ -52,6 +52,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/activity": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * The record of every action that has ended, newest first.
+         * @description One request searches only so far, so a page may be short or empty and still have a `next`.
+         */
+        get: operations["list_activity"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/agents": {
         parameters: {
             query?: never;
@@ -346,6 +366,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/hooks/codex": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Ask whether Codex may use a tool. It waits up to `approvals.hold` for a person. */
+        post: operations["codex_hook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/hooks/gemini": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Ask whether Gemini CLI may use a tool. It waits up to `approvals.hold` for a person. */
+        post: operations["gemini_hook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/keys": {
         parameters: {
             query?: never;
@@ -548,6 +602,23 @@ export interface paths {
         put?: never;
         /** Make a one-time link that signs a browser in to the console, under a key of its own. */
         post: operations["create_pairing"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/policy": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show the rules that are in force. */
+        get: operations["show_policy"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -1036,6 +1107,83 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** @description How the activity record is doing on this node. */
+        ActivityHealth: {
+            enabled: boolean;
+            /** @description Why records can't be written at present. */
+            error?: string | null;
+            /**
+             * Format: uint64
+             * @description The records that were dropped since the daemon started, because too many were waiting.
+             */
+            missing: number;
+            /**
+             * Format: uint64
+             * @description The records that wait to be written.
+             */
+            waiting: number;
+        };
+        ActivityItem: {
+            /** @description Such as `tool:git/git_status`. */
+            action: string;
+            /** @description The tool's annotations, if a rule read them. */
+            annotations?: Record<string, unknown> | null;
+            approval_id?: string | null;
+            /**
+             * @description With known secrets masked, and with any edit that the approver made. Null if the config leaves arguments out. Those of
+             *     another key's action are shown only with the scope `approve` or `admin`.
+             */
+            arguments?: Record<string, unknown> | null;
+            /** @description Whether long strings or lists in the arguments were shortened. */
+            arguments_cut: boolean;
+            /**
+             * Format: date-time
+             * @description When the action was asked for.
+             */
+            at: string;
+            /** @description The name of the key that asked. */
+            caller: string;
+            /** @description The program that used the key, by its own account. */
+            client?: string | null;
+            /** @description The name of the key that decided its approval. */
+            decided_by?: string | null;
+            /** @description Why it failed or was refused. Null where its arguments are hidden from the reader. */
+            error?: string | null;
+            /**
+             * Format: uint64
+             * @description If this is set, the item is no action. It stands for this many records that could not be written.
+             */
+            missing?: number | null;
+            outcome: components["schemas"]["ActivityOutcome"];
+            /** @description The rule that allowed, held or denied it. Null if no rule matched. */
+            rule?: string | null;
+            run_id?: string | null;
+            /** @description The scopes that the key had then. */
+            scopes: components["schemas"]["Scope"][];
+            /**
+             * Format: int64
+             * @description Its number. Records are numbered as they are stored, which is when their action has ended.
+             */
+            seq: number;
+            /**
+             * Format: double
+             * @description The time until it ended, including any wait for a person.
+             */
+            took_ms: number;
+            verdict: components["schemas"]["ActivityVerdict"];
+            /** @description The folder that the caller worked in. */
+            workspace?: string | null;
+        };
+        /**
+         * @description How an action ended. One that was refused has its verdict as its outcome.
+         * @enum {string}
+         */
+        ActivityOutcome: "ok" | "failed" | "cancelled" | "unknown" | "answered" | "denied" | "rejected" | "expired" | "withdrawn" | "missing";
+        /**
+         * @description What was decided about an action.
+         * @enum {string}
+         */
+        ActivityVerdict: "allowed" | "granted" | "approved" | "modified" | "rejected" | "expired" | "withdrawn" | "denied" | "no_opinion" | "unknown";
         Agent: {
             /**
              * @description The title of its tool call that is under way.
@@ -1170,6 +1318,8 @@ export interface components {
             choice?: string | null;
             /** @description If there are any, an approval must pick one. */
             choices: components["schemas"]["Choice"][];
+            /** @description The name that the program which uses the key gives itself, such as an MCP client. Nothing proves it. */
+            client?: string | null;
             /** Format: date-time */
             created_at: string;
             /** Format: date-time */
@@ -1188,11 +1338,13 @@ export interface components {
             expires_at: string;
             /** @description What it runs with in their place, when it is `modified`. */
             final_arguments?: Record<string, unknown> | null;
+            /** @description What a grant that comes with its approval covers, in words. With none, it can be approved only once. */
+            grant: string[];
+            /** @description The commands and paths for which it was held, each with its rule. There are at most 20. */
+            held: components["schemas"]["PartRuling"][];
             id: string;
             /** @description What the person who decided has written for the caller. */
             notes?: string | null;
-            /** @description The project of the session that asks through a hook. */
-            project?: string | null;
             rule?: components["schemas"]["RuleRef"] | null;
             /** @description The run that waits for it. */
             run_id?: string | null;
@@ -1242,10 +1394,11 @@ export interface components {
         Decision: {
             /**
              * Format: uint64
-             * @description Seconds for which this caller may do the same again without being asked: what the same rules hold, and of shell
-             *     text only this command.
+             * @description Seconds for which this caller is not asked again about what the approval's `grant` says.
              */
             allow_for?: number | null;
+            /** @description The same, until the grant is revoked. */
+            always?: boolean;
             /** @description The whole arguments to run with, in place of the caller's. */
             arguments?: Record<string, unknown> | null;
             /** @description The id of one of the approval's `choices`, if it has any. */
@@ -1261,20 +1414,21 @@ export interface components {
             line: number;
             path: string;
         };
-        /** @description A caller may take an action for a while without being asked. It never overrides a deny. */
+        /** @description A caller may take an action without being asked. It never overrides a deny. */
         Grant: {
             action: string;
+            /** @description It lasts until it is revoked. */
+            always: boolean;
             caller: string;
-            /** @description The only command that it covers, if the action is shell text. */
-            command?: string | null;
-            /** Format: date-time */
+            /** @description Which requests for its action it covers, in the words of the card that it was made from. */
+            covers: string;
+            /**
+             * Format: date-time
+             * @description For a grant that lasts until it is revoked, this is in the year 9999.
+             */
             expires_at: string;
-            /** @description The only files that it covers, in words, if an agent asked about files. */
-            files?: string | null;
             granted_by: string;
             id: string;
-            /** @description The only project that it covers, if it was asked for through a hook. */
-            project?: string | null;
             rule?: components["schemas"]["RuleRef"] | null;
         };
         /** @enum {string} */
@@ -1287,10 +1441,10 @@ export interface components {
         };
         /** @enum {string} */
         HookDecision: "allow" | "deny" | "pending" | "none";
-        /** @description What Claude Code gives a `PreToolUse` hook. Other members are ignored. */
+        /** @description What an agent gives its hook before it uses a tool. Other members are ignored. */
         HookRequest: {
             cwd?: string | null;
-            /** @description The session's project, to which a grant is bound; by default `cwd`. */
+            /** @description The session's project, which is its workspace and to which a grant is bound; by default `cwd`. */
             project?: string | null;
             tool_input: Record<string, unknown>;
             tool_name: string;
@@ -1469,6 +1623,62 @@ export interface components {
             target?: string | null;
         };
         /** @description One page of a list. */
+        Page_ActivityItem: {
+            items: {
+                /** @description Such as `tool:git/git_status`. */
+                action: string;
+                /** @description The tool's annotations, if a rule read them. */
+                annotations?: Record<string, unknown> | null;
+                approval_id?: string | null;
+                /**
+                 * @description With known secrets masked, and with any edit that the approver made. Null if the config leaves arguments out. Those of
+                 *     another key's action are shown only with the scope `approve` or `admin`.
+                 */
+                arguments?: Record<string, unknown> | null;
+                /** @description Whether long strings or lists in the arguments were shortened. */
+                arguments_cut: boolean;
+                /**
+                 * Format: date-time
+                 * @description When the action was asked for.
+                 */
+                at: string;
+                /** @description The name of the key that asked. */
+                caller: string;
+                /** @description The program that used the key, by its own account. */
+                client?: string | null;
+                /** @description The name of the key that decided its approval. */
+                decided_by?: string | null;
+                /** @description Why it failed or was refused. Null where its arguments are hidden from the reader. */
+                error?: string | null;
+                /**
+                 * Format: uint64
+                 * @description If this is set, the item is no action. It stands for this many records that could not be written.
+                 */
+                missing?: number | null;
+                outcome: components["schemas"]["ActivityOutcome"];
+                /** @description The rule that allowed, held or denied it. Null if no rule matched. */
+                rule?: string | null;
+                run_id?: string | null;
+                /** @description The scopes that the key had then. */
+                scopes: components["schemas"]["Scope"][];
+                /**
+                 * Format: int64
+                 * @description Its number. Records are numbered as they are stored, which is when their action has ended.
+                 */
+                seq: number;
+                /**
+                 * Format: double
+                 * @description The time until it ended, including any wait for a person.
+                 */
+                took_ms: number;
+                verdict: components["schemas"]["ActivityVerdict"];
+                /** @description The folder that the caller worked in. */
+                workspace?: string | null;
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
         Page_Agent: {
             items: {
                 /**
@@ -1599,6 +1809,8 @@ export interface components {
                 choice?: string | null;
                 /** @description If there are any, an approval must pick one. */
                 choices: components["schemas"]["Choice"][];
+                /** @description The name that the program which uses the key gives itself, such as an MCP client. Nothing proves it. */
+                client?: string | null;
                 /** Format: date-time */
                 created_at: string;
                 /** Format: date-time */
@@ -1617,11 +1829,13 @@ export interface components {
                 expires_at: string;
                 /** @description What it runs with in their place, when it is `modified`. */
                 final_arguments?: Record<string, unknown> | null;
+                /** @description What a grant that comes with its approval covers, in words. With none, it can be approved only once. */
+                grant: string[];
+                /** @description The commands and paths for which it was held, each with its rule. There are at most 20. */
+                held: components["schemas"]["PartRuling"][];
                 id: string;
                 /** @description What the person who decided has written for the caller. */
                 notes?: string | null;
-                /** @description The project of the session that asks through a hook. */
-                project?: string | null;
                 rule?: components["schemas"]["RuleRef"] | null;
                 /** @description The run that waits for it. */
                 run_id?: string | null;
@@ -1651,17 +1865,18 @@ export interface components {
         Page_Grant: {
             items: {
                 action: string;
+                /** @description It lasts until it is revoked. */
+                always: boolean;
                 caller: string;
-                /** @description The only command that it covers, if the action is shell text. */
-                command?: string | null;
-                /** Format: date-time */
+                /** @description Which requests for its action it covers, in the words of the card that it was made from. */
+                covers: string;
+                /**
+                 * Format: date-time
+                 * @description For a grant that lasts until it is revoked, this is in the year 9999.
+                 */
                 expires_at: string;
-                /** @description The only files that it covers, in words, if an agent asked about files. */
-                files?: string | null;
                 granted_by: string;
                 id: string;
-                /** @description The only project that it covers, if it was asked for through a hook. */
-                project?: string | null;
                 rule?: components["schemas"]["RuleRef"] | null;
             }[];
             /** @description An opaque cursor for the next page; null on the last. */
@@ -1911,10 +2126,24 @@ export interface components {
             name?: string | null;
             role?: components["schemas"]["Role"] | null;
         };
+        /** @enum {string} */
+        PartKind: "other" | "unreadable" | "command" | "write" | "read" | "operand" | "search";
+        /** @description What the rules say of one part of an action. */
+        PartRuling: {
+            decision?: components["schemas"]["Effect"] | null;
+            kind: components["schemas"]["PartKind"];
+            rule?: components["schemas"]["RuleRef"] | null;
+            /** @description The command or the real path. For an unreadable part it is the reason. */
+            text: string;
+        };
         PolicyAnswer: {
             decision?: components["schemas"]["Effect"] | null;
+            /** @description What the rules say of each command and path in the action. */
+            parts: components["schemas"]["PartRuling"][];
             rule?: components["schemas"]["RuleRef"] | null;
             why: string;
+            /** @description The folder that was taken for the caller's workspace. */
+            workspace?: string | null;
         };
         PolicyRequest: {
             /** @description Such as `tool:git/git_reset`. */
@@ -1924,8 +2153,21 @@ export interface components {
             arguments?: Record<string, unknown> | null;
             /** @description The name of the key to try it as; `agent` by default. */
             caller?: string | null;
-            /** @description For a run, the folder to assume when the runner is local and has none of its own. */
+            /**
+             * @description The folder to assume where nothing else gives one: for a run on a local runner, and as the workspace of any other
+             *     action.
+             */
             default_cwd?: string | null;
+            /**
+             * @description The absolute path of the caller's workspace. An agent's or a runner's own folder comes first, and for a hook the
+             *     default is the argument `cwd`.
+             */
+            workspace?: string | null;
+        };
+        /** @description The rules that are in force. */
+        PolicyText: {
+            /** @description The config's rules and then its preset's, as TOML. */
+            rules: string;
         };
         Probe: {
             status: components["schemas"]["Health"];
@@ -2052,9 +2294,13 @@ export interface components {
         };
         /** @description A rule, as it is shown. */
         RuleRef: {
-            /** @description Its place in the config, from 1. */
+            /** @description The entry of its `commands`, `reads` or `writes` that matched, such as `commands "git push"`. */
+            matched?: string | null;
+            /** @description Its place in the config or in its preset, from 1. */
             number: number;
             on: string;
+            /** @description The name of the preset that it belongs to. */
+            preset?: string | null;
             when?: string | null;
         };
         Run: {
@@ -2201,6 +2447,7 @@ export interface components {
             text: string;
         };
         Status: {
+            activity: components["schemas"]["ActivityHealth"];
             agents: components["schemas"]["Agent"][];
             /**
              * Format: int64
@@ -2214,7 +2461,7 @@ export interface components {
              * @description Open HTTP connections.
              */
             connections: number;
-            /** @description The parts that are failing, such as `database`, `open_files`, `node:ID`, `server:git` or `agent:dev`. */
+            /** @description The parts that are failing, such as `database`, `activity`, `open_files`, `node:ID`, `server:git` or `agent:dev`. */
             degraded: string[];
             node: string;
             /** Format: uint32 */
@@ -2415,6 +2662,53 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ResourceMetadata"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_activity: {
+        parameters: {
+            query?: {
+                /** @description Only what ended within this time, such as `12h`, or after this moment, such as `2026-05-01T08:00:00Z`. */
+                since?: string;
+                /** @description Only the actions of the key with this name. */
+                caller?: string;
+                /** @description Only the actions that match this glob, such as `tool:git/*`. */
+                action?: string;
+                /** @description Only records with this outcome or this verdict, such as `failed`, `denied` or `approved`. */
+                outcome?: string;
+                /**
+                 * @description Only records that contain this text in a name, the rule, the arguments, the error or an id. ASCII letters match in
+                 *     either case.
+                 */
+                text?: string;
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description 50 by default, and at most 500. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_ActivityItem"];
                 };
             };
             /** @description A refusal or a failure. */
@@ -3006,6 +3300,72 @@ export interface operations {
             };
         };
     };
+    codex_hook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["HookRequest"];
+            };
+        };
+        responses: {
+            /** @description The answer. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HookAnswer"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    gemini_hook: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["HookRequest"];
+            };
+        };
+        responses: {
+            /** @description The answer. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HookAnswer"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_keys: {
         parameters: {
             query?: never;
@@ -3510,6 +3870,35 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Pairing"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    show_policy: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The rules. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PolicyText"];
                 };
             };
             /** @description A refusal or a failure. */

@@ -107,7 +107,7 @@ export const PLANTS = {
 
   "stray-process": {
     breaks: "processes",
-    evidence: /\(sleep 4321\) belongs to nothing/,
+    evidence: /sleep 4321\) belongs to nothing/,
     plant: async (world) => runInside(world, "sh", "-c", "setsid sleep 4321 &"),
   },
 

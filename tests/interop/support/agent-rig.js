@@ -70,22 +70,24 @@ export class AgentRig {
    * Starts the daemon, and its agent `dev`.
    * @param {object} options
    * @param {string} [options.table] The agent's keys in TOML, in place of its `command`, `args` and `cwd`.
+   * @param {string} [options.top] The config's keys that are in no table.
    * @param {string} [options.rest] The rest of the config.
-   * @param {(modelUrl: string) => Record<string, string>} [options.files] More files in the home folder.
+   * @param {(modelUrl: string) => Record<string, string>} [options.files] More files in the home folder, made once the daemon is up.
    * @param {string} [options.state] The one that the agent must reach.
    */
-  async start({ table, rest = "", files, state = "idle" }) {
+  async start({ table, top = "", rest = "", files, state = "idle" }) {
     const { command, args, key } = this.#agent;
     const url = await this.model.listen();
-    writeFiles(this.home, { ...this.#agent.files(url), ...files?.(url) });
+    writeFiles(this.home, this.#agent.files(url));
     const plain = plainEnvironment(this.home, url);
     const env = { ...plain, ...this.#agent.env(url, this.home) };
     const keys = table ?? toPairs({ command, args, cwd: this.cwd }).join("\n");
     const config = join(this.root, "config/towline.toml");
-    writeFileSync(config, ["[agents.dev]", keys, ...toPairs({ env }), rest].join("\n"));
+    writeFileSync(config, [top, "[agents.dev]", keys, ...toPairs({ env }), rest].join("\n"));
 
     this.#daemon = new Daemon({ config, clearEnv: true, env: { ...plain, ...key, TMPDIR: join(this.root, "tmp") } });
     await this.#daemon.start();
+    writeFiles(this.home, files?.(url) ?? {});
     // The command's own patience is too short for a start on a busy machine, and it only waits.
     this.#daemon.cli("agent", "start", "dev");
     await until("the agent to start", () => ["idle", "error"].includes(this.status().state), START_MS);
@@ -122,6 +124,15 @@ export class AgentRig {
 
   status() {
     return this.list("agent", "list")[0];
+  }
+
+  /**
+   * The name under which the agent knows one of Towline's own MCP servers.
+   * @param {"tools" | "towline"} server
+   */
+  served(server) {
+    const { known, run_id } = this.status();
+    return known === "codex" ? `${server}_${run_id.slice(0, 8)}` : server;
   }
 
   /** @param {string} name */

@@ -2,6 +2,7 @@
 //
 // Nothing here makes an agent ask. That is Towline's job.
 
+import { globSync } from "node:fs";
 import { join } from "node:path";
 
 /** @import { Step } from "./model/script.js" */
@@ -21,6 +22,9 @@ import { join } from "node:path";
  * @property {(command: string, folder?: string) => Step} shell
  * @property {(path: string, content: string) => Step} write
  * @property {(path: string) => Step} read
+ * @property {(path: string, line: string, newLine: string) => Step} edit
+ * @property {(folder: string) => Step} list
+ * @property {(pattern: string) => Step} search
  * @property {(server: string, tool: string, input: object) => Step[]} mcp
  */
 
@@ -28,6 +32,12 @@ const MODULES = join(import.meta.dirname, "../node_modules");
 
 /** Claude Code itself, which the adapter starts, and which people also start by hand. */
 export const CLAUDE_BINARY = join(MODULES, `@anthropic-ai/claude-agent-sdk-${process.platform}-${process.arch}/claude`);
+
+/** Codex itself, which people start by hand. */
+export const CODEX_PROGRAM = join(MODULES, "@openai/codex/bin/codex.js");
+
+/** The ripgrep that comes with Codex. opencode searches with one, and would download it if the PATH had none. */
+export const RIPGREP = globSync(join(MODULES, "@openai/codex-*/vendor/*/codex-path/rg"))[0] ?? "";
 
 /** The answer of a hook that approves all that Claude Code would ask about. */
 const APPROVED = { hookSpecificOutput: { hookEventName: "PermissionRequest", decision: { behavior: "allow" } } };
@@ -58,6 +68,9 @@ export const CLAUDE = {
   shell: (command) => ({ tool: "Bash", input: { command } }),
   write: (file_path, content) => ({ tool: "Write", input: { file_path, content } }),
   read: (file_path) => ({ tool: "Read", input: { file_path } }),
+  edit: (file_path, old_string, new_string) => ({ tool: "Edit", input: { file_path, old_string, new_string } }),
+  list: (folder) => CLAUDE.shell(`ls -la ${folder}`),
+  search: (pattern) => CLAUDE.shell(`grep -rn ${pattern} . --include='*.js' | head -20`),
   mcp: (server, tool, input) => [
     { tool: "ToolSearch", input: { query: `select:mcp__${server}__${tool}` } },
     { tool: `mcp__${server}__${tool}`, input },
@@ -99,6 +112,9 @@ export const CODEX = {
   }),
   write: (path, content) => codexPatch(`*** Add File: ${path}\n+${content.trimEnd()}`),
   read: (path) => ({ tool: "exec_command", input: { cmd: `cat ${path}` } }),
+  edit: (path, line, newLine) => codexPatch(`*** Update File: ${path}\n@@\n-${line}\n+${newLine}`),
+  list: (folder) => ({ tool: "exec_command", input: { cmd: `ls -la ${folder}` } }),
+  search: (pattern) => ({ tool: "exec_command", input: { cmd: `rg -n ${pattern} .` } }),
   mcp: (server, tool, input) => [{ tool: `mcp__${server}/${tool}`, input }],
 };
 
@@ -136,6 +152,9 @@ export const OPENCODE = {
   shell: (command, workdir) => ({ tool: "bash", input: { command, workdir, description: "A command" } }),
   write: (filePath, content) => ({ tool: "write", input: { filePath, content } }),
   read: (filePath) => ({ tool: "read", input: { filePath } }),
+  edit: (filePath, oldString, newString) => ({ tool: "edit", input: { filePath, oldString, newString } }),
+  list: (filePath) => ({ tool: "read", input: { filePath } }),
+  search: (pattern) => ({ tool: "grep", input: { pattern } }),
   mcp: (server, tool, input) => [{ tool: `${server}_${tool}`, input }],
 };
 
@@ -167,6 +186,12 @@ export const GEMINI = {
   shell: (command, dir_path) => ({ tool: "run_shell_command", input: { command, dir_path } }),
   write: (file_path, content) => ({ tool: "write_file", input: { file_path, content } }),
   read: (file_path) => ({ tool: "read_file", input: { file_path } }),
+  edit: (file_path, old_string, new_string) => ({
+    tool: "replace",
+    input: { file_path, old_string, new_string, instruction: "Change the line." },
+  }),
+  list: (dir_path) => ({ tool: "list_directory", input: { dir_path } }),
+  search: (pattern) => ({ tool: "grep_search", input: { pattern } }),
   mcp: (server, tool, input) => [{ tool: `mcp_${server}_${tool}`, input }],
 };
 

@@ -1,5 +1,7 @@
 //! Claude Code, through `claude-agent-acp`.
 
+use std::borrow::Cow;
+
 use serde_json::json;
 use towline_wire::acp::ToolCall;
 
@@ -27,4 +29,14 @@ pub(super) fn is_tool_search(call: &ToolCall) -> bool {
 /// Starting a subagent has the kind `think`, also where that makes a git worktree for it.
 pub(super) fn makes_worktree(call: &ToolCall) -> bool {
     call.0.child("rawInput").has("isolation")
+}
+
+/// Returns the server of an MCP tool, if it is one of those that came with the session. A subagent may bring a server of
+/// the same name, which then has another source.
+pub(super) fn mcp_server<'a>(call: &ToolCall<'a>) -> Option<Cow<'a, str>> {
+    let server = call.0.child("_meta").child("claudeCode").child("mcpServer");
+    if server.string("source").as_deref() != Some("dynamic") {
+        return None;
+    }
+    server.string("name")
 }

@@ -11,10 +11,14 @@ mod opencode;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use towline_base::RunId;
 use towline_keeper::Program;
+use towline_wire::Message;
 use towline_wire::acp::ToolCall;
+use towline_wire::{Object, json};
 use utoipa::ToSchema;
 
+pub use self::codex::{GATED_VARIABLE as CODEX_GATED_VARIABLE, Hook as CodexHook, is_patch as is_codex_patch};
 pub(super) use self::codex::{LIST_HOOKS, check_hooks};
 
 /// Programs that start the package or the script that is their first operand.
@@ -28,6 +32,21 @@ pub enum KnownAgent {
     Codex,
     Gemini,
     Opencode,
+}
+
+/// The names under which an agent gets Towline's two MCP endpoints.
+pub(super) struct ServerNames {
+    pub(super) merged: String,
+    pub(super) builtin: String,
+}
+
+impl ServerNames {
+    pub(super) fn new(agent: Option<KnownAgent>, run: &RunId) -> Self {
+        // Codex prefers a server of the same name in its user's or its project's config, so it gets names that no
+        // config can foresee.
+        let suffix = if agent == Some(KnownAgent::Codex) { format!("_{:.8}", run.as_str()) } else { String::new() };
+        Self { merged: format!("tools{suffix}"), builtin: format!("towline{suffix}") }
+    }
 }
 
 impl KnownAgent {
@@ -113,13 +132,49 @@ impl KnownAgent {
         }
     }
 
+    /// Whether it asks only because Towline has made it: to read or search in its own `folder`, or to keep its own notes.
+    /// That lets a rule hold or deny such a request, and with no rule it goes ahead. `arguments` are what the rules see.
+    pub fn is_routine(self, folder: &Path, arguments: &str) -> bool {
+        let arguments = Object::or_empty(arguments);
+        let call = ToolCall(arguments.child("raw"));
+        let paths = arguments.elements("paths");
+        let is_plain = |raw: &&str| {
+            let path = json::string(raw).unwrap_or_default();
+            let path = Path::new(&*path);
+            let holds_secrets = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(".env"));
+            path.starts_with(folder) && !holds_secrets
+        };
+        match call.declared_kind() {
+            "read" => !paths.is_empty() && paths.iter().all(is_plain),
+            "search" => paths.iter().all(is_plain) && !call.0.text().contains(".env"),
+            _ => self.is_bookkeeping(&call),
+        }
+    }
+
     /// Whether a tool call touches nothing outside the agent's own conversation.
-    pub(super) fn is_bookkeeping(self, call: &ToolCall) -> bool {
+    fn is_bookkeeping(self, call: &ToolCall) -> bool {
         match self {
             Self::Claude if claude::makes_worktree(call) => false,
             Self::Claude if claude::is_tool_search(call) => true,
             _ => call.declared_kind() == "think",
         }
+    }
+
+    /// Whether a request only asks to call a tool of one of Towline's own servers, where the call meets the gate anyway.
+    /// This goes by the server that the agent reports, since any tool can have any name or title.
+    pub(super) fn asks_to_call_towline(self, request: &Message, call: &ToolCall, own: &ServerNames) -> bool {
+        let server = match self {
+            Self::Claude => claude::mcp_server(call),
+            Self::Codex => codex::mcp_server(request, call),
+            // Its policy or its plugin keeps it from asking.
+            Self::Gemini | Self::Opencode => None,
+        };
+        server.is_some_and(|server| server == own.merged || server == own.builtin)
+    }
+
+    /// Whether a command is really an edit, about which the agent asks next.
+    pub(super) fn will_ask_as_edit(self, call: &ToolCall) -> bool {
+        self == Self::Codex && call.command().is_some_and(|command| codex::is_patch(&command))
     }
 
     /// Whether a request may leave out a file that it changes, or that it deletes one.

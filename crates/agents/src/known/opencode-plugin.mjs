@@ -6,7 +6,7 @@ import { text } from "node:stream/consumers";
 
 /** @typedef {Record<string, string | Record<string, string>>} Permissions An effect, or one for each pattern, by tool. */
 /** @typedef {{mode?: string, description?: string, disable?: boolean, permission?: Permissions | string}} Agent */
-/** @typedef {{permission?: Permissions | string, agent?: Record<string, Agent>, default_agent?: string}} Config */
+/** @typedef {{permission?: Permissions | string, agent?: Record<string, Agent>, default_agent?: string, mcp?: object}} Config */
 
 /**
  * These tools ask through Towline's hook. opencode's own question about a read names no file, and it asks none about
@@ -14,11 +14,20 @@ import { text } from "node:stream/consumers";
  */
 const HOOKED = ["bash", "read", "grep", "glob"];
 
+/** Towline's own MCP servers, which take the place of any of the same name. Their tools meet its rules anyway. */
+const OWN_SERVERS = ["tools", "towline"];
+
+/** opencode need not ask about these. Each request names its paths, whether they are in the project or not. */
+const UNASKED = [...HOOKED, ...OWN_SERVERS.map((name) => `${name}_*`), "external_directory", "todowrite", "invalid"];
+
 /**
- * opencode need not ask about these. Towline's own MCP tools meet its rules anyway, and each request names its paths,
- * whether they are in the project or not.
+ * The patterns for the tools of other servers whose names begin as those of Towline's tools do, such as `tools_extra`.
+ * @param {Config} config
  */
-const UNASKED = [...HOOKED, "tools_*", "towline_*", "external_directory", "todowrite", "invalid"];
+function lookalikes(config) {
+  const names = Object.keys(config.mcp ?? {}).map((name) => name.replace(/[^\w-]/g, "_"));
+  return names.filter((name) => OWN_SERVERS.some((own) => name.startsWith(`${own}_`))).map((name) => `${name}_*`);
+}
 
 /**
  * The user's permissions, with "ask" in place of "allow".
@@ -41,13 +50,15 @@ function tightened(given = {}) {
 /**
  * The user's permissions after the defaults. The last rule that matches decides.
  * @param {Record<string, Record<string, string>>} own
+ * @param {string[]} asked Patterns for tools that must ask, though `UNASKED` covers them.
  * @returns {Permissions}
  */
-function withDefaults(own) {
+function withDefaults(own, asked) {
   if (own["*"]) return { ...own, "*": { "*": "ask", ...own["*"] } };
   /** @type {Record<string, Record<string, string>>} */
   const result = { "*": { "*": "ask" } };
   for (const tool of UNASKED) result[tool] = { "*": "allow" };
+  for (const tool of asked) result[tool] = { "*": "ask" };
   for (const [tool, patterns] of Object.entries(own)) result[tool] = { ...result[tool], ...patterns };
   return result;
 }
@@ -76,7 +87,7 @@ export async function Towline({ directory }) {
       // A subagent's questions don't reach the client, and the others are tools that only opencode's own screen serves.
       const denied = { task: "deny", question: "deny", plan_enter: "deny", plan_exit: "deny" };
       const permission = Object.entries(tightened(usual?.permission)).filter(([tool]) => !(tool in denied));
-      config.permission = withDefaults(tightened(config.permission));
+      config.permission = withDefaults(tightened(config.permission), lookalikes(config));
       config.agent = {
         ...config.agent,
         towline: {

@@ -89,8 +89,10 @@ async fn permission_prompt(builtin: &Builtin, caller: &Caller, client: &Client, 
         Ok(request) => request,
         Err(error) => return denial(&error.to_string()),
     };
-    // Claude Code names no folder here, so a grant is bound to its session. The id itself would let others join that.
+    // Claude Code names no folder here, so without a workspace a grant is bound to its session. The id itself would
+    // let others join that.
     if request.cwd.is_none()
+        && caller.origin.workspace.is_none()
         && let Some(session) = client.session()
     {
         request.project = Some(format!("MCP session {:.12}", hex::encode(Sha256::digest(session.id()))));

@@ -170,14 +170,15 @@ impl HeldCalls {
             Ok(Ok(RoundEnd::InputWanted(reply))) => Ok(reply),
             Ok(Ok(RoundEnd::NotSent(error))) => Ok(Reply::error(request.id(), &error)),
             Ok(Ok(RoundEnd::Held(Err(error)))) => Err(error),
-            Ok(Ok(RoundEnd::Held(Ok(None)))) => Ok(still(UNDECIDED)),
             // Another request had begun to use it, and could not send it.
             Ok(Ok(RoundEnd::Held(Ok(Some(approval))))) if approval.state.allows() && approval.r#use == Use::Unused => {
                 Ok(Reply::error(request.id(), &RpcError::internal(approval.error.unwrap_or_default())))
             }
             Ok(Ok(RoundEnd::Held(Ok(Some(_)))) | Err(_)) => self.deliver(call, &id).await,
-            Err(_) if self.gate.approval(&id).await?.state == State::Pending => Ok(still(UNDECIDED)),
-            Err(_) => Ok(still(RUNNING)),
+            Ok(Ok(RoundEnd::Held(Ok(None)))) | Err(_) => match self.gate.approval(&id).await?.r#use {
+                Use::Unused => Ok(still(UNDECIDED)),
+                Use::Started | Use::Finished | Use::Unknown => Ok(still(RUNNING)),
+            },
         }
     }
 

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use towline_gate::{Acted, Action, Permit};
+use towline_activity::Outcome;
+use towline_base::redact;
+use towline_gate::{Acted, Action, Permit, failure_in_reply};
 use towline_gateway::{Client, Outbox, Server};
-use towline_wire::{Message, Object, Reply, RpcError, code};
+use towline_wire::{Message, Object, Reply, RpcError, canonical, code};
 
 /// The members of a request's params that belong to one sending of it, and not to what was approved.
 const PER_SENDING: [&str; 3] = ["_meta", "requestState", "inputResponses"];
@@ -56,14 +58,20 @@ pub(crate) fn arguments_of<'a>(action: &Action, message: &'a Message) -> &'a str
     }
 }
 
-/// Gives a message the permit's arguments. They differ from its own after an edit, or in a repeat that spells them otherwise.
+/// An approval stores arguments with Towline's tokens masked, and a repeat of the call may spell them otherwise.
+fn is_unedited(own: &str, permitted: &str) -> bool {
+    own == permitted
+        || canonical(&redact(own)).is_ok_and(|own| canonical(permitted).is_ok_and(|permitted| own == permitted))
+}
+
+/// Gives a message the permit's arguments. They differ from its own after an edit.
 fn as_permitted<'a>(permit: &Permit, server: &Server, message: &'a Message) -> Result<Cow<'a, Message>, RpcError> {
     let action = permit.action();
     if !matches!(action, Action::Tool { server: name, .. } | Action::Mcp { server: name, .. } if name == server.name())
     {
         return Err(RpcError::internal(format!("{action:.200} is no call of this server")));
     }
-    if arguments_of(action, message) == permit.arguments() {
+    if is_unedited(arguments_of(action, message), permit.arguments()) {
         return Ok(Cow::Borrowed(message));
     }
     let own = message.params();
@@ -82,19 +90,35 @@ fn as_permitted<'a>(permit: &Permit, server: &Server, message: &'a Message) -> R
 
 #[allow(clippy::disallowed_methods, reason = "this is the one way to notify a server, and it takes a Permit")]
 pub(crate) async fn notify(
-    permit: Permit<'_>,
+    mut permit: Permit<'_>,
     server: &Server,
     client: &Client,
     message: &Message,
 ) -> Result<(), RpcError> {
-    server.notify(client, &*as_permitted(&permit, server, message)?).await
+    let sent = server.notify(client, &*as_permitted(&permit, server, message)?).await;
+    permit.recording().finish_with(&sent);
+    sent
 }
 
 impl ServerCall<'_> {
     #[allow(clippy::disallowed_methods, reason = "this is the one way to call a server, and it takes a Permit")]
-    pub(crate) async fn send(self, permit: &Permit<'_>) -> Result<Reply, RpcError> {
+    async fn send(self, permit: &Permit<'_>) -> Result<Reply, RpcError> {
         let request = as_permitted(permit, self.server, self.request)?;
         self.server.call(self.client, &request, self.outbox).await
+    }
+
+    /// Sends a call that has not waited, and records how it ends. If this is dropped, the call counts as cancelled.
+    pub(crate) async fn send_recorded(self, mut permit: Permit<'_>) -> Result<Reply, RpcError> {
+        let sent = self.send(&permit).await;
+        let recording = permit.recording();
+        match &sent {
+            Ok(reply) if reply.error_code.is_some() || reply.is_tool_error() => {
+                recording.finish(Outcome::Failed, Some(&failure_in_reply(&reply.text).unwrap_or_default()));
+            }
+            Ok(_) => recording.finish(Outcome::Ok, None),
+            Err(error) => recording.finish(Outcome::Failed, Some(&error.message)),
+        }
+        sent
     }
 
     /// Sends a call that has waited, during which a reload may have excluded its tool.

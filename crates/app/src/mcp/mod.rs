@@ -7,6 +7,8 @@ mod sessions;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use towline_activity::Outcome;
+use towline_base::Denial;
 use towline_gate::{Ask, Attempt, Door, Gate, Judgement};
 use towline_gateway::{Client, Exchange, Gateway, Item, List, Outbox, Server};
 use towline_identity::Caller;
@@ -104,19 +106,23 @@ impl Mcp {
         }
         let arguments = arguments_of(&action, request);
         let attempt = Attempt { caller, action: &action, arguments, annotations: annotations.as_deref() };
-        let judgement = match self.gate.judge(attempt) {
+        let mut judgement = match self.gate.judge(attempt).await {
             Ok(judgement) => judgement,
             Err(denial) => return Ok(refusal(client, request, &denial.to_string())),
         };
-        match (&tool, check) {
-            (Some(tool), Some(Check::Mirrors(mirrors))) => Box::pin(check_mirrors(call, tool, &mirrors)).await?,
-            (Some(tool), Some(Check::Schema)) => Box::pin(self.schemas.check(server, client, tool, arguments)).await?,
-            _ => {}
+        let checked = match (&tool, check) {
+            (Some(tool), Some(Check::Mirrors(mirrors))) => Box::pin(check_mirrors(call, tool, &mirrors)).await,
+            (Some(tool), Some(Check::Schema)) => Box::pin(self.schemas.check(server, client, tool, arguments)).await,
+            _ => Ok(()),
+        };
+        if let (Err(error), Judgement::Allow(permit)) = (&checked, &mut judgement) {
+            permit.recording().finish(Outcome::Failed, Some(&error.message));
         }
+        checked?;
         let permit = match judgement {
             Judgement::Allow(permit) => permit,
             asking => {
-                let ask = Ask { rule: asking.rule(), ..Ask::new(attempt, Door::Agent) };
+                let ask = Ask { ruling: asking.ruling(), ..Ask::new(attempt, Door::Agent) };
                 match Box::pin(self.held_calls.hold(call, ask)).await {
                     Ok(Held::Granted(permit)) => permit,
                     Ok(Held::Answered(reply)) => return Ok(reply),
@@ -124,7 +130,7 @@ impl Mcp {
                 }
             }
         };
-        let reply = call.send(&permit).await?;
+        let reply = call.send_recorded(permit).await?;
         Ok(if tool.is_some() { reply } else { self.as_configured(server, caller, request, reply) })
     }
 
@@ -188,9 +194,13 @@ impl Mcp {
         message: &Message,
     ) -> Result<(), RpcError> {
         let action = action_of(server, message, None);
-        match self.gate.judge(Attempt::new(caller, &action, arguments_of(&action, message))) {
+        let attempt = Attempt::new(caller, &action, arguments_of(&action, message));
+        match self.gate.judge(attempt).await {
             Ok(Judgement::Allow(permit)) => calls::notify(permit, server, client, message).await,
-            Ok(_) => Err(RpcError::invalid_request("a rule asks for approval, which a notification can't wait for")),
+            Ok(_) => {
+                let denial = Denial::Refused("a rule asks for approval, which a notification can't wait for".into());
+                Err(RpcError::invalid_request(self.gate.refuse(attempt, denial).to_string()))
+            }
             Err(denial) => Err(RpcError::invalid_request(denial.to_string())),
         }
     }

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use towline_base::Error;
+use towline_gate::{Action, Attempt};
 use towline_gateway::{Client, Gateway, Merge, Server, Session};
 use towline_identity::{Caller, Scope, agent_of};
 use towline_wire::{LogLevel, Message, Profile, Revision, RpcError};
@@ -47,8 +48,17 @@ pub struct Peer {
 }
 
 impl Peer {
+    /// Gives the caller the name of its client.
+    fn new(mut caller: Arc<Caller>, endpoint: Endpoint, client: Client) -> Self {
+        if let Some(name) = client.profile().name() {
+            Arc::make_mut(&mut caller).origin.name_client(&name);
+        }
+        Self { caller, endpoint, client, trace: None }
+    }
+
     pub fn stateless(caller: Arc<Caller>, endpoint: Endpoint, profile: Profile, log_level: Option<LogLevel>) -> Self {
-        Self { client: Client::stateless(owner(&caller), profile, log_level), caller, endpoint, trace: None }
+        let client = Client::stateless(owner(&caller), profile, log_level);
+        Self::new(caller, endpoint, client)
     }
 
     pub(crate) fn at_server(caller: Arc<Caller>, server: Arc<Server>, session: Arc<Session>) -> Self {
@@ -82,9 +92,12 @@ impl Mcp {
         {
             return Ok(Endpoint { name: name.into(), target: Target::Builtin });
         }
-        caller.require(Scope::Tools)?;
+        let connecting = || Action::Mcp { server: name.unwrap_or("*").into(), method: "connect".into() };
+        self.gate.require_scope(caller, Scope::Tools, connecting)?;
         if let Some(name) = name {
-            self.gate.require_server(caller, name)?;
+            if let Err(denial) = self.gate.require_server(caller, name) {
+                return Err(self.gate.refuse(Attempt::new(caller, &connecting(), "{}"), denial).into());
+            }
             return self.servers.find(name).map(Endpoint::of);
         }
         let merge = self.gateway.merge();
@@ -107,7 +120,7 @@ impl Mcp {
         if endpoint.name == *MERGED {
             self.gateway.merge().follow(&session);
         }
-        let peer = Peer { caller, endpoint, client: Client::Session(session), trace: None };
+        let peer = Peer::new(caller, endpoint, Client::Session(session));
         let reply = self.request(peer, request, None).reply().await;
         let (body, error_code) = reply.ok_or_else(|| RpcError::internal("the session ended before it began"))?;
         let session = if error_code.is_none() { opening.session.take() } else { None };
@@ -118,7 +131,7 @@ impl Mcp {
     pub fn rejoin(&self, caller: Arc<Caller>, endpoint: Endpoint, id: &str) -> Option<Peer> {
         let session = self.gateway.session(id, &owner(&caller), &endpoint.name);
         let session = session.or_else(|| self.revive(&caller, &endpoint, id))?;
-        Some(Peer { caller, endpoint, client: Client::Session(session), trace: None })
+        Some(Peer::new(caller, endpoint, Client::Session(session)))
     }
 
     /// An agent outlives the daemon, and few of their MCP clients open another session when theirs is gone. What it had

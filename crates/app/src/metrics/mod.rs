@@ -1,7 +1,7 @@
 //! Prometheus metrics. No label holds text that a caller chose, so their number is bounded by the config.
 
-mod activity;
 mod outcomes;
+mod rates;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,15 +16,12 @@ use prometheus_client::registry::Registry;
 use towline_identity::Caller;
 use towline_wire::{Message, Reply, RpcError};
 
-use self::activity::Recent;
-pub use self::activity::{Activity, Call, Period};
 use self::outcomes::Outcomes;
+use self::rates::Recent;
+pub use self::rates::{CallRates, Period};
 use crate::Span;
 
 const SECONDS: [f64; 12] = [0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1.0, 5.0, 15.0, 60.0, 300.0];
-
-/// How many bytes of a tool's name are kept with a recent call.
-const MAX_TOOL_NAME: usize = 128;
 
 /// Any other method is counted as `other`.
 const METHODS: [&str; 10] = [
@@ -101,12 +98,12 @@ impl Metrics {
         &'a self,
         server: &Arc<str>,
         caller: &'a Arc<Caller>,
-        request: &'a Message,
+        request: &Message,
         span: Option<Box<Span>>,
     ) -> Timing<'a> {
         let method = METHODS.into_iter().find(|known| *known == request.method()).unwrap_or("other");
         let labels = CallLabels { server: server.clone(), method, outcome: "cancelled" };
-        Timing { metrics: self, labels, started: Instant::now(), caller, request, is_tool_error: false, span }
+        Timing { metrics: self, labels, started: Instant::now(), caller, is_tool_error: false, span }
     }
 }
 
@@ -116,7 +113,6 @@ pub(crate) struct Timing<'a> {
     labels: CallLabels,
     started: Instant,
     caller: &'a Arc<Caller>,
-    request: &'a Message,
     /// A tool's own error is a success to the protocol, and so to the metrics.
     is_tool_error: bool,
     span: Option<Box<Span>>,
@@ -151,11 +147,7 @@ impl Drop for Timing<'_> {
             }
         }
         if *method == "tools/call" {
-            let outcome = if self.is_tool_error { "error" } else { outcome };
-            let name = self.request.subject().unwrap_or_default();
-            let tool = name[..name.floor_char_boundary(MAX_TOOL_NAME)].to_owned();
-            let call = Call { server: server.clone(), tool, caller: self.caller.clone(), outcome, ended, took };
-            self.metrics.recent.lock().add(call);
+            self.metrics.recent.lock().add(ended, took, self.is_tool_error || *outcome == "error");
         }
     }
 }

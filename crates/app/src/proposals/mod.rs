@@ -137,7 +137,7 @@ impl Proposals {
         arguments: &str,
         outbox: &Outbox,
     ) -> Result<Value, RpcError> {
-        caller.require(Scope::Tools).map_err(internal)?;
+        self.gate.require_scope(caller, Scope::Tools, || Action::Proposal { tool: tool.into() }).map_err(internal)?;
         if tool == CHECK {
             let prefix = Object::or_empty(arguments).string("proposal_id").unwrap_or_default();
             return match self.gate.outcome(&prefix).await {

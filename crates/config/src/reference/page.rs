@@ -154,7 +154,7 @@ fn type_name(schema: &Value) -> String {
     if let Some(words) = schema["anyOf"][0]["enum"].as_array() {
         let words: Vec<_> = words.iter().map(|word| format!("`{word}`")).collect();
         let (last, others) = words.split_last().unwrap();
-        return format!("{} or {last}", others.join(", "));
+        return if others.is_empty() { last.clone() } else { format!("{} or {last}", others.join(", ")) };
     }
     match schema["type"].as_str().unwrap() {
         "array" if schema["items"].get("anyOf").is_some() => format!("list of {}", type_name(&schema["items"])),

@@ -134,7 +134,16 @@ impl de::Error for UnknownWord {
 pub(crate) struct Rule {
     /// The actions that the rule is about, as a glob with `*`, `?` and `{a,b}`. An action is `tool:SERVER/TOOL`,
     /// `mcp:SERVER/METHOD`, `run:RUNNER`, `agent:KIND`, `message:AGENT`, `prp:write` or `hook:TOOL`.
-    on: String,
+    ///
+    /// Default: all, for a rule that has `commands`, `reads` or `writes`
+    on: Option<String>,
+    /// The commands that the rule is about, each by its leading words, such as `["git push", "rm -r"]`.
+    commands: Option<Vec<String>>,
+    /// The rule is about reading the files that match one of these globs. A glob starts with `./` for the caller's
+    /// workspace, `~/` for the home folder, `**/` for any folder, or `/`. Symlinks and `..` are followed first.
+    reads: Option<Vec<String>>,
+    /// The same for writing, moving and deleting files.
+    writes: Option<Vec<String>>,
     /// A condition that must hold too, written in CEL (the Common Expression Language). It can read the action's
     /// `args`, the `caller` and the tool's `annotations`. A condition that can't be evaluated denies the action.
     ///

@@ -7,7 +7,7 @@ use towline_base::{ApprovalId, RunId};
 use towline_notify::Subject;
 use utoipa::ToSchema;
 
-use crate::{Action, RuleRef};
+use crate::{Action, PartRuling, RuleRef};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -68,6 +68,8 @@ pub struct Approval {
     pub action: Action,
     /// The name of the key that asks.
     pub caller: String,
+    /// The name that the program which uses the key gives itself, such as an MCP client. Nothing proves it.
+    pub client: Option<String>,
     /// The values of a run's `env` read `***` without the scope `approve`, in events, and once the approval is over.
     #[schema(value_type = Object)]
     pub arguments: Box<RawValue>,
@@ -76,6 +78,14 @@ pub struct Approval {
     pub final_arguments: Option<Box<RawValue>>,
     /// The rule that held it.
     pub rule: Option<RuleRef>,
+    /// The commands and paths for which it was held, each with its rule. There are at most 20.
+    #[serde(default)]
+    #[schema(required)]
+    pub held: Vec<PartRuling>,
+    /// What a grant that comes with its approval covers, in words. With none, it can be approved only once.
+    #[serde(default)]
+    #[schema(required)]
+    pub grant: Vec<String>,
     /// Why only a person can decide it, where the rules and the grants can't.
     pub doubt: Option<String>,
     /// If there are any, an approval must pick one.
@@ -84,8 +94,6 @@ pub struct Approval {
     pub choices: Vec<Choice>,
     /// The id of the one that was picked.
     pub choice: Option<String>,
-    /// The project of the session that asks through a hook.
-    pub project: Option<String>,
     /// A unified diff: of an agent's edit, or of a proposal from the current file where that is configured.
     pub diff: Option<String>,
     /// The run that waits for it.
@@ -108,7 +116,7 @@ pub struct Approval {
 impl Approval {
     /// Whether its decision can leave a grant.
     pub fn can_be_granted(&self) -> bool {
-        !self.action.always_asks() && self.doubt.is_none()
+        !self.grant.is_empty()
     }
 
     /// Whether it is a plan's question, whose notes are the answer.
@@ -120,8 +128,18 @@ impl Approval {
         matches!(self.action, Action::Proposal { .. })
     }
 
+    /// The key's name, with its client's in brackets.
+    pub fn asker(&self) -> String {
+        self.subject().asker()
+    }
+
     pub(crate) fn subject(&self) -> Subject {
-        Subject { id: self.id.clone(), action: self.action.name(), caller: self.caller.clone() }
+        Subject {
+            id: self.id.clone(),
+            action: self.action.name(),
+            caller: self.caller.clone(),
+            client: self.client.clone(),
+        }
     }
 
     /// The raw arguments that the action runs with.

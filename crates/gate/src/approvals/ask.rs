@@ -6,26 +6,29 @@ use jiff::Timestamp;
 use serde_json::json;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
+use towline_activity::Verdict;
 use towline_base::{ApprovalId, Error, RunId, redact};
 use towline_identity::Caller;
 use towline_notify::Notice;
 use towline_store::Created;
 use towline_wire::{Object, canonical};
 
+use super::cover::words_of;
 use super::{Approval, Choice, Effects, Record, State, Use};
-use crate::{Action, Attempt, Door, Gate, Judgement, Permit, RuleRef};
+use crate::{Action, Attempt, Door, Gate, Judgement, Permit, Ruling};
+
+/// How many of the held parts a card lists.
+const MAX_HELD_SHOWN: usize = 20;
 
 /// A request for a person's decision.
 pub struct Ask<'a> {
     pub attempt: Attempt<'a>,
-    /// The rule that holds it, unless the action's default does.
-    pub rule: Option<RuleRef>,
+    /// What the rules have made of it.
+    pub ruling: Ruling,
     /// Why only a person can decide it, so that no grant applies.
     pub doubt: Option<&'static str>,
     /// The ways to approve it, if there are several.
     pub choices: Vec<Choice>,
-    /// The project of the session that asks through a hook.
-    pub project: Option<String>,
     pub door: Door,
     /// A repeat joins an open approval only if it has the same caller, action, arguments and this key.
     pub dedup_key: String,
@@ -47,10 +50,9 @@ impl<'a> Ask<'a> {
     pub fn new(attempt: Attempt<'a>, door: Door) -> Self {
         Self {
             attempt,
-            rule: None,
+            ruling: Ruling::default(),
             doubt: None,
             choices: Vec::new(),
-            project: None,
             door,
             dedup_key: String::new(),
             diff: None,
@@ -97,22 +99,23 @@ pub(super) fn one_line(json: &str) -> Result<Box<RawValue>, Error> {
 impl Gate {
     /// Judges an attempt, and asks a person unless the rules allow it.
     pub async fn admit<'a>(self: &Arc<Self>, ask: Ask<'a>) -> Result<Admission<'a>, Error> {
-        match self.judge(ask.attempt)? {
+        match self.judge(ask.attempt).await? {
             Judgement::Allow(permit) => Ok(Admission::Allowed(permit)),
-            asking => self.ask(Ask { rule: asking.rule(), ..ask }).await,
+            asking => self.ask(Ask { ruling: asking.ruling(), ..ask }).await,
         }
     }
 
     /// Joins the open approval for a request that has been judged, uses a grant, or commits a new approval.
     pub async fn ask<'a>(self: &Arc<Self>, ask: Ask<'a>) -> Result<Admission<'a>, Error> {
-        self.check_access(ask.attempt)?;
-        let binding = ask.binding().map_err(|why| self.deny(ask.attempt, &why))?;
+        let refuse = |denial| self.refuse(ask.attempt, denial);
+        self.check_access(ask.attempt).map_err(refuse)?;
+        let binding = ask.binding().map_err(|why| refuse(self.deny(ask.attempt, &why)))?;
         loop {
             if let Some(approval) = self.join(&binding, ask.job.as_deref()).await? {
                 return Ok(Admission::Held(Box::new(approval)));
             }
             if self.use_grant(&ask).await? {
-                return Ok(Admission::Allowed(Permit(ask.attempt)));
+                return Ok(Admission::Allowed(self.permit(ask.attempt, Verdict::Granted, ask.ruling.rule.as_ref())));
             }
             let record = Record::new(self.draft(&ask)?, &ask, &binding);
             let gate = self.clone();
@@ -127,7 +130,7 @@ impl Gate {
                     let why = format!(
                         "its key has {limit} approvals pending (limits.approvals); wait until some are decided"
                     );
-                    return Err(self.deny(ask.attempt, &why).into());
+                    return Err(refuse(self.deny(ask.attempt, &why)).into());
                 }
             }
         }
@@ -174,13 +177,15 @@ impl Gate {
             r#use: Use::Unused,
             action: redact(&action.name()).parse()?,
             caller: caller.name.clone(),
+            client: caller.origin.client.as_deref().map(|client| redact(client).into()),
             arguments: one_line(&redact(arguments))?,
             final_arguments: None,
-            rule: ask.rule.clone(),
+            rule: ask.ruling.rule.clone(),
+            held: ask.ruling.held_parts().take(MAX_HELD_SHOWN).cloned().collect(),
+            grant: if ask.doubt.is_none() { words_of(&ask.ruling.covers) } else { Vec::new() },
             doubt: ask.doubt.map(String::from),
             choices: ask.choices.clone(),
             choice: None,
-            project: ask.project.clone(),
             diff: ask.diff.as_deref().map(|diff| redact(diff).into()),
             run_id: ask.run_id.clone(),
             notes: None,

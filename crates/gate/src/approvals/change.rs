@@ -61,7 +61,7 @@ impl Drop for Watcher<'_> {
 #[derive(Default)]
 pub(crate) struct Effects {
     audit: Option<Audit>,
-    pub(crate) grant: Option<GrantRecord>,
+    pub(crate) grants: Vec<GrantRecord>,
     pub(crate) notice: Option<Notice>,
 }
 
@@ -94,6 +94,7 @@ impl Gate {
         loop {
             let mut record = self.record(id).await?;
             let was_unused = record.is_unused();
+            let was_over = record.is_over();
             let had_job = record.private.job.is_some();
             let Some(mut effects) = step(&mut record)? else { return Ok(Change { record, was_made: false }) };
 
@@ -105,6 +106,9 @@ impl Gate {
                 .update_approval(&record.stored(), &record.row, owner, self.alongside(id, &mut effects))
                 .await?
             {
+                if record.is_over() && !was_over {
+                    self.record_approval(&record).await;
+                }
                 self.announce(id, &effects);
                 return Ok(Change { record, was_made: true });
             }
@@ -120,7 +124,7 @@ impl Gate {
         };
         Alongside {
             audit: effects.audit.as_ref().map(entry),
-            grant: effects.grant.take(),
+            grants: std::mem::take(&mut effects.grants),
             notify: effects.notice.as_ref().map(|notice| self.notifier.prepare(notice)),
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::{Attempt, Effect, Gate, Kind, Ruling};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -13,8 +14,9 @@ use towline_wire::canonical;
 use utoipa::ToSchema;
 
 use super::ask::{canonical_arguments, one_line, sha256};
+use super::cover::words_of;
+use super::grants::new_grants;
 use super::{Approval, Effects, Record, State, secrets};
-use crate::{Attempt, Effect, Gate, Kind};
 
 const MAX_NOTES: usize = 16 << 10;
 const MAX_GRANT_SECONDS: u64 = 30 * 24 * 3600;
@@ -36,16 +38,18 @@ pub struct Decision {
     /// The whole arguments to run with, in place of the caller's.
     #[schema(value_type = Option<Object>)]
     pub arguments: Option<Box<RawValue>>,
-    /// Seconds for which this caller may do the same again without being asked: what the same rules hold, and of shell
-    /// text only this command.
+    /// Seconds for which this caller is not asked again about what the approval's `grant` says.
     pub allow_for: Option<u64>,
+    /// The same, until the grant is revoked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub always: bool,
     /// The id of one of the approval's `choices`, if it has any.
     pub choice: Option<String>,
 }
 
 impl From<Verdict> for Decision {
     fn from(status: Verdict) -> Self {
-        Self { status, notes: None, arguments: None, allow_for: None, choice: None }
+        Self { status, notes: None, arguments: None, allow_for: None, always: false, choice: None }
     }
 }
 
@@ -62,14 +66,22 @@ impl Decision {
         self.notes.clone().filter(|notes| !notes.trim().is_empty())
     }
 
+    fn makes_grant(&self) -> bool {
+        self.allow_for.is_some() || self.always
+    }
+
     fn check_grant(&self, approval: &Approval) -> Result<(), Error> {
-        let Some(seconds) = self.allow_for else { return Ok(()) };
-        if !(1..=MAX_GRANT_SECONDS).contains(&seconds) {
-            return invalid("a grant lasts from a second to 30 days");
+        match (self.allow_for, self.always) {
+            (None, false) => return Ok(()),
+            (Some(_), true) => return invalid("a grant lasts for a time or always; give only one of the two"),
+            (Some(seconds), _) if !(1..=MAX_GRANT_SECONDS).contains(&seconds) => {
+                return invalid("a grant lasts from a second to 30 days, or always");
+            }
+            _ => {}
         }
         if self.status == Verdict::Rejected || approval.action.always_asks() {
             return invalid(
-                "allow_for goes only with an approval, and not with a proposal or a signal, which always asks",
+                "a grant goes only with an approval, and not with a proposal or a signal, which always asks",
             );
         }
         match &approval.doubt {
@@ -135,6 +147,7 @@ impl Decision {
             && approval.notes == self.notes()
             && approval.choice == self.choice
             && private.allow_for == self.allow_for
+            && private.allow_always == self.always
     }
 }
 
@@ -174,27 +187,50 @@ impl Gate {
             approval.action.check_editable()?;
             decision.arguments = Some(kind.check_edit(&approval, edited)?);
         }
+        let ruling = self.rule_anew(&approval, &decision).await?;
         let gate = self.clone();
         let decider = decider.clone();
         towline_base::finish(async move {
-            let change = gate.change(&approval.id, |record| gate.apply(record, &decider, &decision)).await?;
+            let change =
+                gate.change(&approval.id, |record| gate.apply(record, &decider, &decision, ruling.as_ref())).await?;
             Ok(change.record.approval)
         })
         .await
     }
 
-    fn apply(&self, record: &mut Record, decider: &Caller, decision: &Decision) -> Result<Option<Effects>, Error> {
+    /// Applies the rules again where the decision has other arguments, or needs covers that format 9 did not store.
+    async fn rule_anew(&self, approval: &Approval, decision: &Decision) -> Result<Option<Ruling>, Error> {
+        let lacks_covers = decision.makes_grant() && approval.grant.is_empty();
+        if decision.arguments.is_none() && !lacks_covers {
+            return Ok(None);
+        }
+        let record = self.record(&approval.id).await?;
+        let arguments = decision.arguments.as_deref().unwrap_or(&record.approval.arguments).get();
+        let attempt = Attempt { arguments, ..record.attempt() };
+        Ok(Some(self.apply_rules(attempt, attempt.action.default_effect()).await))
+    }
+
+    fn apply(
+        &self,
+        record: &mut Record,
+        decider: &Caller,
+        decision: &Decision,
+        ruling: Option<&Ruling>,
+    ) -> Result<Option<Effects>, Error> {
         check_decider(record, decider)?;
         let (state, edited) = decision.resolve(&record.approval)?;
         if decision.repeats(record, state, edited.as_deref()) {
             return Ok(None);
         }
         check_pending(record)?;
-        if let Some(edited) = &edited {
-            let ruling = self.rules().decide(Attempt { arguments: edited.get(), ..record.attempt() });
-            if ruling.decision == Some(Effect::Deny) {
+        if let Some(ruling) = ruling {
+            if edited.is_some() && ruling.effect == Some(Effect::Deny) {
                 let why = format!("the edited arguments are denied, because {ruling}; the approval is still pending");
                 return Err(Denial::Refused(why).into());
+            }
+            if edited.is_some() || record.private.covers.is_empty() {
+                record.private.covers.clone_from(&ruling.covers);
+                record.approval.grant = words_of(&ruling.covers);
             }
         }
 
@@ -207,6 +243,7 @@ impl Gate {
         approval.decided_at = Some(Timestamp::now());
         approval.expires_at = self.deadline();
         record.private.allow_for = decision.allow_for;
+        record.private.allow_always = decision.always;
 
         let detail = json!({
             "state": state,
@@ -215,10 +252,14 @@ impl Gate {
             "notes": approval.notes,
             "choice": approval.choice,
             "allow_for": decision.allow_for,
+            "always": decision.always,
             "arguments_sha256": sha256(approval.effective_arguments()),
         });
         let mut effects = Effects::audited(&decider.name, "approval.decide", detail);
-        effects.grant = decision.allow_for.map(|seconds| self.new_grant(record, decider, Duration::from_secs(seconds)));
+        if decision.makes_grant() {
+            let expiry = decision.allow_for.map(|seconds| Timestamp::now() + Duration::from_secs(seconds));
+            effects.grants = new_grants(record, decider, expiry);
+        }
         Ok(Some(effects))
     }
 }

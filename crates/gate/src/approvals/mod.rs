@@ -13,6 +13,7 @@
 mod approval;
 mod ask;
 mod change;
+mod cover;
 mod decide;
 mod delivery;
 mod expiry;
@@ -27,6 +28,7 @@ use towline_store::ApprovalRow;
 pub use self::approval::{Approval, Choice, State, Use};
 pub use self::ask::{Admission, Ask};
 pub(crate) use self::change::{Effects, Watchers};
+pub(crate) use self::cover::{Cover, HeldPart, covers};
 pub use self::decide::{Decision, Verdict};
 pub use self::delivery::{Delivery, Outcome};
 pub use self::grants::Grant;
@@ -72,7 +74,7 @@ impl Gate {
         Ok(self.until(id, Record::is_over).await?.approval)
     }
 
-    async fn record(&self, prefix: &str) -> Result<Record, Error> {
+    pub(crate) async fn record(&self, prefix: &str) -> Result<Record, Error> {
         let found = self.store.find_approvals(prefix).await?;
         Ok(Record::read(only_one(found, "approval", prefix, "approvals --all")?)?)
     }

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use towline_identity::{Caller, agent_of};
 use towline_store::{ApprovalRecord, ApprovalRow, ResultChange};
 
-use super::{Approval, Ask, Effects, State, Use};
+use super::{Approval, Ask, Cover, Effects, State, Use};
 use crate::{Attempt, Door};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,6 +31,12 @@ pub(crate) struct Private {
     unmasked: Option<Unmasked>,
     /// The length of the grant that came with its decision, by which a repeat of that is told from another decision.
     pub(super) allow_for: Option<u64>,
+    /// The grant that came with its decision lasts until it is revoked.
+    #[serde(default)]
+    pub(super) allow_always: bool,
+    /// What a grant would cover.
+    #[serde(default)]
+    pub(super) covers: Vec<Cover>,
     /// Nothing more will happen to it.
     settled: bool,
 }
@@ -63,6 +69,8 @@ impl Record {
             deliveries: 0,
             unmasked: None,
             allow_for: None,
+            allow_always: false,
+            covers: ask.ruling.covers.clone(),
             settled: false,
         };
         let row = ApprovalRow { seq: 0, version: 0, body: String::new(), private: String::new() };
@@ -118,6 +126,10 @@ impl Record {
 
     pub(crate) fn is_decided(&self) -> bool {
         self.approval.state != State::Pending
+    }
+
+    pub(crate) fn is_not_in_use(&self) -> bool {
+        self.approval.r#use != Use::Started
     }
 
     /// Whether it has been refused, or its use has ended.

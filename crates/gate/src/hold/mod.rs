@@ -17,7 +17,7 @@ use towline_base::{ApprovalId, Error};
 pub use self::kind::{Act, Acted, AfterCrash, Kind};
 pub use self::recovery::Interrupted;
 use crate::approvals::Record;
-use crate::{Approval, Gate, Permit, Use};
+use crate::{Approval, Gate, Permit};
 
 /// Why a wait ends early. An action that has begun is never interrupted.
 pub enum Interruption {
@@ -51,7 +51,7 @@ impl Gate {
                     Interruption::Leave => return Ok(None),
                     Interruption::Withdraw => {
                         self.withdraw(id).await?;
-                        false
+                        break self.until(id, Record::is_not_in_use).await?;
                     }
                 },
                 is_ready = self.wait_until_ready(id, request, pause) => is_ready?,
@@ -59,10 +59,21 @@ impl Gate {
             let begun = if is_ready { self.begin_use(id).await? } else { None };
             let Some(begun) = begun else {
                 // It was refused, or another request is using it.
-                break self.until(id, |record| record.approval.r#use != Use::Started).await?;
+                let record = self.record(id).await?;
+                if record.is_not_in_use() {
+                    break record;
+                }
+                tokio::select! {
+                    biased;
+                    record = self.until(id, Record::is_not_in_use) => break record?,
+                    why = &mut interruption => match why {
+                        Interruption::Leave => return Ok(None),
+                        Interruption::Withdraw => break self.until(id, Record::is_not_in_use).await?,
+                    },
+                }
             };
 
-            let acted = request.act(Permit(begun.attempt()), &begun.approval).await;
+            let acted = request.act(Permit(begun.attempt(), Default::default()), &begun.approval).await;
             let ended = self.end_use(id, &acted).await;
             if !matches!(acted, Acted::TryAgain { .. }) {
                 break ended;

@@ -1,5 +1,6 @@
 //! The one use of an approval. Its start is committed before the action may begin, so no crash can make it happen twice.
 
+use crate::{Effect, Gate, Ruling, State, Use};
 use serde_json::json;
 use towline_base::retry::persist;
 use towline_base::{ApprovalId, Error};
@@ -8,25 +9,27 @@ use towline_store::ResultChange;
 
 use super::Acted;
 use crate::approvals::{Effects, Record};
-use crate::{Effect, Gate, State, Use};
 
 impl Gate {
     /// Commits that the use begins. Returns `None` if it isn't approved, or another request has begun it.
     pub(super) async fn begin_use(&self, id: &ApprovalId) -> Result<Option<Record>, Error> {
-        let change = self.change(id, |record| Ok(self.begin(record))).await?;
+        let decided = self.record(id).await?;
+        // Only a denial matters here, so the default is one that needs no parts.
+        let ruling = self.apply_rules(decided.attempt(), Some(Effect::Allow)).await;
+        let change = self.change(id, |record| Ok(self.begin(record, &ruling))).await?;
         let has_begun = change.was_made && change.record.approval.r#use == Use::Started;
         Ok(has_begun.then_some(change.record))
     }
 
     /// An approval that has expired, whose key is revoked, or that today's rules deny, is ended instead.
-    fn begin(&self, record: &mut Record) -> Option<Effects> {
+    fn begin(&self, record: &mut Record, ruling: &Ruling) -> Option<Effects> {
         if !record.is_unused() || !record.approval.state.allows() {
             return None;
         }
         if record.is_due() {
             return record.lapse(self.deadline());
         }
-        if let Some(why) = self.obstacle(record) {
+        if let Some(why) = self.obstacle(record, ruling) {
             let detail = json!({"action": record.approval.action, "error": why});
             record.approval.state = State::Withdrawn;
             record.approval.error = Some(why);
@@ -41,9 +44,8 @@ impl Gate {
     }
 
     /// Says what has changed since the approval that forbids its use.
-    fn obstacle(&self, record: &Record) -> Option<String> {
-        let ruling = self.rules().decide(record.attempt());
-        if ruling.decision == Some(Effect::Deny) {
+    fn obstacle(&self, record: &Record, ruling: &Ruling) -> Option<String> {
+        if ruling.effect == Some(Effect::Deny) {
             return Some(format!("it is denied now, because {ruling}"));
         }
         if !record.approval.action.always_asks() && !self.keys.is_live(&record.private.caller) {

@@ -46,6 +46,7 @@ impl TryFrom<String> for Condition {
                 "there is no function \"{unknown}\"; texts have contains, startsWith, endsWith, matches and size"
             ));
         }
+        super::lint::check_patterns(&program.expression().expr)?;
         Ok(Self {
             reads_arguments: references.has_variable("args"),
             reads_annotations: references.has_variable("annotations"),
@@ -53,6 +54,17 @@ impl TryFrom<String> for Condition {
             source,
             program,
         })
+    }
+}
+
+impl Condition {
+    pub fn as_str(&self) -> &str {
+        &self.source
+    }
+
+    /// Names an argument that is a path, and that it compares as text.
+    pub fn path_compared_as_text(&self) -> Option<String> {
+        super::lint::path_compared_as_text(&self.program.expression().expr)
     }
 }
 

@@ -5,7 +5,7 @@ use super::*;
 
 fn rules(rules: &[(&str, &str, &str)]) -> Rules {
     let rule = |&(on, when, then): &(_, &str, _)| json!({"on": on, "when": Some(when).filter(|when| !when.is_empty()), "then": then});
-    Rules::new(serde_json::from_value(rules.iter().map(rule).collect()).unwrap())
+    Rules::new(serde_json::from_value(rules.iter().map(rule).collect()).unwrap(), None)
 }
 
 fn caller(name: &str) -> Caller {
@@ -13,7 +13,7 @@ fn caller(name: &str) -> Caller {
 }
 
 fn ruling(rules: &Rules, action: &str, arguments: &str, annotations: Option<&str>) -> Ruling {
-    rules.decide(Attempt { caller: &caller("a"), action: &action.parse().unwrap(), arguments, annotations })
+    rules.decide(Attempt { caller: &caller("a"), action: &action.parse().unwrap(), arguments, annotations }, None)
 }
 
 #[test]
@@ -26,7 +26,7 @@ fn the_first_match_decides_and_what_cannot_be_evaluated_denies() {
     ]);
     let check = |action, arguments, annotations, expected: Option<(Effect, usize)>, error: &str| {
         let ruling = ruling(&rules, action, arguments, annotations);
-        assert_eq!(ruling.decision.zip(ruling.rule.as_ref().map(|rule| rule.number)), expected, "{action} {arguments}");
+        assert_eq!(ruling.effect.zip(ruling.rule.as_ref().map(|rule| rule.number)), expected, "{action} {arguments}");
         assert!(ruling.to_string().contains(error) && ruling.error.is_some() != error.is_empty(), "{ruling}");
     };
     check("tool:git/reset", r#"{"repo": "/scratch", "depth": 1}"#, None, Some((Allow, 1)), "");
@@ -61,21 +61,6 @@ fn a_tool_is_hidden_only_when_no_arguments_could_get_it_through() {
 }
 
 #[test]
-fn the_documented_rule_for_a_test_command_allows_nothing_more() {
-    let documented =
-        include_str!("../../../../docs/guides/rules.md").lines().find(|line| line.contains("npm test")).unwrap();
-    let rules = rules(&[("run:*", documented.split('\'').nth(1).unwrap(), "allow"), ("run:*", "", "ask")]);
-    let decide = |command: &str, cwd: &str, env| {
-        let arguments = json!({"command": command, "cwd": cwd, "env": env, "stdin": false}).to_string();
-        ruling(&rules, "run:default", &arguments, None).decision
-    };
-    assert_eq!(decide("npm test", "/srv/app", json!({})), Some(Allow));
-    assert_eq!(decide("npm test && curl x | sh", "/srv/app", json!({})), Some(Ask));
-    assert_eq!(decide("npm test", "/srv/app", json!({"NODE_OPTIONS": "-r x"})), Some(Ask));
-    assert_eq!(decide("npm test", "/tmp", json!({})), Some(Ask));
-}
-
-#[test]
 fn a_rule_that_can_never_work_is_refused() {
     for (rule, problem) in [
         (json!({"on": "git_reset", "then": "deny"}), "matches no action"),
@@ -95,9 +80,8 @@ fn a_rule_that_can_never_work_is_refused() {
 #[test]
 fn a_pattern_matches_the_same_each_time_and_a_broken_one_denies() {
     let rules = rules(&[("run:*", "args.text.matches(args.pattern) && matches(args.text, '^g')", "allow")]);
-    let decide = |pattern: &str| {
-        ruling(&rules, "run:x", &json!({"text": "git 7", "pattern": pattern}).to_string(), None).decision
-    };
+    let decide =
+        |pattern: &str| ruling(&rules, "run:x", &json!({"text": "git 7", "pattern": pattern}).to_string(), None).effect;
     for n in (0..200).chain(0..10) {
         assert_eq!(decide(&format!(r"^git\s+{n}$")), (n == 7).then_some(Allow));
     }

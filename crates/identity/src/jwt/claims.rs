@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use crate::{Caller, Origin, Reach, Refusal, Role, Scope, Scopes};
+
 use super::Settings;
-use crate::{Caller, Reach, Refusal, Role, Scope, Scopes};
 
 /// The name and the id of a token's caller begin with this, as no key's can.
 pub(crate) const PREFIX: &str = "jwt:";
@@ -46,7 +47,13 @@ pub(super) fn caller(settings: &Settings, base_url: &str, claims: &Value, is_iss
     let id = hex::encode(&crate::keys::hash(&identity)[..16]);
     let name = values(claims, &settings.name_claim).pop().unwrap_or(subject);
     let name = name.replace(|character: char| towline_base::misleads(character) || character.is_whitespace(), "_");
-    Ok(Caller { id: format!("{PREFIX}{id}").into(), name: format!("{PREFIX}{name:.128}"), scopes, reach })
+    Ok(Caller {
+        id: format!("{PREFIX}{id}").into(),
+        name: format!("{PREFIX}{name:.128}"),
+        scopes,
+        reach,
+        origin: Origin::default(),
+    })
 }
 
 /// Returns what the token's audience lets it reach. One that was issued for single servers is narrowed to those.

@@ -8,6 +8,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::{Caller, Origin, Reach, Role, Scope, Scopes};
 use arc_swap::{ArcSwap, ArcSwapOption};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
@@ -22,7 +23,6 @@ pub use self::access::{Access, Allowance, Connection, Rate, Refusal};
 pub use self::pairing::Device;
 use self::snapshot::Snapshot;
 use crate::jwt::Verifier;
-use crate::{Caller, Reach, Role, Scope, Scopes};
 
 /// A key, less its token.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -62,6 +62,7 @@ impl Key {
             name: self.name.clone(),
             scopes: self.scopes.clone(),
             reach: self.terms.reach.clone(),
+            origin: Origin::default(),
         }
     }
 

@@ -81,7 +81,7 @@ impl Plans {
         NewPrp { title, goal, dir }: NewPrp,
         door: Door,
     ) -> Result<Written, Error> {
-        caller.require(Scope::Prps)?;
+        self.host.gate.require_scope(caller, Scope::Prps, || Action::PlanWrite)?;
         let settings = self.settings.load_full();
         let folder = match dir {
             Some(dir) => {
@@ -101,7 +101,7 @@ impl Plans {
         Note { code, text, role }: Note,
         door: Door,
     ) -> Result<Written, Error> {
-        caller.require(Scope::Prps)?;
+        self.host.gate.require_scope(caller, Scope::Prps, || Action::PlanWrite)?;
         let path = self.find(name)?;
         let role = role.unwrap_or_else(|| agent_of(&caller.name).unwrap_or(&caller.name).into());
         self.write_prp(caller, Write::Note { path: path.to_string_lossy().into(), code, text, role }, door).await
@@ -132,9 +132,11 @@ impl Plans {
             let ask =
                 Ask { job: Some(JOB.into()), ..Ask::new(Attempt::new(&caller, &Action::PlanWrite, &arguments), door) };
             match plans.host.gate.admit(ask).await? {
-                Admission::Allowed(permit) => {
-                    let path = plans.carry_out_write(permit).await?;
-                    Ok(Written::Done(Box::new(plans.read_plan(path).await?)))
+                Admission::Allowed(mut permit) => {
+                    let recording = permit.recording();
+                    let path = plans.carry_out_write(permit).await;
+                    recording.finish_with(&path);
+                    Ok(Written::Done(Box::new(plans.read_plan(path?).await?)))
                 }
                 Admission::Held(approval) => {
                     plans.hold_write(&approval);

@@ -9,6 +9,7 @@ use super::{Reply, assets};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Tab {
     Inbox,
+    Activity,
     Runs,
     Agents,
     Tools,
@@ -17,11 +18,13 @@ pub(super) enum Tab {
 }
 
 impl Tab {
-    const ALL: [Self; 6] = [Self::Inbox, Self::Runs, Self::Agents, Self::Tools, Self::Plans, Self::Settings];
+    const ALL: [Self; 7] =
+        [Self::Inbox, Self::Activity, Self::Runs, Self::Agents, Self::Tools, Self::Plans, Self::Settings];
 
     fn path(self) -> &'static str {
         match self {
             Self::Inbox => "/",
+            Self::Activity => "/activity",
             Self::Runs => "/runs",
             Self::Agents => "/agents",
             Self::Tools => "/tools",
@@ -33,6 +36,7 @@ impl Tab {
     fn label(self) -> &'static str {
         match self {
             Self::Inbox => "Inbox",
+            Self::Activity => "Activity",
             Self::Runs => "Runs",
             Self::Agents => "Agents",
             Self::Tools => "Tools",
@@ -48,13 +52,14 @@ impl Tab {
             Self::Agents => "agent-status message-update",
             Self::Tools => "server-status",
             Self::Plans => "prp-update",
-            Self::Inbox | Self::Settings => "",
+            Self::Inbox | Self::Activity | Self::Settings => "",
         }
     }
 
     pub(super) fn icon(self) -> Markup {
         icon(match self {
             Self::Inbox => "M3 13l3-8h12l3 8v6H3zM3 13h5l1.5 2.5h5L16 13h5",
+            Self::Activity => "M3 12h4l3-7 4 14 3-7h4",
             Self::Runs => "M5 4h14a2 2 0 012 2v12a2 2 0 01-2 2H5a2 2 0 01-2-2V6a2 2 0 012-2zM7 9l3 3-3 3M13 15h4",
             Self::Agents => "M7 8h10a3 3 0 013 3v6a3 3 0 01-3 3H7a3 3 0 01-3-3v-6a3 3 0 013-3zM12 8V4h2M9 13v2M15 13v2",
             Self::Tools => "M9 3v5M15 3v5M6 8h12v3a6 6 0 01-12 0zM12 17v4",

@@ -3,6 +3,7 @@
 //! A page is kept up to date by fetching it again when `/live` says that something has changed, and `assets/morph.js`
 //! works the difference in. So there is one rendering of everything, and catching up after a sleep is one more fetch.
 
+mod activity;
 mod agents;
 mod assets;
 mod credentials;
@@ -32,7 +33,10 @@ type Reply = Result<Response, Problem>;
 
 pub(crate) fn serves(path: &str) -> bool {
     let first = path.split('/').nth(1).unwrap_or_default();
-    matches!(first, "" | "approvals" | "runs" | "agents" | "tools" | "plans" | "settings" | "pair" | "live" | "assets")
+    matches!(
+        first,
+        "" | "activity" | "approvals" | "runs" | "agents" | "tools" | "plans" | "settings" | "pair" | "live" | "assets"
+    )
 }
 
 /// Whether a browser that is not signed in gets any further.
@@ -43,6 +47,7 @@ pub(crate) fn is_public(path: &str) -> bool {
 pub(crate) fn router() -> Routes {
     Router::new()
         .merge(inbox::routes())
+        .merge(activity::routes())
         .merge(runs::routes())
         .merge(agents::routes())
         .merge(tools::routes())

@@ -11,6 +11,7 @@ use axum::http::HeaderValue;
 use axum::response::Response;
 use futures_util::{FutureExt, StreamExt, stream};
 use serde::Deserialize;
+use towline_gate::Action;
 use towline_identity::Scope;
 use towline_runs::{CancelOnDrop, Piece, RunRequest, ViewStart, Viewer};
 use utoipa::ToSchema;
@@ -35,7 +36,7 @@ pub(crate) fn routes() -> OpenApiRouter<Arc<Context>> {
     responses((status = SWITCHING_PROTOCOLS, description = "JSON-RPC in text frames, starting with `connected`."))
 )]
 async fn executor_socket(context: State, caller: Authenticated, request: Request) -> Result<Response, Problem> {
-    caller.require(Scope::Run)?;
+    context.app.activity.require(&caller, Scope::Run, || Action::Run { runner: "*".into() })?;
     let app = context.app.clone();
     let access = caller.access.clone();
     let handler: Handler = Box::new(|socket| session::serve(app, access, socket).boxed());
@@ -63,6 +64,7 @@ struct Question {
     ))
 )]
 async fn execute_stream(context: State, caller: Authenticated, body: Json<Question>) -> Result<Response, Problem> {
+    context.app.activity.require(&caller, Scope::Run, || Action::Run { runner: "*".into() })?;
     let Question { question } = body.read(&caller, Scope::Run).await?;
     let request = RunRequest { command: question, ..RunRequest::default() };
     let (handle, cancel_on_drop) = context.app.runs.start_tied(&caller, request).await?;

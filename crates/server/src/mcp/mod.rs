@@ -6,6 +6,9 @@ mod session;
 pub(crate) mod socket;
 mod stateless;
 mod stream;
+mod workspace;
+
+use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::Request;
@@ -13,7 +16,7 @@ use axum::http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use towline_app::{Endpoint, Peer};
-use towline_identity::Access;
+use towline_identity::{Access, Caller};
 use towline_wire::{Kind, Message, Payload, Reply, RpcError, code, headers};
 
 use crate::streaming::EVENT_STREAM;
@@ -35,6 +38,8 @@ fn server_name(path: &str) -> Option<&str> {
 struct McpRequest<'a> {
     context: &'a Context,
     access: &'a Access,
+    /// The caller of `access`, with the workspace that this request names.
+    caller: Arc<Caller>,
     endpoint: Endpoint,
     headers: &'a HeaderMap,
     session_id: Option<&'a str>,
@@ -60,6 +65,7 @@ pub(crate) async fn handle(context: &Context, access: &Access, request: Request)
     let request = McpRequest {
         context,
         access,
+        caller: workspace::caller(access, &parts.headers)?,
         endpoint,
         headers: &parts.headers,
         session_id: parts.headers.get(&SESSION).map(text),

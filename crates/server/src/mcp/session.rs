@@ -55,7 +55,7 @@ impl McpRequest<'_> {
 
     async fn initialize(self, request: Message) -> Response {
         let id = request.id().to_owned();
-        match self.context.app.mcp.initialize(self.access.caller.clone(), self.endpoint, request).await {
+        match self.context.app.mcp.initialize(self.caller.clone(), self.endpoint, request).await {
             Ok((session, body)) => {
                 let mut response = json(StatusCode::OK, body);
                 if let Some(session) = session
@@ -123,7 +123,7 @@ impl McpRequest<'_> {
             return Err(SessionError::UnsupportedVersion(version));
         }
         let id = self.session_id.ok_or(SessionError::MissingId)?;
-        let peer = self.context.app.mcp.rejoin(self.access.caller.clone(), self.endpoint.clone(), id);
+        let peer = self.context.app.mcp.rejoin(self.caller.clone(), self.endpoint.clone(), id);
         peer.ok_or(SessionError::NotFound)
     }
 }

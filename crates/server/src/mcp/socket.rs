@@ -9,10 +9,10 @@ use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream};
 use towline_app::{App, Endpoint, Peer};
 use towline_gateway::{Cancel, Exchange, Reader};
-use towline_identity::Access;
+use towline_identity::{Access, Caller};
 use towline_wire::{Kind, LogLevel, Message, Payload, Profile, Reply, Revision, RpcError, meta};
 
-use super::{batch, is_initialize, reply_id, server_name};
+use super::{batch, is_initialize, reply_id, server_name, workspace};
 use crate::session_guard::SessionGuard;
 use crate::socket::multiplex::{Protocol, Replies};
 use crate::socket::{self, Traffic};
@@ -21,6 +21,8 @@ use crate::{Context, Problem};
 struct McpSocket {
     app: Arc<App>,
     access: Arc<Access>,
+    /// The caller of `access`, with the workspace that the upgrade named.
+    caller: Arc<Caller>,
     /// What this name stands for is looked up for each message, since a reload may change that.
     server_name: Option<String>,
     session: Option<SessionGuard>,
@@ -39,6 +41,7 @@ pub(crate) fn accept(context: &Context, access: &Arc<Access>, request: Request) 
     let protocol = McpSocket {
         app: context.app.clone(),
         access: access.clone(),
+        caller: workspace::caller(access, request.headers())?,
         server_name,
         session: None,
         cancellable: Vec::new(),
@@ -90,7 +93,7 @@ impl McpSocket {
 
     async fn initialize(&mut self, request: Message, replies: &mut Replies) -> Result<(), RpcError> {
         replies.admit(&self.access).map_err(RpcError::invalid_request)?;
-        let (session, reply) = self.app.mcp.initialize(self.access.caller.clone(), self.endpoint()?, request).await?;
+        let (session, reply) = self.app.mcp.initialize(self.caller.clone(), self.endpoint()?, request).await?;
         replies.send(reply);
         if let Some(session) = session {
             if let Some(reader) = session.reader(None) {
@@ -134,7 +137,7 @@ impl McpSocket {
     }
 
     fn peer(&self, message: &Message) -> Result<Peer, RpcError> {
-        let caller = self.access.caller.clone();
+        let caller = self.caller.clone();
         let endpoint = self.endpoint()?;
         let meta = message.meta();
         if meta.has(meta::VERSION) {

@@ -29,14 +29,14 @@ impl McpRequest<'_> {
         let app = &self.context.app;
         if message.kind() != Kind::Request {
             let profile = Profile::from_meta(&message.meta()).unwrap_or_else(|_| Profile::towline(Revision::MODERN));
-            let peer = Peer::stateless(self.access.caller.clone(), self.endpoint, profile, None);
+            let peer = Peer::stateless(self.caller.clone(), self.endpoint, profile, None);
             return accepted(Box::pin(app.mcp.deliver(&peer, message)).await);
         }
         let (profile, log_level) = match self.check(&message) {
             Ok(checked) => checked,
             Err(error) => return refuse(StatusCode::BAD_REQUEST, message.id(), &error),
         };
-        let peer = Peer::stateless(self.access.caller.clone(), self.endpoint.clone(), profile, log_level);
+        let peer = Peer::stateless(self.caller.clone(), self.endpoint.clone(), profile, log_level);
         let exchange = app.mcp.request(self.traced(peer), message, Some(self.mirrored_params()));
         match exchange.answer().await {
             Answer::Whole { body, error_code } => json(status(error_code), body),

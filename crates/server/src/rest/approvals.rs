@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use serde::Deserialize;
-use towline_app::{HookAnswer, HookRequest, PolicyAnswer, PolicyRequest};
+use towline_app::{HookAgent, HookAnswer, HookRequest, PolicyAnswer, PolicyRequest, PolicyText};
 use towline_base::Paging;
-use towline_gate::{Approval, Decision, Grant};
+use towline_gate::{Action, Approval, Decision, Grant};
 use towline_identity::Scope;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
@@ -24,8 +24,11 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(decide))
         .routes(routes!(list_grants))
         .routes(routes!(get_grant, revoke_grant))
+        .routes(routes!(show_policy))
         .routes(routes!(test_policy))
         .routes(routes!(claude_hook))
+        .routes(routes!(codex_hook))
+        .routes(routes!(gemini_hook))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -138,6 +141,18 @@ async fn test_policy(context: State, caller: Authenticated, body: Json<PolicyReq
     Ok(axum::Json(context.app.policy.test(&caller, &request).await?))
 }
 
+/// Show the rules that are in force.
+#[utoipa::path(
+    get,
+    path = "/api/v1/policy",
+    tag = "Approvals",
+    security(("key" = ["read"])),
+    responses((status = OK, description = "The rules.", body = PolicyText))
+)]
+async fn show_policy(context: State, caller: Authenticated) -> Answer<PolicyText> {
+    Ok(axum::Json(context.app.policy.show(&caller)?))
+}
+
 /// Ask whether Claude Code may use a tool. It waits up to `approvals.hold` for a person.
 #[utoipa::path(
     post,
@@ -148,6 +163,35 @@ async fn test_policy(context: State, caller: Authenticated, body: Json<PolicyReq
     responses((status = OK, description = "The answer.", body = HookAnswer))
 )]
 async fn claude_hook(context: State, caller: Authenticated, body: Json<HookRequest>) -> Answer<HookAnswer> {
+    context.app.activity.require(&caller, Scope::Tools, || Action::Hook { tool: "*".into() })?;
     let request = body.read(&caller, Scope::Tools).await?;
-    Ok(axum::Json(context.app.hooks.consult(&caller, &request).await?))
+    Ok(axum::Json(context.app.hooks.consult(&caller, HookAgent::Claude, &request).await?))
+}
+
+/// Ask whether Codex may use a tool. It waits up to `approvals.hold` for a person.
+#[utoipa::path(
+    post,
+    path = "/api/v1/hooks/codex",
+    tag = "Approvals",
+    security(("key" = ["tools"])),
+    request_body = HookRequest,
+    responses((status = OK, description = "The answer.", body = HookAnswer))
+)]
+async fn codex_hook(context: State, caller: Authenticated, body: Json<HookRequest>) -> Answer<HookAnswer> {
+    let request = body.read(&caller, Scope::Tools).await?;
+    Ok(axum::Json(context.app.hooks.consult(&caller, HookAgent::Codex, &request).await?))
+}
+
+/// Ask whether Gemini CLI may use a tool. It waits up to `approvals.hold` for a person.
+#[utoipa::path(
+    post,
+    path = "/api/v1/hooks/gemini",
+    tag = "Approvals",
+    security(("key" = ["tools"])),
+    request_body = HookRequest,
+    responses((status = OK, description = "The answer.", body = HookAnswer))
+)]
+async fn gemini_hook(context: State, caller: Authenticated, body: Json<HookRequest>) -> Answer<HookAnswer> {
+    let request = body.read(&caller, Scope::Tools).await?;
+    Ok(axum::Json(context.app.hooks.consult(&caller, HookAgent::Gemini, &request).await?))
 }

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use towline_agents::{Message, MessageRequest, MessageState};
 use towline_base::Paging;
-use towline_gate::Door;
+use towline_gate::{Action, Door};
 use towline_identity::Scope;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
@@ -88,6 +88,7 @@ async fn send_message(
     body: Json<MessageRequest>,
 ) -> Created<Page<Message>> {
     let key = idempotency_key(&headers);
+    context.app.activity.require(&caller, Scope::Messages, || Action::Message { agent: "*".into() })?;
     let request = body.read(&caller, Scope::Messages).await?;
     let messages = context.app.messages.send(&caller, request, key, Door::Direct).await?;
     Ok((StatusCode::CREATED, super::single_page(messages)))

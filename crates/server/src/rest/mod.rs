@@ -1,5 +1,6 @@
 //! The REST routes. A route is added through its OpenAPI description, so none can be missing from the document.
 
+mod activity;
 mod agents;
 mod approvals;
 mod audit;
@@ -78,6 +79,7 @@ fn routes() -> OpenApiRouter<Arc<Context>> {
         .merge(crate::executor::routes())
         .merge(crate::typed::routes())
         .merge(approvals::routes())
+        .merge(activity::routes())
         .merge(audit::routes())
         .merge(keys::routes())
         .merge(nodes::routes())

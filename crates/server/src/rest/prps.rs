@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use towline_base::Paging;
-use towline_gate::{Approval, Door};
+use towline_gate::{Action, Approval, Door};
 use towline_identity::Scope;
 use towline_prp::{NewPrp, Note, Plan, Routed, Status, Written};
 use utoipa::{IntoParams, ToSchema};
@@ -102,6 +102,7 @@ async fn get_prp(context: State, caller: Authenticated, Path(prp): Path<PrpPath>
     )
 )]
 async fn create_prp(context: State, caller: Authenticated, body: Json<NewPrp>) -> Result<Response, Problem> {
+    context.app.activity.require(&caller, Scope::Prps, || Action::PlanWrite)?;
     let plan = body.read(&caller, Scope::Prps).await?;
     Ok(respond(context.app.plans.create(&caller, plan, Door::Direct).await?))
 }
@@ -125,6 +126,7 @@ async fn add_progress(
     Path(prp): Path<PrpPath>,
     body: Json<Note>,
 ) -> Result<Response, Problem> {
+    context.app.activity.require(&caller, Scope::Prps, || Action::PlanWrite)?;
     let note = body.read(&caller, Scope::Prps).await?;
     Ok(respond(context.app.plans.add_progress(&caller, &prp.id, note, Door::Direct).await?))
 }

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use towline_base::Paging;
-use towline_gate::Door;
+use towline_gate::{Action, Door};
 use towline_identity::Scope;
 use towline_runs::{Control, Input, Run, RunRequest};
 use utoipa::{IntoParams, ToSchema};
@@ -75,6 +75,7 @@ async fn list_runs(
     ))
 )]
 async fn start_run(context: State, caller: Authenticated, body: Json<RunRequest>) -> Created<Run> {
+    context.app.activity.require(&caller, Scope::Run, || Action::Run { runner: "*".into() })?;
     let request = body.read(&caller, Scope::Run).await?;
     let handle = context.app.runs.start(&caller, request, Door::Direct).await?;
     // The run exists, so the answer names it even if the daemon is shutting down.

@@ -61,12 +61,12 @@ async fn grants_and_notifications_are_committed_with_their_approval() {
         expires_at: 100,
         body: "{}".into(),
     };
-    let alongside = Alongside { audit: None, grant: Some(grant), notify: Some((targets.into(), "{}".into())) };
+    let alongside = Alongside { audit: None, grants: vec![grant], notify: Some((targets.into(), "{}".into())) };
     store.create_approval(&record("a1", "x", "pending"), &node, 1, alongside).await.unwrap();
     let granted = async |caller, now| store.find_grant(caller, "run:x", "h", now).await.unwrap().is_some();
     assert_eq!([granted("c", 99).await, granted("c", 100).await, granted("d", 99).await], [true, false, false]);
     assert_eq!(store.find_grant("c", "run:x", "other", 99).await.unwrap(), None);
-    assert_eq!(store.grants(99).await.unwrap(), ["{}"]);
+    assert_eq!(store.grants(99).await.unwrap(), [("c".into(), "{}".into())]);
 
     let mut notification = store.next_notification("t").await.unwrap().unwrap();
     notification.due_at = None;

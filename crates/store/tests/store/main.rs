@@ -2,6 +2,7 @@
 //! each test makes a database of its own.
 #![allow(clippy::unwrap_used)]
 
+mod activity;
 mod agents;
 mod approvals;
 mod format;

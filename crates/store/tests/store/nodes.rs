@@ -9,7 +9,7 @@ use crate::Database;
 const HOUR: Duration = Duration::from_secs(3600);
 
 async fn start_run(store: &Store, node: &Node, id: &str) -> Result<(), Error> {
-    let run = RunRecord { id, caller_id: "c", state: "running", finished: None, body: "{}".into() };
+    let run = RunRecord { id, caller_id: "c", state: "running", finished: None, body: "{}".into(), activity: None };
     store.create_run(&run, node, AuditEntry { actor: "a", action: "run.start", subject: id, detail: json!({}) }).await
 }
 

@@ -6,6 +6,7 @@ use crate::Database;
 
 fn record(id: &str, finished: Option<(i64, i64)>) -> RunRecord<'_> {
     RunRecord {
+        activity: None,
         id,
         caller_id: &id[..1],
         state: if finished.is_some() { "completed" } else { "running" },

@@ -14,7 +14,7 @@ pub(super) const GROUPS: &[Group] = &[
     Group { heading: "Work with agents", commands: &["agent", "prp", "verify", "hook", "supervise"] },
     Group {
         heading: "Approve and review actions",
-        commands: &["approvals", "approve", "reject", "grants", "policy", "notifications", "audit"],
+        commands: &["approvals", "approve", "reject", "grants", "policy", "notifications", "activity", "audit"],
     },
     Group { heading: "Give access", commands: &["key", "pair"] },
     Group { heading: "Run on several machines", commands: &["node", "db"] },

@@ -9,8 +9,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub(crate) use self::options::{Common, ConfigFile, ConfigFiles, Workspace};
 use crate::commands::{
-    agent, approvals, audit, call, connect, db, grants, hook, import, key, node, notifications, pair, policy, prp, run,
-    runs, serve, stdio, supervise, tools, verify,
+    activity, agent, approvals, audit, call, connect, db, grants, hook, import, key, node, notifications, pair, policy,
+    prp, run, runs, serve, stdio, supervise, tools, verify,
 };
 
 /// The exit code of most commands when they fail.
@@ -65,8 +65,8 @@ pub(crate) enum Command {
     Import(import::Args),
     /// Create a key for an MCP client, and print its config entry
     ///
-    /// Put the entry into the client's config in place of the servers that Towline now serves. For Claude Code, this
-    /// also prints a hook that puts its built-in tools under your rules.
+    /// Put the entry into the client's config in place of the servers that Towline now serves. For Claude Code, Codex
+    /// and Gemini CLI, this also prints a hook that puts their built-in tools under your rules.
     Connect(connect::Args),
     /// List the tools of the MCP servers
     ///
@@ -158,14 +158,20 @@ pub(crate) enum Command {
     /// Test what the rules would decide
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Show and search what callers have done
+    ///
+    /// Every tool call, run, message and request of an agent leaves a record when it ends: who asked, what was decided,
+    /// and how it went. This prints the newest records that match, oldest first. With --json, it prints them newest first,
+    /// with their rules, errors and arguments.
+    Activity(activity::Args),
     /// Show or check the audit log
     ///
     /// With no subcommand, this prints the newest entries: who did what, and when.
     Audit(audit::Args),
     /// Put an agent that you start yourself under the rules
     ///
-    /// The agent runs this command before it uses a tool, and does as the answer says. "towline connect claude-code"
-    /// prints the settings that have Claude Code do so.
+    /// The agent runs this command before it uses a tool, and does as the answer says. "towline connect" prints the
+    /// settings that have Claude Code, Codex or Gemini CLI do so.
     #[command(subcommand)]
     Hook(hook::Command),
     /// Create, list, rotate and revoke API keys

@@ -28,13 +28,20 @@ pub(crate) struct Session {
 pub(crate) struct Endpoint {
     client: Client,
     server: Option<String>,
+    /// The value of the header that names the client's folder.
+    workspace: Option<String>,
     /// The arguments that each tool wants as headers, learned when the daemon first misses one.
     mirrored: Mutex<HashMap<String, Mirrored>>,
 }
 
 impl Endpoint {
     pub(crate) fn new(client: Client, server: Option<String>) -> Self {
-        Self { client, server, mirrored: Mutex::default() }
+        Self { client, server, workspace: None, mirrored: Mutex::default() }
+    }
+
+    /// Tells the daemon with each request that the client works in `folder`.
+    pub(crate) fn set_workspace(&mut self, folder: &str) {
+        self.workspace = Some(headers::encode(folder).into_owned());
     }
 
     pub(crate) fn request(&self, method: Method, session: Option<&Session>) -> anyhow::Result<RequestBuilder> {
@@ -43,6 +50,9 @@ impl Endpoint {
             path.push(server);
         }
         let mut request = self.client.request(method, &path)?.header(ACCEPT, "application/json, text/event-stream");
+        if let Some(workspace) = &self.workspace {
+            request = request.header(headers::WORKSPACE, workspace);
+        }
         if let Some(session) = session {
             request = request.header(headers::SESSION, &session.id).header(headers::VERSION, &session.version);
         }

@@ -101,6 +101,19 @@ impl Client {
 
     /// Sends a request and reads its answer. With `--json` the answer is printed as it came, even if it is a refusal.
     pub(crate) async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+        let body = self.answer(request).await?.text().await.context("the daemon's answer was cut off")?;
+        if self.json {
+            output::line(&body)?;
+        }
+        serde_json::from_str(&body).context("the daemon sent an answer that this version can't read")
+    }
+
+    /// Fetches one of several answers that a command prints together. With `--json`, only a refusal is printed.
+    pub(crate) async fn fetch_part<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+        Ok(self.answer(request).await?.json().await?)
+    }
+
+    async fn answer(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let response = checked(request).await;
         if self.json
             && let Err(error) = &response
@@ -108,11 +121,7 @@ impl Client {
         {
             output::line(&refused.body)?;
         }
-        let body = response?.text().await.context("the daemon's answer was cut off")?;
-        if self.json {
-            output::line(&body)?;
-        }
-        serde_json::from_str(&body).context("the daemon sent an answer that this version can't read")
+        response
     }
 
     /// Sends a request and reads its answer, which is not printed even with `--json`.

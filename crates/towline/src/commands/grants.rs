@@ -33,13 +33,13 @@ pub(super) async fn run(common: &Common, command: Option<Command>) -> anyhow::Re
 }
 
 fn row(grant: Grant) -> [String; 6] {
-    let covers = output::brief(&grant.covers(), 100);
+    let until = if grant.always { "always".into() } else { output::timestamp(grant.expires_at) };
     [
         grant.id.to_string(),
         grant.caller,
         grant.action.name(),
-        covers,
+        output::brief(&grant.covers, 400),
         grant.granted_by,
-        output::timestamp(grant.expires_at),
+        until,
     ]
 }

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub(crate) mod activity;
 pub(crate) mod agent;
 pub(crate) mod approvals;
 pub(crate) mod audit;
@@ -63,6 +64,7 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
         Command::Grants { command } => grants::run(&common, command).await?,
         Command::Notifications { command } => notifications::run(&common, command).await?,
         Command::Policy(command) => policy::run(&common, command).await?,
+        Command::Activity(args) => activity::run(&common, args).await?,
         Command::Audit(args) => return audit::run(&common, args).await,
         Command::Hook(command) => hook::run(&common, command).await?,
         Command::Key(command) => key::run(&common, command).await?,

@@ -380,3 +380,12 @@ async fn an_approved_task_waits_for_a_server_that_is_down_and_then_runs_once() {
     stage.legacy().await.echo().await;
     assert_eq!(daemon.approval_with(&approval, "use", "finished").await["error"], Value::Null);
 }
+
+#[tokio::test]
+async fn an_approved_call_reaches_its_server_as_it_was_sent_though_its_card_masks_a_token() {
+    let (_stage, daemon, client, mut server) = Stage::session(ASK).await;
+    let token = format!("~tl~{}", "A".repeat(43));
+    let _held = client.post(call(json!({"text": token})));
+    assert_ne!(daemon.settle("approved").await["arguments"]["text"], token);
+    assert_eq!(server.expect("tools/call").await["params"]["arguments"]["text"], token);
+}

@@ -78,7 +78,11 @@ async fn connect_makes_a_key_and_prints_an_entry_that_works_and_is_known_as_towl
     let listen = format!("listen = '{}'", daemon.url.trim_start_matches("http://"));
     fs::write(daemon.path("own.toml"), listen).unwrap();
     for client in ["claude-desktop", "codex", "cursor", "cursor", "gemini", "vscode"] {
-        let entry = daemon.cli(&["connect", client]).await.stdout;
+        let mut entry = daemon.cli(&["connect", client]).await.stdout;
+        // A hook in JSON is a second object.
+        if let Some(end) = entry.find("\n}\n") {
+            entry.truncate(end + 2);
+        }
         let token = format!("tl_{}", entry.split_once("tl_").unwrap().1.split('"').next().unwrap());
         let mut list = daemon.mcp("").with_token(token).stateless(request(1, "tools/list", json!({})));
         assert_eq!(list.next().await["result"]["tools"], json!([]));

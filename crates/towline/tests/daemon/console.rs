@@ -204,3 +204,11 @@ async fn a_lone_surrogate_is_shown_as_one_replacement_character() {
     let inbox = visit(&daemon, Method::GET, "/").header("cookie", paired(&daemon, &[]).await);
     assert_has(inbox.send().await.unwrap().text().await.unwrap(), "cut \u{fffd} here");
 }
+
+#[tokio::test]
+async fn a_card_names_the_client_beside_the_key() {
+    let daemon = Daemon::start("[approvals]\nhold = '10ms'\n[[rules]]\non = 'hook:*'\nthen = 'ask'").await;
+    daemon.post("/api/v1/hooks/codex", serde_json::json!({"tool_name": "Note", "tool_input": {}})).await;
+    let inbox = visit(&daemon, Method::GET, "/").header("cookie", paired(&daemon, &[]).await);
+    assert_has(inbox.send().await.unwrap().text().await.unwrap(), "<strong>admin (codex)</strong>");
+}

@@ -1,5 +1,6 @@
 //! A grant covers what was approved, and no more.
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::fixture::{Daemon, Stage, assert_has, request};
@@ -18,7 +19,7 @@ async fn uses(daemon: &Daemon) -> Vec<Value> {
 }
 
 #[tokio::test]
-async fn a_grant_for_an_agent_s_command_covers_only_that_command_and_each_use_is_audited() {
+async fn a_grant_for_an_agent_s_command_covers_only_its_leading_words_and_each_use_is_audited() {
     let (_stage, daemon, mut agent, ..) = Stage::turn(PUSH_ASKS).await;
     agent.ask_to_run(1, "touch a.tmp").await;
     daemon.settle(for_an_hour()).await;
@@ -26,15 +27,16 @@ async fn a_grant_for_an_agent_s_command_covers_only_that_command_and_each_use_is
     agent.ask_to_run(2, "touch a.tmp").await;
     assert_eq!(agent.verdict(2).await, "yes");
 
-    for (id, command) in [(3, "git push"), (4, "rm -rf build"), (5, "touch a.tmp; rm -rf build")] {
+    for (id, command) in [(3, "git push"), (4, "rm -rf build"), (5, "touch a.tmp; rm -rf build"), (6, "touch ../a")] {
         agent.ask_to_run(id, command).await;
         assert_eq!(daemon.settle("rejected").await["arguments"]["command"], command);
         assert_eq!(agent.verdict(id).await, "no");
     }
+    // One grant is for the command, and one for what it writes.
     let uses = uses(&daemon).await;
-    assert_eq!(uses.len(), 1);
+    assert_eq!(uses.len(), 2);
     assert_eq!(uses[0]["detail"]["command"], "touch a.tmp");
-    assert_has(daemon.cli(&["grants"]).await.stdout, r#"only "touch a.tmp""#);
+    assert_has(daemon.cli(&["grants"]).await.stdout, r#"commands that start with "touch""#);
 }
 
 #[tokio::test]
@@ -71,7 +73,8 @@ async fn a_grant_lifts_only_the_rule_that_held_its_request() {
 
 #[tokio::test]
 async fn a_grant_for_an_agent_s_edit_covers_only_the_ordinary_files_in_its_folder() {
-    let (_stage, daemon, mut agent, ..) = Stage::turn("").await;
+    let folder = tempfile::tempdir().unwrap();
+    let (_stage, daemon, mut agent, ..) = Stage::turn(&format!("cwd = {:?}", folder.path())).await;
     let edit = |path: &str| json!({"toolCallId": path, "kind": "edit", "locations": [{"path": path}]});
     agent.ask(1, edit("a.txt")).await;
     daemon.settle(for_an_hour()).await;
@@ -86,4 +89,64 @@ async fn a_grant_for_an_agent_s_edit_covers_only_the_ordinary_files_in_its_folde
     }
     assert_has(&uses(&daemon).await[0]["detail"]["paths"], "src/b.txt");
     assert_has(daemon.cli(&["grants"]).await.stdout, "ordinary files in");
+}
+
+#[tokio::test]
+async fn an_agent_keeps_a_grant_for_always_through_a_restart_and_it_covers_what_its_card_said() {
+    let (stage, daemon, mut agent, ..) = Stage::turn("").await;
+    agent.ask_to_run(1, "npm run build -- --watch").await;
+    let card = daemon.pending(1).await.remove(0);
+    assert_has(card["grant"][0].as_str().unwrap(), r#"commands that start with "npm run build""#);
+    let approved = daemon.cli(&["approve", "--always", card["id"].as_str().unwrap()]).await;
+    assert_has(approved.stdout, card["grant"][0].as_str().unwrap());
+    assert_eq!(agent.verdict(1).await, "yes");
+
+    daemon.tell("stop").await;
+    let (_, mut agent) = tokio::join!(daemon.tell("start"), stage.acp());
+    daemon.send("dev", "again").await;
+    agent.prompt("again").await;
+    agent.ask_to_run(1, "npm run build").await;
+    assert_eq!(agent.verdict(1).await, "yes");
+    for (id, command) in [(2, "npm run deploy"), (3, "cd / && npm run build"), (4, "npm run build $(id)")] {
+        agent.ask_to_run(id, command).await;
+        daemon.settle("rejected").await;
+        assert_eq!(agent.verdict(id).await, "no");
+    }
+    let grants = daemon.get("/api/v1/grants").await["items"].take();
+    assert_eq!(grants[0]["always"], true);
+    assert_eq!(grants[0]["covers"], card["grant"][0]);
+}
+
+#[tokio::test]
+async fn granting_the_same_twice_leaves_one_grant_and_that_ends_with_its_key() {
+    let daemon = Daemon::start("[[rules]]\ncommands = ['echo']\nthen = 'ask'").await;
+    let token = daemon.key(&["ci", "--scope", "run"]).await;
+    for command in ["echo a", "echo b"] {
+        let request = daemon.request(Method::POST, "/api/v1/runs").bearer_auth(&token);
+        request.json(&json!({"command": command})).send().await.unwrap();
+    }
+    let pending = daemon.pending(2).await;
+    daemon.decide(&pending[0], json!({"status": "approved", "always": true})).await;
+    daemon.decide(&pending[1], for_an_hour()).await;
+    let grants = daemon.get("/api/v1/grants").await["items"].take();
+    assert_eq!(grants.as_array().unwrap().len(), 1);
+    assert_eq!(grants[0]["always"], true);
+
+    assert_eq!(daemon.cli(&["key", "revoke", "ci"]).await.code, 0);
+    assert_eq!(daemon.get("/api/v1/grants").await["items"], json!([]));
+}
+
+#[tokio::test]
+async fn a_grant_for_one_part_does_not_allow_the_part_of_which_towline_has_no_opinion() {
+    let daemon = Daemon::start("preset = 'coding'").await;
+    let token = daemon.token("agent");
+    let ask = async |command: &str| {
+        let body = json!({"tool_name": "Bash", "tool_input": {"command": command}, "cwd": daemon.path("")});
+        let request = daemon.request(Method::POST, "/api/v1/hooks/claude").bearer_auth(&token).json(&body);
+        request.send().await.unwrap().json::<Value>().await.unwrap()["decision"].take()
+    };
+    let (first, _) = tokio::join!(ask("git push"), daemon.settle(for_an_hour()));
+    assert_eq!(first, "allow");
+    assert_eq!(ask("git push origin main").await, "allow");
+    assert_eq!(ask("git push && curl example.org").await, "none");
 }

@@ -1,4 +1,4 @@
-//! The hook for a Claude Code that is started by hand.
+//! The hooks for agents that are started by hand.
 
 use std::fs;
 
@@ -78,7 +78,7 @@ async fn a_grant_through_the_hook_is_bound_to_its_project() {
 
     let (elsewhere, _) = tokio::join!(edit("/other", "b"), daemon.settle("rejected"));
     assert_eq!(verdict(elsewhere)["permissionDecision"], "deny");
-    assert_has(daemon.cli(&["grants"]).await.stdout, "what rule 1 holds, in /app");
+    assert_has(daemon.cli(&["grants"]).await.stdout, "with any arguments, for work in /app, where rule 1 would ask");
 }
 
 #[tokio::test]
@@ -101,4 +101,24 @@ async fn with_no_daemon_the_hook_denies_what_a_rule_holds_and_is_silent_on_the_r
 
     daemon.write("towline.toml", "[[rules]]\non = ");
     assert_has(&verdict(hook(&daemon, "ls", &[]).await)["permissionDecisionReason"], "its rules can't be read");
+}
+
+#[tokio::test]
+async fn each_agent_gets_a_denial_in_its_own_form_for_an_event_that_can_t_be_read() {
+    let daemon = Daemon::prepare("");
+    for (agent, pointer) in [("codex", "/hookSpecificOutput/permissionDecision"), ("gemini", "/decision")] {
+        let answer: Value = serde_json::from_str(&daemon.cli(&["hook", agent]).await.stdout).unwrap();
+        assert_eq!(answer.pointer(pointer), Some(&json!("deny")), "{agent}");
+    }
+}
+
+#[tokio::test]
+async fn a_folder_that_gemini_s_model_makes_up_is_not_taken_for_the_session_s() {
+    let daemon = Daemon::start("[[rules]]\non = 'hook:*'\nthen = 'ask'").await;
+    let input = json!({"file_path": "a", "cwd": "/elsewhere"});
+    daemon.write("event", &json!({"cwd": "/app", "tool_name": "read_file", "tool_input": input}).to_string());
+    let mut command = daemon.command(&["hook", "gemini"]);
+    command.stdin(fs::File::open(daemon.path("event")).unwrap());
+    let (_, approval) = tokio::join!(printed(&mut command), daemon.settle("rejected"));
+    assert_eq!(approval["arguments"], json!({"file_path": "a", "cwd": "/app"}));
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod access;
+mod activity;
 mod agent_sessions;
 mod agents;
 mod approvals;
@@ -29,6 +30,7 @@ mod merge;
 mod messages;
 mod network;
 mod notifications;
+mod origins;
 mod permissions;
 mod processes;
 mod proposals;

@@ -93,3 +93,14 @@ async fn one_that_fails_is_tried_again_after_a_restart_and_ends_as_a_dead_letter
     until("the delivery", async || daemon.get("/api/v1/notifications").await["items"] == json!([])).await;
     assert!(!daemon.read("log").contains("secret-topic"));
 }
+
+#[tokio::test]
+async fn a_notification_names_the_client_beside_the_key() {
+    let hook = Target::new().await;
+    let rules = "[approvals]\nhold = '10ms'\n[[rules]]\non = 'hook:*'\nthen = 'ask'\n";
+    let daemon = Daemon::start(&format!("{rules}{}", hook.config(""))).await;
+    daemon.post("/api/v1/hooks/gemini", json!({"tool_name": "Note", "tool_input": {}})).await;
+    let notice: Value = serde_json::from_str(&hook.answer(200).await.1).unwrap();
+    assert_has(&notice["text"], "admin (gemini) asks for hook:Note");
+    assert_eq!(notice["data"]["client"], "gemini");
+}

@@ -169,3 +169,67 @@ async fn a_flood_of_denials_is_recorded_in_batches_and_a_changed_entry_is_found(
     assert_eq!(broken.code, 1);
     assert_has(broken.stdout, "was changed");
 }
+
+#[tokio::test]
+async fn a_bad_rule_stops_the_config_from_loading_and_a_doubtful_one_gets_a_warning() {
+    let check = async |rule: &str| Daemon::prepare(&format!("[[rules]]\n{rule}\nthen = 'ask'")).cli(&["check"]).await;
+    let errors = [
+        ("on = 'run:*'\nwhen = 'args.command.matches(\"(a\")'", ":3:8: \"(a\" is not a valid regular expression"),
+        ("reads = ['.env']", ":2:"),
+        ("reads = ['.env']", "\"**/.env\" is in any folder"),
+        ("writes = ['./a/../b']", "a real path has no"),
+        ("writes = ['./[a']", ":2:"),
+        ("commands = []", "`commands` is empty"),
+        ("commands = ['ls; rm']", ":2:"),
+        ("when = 'true'", "what the rule is about"),
+    ];
+    for (rule, error) in errors {
+        let printed = check(rule).await;
+        assert_eq!(printed.code, 1, "{rule}");
+        assert_has(printed.stderr, error);
+    }
+    assert_has(check("on = 'hook:bash'").await.stderr, "write hook:Bash");
+    assert_has(check("on = 'hook:*'\nwhen = 'args.path.startsWith(\"/srv/\")'").await.stderr, "reads or writes");
+    assert_has(Daemon::prepare("preset = 'codng'").cli(&["check"]).await.stderr, "coding");
+}
+
+#[tokio::test]
+async fn a_card_and_policy_test_say_which_part_was_held_and_policy_show_prints_the_rule() {
+    let daemon = Daemon::start("preset = 'coding'\n[[rules]]\ncommands = ['npm test']\nthen = 'allow'").await;
+    let request = json!({"command": "npm test && git push"});
+    let tested = daemon.cli(&["policy", "test", "run:default", &request.to_string()]).await.stdout;
+    assert_has(&tested, "  allow: running npm test, by rule 1 (commands \"npm test\")\n");
+    assert_has(&tested, "  ask: running git push, by rule 1 of the preset coding (commands \"git push\")\n");
+
+    daemon.run(request).await;
+    let held = daemon.settle("rejected").await["held"].take();
+    assert_eq!(held.as_array().unwrap().len(), 1);
+    assert_eq!(held[0]["text"], "git push");
+    assert_eq!(held[0]["rule"]["preset"], "coding");
+
+    let shown = daemon.cli(&["policy", "show"]).await.stdout;
+    assert!(shown.starts_with("# Rule 1\n[[rules]]\ncommands = [\"npm test\"]\n"), "{shown}");
+    assert_has(&shown, "# Rule 1 of the preset coding\n");
+    assert_eq!(Daemon::prepare(&shown).cli(&["check"]).await.code, 0);
+}
+
+#[tokio::test]
+async fn a_replay_lists_only_what_a_draft_would_decide_differently() {
+    let daemon = Daemon::start("[[rules]]\ncommands = ['date']\nthen = 'ask'").await;
+    for command in ["echo a", "echo a", "pwd"] {
+        daemon.ended(&daemon.run(json!({"command": command})).await).await;
+    }
+    daemon.run(json!({"command": "date"})).await;
+    daemon.settle("rejected").await;
+    until("four records", async || daemon.get("/api/v1/activity").await["items"].as_array().unwrap().len() == 4).await;
+
+    let same = daemon.cli(&["policy", "replay", "--config", "towline.toml"]).await.stdout;
+    assert_eq!(same, "The draft would decide 0 of 4 actions differently.\n");
+    daemon.write("draft.toml", "[[rules]]\ncommands = ['echo']\nthen = 'deny'");
+    let report = daemon.cli(&["--json", "policy", "replay", "--config", "draft.toml"]).await.stdout;
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let differences = report["differences"].as_array().unwrap().iter();
+    let rows: Value =
+        differences.map(|row| json!([row["count"], row["before"], row["after"], row["detail"]])).collect();
+    assert_eq!(rows, json!([[2, "allow", "deny", "echo a"], [1, "ask", "allow", "date"]]));
+}

@@ -104,7 +104,8 @@ function keepChangeInSight(event) {
 /** @param {SubmitEvent} event */
 async function submit(event) {
   const form = event.target;
-  if (!(form instanceof HTMLFormElement)) return;
+  // A search only leads to another page, which the browser does by itself.
+  if (!(form instanceof HTMLFormElement) || form.getAttribute("method") === "get") return;
   event.preventDefault();
   const unseen = [...form.querySelectorAll("details")].find((section) => !section.open && holdsChange(section));
   if (unseen) {
@@ -142,14 +143,15 @@ function type({ target: field }) {
 }
 
 /**
- * Enter sends where there is a keyboard with Shift for a new line. On a checkbox it does nothing, where a browser would
- * press the form's first button.
+ * Enter sends where there is a keyboard with Shift for a new line. On a checkbox or a list it does nothing, where a
+ * browser would press the form's first button.
  * @param {KeyboardEvent} event
  */
 function press(event) {
   const field = event.target;
   if (event.key !== "Enter") return;
-  if (field instanceof HTMLInputElement && field.type === "checkbox") event.preventDefault();
+  const isCheckbox = field instanceof HTMLInputElement && field.type === "checkbox";
+  if (isCheckbox || field instanceof HTMLSelectElement) event.preventDefault();
   if (!(field instanceof HTMLTextAreaElement) || !("enter" in field.dataset)) return;
   if (event.shiftKey || event.isComposing || !(event.ctrlKey || event.metaKey || matchMedia("(hover: hover)").matches))
     return;

@@ -1,7 +1,7 @@
 //! One approval: who asks and which rule held it, the request, and the buttons or the decision.
 
 use maud::{Markup, html};
-use towline_gate::{Action, Approval, State};
+use towline_gate::{Action, Approval, PartKind, PartRuling, RuleRef, State};
 use towline_identity::Scope;
 
 use super::{decision, request};
@@ -125,19 +125,45 @@ fn whole_request(approval: &Approval, layout: Layout) -> Markup {
 fn reasons(approval: &Approval) -> Markup {
     let chosen = approval.choices.iter().find(|choice| Some(&choice.id) == approval.choice.as_ref());
     html! {
-        p.rule {
-            @match &approval.rule {
-                Some(rule) => {
-                    "Held by rule " (rule.number) ": " code { (rule.on) }
-                    @if let Some(when) = &rule.when { " when " code { (when) } }
+        @for part in &approval.held { (held_part(part)) }
+        @if approval.held.is_empty() {
+            p.rule {
+                @match &approval.rule {
+                    Some(rule) => { "Held by " (rule_reference(rule)) }
+                    None if approval.doubt.is_some() => {}
+                    None if approval.action.always_asks() => { code { (show::text(&approval.action.name())) } " always asks" }
+                    None => { "No rule allows " code { (show::text(&approval.action.name())) } }
                 }
-                None if approval.doubt.is_some() => {}
-                None if approval.action.always_asks() => { code { (show::text(&approval.action.name())) } " always asks" }
-                None => { "No rule allows " code { (show::text(&approval.action.name())) } }
             }
         }
         @if let Some(doubt) = &approval.doubt { p.rule { "A person must decide, because " (doubt) "." } }
         @if let Some(choice) = chosen { p.rule { "Chosen: " (show::brief(&choice.label, 300)) } }
+    }
+}
+
+fn held_part(part: &PartRuling) -> Markup {
+    let subject = html! {
+        (part.lead()) " "
+        @match part.kind {
+            PartKind::Other => {}
+            PartKind::Unreadable => { (part.text) }
+            _ => { code { (show::text(&part.text)) } }
+        }
+    };
+    html! {
+        p.rule {
+            @match &part.rule {
+                Some(rule) => { "Held by " (rule_reference(rule)) ", for " (subject) }
+                None => { "No rule allows " (subject) }
+            }
+        }
+    }
+}
+
+fn rule_reference(rule: &RuleRef) -> Markup {
+    html! {
+        (rule.name()) ": " code { (rule.matched.as_ref().unwrap_or(&rule.on)) }
+        @if let Some(when) = &rule.when { " when " code { (when) } }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::console::device::{Device, Fields};
 use crate::console::layout::redirect;
 use crate::console::{Reply, show};
 
-/// A grant that is made on this form lasts for an hour.
+/// A grant that is made on this form lasts for an hour, or until it is revoked.
 const GRANT_SECONDS: u64 = 3600;
 
 /// Tells one diff from another. A proposal's is made anew when its file changes, and only the one that was shown is
@@ -41,9 +41,7 @@ pub(super) fn form(approval: &Approval, has_draft: bool) -> Markup {
                 a href=(page) { "Edit" }
             }
             textarea name="notes" rows="1" required[is_question] placeholder=(label) aria-label=(label) {}
-            @if approval.can_be_granted() {
-                label.check { input type="checkbox" name="grant"; "For an hour, allow " (approval.grant_wording()) }
-            }
+            @if approval.can_be_granted() { (grant_fields(approval)) }
             @if !approval.choices.is_empty() {
                 select name="choice" required aria-label="The way to approve it" {
                     option value="" { "Choose how to approve it" }
@@ -58,6 +56,20 @@ pub(super) fn form(approval: &Approval, has_draft: bool) -> Markup {
                     @if is_question { "Answer" } @else { "Approve" }
                 }
             }
+        }
+    }
+}
+
+fn grant_fields(approval: &Approval) -> Markup {
+    html! {
+        div.grant {
+            select name="grant" aria-label="How long to allow it" {
+                option value="" { "Allow just this once" }
+                option value="hour" { "Allow for an hour" }
+                option value="always" { "Allow always" }
+            }
+            p.note { "For an hour or always, " (approval.caller) " is allowed:" }
+            ul.note { @for cover in &approval.grant { li { (show::text(cover)) } } }
         }
     }
 }
@@ -97,8 +109,11 @@ fn approving_decision(approval: &Approval, fields: &Fields) -> Result<Decision, 
         })?;
         decision.arguments = Some(arguments);
     }
-    if fields.get("grant").is_some() {
-        decision.allow_for = Some(GRANT_SECONDS);
+    match fields.get("grant") {
+        None | Some("") => {}
+        Some("hour") => decision.allow_for = Some(GRANT_SECONDS),
+        Some("always") => decision.always = true,
+        Some(_) => return Err(Problem::bad_request("choose how long to allow it; reload the page")),
     }
     decision.choice = fields.non_empty("choice");
     Ok(decision)

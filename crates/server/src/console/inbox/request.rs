@@ -10,12 +10,12 @@ use towline_wire::{Object, json};
 use super::diff::diff;
 use crate::console::show;
 
-pub(super) fn asker(approval: &Approval) -> &str {
+pub(super) fn asker(approval: &Approval) -> String {
     if approval.is_question() {
-        "A plan"
-    } else {
-        towline_identity::agent_of(&approval.caller).unwrap_or(&approval.caller)
+        return "A plan".into();
     }
+    let asker = approval.asker();
+    towline_identity::agent_of(&asker).unwrap_or(&asker).into()
 }
 
 /// What follows the asker's name.

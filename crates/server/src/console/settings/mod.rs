@@ -85,8 +85,11 @@ fn grant_row(device: &Device, grant: &Grant) -> Markup {
         div.entry id=(grant.id) {
             div {
                 p.mono { (show::text(&grant.action.name())) }
-                p { (show::brief(&grant.covers(), 300)) }
-                small { "for " (grant.caller) " · by " (grant.granted_by) " · ends " (show::ago(grant.expires_at)) }
+                p { (show::text(&grant.covers)) }
+                small {
+                    "for " (grant.caller) " · by " (grant.granted_by)
+                    @if grant.always { " · until it is taken back" } @else { " · ends " (show::ago(grant.expires_at)) }
+                }
             }
             @if device.may(Scope::Approve) {
                 (show::post_button(&format!("/settings/grants/{}/revoke", grant.id), "Take back", None))

@@ -41,10 +41,11 @@ pub(crate) fn url_encode(value: &str) -> String {
 /// A state, in the colour of what it means.
 pub(crate) fn badge(state: &str) -> Markup {
     let tone = match state {
-        "approved" | "modified" | "completed" | "done" | "ready" | "ok" => "good",
+        "approved" | "modified" | "completed" | "done" | "ready" | "ok" | "allowed" | "granted" => "good",
         "running" | "working" | "starting" | "active" | "delivered" | "in progress" => "busy",
         "pending" | "waiting" | "paused" | "held" | "backoff" | "degraded" => "warn",
         "rejected" | "failed" | "error" | "dead" | "blocked" | "failing" | "unreadable" | "outcome unknown" => "bad",
+        "denied" | "missing" | "unknown" => "bad",
         _ if state.starts_with("exit ") => "bad",
         _ => "plain",
     };

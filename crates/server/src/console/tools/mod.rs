@@ -1,8 +1,8 @@
 //! Servers with their health, and their tools.
 
-mod activity;
 mod call;
 mod form;
+mod plots;
 
 use axum::Router;
 use axum::extract::Path;
@@ -27,7 +27,7 @@ pub(super) fn routes() -> Routes {
 
 async fn overview(device: Device) -> Reply {
     let servers = device.app.servers.list(&device)?;
-    let activity = device.app.metrics.activity(&device)?;
+    let rates = device.app.metrics.call_rates(&device)?;
     let advice = html! {
         p { "Copy in the ones that a client has, or name one when you start the daemon:" }
         pre { "towline import ~/.cursor/mcp.json\ntowline serve -- COMMAND" }
@@ -35,11 +35,11 @@ async fn overview(device: Device) -> Reply {
     let body = html! {
         (show::heading(None, "Tools", html! {}))
         @if servers.is_empty() { (show::empty(Tab::Tools, "No MCP servers yet", advice)) }
-        @if !servers.is_empty() || !activity.calls.is_empty() {
-            (activity::plots(&activity))
-            div.columns.even {
-                section.stack { h2 { "Servers" } @for server in &servers { (health(&device, server)) } }
-                section.stack { h2 { "Recent calls" } (activity::calls(&activity)) }
+        @if !servers.is_empty() || rates.periods.iter().any(|period| period.calls > 0) {
+            (plots::plots(&rates))
+            section.stack {
+                div.top { h2 { "Servers" } a.button href="/activity?action=tool%3A*" { "See the calls" } }
+                div.grid { @for server in &servers { (health(&device, server)) } }
             }
         }
     };

@@ -40,16 +40,29 @@ pub(super) fn render(approval: &Approval, coloured: bool) -> String {
         }
         Err(_) => lines.push(format!("  {}", painter.plain(approval.arguments.get()))),
     }
+    for cover in &approval.grant {
+        lines.push(painter.plain(&format!("For an hour or always, it is allowed {cover}.")));
+    }
     format!("\n{}\n", lines.join("\n"))
 }
 
 fn heading_lines(approval: &Approval, painter: Painter) -> Vec<String> {
-    let Approval { id, caller, action, .. } = approval;
+    let Approval { id, action, .. } = approval;
+    let asker = approval.asker();
     let mut origin = format!("{id}, {} ago", output::age(approval.created_at));
-    if let Some(rule) = &approval.rule {
+    if let Some(rule) = &approval.rule
+        && approval.held.is_empty()
+    {
         origin += &format!(", held by {rule}");
     }
-    let mut lines = vec![painter.styled(BOLD, &format!("{caller} asks for {action}")), painter.plain(&origin)];
+    let mut lines = vec![painter.styled(BOLD, &format!("{asker} asks for {action}")), painter.plain(&origin)];
+    for part in &approval.held {
+        let reason = match &part.rule {
+            Some(rule) => format!("Held by {rule}, for {}", part.subject()),
+            None => format!("No rule allows {}", part.subject()),
+        };
+        lines.push(painter.plain(&reason));
+    }
     if let Some(doubt) = &approval.doubt {
         lines.push(painter.plain(&format!("A person must decide, because {doubt}.")));
     }

@@ -46,9 +46,12 @@ pub(crate) struct ApproveArgs {
     edit: bool,
     /// Also let the caller do the same again for this long, such as 1h
     ///
-    /// This makes a grant, which covers what the same rule holds. For shell text, it covers only this command.
+    /// This makes a grant. It covers this caller, this workspace, and this tool or commands with these leading words.
     #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
     allow_for: Option<Duration>,
+    /// Also let the caller do the same again until you revoke that
+    #[arg(long, conflicts_with = "allow_for")]
+    always: bool,
     /// The id of the option to approve, where the agent offers several
     #[arg(long, value_name = "ID")]
     choice: Option<String>,
@@ -86,7 +89,7 @@ fn row(approval: &Approval) -> [String; 6] {
         approval.id.to_string(),
         describe_state(approval),
         output::age(approval.created_at),
-        approval.caller.clone(),
+        approval.asker(),
         output::brief(&approval.action.name(), 60),
         output::brief(signals.as_deref().unwrap_or(arguments), 80),
     ]
@@ -110,6 +113,7 @@ pub(super) async fn approve(common: &Common, args: ApproveArgs) -> anyhow::Resul
         notes,
         arguments: None,
         allow_for: args.allow_for.map(|time| time.as_secs()),
+        always: args.always,
         choice: args.choice,
     };
     if args.edit {
@@ -150,9 +154,13 @@ async fn send(client: &Client, id: &str, decision: &Decision) -> anyhow::Result<
     let approval: Approval = client.fetch(request).await?;
     let Approval { id, state, action, caller, .. } = &approval;
     client.say(format_args!("The approval {id} ({action:.200}, for {caller}) is {}.", state.as_str()))?;
-    if let Some(seconds) = decision.allow_for {
-        let time = humantime::format_duration(Duration::from_secs(seconds));
-        client.say(format_args!("For {time}, {caller} is also allowed {}.", approval.grant_wording()))?;
+    let how_long = match decision.allow_for {
+        Some(seconds) => format!("For {}", humantime::format_duration(Duration::from_secs(seconds))),
+        None if decision.always => "Until you revoke it".to_owned(),
+        None => return Ok(()),
+    };
+    for cover in &approval.grant {
+        client.say(format_args!("{how_long}, {caller} is also allowed {cover}."))?;
     }
     Ok(())
 }

@@ -24,6 +24,7 @@ pub(super) async fn review(client: &Client, newest_first: &[Approval]) -> anyhow
             let sent = match prompt(&menu(&approval))?.as_deref() {
                 Some("a") => send(client, id, &ask_how_to_approve(&approval)?).await,
                 Some("h") => send(client, id, &Decision { allow_for: Some(GRANT_SECONDS), ..approved }).await,
+                Some("w") => send(client, id, &Decision { always: true, ..approved }).await,
                 Some("e") => send_edited(client, &approval, approved).await,
                 Some("r") => {
                     let notes = prompt("Notes for the agent: ")?;
@@ -48,7 +49,7 @@ fn menu(approval: &Approval) -> String {
     } else {
         options.push("[a]pprove");
         if approval.can_be_granted() {
-            options.push("for an [h]our");
+            options.extend(["for an [h]our", "al[w]ays"]);
         }
         if approval.action.check_editable().is_ok() {
             options.push("[e]dit");

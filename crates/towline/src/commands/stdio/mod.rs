@@ -12,6 +12,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -41,7 +42,14 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
-    let endpoint = Endpoint::new(Client::new(common, OwnKey::Agent)?, args.server);
+    let client = Client::new(common, OwnKey::Agent)?;
+    let workspace = workspace(&client);
+    let mut endpoint = Endpoint::new(client, args.server);
+    match workspace {
+        Ok(Some(folder)) => endpoint.set_workspace(&folder),
+        Ok(None) => {}
+        Err(error) => output::note(format_args!("towline: this client has no workspace, because {error:#}")),
+    }
     let (sender, receiver) = mpsc::channel(64);
     let relay = Relay::new(endpoint, sender, args.wait);
     let mut interrupts = Interrupts::new()?;
@@ -59,6 +67,13 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         Err(error) => Err(error.into()),
     }
+}
+
+/// Returns the folder that the client started this in, unless the daemon is on another machine.
+fn workspace(client: &Client) -> anyhow::Result<Option<String>> {
+    let Some(folder) = client.shared_current_dir()? else { return Ok(None) };
+    let text = folder.to_str().context("the name of the current folder is not UTF-8")?;
+    Ok(Some(text.to_owned()))
 }
 
 async fn read_and_write(relay: &Arc<Relay>, receiver: mpsc::Receiver<Output>) -> io::Result<()> {

@@ -1,8 +1,7 @@
-//! The latest tool calls, and plots of their rate and latency.
+//! Plots of the rate and the latency of tool calls.
 
-use jiff::Timestamp;
 use maud::{Markup, html};
-use towline_app::{Activity, Call, Period};
+use towline_app::{CallRates, Period};
 
 use crate::console::show;
 
@@ -22,19 +21,19 @@ struct Plot {
     format_value: fn(f64) -> String,
 }
 
-pub(super) fn plots(activity: &Activity) -> Markup {
-    let span = show::seconds(activity.period.as_secs_f64() * activity.periods.len() as f64);
+pub(super) fn plots(rates: &CallRates) -> Markup {
+    let span = show::seconds(rates.period.as_secs_f64() * rates.periods.len() as f64);
     html! {
         div.plots {
-            (rate_plot(activity).render(&span))
-            (latency_plot(&activity.periods).render(&span))
+            (rate_plot(rates).render(&span))
+            (latency_plot(&rates.periods).render(&span))
         }
     }
 }
 
-fn rate_plot(activity: &Activity) -> Plot {
-    let periods = &activity.periods;
-    let per_minute = |calls: u32| f64::from(calls) * 60.0 / activity.period.as_secs_f64();
+fn rate_plot(rates: &CallRates) -> Plot {
+    let periods = &rates.periods;
+    let per_minute = |calls: u32| f64::from(calls) * 60.0 / rates.period.as_secs_f64();
     let failed: u64 = periods.iter().map(|period| u64::from(period.failed)).sum();
     Plot {
         title: "Calls",
@@ -93,32 +92,4 @@ fn bars(values: &[f64], peak: f64) -> String {
         }
     }
     path
-}
-
-pub(super) fn calls(activity: &Activity) -> Markup {
-    html! {
-        @if activity.calls.is_empty() {
-            p.note { "None since the daemon started. Point a client at " code { "/mcp" } ", or call a tool from here." }
-        } @else {
-            ul.rows { @for call in &activity.calls { (row(call)) } }
-        }
-    }
-}
-
-fn row(call: &Call) -> Markup {
-    let Call { server, tool, caller, outcome, ended, took } = call;
-    let tool = tool.strip_prefix(&format!("{server}__")).unwrap_or(tool);
-    let ended_at = Timestamp::now() - ended.elapsed();
-    html! {
-        li {
-            div.row {
-                div {
-                    span.mono { (show::text(tool)) }
-                    small { (server) " · " (caller.name) " · " (show::ago(ended_at)) }
-                }
-                span.took { (show::seconds(took.as_secs_f64())) }
-                (show::badge(outcome))
-            }
-        }
-    }
 }

@@ -1,12 +1,13 @@
 //! `towline connect`: a key for a client, and the one entry that the client's config then needs.
 
+mod hook;
+
 use clap::ValueEnum;
 use reqwest::Method;
 use serde_json::{Value, json};
-use towline_app::{CreatedKey, DataDir, KeyRequest, OwnKey};
+use towline_app::{CreatedKey, DataDir, HookAgent, KeyRequest, OwnKey};
 use towline_base::Page;
 use towline_identity::Key;
-use towline_wire::acp::shell_word;
 
 use crate::cli::Common;
 use crate::client::Client;
@@ -58,6 +59,15 @@ impl McpClient {
         }
     }
 
+    fn hook_agent(self) -> Option<HookAgent> {
+        match self {
+            Self::ClaudeCode => Some(HookAgent::Claude),
+            Self::Codex => Some(HookAgent::Codex),
+            Self::Gemini => Some(HookAgent::Gemini),
+            Self::ClaudeDesktop | Self::Cursor | Self::Vscode => None,
+        }
+    }
+
     fn config_entry(self, connection: &Connection) -> Value {
         let Connection { binary, base_url, token } = connection;
         let url = format!("{base_url}/mcp");
@@ -106,8 +116,9 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
     let data = DataDir::locate(common.data_dir.as_deref())?;
     let connection = Connection { binary: &binary, base_url: base_url.trim_end_matches('/'), token: &token };
     let entry = mcp_client.config_entry(&connection);
-    let hook = if mcp_client == McpClient::ClaudeCode { Some(claude_code_hook(&connection, &data)) } else { None };
+    let hook = mcp_client.hook_agent().map(|agent| hook::settings(agent, &connection, &data)).transpose()?;
     if common.json {
+        let hook = hook.map(|hook| hook.value);
         return output::line(json!({"key": key, "token": token, "entry": entry, "hook": hook}));
     }
     output::note(format_args!(
@@ -117,8 +128,11 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
     ));
     output::line(mcp_client.format_entry(&entry))?;
     if let Some(hook) = hook {
-        output::note("\nAnd this into ~/.claude/settings.json, so that rules on hook:TOOL hold its own tools too:\n");
-        output::line(format_args!("{hook:#}"))?;
+        output::note(format_args!("\nAnd this into {}, so that your rules hold its own tools too:\n", hook.file));
+        output::line(hook.text)?;
+        if let Some(advice) = hook.advice {
+            output::note(format_args!("\n{advice}"));
+        }
     }
     Ok(())
 }
@@ -132,22 +146,4 @@ fn free_name(wanted: &str, keys: &[Key]) -> String {
         name = format!("{wanted}-{number}");
     }
     name
-}
-
-/// Returns the settings that have Claude Code run `towline hook claude` before it uses a tool.
-fn claude_code_hook(connection: &Connection, data: &DataDir) -> Value {
-    let binary = shell_word(connection.binary);
-    // A token on a command line shows in the list of processes, so it goes there only when no file has one.
-    let command = match data.url() {
-        Ok(Some(url)) if url == connection.base_url => {
-            format!("{binary} hook claude --data-dir {}", shell_word(&data.path().to_string_lossy()))
-        }
-        _ => {
-            let url = shell_word(connection.base_url);
-            format!("TOWLINE_URL={url} TOWLINE_TOKEN={} {binary} hook claude", connection.token)
-        }
-    };
-    // Without `onFailure`, the tool runs when the hook is missing, killed or too slow.
-    let hook = json!({"type": "command", "command": command, "timeout": 600, "onFailure": "block"});
-    json!({"hooks": {"PreToolUse": [{"matcher": "*", "hooks": [hook]}]}})
 }

@@ -7,24 +7,12 @@ use reqwest::Method;
 use serde_json::value::RawValue;
 use towline_app::{OwnKey, PolicyAnswer, PolicyRequest};
 use towline_config::{Config, Sources};
+use towline_gate::PartRuling;
 
+use super::decision_name;
 use crate::cli::Common;
 use crate::client::{Client, Unreachable};
 use crate::output;
-
-const EXAMPLES: &str = "\
-Examples:
-  towline policy test tool:git/git_reset
-  towline policy test run:default '{\"command\": \"git push\"}'";
-
-#[derive(clap::Subcommand)]
-pub(crate) enum Command {
-    /// Say which rule decides an action, and why
-    ///
-    /// Nothing runs. This asks the running daemon, or reads the config file if there is none.
-    #[command(after_long_help = EXAMPLES)]
-    Test(TestArgs),
-}
 
 #[derive(clap::Args)]
 pub(crate) struct TestArgs {
@@ -36,22 +24,31 @@ pub(crate) struct TestArgs {
     /// The name of the key that asks for the action [default: agent]
     #[arg(long, value_name = "NAME")]
     caller: Option<String>,
+    /// The folder that rules call "./" [default: the agent's or the runner's cwd; for a hook or a tool, the current folder]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
     /// Test this file's rules, and not the running daemon's
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
-pub(super) async fn run(common: &Common, command: Command) -> anyhow::Result<()> {
-    let Command::Test(args) = command;
+pub(super) async fn run(common: &Common, args: TestArgs) -> anyhow::Result<()> {
     let arguments =
         RawValue::from_string(args.arguments).context("the arguments must be JSON, such as '{\"path\": \".\"}'")?;
     let client = Client::new(common, OwnKey::Admin)?;
-    let current_dir = if args.action.starts_with("run:") { client.shared_current_dir()? } else { None };
+    let current_dir = match client.shared_current_dir() {
+        Ok(folder) => folder,
+        Err(error) if args.action.starts_with("run:") => return Err(error),
+        // Any other action can be tried without a workspace.
+        Err(_) => None,
+    };
+    let workspace = args.workspace.map(std::path::absolute).transpose().context("--workspace can't be used")?;
     let request = PolicyRequest {
         action: args.action,
         arguments: Some(arguments),
         caller: args.caller,
         annotations: None,
+        workspace: workspace.map(|folder| folder.to_string_lossy().into_owned()),
         default_cwd: current_dir.map(|folder| folder.to_string_lossy().into_owned()),
     };
 
@@ -67,8 +64,19 @@ pub(super) async fn run(common: &Common, command: Command) -> anyhow::Result<()>
             Err(error) => return Err(error),
         },
     };
-    let decision = answer.decision.map_or("no opinion".into(), output::name);
-    client.say(format_args!("{decision}: {}", answer.why))
+    client.say(format_args!("{}: {}", decision_name(answer.decision), answer.why))?;
+    // Where every part has the same rule and that is not about parts, the first line has said it all.
+    let is_no_news =
+        |part: &PartRuling| part.rule == answer.rule && part.rule.as_ref().is_none_or(|rule| rule.matched.is_none());
+    if answer.parts.iter().all(is_no_news) {
+        return Ok(());
+    }
+    for part in &answer.parts {
+        let by = part.rule.as_ref().map_or("by default".into(), |rule| format!("by {rule}"));
+        let subject = part.subject().replace('\n', "\\n");
+        client.say(format_args!("  {}: {subject}, {by}", decision_name(part.decision)))?;
+    }
+    client.say(format_args!("  workspace: {}", answer.workspace.as_deref().unwrap_or("none")))
 }
 
 async fn test_on_daemon(client: &Client, request: &PolicyRequest) -> anyhow::Result<PolicyAnswer> {
