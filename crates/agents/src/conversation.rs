@@ -93,6 +93,15 @@ impl Turn {
         self.acted || !describe(error).contains(&format!("{:.24}", self.reply.trim()))
     }
 
+    /// Whether the agent has taken the prompt into its conversation.
+    pub(crate) fn has_begun(&self) -> bool {
+        match &self.end {
+            Some(Ok(_)) => true,
+            Some(Err(error)) => self.may_have_acted(error),
+            None => self.acted,
+        }
+    }
+
     pub(crate) fn reply(&self) -> String {
         let start = self.reply.ceil_char_boundary(self.reply.len().saturating_sub(MAX_REPLY));
         towline_base::redact(self.reply[start..].trim_end_matches('\n')).into()
@@ -243,6 +252,11 @@ impl Conversation {
         Some(format!("{title:.200}"))
     }
 
+    /// Whether what the agent says now is the history of a session that it has loaded.
+    pub(crate) fn is_replaying(&self) -> bool {
+        self.handshake.replays_history && self.turn.is_none()
+    }
+
     fn open_turn(&mut self) -> Option<&mut Turn> {
         self.turn.as_mut().filter(|turn| turn.end.is_none())
     }
@@ -372,6 +386,7 @@ impl Conversation {
     fn update(&mut self, update: Object) {
         match update.string("sessionUpdate").as_deref() {
             Some("agent_message_chunk") => self.write(&acp::text(&update.child("content"))),
+            Some("tool_call" | "tool_call_update") if self.is_replaying() => {}
             Some("tool_call" | "tool_call_update") => self.update_tool_call(&ToolCall(update)),
             Some("agent_thought_chunk" | "plan") => {
                 if let Some(turn) = self.open_turn() {

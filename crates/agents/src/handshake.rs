@@ -6,6 +6,8 @@
 //!                                ▼    │
 //!                             authenticate (if it asks for that)
 //! ```
+//!
+//! Where there is an earlier conversation, `session/resume` or `session/load` takes the place of `session/new`.
 
 use towline_wire::{Message, Object, RpcError, acp};
 
@@ -15,8 +17,18 @@ use crate::known::{LIST_HOOKS, check_hooks};
 use crate::setup::Setup;
 
 /// The methods of the handshake's requests, which are their ids too.
-pub(crate) const METHODS: [&str; 6] =
-    [acp::INITIALIZE, LIST_HOOKS, acp::NEW_SESSION, acp::AUTHENTICATE, acp::SET_MODE, acp::SET_CONFIG_OPTION];
+pub(crate) const METHODS: [&str; 8] = [
+    acp::INITIALIZE,
+    LIST_HOOKS,
+    acp::NEW_SESSION,
+    acp::RESUME_SESSION,
+    acp::LOAD_SESSION,
+    acp::AUTHENTICATE,
+    acp::SET_MODE,
+    acp::SET_CONFIG_OPTION,
+];
+
+const OPENING_METHODS: [&str; 3] = [acp::NEW_SESSION, acp::RESUME_SESSION, acp::LOAD_SESSION];
 
 /// How to run an agent that Towline can't make ask.
 const WAY_OUT: &str = "To run it in one of its own modes, in which it may not ask, set \"mode\" in its config";
@@ -27,6 +39,8 @@ pub(crate) enum Step {
     Initialize,
     ListHooks,
     NewSession,
+    /// The earlier session is to be opened again, by this method.
+    Resume(&'static str),
     Authenticate(String),
     SetMode(String),
     /// A request has no answer yet.
@@ -52,6 +66,12 @@ pub(crate) struct Handshake {
     sign_in_error: Option<String>,
     has_authenticated: bool,
     pub(crate) session: Option<String>,
+    /// This is the session that it was asked to open again.
+    requested_session: Option<String>,
+    /// It was asked to load that session, and so replays its history.
+    pub(crate) replays_history: bool,
+    /// It has refused to open that session.
+    pub(crate) has_lost_conversation: bool,
     /// The mode in which its session began, and the one that it is in now.
     pub(crate) first_mode: Option<String>,
     pub(crate) mode: Option<String>,
@@ -86,7 +106,12 @@ impl Handshake {
             }
         }
         if self.session.is_none() {
-            let Some(error) = &self.sign_in_error else { return Step::NewSession };
+            let Some(error) = &self.sign_in_error else {
+                return match (&setup.earlier_session, self.resuming_method()) {
+                    (Some(_), Some(method)) => Step::Resume(method),
+                    _ => Step::NewSession,
+                };
+            };
             return match auth_method(hello, setup) {
                 Some(method) if !self.has_authenticated => Step::Authenticate(method),
                 _ => Step::Fail(format!("it is not signed in: {error}")),
@@ -104,15 +129,31 @@ impl Handshake {
         }
     }
 
-    /// Whether a `session/new`, which hands over the agent's token, may still have to be sent.
+    /// Returns the method by which the agent can open an earlier session, if it has one.
+    pub(crate) fn resuming_method(&self) -> Option<&'static str> {
+        let capabilities = Object::or_empty(self.hello.as_deref()?).child("agentCapabilities");
+        if capabilities.child("sessionCapabilities").object("resume").is_some() {
+            Some(acp::RESUME_SESSION)
+        } else if capabilities.is_true("loadSession") {
+            Some(acp::LOAD_SESSION)
+        } else {
+            None
+        }
+    }
+
+    /// Whether the request that opens a session, which hands over the agent's token, may still have to be sent.
     pub(crate) fn needs_token(&self) -> bool {
-        self.session.is_none() && self.open.as_deref() != Some(acp::NEW_SESSION)
+        self.session.is_none() && self.open.as_deref().is_none_or(|open| !OPENING_METHODS.contains(&open))
     }
 
     pub(crate) fn note_sent(&mut self, request: &Message) {
         self.sent += 1;
         self.open = Some(request.method().into());
         let params = request.params();
+        if OPENING_METHODS.contains(&request.method()) {
+            self.requested_session = params.string("sessionId").map(String::from);
+            self.replays_history = request.method() == acp::LOAD_SESSION;
+        }
         self.requested_mode = params.string("modeId").or(params.string("value")).map(String::from);
     }
 
@@ -127,9 +168,17 @@ impl Handshake {
             (LIST_HOOKS, Err(error)) => {
                 self.hooks = Some(Err(format!("it can't list its hooks, and may be too old: {}", describe(&error))));
             }
-            (acp::NEW_SESSION, Ok(result)) => self.note_session(&Object::or_empty(result)),
-            (acp::NEW_SESSION, Err(error)) if error.code == acp::AUTH_REQUIRED => {
+            (_, Ok(result)) if OPENING_METHODS.contains(&method) => self.note_session(&Object::or_empty(result)),
+            (_, Err(error)) if OPENING_METHODS.contains(&method) && error.code == acp::AUTH_REQUIRED => {
                 self.sign_in_error = Some(describe(&error));
+            }
+            (acp::RESUME_SESSION | acp::LOAD_SESSION, Err(error)) => {
+                self.has_lost_conversation = true;
+                self.fault = Some(format!(
+                    "it could not resume its conversation: {}. \"towline agent start\" tries again, and \
+                     \"towline agent reset\" begins a new conversation, which gets the queued messages",
+                    describe(&error)
+                ));
             }
             (acp::AUTHENTICATE, Ok(_)) => {
                 self.has_authenticated = true;
@@ -164,11 +213,11 @@ impl Handshake {
     }
 
     fn note_session(&mut self, result: &Object) {
-        let Some(session) = result.string("sessionId") else {
+        let Some(session) = result.string("sessionId").map(String::from).or(self.requested_session.clone()) else {
             self.fault = Some("it does not speak ACP: its new session has no sessionId".into());
             return;
         };
-        self.session = Some(session.into());
+        self.session = Some(session);
         if let Some(mode) = result.child("modes").string("currentModeId") {
             self.mode = Some(mode.into());
         } else if let Some((id, mode)) = mode_option(result) {

@@ -77,6 +77,7 @@ pub struct Settings {
 pub enum Steer {
     Start,
     Stop,
+    Reset,
     Interrupt,
     Pause,
     Resume,
@@ -337,6 +338,7 @@ fn has_taken_effect(steer: Steer, before: &Agent, now: &Agent, run: Option<&Hand
         Steer::Start => now.state != AgentState::Starting,
         // A new message may have started it again already.
         Steer::Stop => run.is_none() || (now.run_id != before.run_id && now.state == AgentState::Starting),
+        Steer::Reset => now.state != AgentState::Starting && (run.is_none() || now.run_id != before.run_id),
         Steer::Interrupt => now.message_id.is_none() || now.turns != before.turns || now.state == AgentState::Paused,
         Steer::Pause => {
             // Someone may have resumed or ended its run meanwhile.

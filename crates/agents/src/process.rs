@@ -30,6 +30,9 @@ const GRACE_PERIOD: Duration = Duration::from_secs(10);
 const TAIL_QUIET: Duration = Duration::from_millis(200);
 const TAIL_LONGEST: Duration = Duration::from_secs(2);
 
+/// An agent that is never quiet gets its first prompt this long after its start.
+const REPLAY_LONGEST: Duration = Duration::from_secs(120);
+
 pub(crate) struct AgentProcess {
     pub(crate) handle: Handle,
     pub(crate) setup: Setup,
@@ -200,6 +203,16 @@ impl AgentProcess {
         if ends > Instant::now() { Some(ends) } else { None }
     }
 
+    /// Returns until when more of a loaded session's history may come. Gemini CLI sends that after its answer, where it would
+    /// pass for the reply to a prompt.
+    pub(crate) fn replay_ends(&self) -> Option<Instant> {
+        if !self.conversation.is_replaying() || !self.is_ready() {
+            return None;
+        }
+        let ends = (self.last_event_at + TAIL_QUIET).min(self.attached_at + REPLAY_LONGEST);
+        if ends > Instant::now() { Some(ends) } else { None }
+    }
+
     pub(crate) fn cursor(&self) -> String {
         self.viewer.cursor()
     }
@@ -232,6 +245,11 @@ impl AgentProcess {
         let handshake = &self.conversation.handshake;
         let mut warnings = Vec::new();
         warnings.extend(self.setup.weakness.clone());
+        if self.setup.earlier_session.is_some() && handshake.session.is_some() && handshake.resuming_method().is_none()
+        {
+            warnings
+                .push("can't resume a conversation, so it has forgotten what was said before its last start".into());
+        }
         if let Some(wanted) = self.setup.mode.as_ref().or(handshake.first_mode.as_ref())
             && let Some(mode) = &handshake.mode
             && mode != wanted
@@ -292,11 +310,8 @@ impl AgentProcess {
         let request = match handshake.step(&self.setup) {
             Step::Initialize => acp::initialize(),
             Step::ListHooks => acp::once(LIST_HOOKS, &json!({"cwd": cwd()}).to_string()),
-            Step::NewSession => {
-                let servers = self.mcp_servers(handshake.hello.as_deref().unwrap_or_default())?;
-                let meta = self.setup.gated().and_then(KnownAgent::session_meta);
-                acp::new_session(&cwd(), &servers, meta.as_deref())
-            }
+            Step::NewSession => self.open_session(acp::NEW_SESSION, None, &cwd())?,
+            Step::Resume(method) => self.open_session(method, self.setup.earlier_session.as_deref(), &cwd())?,
             Step::Authenticate(method) => acp::authenticate(&method),
             Step::SetMode(mode) => match &handshake.mode_option {
                 Some(option) => acp::set_config_option(session, option, &mode),
@@ -305,6 +320,13 @@ impl AgentProcess {
             Step::Wait | Step::Ready | Step::Fail(_) => return Ok(()),
         };
         self.send_once(format!("handshake.{}", handshake.sent), request).await
+    }
+
+    /// A session that is resumed gets its servers, its new key and what makes it ask, just as a new one does.
+    fn open_session(&self, method: &str, earlier: Option<&str>, cwd: &str) -> Result<String, Error> {
+        let servers = self.mcp_servers(self.conversation.handshake.hello.as_deref().unwrap_or_default())?;
+        let meta = self.setup.gated().and_then(KnownAgent::session_meta);
+        Ok(acp::open_session(method, earlier, cwd, &servers, meta.as_deref()))
     }
 
     /// Lists Towline's two endpoints, by HTTP for an agent that can, and otherwise by `towline stdio`.

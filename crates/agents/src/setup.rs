@@ -18,6 +18,8 @@ pub(crate) struct Setup {
     pub(crate) auth_method: Option<String>,
     /// What may keep it from asking all the same. This follows its name in a warning.
     pub(crate) weakness: Option<String>,
+    /// The session of an earlier run, which this one is to go on with.
+    pub(crate) earlier_session: Option<String>,
 }
 
 impl Settings {
@@ -66,6 +68,7 @@ impl Setup {
             mode: settings.mode.clone().or(gated.map(|known| known.asking_mode().into())),
             auth_method: settings.auth_method.clone().or(usual_auth.map(String::from)),
             weakness,
+            earlier_session: None,
         }
     }
 

@@ -53,7 +53,7 @@ pub struct Agent {
     pub known: Option<KnownAgent>,
     /// The mode of its session, if it has modes.
     pub mode: Option<String>,
-    /// Why it may act without asking. Each follows its name.
+    /// Why it may act without asking, and that it has forgotten its conversation. Each follows its name.
     #[schema(required)]
     pub warnings: Vec<String>,
     /// The message that it is working on, and the start of its text.
@@ -179,6 +179,8 @@ pub(crate) struct Supervision {
     pub(crate) caller: Option<Caller>,
     /// This is how that run was made to ask. One that Towline 0.1.0 started has none.
     pub(crate) setup: Option<Setup>,
+    /// This is the session that holds its conversation, once it has done something in that. Every start resumes it.
+    pub(crate) session: Option<String>,
     /// This says why Towline is ending that run.
     pub(crate) ending: Option<Ending>,
     /// This says why its turn is to be cancelled.

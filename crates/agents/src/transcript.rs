@@ -216,7 +216,7 @@ impl crate::Agents {
                 run.id
             )));
         }
-        let Start { from, skip } = Start::parse(cursor)?;
+        let Start { from, skip, is_replay } = Start::parse(cursor)?;
         let mut viewer = handle.view(from, true).await?.with_input();
         let cursor = cursor.map_or_else(|| viewer.cursor(), String::from);
         let mut pager = Pager {
@@ -225,6 +225,7 @@ impl crate::Agents {
             pending: Vec::new(),
             bytes_read: 0,
             skip,
+            is_replay,
         };
         let deadline = Instant::now() + patience;
         while pager.page.next.is_none() && !pager.page.ended {
@@ -251,19 +252,25 @@ async fn next_piece(viewer: &mut Viewer, may_wait: bool, deadline: Instant) -> R
     }
 }
 
+const REPLAY_MARK: &str = ".history";
+
 /// Where a page starts. A piece of the log may end within a line, so a transcript's cursor is a viewer's cursor, and
-/// perhaps a dot and a number of bytes to `skip` in the output that follows.
+/// perhaps a dot and a number of bytes to `skip` in the output that follows. It ends in [`REPLAY_MARK`] within the history
+/// that a loaded session replays.
 struct Start<'a> {
     from: ViewStart<'a>,
     skip: usize,
+    is_replay: bool,
 }
 
 impl<'a> Start<'a> {
     fn parse(cursor: Option<&'a str>) -> Result<Self, Error> {
-        let Some(cursor) = cursor else { return Ok(Self { from: ViewStart::Start, skip: 0 }) };
+        let Some(cursor) = cursor else { return Ok(Self { from: ViewStart::Start, skip: 0, is_replay: false }) };
+        let is_replay = cursor.ends_with(REPLAY_MARK);
+        let cursor = cursor.strip_suffix(REPLAY_MARK).unwrap_or(cursor);
         let (position, skip) = cursor.split_once('.').unwrap_or((cursor, "0"));
         let skip = skip.parse().map_err(|_| towline_runs::bad_cursor())?;
-        Ok(Self { from: ViewStart::Cursor(position), skip })
+        Ok(Self { from: ViewStart::Cursor(position), skip, is_replay })
     }
 }
 
@@ -276,6 +283,8 @@ struct Pager {
     bytes_read: usize,
     /// So many bytes of stdout are still to be skipped, since the page before had them.
     skip: usize,
+    /// The agent is replaying what earlier runs' transcripts have already.
+    is_replay: bool,
 }
 
 impl Pager {
@@ -295,12 +304,18 @@ impl Pager {
     }
 
     /// `cursor` is where what follows the piece starts.
-    fn take(&mut self, piece: Piece, cursor: String) {
+    fn take(&mut self, piece: Piece, mut cursor: String) {
         if let Piece::Output(_, bytes) | Piece::Input(bytes) = &piece {
             self.bytes_read += bytes.len();
         }
         self.page.ended = matches!(piece, Piece::Ended(_));
         for said in self.decoder.decode(piece) {
+            match &said {
+                Said::Sent(message) if message.method() == acp::LOAD_SESSION => self.is_replay = true,
+                Said::Sent(message) if message.method() == acp::PROMPT => self.is_replay = false,
+                Said::Heard(message) if self.is_replay && message.method() == acp::UPDATE => continue,
+                _ => {}
+            }
             if let Some(entry) = entry(&said) {
                 append(&mut self.pending, entry);
             }
@@ -313,6 +328,9 @@ impl Pager {
                 *text = redact(text).into();
             }
             append(&mut self.page.items, entry);
+        }
+        if self.is_replay {
+            cursor += REPLAY_MARK;
         }
         if self.bytes_read >= PAGE && !self.page.ended {
             self.page.next = Some(cursor.clone());

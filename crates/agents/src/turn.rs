@@ -144,7 +144,8 @@ struct ProcessEnd {
     ending: Ending,
     /// This is set when the agent may have got the current message, and holds what it had replied.
     reply: Option<String>,
-    had_session: bool,
+    /// A start that has failed counts as an attempt to deliver the first message.
+    counts_as_attempt: bool,
 }
 
 impl Driver {
@@ -316,14 +317,20 @@ impl Driver {
             None if run.reason == Some(Reason::Lost) => Some(String::new()),
             None => None,
         };
-        let had_session = process.is_ready();
-        self.commit_process_end(ProcessEnd { ending, reply, had_session }).await
+        // Another try would fail too, and a new session would get messages that were written for the old one.
+        let waits_for_person =
+            process.conversation.handshake.has_lost_conversation && matches!(ending, Ending::Failed(_));
+        if waits_for_person {
+            supervision.wanted = false;
+        }
+        let counts_as_attempt = !process.is_ready() && !waits_for_person;
+        self.commit_process_end(ProcessEnd { ending, reply, counts_as_attempt }).await
     }
 
     /// Commits the end of a run that has no log to read.
     pub(crate) async fn forget_process(&mut self, cause: String) -> Result<(), Error> {
         let ending = self.record.supervision.ending.clone().unwrap_or(Ending::Failed(cause));
-        self.commit_process_end(ProcessEnd { ending, reply: Some(String::new()), had_session: false }).await
+        self.commit_process_end(ProcessEnd { ending, reply: Some(String::new()), counts_as_attempt: true }).await
     }
 
     async fn commit_process_end(&mut self, end: ProcessEnd) -> Result<(), Error> {
@@ -353,8 +360,7 @@ impl Driver {
             }
             (None, _) if has_failed => {
                 let undelivered = match self.next.take() {
-                    // A start that has failed counts as an attempt to deliver the first message.
-                    Some(mut message) if !end.had_session => {
+                    Some(mut message) if end.counts_as_attempt => {
                         message.attempts += 1;
                         Some(MessageUpdate { message, from: MessageState::Queued })
                     }

@@ -10,6 +10,9 @@ use crate::{Message, Object, json, translate};
 pub const VERSION: &str = "1";
 pub const INITIALIZE: &str = "initialize";
 pub const NEW_SESSION: &str = "session/new";
+pub const RESUME_SESSION: &str = "session/resume";
+/// This resumes a session too, but first replays its history as updates.
+pub const LOAD_SESSION: &str = "session/load";
 pub const AUTHENTICATE: &str = "authenticate";
 pub const SET_MODE: &str = "session/set_mode";
 pub const SET_CONFIG_OPTION: &str = "session/set_config_option";
@@ -34,10 +37,11 @@ pub fn initialize() -> String {
     once(INITIALIZE, &json::object(params))
 }
 
-/// `servers` is a raw array, and `meta` a raw object.
-pub fn new_session(cwd: &str, servers: &str, meta: Option<&str>) -> String {
-    let params = Object::EMPTY.edit().set("cwd", json::quote(cwd)).set("mcpServers", servers).put("_meta", meta);
-    once(NEW_SESSION, &params.finish())
+/// Opens a session by `method`: a new one, or the `earlier` one. `servers` is a raw array, and `meta` a raw object.
+pub fn open_session(method: &str, earlier: Option<&str>, cwd: &str, servers: &str, meta: Option<&str>) -> String {
+    let earlier = earlier.map(json::quote);
+    let params = Object::EMPTY.edit().put("sessionId", earlier.as_deref()).set("cwd", json::quote(cwd));
+    once(method, &params.set("mcpServers", servers).put("_meta", meta).finish())
 }
 
 pub fn authenticate(method_id: &str) -> String {

@@ -27,6 +27,11 @@ export class Agents {
     return this.#control(name, "stop", options);
   }
 
+  /** Has it forget its conversation, and begin a new one. Its queue stays. */
+  reset(name: string, options?: CallOptions): Promise<Agent> {
+    return this.#control(name, "reset", options);
+  }
+
   /** Cancels its turn. */
   interrupt(name: string, options?: CallOptions): Promise<Agent> {
     return this.#control(name, "interrupt", options);

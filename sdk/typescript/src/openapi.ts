@@ -140,6 +140,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/agents/{name}/reset": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Have an agent forget its conversation, and begin a new one. This cuts off its turn, and its queued messages stay. */
+        post: operations["reset_agent"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/agents/{name}/resume": {
         parameters: {
             query?: never;
@@ -1293,7 +1310,7 @@ export interface components {
              */
             unreachable: boolean;
             /**
-             * @description Why it may act without asking. Each follows its name.
+             * @description Why it may act without asking, and that it has forgotten its conversation. Each follows its name.
              * @default []
              */
             warnings: string[];
@@ -1789,7 +1806,7 @@ export interface components {
                  */
                 unreachable: boolean;
                 /**
-                 * @description Why it may act without asking. Each follows its name.
+                 * @description Why it may act without asking, and that it has forgotten its conversation. Each follows its name.
                  * @default []
                  */
                 warnings: string[];
@@ -2825,6 +2842,37 @@ export interface operations {
         requestBody?: never;
         responses: {
             /** @description The agent, once it is paused. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Agent"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    reset_agent: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The agent, with its new session if it was running. */
             200: {
                 headers: {
                     [name: string]: unknown;

@@ -50,6 +50,8 @@ pub(crate) struct Driver {
     /// The queue may have changed since it was last read.
     pub(crate) queue_is_stale: bool,
     approvals_are_stale: bool,
+    /// This step has put off a turn, because the agent may still be replaying its history.
+    awaits_replay: bool,
     /// This is when the newest of the pending approvals that it may be waiting for was asked.
     asked_at: Option<Timestamp>,
 }
@@ -96,6 +98,7 @@ impl Driver {
             next: None,
             queue_is_stale: true,
             approvals_are_stale: true,
+            awaits_replay: false,
             asked_at: None,
         };
         tokio::spawn(host.stopping.clone().run_until_cancelled_owned(driver.run(commands, wakeups)));
@@ -173,6 +176,7 @@ impl Driver {
         if let Some(settings) = settings {
             self.recognize(settings);
         }
+        self.awaits_replay = false;
         let pause_ends = self.pause_ends();
         let supervision = &mut self.record.supervision;
         if !supervision.wanted && supervision.has_run() {
@@ -201,7 +205,9 @@ impl Driver {
     async fn begin_work(&mut self, settings: Option<&Settings>) -> Result<(), Error> {
         if let Some(process) = &self.process {
             // The log of a run that is over may still show a session, but a message would only be cut off.
-            if !process.handle.is_over() && process.is_ready() && !process.conversation.paused {
+            self.awaits_replay = process.replay_ends().is_some();
+            let is_listening = !process.conversation.paused && !self.awaits_replay;
+            if !process.handle.is_over() && process.is_ready() && is_listening {
                 self.begin_turn().await?;
             }
         } else if let Some(settings) = settings {
@@ -223,6 +229,9 @@ impl Driver {
             && self.record.supervision.ending.is_none()
         {
             deadlines.extend(process.due(settings, self.is_working()));
+        }
+        if self.awaits_replay {
+            deadlines.push(process.replay_ends().unwrap_or_else(Instant::now));
         }
         if let Some(message) = &self.current
             && let Some(turn) = process.turn(message)
@@ -272,7 +281,7 @@ impl Driver {
             return;
         }
         self.recognized = known;
-        let setup = Setup::new(settings, known);
+        let setup = Setup { earlier_session: supervision.session.clone(), ..Setup::new(settings, known) };
         if setup.gated().is_some_and(KnownAgent::needs_preparing) {
             supervision.ending.get_or_insert(Ending::Stopped("it was restarted, to make it ask".into()));
             return;
@@ -348,7 +357,8 @@ impl Driver {
     async fn start(&mut self, settings: &Settings) -> Result<(), Error> {
         let name = format!("{}{}", towline_identity::AGENT, self.record.agent.id);
         let (caller, token) = self.host.gate.keys.issue(&name, &settings.scopes).await?;
-        let setup = Setup::new(settings, self.recognized.or(settings.known()));
+        let mut setup = Setup::new(settings, self.recognized.or(settings.known()));
+        setup.earlier_session.clone_from(&self.record.supervision.session);
         self.record.agent.retry_at = None;
         self.record.supervision.caller = Some(caller.clone());
         self.record.supervision.setup = Some(setup.clone());

@@ -1,4 +1,4 @@
-//! What a driver does when a person starts, stops, interrupts, pauses or resumes its agent.
+//! What a driver does when a person starts, stops, resets, interrupts, pauses or resumes its agent.
 
 use tokio::sync::oneshot;
 use towline_base::Error;
@@ -27,6 +27,7 @@ impl Driver {
                 self.record.agent.clear_error();
             }
             Steer::Stop => self.stop(format!("it was stopped by {actor}")),
+            Steer::Reset => self.reset(&actor),
             Steer::Interrupt => self.interrupt(&actor).await?,
             Steer::Pause => {
                 self.run_handle()?.control(Control::Pause).await?;
@@ -68,6 +69,17 @@ impl Driver {
         supervision.ending = if supervision.has_run() { Some(Ending::Stopped(why)) } else { None };
     }
 
+    /// Has the agent begin a new conversation: at once if it runs or has failed, and otherwise at its next start.
+    fn reset(&mut self, actor: &str) {
+        self.forget_failures();
+        let Record { agent, supervision } = &mut self.record;
+        agent.clear_error();
+        supervision.session = None;
+        if supervision.has_run() {
+            supervision.ending = Some(Ending::Stopped(format!("it was reset by {actor}")));
+        }
+    }
+
     async fn interrupt(&mut self, actor: &str) -> Result<(), Error> {
         if self.current.is_none() {
             let name = &self.record.agent.id;
@@ -99,6 +111,7 @@ fn audit_action(steer: Steer) -> &'static str {
     match steer {
         Steer::Start => "agent.start",
         Steer::Stop => "agent.stop",
+        Steer::Reset => "agent.reset",
         Steer::Interrupt => "agent.interrupt",
         Steer::Pause => "agent.pause",
         Steer::Resume => "agent.resume",

@@ -24,6 +24,7 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(run_transcript))
         .routes(routes!(start_agent))
         .routes(routes!(stop_agent))
+        .routes(routes!(reset_agent))
         .routes(routes!(interrupt_agent))
         .routes(routes!(pause_agent))
         .routes(routes!(resume_agent))
@@ -121,6 +122,19 @@ async fn run_transcript(
 )]
 async fn start_agent(context: State, caller: Authenticated, Path(agent): Path<AgentPath>) -> Answer<Agent> {
     Ok(axum::Json(context.app.agents.steer(&caller, &agent.name, Steer::Start).await?))
+}
+
+/// Have an agent forget its conversation, and begin a new one. This cuts off its turn, and its queued messages stay.
+#[utoipa::path(
+    post,
+    path = "/api/v1/agents/{name}/reset",
+    tag = "Agents",
+    security(("key" = ["agents"])),
+    params(AgentPath),
+    responses((status = OK, description = "The agent, with its new session if it was running.", body = Agent))
+)]
+async fn reset_agent(context: State, caller: Authenticated, Path(agent): Path<AgentPath>) -> Answer<Agent> {
+    Ok(axum::Json(context.app.agents.steer(&caller, &agent.name, Steer::Reset).await?))
 }
 
 /// End every process of an agent. Its queued messages stay.

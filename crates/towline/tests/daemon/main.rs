@@ -11,6 +11,7 @@ mod builtin;
 mod cli;
 mod clients;
 mod console;
+mod conversations;
 mod crashes;
 mod edge;
 mod environment;

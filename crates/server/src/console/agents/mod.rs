@@ -157,6 +157,7 @@ fn controls(agent: &Agent) -> Markup {
                 }
             }
         }
+        (button("reset", "New conversation", Some("Have this agent forget all that was said so far?")))
     }
 }
 

@@ -24,8 +24,12 @@ pub(crate) enum Command {
     ///
     /// This exits 1 if the agent fails to start.
     Start(AgentArg),
-    /// End every process of an agent; its queued messages stay
+    /// End every process of an agent; its conversation and its queued messages stay
     Stop(AgentArg),
+    /// Have an agent forget its conversation, and begin a new one
+    ///
+    /// This cuts off the turn that it is working on. Its queued messages go to the new conversation.
+    Reset(AgentArg),
     /// Cancel the turn that an agent is working on
     Interrupt(AgentArg),
     /// Suspend every process of an agent, until it is resumed
@@ -63,6 +67,7 @@ pub(super) async fn run(common: &Common, command: Command) -> anyhow::Result<Exi
         Command::List => status::list(client).await?,
         Command::Start(agent) => return steer(client, &agent.name, "start").await,
         Command::Stop(agent) => return steer(client, &agent.name, "stop").await,
+        Command::Reset(agent) => return steer(client, &agent.name, "reset").await,
         Command::Interrupt(agent) => return steer(client, &agent.name, "interrupt").await,
         Command::Pause(agent) => return steer(client, &agent.name, "pause").await,
         Command::Resume(agent) => return steer(client, &agent.name, "resume").await,
@@ -82,6 +87,6 @@ async fn steer(client: &Client, name: &str, verb: &str) -> anyhow::Result<ExitCo
         Some(failure) => client.say(failure)?,
         None => client.say(format_args!("The agent {name} is {}.", output::name(agent.state)))?,
     }
-    let could_not_start = verb == "start" && agent.state == AgentState::Error;
+    let could_not_start = ["start", "reset"].contains(&verb) && agent.state == AgentState::Error;
     Ok(if could_not_start { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
