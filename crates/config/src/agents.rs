@@ -8,6 +8,7 @@ use serde::Deserialize;
 use towline_agents::Settings;
 use towline_identity::{Reach, Scope, Scopes};
 
+use crate::ConfigError;
 use crate::programs::ProgramKeys;
 use crate::sandbox;
 use crate::values::{EnvName, EnvValue, InheritEnv, Name, Time, nonzero_u32};
@@ -63,6 +64,9 @@ pub(crate) struct Agent {
     /// Environment variables to set for the program.
     #[serde(default)]
     env: BTreeMap<EnvName, EnvValue>,
+    /// A file with more environment variables, as for a server. Those in `env` win.
+    #[cfg_attr(test, schemars(title = "path"))]
+    env_file: Option<PathBuf>,
     /// Which of the daemon's environment variables the program gets, as for a server.
     ///
     /// Default: as for a server
@@ -135,18 +139,23 @@ impl Agent {
         Reach { servers: self.servers.clone(), runners: self.runners.clone() }
     }
 
-    pub(crate) fn into_settings(self, base: &Path) -> Settings {
+    pub(crate) fn env_file(&self) -> Option<&Path> {
+        self.env_file.as_deref()
+    }
+
+    pub(crate) fn into_settings(self, base: &Path) -> Result<Settings, ConfigError> {
         let program = ProgramKeys {
             command: self.command,
             args: self.args,
             env: self.env,
+            env_file: self.env_file,
             inherit_env: self.inherit_env,
             cwd: self.cwd,
             user: self.user,
             sandbox: self.sandbox,
         };
-        Settings {
-            program: program.into_program(base),
+        Ok(Settings {
+            program: program.into_program(base)?,
             role: self.role,
             mode: self.mode,
             auth_method: self.auth_method,
@@ -155,6 +164,6 @@ impl Agent {
             interrupt_timeout: self.interrupt_timeout.0,
             silence_timeout: self.silence_timeout.map(|time| time.0),
             attempts: self.attempts.get(),
-        }
+        })
     }
 }

@@ -274,7 +274,10 @@ impl File {
     /// Returns the other files that it names and that hold secrets or commands.
     pub(crate) fn private_files(&self, base: &Path) -> Vec<PathBuf> {
         let mut files = self.client_files(base);
-        for env_file in self.servers.values().filter_map(Server::env_file) {
+        let mut env_files: Vec<_> = self.servers.values().filter_map(Server::env_file).collect();
+        env_files.extend(self.runners.values().filter_map(Runner::env_file));
+        env_files.extend(self.agents.values().filter_map(Agent::env_file));
+        for env_file in env_files {
             files.push(resolve(base, env_file));
         }
         if let Some(tls) = &self.tls {
@@ -328,12 +331,15 @@ impl File {
 
         let mut runners = BTreeMap::new();
         for (Name(name), runner) in self.runners {
-            runners.insert(name, runner.into_settings(base));
+            runners.insert(name, runner.into_settings(base)?);
         }
         runners.entry(towline_runs::DEFAULT_RUNNER.into()).or_insert_with(towline_runs::Runner::built_in);
 
         let agent_reach = self.agents.iter().map(|(name, agent)| (name.0.clone(), agent.reach())).collect();
-        let agents = self.agents.into_iter().map(|(name, agent)| (name.0, agent.into_settings(base))).collect();
+        let mut agents = BTreeMap::new();
+        for (name, agent) in self.agents {
+            agents.insert(name.0, agent.into_settings(base)?);
+        }
 
         Ok(Config {
             sources,

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use towline_keeper::Program;
 
-use crate::sandbox;
 use crate::values::{EnvName, EnvValue, InheritEnv};
+use crate::{ConfigError, env_file, sandbox};
 
 /// Makes a path from the file absolute. `~/` is the home folder, and a relative path starts at `base`.
 pub(crate) fn resolve(base: &Path, path: &Path) -> PathBuf {
@@ -28,6 +28,7 @@ pub(crate) struct ProgramKeys {
     pub(crate) command: String,
     pub(crate) args: Vec<String>,
     pub(crate) env: BTreeMap<EnvName, EnvValue>,
+    pub(crate) env_file: Option<PathBuf>,
     pub(crate) inherit_env: InheritEnv,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) user: Option<String>,
@@ -35,7 +36,12 @@ pub(crate) struct ProgramKeys {
 }
 
 impl ProgramKeys {
-    pub(crate) fn into_program(self, base: &Path) -> Program {
+    pub(crate) fn into_program(self, base: &Path) -> Result<Program, ConfigError> {
+        let mut env = match &self.env_file {
+            Some(path) => env_file::read(&resolve(base, path))?,
+            None => BTreeMap::new(),
+        };
+        env.extend(self.env);
         // A bare name is left for the search in PATH.
         let mut command = self.command;
         if command.contains('/') {
@@ -43,15 +49,15 @@ impl ProgramKeys {
         }
         let cwd = self.cwd.map(|cwd| resolve(base, &cwd));
         let sandbox = self.sandbox.map(|keys| keys.into_sandbox(base, cwd.as_deref()).into());
-        Program {
+        Ok(Program {
             command,
             args: self.args,
-            env: self.env.into_iter().map(|(name, value)| (name.0, value.0)).collect(),
+            env: env.into_iter().map(|(name, value)| (name.0, value.0)).collect(),
             inherit: self.inherit_env.0,
             cwd,
             user: self.user,
             sandbox,
             ..Program::default()
-        }
+        })
     }
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use towline_runs::RunnerKind;
 use towline_runs::remote::Remote;
 
+use crate::ConfigError;
 use crate::programs::ProgramKeys;
 use crate::sandbox;
 use crate::values::{EnvName, EnvValue, Headers, HttpUrl, InheritEnv, Time, header_pairs};
@@ -23,6 +24,9 @@ struct RunnerKeys {
     args: Option<Vec<String>>,
     /// Environment variables to set for the program.
     env: Option<BTreeMap<EnvName, EnvValue>>,
+    /// A file with more environment variables, as for a server. Those in `env` win.
+    #[cfg_attr(test, schemars(title = "path"))]
+    env_file: Option<PathBuf>,
     /// Which of the daemon's environment variables the program gets, as for a server.
     ///
     /// Default: as for a server
@@ -46,7 +50,8 @@ struct RunnerKeys {
     /// the runner has no `cwd`.
     sandbox: Option<sandbox::Keys>,
     /// The URL of a remote runner, such as another Towline, to which each command is sent. It has no query. A remote
-    /// runner takes no `command`, `args`, `env`, `inherit_env`, `request_env`, `cwd`, `user` or `sandbox`.
+    /// runner takes no `command`, `args`, `env`, `env_file`, `inherit_env`, `request_env`, `cwd`, `user` or
+    /// `sandbox`.
     url: Option<HttpUrl>,
     /// HTTP headers to send to a remote runner, such as `{ Authorization = "Bearer ${RUNNER_TOKEN}" }`.
     headers: Option<Headers>,
@@ -65,6 +70,7 @@ impl RunnerKeys {
         self.command.is_some()
             || self.args.is_some()
             || self.env.is_some()
+            || self.env_file.is_some()
             || self.inherit_env.is_some()
             || !self.request_env.is_empty()
             || self.cwd.is_some()
@@ -84,7 +90,7 @@ impl TryFrom<RunnerKeys> for Runner {
     fn try_from(keys: RunnerKeys) -> Result<Self, Self::Error> {
         match &keys.url {
             Some(_) if keys.has_local_keys() => Err(
-                "a runner with url is remote, and takes no command, args, env, inherit_env, request_env, cwd, user or sandbox",
+                "a runner with url is remote, and takes no command, args, env, env_file, inherit_env, request_env, cwd, user or sandbox",
             ),
             Some(url) if url.0.query().is_some() => Err("a runner's url has no query; send a key in headers"),
             None if keys.headers.is_some() => Err("headers are for a remote runner; give it a url"),
@@ -95,7 +101,11 @@ impl TryFrom<RunnerKeys> for Runner {
 }
 
 impl Runner {
-    pub(crate) fn into_settings(self, base: &Path) -> towline_runs::Runner {
+    pub(crate) fn env_file(&self) -> Option<&Path> {
+        self.0.env_file.as_deref()
+    }
+
+    pub(crate) fn into_settings(self, base: &Path) -> Result<towline_runs::Runner, ConfigError> {
         let Self(keys) = self;
         let kind = if let Some(url) = keys.url {
             let headers = header_pairs(keys.headers.unwrap_or_default()).collect();
@@ -107,18 +117,19 @@ impl Runner {
                 command: keys.command.unwrap_or(shell.command),
                 args,
                 env: keys.env.unwrap_or_default(),
+                env_file: keys.env_file,
                 inherit_env: keys.inherit_env.unwrap_or_default(),
                 cwd: keys.cwd,
                 user: keys.user,
                 sandbox: keys.sandbox,
             };
-            RunnerKind::Local(program.into_program(base))
+            RunnerKind::Local(program.into_program(base)?)
         };
-        towline_runs::Runner {
+        Ok(towline_runs::Runner {
             kind,
             timeout: keys.timeout.map(|time| time.0),
             silence: keys.silence_timeout.map(|time| time.0),
             request_env: Some(keys.request_env.into_iter().map(|name| name.0).collect()),
-        }
+        })
     }
 }

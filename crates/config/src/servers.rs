@@ -8,12 +8,12 @@ use serde::Deserialize;
 use towline_gateway::{Exposure, Isolation, Protocol, Remote, RemoteKind, ServerSettings, Transport};
 use towline_keeper::Program;
 
-use crate::programs::{ProgramKeys, resolve};
+use crate::programs::ProgramKeys;
 #[cfg(test)]
 use crate::reference::{OneOf, default_word};
 use crate::sites::ToolPaths;
 use crate::values::{EnvName, EnvValue, Globs, HeaderName, HeaderValue, HttpUrl, InheritEnv, Lifetime, Prefix, Time};
-use crate::{ConfigError, DEFAULT_SERVER, env_file, sandbox};
+use crate::{ConfigError, DEFAULT_SERVER, sandbox};
 
 const DEFAULT_QUEUE: usize = 1000;
 
@@ -168,21 +168,17 @@ impl Keys {
 
     /// Takes out the keys that describe a local server.
     fn take_program(&mut self, base: &Path) -> Result<Program, ConfigError> {
-        let mut env = match &self.env_file {
-            Some(path) => env_file::read(&resolve(base, path))?,
-            None => BTreeMap::new(),
-        };
-        env.extend(self.env.take().unwrap_or_default());
         let keys = ProgramKeys {
             command: self.command.take().unwrap_or_default(),
             args: self.args.take().unwrap_or_default(),
-            env,
+            env: self.env.take().unwrap_or_default(),
+            env_file: self.env_file.take(),
             inherit_env: self.inherit_env.take().unwrap_or_default(),
             cwd: self.cwd.take(),
             user: self.user.take(),
             sandbox: self.sandbox.take(),
         };
-        let mut program = keys.into_program(base);
+        let mut program = keys.into_program(base)?;
         if program.cwd.is_none() {
             program.cwd = Some(base.into());
             // A sandbox may read the config's folder, but never write it.

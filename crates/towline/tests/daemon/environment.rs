@@ -81,3 +81,16 @@ async fn a_request_cannot_steer_a_runner_s_own_program_with_a_variable() {
         assert_eq!(daemon.output(&id, "follow=true").await, b"v x\n", "{runner}");
     }
 }
+
+#[tokio::test]
+async fn a_runner_and_an_agent_get_the_variables_in_their_env_file() {
+    let stage = Stage::new().await;
+    let agent = stage.agent("dev", "echo $FLAG $PORT > seen;");
+    let keys = "env_file = 'own.env'\nenv.PORT = 'two'\n";
+    let daemon = Daemon::prepare(&format!("{agent}{keys}[runners.default]\n{keys}"));
+    daemon.write("own.env", "FLAG=blue\nPORT=one\n");
+    let daemon = daemon.launched().await;
+    assert_eq!(daemon.cli(&["run", "-n", "echo $FLAG $PORT"]).await.stdout, "blue two\n");
+    tokio::join!(daemon.tell("start"), stage.acp());
+    assert_eq!(daemon.read("seen"), "blue two\n");
+}
