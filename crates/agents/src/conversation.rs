@@ -98,7 +98,7 @@ impl Turn {
         match &self.end {
             Some(Ok(_)) => true,
             Some(Err(error)) => self.may_have_acted(error),
-            None => self.acted,
+            None => self.acted || !self.reply.trim().is_empty(),
         }
     }
 

@@ -141,6 +141,11 @@ impl Handshake {
         }
     }
 
+    /// Whether it has been asked to open an earlier session, and has not done so.
+    pub(crate) fn is_resuming(&self) -> bool {
+        self.requested_session.is_some() && self.session.is_none()
+    }
+
     /// Whether the request that opens a session, which hands over the agent's token, may still have to be sent.
     pub(crate) fn needs_token(&self) -> bool {
         self.session.is_none() && self.open.as_deref().is_none_or(|open| !OPENING_METHODS.contains(&open))
@@ -174,11 +179,7 @@ impl Handshake {
             }
             (acp::RESUME_SESSION | acp::LOAD_SESSION, Err(error)) => {
                 self.has_lost_conversation = true;
-                self.fault = Some(format!(
-                    "it could not resume its conversation: {}. \"towline agent start\" tries again, and \
-                     \"towline agent reset\" begins a new conversation, which gets the queued messages",
-                    describe(&error)
-                ));
+                self.fault = Some(format!("it could not resume its conversation: {}", describe(&error)));
             }
             (acp::AUTHENTICATE, Ok(_)) => {
                 self.has_authenticated = true;

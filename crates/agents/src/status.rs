@@ -10,6 +10,7 @@ use towline_wire::Object;
 use utoipa::ToSchema;
 
 use crate::KnownAgent;
+use crate::conversation::{Conversation, Turn};
 use crate::setup::Setup;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -181,6 +182,8 @@ pub(crate) struct Supervision {
     pub(crate) setup: Option<Setup>,
     /// This is the session that holds its conversation, once it has done something in that. Every start resumes it.
     pub(crate) session: Option<String>,
+    /// Its run is being ended so that it forgets that session.
+    pub(crate) is_resetting: bool,
     /// This says why Towline is ending that run.
     pub(crate) ending: Option<Ending>,
     /// This says why its turn is to be cancelled.
@@ -193,6 +196,13 @@ pub(crate) struct Supervision {
 }
 
 impl Supervision {
+    /// Keeps the session of a conversation. An agent stores one only once it has begun to work in it.
+    pub(crate) fn note_session(&mut self, conversation: &Conversation) {
+        if !self.is_resetting && conversation.turn.as_ref().is_some_and(Turn::has_begun) {
+            self.session.clone_from(&conversation.handshake.session);
+        }
+    }
+
     pub(crate) fn has_run(&self) -> bool {
         self.caller.is_some()
     }

@@ -63,6 +63,10 @@ enum TurnOutcome {
     Undelivered(String),
 }
 
+/// This follows the cause of a failure to resume a conversation.
+const WAYS_ON: &str = ". Its messages stay queued. \"towline agent start\" tries to resume its conversation again, and \
+                       \"towline agent reset\" begins a new one";
+
 fn cut_off(why: &str) -> String {
     format!("its turn was cut off, because {why}")
 }
@@ -295,11 +299,12 @@ impl Driver {
         process.close().await;
         let Some(run) = process.ended.as_deref() else { return Ok(()) };
         let Record { agent, supervision } = &mut self.record;
+        supervision.note_session(&process.conversation);
         if process.attached_at.elapsed() >= STEADY && agent.error.is_none() {
             supervision.failures = 0;
         }
 
-        let ending = if let Some(ending) = &supervision.ending {
+        let mut ending = if let Some(ending) = &supervision.ending {
             ending.clone()
         } else if run.state == State::Cancelled {
             supervision.wanted = false;
@@ -317,13 +322,18 @@ impl Driver {
             None if run.reason == Some(Reason::Lost) => Some(String::new()),
             None => None,
         };
-        // Another try would fail too, and a new session would get messages that were written for the old one.
-        let waits_for_person =
-            process.conversation.handshake.has_lost_conversation && matches!(ending, Ending::Failed(_));
-        if waits_for_person {
-            supervision.wanted = false;
+        // Its messages were written for the old conversation, so they wait until a person has decided what becomes of that.
+        let handshake = &process.conversation.handshake;
+        let mut counts_as_attempt = !process.is_ready();
+        if let Ending::Failed(cause) = &mut ending
+            && handshake.is_resuming()
+        {
+            cause.push_str(WAYS_ON);
+            counts_as_attempt = false;
+            if handshake.has_lost_conversation {
+                supervision.wanted = false;
+            }
         }
-        let counts_as_attempt = !process.is_ready() && !waits_for_person;
         self.commit_process_end(ProcessEnd { ending, reply, counts_as_attempt }).await
     }
 
@@ -341,6 +351,7 @@ impl Driver {
         self.process = None;
         self.record.supervision.caller = None;
         self.record.supervision.setup = None;
+        self.record.supervision.is_resetting = false;
         self.record.supervision.ending = None;
 
         let has_failed = matches!(end.ending, Ending::Failed(_));

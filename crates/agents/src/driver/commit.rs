@@ -7,7 +7,6 @@ use towline_store::{Alongside, AuditEntry};
 use towline_wire::Object;
 
 use super::{Driver, THROTTLE};
-use crate::conversation::Turn;
 use crate::status::Record;
 use crate::{AgentState, Message, MessageState};
 
@@ -124,10 +123,7 @@ impl Driver {
         if process.is_ready() && supervision.wanted && supervision.ending.is_none() && agent.retry_at.is_none() {
             agent.clear_error();
         }
-        // An agent stores a session only once it has begun to work in it. One that is being reset must not get it back.
-        if supervision.ending.is_none() && conversation.turn.as_ref().is_some_and(Turn::has_begun) {
-            supervision.session.clone_from(&conversation.handshake.session);
-        }
+        supervision.note_session(conversation);
         if let Some(used) = conversation.context_tokens {
             agent.tokens.get_or_insert_default().context = Some(used);
         }

@@ -76,6 +76,7 @@ impl Driver {
         agent.clear_error();
         supervision.session = None;
         if supervision.has_run() {
+            supervision.is_resetting = true;
             supervision.ending = Some(Ending::Stopped(format!("it was reset by {actor}")));
         }
     }

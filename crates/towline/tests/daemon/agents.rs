@@ -46,6 +46,10 @@ async fn a_first_message_starts_it_and_its_status_and_figures_follow_the_turn() 
             _ => {}
         }
     }
+    // The daemon announces each agent once it has started, which may be after the stream was opened.
+    if agents[0] == "offline" {
+        agents.remove(0);
+    }
     assert!(agents.first().unwrap() == "starting" && agents.last().unwrap() == "working", "{agents:?}");
     assert_eq!(messages, ["queued", "delivered", "done"]);
     assert_has(daemon.cli(&["agent", "list"]).await.stdout, "dev    idle   developer");

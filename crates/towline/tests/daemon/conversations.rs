@@ -64,3 +64,18 @@ async fn an_agent_that_cannot_resume_is_shown_to_have_forgotten() {
     let (started, _agent) = tokio::join!(daemon.tell("start"), stage.acp());
     assert_has(&started["warnings"], "it has forgotten what was said");
 }
+
+#[tokio::test]
+async fn a_first_turn_that_was_cut_off_is_resumed_and_dying_on_that_costs_no_message() {
+    let (stage, daemon, mut agent, ..) = Stage::turn("attempts = 1").await;
+    agent.say("half an answer").await;
+    agent.sync_acp().await;
+    daemon.tell("stop").await;
+
+    let message = daemon.send("dev", "go on").await;
+    let mut agent = next_process(&stage, json!({"loadSession": true})).await;
+    agent.expect("session/load").await;
+    drop(agent);
+    assert_has(&daemon.agent_in("dev", "error").await["error"], "towline agent reset");
+    assert_eq!(daemon.message_in(&message, "queued").await["attempts"], 0);
+}
