@@ -13,8 +13,12 @@ import { readEvents } from "./work/events.js";
 /** @import { PromiseName } from "./journal.js" */
 /** @import { World } from "./world.js" */
 
-/** A writer and four readers, each with the database and its log, and one shared index. */
-const DATABASE_DESCRIPTORS = 11;
+/**
+ * A writer and four readers, each with the database and its log, and one shared index. One more is left by the check for
+ * damage at the start, if all the readers were open during it. SQLite keeps a closed connection's descriptor for reuse,
+ * since closing it would drop the locks of the others.
+ */
+const DATABASE_DESCRIPTORS = 12;
 
 const MEMORY_SLACK = { bytes: 2 << 20, share: 0.05 };
 
