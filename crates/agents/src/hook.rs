@@ -13,7 +13,7 @@ use towline_identity::{Caller, agent_of};
 use towline_runs::Input;
 use towline_wire::{Message, Object, json};
 
-use crate::{Agents, Decision};
+use crate::{Agents, Decision, task_queue};
 
 pub(crate) const REQUEST: &str = "_towline/request";
 pub(crate) const ANSWER: &str = "_towline/answer";
@@ -80,7 +80,11 @@ impl Agents {
         patience: Duration,
     ) -> Result<HookAnswer, Error> {
         let not_an_agent = || Denial::Refused("only the key of a running agent can ask this".into());
-        let mut member = self.member(agent_of(&caller.name).ok_or_else(not_an_agent)?)?;
+        let agent = agent_of(&caller.name).ok_or_else(not_an_agent)?;
+        let mut member = match caller.task_id() {
+            Some(task) => self.driver_of(&task_queue(task)).ok_or_else(not_an_agent)?,
+            None => self.member(agent)?,
+        };
         let params = json::object([("id", json::quote(&request.id)), ("toolCall", request.tool_use.tool_call())]);
         // Line breaks in JSON are only white space, and here they would end the message.
         let line = Message::compose(None, REQUEST, &params).replace(['\n', '\r'], " ") + "\n";
@@ -88,8 +92,8 @@ impl Agents {
 
         let deciding = async {
             // A daemon that has just started may not have picked the run up yet.
-            let status = member.status.wait_for(|(_, run)| run.is_some()).await;
-            let run = status.ok().and_then(|status| status.1.clone()).ok_or_else(towline_runs::shutting_down)?;
+            let status = member.status.wait_for(|status| status.run.is_some()).await;
+            let run = status.ok().and_then(|status| status.run.clone()).ok_or_else(towline_runs::shutting_down)?;
             run.input(input).await?;
             let answers = member.hook_answers.wait_for(|answers| find_answer(answers, &request.id).is_some()).await;
             let answers = answers.map_err(|_| towline_runs::shutting_down())?;

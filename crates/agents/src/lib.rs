@@ -22,6 +22,7 @@ mod process;
 mod queue;
 mod setup;
 mod status;
+mod task_agent;
 mod transcript;
 mod turn;
 pub mod verify;
@@ -34,7 +35,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
-use towline_base::{Error, NodeId};
+use towline_base::{Error, NodeId, TaskId};
 use towline_cluster::Cluster;
 use towline_gate::Gate;
 use towline_identity::{Caller, Scopes, agent_of};
@@ -43,14 +44,16 @@ use towline_runs::{Handle, Runs, shutting_down};
 use towline_store::{AGENT_EVENT, APPROVAL_EVENT, Event, Feed, Follower, MESSAGE_EVENT, Node, Store};
 use towline_wire::Object;
 
-use self::driver::{Command, Driver};
+use self::driver::{Command, Driver, Order};
 pub use self::hook::{HookAnswer, HookRequest, ToolUse};
 pub use self::known::{CODEX_GATED_VARIABLE, CodexHook, KnownAgent, is_codex_patch};
-pub use self::message::{Message, MessageRequest, MessageState};
+pub use self::message::{Message, MessageRequest, MessageState, task_queue};
 pub use self::messages::Messages;
 pub use self::permission::{AgentRequests, Decision};
+pub use self::queue::{TaskAddress, TaskMessage};
 use self::status::Record;
 pub use self::status::{Agent, AgentState, LastTurn, Tokens, Turns};
+pub use self::task_agent::TaskAgent;
 pub use self::transcript::{Transcript, TranscriptEntry};
 
 #[derive(Clone, PartialEq)]
@@ -112,11 +115,19 @@ pub struct Host {
 struct DriverHandle {
     /// This is `None` when the config no longer has it.
     settings: watch::Sender<Option<Arc<Settings>>>,
-    status: watch::Receiver<(Agent, Option<Handle>)>,
+    status: watch::Receiver<Status>,
     /// The latest answers to its hook, by the ids of their requests.
     hook_answers: watch::Receiver<Vec<(String, Decision)>>,
     commands: mpsc::Sender<Command>,
     wakeups: Arc<Wakeups>,
+}
+
+/// What a driver shows of its agent.
+struct Status {
+    agent: Agent,
+    run: Option<Handle>,
+    /// It is to run, so it has been neither stopped nor given up.
+    is_wanted: bool,
 }
 
 /// What tells a driver to look again.
@@ -132,10 +143,26 @@ impl DriverHandle {
     }
 
     fn status(&self) -> Agent {
-        let (agent, run) = &*self.status.borrow();
+        let Status { agent, run, .. } = &*self.status.borrow();
         let mut agent = agent.clone();
         agent.measure(run.as_ref());
         agent
+    }
+
+    fn configure(&self, settings: Option<Settings>) {
+        let new = settings.map(Arc::new);
+        self.settings.send_if_modified(|old| {
+            let has_changed = *old != new;
+            *old = new;
+            has_changed
+        });
+    }
+
+    /// Returns once the driver has begun to do as it is told.
+    async fn order(&self, order: Order) -> Result<(), Error> {
+        let (begun, outcome) = oneshot::channel();
+        self.commands.send(Command { order, begun }).await.map_err(|_| shutting_down())?;
+        outcome.await.map_err(|_| shutting_down())?
     }
 }
 
@@ -152,12 +179,19 @@ pub struct Agents {
     members: Mutex<BTreeMap<String, DriverHandle>>,
     /// The config's agents that other nodes run.
     elsewhere: Mutex<BTreeMap<String, Agent>>,
+    /// The drivers of the tasks that are at work, by the names of their queues.
+    of_tasks: Mutex<BTreeMap<String, DriverHandle>>,
 }
 
 impl Agents {
     /// Picks up the agents that an earlier daemon left. One that the config no longer has is stopped.
     pub async fn open(host: Host, settings: &BTreeMap<String, Settings>) -> Result<Arc<Self>, Error> {
-        let agents = Arc::new(Self { host: Arc::new(host), members: Mutex::default(), elsewhere: Mutex::default() });
+        let agents = Arc::new(Self {
+            host: Arc::new(host),
+            members: Mutex::default(),
+            elsewhere: Mutex::default(),
+            of_tasks: Mutex::default(),
+        });
         let events = agents.host.store.follow(None).await?;
         agents.configure(settings, agents.claim(settings).await?);
         tokio::spawn(agents.host.stopping.clone().run_until_cancelled_owned(agents.clone().follow_events(events)));
@@ -186,19 +220,14 @@ impl Agents {
         let mut members = self.members.lock();
         let mut elsewhere = self.elsewhere.lock();
         for (name, member) in members.iter() {
-            let new = settings.get(name).cloned().map(Arc::new);
-            member.settings.send_if_modified(|old| {
-                let has_changed = *old != new;
-                *old = new;
-                has_changed
-            });
+            member.configure(settings.get(name).cloned());
         }
         elsewhere.clear();
         for Claim { node, record } in claims {
             let name = record.agent.id.clone();
             let settings = settings.get(&name);
             if node == self.host.node.id || !self.host.store.is_shared() {
-                members.entry(name).or_insert_with(|| Driver::spawn(&self.host, record, settings.cloned()));
+                members.entry(name).or_insert_with(|| Driver::spawn(&self.host, record, None, settings.cloned()));
             } else if settings.is_some() && !members.contains_key(&name) {
                 elsewhere.insert(name, Agent { node, ..record.agent });
             }
@@ -219,7 +248,7 @@ impl Agents {
             Feed::Event(event) => self.take_event(&event),
             // Some events were missed, so anything may have changed.
             Feed::Reset(_) => {
-                for member in self.members.lock().values() {
+                for member in self.members.lock().values().chain(self.of_tasks.lock().values()) {
                     member.wakeups.approvals.notify_one();
                     member.wakeups.queue.notify_one();
                 }
@@ -237,18 +266,17 @@ impl Agents {
         let is_shared = self.host.store.is_shared();
         match event.kind.as_str() {
             APPROVAL_EVENT => {
-                let caller = Object::or_empty(&event.data).string("caller").unwrap_or_default();
+                let approval = Object::or_empty(&event.data);
+                let caller = approval.string("caller").unwrap_or_default();
                 if let Some(name) = agent_of(&caller)
-                    && let Some(member) = self.members.lock().get(name)
+                    && let Some(member) = self.driver_of(&queue_in(&approval, name))
                 {
                     member.wakeups.approvals.notify_one();
                 }
             }
             MESSAGE_EVENT if is_shared => {
-                let name = Object::or_empty(&event.data).string("agent").unwrap_or_default();
-                if let Some(member) = self.members.lock().get(&*name) {
-                    member.wakeups.queue.notify_one();
-                }
+                let message = Object::or_empty(&event.data);
+                self.queue_changed(&queue_in(&message, &message.string("agent").unwrap_or_default()));
             }
             AGENT_EVENT if is_shared => {
                 if let Ok(agent) = serde_json::from_str(&event.data) {
@@ -270,9 +298,15 @@ impl Agents {
         Agent { unreachable: !self.host.cluster.is_up(&other.node), ..other.clone() }
     }
 
-    /// Has the driver of the agent `name` look at its queue again, if this node runs it.
-    fn queue_changed(&self, name: &str) {
-        if let Some(member) = self.members.lock().get(name) {
+    /// Returns the driver that works on a queue, if this node has it.
+    fn driver_of(&self, queue: &str) -> Option<DriverHandle> {
+        let standing = self.members.lock().get(queue).cloned();
+        standing.or_else(|| self.of_tasks.lock().get(queue).cloned())
+    }
+
+    /// Has the driver of a queue look at it again.
+    fn queue_changed(&self, queue: &str) {
+        if let Some(member) = self.driver_of(queue) {
             member.wakeups.queue.notify_one();
         }
     }
@@ -322,13 +356,18 @@ impl Agents {
     pub async fn steer(&self, caller: &Caller, name: &str, steer: Steer) -> Result<Agent, Error> {
         let mut member = self.member(name)?;
         let before = member.status();
-        let (begun, outcome) = oneshot::channel();
-        let command = Command { steer, actor: caller.name.clone(), begun };
-        member.commands.send(command).await.map_err(|_| shutting_down())?;
-        outcome.await.map_err(|_| shutting_down())??;
-        let waiting = member.status.wait_for(|(agent, run)| has_taken_effect(steer, &before, agent, run.as_ref()));
+        member.order(Order::Steer { steer, actor: caller.name.clone() }).await?;
+        let waiting = member.status.wait_for(|now| has_taken_effect(steer, &before, &now.agent, now.run.as_ref()));
         waiting.await.map_err(|_| shutting_down())?;
         Ok(member.status())
+    }
+}
+
+/// Returns the queue of the task that an event's `object` names, or else that of the standing conversation of `agent`.
+fn queue_in(object: &Object, agent: &str) -> String {
+    match object.string("task") {
+        Some(task) => task_queue(&TaskId::new(task)),
+        None => agent.to_owned(),
     }
 }
 

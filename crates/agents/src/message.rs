@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use towline_base::{ApprovalId, MessageId, RunId};
+use towline_base::{ApprovalId, MessageId, RunId, TaskId};
 use towline_store::{MessageChange, MessageRecord, MessageRow};
 use utoipa::ToSchema;
 
@@ -38,7 +38,7 @@ impl MessageState {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MessageRequest {
     /// An agent's name, `all`, or `orchestrator` for the least busy.
@@ -57,6 +57,9 @@ pub struct Message {
     pub to: String,
     pub role: Option<String>,
     pub agent: String,
+    /// The task in whose conversation it is. With none, it is in its agent's standing conversation.
+    #[schema(value_type = Option<String>)]
+    pub task: Option<TaskId>,
     pub text: String,
     /// The name of the key that sent it.
     pub caller: String,
@@ -92,6 +95,11 @@ impl Message {
         towline_store::read("a message", &row.body)
     }
 
+    /// Returns the name of the queue that it is in.
+    pub fn queue(&self) -> String {
+        self.task.as_ref().map_or_else(|| self.agent.clone(), task_queue)
+    }
+
     pub(crate) fn record(&self) -> MessageRecord<'_> {
         let closed_at = match self.state {
             MessageState::Done | MessageState::Discarded => self.finished_at.map(|at| at.as_millisecond()),
@@ -99,7 +107,7 @@ impl Message {
         };
         MessageRecord {
             id: &self.id,
-            agent: &self.agent,
+            queue: self.queue(),
             state: self.state.as_str(),
             closed_at,
             body: serde_json::json!(self).to_string(),
@@ -135,6 +143,11 @@ impl Message {
     pub(crate) fn turn_id(&self) -> String {
         format!("{}.{}", self.id, self.attempts)
     }
+}
+
+/// Returns the name of a task's queue. That of an agent's standing conversation is the agent's name, which has no colon.
+pub fn task_queue(task: &TaskId) -> String {
+    format!("task:{task}")
 }
 
 /// Returns the id of the message that a turn is for.

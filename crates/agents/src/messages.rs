@@ -12,15 +12,15 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use towline_activity::Recording;
-use towline_base::{ApprovalId, Error, MessageId, Page, Paging, Shutdown, finish};
+use towline_base::{ApprovalId, Error, MessageId, Page, Paging, Shutdown, TaskId, finish};
 use towline_gate::{
     Act, Acted, Action, Admission, Approval, Ask, Attempt, Door, Gate, Judgement, Kind, Permit, State, Use, Verdict,
 };
 use towline_identity::{Caller, Scope};
 use towline_store::MessageFilter;
 
-use crate::queue::{Addressed, Outgoing, Queues, sender};
-use crate::{Agents, Message, MessageRequest, MessageState};
+use crate::queue::{Addressed, Outgoing, Queues, TaskAddress};
+use crate::{Agents, Message, MessageRequest, MessageState, task_queue};
 
 pub struct Messages {
     agents: Arc<Agents>,
@@ -30,8 +30,8 @@ pub struct Messages {
 }
 
 /// The sender whose messages the caller sees, or `None` if it sees everyone's.
-fn visible_sender(caller: &Caller) -> Result<Option<&str>, Error> {
-    Ok(caller.visible_owner(Scope::Messages)?.map(|_| sender(caller)))
+fn visible_sender(caller: &Caller) -> Result<Option<String>, Error> {
+    Ok(caller.visible_owner(Scope::Messages)?.map(|_| caller.owner()))
 }
 
 /// Each message gets an approval of its own, also one with the same text as another.
@@ -59,20 +59,57 @@ impl Messages {
         }
         let this = self.clone();
         let caller = caller.clone();
-        finish(async move { this.record(&caller, &request, idempotency_key.as_deref(), door).await }).await
+        finish(async move { this.record(&caller, &request, None, idempotency_key.as_deref(), door).await }).await
+    }
+
+    /// Records a message to a task, which meets the rules as one to its agent does.
+    pub async fn send_to_task(
+        self: &Arc<Self>,
+        caller: &Caller,
+        to: TaskAddress,
+        request: MessageRequest,
+        idempotency_key: Option<String>,
+        door: Door,
+    ) -> Result<Message, Error> {
+        caller.require(Scope::Agents)?;
+        let this = self.clone();
+        let mut caller = caller.clone();
+        // The scope that starts a task also covers writing to it.
+        caller.scopes.insert(Scope::Messages);
+        finish(async move {
+            let sent = this.record(&caller, &request, Some(&to), idempotency_key.as_deref(), door).await?;
+            sent.into_iter().next().ok_or_else(|| Error::Unavailable("no message was recorded".into()))
+        })
+        .await
+    }
+
+    /// Gives up all messages that a task has not finished. Its agent must have no process.
+    pub async fn discard_all_of(&self, task: &TaskId, actor: &str) -> Result<(), Error> {
+        let queue = task_queue(task);
+        for state in [MessageState::Held, MessageState::Queued, MessageState::Delivered, MessageState::Dead] {
+            let filter = MessageFilter { agent: Some(&queue), state: Some(state.as_str()), ..MessageFilter::default() };
+            while let Some(message) = self.queues.list(&filter, 1).await?.0.pop() {
+                let message = self.queues.give_up(actor, message).await?;
+                if let Some(approval) = &message.approval_id {
+                    self.gate.withdraw(approval).await?;
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn record(
         self: &Arc<Self>,
         caller: &Caller,
         request: &MessageRequest,
+        task: Option<&TaskAddress>,
         idempotency_key: Option<&str>,
         door: Door,
     ) -> Result<Vec<Message>, Error> {
         let arguments = json!(request).to_string();
         let effect =
             |agent: &str| self.gate.effect(Attempt::new(caller, &Action::Message { agent: agent.into() }, &arguments));
-        let mut outgoing = match self.queues.address(caller, request, idempotency_key, effect).await? {
+        let mut outgoing = match self.queues.address(caller, request, task, idempotency_key, effect).await? {
             Addressed::New(outgoing) => outgoing,
             Addressed::Repeat(earlier) => return Ok(earlier),
         };
@@ -163,7 +200,7 @@ impl Messages {
 
     /// Finds the message whose id starts with `prefix`.
     pub async fn get(&self, caller: &Caller, prefix: &str) -> Result<Message, Error> {
-        self.queues.find(prefix, visible_sender(caller)?).await
+        self.queues.find(prefix, visible_sender(caller)?.as_deref()).await
     }
 
     /// Waits up to `patience` for a message to leave `state`, or with none to be settled. Returns it as it then is.
@@ -203,7 +240,8 @@ impl Messages {
         state: Option<MessageState>,
         paging: &Paging,
     ) -> Result<Page<Message>, Error> {
-        let caller_id = visible_sender(caller)?;
+        let sender = visible_sender(caller)?;
+        let caller_id = sender.as_deref();
         let filter =
             MessageFilter { agent, caller_id, state: state.map(MessageState::as_str), before: paging.before()? };
         Ok(self.queues.list(&filter, paging.size()).await?.into())
@@ -221,6 +259,9 @@ impl Messages {
             )));
         }
         self.agents.get(&message.agent)?;
+        if message.task.is_some() {
+            caller.require(Scope::Agents)?;
+        }
         if !caller.scopes.contains(&Scope::Agents) {
             message.may_command = false;
         }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use towline_base::{ApprovalId, Error, MessageId, Paged, only_one, redact};
+use towline_base::{ApprovalId, Error, MessageId, Paged, TaskId, only_one, redact};
 use towline_gate::{Effect, Permit};
 use towline_identity::{Caller, Scope, agent_of};
-use towline_store::{AuditEntry, Feed, MESSAGE_EVENT, MessageFilter, MessageRow, Sending, Store};
+use towline_store::{AuditEntry, Feed, MESSAGE_EVENT, MessageFilter, MessageRecord, MessageRow, Sending, Store};
 
-use crate::{Agent, AgentState, Agents, Message, MessageRequest, MessageState};
+use crate::{Agent, AgentState, Agents, Message, MessageRequest, MessageState, task_queue};
 
 /// The most bytes that a text may have as JSON, so that its prompt fits in one input.
 const MAX_TEXT: usize = 512 << 10;
@@ -42,13 +42,55 @@ pub(crate) struct Outgoing<'a> {
     _alone: tokio::sync::MutexGuard<'a, ()>,
 }
 
-/// Whose a message is. An agent has a new key for each run, and its messages stay its own.
-pub(crate) fn sender(caller: &Caller) -> &str {
-    if agent_of(&caller.name).is_some() { &caller.name } else { &caller.id }
+/// The task that a message is for, with its agent.
+#[derive(Clone)]
+pub struct TaskAddress {
+    pub task: TaskId,
+    pub agent: String,
+}
+
+/// A message that is committed together with its task. No rule is asked about it, so it is the text that the gate has let
+/// the task start with, or Towline's own.
+pub struct TaskMessage {
+    pub message: Message,
+    sender: String,
+    request_key: Option<String>,
+    digest: String,
+}
+
+impl TaskMessage {
+    /// `repeat` is the idempotency key of the request that starts the task, and all that this request says.
+    pub fn new(
+        caller: &Caller,
+        to: &TaskAddress,
+        request: &MessageRequest,
+        repeat: Option<(&str, serde_json::Value)>,
+    ) -> Result<Self, Error> {
+        let held = Message::held(caller, request, to.agent.clone(), request.checked_text()?);
+        let message = Message { state: MessageState::Queued, task: Some(to.task.clone()), ..held };
+        let request_key = repeat.as_ref().map(|(key, _)| request_key(caller, key));
+        let digest = repeat.map(|(_, said)| hash(said)).unwrap_or_default();
+        Ok(Self { message, sender: caller.owner(), request_key, digest })
+    }
+
+    pub fn stored(&self) -> (MessageRecord<'_>, Sending<'_>) {
+        let sending = Sending { caller_id: &self.sender, request: self.request_key.as_deref(), digest: &self.digest };
+        (self.message.record(), sending)
+    }
+
+    /// Returns the task that an earlier request with the same idempotency key has started.
+    pub async fn earlier_task(&self, store: &Store) -> Result<Option<TaskId>, Error> {
+        let Some(key) = &self.request_key else { return Ok(None) };
+        let Some(earlier) = store.messages_of_request(key).await?.pop() else { return Ok(None) };
+        if earlier.digest != self.digest {
+            return Err(Error::Conflict("this Idempotency-Key was used for another request; use a new one".into()));
+        }
+        Ok(Message::read(&earlier)?.task)
+    }
 }
 
 fn request_key(caller: &Caller, idempotency_key: &str) -> String {
-    hash(json!([sender(caller), idempotency_key]))
+    hash(json!([caller.owner(), idempotency_key]))
 }
 
 fn hash(value: serde_json::Value) -> String {
@@ -83,6 +125,7 @@ impl Message {
             to: request.to.clone(),
             role: request.role.clone(),
             agent,
+            task: None,
             text,
             caller: caller.name.clone(),
             may_command: caller.scopes.contains(&Scope::Agents),
@@ -108,8 +151,8 @@ impl Message {
 
 impl Outgoing<'_> {
     pub(crate) async fn commit(self) -> Result<Vec<Message>, Error> {
-        let sending =
-            Sending { caller_id: sender(self.caller), request: self.request_key.as_deref(), digest: &self.digest };
+        let sender = self.caller.owner();
+        let sending = Sending { caller_id: &sender, request: self.request_key.as_deref(), digest: &self.digest };
         let records: Vec<_> = self.messages.iter().map(Message::record).collect();
         if !self.queues.store.create_messages(&records, &sending).await? {
             return Err(Error::Busy(
@@ -117,7 +160,7 @@ impl Outgoing<'_> {
             ));
         }
         for message in &self.messages {
-            self.queues.agents.queue_changed(&message.agent);
+            self.queues.agents.queue_changed(&message.queue());
         }
         Ok(self.messages)
     }
@@ -133,11 +176,12 @@ impl Queues {
         read_all(&self.store.messages_of_request(&request_key(caller, idempotency_key)).await?)
     }
 
-    /// Chooses the agents for a request. The orchestrator prefers those on which the rules have the mildest `effect`.
+    /// Chooses the agents for a request, unless it is for a `task`. The orchestrator prefers those on which the rules have the mildest `effect`.
     pub(crate) async fn address<'a>(
         &'a self,
         caller: &'a Caller,
         request: &MessageRequest,
+        task: Option<&TaskAddress>,
         idempotency_key: Option<&str>,
         effect: impl Fn(&str) -> Option<Effect>,
     ) -> Result<Addressed<'a>, Error> {
@@ -156,21 +200,27 @@ impl Queues {
         }
 
         let loads: HashMap<_, _> = self.store.count_messages(["queued", "delivered"]).await?.into_iter().collect();
-        let load = |agent: &Agent| loads.get(&agent.id).map_or(0, |count| *count as usize);
-        let mut chosen = self.recipients(caller, request)?;
-        if request.to == "orchestrator" {
-            chosen.sort_by_key(|agent| {
-                (effect(&agent.id), is_stuck(agent), load(agent), agent.state == AgentState::Offline)
-            });
-            chosen.truncate(1);
+        let load = |queue: &str| loads.get(queue).map_or(0, |count| *count as usize);
+        let mut messages = Vec::new();
+        if let Some(TaskAddress { task, agent }) = task {
+            let message = Message::held(caller, request, agent.clone(), text);
+            messages.push(Message { to: task_queue(task), task: Some(task.clone()), ..message });
+        } else {
+            let mut chosen = self.recipients(caller, request)?;
+            if request.to == "orchestrator" {
+                chosen.sort_by_key(|agent| {
+                    (effect(&agent.id), is_stuck(agent), load(&agent.id), agent.state == AgentState::Offline)
+                });
+                chosen.truncate(1);
+            }
+            messages.extend(chosen.into_iter().map(|agent| Message::held(caller, request, agent.id, text.clone())));
         }
-        if let Some(Agent { id, .. }) = chosen.iter().find(|agent| load(agent) >= self.max_queued) {
+        if let Some(Message { agent, .. }) = messages.iter().find(|message| load(&message.queue()) >= self.max_queued) {
             let limit = self.max_queued;
             return Err(Error::Busy(format!(
-                "the agent \"{id}\" has {limit} messages to work on (limits.messages); try later"
+                "the agent \"{agent}\" has {limit} messages to work on (limits.messages); try later"
             )));
         }
-        let messages = chosen.into_iter().map(|agent| Message::held(caller, request, agent.id, text.clone())).collect();
         Ok(Addressed::New(Outgoing { queues: self, caller, request_key, digest, messages, _alone: alone }))
     }
 
@@ -193,7 +243,7 @@ impl Queues {
         Ok(agents)
     }
 
-    /// Finds the message whose id starts with `prefix`, among those of one [`sender`] if one is given.
+    /// Finds the message whose id starts with `prefix`, among those of one sender if one is given.
     pub(crate) async fn find(&self, prefix: &str, sender: Option<&str>) -> Result<Message, Error> {
         let found = self.store.find_messages(prefix, sender).await?;
         Ok(Message::read(&only_one(found, "message", prefix, "agent messages")?)?)
@@ -253,11 +303,15 @@ impl Queues {
                 Err(Error::Conflict(format!("the message {id} is being worked on; interrupt its agent")))
             }
             MessageState::Done => Err(Error::Conflict(format!("the message {id} is done"))),
-            from => {
-                let reason = message.reason.clone();
-                self.apply(message.ended(MessageState::Discarded, reason), from, Some((actor, "message.discard"))).await
-            }
+            _ => self.give_up(actor, message).await,
         }
+    }
+
+    /// Discards a message, whatever its state.
+    pub(crate) async fn give_up(&self, actor: &str, message: Message) -> Result<Message, Error> {
+        let from = message.state;
+        let reason = message.reason.clone();
+        self.apply(message.ended(MessageState::Discarded, reason), from, Some((actor, "message.discard"))).await
     }
 
     /// Stores a message that must be in the state `from` until now. `audit` is the actor and the action.
@@ -267,7 +321,7 @@ impl Queues {
         if !self.store.update_message(&message.change(from), audit).await? {
             return Err(Error::Conflict(format!("the message {} is no longer {}", message.id, from.as_str())));
         }
-        self.agents.queue_changed(&message.agent);
+        self.agents.queue_changed(&message.queue());
         Ok(message)
     }
 }

@@ -74,6 +74,8 @@ pub struct Agent {
     pub last_turn: Option<LastTurn>,
     /// Null until it reports any.
     pub tokens: Option<Tokens>,
+    /// What all its turns have cost, in US dollars. Null until it reports that.
+    pub cost_usd: Option<f64>,
     /// Of all processes of its run, measured each second. Null while it has none.
     pub cpu_seconds: Option<f64>,
     pub memory_bytes: Option<u64>,
@@ -104,6 +106,10 @@ pub struct LastTurn {
     pub seconds: f64,
     /// Why it failed or was cut off.
     pub error: Option<String>,
+    /// The agent's process ended in mid-turn, and its conversation is kept.
+    #[serde(default)]
+    #[schema(required)]
+    pub crashed: bool,
 }
 
 /// Summed over all its turns, as it reported them.

@@ -230,7 +230,8 @@ impl Driver {
         };
         agent.turns.total_seconds += seconds;
         agent.turns.longest_seconds = agent.turns.longest_seconds.max(seconds);
-        agent.last_turn = Some(LastTurn { message_id: message.id.clone(), seconds, error: reason.clone() });
+        agent.last_turn =
+            Some(LastTurn { message_id: message.id.clone(), seconds, error: reason.clone(), crashed: false });
         self.clear_turn();
         SideEffects::updating(message.ended(state, reason), MessageState::Delivered)
     }
@@ -345,7 +346,7 @@ impl Driver {
 
     async fn commit_process_end(&mut self, end: ProcessEnd) -> Result<(), Error> {
         if let Some(caller) = &self.record.supervision.caller {
-            self.host.gate.keys.retire(&caller.name).await?;
+            self.host.gate.keys.retire(&caller.owner()).await?;
             (self.host.key_ended)(caller);
         }
         self.process = None;
@@ -359,7 +360,11 @@ impl Driver {
         let mut effects = match (self.current.clone(), end.reply) {
             (Some(message), Some(reply)) => {
                 let reason = format!("{}; it may have acted", cut_off(&why));
-                self.end_turn(Message { reply: Some(reply), ..message }, Some(reason), Timestamp::now())
+                let effects = self.end_turn(Message { reply: Some(reply), ..message }, Some(reason), Timestamp::now());
+                if let Some(turn) = &mut self.record.agent.last_turn {
+                    turn.crashed = has_failed && self.record.supervision.session.is_some();
+                }
+                effects
             }
             (Some(message), None) if has_failed => {
                 return self.fail(&why, Some(MessageUpdate { message, from: MessageState::Delivered })).await;

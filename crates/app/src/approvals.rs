@@ -26,7 +26,7 @@ impl Approvals {
     /// Lists approvals, newest first.
     pub async fn list(&self, caller: &Caller, state: Option<State>, paging: &Paging) -> Result<Page<Approval>, Error> {
         caller.require(Scope::Read)?;
-        let (approvals, next) = self.gate.approvals(state, paging.before()?, paging.size()).await?;
+        let (approvals, next) = self.gate.approvals(state, None, paging.before()?, paging.size()).await?;
         Ok((approvals.into_iter().map(|approval| as_seen_by(caller, approval)).collect(), next).into())
     }
 

@@ -122,7 +122,8 @@ impl KeyService {
             (role, None) => role.unwrap_or(Role::Agent).scopes(),
         };
         let reach = Reach { servers: request.servers, runners: request.runners };
-        let terms = Terms { expires_at: request.expires_in.map(after), connections: request.connections, reach };
+        let terms =
+            Terms { expires_at: request.expires_in.map(after), connections: request.connections, reach, task: None };
         let gate = self.gate.clone();
         let caller = caller.clone();
         finish(async move {

@@ -83,3 +83,4 @@ id_type!(MessageId);
 id_type!(NodeId);
 id_type!(NotificationId);
 id_type!(RunId);
+id_type!(TaskId);

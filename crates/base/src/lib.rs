@@ -13,7 +13,7 @@ pub mod text;
 mod warnings;
 
 pub use error::{Denial, Error, only_one};
-pub use ids::{ApprovalId, CallerId, GrantId, MessageId, NodeId, NotificationId, RunId, new_id, random_bytes};
+pub use ids::{ApprovalId, CallerId, GrantId, MessageId, NodeId, NotificationId, RunId, TaskId, new_id, random_bytes};
 pub use misleading::{misleads, misleads_in_prose};
 pub use paging::{Page, Paged, Paging};
 pub use redact::{AGENT_TOKEN_PREFIX, may_end_in_token, redact};

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
-use towline_base::{CallerId, Denial};
+use towline_base::{CallerId, Denial, TaskId};
 use utoipa::ToSchema;
 
 /// This goes before an agent's name in that of its key, and of its runs' runner.
@@ -93,6 +94,27 @@ pub struct Caller {
     pub reach: Reach,
     #[serde(default)]
     pub origin: Origin,
+    /// The task that it acts for. A task's agent has a key of its own, but the agent's name, so the same rules hold.
+    #[serde(default)]
+    pub task: Option<Arc<TaskSite>>,
+}
+
+/// A task, and where its agent works.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct TaskSite {
+    #[schema(value_type = String)]
+    pub id: TaskId,
+    /// Its checkout, which rules call `./`.
+    #[schema(value_type = String)]
+    pub folder: PathBuf,
+}
+
+/// Returns the name of the key of an agent, or of one of its tasks.
+pub fn agent_key_name(agent: &str, task: Option<&TaskId>) -> String {
+    match task {
+        Some(task) => format!("{AGENT}{agent}/{task}"),
+        None => format!("{AGENT}{agent}"),
+    }
 }
 
 /// What a caller says of itself, besides its key.
@@ -138,7 +160,26 @@ impl Caller {
 
     /// Makes a caller whose name is its id.
     pub fn named(name: &str, scopes: Scopes) -> Self {
-        Self { id: CallerId::new(name), name: name.into(), scopes, reach: Reach::default(), origin: Origin::default() }
+        Self {
+            id: CallerId::new(name),
+            name: name.into(),
+            scopes,
+            reach: Reach::default(),
+            origin: Origin::default(),
+            task: None,
+        }
+    }
+
+    pub fn task_id(&self) -> Option<&TaskId> {
+        self.task.as_ref().map(|task| &task.id)
+    }
+
+    /// Says whose its messages and tasks are. An agent gets a new key at each start, so that goes by the key's name.
+    pub fn owner(&self) -> String {
+        match agent_of(&self.name) {
+            Some(agent) => agent_key_name(agent, self.task_id()),
+            None => self.id.to_string(),
+        }
     }
 
     pub fn daemon() -> Self {

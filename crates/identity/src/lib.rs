@@ -4,5 +4,5 @@ mod caller;
 pub mod jwt;
 mod keys;
 
-pub use caller::{AGENT, Caller, Origin, Reach, Role, Scope, Scopes, agent_of};
+pub use caller::{AGENT, Caller, Origin, Reach, Role, Scope, Scopes, TaskSite, agent_key_name, agent_of};
 pub use keys::{Access, Allowance, Connection, Device, Key, KeyError, Keys, Rate, Refusal, Terms, new_token};

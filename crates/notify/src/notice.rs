@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use towline_base::ApprovalId;
+use towline_base::{ApprovalId, TaskId};
 
 pub enum Notice {
     ApprovalPending(Subject),
@@ -14,6 +14,25 @@ pub enum Notice {
     AgentFailed {
         agent: String,
     },
+    TaskReady(TaskSubject),
+    TaskFailed(TaskSubject),
+    /// A task has been stopped by its budget.
+    TaskOverBudget(TaskSubject),
+}
+
+/// The task that a notice is about. Its text is left out, since that may be secret.
+pub struct TaskSubject {
+    pub id: TaskId,
+    pub agent: String,
+    /// The name of its repository's folder.
+    pub repo: String,
+}
+
+impl std::fmt::Display for TaskSubject {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let repo = format!("{:.100}", self.repo);
+        write!(formatter, "The task {} ({} in {})", self.id, self.agent, repo.escape_debug())
+    }
 }
 
 /// The approval that a notice is about.
@@ -22,6 +41,7 @@ pub struct Subject {
     pub action: String,
     pub caller: String,
     pub client: Option<String>,
+    pub task: Option<TaskId>,
 }
 
 /// A notice as it is stored, which is also the body of a JSON webhook.
@@ -42,6 +62,8 @@ pub(crate) struct Data {
     caller: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     client: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<TaskId>,
     pub(crate) url: String,
 }
 
@@ -76,13 +98,18 @@ impl Notice {
             Self::ApprovalPending(_) | Self::QuestionPending(_) => "approval.pending",
             Self::ApprovalFailed(_) => "approval.failed",
             Self::AgentFailed { .. } => "agent.failed",
+            Self::TaskReady(_) => "task.ready",
+            Self::TaskFailed(_) => "task.failed",
+            Self::TaskOverBudget(_) => "task.stopped",
         }
     }
 
     fn text(&self) -> String {
         match self {
             Self::ApprovalPending(subject @ Subject { id, .. }) => {
-                format!("{} asks for {}. Decide with: towline approve {id}", subject.asker(), subject.shown_action())
+                let waits = subject.task.as_ref().map(|task| format!("The task {task} waits: ")).unwrap_or_default();
+                let asker = subject.asker();
+                format!("{waits}{asker} asks for {}. Decide with: towline approve {id}", subject.shown_action())
             }
             Self::QuestionPending(subject @ Subject { id, .. }) => {
                 format!("A plan has {}. Answer with: towline approve {id} -m TEXT", subject.shown_action())
@@ -93,6 +120,11 @@ impl Notice {
                 format!("{action} was approved for {asker}, but failed or was cut off. See the approval {id}.")
             }
             Self::AgentFailed { agent } => format!("The agent {agent} has failed. See: towline agent list"),
+            Self::TaskReady(task) => format!("{task} is ready. Review it with: towline task diff {}", task.id),
+            Self::TaskFailed(task) => format!("{task} has failed. See: towline task show {}", task.id),
+            Self::TaskOverBudget(task) => {
+                format!("{task} has used up its budget, and is stopped. See: towline task show {}", task.id)
+            }
         }
     }
 
@@ -103,6 +135,7 @@ impl Notice {
                 action: Some(subject.shown_action()),
                 caller: Some(subject.caller.clone()),
                 client: subject.client.clone(),
+                task: subject.task.clone(),
                 url: format!("{base_url}/approvals/{}", subject.id),
             },
             Self::AgentFailed { agent } => Data {
@@ -110,7 +143,16 @@ impl Notice {
                 action: None,
                 caller: None,
                 client: None,
+                task: None,
                 url: format!("{base_url}/agents/{agent}"),
+            },
+            Self::TaskReady(task) | Self::TaskFailed(task) | Self::TaskOverBudget(task) => Data {
+                id: task.id.to_string(),
+                action: None,
+                caller: None,
+                client: None,
+                task: Some(task.id.clone()),
+                url: format!("{base_url}/tasks/{}", task.id),
             },
         }
     }

@@ -113,6 +113,7 @@ impl Runs {
         Ok(RunSpec {
             id: RunId::random(),
             runner: request.runner_name().into(),
+            task: None,
             options,
             stdin: match request.stdin {
                 Some(stdin) if !is_remote => stdin,

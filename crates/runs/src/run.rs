@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use towline_base::{ApprovalId, CallerId, NodeId, RunId};
+use towline_base::{ApprovalId, CallerId, NodeId, RunId, TaskId};
 use towline_identity::Caller;
 use towline_keeper::Exit;
 use towline_keeper::run::{Digest, Ending, Outcome, Status, Stream};
@@ -87,6 +87,9 @@ pub struct Run {
     pub cwd: Option<String>,
     /// The name of the key that started it.
     pub caller: String,
+    /// The task whose agent, set-up command or check it is.
+    #[schema(value_type = Option<String>)]
+    pub task: Option<TaskId>,
     /// The approval that it needed, if it did.
     #[schema(value_type = Option<String>)]
     pub approval_id: Option<ApprovalId>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use towline_base::{RunId, redact};
+use towline_base::{RunId, TaskId, redact};
 use towline_identity::Caller;
 use towline_keeper::Program;
 use towline_keeper::run::Order;
@@ -14,6 +14,7 @@ pub struct RunSpec {
     /// The id that its run will have.
     pub id: RunId,
     pub runner: String,
+    pub task: Option<TaskId>,
     pub options: RunOptions,
     pub(crate) command: String,
     /// The variables that its request sets.
@@ -55,6 +56,7 @@ impl RunSpec {
         Self {
             id: RunId::random(),
             runner: name.into(),
+            task: None,
             options: RunOptions::default(),
             command,
             env: BTreeMap::new(),
@@ -95,6 +97,7 @@ impl RunSpec {
             runner: self.runner.clone(),
             cwd: self.cwd(),
             caller: caller.name.clone(),
+            task: self.task.clone(),
             stdin: matches!(self.stdin, Stdin::Open(true)),
             tied: self.options.tied,
             timeout: self.options.timeout.map(|limit| limit.as_secs_f64()),

@@ -14,6 +14,7 @@ const SELECT: &str = "SELECT seq, version, body, private FROM approvals";
 pub struct ApprovalRecord<'a> {
     pub id: &'a str,
     pub caller_id: &'a str,
+    pub task: Option<&'a str>,
     pub binding: &'a str,
     pub state: &'a str,
     pub is_open: bool,
@@ -72,7 +73,7 @@ impl Store {
             return Ok(Created::OverLimit);
         }
         let seq = change.event(APPROVAL_EVENT, &approval.body).await?;
-        sqlx::query("INSERT INTO approvals VALUES ($1, $2, 1, $3, $4, $5, $6, $7, 1, $8, $9, $10, NULL)")
+        sqlx::query("INSERT INTO approvals VALUES ($1, $2, 1, $3, $4, $5, $6, $7, 1, $8, $9, $10, NULL, $11)")
             .bind(approval.id)
             .bind(seq)
             .bind(node.id.as_str())
@@ -83,6 +84,7 @@ impl Store {
             .bind(approval.due_at)
             .bind(&approval.body)
             .bind(&approval.private)
+            .bind(approval.task)
             .execute(change.db())
             .await?;
         change.finish_with(alongside).await?;
@@ -152,10 +154,11 @@ impl Store {
     pub async fn list_approvals(
         &self,
         state: Option<&str>,
+        task: Option<&str>,
         before: Option<i64>,
         size: usize,
     ) -> Result<Paged<ApprovalRow>> {
-        self.newest_first(SELECT, &[("state", state)], before, size).await
+        self.newest_first(SELECT, &[("state", state), ("task", task)], before, size).await
     }
 
     /// Returns the result of an approval's use, while that is kept.

@@ -30,6 +30,7 @@ mod prps;
 mod run_logs;
 mod runs;
 mod shared;
+mod tasks;
 mod text;
 
 use std::path::PathBuf;
@@ -55,6 +56,7 @@ pub use notifications::NotificationRow;
 pub use pairings::PairingRow;
 pub use prps::{PrpChanges, PrpRow};
 pub use runs::{RUN_EVENT, RunFilter, RunRecord, RunRow};
+pub use tasks::{TASK_EVENT, TaskFilter, TaskRecord, TaskRow};
 
 /// How long a connection to PostgreSQL is waited for, and how long it may hold a transaction open and say nothing.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(3);

@@ -12,7 +12,8 @@ const SELECT: &str = "SELECT seq, caller_id, digest, body FROM messages";
 /// A message as it now is.
 pub struct MessageRecord<'a> {
     pub id: &'a str,
-    pub agent: &'a str,
+    /// This is its agent's name, or `task:` and its task's id. The column is called `agent`.
+    pub queue: String,
     pub state: &'a str,
     /// This is in milliseconds since 1970.
     pub closed_at: Option<i64>,
@@ -80,31 +81,43 @@ impl Change {
         .await?;
         Ok(updated.rows_affected() > 0)
     }
+
+    /// Returns false when their request has messages already.
+    pub(crate) async fn insert_messages(
+        &mut self,
+        messages: &[MessageRecord<'_>],
+        sending: &Sending<'_>,
+    ) -> Result<bool> {
+        if let Some(request) = sending.request {
+            let earlier = sqlx::query("SELECT id FROM messages WHERE request = $1 LIMIT 1").bind(request);
+            if earlier.fetch_optional(self.db()).await?.is_some() {
+                return Ok(false);
+            }
+        }
+        for message in messages {
+            let seq = self.event(MESSAGE_EVENT, &message.body).await?;
+            sqlx::query("INSERT INTO messages VALUES ($1, $2, $3, $4, $5, $6, $7, NULL, $8)")
+                .bind(message.id)
+                .bind(seq)
+                .bind(&message.queue)
+                .bind(sending.caller_id)
+                .bind(message.state)
+                .bind(sending.request)
+                .bind(sending.digest)
+                .bind(&message.body)
+                .execute(self.db())
+                .await?;
+        }
+        Ok(true)
+    }
 }
 
 impl Store {
     /// Returns false, and changes nothing, when their request has messages already.
     pub async fn create_messages(&self, messages: &[MessageRecord<'_>], sending: &Sending<'_>) -> Result<bool> {
         let mut change = self.change().await?;
-        if let Some(request) = sending.request {
-            let earlier = sqlx::query("SELECT id FROM messages WHERE request = $1 LIMIT 1").bind(request);
-            if earlier.fetch_optional(change.db()).await?.is_some() {
-                return Ok(false);
-            }
-        }
-        for message in messages {
-            let seq = change.event(MESSAGE_EVENT, &message.body).await?;
-            sqlx::query("INSERT INTO messages VALUES ($1, $2, $3, $4, $5, $6, $7, NULL, $8)")
-                .bind(message.id)
-                .bind(seq)
-                .bind(message.agent)
-                .bind(sending.caller_id)
-                .bind(message.state)
-                .bind(sending.request)
-                .bind(sending.digest)
-                .bind(&message.body)
-                .execute(change.db())
-                .await?;
+        if !change.insert_messages(messages, sending).await? {
+            return Ok(false);
         }
         change.commit().await?;
         Ok(true)
@@ -152,6 +165,12 @@ impl Store {
         let sql = format!("{SELECT} WHERE state = 'queued' AND agent = $1 ORDER BY seq LIMIT 1");
         let first = sqlx::query_as(AssertSqlSafe(sql)).bind(agent).fetch_optional(&self.reader).await?;
         Ok(Queue { length, newest, first })
+    }
+
+    /// Whether a queue has a message that waits for its turn, or is in it.
+    pub async fn has_open_messages(&self, queue: &str) -> Result<bool> {
+        let open = sqlx::query("SELECT id FROM messages WHERE state IN ('queued', 'delivered') AND agent = $1 LIMIT 1");
+        Ok(open.bind(queue).fetch_optional(&self.reader).await?.is_some())
     }
 
     /// Returns how many messages each agent has in these states.

@@ -9,8 +9,12 @@ const OLDEST: i64 = 9;
 const CURRENT: i64 = OLDEST + MIGRATIONS.len() as i64 - 1;
 
 /// The first of these creates the oldest format in an empty database. Each of the others leads to the next format.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/9.sql"), include_str!("../migrations/10.sql"), include_str!("../migrations/11.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/9.sql"),
+    include_str!("../migrations/10.sql"),
+    include_str!("../migrations/11.sql"),
+    include_str!("../migrations/12.sql"),
+];
 
 #[derive(PartialEq, Eq)]
 pub(crate) enum Backend {

@@ -8,7 +8,7 @@ use towline_wire::Object;
 
 use super::{Driver, THROTTLE};
 use crate::status::Record;
-use crate::{AgentState, Message, MessageState};
+use crate::{AgentState, Message, MessageState, Status};
 
 /// What is committed together with the agent.
 #[derive(Default)]
@@ -61,17 +61,24 @@ impl Driver {
             let detail = serde_json::json!({"run": agent.run_id});
             alongside.audit = Some(AuditEntry { actor, action, subject: &agent.id, detail });
         }
-        if effects.alarm {
+        // A task tells of its own failure, once that is final.
+        let is_alarming = effects.alarm && self.task.is_none();
+        if is_alarming {
             alongside.notify = Some(host.gate.notifier.prepare(&Notice::AgentFailed { agent: agent.id.clone() }));
         }
         let change = effects.message.as_ref().map(|update| update.message.change(update.from));
-        if !host.store.save_agent(&self.record.row(), &host.node, change.as_ref(), alongside).await? {
+        let row = self.record.row();
+        let was_saved = match &self.task {
+            Some(task) => host.store.save_task_agent(&task.id, &row, change.as_ref(), alongside).await?,
+            None => host.store.save_agent(&row, &host.node, change.as_ref(), alongside).await?,
+        };
+        if !was_saved {
             self.record = self.saved.clone();
             self.queue_is_stale = true;
             return Ok(false);
         }
 
-        if effects.alarm {
+        if is_alarming {
             tracing::warn!(
                 agent = agent.id,
                 error = agent.error,
@@ -94,8 +101,11 @@ impl Driver {
         if self.hook_answers.borrow().last() != answers.last() {
             self.hook_answers.send_replace(answers.to_vec());
         }
-        let handle = self.process.as_ref().map(|process| process.handle.clone());
-        self.status.send_replace((self.record.agent.clone(), handle));
+        self.status.send_replace(Status {
+            agent: self.record.agent.clone(),
+            run: self.process.as_ref().map(|process| process.handle.clone()),
+            is_wanted: self.record.supervision.wanted,
+        });
     }
 
     fn update_status(&mut self) {

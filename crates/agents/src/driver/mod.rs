@@ -13,16 +13,16 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use towline_base::Error;
 use towline_gate::Action;
-use towline_identity::Caller;
-use towline_runs::{Handle, RunSpec};
+use towline_identity::{Caller, TaskSite};
+use towline_runs::RunSpec;
 
 pub(crate) use self::commit::{MessageUpdate, SideEffects};
-pub(crate) use self::steer::Command;
+pub(crate) use self::steer::{Command, Order};
 use crate::process::{AgentProcess, Answer, Overdue};
 use crate::setup::Setup;
 use crate::status::{Ending, Record};
 use crate::turn::RESTART_BACKOFF;
-use crate::{Agent, Decision, DriverHandle, Host, KnownAgent, Message, Settings, Wakeups};
+use crate::{Decision, DriverHandle, Host, KnownAgent, Message, Settings, Status, Wakeups, task_queue};
 
 /// The pause before what failed for want of the database or a keeper is tried again.
 pub(crate) const RETRY: Duration = towline_base::retry::PAUSE;
@@ -31,13 +31,17 @@ const THROTTLE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Driver {
     pub(crate) host: Arc<Host>,
+    /// With none, it has the agent's standing conversation.
+    pub(crate) task: Option<TaskSite>,
+    /// It is to end once its agent has no run.
+    is_closing: bool,
     pub(crate) settings: watch::Receiver<Option<Arc<Settings>>>,
     /// This is the agent as it now is.
     pub(crate) record: Record,
     /// This is the agent as it was last committed.
     saved: Record,
     saved_at: Instant,
-    status: watch::Sender<(Agent, Option<Handle>)>,
+    status: watch::Sender<Status>,
     hook_answers: watch::Sender<Vec<(String, Decision)>>,
     pub(crate) process: Option<AgentProcess>,
     /// This is the agent that its command turned out to start, where the command did not tell.
@@ -66,14 +70,20 @@ struct Pause {
 }
 
 impl Driver {
-    pub(crate) fn spawn(host: &Arc<Host>, mut record: Record, settings: Option<Settings>) -> DriverHandle {
+    pub(crate) fn spawn(
+        host: &Arc<Host>,
+        mut record: Record,
+        task: Option<TaskSite>,
+        settings: Option<Settings>,
+    ) -> DriverHandle {
         record.agent.role = settings.as_ref().and_then(|settings| settings.role.clone());
         let saved = record.clone();
         // If the node differs from the saved one, the first step commits that.
         record.agent.node.clone_from(&host.node.id);
 
         let (command_sender, commands) = mpsc::channel(16);
-        let status = watch::Sender::new((record.agent.clone(), None));
+        let is_wanted = record.supervision.wanted;
+        let status = watch::Sender::new(Status { agent: record.agent.clone(), run: None, is_wanted });
         let hook_answers = watch::Sender::new(Vec::new());
         let wakeups = Arc::new(Wakeups::default());
         let member = DriverHandle {
@@ -85,6 +95,8 @@ impl Driver {
         };
         let driver = Self {
             host: host.clone(),
+            task,
+            is_closing: false,
             settings: member.settings.subscribe(),
             record,
             saved,
@@ -108,6 +120,7 @@ impl Driver {
     async fn run(mut self, mut commands: mpsc::Receiver<Command>, wakeups: Arc<Wakeups>) {
         loop {
             let due = match self.step().await {
+                Ok(_) if self.is_closing && !self.record.supervision.has_run() => return,
                 Ok(due) => due,
                 Err(error) => {
                     self.recover_from(&error).await;
@@ -117,7 +130,7 @@ impl Driver {
             tokio::select! {
                 biased;
                 Some(command) = commands.recv() => {
-                    let outcome = self.steer(command.steer, command.actor).await;
+                    let outcome = self.obey(command.order).await;
                     // Whoever asked may have left.
                     let _ = command.begun.send(outcome);
                 }
@@ -339,12 +352,13 @@ impl Driver {
 
     async fn read_queue(&mut self) -> Result<(), Error> {
         let Record { agent, supervision } = &mut self.record;
-        let queue = self.host.store.queue(&agent.id).await?;
+        let name = self.task.as_ref().map_or_else(|| agent.id.clone(), |task| task_queue(&task.id));
+        let queue = self.host.store.queue(&name).await?;
         self.next = queue.first.as_ref().map(Message::read).transpose()?;
         agent.queued = queue.length as u64;
         self.queue_is_stale = false;
-        // A new message starts the agent, even one that was given up.
-        if queue.newest > supervision.newest {
+        // A new message starts the agent, even one that was given up. A task starts its agent itself.
+        if self.task.is_none() && queue.newest > supervision.newest {
             if !supervision.wanted {
                 supervision.failures = 0;
             }
@@ -355,18 +369,19 @@ impl Driver {
     }
 
     async fn start(&mut self, settings: &Settings) -> Result<(), Error> {
-        let name = format!("{}{}", towline_identity::AGENT, self.record.agent.id);
-        let (caller, token) = self.host.gate.keys.issue(&name, &settings.scopes).await?;
+        let keys = &self.host.gate.keys;
+        let (caller, token) = keys.issue(&self.record.agent.id, self.task.as_ref(), &settings.scopes).await?;
         let mut setup = Setup::new(settings, self.recognized.or(settings.known()));
         setup.earlier_session.clone_from(&self.record.supervision.session);
         self.record.agent.retry_at = None;
         self.record.supervision.caller = Some(caller.clone());
         self.record.supervision.setup = Some(setup.clone());
 
-        let spec = match setup.program(settings, &self.host.url, &token) {
-            Ok(program) => RunSpec::of_agent(&name, program, token.clone()),
+        let mut spec = match setup.program(settings, &self.host.url, &token) {
+            Ok(program) => RunSpec::of_agent(&caller.name, program, token.clone()),
             Err(cause) => return self.forget_process(format!("it could not start: {cause}")).await,
         };
+        spec.task = caller.task_id().cloned();
         self.record.agent.run_id = Some(spec.id.clone());
         self.save(SideEffects::default()).await?;
 

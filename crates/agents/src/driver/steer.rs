@@ -6,20 +6,47 @@ use towline_runs::{Control, Handle, State};
 
 use super::commit::Audit;
 use super::{Driver, SideEffects};
-use crate::Steer;
 use crate::status::{Ending, Record};
+use crate::{AgentState, Steer};
 
 /// A step that someone asks of an agent's driver.
 pub(crate) struct Command {
-    pub(crate) steer: Steer,
-    pub(crate) actor: String,
+    pub(crate) order: Order,
     /// The driver says here that the step has begun, or why not.
     pub(crate) begun: oneshot::Sender<Result<(), Error>>,
 }
 
+pub(crate) enum Order {
+    Steer {
+        steer: Steer,
+        actor: String,
+    },
+    /// A task is done with its agent for now. The agent's run is ended, and then its driver.
+    Close {
+        why: String,
+        only_if_idle: bool,
+    },
+}
+
 impl Driver {
-    pub(super) async fn steer(&mut self, steer: Steer, actor: String) -> Result<(), Error> {
+    pub(super) async fn obey(&mut self, order: Order) -> Result<(), Error> {
         self.catch_up().await?;
+        match order {
+            Order::Steer { steer, actor } => self.steer(steer, actor).await,
+            Order::Close { why, only_if_idle } => {
+                let is_at_work = matches!(self.record.agent.state, AgentState::Working | AgentState::Waiting);
+                if only_if_idle && (self.current.is_some() || is_at_work) {
+                    return Err(Error::Conflict("its agent is at work".into()));
+                }
+                self.stop(why);
+                self.save_order(None).await?;
+                self.is_closing = true;
+                Ok(())
+            }
+        }
+    }
+
+    async fn steer(&mut self, steer: Steer, actor: String) -> Result<(), Error> {
         match steer {
             Steer::Start => {
                 self.forget_failures();
@@ -36,8 +63,13 @@ impl Driver {
                 self.run_handle()?.control(Control::Resume).await?;
             }
         }
-        let audit = Audit { actor, action: audit_action(steer) };
-        if let Err(error) = self.save(SideEffects { audit: Some(audit), ..SideEffects::default() }).await {
+        // A task keeps its own audit entries.
+        let audit = if self.task.is_none() { Some(Audit { actor, action: audit_action(steer) }) } else { None };
+        self.save_order(audit).await
+    }
+
+    async fn save_order(&mut self, audit: Option<Audit>) -> Result<(), Error> {
+        if let Err(error) = self.save(SideEffects { audit, ..SideEffects::default() }).await {
             self.record = self.saved.clone();
             return Err(error);
         }

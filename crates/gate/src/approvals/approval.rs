@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use towline_base::{ApprovalId, RunId};
+use towline_base::{ApprovalId, RunId, TaskId};
 use towline_notify::Subject;
 use utoipa::ToSchema;
 
@@ -70,6 +70,9 @@ pub struct Approval {
     pub caller: String,
     /// The name that the program which uses the key gives itself, such as an MCP client. Nothing proves it.
     pub client: Option<String>,
+    /// The task for which it is asked.
+    #[schema(value_type = Option<String>)]
+    pub task: Option<TaskId>,
     /// The values of a run's `env` read `***` without the scope `approve`, in events, and once the approval is over.
     #[schema(value_type = Object)]
     pub arguments: Box<RawValue>,
@@ -139,6 +142,7 @@ impl Approval {
             action: self.action.name(),
             caller: self.caller.clone(),
             client: self.client.clone(),
+            task: self.task.clone(),
         }
     }
 

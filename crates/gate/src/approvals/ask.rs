@@ -178,6 +178,7 @@ impl Gate {
             action: redact(&action.name()).parse()?,
             caller: caller.name.clone(),
             client: caller.origin.client.as_deref().map(|client| redact(client).into()),
+            task: caller.task_id().cloned(),
             arguments: one_line(&redact(arguments))?,
             final_arguments: None,
             rule: ask.ruling.rule.clone(),

@@ -21,7 +21,7 @@ mod grants;
 mod record;
 mod secrets;
 
-use towline_base::{ApprovalId, Error, Paged, only_one};
+use towline_base::{ApprovalId, Error, Paged, TaskId, only_one};
 use towline_identity::Caller;
 use towline_store::ApprovalRow;
 
@@ -49,10 +49,12 @@ impl Gate {
     pub async fn approvals(
         &self,
         state: Option<State>,
+        task: Option<&TaskId>,
         before: Option<i64>,
         limit: usize,
     ) -> Result<Paged<Approval>, Error> {
-        let (rows, next) = self.store.list_approvals(state.map(State::as_str), before, limit).await?;
+        let task = task.map(TaskId::as_str);
+        let (rows, next) = self.store.list_approvals(state.map(State::as_str), task, before, limit).await?;
         Ok((read_all(rows)?, next))
     }
 

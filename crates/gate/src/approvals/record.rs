@@ -102,6 +102,7 @@ impl Record {
         ApprovalRecord {
             id: &approval.id,
             caller_id: &private.caller.id,
+            task: approval.task.as_deref(),
             binding: &private.binding,
             state: approval.state.as_str(),
             is_open: private.open,

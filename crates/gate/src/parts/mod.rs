@@ -104,6 +104,9 @@ impl Sites {
         if matches!(runner, Some(RunnerSite::Remote)) {
             return None;
         }
+        if let Some(task) = &attempt.caller.task {
+            return Some(&task.folder);
+        }
         if let Some(folder) = agent_of(&attempt.caller.name).and_then(|agent| self.agents.get(agent)) {
             return Some(folder);
         }

@@ -118,7 +118,7 @@ impl<'a> Facts<'a> {
         if condition.reads_caller
             && let Some(caller) = self.caller.take()
         {
-            let json = json!({"name": caller.name, "scopes": caller.scopes}).to_string();
+            let json = json!({"name": caller.name, "scopes": caller.scopes, "task": caller.task_id()}).to_string();
             context.add_variable_from_value("caller", read("caller", &json, None)?);
         }
         if condition.reads_annotations

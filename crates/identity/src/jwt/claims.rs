@@ -53,6 +53,7 @@ pub(super) fn caller(settings: &Settings, base_url: &str, claims: &Value, is_iss
         scopes,
         reach,
         origin: Origin::default(),
+        task: None,
     })
 }
 

@@ -8,7 +8,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Caller, Origin, Reach, Role, Scope, Scopes};
+use crate::{Caller, Origin, Reach, Role, Scope, Scopes, TaskSite, agent_key_name};
 use arc_swap::{ArcSwap, ArcSwapOption};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
@@ -53,16 +53,22 @@ pub struct Terms {
     pub connections: Option<NonZeroU32>,
     #[serde(flatten)]
     pub reach: Reach,
+    /// The task whose agent holds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskSite>,
 }
 
 impl Key {
     fn caller(&self) -> Caller {
+        // Only the name of a task's key has a slash, which follows its agent's name.
+        let name = self.name.split('/').next().unwrap_or_default();
         Caller {
             id: self.id.clone(),
-            name: self.name.clone(),
+            name: name.into(),
             scopes: self.scopes.clone(),
             reach: self.terms.reach.clone(),
             origin: Origin::default(),
+            task: self.terms.task.clone().map(Arc::new),
         }
     }
 
@@ -245,11 +251,18 @@ impl Keys {
     }
 
     /// Makes the key for an agent's run, in place of any that an earlier run left.
-    pub async fn issue(&self, name: &str, scopes: &Scopes) -> Result<(Caller, String), KeyError> {
+    pub async fn issue(
+        &self,
+        agent: &str,
+        task: Option<&TaskSite>,
+        scopes: &Scopes,
+    ) -> Result<(Caller, String), KeyError> {
+        let name = agent_key_name(agent, task.map(|task| &task.id));
+        let terms = Terms { task: task.cloned(), ..Terms::default() };
         let _changing = self.changing.lock().await;
-        self.store.revoke_key(name, Caller::DAEMON).await?;
+        self.store.revoke_key(&name, Caller::DAEMON).await?;
         let token = random_token(towline_base::AGENT_TOKEN_PREFIX);
-        let key = self.add(Caller::DAEMON, name, scopes, None, &Terms::default(), &token).await?;
+        let key = self.add(Caller::DAEMON, &name, scopes, None, &terms, &token).await?;
         Ok((key.caller(), token))
     }
 

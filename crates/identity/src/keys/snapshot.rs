@@ -128,7 +128,7 @@ impl Keys {
             Caller::ANONYMOUS => self.anonymous.is_some(),
             Caller::DAEMON => true,
             id if id.starts_with(jwt::PREFIX) => self.verifier.load().is_some(),
-            _ => self.get(&caller.name).is_ok_and(|key| key.id == caller.id && !key.has_expired()),
+            _ => self.snapshot.load().by_name.values().any(|live| live.key.id == caller.id && !live.key.has_expired()),
         }
     }
 

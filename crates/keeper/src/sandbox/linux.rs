@@ -115,6 +115,8 @@ impl Rules {
         builder.grant_configured(sandbox, &sandbox.write, writing)?;
         builder.grant_existing(&DEVICES, writing)?;
         builder.grant_existing(write, writing)?;
+        builder.grant_own(&sandbox.own_read, reading)?;
+        builder.grant_own(&sandbox.own_write, writing)?;
         // Keepers are started from this file, so it is protected; but it may be run.
         if let Ok(binary) = crate::installed_binary().and_then(|path| path.canonicalize()) {
             builder.add_rule(&binary, reading).map_err(not_made)?;
@@ -175,6 +177,14 @@ impl RulesetBuilder {
             if let Ok(real) = path.as_ref().canonicalize() {
                 self.grant(&real, access).map_err(not_made)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Grants each of these real paths whole, whether or not it is barred.
+    fn grant_own(&mut self, paths: &[PathBuf], access: BitFlags<AccessFs>) -> Result<(), String> {
+        for path in paths {
+            self.add_rule(path, access).map_err(not_made)?;
         }
         Ok(())
     }

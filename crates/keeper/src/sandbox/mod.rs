@@ -29,8 +29,11 @@ pub struct Sandbox {
     pub write: Vec<PathBuf>,
     /// Whichever folder the program starts in can be written.
     pub opens_cwd: bool,
-    /// These are never reachable, whatever else is.
+    /// Nothing in `read` or `write` makes these reachable.
     pub protected: Vec<PathBuf>,
+    /// Towline itself opens these, also within a protected folder: what a task's checkout borrows, and that checkout.
+    pub own_read: Vec<PathBuf>,
+    pub own_write: Vec<PathBuf>,
     /// Some sandbox of the config writes each of these folders, so a symlink in one may be a confined program's work.
     pub untrusted: Vec<PathBuf>,
 }

@@ -4,7 +4,13 @@ use towline_store::{AgentRow, Alongside, MessageChange, MessageFilter, MessageRe
 use crate::Database;
 
 fn message<'a>(id: &'a str, state: &'a str) -> MessageRecord<'a> {
-    MessageRecord { id, agent: "dev", state, closed_at: (state == "done").then_some(5), body: format!("{id} {state}") }
+    MessageRecord {
+        id,
+        queue: "dev".into(),
+        state,
+        closed_at: (state == "done").then_some(5),
+        body: format!("{id} {state}"),
+    }
 }
 
 fn change<'a>(id: &'a str, from: &'a str, to: &'a str) -> MessageChange<'a> {

@@ -7,6 +7,7 @@ fn record<'a>(id: &'a str, binding: &'a str, state: &'a str) -> ApprovalRecord<'
     ApprovalRecord {
         id,
         caller_id: "c",
+        task: None,
         binding,
         state,
         is_open,
@@ -40,7 +41,7 @@ async fn a_binding_has_one_open_approval_and_of_two_changes_one_wins() {
     assert!(matches!(tokio::join!(decide("approved"), decide("rejected")), (true, false) | (false, true)));
     assert_eq!(create("a3", "x").await, Created::Yes);
     assert_eq!(store.approval_by_binding("x").await.unwrap().unwrap().private, "a3");
-    assert_eq!(store.list_approvals(Some("pending"), None, 1).await.unwrap().0[0].private, "a3");
+    assert_eq!(store.list_approvals(Some("pending"), None, None, 1).await.unwrap().0[0].private, "a3");
     assert_eq!(
         (store.count_pending_approvals().await.unwrap(), store.unsettled_approvals(&node).await.unwrap().len()),
         (2, 2)
