@@ -2,11 +2,17 @@
 
 import sys
 
-from . import activity, bridge, cli, machine, namespace, processes, runs
+from . import activity, bridge, cli, machine, namespace, processes, runs, tasks
 from .errors import BenchError
 from .options import Options
 
-_SUITES = {"bridge": bridge.run, "runs": runs.run, "recording": activity.run_recording, "search": activity.run_search}
+_SUITES = {
+    "bridge": bridge.run,
+    "runs": runs.run,
+    "recording": activity.run_recording,
+    "search": activity.run_search,
+    "tasks": tasks.run,
+}
 
 
 def needs(options: Options) -> set[str]:

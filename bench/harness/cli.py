@@ -8,7 +8,13 @@ from pathlib import Path
 from . import bridge, runs
 from .options import Options
 
-_CONTENDERS = {"bridge": bridge.NAMES, "runs": runs.NAMES, "recording": ["towline"], "search": ["towline"]}
+_CONTENDERS = {
+    "bridge": bridge.NAMES,
+    "runs": runs.NAMES,
+    "recording": ["towline"],
+    "search": ["towline"],
+    "tasks": ["towline"],
+}
 _MAX_ROUNDS = 100
 _MAX_SECONDS = 600
 
@@ -41,6 +47,10 @@ suite recording:
 suite search:
   Filtered pages of the activity record, in a database that is filled with
   --records records first. Ten million need about 1 GiB in TMPDIR.
+
+suite tasks:
+  A task's checkout of 50,000 files beside `git worktree add`, the diff of 5,000
+  of them, and the processes and memory of 1,000 idle tasks. It needs git.
 
 network:
   All traffic is on loopback, in a network namespace that has nothing else
@@ -88,7 +98,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help="bridge, runs, recording or search (default: all)")
+    add("suites", nargs="*", metavar="SUITE", help="bridge, runs, recording, search or tasks (default: all)")
     add("--rounds", type=int, default=5, metavar="N", help="rounds to take the median of (default: %(default)s)")
     add("--seconds", type=float, default=3, metavar="S", help="length of one measurement (default: %(default)s)")
     add("--records", type=int, default=10_000_000, metavar="N", help="records to search (default: %(default)s)")

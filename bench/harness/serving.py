@@ -19,6 +19,7 @@ from .errors import BenchError
 HOST = "127.0.0.1"
 
 _START_SECONDS = 30
+_ANSWER_SECONDS = 120
 _POLL_SECONDS = 0.0005
 _LOG_TAIL_BYTES = 2000
 
@@ -53,15 +54,23 @@ class Instance:
     """This is the time from the spawn until the port accepted a connection."""
     log: Path
 
-    def api(self, path: str) -> Any:
-        """Returns the JSON that a Towline daemon has at `path` under its API, asked for with the admin's key."""
+    def api(self, path: str, body: object = None) -> Any:
+        """Returns the JSON that a Towline daemon answers at `path` under its API."""
+        return json.loads(self.fetch(path, body))
+
+    def fetch(self, path: str, body: object = None) -> bytes:
+        """Asks with the admin's key: by POST if there is a `body`, and otherwise by GET."""
         token = (self.log.parent / "data/admin.token").read_text().strip()
-        with closing(HTTPConnection(HOST, self.port, timeout=_START_SECONDS)) as connection:
-            connection.request("GET", f"/api/v1/{path}", headers={"Authorization": f"Bearer {token}"})
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        with closing(HTTPConnection(HOST, self.port, timeout=_ANSWER_SECONDS)) as connection:
+            if body is None:
+                connection.request("GET", f"/api/v1/{path}", headers=headers)
+            else:
+                connection.request("POST", f"/api/v1/{path}", json.dumps(body), headers)
             response = connection.getresponse()
-            if response.status != HTTPStatus.OK:
+            if response.status not in (HTTPStatus.OK, HTTPStatus.CREATED):
                 raise self.error(f"{path} answered {response.status}: {response.read().decode()}")
-            return json.load(response)
+            return response.read()
 
     def error(self, problem: str) -> BenchError:
         return _error(self.server, problem, self.log)

@@ -2,18 +2,15 @@
 // serves many cases.
 
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
-import { readFileSync, symlinkSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { dirname, join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
 
 import { AgentRig, writeFiles } from "./support/agent-rig.js";
 import { towline } from "./support/approvals.js";
-import { BINARY } from "./support/daemon.js";
-import { temporaryFolder } from "./support/folders.js";
 import { USAGE } from "./support/model/index.js";
 import { isRunning } from "./support/processes.js";
 import { CLAUDE, CODEX, REAL_AGENTS } from "./support/real-agents.js";
+import { documentedSandbox, sandboxObstacle } from "./support/sandbox.js";
 import { skipOutsideCi } from "./support/skip.js";
 import { until } from "./support/wait.js";
 
@@ -263,28 +260,11 @@ function withEverythingDenied(agent, files) {
   });
 }
 
-/** The keys of an agent's table in the example of the docs. */
-function documentedTable(agent) {
-  const docs = readFileSync(join(import.meta.dirname, "../../docs/guides/sandbox.md"), "utf8");
-  const table = docs.match(new RegExp(`^\\[agents\\.${agent.name}\\]\\n((?:.+\\n)+?)(?:\\n|\`\`\`)`, "m"));
-  assert.ok(table, `docs/guides/sandbox.md has no [agents.${agent.name}]`);
-  return table[1];
-}
-
-/** The nearest folder that holds both the agents and, unless that is the system's, Node. */
-function installation() {
-  let folder = join(import.meta.dirname, "node_modules");
-  if (/^\/(usr|opt)\//.test(process.execPath)) return folder;
-  while (relative(folder, process.execPath).startsWith("..")) folder = dirname(folder);
-  return folder;
-}
-
 function inItsSandbox(agent) {
-  const rig = rigFor(agent, ({ home, cwd }) => {
-    symlinkSync(installation(), join(home, ".nvm"));
-    writeFiles(home, { ".gitconfig": "" });
-    return { table: documentedTable(agent).replace("/srv/app", cwd), rest: '[[rules]]\non = "agent:*"\nthen = "allow"' };
-  });
+  const rig = rigFor(agent, (folders) => ({
+    table: documentedSandbox(agent, folders),
+    rest: '[[rules]]\non = "agent:*"\nthen = "allow"',
+  }));
 
   test("it runs commands and writes files in its folder, and status has nothing to warn of", async () => {
     await rig.ended(rig.send(agent.shell("echo ran > ran"), agent.write(join(rig.cwd, "written"), "text\n")), "done");
@@ -303,15 +283,6 @@ function inItsSandbox(agent) {
     assert.ok(!rig.exists("../home/escaped"));
     assert.equal(rig.read("stolen"), "");
   });
-}
-
-/** Why no sandbox can be made here, if none can. */
-function sandboxObstacle() {
-  const folder = temporaryFolder({ after });
-  const config = join(folder, "towline.toml");
-  writeFiles(folder, { "towline.toml": '[runners.default]\ncwd = "/usr"\nsandbox = {}' });
-  const { stdout } = spawnSync(BINARY, ["check", "--json", "--config", config], { encoding: "utf8" });
-  return JSON.parse(stdout).warnings.find((warning) => warning.includes("won't start")) ?? false;
 }
 
 for (const agent of REAL_AGENTS) {

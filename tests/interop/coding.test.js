@@ -1,7 +1,7 @@
 // The preset `coding` and one rule for the tests: an ordinary fix asks nothing, and a risky step asks once at every door.
 
 import assert from "node:assert/strict";
-import { execFile, execFileSync } from "node:child_process";
+import { execFile } from "node:child_process";
 import { existsSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
@@ -16,6 +16,7 @@ import { HandRig, HOOKED_AGENTS } from "./support/by-hand.js";
 import { BINARY, Daemon, toPairs } from "./support/daemon.js";
 import { temporaryFolder } from "./support/folders.js";
 import { CLAUDE, CODEX, GEMINI, REAL_AGENTS, RIPGREP } from "./support/real-agents.js";
+import { git, makeRepository } from "./support/repository.js";
 
 const PRESET = 'preset = "coding"';
 const TEST_RULE = '[[rules]]\ncommands = ["npm test"]\nthen = "allow"';
@@ -25,14 +26,9 @@ const FIX = "exports.sum = (a, b) => a + b;";
 const MESSAGE = "Fix push retry's sum\n\nIt subtracted, and `rm -rf` was no way out.";
 const COMMIT = `git commit -m "$(cat <<'EOF'\n${MESSAGE}\nEOF\n)"`;
 
-function git(folder, ...args) {
-  const env = { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: "1" };
-  return execFileSync("git", args, { cwd: folder, env, encoding: "utf8", stdio: "pipe" }).trim();
-}
-
 /** Makes a repository with a bug, and beside it an empty remote and a folder that is outside the workspace. */
 function makeProject(cwd) {
-  writeFiles(cwd, {
+  makeRepository(cwd, {
     "package.json": JSON.stringify({ name: "sums", scripts: { test: "node check.js" } }),
     "check.js": 'console.log(require("./src/sum.js").sum(2, 3) === 5 ? "verdict: " + "pass" : "verdict: " + "fail");\n',
     "src/sum.js": `${BUG}\n`,
@@ -42,12 +38,7 @@ function makeProject(cwd) {
     "../outside/": "",
   });
   git(cwd, "init", "--bare", "../remote.git");
-  git(cwd, "init", "--initial-branch", "main");
-  git(cwd, "config", "user.name", "Bosun");
-  git(cwd, "config", "user.email", "bosun@example.com");
   git(cwd, "remote", "add", "origin", "../remote.git");
-  git(cwd, "add", ".");
-  git(cwd, "commit", "-m", "Begin");
 }
 
 /** Look, search, read, test, edit, test, diff, add and commit. */

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 
 import { towline } from "./support/approvals.js";
-import { launch, newPage, pair, SIZES, untilLive } from "./support/browser.js";
+import { barriers, launch, newPage, pair, SIZES, untilLive } from "./support/browser.js";
 import { until } from "./support/wait.js";
 import { ALLOWLIST, hold, read, workshop } from "./support/workshop.js";
 
@@ -345,4 +345,22 @@ test("the keyboard alone signs in, decides, runs a command, messages an agent an
   assert.match(await page.locator(".secret").textContent(), /^tl_/);
   await use(button(page.locator(".entry", { has: page.getByText("ci", { exact: true }) }), "Revoke"));
   await until("the key to go", () => !towline(daemon, "key", "list").includes("\nci "));
+});
+
+test("phone: a person answers an agent's question with one tap, and several with a form", async (t) => {
+  const { page, daemon } = await signedIn(t, SIZES.phone);
+  const id = towline(daemon, "agent", "send", "--detach", "dev", "Ask me").trim();
+  await button(page, "<b>Wire</b>").click();
+  await page.getByText("Answered by pixel").waitFor();
+
+  const spares = page.getByRole("group", { name: "Which spares?" });
+  await spares.getByLabel("Hemp").check();
+  await spares.getByLabel("Nylon").check();
+  await page.getByRole("group", { name: "Which is best?" }).getByLabel("Nylon").check();
+  await page.getByRole("group", { name: "Why?" }).getByLabel("Your answer").fill("It floats");
+  assert.deepEqual(await barriers(page), []);
+  await button(page, "Answer").click();
+  const replyOf = () => JSON.parse(towline(daemon, "agent", "messages", "--json")).items.find((it) => it.id === id).reply;
+  const second = { rope: "Nylon", spares: ["Hemp", "Nylon"], why: "It floats" };
+  assert.equal(await until("the reply", replyOf), JSON.stringify({ rope: "<b>Wire</b>" }) + JSON.stringify(second));
 });

@@ -10,8 +10,10 @@ import { test } from "node:test";
 
 import { Daemon } from "./support/daemon.js";
 import { whyNoDisk, withDisk } from "./support/disk.js";
+import { node } from "./support/eras.js";
 import { temporaryFolder } from "./support/folders.js";
 import { isRunning } from "./support/processes.js";
+import { makeRepository } from "./support/repository.js";
 import { skipOutsideCi } from "./support/skip.js";
 import { until } from "./support/wait.js";
 
@@ -55,14 +57,14 @@ test("a full disk fails its run clearly and corrupts nothing", { skip }, async (
  * A daemon, not yet started, whose data folder is on a small disk, and ways to fill that disk and to free it.
  * @param {import("node:test").TestContext} t
  */
-async function onSmallDisk(t) {
+async function onSmallDisk(t, options = {}) {
   const inside = temporaryFolder(t);
   const [command, ...args] = withDisk(inside, 4 << 20);
   const holder = spawn(command, [...args, "sh", "-c", "echo mounted; exec cat"]);
   await once(holder.stdout, "data");
   const outside = `/proc/${holder.pid}/root${inside}`;
   const enter = ["nsenter", "--target", String(holder.pid), "--user", "--mount", "--preserve-credentials"];
-  const daemon = new Daemon({ dataDisk: { enter, inside: join(inside, "data"), outside: join(outside, "data") } });
+  const daemon = new Daemon({ ...options, dataDisk: { enter, inside: join(inside, "data"), outside: join(outside, "data") } });
   t.after(() => daemon.dispose().finally(() => holder.stdin.end()));
   const filler = join(outside, "filler");
   const fill = () => assert.throws(() => writeFileSync(filler, Buffer.alloc(4 << 20)), { code: "ENOSPC" });
@@ -90,4 +92,17 @@ test("health tells of a full disk until there is room again", { skip }, async (t
   assert.match(JSON.parse(daemon.cli("status", "--json").stdout).warnings.join("\n"), /disk is full/);
   free();
   assert.equal(await health(), "ok");
+});
+
+test("a checkout that does not fit says so, and leaves the disk as it was", { skip }, async (t) => {
+  const repo = temporaryFolder(t);
+  makeRepository(repo, { large: "x".repeat(8 << 20) });
+  const { daemon } = await onSmallDisk(t, { agents: { dev: { ...node("fixtures/agent.js"), cwd: repo } } });
+  await daemon.start();
+  const { status, stderr } = daemon.cli("task", "new", "--repo", repo, "work");
+  assert.equal(status, 1);
+  assert.match(stderr, /disk is full/);
+  const [task] = JSON.parse(daemon.cli("task", "list", "--json").stdout).items;
+  assert.deepEqual([task.state, task.reason], ["failed", "checkout"]);
+  assert.equal(daemon.cli("task", "discard", task.id).status, 0);
 });

@@ -16,6 +16,7 @@ import { launch, newPage } from "./support/browser.js";
 import { Daemon } from "./support/daemon.js";
 import { node } from "./support/eras.js";
 import { temporaryFolder } from "./support/folders.js";
+import { git, makeRepository } from "./support/repository.js";
 import { until } from "./support/wait.js";
 
 const SOURCE = join(import.meta.dirname, "../../sdk/typescript");
@@ -90,6 +91,27 @@ test("the activity is listed across pages, and narrowed", async (t) => {
   }
   const failed = client.activity.list({ action: "run:*", outcome: "failed", since: "1h", limit: 1 });
   assert.deepEqual(await Array.fromAsync(failed, (item) => item.arguments.command), ["exit 4", "exit 3"]);
+});
+
+test("a task is started, steered, reviewed and merged", async (t) => {
+  const { client, folder } = await scene(t);
+  const repo = join(folder, "app");
+  makeRepository(repo, { "a.txt": "one\n" });
+  const states = new Set();
+  client.on("task-status", ({ state }) => states.add(state));
+  await client.connect();
+
+  const { id, folder: checkout } = await client.tasks.start({ text: "Wait", repo, check: "test -f b.txt" });
+  assert.equal((await client.tasks.stop(id)).state, "stopped");
+  for await (const { id: message } of client.messages.list({ task: id, state: "queued" })) await client.messages.discard(message);
+  writeFileSync(join(checkout, "b.txt"), "two\n");
+  await client.tasks.send(id, { text: "That will do" });
+  assert.equal((await client.tasks.wait(id)).state, "ready");
+  assert.match(await client.tasks.diff(id, { path: "b.txt" }), /^\+two$/m);
+  const { tree } = await client.tasks.review(id);
+  assert.equal((await client.tasks.merge(id, { tree })).commit, git(repo, "rev-parse", "main"));
+  assert.deepEqual(await idsOf(client.tasks.list({ state: "merged" })), [id]);
+  await until("the last event", () => states.has("merged"));
 });
 
 test("a consumer type-checks against the packed declarations, with Node's types or a browser's", () => {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use towline_base::{ApprovalId, RunId};
+use towline_base::{ApprovalId, RunId, TaskId};
 use towline_identity::{Scope, Scopes};
 use towline_store::Error;
 use utoipa::ToSchema;
@@ -29,6 +29,9 @@ pub struct Item {
     pub scopes: Scopes,
     /// The program that used the key, by its own account.
     pub client: Option<String>,
+    /// The task that it was for.
+    #[schema(value_type = Option<String>)]
+    pub task: Option<TaskId>,
     /// The folder that the caller worked in.
     pub workspace: Option<String>,
     /// Such as `tool:git/git_status`.
@@ -70,6 +73,7 @@ impl Item {
             caller: context.caller.into(),
             scopes: context.scopes.clone(),
             client: context.client.map(String::from),
+            task: context.task.map(TaskId::new),
             workspace: context.workspace.map(String::from),
             action: context.action.into(),
             verdict: context.verdict,
@@ -94,6 +98,7 @@ impl Item {
         let telling: &[&str] = match self.action.split_once(':') {
             Some(("agent", _)) => &["command", "title"],
             Some(("message", _)) => &["text"],
+            Some(("task", _)) => &["text", "title"],
             Some(("run", _)) => &["command"],
             Some(("hook", tool)) if SHELL_TOOLS.contains(&tool) => &["command"],
             // Any other tool ignores a `command` that it does not know, and its caller could hide behind one.

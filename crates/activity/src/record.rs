@@ -58,6 +58,7 @@ pub(crate) struct Context<S> {
     #[serde(serialize_with = "write_scopes", deserialize_with = "read_scopes")]
     pub(crate) scopes: Scopes,
     pub(crate) client: Option<S>,
+    pub(crate) task: Option<S>,
     pub(crate) workspace: Option<S>,
     pub(crate) action: S,
     pub(crate) annotations: Option<S>,
@@ -101,7 +102,7 @@ fn read_scopes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Scopes, D::
 impl<S: AsRef<str>> Context<S> {
     /// The texts that a search looks at.
     pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
-        let optional = [&self.client, &self.workspace, &self.rule, &self.decided_by];
+        let optional = [&self.client, &self.task, &self.workspace, &self.rule, &self.decided_by];
         [&self.caller, &self.action].into_iter().chain(optional.into_iter().flatten()).map(S::as_ref)
     }
 }
@@ -130,6 +131,7 @@ impl Record {
             caller: Caller::DAEMON.into(),
             scopes: Scopes::new(),
             client: None,
+            task: None,
             workspace: None,
             action: "activity:gap".into(),
             annotations: None,

@@ -48,13 +48,14 @@ impl Recorder {
         }
         let secrets = &settings.secrets;
         let caller = attempt.caller;
-        let workspace = caller.origin.workspace.as_ref().map(|path| path.to_string_lossy());
+        let workspace = caller.task.as_ref().map(|task| &task.folder).or(caller.origin.workspace.as_ref());
         let context = Context {
             caller_id: caller.id.as_str().into(),
             caller: caller.name.clone(),
             scopes: caller.scopes.clone(),
             client: caller.origin.client.as_ref().map(|client| keep_text(client, MAX_NAME, secrets)),
-            workspace: workspace.map(|path| keep_text(&path, MAX_TEXT, secrets)),
+            task: caller.task_id().map(ToString::to_string),
+            workspace: workspace.map(|path| keep_text(&path.to_string_lossy(), MAX_TEXT, secrets)),
             action: keep_text(attempt.action, MAX_NAME, secrets),
             annotations: attempt.annotations.map(|annotations| keep(annotations, secrets).json),
             rule: attempt.rule.map(|rule| keep_text(rule, MAX_TEXT, secrets)),

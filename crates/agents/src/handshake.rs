@@ -1,8 +1,8 @@
 //! The steps from an agent's start to a session that takes prompts, folded from its run's log. No I/O.
 //!
 //! ```text
-//! initialize ──> list hooks ──> session/new ──> set the mode ──> ready
-//!                (Codex)         │    ▲         (if it differs)
+//! initialize ──> list hooks ──> session/new ──> set the mode ──> set the model ──> ready
+//!                (Codex)         │    ▲         (if it differs)  (if one is named)
 //!                                ▼    │
 //!                             authenticate (if it asks for that)
 //! ```
@@ -14,10 +14,11 @@ use towline_wire::{Message, Object, RpcError, acp};
 use crate::KnownAgent;
 use crate::conversation::describe;
 use crate::known::{LIST_HOOKS, check_hooks};
+use crate::selector::Selector;
 use crate::setup::Setup;
 
-/// The methods of the handshake's requests, which are their ids too.
-pub(crate) const METHODS: [&str; 8] = [
+/// The methods of the handshake's requests.
+pub(crate) const METHODS: [&str; 9] = [
     acp::INITIALIZE,
     LIST_HOOKS,
     acp::NEW_SESSION,
@@ -25,6 +26,7 @@ pub(crate) const METHODS: [&str; 8] = [
     acp::LOAD_SESSION,
     acp::AUTHENTICATE,
     acp::SET_MODE,
+    acp::SET_MODEL,
     acp::SET_CONFIG_OPTION,
 ];
 
@@ -43,17 +45,33 @@ pub(crate) enum Step {
     Resume(&'static str),
     Authenticate(String),
     SetMode(String),
+    SetModel(String),
+    SetOption {
+        id: String,
+        value: String,
+    },
     /// A request has no answer yet.
     Wait,
     Ready,
     /// The text says what the agent did that leaves no way to go on.
     Fail(String),
+    /// The text says which of its settings it can't have, so that another start would fail too.
+    Refuse(String),
+}
+
+/// A request that has no answer yet.
+struct OpenRequest {
+    id: String,
+    method: String,
+    /// This is the config option that it sets.
+    option: Option<String>,
+    /// This is the mode, the model or the option's value that it sets.
+    value: Option<String>,
 }
 
 #[derive(Default)]
 pub(crate) struct Handshake {
-    /// The method of the request that has no answer yet.
-    open: Option<String>,
+    open: Option<OpenRequest>,
     /// How many requests have been sent.
     pub(crate) sent: u32,
     /// The raw result of `initialize`.
@@ -76,18 +94,12 @@ pub(crate) struct Handshake {
     pub(crate) first_mode: Option<String>,
     pub(crate) mode: Option<String>,
     /// The id of its config option for the mode, if it has that and no `modes`.
-    pub(crate) mode_option: Option<String>,
-    requested_mode: Option<String>,
+    mode_option: Option<String>,
     /// Its answer to the request to set the mode.
     mode_outcome: Option<Result<(), String>>,
+    pub(crate) model: Selector,
+    collaboration: Selector,
     fault: Option<String>,
-}
-
-/// The id and the value of the config option for the mode, in an object that may have `configOptions`.
-fn mode_option(holder: &Object) -> Option<(String, String)> {
-    let mut options = holder.elements("configOptions").into_iter().map(Object::or_empty);
-    let option = options.find(|option| option.string("category").as_deref() == Some("mode"))?;
-    Some((option.string("id")?.into(), option.string("currentValue")?.into()))
 }
 
 impl Handshake {
@@ -117,16 +129,66 @@ impl Handshake {
                 _ => Step::Fail(format!("it is not signed in: {error}")),
             };
         }
-        let Some(mode) = &setup.mode else { return Step::Ready };
-        match &self.mode_outcome {
-            None if self.first_mode.as_ref() == Some(mode) => Step::Ready,
-            None => Step::SetMode(mode.clone()),
-            Some(Ok(())) => Step::Ready,
-            Some(Err(error)) if setup.is_gated => {
-                Step::Fail(format!("it can't be made to ask: it refused the mode \"{mode}\": {error}. {WAY_OUT}"))
-            }
-            Some(Err(error)) => Step::Fail(format!("it refused the mode \"{mode}\": {error}")),
+        if let Some(refusal) = &setup.refusal {
+            return Step::Refuse(refusal.clone());
         }
+        // A mode may come with a model of its own, so the model is last.
+        self.mode_step(setup)
+            .or_else(|| self.collaboration_step(setup))
+            .or_else(|| self.model_step(setup))
+            .unwrap_or(Step::Ready)
+    }
+
+    fn mode_step(&self, setup: &Setup) -> Option<Step> {
+        let mode = setup.mode.clone()?;
+        let is_asking_mode = setup.gated().is_some_and(|known| known.asking_mode() == mode);
+        match (&self.mode_outcome, &self.mode_option) {
+            (Some(Ok(())), _) => None,
+            (None, _) if self.first_mode == setup.mode => None,
+            (None, Some(id)) => Some(Step::SetOption { id: id.clone(), value: mode }),
+            (None, None) => Some(Step::SetMode(mode)),
+            (Some(Err(error)), _) if is_asking_mode => Some(Step::Refuse(format!(
+                "it can't be made to ask: it refused the mode \"{mode}\": {error}. {WAY_OUT}"
+            ))),
+            (Some(Err(error)), _) => Some(Step::Refuse(format!("it refused the mode \"{mode}\": {error}"))),
+        }
+    }
+
+    fn collaboration_step(&self, setup: &Setup) -> Option<Step> {
+        let value = setup.collaboration.clone()?;
+        match (&self.collaboration.outcome, &self.collaboration.option) {
+            (Some(Ok(())), _) => None,
+            (Some(Err(error)), _) => Some(Step::Refuse(format!("it refused the mode \"{value}\": {error}"))),
+            (None, Some(id)) => Some(Step::SetOption { id: id.clone(), value }),
+            (None, None) => Some(Step::Refuse(format!("it has no mode \"{value}\", and may be too old"))),
+        }
+    }
+
+    fn model_step(&self, setup: &Setup) -> Option<Step> {
+        let model = setup.model.clone()?;
+        let selector = &self.model;
+        let may_have_it = selector.offers(&model) || self.known.is_some_and(KnownAgent::takes_unlisted_models);
+        match (&selector.outcome, &selector.option) {
+            (Some(Ok(())), _) => None,
+            (Some(Err(error)), _) => {
+                Some(Step::Refuse(format!("it refused the model \"{model:.100}\" ({error}); {}", selector.advice())))
+            }
+            (None, _) if !may_have_it => {
+                Some(Step::Refuse(format!("it has no model \"{model:.100}\"; {}", selector.advice())))
+            }
+            (None, Some(id)) => Some(Step::SetOption { id: id.clone(), value: model }),
+            (None, None) => Some(Step::SetModel(model)),
+        }
+    }
+
+    pub(crate) fn can_steer(&self) -> bool {
+        let hello = Object::or_empty(self.hello.as_deref().unwrap_or_default());
+        hello.child("_meta").child("steering").is_true("supported")
+    }
+
+    pub(crate) fn takes_images(&self) -> bool {
+        let hello = Object::or_empty(self.hello.as_deref().unwrap_or_default());
+        hello.child("agentCapabilities").child("promptCapabilities").is_true("image")
     }
 
     /// Returns the method by which the agent can open an earlier session, if it has one.
@@ -148,25 +210,32 @@ impl Handshake {
 
     /// Whether the request that opens a session, which hands over the agent's token, may still have to be sent.
     pub(crate) fn needs_token(&self) -> bool {
-        self.session.is_none() && self.open.as_deref().is_none_or(|open| !OPENING_METHODS.contains(&open))
+        self.session.is_none() && self.open.as_ref().is_none_or(|open| !OPENING_METHODS.contains(&open.method.as_str()))
     }
 
     pub(crate) fn note_sent(&mut self, request: &Message) {
         self.sent += 1;
-        self.open = Some(request.method().into());
         let params = request.params();
         if OPENING_METHODS.contains(&request.method()) {
             self.requested_session = params.string("sessionId").map(String::from);
             self.replays_history = request.method() == acp::LOAD_SESSION;
         }
-        self.requested_mode = params.string("modeId").or(params.string("value")).map(String::from);
+        self.open = Some(OpenRequest {
+            id: request.id().into(),
+            method: request.method().into(),
+            option: params.string("configId").map(String::from),
+            value: ["modeId", "modelId", "value"].into_iter().find_map(|name| params.string(name)).map(String::from),
+        });
     }
 
-    /// Takes the answer to the request whose id is `method`.
-    pub(crate) fn note_answer(&mut self, method: &str, outcome: Result<&str, RpcError>) {
-        if self.open.take_if(|open| open == method).is_none() {
-            return;
-        }
+    pub(crate) fn awaits(&self, id: &str) -> bool {
+        self.open.as_ref().is_some_and(|open| open.id == id)
+    }
+
+    /// Takes the answer to the request that is open.
+    pub(crate) fn note_answer(&mut self, outcome: Result<&str, RpcError>) {
+        let Some(request) = self.open.take() else { return };
+        let method = request.method.as_str();
         match (method, outcome) {
             (acp::INITIALIZE, Ok(result)) => self.note_hello(result),
             (LIST_HOOKS, Ok(result)) => self.hooks = Some(Ok(result.into())),
@@ -185,17 +254,31 @@ impl Handshake {
                 self.has_authenticated = true;
                 self.sign_in_error = None;
             }
-            (acp::SET_MODE | acp::SET_CONFIG_OPTION, Ok(result)) => {
-                self.mode_outcome = Some(Ok(()));
-                self.mode = self.requested_mode.clone();
-                self.note_options(&Object::or_empty(result));
-            }
-            (acp::SET_MODE | acp::SET_CONFIG_OPTION, Err(error)) => self.mode_outcome = Some(Err(describe(&error))),
+            (acp::SET_MODE | acp::SET_MODEL | acp::SET_CONFIG_OPTION, outcome) => self.note_setting(&request, outcome),
             (_, Err(error)) if method == acp::AUTHENTICATE || error.code == acp::AUTH_REQUIRED => {
                 self.fault = Some(format!("it is not signed in: {}", describe(&error)));
             }
             (_, Err(error)) => self.fault = Some(format!("it refused {method}: {}", describe(&error))),
             (_, Ok(_)) => {}
+        }
+    }
+
+    fn note_setting(&mut self, request: &OpenRequest, answer: Result<&str, RpcError>) {
+        let sets = |selector: &Selector| request.option.is_some() && request.option == selector.option;
+        let (current, outcome) = if request.method == acp::SET_MODEL || sets(&self.model) {
+            (&mut self.model.current, &mut self.model.outcome)
+        } else if sets(&self.collaboration) {
+            (&mut self.collaboration.current, &mut self.collaboration.outcome)
+        } else {
+            (&mut self.mode, &mut self.mode_outcome)
+        };
+        match answer {
+            Ok(result) => {
+                *outcome = Some(Ok(()));
+                current.clone_from(&request.value);
+                self.note_options(&Object::or_empty(result));
+            }
+            Err(error) => *outcome = Some(Err(describe(&error))),
         }
     }
 
@@ -221,17 +304,22 @@ impl Handshake {
         self.session = Some(session);
         if let Some(mode) = result.child("modes").string("currentModeId") {
             self.mode = Some(mode.into());
-        } else if let Some((id, mode)) = mode_option(result) {
-            self.mode_option = Some(id);
-            self.mode = Some(mode);
+        } else if let Some(selector) = Selector::of_option(result, "mode") {
+            self.mode_option = selector.option;
+            self.mode = selector.current;
         }
+        self.model = Selector::of_model(result);
+        self.collaboration = Selector::of_option(result, "collaboration_mode").unwrap_or_default();
         self.first_mode.clone_from(&self.mode);
     }
 
-    /// Takes the mode from an object that may have `configOptions`.
+    /// Takes the mode and the model from an object that may have `configOptions`.
     pub(crate) fn note_options(&mut self, holder: &Object) {
-        if let Some((_, mode)) = mode_option(holder) {
-            self.mode = Some(mode);
+        if let Some(selector) = Selector::of_option(holder, "mode") {
+            self.mode = selector.current;
+        }
+        if let Some(selector) = Selector::of_option(holder, "model") {
+            self.model.current = selector.current;
         }
     }
 }
@@ -249,5 +337,60 @@ fn auth_method(hello: &str, setup: &Setup) -> Option<String> {
     match (by_key, ids.as_slice()) {
         (Some(id), _) | (None, [id]) => Some(id.to_string()),
         (None, _) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use serde_json::json;
+    use towline_keeper::Program;
+
+    use super::*;
+    use crate::Settings;
+
+    /// Returns the setup and the first step after its session has opened. The config lets it do anything.
+    fn with_chosen_mode(command: &str, mode: &str) -> (Setup, Step) {
+        let settings = Settings {
+            program: Program { command: command.into(), ..Program::default() },
+            role: None,
+            mode: Some("anything".into()),
+            chosen_mode: Some(mode.into()),
+            model: None,
+            auth_method: None,
+            scopes: [].into(),
+            start_timeout: Duration::ZERO,
+            interrupt_timeout: Duration::ZERO,
+            silence_timeout: None,
+            silence_warning: Duration::ZERO,
+            background_timeout: Duration::ZERO,
+            attempts: 1,
+        };
+        let setup = Setup::new(&settings, settings.known());
+        let mut handshake = Handshake { hello: Some("{}".into()), ..Handshake::default() };
+        handshake.note_session(&Object::or_empty(&json!({"sessionId": "s"}).to_string()));
+        let step = handshake.step(&setup);
+        (setup, step)
+    }
+
+    #[test]
+    fn a_chosen_mode_keeps_the_agent_asking_or_is_refused_with_the_modes_that_do() {
+        let (setup, step) = with_chosen_mode("claude-agent-acp", "acceptEdits");
+        assert!(setup.is_gated && step == Step::SetMode("acceptEdits".into()));
+
+        let (setup, _) = with_chosen_mode("codex-acp", "plan");
+        assert!(setup.is_gated);
+        assert_eq!((setup.mode.as_deref(), setup.collaboration.as_deref()), (Some("read-only"), Some("plan")));
+
+        for (command, mode, advice) in [
+            ("claude-agent-acp", "bypassPermissions", "only in these: default, acceptEdits, plan"),
+            ("gemini", "autoEdit", "only in these: default, plan"),
+            ("opencode", "build", "only in these: towline"),
+            ("other", "plan", "only its config can set one"),
+        ] {
+            let (_, step) = with_chosen_mode(command, mode);
+            assert!(matches!(&step, Step::Refuse(why) if why.ends_with(advice)), "{step:?}");
+        }
     }
 }

@@ -9,22 +9,31 @@
 //! what is still owed. Each input has an id that the keeper takes only once. A daemon that comes back does just the same,
 //! which is why a turn goes on through a restart and nothing is answered twice.
 
+mod attachment;
 mod conversation;
 mod driver;
+mod form;
 mod handshake;
 mod hook;
+mod injection;
 mod known;
 mod message;
 mod messages;
+mod note;
+mod own_work;
 mod permission;
 mod presentation;
 mod process;
+mod prompt;
+mod question;
 mod queue;
+mod selector;
 mod setup;
 mod status;
 mod task_agent;
 mod transcript;
 mod turn;
+mod usage;
 pub mod verify;
 
 use std::collections::BTreeMap;
@@ -44,6 +53,7 @@ use towline_runs::{Handle, Runs, shutting_down};
 use towline_store::{AGENT_EVENT, APPROVAL_EVENT, Event, Feed, Follower, MESSAGE_EVENT, Node, Store};
 use towline_wire::Object;
 
+pub use self::attachment::{Attachment, AttachmentInfo, MAX_ATTACHED_BYTES};
 use self::driver::{Command, Driver, Order};
 pub use self::hook::{HookAnswer, HookRequest, ToolUse};
 pub use self::known::{CODEX_GATED_VARIABLE, CodexHook, KnownAgent, is_codex_patch};
@@ -62,6 +72,9 @@ pub struct Settings {
     pub role: Option<String>,
     /// The mode to put its session into, in place of the one that asks.
     pub mode: Option<String>,
+    /// The mode that a task has chosen. It wins over `mode`, and the agent is still made to ask.
+    pub chosen_mode: Option<String>,
+    pub model: Option<String>,
     /// The id of the way to sign in that `authenticate` names.
     pub auth_method: Option<String>,
     /// Its key has these scopes.
@@ -71,6 +84,10 @@ pub struct Settings {
     pub interrupt_timeout: Duration,
     /// How long a turn may be silent before it is interrupted.
     pub silence_timeout: Option<Duration>,
+    /// How long a turn may be silent before a person is told.
+    pub silence_warning: Duration,
+    /// How long a command in the background keeps its turn open.
+    pub background_timeout: Duration,
     /// How often in a row it may fail before it is left alone.
     pub attempts: u32,
 }
@@ -108,6 +125,20 @@ pub struct Host {
     pub url: String,
     /// This is told of each key that has ended with its run.
     pub key_ended: Box<dyn Fn(&Caller) + Send + Sync>,
+}
+
+impl Host {
+    /// Runs `work` until the daemon lets go of its agents. It takes no step after that, since all that it uses is closing.
+    fn spawn_until_stopped(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let stopping = self.stopping.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = stopping.cancelled() => {}
+                () = work => {}
+            }
+        });
+    }
 }
 
 /// The handle on one agent's driver.
@@ -194,7 +225,7 @@ impl Agents {
         });
         let events = agents.host.store.follow(None).await?;
         agents.configure(settings, agents.claim(settings).await?);
-        tokio::spawn(agents.host.stopping.clone().run_until_cancelled_owned(agents.clone().follow_events(events)));
+        agents.host.spawn_until_stopped(agents.clone().follow_events(events));
         Ok(agents)
     }
 

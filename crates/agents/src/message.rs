@@ -6,6 +6,8 @@ use towline_base::{ApprovalId, MessageId, RunId, TaskId};
 use towline_store::{MessageChange, MessageRecord, MessageRow};
 use utoipa::ToSchema;
 
+use crate::{Attachment, AttachmentInfo};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum MessageState {
@@ -46,6 +48,12 @@ pub struct MessageRequest {
     pub text: String,
     /// Narrows `all` and `orchestrator` to the agents of this role.
     pub role: Option<String>,
+    /// Has it join the turn that is under way, if the agent can take it there. Otherwise it is queued as usual.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub steer: bool,
+    /// Up to 10 texts and images, of 16 MiB together.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -61,6 +69,23 @@ pub struct Message {
     #[schema(value_type = Option<String>)]
     pub task: Option<TaskId>,
     pub text: String,
+    #[serde(default)]
+    #[schema(required)]
+    pub attachments: Vec<AttachmentInfo>,
+    /// It may join a turn that is under way.
+    #[serde(default)]
+    #[schema(required)]
+    pub steer: bool,
+    /// The message whose turn it has joined.
+    #[schema(value_type = Option<String>)]
+    pub joined: Option<MessageId>,
+    /// The rejection whose note it is. Such a message is ahead of the rest of its queue.
+    #[schema(value_type = Option<String>)]
+    pub note_of: Option<ApprovalId>,
+    /// The agent ran out of quota after it had begun with it, and is told to go on.
+    #[serde(default)]
+    #[schema(required)]
+    pub continues: bool,
     /// The name of the key that sent it.
     pub caller: String,
     /// Its sender has the scope `agents`, so a text such as `/compact` reaches the agent as a command.
@@ -109,6 +134,8 @@ impl Message {
             id: &self.id,
             queue: self.queue(),
             state: self.state.as_str(),
+            steers: self.steer,
+            goes_first: self.note_of.is_some(),
             closed_at,
             body: serde_json::json!(self).to_string(),
         }
@@ -139,7 +166,7 @@ impl Message {
         }
     }
 
-    /// Names its present delivery, both as a request and as an input.
+    /// Names its present delivery, both in its prompt and as an input.
     pub(crate) fn turn_id(&self) -> String {
         format!("{}.{}", self.id, self.attempts)
     }

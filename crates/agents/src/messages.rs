@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -19,7 +18,8 @@ use towline_gate::{
 use towline_identity::{Caller, Scope};
 use towline_store::MessageFilter;
 
-use crate::queue::{Addressed, Outgoing, Queues, TaskAddress};
+use crate::attachment::Files;
+use crate::queue::{Addressed, Arguments, Outgoing, Queues, TaskAddress, checked_text};
 use crate::{Agents, Message, MessageRequest, MessageState, task_queue};
 
 pub struct Messages {
@@ -55,7 +55,8 @@ impl Messages {
     ) -> Result<Vec<Message>, Error> {
         if let Err(denial) = caller.require(Scope::Messages) {
             let action = Action::Message { agent: request.to.clone() };
-            return Err(self.gate.refuse(Attempt::new(caller, &action, &json!(request).to_string()), denial).into());
+            let arguments = request.arguments(&Files::default());
+            return Err(self.gate.refuse(Attempt::new(caller, &action, &arguments), denial).into());
         }
         let this = self.clone();
         let caller = caller.clone();
@@ -106,10 +107,11 @@ impl Messages {
         idempotency_key: Option<&str>,
         door: Door,
     ) -> Result<Vec<Message>, Error> {
-        let arguments = json!(request).to_string();
+        let files = Files::check(&request.attachments)?;
+        let arguments = request.arguments(&files);
         let effect =
             |agent: &str| self.gate.effect(Attempt::new(caller, &Action::Message { agent: agent.into() }, &arguments));
-        let mut outgoing = match self.queues.address(caller, request, task, idempotency_key, effect).await? {
+        let mut outgoing = match self.queues.address(caller, request, &files, task, idempotency_key, effect).await? {
             Addressed::New(outgoing) => outgoing,
             Addressed::Repeat(earlier) => return Ok(earlier),
         };
@@ -268,10 +270,8 @@ impl Messages {
         let this = self.clone();
         let caller = caller.clone();
         finish(async move {
-            let request =
-                MessageRequest { to: message.to.clone(), text: message.text.clone(), role: message.role.clone() };
             let action = Action::Message { agent: message.agent.clone() };
-            let arguments = json!(request).to_string();
+            let arguments = message.arguments();
             let message = match this.gate.admit(ask(Attempt::new(&caller, &action, &arguments), Door::Direct)).await? {
                 Admission::Allowed(mut permit) => {
                     let recording = permit.recording();
@@ -355,12 +355,13 @@ impl Kind for Messages {
     }
 
     fn check_edit(&self, approval: &Approval, edited: Box<RawValue>) -> Result<Box<RawValue>, Error> {
-        let asked = MessageRequest::from_arguments(approval.arguments.get())?;
-        let changed = MessageRequest::from_arguments(edited.get())?;
-        if changed.to != asked.to || changed.role != asked.role {
+        let mut asked = Arguments::read(approval.arguments.get())?;
+        let changed = Arguments::read(edited.get())?;
+        asked.text.clone_from(&changed.text);
+        if changed != asked {
             return Err(Error::Invalid("only a message's text can be edited; reject it and send another".into()));
         }
-        changed.checked_text()?;
+        checked_text(&changed.text)?;
         Ok(edited)
     }
 }

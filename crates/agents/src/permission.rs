@@ -24,7 +24,7 @@ use crate::presentation::Presentation;
 use crate::setup::Setup;
 
 /// Where an answer over ACP says how it came about, for the transcript.
-const META: &str = "towline/decision";
+pub(crate) const META: &str = "towline/decision";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = AgentDecision)]
@@ -313,7 +313,7 @@ impl Act for HeldRequest<'_> {
     }
 }
 
-/// The kind of action `agent:KIND`.
+/// The kinds of action `agent:KIND` and `question:AGENT`.
 pub struct AgentRequests;
 
 impl Kind for AgentRequests {

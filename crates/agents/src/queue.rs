@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use towline_base::{ApprovalId, Error, MessageId, Paged, TaskId, only_one, redact};
@@ -11,9 +12,10 @@ use towline_gate::{Effect, Permit};
 use towline_identity::{Caller, Scope, agent_of};
 use towline_store::{AuditEntry, Feed, MESSAGE_EVENT, MessageFilter, MessageRecord, MessageRow, Sending, Store};
 
-use crate::{Agent, AgentState, Agents, Message, MessageRequest, MessageState, task_queue};
+use crate::attachment::Files;
+use crate::{Agent, AgentState, Agents, AttachmentInfo, Message, MessageRequest, MessageState, task_queue};
 
-/// The most bytes that a text may have as JSON, so that its prompt fits in one input.
+/// The most bytes that a text may have as JSON.
 const MAX_TEXT: usize = 512 << 10;
 
 pub(crate) struct Queues {
@@ -37,6 +39,7 @@ pub(crate) struct Outgoing<'a> {
     caller: &'a Caller,
     request_key: Option<String>,
     digest: String,
+    files: &'a Files,
     /// Each is held until it is permitted.
     pub(crate) messages: Vec<Message>,
     _alone: tokio::sync::MutexGuard<'a, ()>,
@@ -56,6 +59,7 @@ pub struct TaskMessage {
     sender: String,
     request_key: Option<String>,
     digest: String,
+    files: Files,
 }
 
 impl TaskMessage {
@@ -66,15 +70,21 @@ impl TaskMessage {
         request: &MessageRequest,
         repeat: Option<(&str, serde_json::Value)>,
     ) -> Result<Self, Error> {
-        let held = Message::held(caller, request, to.agent.clone(), request.checked_text()?);
+        let files = Files::check(&request.attachments)?;
+        let held = Message::held(caller, request, &files, to.agent.clone(), checked_text(&request.text)?);
         let message = Message { state: MessageState::Queued, task: Some(to.task.clone()), ..held };
         let request_key = repeat.as_ref().map(|(key, _)| request_key(caller, key));
         let digest = repeat.map(|(_, said)| hash(said)).unwrap_or_default();
-        Ok(Self { message, sender: caller.owner(), request_key, digest })
+        Ok(Self { message, sender: caller.owner(), request_key, digest, files })
     }
 
     pub fn stored(&self) -> (MessageRecord<'_>, Sending<'_>) {
-        let sending = Sending { caller_id: &self.sender, request: self.request_key.as_deref(), digest: &self.digest };
+        let sending = Sending {
+            caller_id: &self.sender,
+            request: self.request_key.as_deref(),
+            digest: &self.digest,
+            attachments: &self.files.contents,
+        };
         (self.message.record(), sending)
     }
 
@@ -101,24 +111,50 @@ fn read_all(rows: &[MessageRow]) -> Result<Vec<Message>, Error> {
     Ok(rows.iter().map(Message::read).collect::<Result<_, _>>()?)
 }
 
-impl MessageRequest {
-    /// Reads the raw arguments of the action `message:AGENT`.
-    pub(crate) fn from_arguments(arguments: &str) -> Result<Self, Error> {
-        towline_wire::json::read(arguments)
-            .map_err(|error| Error::Invalid(format!("these are not a message's arguments: {error}")))
-    }
+/// The arguments of the action `message:AGENT`. They are the request without the contents of its attachments.
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Arguments {
+    to: String,
+    pub(crate) text: String,
+    role: Option<String>,
+    #[serde(default)]
+    steer: bool,
+    #[serde(default)]
+    attachments: Vec<AttachmentInfo>,
+}
 
-    /// Returns the text as it is stored, if a message can have it.
-    pub(crate) fn checked_text(&self) -> Result<String, Error> {
-        if self.text.trim().is_empty() || towline_wire::json::quote(&self.text).len() > MAX_TEXT {
-            return Err(Error::Invalid("a message needs a text, of at most 512 KiB; put more in a file".into()));
-        }
-        Ok(redact(&self.text).into())
+impl Arguments {
+    pub(crate) fn read(raw: &str) -> Result<Self, Error> {
+        towline_wire::json::read(raw)
+            .map_err(|error| Error::Invalid(format!("these are not a message's arguments: {error}")))
     }
 }
 
+impl MessageRequest {
+    /// Returns the raw arguments with which it meets the rules.
+    pub(crate) fn arguments(&self, files: &Files) -> String {
+        let arguments = Arguments {
+            to: self.to.clone(),
+            text: self.text.clone(),
+            role: self.role.clone(),
+            steer: self.steer,
+            attachments: files.infos.clone(),
+        };
+        json!(arguments).to_string()
+    }
+}
+
+/// Returns a text as it is stored, if a message can have it.
+pub(crate) fn checked_text(text: &str) -> Result<String, Error> {
+    if text.trim().is_empty() || towline_wire::json::quote(text).len() > MAX_TEXT {
+        return Err(Error::Invalid("a message needs a text, of at most 512 KiB; put more in a file".into()));
+    }
+    Ok(redact(text).into())
+}
+
 impl Message {
-    fn held(caller: &Caller, request: &MessageRequest, agent: String, text: String) -> Self {
+    pub(crate) fn held(caller: &Caller, request: &MessageRequest, files: &Files, agent: String, text: String) -> Self {
         Self {
             id: MessageId::random(),
             state: MessageState::Held,
@@ -127,6 +163,11 @@ impl Message {
             agent,
             task: None,
             text,
+            attachments: files.infos.clone(),
+            steer: request.steer,
+            joined: None,
+            note_of: None,
+            continues: false,
             caller: caller.name.clone(),
             may_command: caller.scopes.contains(&Scope::Agents),
             reply: None,
@@ -144,15 +185,26 @@ impl Message {
 
     /// Makes it ready for its agent, with the text that the gate has let through.
     pub(crate) fn permitted(self, permit: &Permit) -> Result<Self, Error> {
-        let text = MessageRequest::from_arguments(permit.arguments())?.checked_text()?;
-        Ok(Self { text, ..self.renewed(MessageState::Queued) })
+        let text = checked_text(&Arguments::read(permit.arguments())?.text)?;
+        Ok(Self { text, joined: None, continues: false, ..self.renewed(MessageState::Queued) })
+    }
+
+    /// Returns the raw arguments with which it meets the rules again.
+    pub(crate) fn arguments(&self) -> String {
+        let Self { to, text, role, steer, attachments, .. } = self.clone();
+        json!(Arguments { to, text, role, steer, attachments }).to_string()
     }
 }
 
 impl Outgoing<'_> {
     pub(crate) async fn commit(self) -> Result<Vec<Message>, Error> {
         let sender = self.caller.owner();
-        let sending = Sending { caller_id: &sender, request: self.request_key.as_deref(), digest: &self.digest };
+        let sending = Sending {
+            caller_id: &sender,
+            request: self.request_key.as_deref(),
+            digest: &self.digest,
+            attachments: &self.files.contents,
+        };
         let records: Vec<_> = self.messages.iter().map(Message::record).collect();
         if !self.queues.store.create_messages(&records, &sending).await? {
             return Err(Error::Busy(
@@ -181,11 +233,12 @@ impl Queues {
         &'a self,
         caller: &'a Caller,
         request: &MessageRequest,
+        files: &'a Files,
         task: Option<&TaskAddress>,
         idempotency_key: Option<&str>,
         effect: impl Fn(&str) -> Option<Effect>,
     ) -> Result<Addressed<'a>, Error> {
-        let text = request.checked_text()?;
+        let text = checked_text(&request.text)?;
         let alone = self.sending.lock().await;
         let request_key = idempotency_key.map(|key| request_key(caller, key));
         let digest = hash(json!(request));
@@ -203,7 +256,7 @@ impl Queues {
         let load = |queue: &str| loads.get(queue).map_or(0, |count| *count as usize);
         let mut messages = Vec::new();
         if let Some(TaskAddress { task, agent }) = task {
-            let message = Message::held(caller, request, agent.clone(), text);
+            let message = Message::held(caller, request, files, agent.clone(), text);
             messages.push(Message { to: task_queue(task), task: Some(task.clone()), ..message });
         } else {
             let mut chosen = self.recipients(caller, request)?;
@@ -213,7 +266,8 @@ impl Queues {
                 });
                 chosen.truncate(1);
             }
-            messages.extend(chosen.into_iter().map(|agent| Message::held(caller, request, agent.id, text.clone())));
+            messages
+                .extend(chosen.into_iter().map(|agent| Message::held(caller, request, files, agent.id, text.clone())));
         }
         if let Some(Message { agent, .. }) = messages.iter().find(|message| load(&message.queue()) >= self.max_queued) {
             let limit = self.max_queued;
@@ -221,7 +275,7 @@ impl Queues {
                 "the agent \"{agent}\" has {limit} messages to work on (limits.messages); try later"
             )));
         }
-        Ok(Addressed::New(Outgoing { queues: self, caller, request_key, digest, messages, _alone: alone }))
+        Ok(Addressed::New(Outgoing { queues: self, caller, request_key, digest, files, messages, _alone: alone }))
     }
 
     /// An agent that writes to several is not among them.

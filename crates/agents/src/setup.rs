@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use towline_keeper::Program;
 use towline_wire::acp::ToolCall;
 
-use crate::{KnownAgent, Message, Settings};
+use crate::{KnownAgent, Settings};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,6 +14,11 @@ pub(crate) struct Setup {
     pub(crate) is_gated: bool,
     /// The mode that its session is put into.
     pub(crate) mode: Option<String>,
+    /// The way to collaborate that its session is given besides.
+    pub(crate) collaboration: Option<String>,
+    pub(crate) model: Option<String>,
+    /// Why it must get no prompt, if the mode that was chosen for it is not safe.
+    pub(crate) refusal: Option<String>,
     /// How it signs in, if it says that it must.
     pub(crate) auth_method: Option<String>,
     /// What may keep it from asking all the same. This follows its name in a warning.
@@ -28,9 +33,29 @@ impl Settings {
         KnownAgent::of_program(&self.program)
     }
 
-    /// The agent, if Towline makes it ask about every tool call. A `mode` in the config leaves that to the agent.
+    /// The agent, if Towline makes it ask about every tool call. A `mode` in the config leaves that to the agent,
+    /// and a chosen mode never does.
     fn gated(&self, known: Option<KnownAgent>) -> Option<KnownAgent> {
+        if self.chosen_mode.is_some() {
+            return known;
+        }
         known.filter(|known| self.mode.as_deref().is_none_or(|mode| mode == known.asking_mode()))
+    }
+
+    /// Fails if the agent would act unasked in its `chosen_mode`. The error names the modes that can be chosen.
+    pub fn check_chosen_mode(&self, known: Option<KnownAgent>) -> Result<(), String> {
+        let Some(chosen) = &self.chosen_mode else { return Ok(()) };
+        let refusal = format!("the mode \"{chosen:.100}\" can't be chosen");
+        match known.map(KnownAgent::choosable_modes) {
+            Some(modes) if modes.contains(&chosen.as_str()) => Ok(()),
+            Some(modes) => {
+                Err(format!("{refusal}, since Towline can make the agent ask only in these: {}", modes.join(", ")))
+            }
+            None if self.mode.as_ref() == Some(chosen) => Ok(()),
+            None => Err(format!(
+                "{refusal}, since Towline does not know in which modes this agent asks; only its config can set one"
+            )),
+        }
     }
 
     /// Why it may act without asking, if it may. This follows its name in a warning.
@@ -62,10 +87,21 @@ impl Setup {
                          and runs some commands without asking; make its command \"gemini\"";
             weakness = Some(doubt.into());
         }
+        let refusal = settings.check_chosen_mode(known).err();
+        let asking_mode = gated.map(|known| known.asking_mode().to_owned());
+        let (mode, collaboration) = match settings.chosen_mode.clone() {
+            None => (settings.mode.clone().or(asking_mode), None),
+            Some(_) if refusal.is_some() => (asking_mode, None),
+            Some(chosen) if known.is_some_and(|known| known.collaborates_in(&chosen)) => (asking_mode, Some(chosen)),
+            Some(chosen) => (Some(chosen), None),
+        };
         Self {
             known,
             is_gated: gated.is_some(),
-            mode: settings.mode.clone().or(gated.map(|known| known.asking_mode().into())),
+            mode,
+            collaboration,
+            model: settings.model.clone(),
+            refusal,
             auth_method: settings.auth_method.clone().or(usual_auth.map(String::from)),
             weakness,
             earlier_session: None,
@@ -74,7 +110,7 @@ impl Setup {
 
     /// For a run that has a session already, and was not made to ask when it started. Only its mode can be set now.
     pub(crate) fn belated(settings: &Settings, known: Option<KnownAgent>) -> Self {
-        let mut setup = Self::new(settings, known);
+        let mut setup = Self { model: None, ..Self::new(settings, known) };
         if !setup.is_gated {
             return setup;
         }
@@ -105,26 +141,5 @@ impl Setup {
             program.env.insert("TOWLINE_TOKEN".into(), token.into());
         }
         Ok(program)
-    }
-
-    /// The blocks of a message's prompt. Agents obey a prompt such as `/logout` without their model or the gate, so
-    /// such a text is put behind other words, unless its sender may steer the agent.
-    pub(crate) fn prompt(&self, message: &Message) -> Vec<String> {
-        let text = &message.text;
-        if message.may_command {
-            return vec![text.clone()];
-        }
-        // JavaScript's `trim` also takes off a byte-order mark.
-        let start = text.trim_start_matches(|character: char| character.is_whitespace() || character == '\u{feff}');
-        let mut blocks = if start.starts_with(['/', '$']) {
-            vec![format!("A message from {}, as plain text:\n\n{text}", message.caller)]
-        } else {
-            vec![text.clone()]
-        };
-        // It looks for mentions in the last block alone.
-        if self.known.is_some_and(|known| known.reads_mentions_in(text)) {
-            blocks.push("(End of the message.)".into());
-        }
-        blocks
     }
 }

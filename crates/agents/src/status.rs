@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 use crate::KnownAgent;
 use crate::conversation::{Conversation, Turn};
 use crate::setup::Setup;
+use crate::usage::CostLedger;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -54,6 +55,8 @@ pub struct Agent {
     pub known: Option<KnownAgent>,
     /// The mode of its session, if it has modes.
     pub mode: Option<String>,
+    /// The model of its session, if it says which that is.
+    pub model: Option<String>,
     /// Why it may act without asking, and that it has forgotten its conversation. Each follows its name.
     #[schema(required)]
     pub warnings: Vec<String>,
@@ -66,6 +69,9 @@ pub struct Agent {
     /// When it last sent anything.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub last_activity: Option<Timestamp>,
+    /// Since when it has sent nothing in the middle of a turn, once that is longer than `silence_warning`.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub silent_since: Option<Timestamp>,
     /// Messages that wait for their turn.
     #[schema(required)]
     pub queued: u64,
@@ -123,8 +129,18 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// Adds the `usage` of one turn.
-    pub(crate) fn add(&mut self, usage: &Object) {
+    /// Returns its input and its output together.
+    pub fn total(&self) -> u64 {
+        sum(self.input, self.output).unwrap_or(0)
+    }
+
+    pub(crate) fn add(&mut self, more: Self) {
+        self.input = sum(self.input, more.input);
+        self.output = sum(self.output, more.output);
+    }
+
+    /// Reads the `usage` of one turn.
+    pub(crate) fn of_usage(usage: &Object) -> Self {
         let count = |name: &str| usage.get(name).and_then(|count| count.parse::<u64>().ok());
         let input = count("inputTokens");
         let output = count("outputTokens");
@@ -133,8 +149,7 @@ impl Tokens {
         // Most agents report cached tokens apart. One that has them among its input shows that by its total.
         let all = sum(input_and_cached, output).unwrap_or(0);
         let input_includes_cached = count("totalTokens").is_some_and(|total| total < all);
-        self.input = sum(self.input, if input_includes_cached { input } else { input_and_cached });
-        self.output = sum(self.output, output);
+        Self { input: if input_includes_cached { input } else { input_and_cached }, output, context: None }
     }
 }
 
@@ -164,6 +179,12 @@ impl Agent {
         if run.peak_memory_bytes.is_some_and(|peak| peak > 0) {
             self.peak_memory_bytes = run.peak_memory_bytes;
             self.cpu_seconds = run.cpu_seconds;
+        }
+    }
+
+    pub(crate) fn count_tokens(&mut self, used: Tokens) {
+        if used != Tokens::default() {
+            self.tokens.get_or_insert_default().add(used);
         }
     }
 
@@ -199,6 +220,15 @@ pub(crate) struct Supervision {
     /// This counts its turns in a row that ended in an error.
     pub(crate) failed_turns: u32,
     pub(crate) failed_at: Option<Timestamp>,
+    /// This counts its turns in a row that ran into its quota. They are no failures.
+    pub(crate) quota_waits: u32,
+    /// These messages are to join its turn, in this order.
+    pub(crate) joining: Vec<MessageId>,
+    /// While it is silent, this is how many messages it had sent before.
+    pub(crate) silent_after: Option<u64>,
+    /// People have been told of a silence in this turn.
+    pub(crate) has_told_of_silence: bool,
+    pub(crate) cost: CostLedger,
 }
 
 impl Supervision {
@@ -253,6 +283,7 @@ impl Record {
         self.supervision != other.supervision
             || new.node != old.node
             || new.mode != old.mode
+            || new.model != old.model
             || new.warnings != old.warnings
             || new.state != old.state
             || new.run_id != old.run_id

@@ -46,6 +46,11 @@ impl TaskAgent {
         self.driver.status.borrow().is_wanted
     }
 
+    /// Returns once its status shows all that has been committed so far.
+    pub async fn catch_up(&self) -> Result<(), Error> {
+        self.driver.order(Order::CatchUp).await
+    }
+
     /// Waits until its status may have changed. This is safe to cancel.
     pub async fn changed(&mut self) -> Result<(), Error> {
         self.driver.status.changed().await.map_err(|_| shutting_down())

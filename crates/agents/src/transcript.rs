@@ -1,5 +1,5 @@
 //! An agent's run as a person reads it: prompts, replies, tool calls and decisions. It is made from the run's log, a page
-//! at a time. Each entry follows from one line, so a page needs nothing from the pages before it.
+//! at a time. Each entry follows from one line and the cursor, so a page needs nothing from the pages before it.
 
 use std::time::Duration;
 
@@ -133,9 +133,10 @@ fn without_command(raw_output: &str) -> String {
 }
 
 /// Returns the entry for one line of the conversation, if a person would want to read it.
-fn entry(said: &Said) -> Option<TranscriptEntry> {
+fn entry(said: &Said, turn: Option<&MessageId>) -> Option<TranscriptEntry> {
     match said {
         Said::Sent(message) => entry_from_towline(message),
+        Said::Heard(message) if message.kind() == Kind::Response => turn_end_entry(message, turn),
         Said::Heard(message) => entry_from_agent(message),
         _ => None,
     }
@@ -143,7 +144,7 @@ fn entry(said: &Said) -> Option<TranscriptEntry> {
 
 fn entry_from_towline(message: &Message) -> Option<TranscriptEntry> {
     match (message.kind(), message.method()) {
-        (_, acp::PROMPT) => {
+        (_, acp::PROMPT | acp::STEER) => {
             let blocks = message.params().elements("prompt");
             let text = acp::text(&Object::or_empty(blocks.first()?)).into();
             Some(TranscriptEntry::Prompt { message_id: message_id(message)?, text })
@@ -156,24 +157,27 @@ fn entry_from_towline(message: &Message) -> Option<TranscriptEntry> {
 
 fn entry_from_agent(message: &Message) -> Option<TranscriptEntry> {
     match (message.kind(), message.method()) {
-        (Kind::Response, _) => turn_end_entry(message),
+        (Kind::Request, acp::ELICIT) => {
+            Some(TranscriptEntry::Request { title: message.params().string("message").unwrap_or_default().into() })
+        }
         (Kind::Request, acp::REQUEST_PERMISSION) => Some(request_entry(message)),
         (_, acp::UPDATE) => update_entry(message.params().child("update")),
         _ => None,
     }
 }
 
-/// Returns the id of the message that a prompt, or the response to one, is for.
+/// Returns the id of the message that a prompt is for. In a run of Towline 0.1.0, the response to one has that too.
 fn message_id(message: &Message) -> Option<MessageId> {
-    of_turn(message.id().trim_matches('"')).map(MessageId::new)
+    of_turn(&acp::delivery_of(message)).map(MessageId::new)
 }
 
 fn request_entry(message: &Message) -> TranscriptEntry {
     TranscriptEntry::Request { title: message.params().child("toolCall").string("title").unwrap_or_default().into() }
 }
 
-fn turn_end_entry(response: &Message) -> Option<TranscriptEntry> {
-    let message_id = message_id(response)?;
+/// `turn` is the message whose prompt has no answer yet.
+fn turn_end_entry(response: &Message, turn: Option<&MessageId>) -> Option<TranscriptEntry> {
+    let message_id = if acp::answers_prompt(response) { turn?.clone() } else { message_id(response)? };
     match response.outcome() {
         Ok(result) => {
             let stop_reason = Object::or_empty(result).string("stopReason").map(String::from);
@@ -216,7 +220,7 @@ impl crate::Agents {
                 run.id
             )));
         }
-        let Start { from, skip, is_replay } = Start::parse(cursor)?;
+        let Start { from, skip, is_replay, turn } = Start::parse(cursor)?;
         let mut viewer = handle.view(from, true).await?.with_input();
         let cursor = cursor.map_or_else(|| viewer.cursor(), String::from);
         let mut pager = Pager {
@@ -226,6 +230,7 @@ impl crate::Agents {
             bytes_read: 0,
             skip,
             is_replay,
+            turn,
         };
         let deadline = Instant::now() + patience;
         while pager.page.next.is_none() && !pager.page.ended {
@@ -253,6 +258,8 @@ async fn next_piece(viewer: &mut Viewer, may_wait: bool, deadline: Instant) -> R
 }
 
 const REPLAY_MARK: &str = ".history";
+/// Within a turn, a cursor ends in this and the id of the turn's message, since the line that ends a turn does not name that.
+const TURN_MARK: &str = ".turn-";
 
 /// Where a page starts. A piece of the log may end within a line, so a transcript's cursor is a viewer's cursor, and
 /// perhaps a dot and a number of bytes to `skip` in the output that follows. It ends in [`REPLAY_MARK`] within the history
@@ -261,16 +268,23 @@ struct Start<'a> {
     from: ViewStart<'a>,
     skip: usize,
     is_replay: bool,
+    turn: Option<MessageId>,
 }
 
 impl<'a> Start<'a> {
     fn parse(cursor: Option<&'a str>) -> Result<Self, Error> {
-        let Some(cursor) = cursor else { return Ok(Self { from: ViewStart::Start, skip: 0, is_replay: false }) };
+        let Some(cursor) = cursor else {
+            return Ok(Self { from: ViewStart::Start, skip: 0, is_replay: false, turn: None });
+        };
+        let (cursor, turn) = match cursor.split_once(TURN_MARK) {
+            Some((cursor, message)) => (cursor, Some(MessageId::new(message))),
+            None => (cursor, None),
+        };
         let is_replay = cursor.ends_with(REPLAY_MARK);
         let cursor = cursor.strip_suffix(REPLAY_MARK).unwrap_or(cursor);
         let (position, skip) = cursor.split_once('.').unwrap_or((cursor, "0"));
         let skip = skip.parse().map_err(|_| towline_runs::bad_cursor())?;
-        Ok(Self { from: ViewStart::Cursor(position), skip, is_replay })
+        Ok(Self { from: ViewStart::Cursor(position), skip, is_replay, turn })
     }
 }
 
@@ -285,6 +299,8 @@ struct Pager {
     skip: usize,
     /// The agent is replaying what earlier runs' transcripts have already.
     is_replay: bool,
+    /// This is the message whose turn is under way. A page that starts within a turn may know only one that has joined it.
+    turn: Option<MessageId>,
 }
 
 impl Pager {
@@ -316,7 +332,8 @@ impl Pager {
                 Said::Heard(message) if self.is_replay && message.method() == acp::UPDATE => continue,
                 _ => {}
             }
-            if let Some(entry) = entry(&said) {
+            if let Some(entry) = entry(&said, self.turn.as_ref()) {
+                self.note_turn(&said, &entry);
                 append(&mut self.pending, entry);
             }
         }
@@ -332,10 +349,24 @@ impl Pager {
         if self.is_replay {
             cursor += REPLAY_MARK;
         }
+        if let Some(message) = &self.turn {
+            cursor += &format!("{TURN_MARK}{message}");
+        }
         if self.bytes_read >= PAGE && !self.page.ended {
             self.page.next = Some(cursor.clone());
         }
         self.page.cursor = cursor;
+    }
+
+    fn note_turn(&mut self, said: &Said, entry: &TranscriptEntry) {
+        let begins_turn = matches!(said, Said::Sent(message) if message.method() == acp::PROMPT);
+        match entry {
+            TranscriptEntry::Prompt { message_id, .. } if begins_turn || self.turn.is_none() => {
+                self.turn = Some(message_id.clone());
+            }
+            TranscriptEntry::TurnEnd { .. } => self.turn = None,
+            _ => {}
+        }
     }
 
     fn can_end_here(&self) -> bool {

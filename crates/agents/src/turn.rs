@@ -1,15 +1,18 @@
 //! How a turn begins and ends, and what a failure does to the agent and to its messages.
 //!
 //! A prompt that may have been acted on is never sent again unasked. Only two cases are certain to be harmless: the
-//! prompt is not in the log, or the agent refused it for want of sign-in or quota before it had done anything.
+//! prompt is not in the log, or the agent refused it for want of sign-in or quota before it had done anything. An agent
+//! that runs out of quota later in a turn is told to go on with it.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use towline_base::Error;
 use towline_base::retry::Backoff;
+use towline_notify::Notice;
+use towline_identity::TaskSite;
 use towline_runs::{Reason, Run, State};
-use towline_wire::{Object, RpcError};
+use towline_wire::RpcError;
 
 use crate::conversation::{Turn, describe};
 use crate::driver::{Driver, MessageUpdate, SideEffects};
@@ -19,24 +22,39 @@ use crate::{LastTurn, Message, MessageState};
 
 /// The pauses before an agent that has failed is tried again.
 pub(crate) const RESTART_BACKOFF: Backoff = Backoff::up_to(Duration::from_secs(60));
+/// The pauses before an agent that is out of quota is tried again. It is never given up for that.
+pub(crate) const QUOTA_BACKOFF: Backoff =
+    Backoff { first: Duration::from_secs(2), longest: Duration::from_secs(30 * 60) };
 /// A run that has lasted this long was working, even if it had no turn.
 const STEADY: Duration = Duration::from_secs(60);
 /// After this many turns in a row have ended in an error, the next message would only be lost too.
 const MAX_FAILED_TURNS: u32 = 3;
 
-/// Whether an error says that the agent can take no prompt for now. ACP has no code that only means this.
-fn is_unavailable(error: &RpcError) -> bool {
+/// Whether an error has one of these phrases. ACP has no code that means only that an agent can take no prompt for now.
+fn mentions(error: &RpcError, signs: &[&str]) -> bool {
+    let text = format!(" {} ", describe(error).to_lowercase()).replace(". ", " ").replace([',', ':', '"'], " ");
+    signs.iter().any(|sign| text.contains(sign))
+}
+
+fn is_out_of_quota(error: &RpcError) -> bool {
     const SIGNS: &[&str] = &[
         " quota ",
-        "not signed in",
-        "not logged in",
-        "not authenticated",
         "insufficient_quota",
         "resource_exhausted",
         "rate limit",
         "rate_limit",
         "usage limit",
+        "spend limit",
         "credit balance",
+    ];
+    error.code == 429 || (mentions(error, SIGNS) && !mentions(error, &["disk quota"]))
+}
+
+fn is_signed_out(error: &RpcError) -> bool {
+    const SIGNS: &[&str] = &[
+        "not signed in",
+        "not logged in",
+        "not authenticated",
         "authentication required",
         "authentication failed",
         "authentication_error",
@@ -45,8 +63,7 @@ fn is_unavailable(error: &RpcError) -> bool {
         "api key not valid",
         "run /login",
     ];
-    let text = format!(" {} ", describe(error).to_lowercase()).replace(". ", " ").replace([',', ':', '"'], " ");
-    error.code == 429 || SIGNS.iter().any(|sign| text.contains(sign))
+    mentions(error, SIGNS)
 }
 
 /// What the end of a turn means for its message and its agent.
@@ -61,11 +78,21 @@ enum TurnOutcome {
     },
     /// The agent refused the prompt for this cause before it had done anything, so the message can be sent again.
     Undelivered(String),
+    /// The message waits in the queue until the agent has quota again.
+    OutOfQuota {
+        cause: String,
+        has_acted: bool,
+    },
 }
 
-/// This follows the cause of a failure to resume a conversation.
-const WAYS_ON: &str = ". Its messages stay queued. \"towline agent start\" tries to resume its conversation again, and \
-                       \"towline agent reset\" begins a new one";
+/// Returns what follows the cause of a failure to resume a conversation.
+fn ways_on(task: Option<&TaskSite>) -> String {
+    let (again, reset) = match task {
+        Some(TaskSite { id, .. }) => ("A new message", format!("towline task reset {id}")),
+        None => ("\"towline agent start\"", "towline agent reset".to_owned()),
+    };
+    format!(". Its messages stay queued. {again} tries to resume its conversation again, and \"{reset}\" begins a new one")
+}
 
 fn cut_off(why: &str) -> String {
     format!("its turn was cut off, because {why}")
@@ -78,6 +105,9 @@ fn judge_turn(
     stop_reason: Option<&str>,
     supervision: &mut Supervision,
 ) -> TurnOutcome {
+    if end.is_ok() {
+        supervision.quota_waits = 0;
+    }
     if turn.cancelled {
         return TurnOutcome::Dead(cut_off(supervision.interruption.as_deref().unwrap_or("it was interrupted")));
     }
@@ -101,8 +131,12 @@ fn judge_turn(
             supervision.failed_turns += 1;
             keeps_failing("it answered with no stopReason, which is not ACP")
         }
-        (Err(error), _) if is_unavailable(error) => {
-            let cause = format!("it is not signed in, or is out of quota: {}", describe(error));
+        (Err(error), _) if is_out_of_quota(error) => {
+            let cause = format!("it is out of quota: {}", describe(error));
+            TurnOutcome::OutOfQuota { cause, has_acted: turn.may_have_acted(error) }
+        }
+        (Err(error), _) if is_signed_out(error) => {
+            let cause = format!("it is not signed in: {}", describe(error));
             if turn.may_have_acted(error) {
                 TurnOutcome::GiveUp { reason: cut_off(&cause), cause }
             } else {
@@ -162,6 +196,14 @@ impl Driver {
         let agent = &mut self.record.agent;
         agent.retry_at = None;
         let Some(mut message) = self.next.take() else { return Ok(()) };
+        self.next_steering = None;
+        if let Some(obstacle) = process.obstacle_to(&message) {
+            self.queue_is_stale = true;
+            let dead =
+                message.ended(MessageState::Dead, Some(format!("it could not be delivered, because {obstacle}")));
+            self.save(SideEffects::updating(dead, MessageState::Queued)).await?;
+            return Ok(());
+        }
 
         message.state = MessageState::Delivered;
         message.attempts += 1;
@@ -187,16 +229,13 @@ impl Driver {
         let Some(message) = &self.current else { return Ok(()) };
         let Some(turn) = process.turn(message) else { return Ok(()) };
         let Some(end) = &turn.end else { return Ok(()) };
-        if process.tail_ends().is_some() {
+        if self.turn_lingers_until().is_some() {
             return Ok(());
         }
 
-        let result = Object::or_empty(end.as_deref().unwrap_or_default());
-        let usage = result.child("usage");
-        if !usage.is_empty() {
-            self.record.agent.tokens.get_or_insert_default().add(&usage);
-        }
-        let stop_reason = result.string("stopReason").map(|reason| format!("{reason:.100}"));
+        self.record.agent.count_tokens(turn.tokens(process.setup.known));
+        self.saved_pieces = turn.pieces;
+        let stop_reason = turn.stop_reason();
         let outcome = judge_turn(turn, end, stop_reason.as_deref(), &mut self.record.supervision);
         let message = Message { reply: Some(turn.reply()), stop_reason, ..message.clone() };
         let ended_at = process.last_output_at.unwrap_or_else(Timestamp::now);
@@ -209,12 +248,36 @@ impl Driver {
                 self.record.supervision.wanted = false;
                 SideEffects { alarm: self.note_failure(&cause), ..effects }
             }
+            TurnOutcome::OutOfQuota { cause, has_acted } => self.wait_for_quota(message, &cause, has_acted),
             TurnOutcome::Undelivered(cause) => {
                 return self.fail(&cause, Some(MessageUpdate { message, from: MessageState::Delivered })).await;
             }
         };
-        self.save(effects).await?;
+        let joining = self.take_joining();
+        self.save(effects.settling(joining)).await?;
         Ok(())
+    }
+
+    /// Queues the current message again, and puts the agent in the state `error` for a time that grows.
+    fn wait_for_quota(&mut self, message: Message, cause: &str, has_acted: bool) -> SideEffects {
+        self.clear_turn();
+        self.queue_is_stale = true;
+        let cause = String::from(towline_base::redact(cause));
+        let continues = message.continues || has_acted;
+        let attempt = if has_acted { message.ended(MessageState::Dead, Some(cut_off(&cause))) } else { message };
+        let queued = Message { reason: Some(cause.clone()), continues, ..attempt.renewed(MessageState::Queued) };
+        let mut effects = SideEffects::updating(queued, MessageState::Delivered);
+        if !self.record.supervision.wanted {
+            return effects;
+        }
+        let waits = self.record.supervision.quota_waits;
+        if waits == 0 {
+            effects.notice = Some(Notice::AgentOutOfQuota(self.subject()));
+        }
+        self.record.supervision.quota_waits = waits.saturating_add(1);
+        self.record.agent.retry_at = Some(Timestamp::now() + QUOTA_BACKOFF.pause(waits));
+        self.record.agent.error = Some(cause);
+        effects
     }
 
     /// Ends and counts the current turn. Its message is done, or with a `reason` a dead letter.
@@ -240,7 +303,10 @@ impl Driver {
         self.current = None;
         self.record.agent.message_id = None;
         self.record.agent.task = None;
+        self.record.agent.silent_since = None;
         self.record.supervision.interruption = None;
+        self.record.supervision.silent_after = None;
+        self.record.supervision.has_told_of_silence = false;
     }
 
     /// Puts the agent in the state `error`, until a time that grows with each failure, or for good. Returns whether
@@ -271,6 +337,7 @@ impl Driver {
     /// Commits a failure that kept `undelivered` from the agent. That message is queued again, or becomes a dead letter
     /// when the agent is given up. The messages behind it stay queued.
     async fn fail(&mut self, cause: &str, undelivered: Option<MessageUpdate>) -> Result<(), Error> {
+        let joining = self.take_joining();
         self.clear_turn();
         let alarm = self.note_failure(cause);
         let mut effects = SideEffects { alarm, ..SideEffects::default() };
@@ -281,12 +348,12 @@ impl Driver {
             } else {
                 queued.ended(MessageState::Dead, Some(format!("it could not be delivered, because {cause}")))
             };
-            effects.message = Some(MessageUpdate { message, from });
+            effects.messages.push(MessageUpdate { message, from });
         }
         self.queue_is_stale = true;
 
         let record = self.record.clone();
-        if !self.save(effects).await? {
+        if !self.save(effects.settling(joining)).await? {
             // The message was discarded meanwhile, so the failure is committed without it.
             self.record = record;
             self.save(SideEffects { alarm, ..SideEffects::default() }).await?;
@@ -298,6 +365,8 @@ impl Driver {
     pub(crate) async fn finish_process(&mut self) -> Result<(), Error> {
         let Some(process) = &mut self.process else { return Ok(()) };
         process.close().await;
+        // That may have queued a note.
+        self.queue_is_stale = true;
         let Some(run) = process.ended.as_deref() else { return Ok(()) };
         let Record { agent, supervision } = &mut self.record;
         supervision.note_session(&process.conversation);
@@ -318,7 +387,10 @@ impl Driver {
             agent.stderr = Some(process.conversation.stderr());
         }
         let reply = match self.current.as_ref().and_then(|message| process.turn(message)) {
-            Some(turn) => Some(turn.reply()),
+            Some(turn) => {
+                agent.count_tokens(turn.tokens(process.setup.known));
+                Some(turn.reply())
+            }
             // The log of a run that was lost may lack its last records, and so the prompt.
             None if run.reason == Some(Reason::Lost) => Some(String::new()),
             None => None,
@@ -329,11 +401,16 @@ impl Driver {
         if let Ending::Failed(cause) = &mut ending
             && handshake.is_resuming()
         {
-            cause.push_str(WAYS_ON);
+            cause.push_str(&ways_on(self.task.as_ref()));
             counts_as_attempt = false;
             if handshake.has_lost_conversation {
                 supervision.wanted = false;
             }
+        }
+        // Its messages wait until its settings are mended.
+        if matches!(ending, Ending::Failed(_)) && process.refuses_settings() {
+            counts_as_attempt = false;
+            supervision.wanted = false;
         }
         self.commit_process_end(ProcessEnd { ending, reply, counts_as_attempt }).await
     }
@@ -349,6 +426,7 @@ impl Driver {
             self.host.gate.keys.retire(&caller.owner()).await?;
             (self.host.key_ended)(caller);
         }
+        let joining = self.take_joining();
         self.process = None;
         self.record.supervision.caller = None;
         self.record.supervision.setup = None;
@@ -364,7 +442,7 @@ impl Driver {
                 if let Some(turn) = &mut self.record.agent.last_turn {
                     turn.crashed = has_failed && self.record.supervision.session.is_some();
                 }
-                effects
+                effects.settling(joining)
             }
             (Some(message), None) if has_failed => {
                 return self.fail(&why, Some(MessageUpdate { message, from: MessageState::Delivered })).await;

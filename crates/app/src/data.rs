@@ -199,7 +199,14 @@ impl LockedDataDir {
         self.dir.runs()
     }
 
-    /// Moves that folder to a new name, which it returns.
+    /// The real path of the folder that holds each task's own.
+    pub(crate) fn tasks(&self) -> Result<PathBuf, DataError> {
+        let path = self.dir.0.join("tasks");
+        create_private_folder(&path)?;
+        at(&path, path.canonicalize())
+    }
+
+    /// Moves the folder of the runs to a new name, which it returns.
     pub(crate) fn set_runs_aside(&self) -> Result<PathBuf, DataError> {
         let aside = self.dir.0.join(format!("runs-retired-{}", jiff::Timestamp::now().as_second()));
         at(&aside, fs::rename(self.runs()?, &aside))?;

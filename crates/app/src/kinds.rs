@@ -6,6 +6,7 @@ use towline_agents::{AgentRequests, Messages};
 use towline_gate::{Action, Kind};
 use towline_prp::{Plans, Questions};
 use towline_runs::Runs;
+use towline_tasks::Tasks;
 
 use crate::calls::HeldCalls;
 use crate::hooks::HookRequests;
@@ -15,6 +16,7 @@ pub(crate) struct Kinds {
     pub(crate) calls: Arc<HeldCalls>,
     pub(crate) runs: Arc<Runs>,
     pub(crate) messages: Arc<Messages>,
+    pub(crate) tasks: Arc<Tasks>,
     pub(crate) plans: Arc<Plans>,
     pub(crate) proposals: Arc<Proposals>,
 }
@@ -25,8 +27,9 @@ impl Kinds {
             Action::Tool { .. } | Action::Mcp { .. } => self.calls.clone(),
             Action::Run { .. } => self.runs.clone(),
             Action::Hook { .. } => Arc::new(HookRequests),
-            Action::Agent { .. } => Arc::new(AgentRequests),
+            Action::Agent { .. } | Action::Question { .. } => Arc::new(AgentRequests),
             Action::Message { .. } => self.messages.clone(),
+            Action::Task(_) => self.tasks.clone(),
             Action::PlanWrite => self.plans.clone(),
             Action::Signal { .. } => Arc::new(Questions),
             Action::Proposal { .. } => self.proposals.clone(),

@@ -57,6 +57,7 @@ use towline_gateway::Gateway;
 use towline_prp::Plans;
 use towline_runs::Runs;
 use towline_store::Store;
+use towline_tasks::Tasks;
 
 pub use activity::ActivityLog;
 pub use agents::AgentService;
@@ -103,6 +104,7 @@ pub struct App {
     pub reloader: Arc<Reloader>,
     pub runs: Arc<RunService>,
     pub servers: Arc<Servers>,
+    pub tasks: Arc<Tasks>,
     pub traces: Option<Arc<Traces>>,
     pub typed: TypedCalls,
     /// What there is to say of the folders of plans that this start has watched first.
@@ -134,6 +136,7 @@ impl App {
     /// Stops every server, which fails the calls that are still in flight, and closes the database. Runs go on.
     pub async fn stop(&self) {
         let core = &self.core;
+        self.tasks.stop();
         core.agents.stop();
         tokio::join!(core.gateway.stop(), core.runs.stop());
         core.gate.stop().await;

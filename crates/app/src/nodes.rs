@@ -11,6 +11,7 @@ use towline_gate::Gate;
 use towline_identity::{Access, Caller, Refusal, Scope};
 use towline_runs::Runs;
 use towline_store::Store;
+use towline_tasks::Tasks;
 
 use crate::recovery::Recovery;
 use crate::{AgentService, DataDir, LiveConfig, RunService};
@@ -21,6 +22,7 @@ use crate::{AgentService, DataDir, LiveConfig, RunService};
 pub enum NodeCall {
     Run(towline_runs::NodeCall),
     Agent(towline_agents::NodeCall),
+    Task(towline_tasks::NodeCall),
 }
 
 pub struct Nodes {
@@ -29,6 +31,7 @@ pub struct Nodes {
     pub(crate) gate: Arc<Gate>,
     pub(crate) runs: Arc<RunService>,
     pub(crate) agents: Arc<AgentService>,
+    pub(crate) tasks: Arc<Tasks>,
     pub(crate) recovery: Recovery,
     pub(crate) config: Arc<LiveConfig>,
     pub(crate) data: DataDir,
@@ -63,6 +66,7 @@ impl Nodes {
                 self.shutdown.interrupt(self.runs.serve_node(caller, call)).await?
             }
             NodeCall::Run(call) => self.runs.serve_node(caller, call).await,
+            NodeCall::Task(call) => self.tasks.serve_node(caller, call).await,
             NodeCall::Agent(towline_agents::NodeCall::Steer { agent, steer }) => {
                 let agent = self.agents.steer_here(caller, &agent, steer).await?;
                 Ok(serde_json::json!(agent).to_string().into_bytes())

@@ -92,7 +92,7 @@ impl PolicyRequest {
         };
         let annotations = self.annotations.as_deref().map(RawValue::get).or(known);
         let attempt = Attempt { caller: &caller, action, arguments: &arguments, annotations };
-        let ruling = config.gate.rules.decide(attempt, action.default_effect());
+        let ruling = config.gate.rules.decide(attempt, attempt.default_effect());
         Ok(PolicyAnswer {
             why: ruling.to_string(),
             decision: ruling.effect,

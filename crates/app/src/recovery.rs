@@ -60,6 +60,7 @@ impl Recovery {
         left.routings.clear();
         let config = self.config.get();
         self.agents.configure(&config.agents, self.agents.claim(&config.agents).await?);
+        self.kinds.tasks.fail_lost().await?;
         self.resume_holds().await
     }
 }

@@ -12,6 +12,7 @@ use towline_identity::{Caller, Scope};
 use towline_prp::Plans;
 use towline_runs::Runs;
 use towline_store::{AuditEntry, Store};
+use towline_tasks::Tasks;
 use utoipa::ToSchema;
 
 use crate::proposals::Proposals;
@@ -50,6 +51,7 @@ pub struct Reloader {
     pub(crate) gate: Arc<Gate>,
     pub(crate) runs: Arc<Runs>,
     pub(crate) agents: Arc<Agents>,
+    pub(crate) tasks: Arc<Tasks>,
     pub(crate) servers: Arc<Servers>,
     pub(crate) plans: Arc<Plans>,
     pub(crate) proposals: Arc<Proposals>,
@@ -131,6 +133,7 @@ impl Reloader {
         self.gate.configure(&new.gate, self.config.base_url());
         self.runs.set_runners(new.runs.runners.clone());
         self.agents.configure(&new.agents, claims);
+        self.tasks.configure(&new.tasks, &new.agents);
         self.servers.configure(new.gateway.servers.clone());
         self.proposals.serve_queues();
         self.warnings.set("config", reloaded.warnings.clone());

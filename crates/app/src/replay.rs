@@ -3,7 +3,7 @@
 use towline_activity::{Item, MASK, Verdict};
 use towline_config::Config;
 use towline_gate::{Action, Attempt, Effect, Ruling};
-use towline_identity::{Caller, agent_of};
+use towline_identity::{Caller, TaskSite, agent_of};
 
 pub enum Replayed {
     /// The rules had no say in it, as when its key lacked a scope.
@@ -42,11 +42,16 @@ pub fn replay(config: &Config, item: &Item) -> Replayed {
 
     let mut caller = Caller::named(&item.caller, item.scopes.clone());
     caller.origin.workspace = item.workspace.as_ref().map(Into::into);
+    if let (Some(id), Some(folder)) = (&item.task, &item.workspace) {
+        caller.task = Some(TaskSite { id: id.clone(), folder: folder.into() }.into());
+    }
     let annotations = item.annotations.as_ref().map(|annotations| annotations.get());
     // A shell would take the mask of a secret for a glob.
     let arguments = arguments.get().replace(MASK, "masked");
     let attempt = Attempt { caller: &caller, action: &action, arguments: &arguments, annotations };
-    let mut now = config.gate.rules.decide(attempt, action.default_effect());
+    // A merge's default also goes by the door that it came in by, which the record does not have.
+    let default = if matches!(action, Action::Task(_)) && item.rule.is_none() { before } else { attempt.default_effect() };
+    let mut now = config.gate.rules.decide(attempt, default);
     if now.effect == Some(Effect::Ask) && now.rule.is_none() && is_routine(config, attempt) {
         now.effect = Some(Effect::Allow);
     }

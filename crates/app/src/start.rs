@@ -14,6 +14,7 @@ use towline_identity::{Caller, Keys, Role, Scopes};
 use towline_prp::Plans;
 use towline_runs::{Runs, Waiting};
 use towline_store::{Location, Store};
+use towline_tasks::Tasks;
 
 use crate::builtin::Builtin;
 use crate::calls::HeldCalls;
@@ -126,6 +127,18 @@ impl App {
             shutdown: shutdown.clone(),
         });
         let messages = Arc::new(Messages::new(core.agents.clone(), initial.max_messages, shutdown.clone()));
+        let tasks_host = towline_tasks::Host {
+            agents: core.agents.clone(),
+            messages: messages.clone(),
+            runs: core.runs.clone(),
+            gate: gate.clone(),
+            store: store.clone(),
+            cluster: cluster.clone(),
+            folder: data.tasks()?,
+            keep_for: initial.runs.keep_for,
+            shutdown: shutdown.clone(),
+        };
+        let tasks = Tasks::open(tasks_host, &initial.tasks, &initial.agents).await?;
         let plans = Arc::new(Plans::new(towline_prp::Host {
             gate: gate.clone(),
             agents: core.agents.clone(),
@@ -148,6 +161,7 @@ impl App {
             runs: runs.clone(),
             agents: core.agents.clone(),
             messages: messages.clone(),
+            tasks: tasks.clone(),
             plans: plans.clone(),
             hooks: hooks.clone(),
             proposals: proposals.clone(),
@@ -170,6 +184,7 @@ impl App {
             calls: held_calls,
             runs: core.runs.clone(),
             messages: messages.clone(),
+            tasks: tasks.clone(),
             plans: plans.clone(),
             proposals: proposals.clone(),
         });
@@ -221,6 +236,7 @@ impl App {
                 gate: gate.clone(),
                 runs: runs.clone(),
                 agents: agents.clone(),
+                tasks: tasks.clone(),
                 recovery,
                 config: config.clone(),
                 data: data.dir().clone(),
@@ -235,6 +251,7 @@ impl App {
                 gate: gate.clone(),
                 runs: core.runs.clone(),
                 agents: core.agents.clone(),
+                tasks: tasks.clone(),
                 servers: servers.clone(),
                 plans: plans.clone(),
                 proposals,
@@ -252,6 +269,7 @@ impl App {
             plans,
             runs,
             servers,
+            tasks,
             traces,
             baseline,
             core,

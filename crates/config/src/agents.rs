@@ -90,6 +90,11 @@ pub(crate) struct Agent {
     ///
     /// Default: the mode in which it asks
     mode: Option<String>,
+    /// The model that the agent uses, by the agent's own name for it. If the agent has no such model, it does not start,
+    /// and its error lists those that it has.
+    ///
+    /// Default: the agent's own choice
+    model: Option<String>,
     /// The id of the ACP method by which the agent signs in, if it asks for that.
     ///
     /// Default: the method for its API key
@@ -116,6 +121,13 @@ pub(crate) struct Agent {
     ///
     /// Default: no limit
     silence_timeout: Option<Time>,
+    /// How long a turn may be silent before the agent is shown as silent and you are notified. Waiting for a person
+    /// doesn't count.
+    #[serde(default = "ten_minutes")]
+    silence_warning: Time,
+    /// How long a command that the agent runs in the background keeps its turn open.
+    #[serde(default = "ten_minutes")]
+    background_timeout: Time,
     /// How often in a row the agent may fail before Towline stops restarting it.
     #[serde(default = "default_attempts")]
     attempts: NonZeroU32,
@@ -127,6 +139,10 @@ fn default_start_timeout() -> Time {
 
 fn default_interrupt_timeout() -> Time {
     Time::seconds(10)
+}
+
+fn ten_minutes() -> Time {
+    Time::minutes(10)
 }
 
 fn default_attempts() -> NonZeroU32 {
@@ -158,11 +174,15 @@ impl Agent {
             program: program.into_program(base)?,
             role: self.role,
             mode: self.mode,
+            chosen_mode: None,
+            model: self.model,
             auth_method: self.auth_method,
             scopes: self.scopes.0,
             start_timeout: self.start_timeout.0,
             interrupt_timeout: self.interrupt_timeout.0,
             silence_timeout: self.silence_timeout.map(|time| time.0),
+            silence_warning: self.silence_warning.0,
+            background_timeout: self.background_timeout.0,
             attempts: self.attempts.get(),
         })
     }

@@ -24,6 +24,7 @@ use crate::prps::Prps;
 use crate::runners::Runner;
 use crate::servers::Server;
 use crate::sites::ConfiguredPaths;
+use crate::tasks::{Repo, Tasks};
 use crate::tls::Tls;
 use crate::traces::Traces;
 use crate::values::{Database, Host, HttpUrl, Listen, LogFormat, LogLevel, Name, Network, Origin, Paths};
@@ -134,6 +135,18 @@ pub(crate) struct File {
     /// cwd = "~/project"
     /// ```
     agents: BTreeMap<AgentName, Agent>,
+    /// Gives the tasks in one git repository a set-up command and a check. A task can start in any repository, listed or
+    /// not. It is named as a server is.
+    ///
+    /// ```toml
+    /// [repos.app]
+    /// path = "~/code/app"
+    /// setup = "npm ci"
+    /// check = "npm test"
+    /// ```
+    repos: BTreeMap<Name, Repo>,
+    /// Sets how tasks are checked.
+    tasks: Tasks,
     /// Built-in rules, which are tried after all of yours. `"coding"` lets an agent read, edit and commit in its
     /// workspace, and asks about pushes, recursive deletes, secrets and writes elsewhere. `towline policy show` prints it.
     ///
@@ -156,8 +169,8 @@ pub(crate) struct File {
     /// Sets what the activity record keeps. It has an entry for every tool call, run and request of an agent, whether that
     /// was allowed or not. `towline activity` shows it.
     activity: Activity,
-    /// Each of these targets is told when an approval is pending, when an approved action failed or was cut off, and
-    /// when an agent fails.
+    /// Each of these targets is told when an approval is pending, when an approved action failed or was cut off, when
+    /// an agent fails, and when a task is ready, has failed or has used up its budget.
     ///
     /// ```toml
     /// [[notify]]
@@ -359,6 +372,7 @@ impl File {
             gateway: towline_gateway::Settings { servers, limits: limits.for_gateway() },
             runs: limits.for_runs(runners),
             agents,
+            tasks: self.tasks.into_settings(self.repos, limits.tasks.get(), base),
             max_messages: limits.messages.get(),
             database,
             cluster,

@@ -33,6 +33,7 @@ mod sandbox;
 mod secrets;
 mod servers;
 mod sites;
+mod tasks;
 mod text;
 mod tls;
 mod traces;
@@ -97,6 +98,7 @@ pub struct Config {
     pub gateway: towline_gateway::Settings,
     pub runs: towline_runs::Settings,
     pub agents: BTreeMap<String, towline_agents::Settings>,
+    pub tasks: towline_tasks::Settings,
     /// How many messages may wait for one agent.
     pub max_messages: usize,
     pub database: Option<String>,

@@ -54,7 +54,7 @@ pub(crate) struct Limits {
     runs: NonZeroUsize,
     /// The largest log of one run, including its input. A run that goes beyond it fails.
     run_log: Size,
-    /// How long finished runs, messages and approvals are kept.
+    /// How long finished runs, messages, approvals and tasks are kept.
     keep_runs_for: Time,
     /// How large the logs of runs may be together. The oldest are deleted first.
     keep_runs_size: Size,
@@ -62,6 +62,8 @@ pub(crate) struct Limits {
     pub(crate) approvals: NonZeroU32,
     /// The most messages that one agent has to work on.
     pub(crate) messages: NonZeroUsize,
+    /// The most tasks that are at work at once on one node. The others wait in the state `queued`.
+    pub(crate) tasks: NonZeroUsize,
     /// How long a process gets to end after SIGTERM, before it is sent SIGKILL.
     grace: Time,
     /// How long calls in flight get to finish at shutdown, or when a reload changes or removes their server.
@@ -96,6 +98,7 @@ impl Default for Limits {
             keep_runs_size: Size::gibibytes(10),
             approvals: nonzero_u32(100),
             messages: nonzero_usize(1000),
+            tasks: nonzero_usize(8),
             grace: Time::seconds(5),
             drain: Time::seconds(10),
             list_wait: Time::seconds(3),

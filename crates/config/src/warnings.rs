@@ -1,6 +1,6 @@
 //! The warnings about a config that is valid, but may not do what its author thinks.
 
-use towline_gate::{Condition, Rule, known_hook_tools};
+use towline_gate::{Action, Condition, Rule, TaskAction, known_hook_tools};
 use towline_gateway::Transport;
 use towline_keeper::Program;
 use towline_notify::Format;
@@ -8,7 +8,7 @@ use towline_prp::HUMAN;
 use towline_runs::RunnerKind;
 use towline_wire::acp::ToolCall;
 
-use crate::{Config, jwt, sandbox};
+use crate::{Config, jwt, sandbox, tasks};
 
 /// Finds what makes a rule match other things than its author thinks.
 fn likely_mistakes(rule: &Rule) -> Vec<String> {
@@ -39,6 +39,7 @@ impl Config {
             warnings.extend(jwt::warnings(settings));
         }
         warnings.extend_from_slice(&self.notes);
+        warnings.extend(tasks::warnings(&self.tasks));
         for (message_type, mapping) in &self.bridge {
             if !self.gateway.servers.contains_key(&mapping.server) {
                 warnings.push(format!("bridge.{message_type} names no configured server: \"{}\"", mapping.server));
@@ -115,6 +116,7 @@ impl Config {
         actions.extend(self.agents.keys().map(|agent| format!("message:{agent}")));
         if !self.agents.is_empty() {
             actions.extend(ToolCall::KINDS.map(|kind| format!("agent:{kind}")));
+            actions.extend(TaskAction::ALL.map(|action| Action::Task(action).name()));
         }
         actions
     }

@@ -6,13 +6,13 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use towline_base::Error;
-use towline_identity::{Caller, Scope};
+use towline_identity::{Caller, Scope, agent_of};
 
 use crate::Effect;
 
 /// How the names of the actions that a rule can be about begin.
-pub(crate) const RULED_PREFIXES: [&str; 7] = ["tool:", "mcp:", "run:", "agent:", "message:", "prp:write", "hook:"];
-pub(crate) const NAMES: &str = "actions look like tool:SERVER/TOOL, mcp:SERVER/METHOD, run:RUNNER, agent:KIND, message:AGENT, prp:write or hook:TOOL";
+pub(crate) const RULED_PREFIXES: [&str; 8] = ["tool:", "mcp:", "run:", "agent:", "message:", "task:", "prp:write", "hook:"];
+pub(crate) const NAMES: &str = "actions look like tool:SERVER/TOOL, mcp:SERVER/METHOD, run:RUNNER, agent:KIND, message:AGENT, task:start, task:merge, task:push, prp:write or hook:TOOL";
 
 /// What a caller wants to do, in the same terms whichever door it came in by. It is stored and shown by its name, such as
 /// `tool:git/git_reset`.
@@ -39,9 +39,14 @@ pub enum Action {
     Agent {
         kind: String,
     },
+    /// What one of Towline's agents asks a person to answer.
+    Question {
+        agent: String,
+    },
     Message {
         agent: String,
     },
+    Task(TaskAction),
     /// A write to a plan.
     PlanWrite,
     /// A plan's question to a person, by the code of its signal.
@@ -52,6 +57,25 @@ pub enum Action {
     Proposal {
         tool: String,
     },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TaskAction {
+    Start,
+    Merge,
+    Push,
+}
+
+impl TaskAction {
+    pub const ALL: [Self; 3] = [Self::Start, Self::Merge, Self::Push];
+
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::Merge => "merge",
+            Self::Push => "push",
+        }
+    }
 }
 
 /// One caller's attempt at an action.
@@ -69,6 +93,12 @@ impl<'a> Attempt<'a> {
     pub fn new(caller: &'a Caller, action: &'a Action, arguments: &'a str) -> Self {
         Self { caller, action, arguments, annotations: None }
     }
+
+    /// What holds when no rule matches. With `None`, Towline has no opinion.
+    pub fn default_effect(&self) -> Option<Effect> {
+        let delivers = matches!(self.action, Action::Task(TaskAction::Merge | TaskAction::Push));
+        if delivers && agent_of(&self.caller.name).is_some() { Some(Effect::Ask) } else { self.action.default_effect() }
+    }
 }
 
 /// What a caller needs before the rules are asked.
@@ -81,14 +111,17 @@ pub(crate) enum Requirement<'a> {
 }
 
 impl Action {
-    /// What holds when no rule matches. With `None`, Towline has no opinion.
-    pub fn default_effect(&self) -> Option<Effect> {
+    /// What holds when no rule matches, unless [`Attempt::default_effect`] knows better.
+    fn default_effect(&self) -> Option<Effect> {
         match self {
             Self::Tool { .. } | Self::Mcp { .. } | Self::Run { .. } | Self::Message { .. } | Self::PlanWrite => {
                 Some(Effect::Allow)
             }
+            Self::Task(_) => Some(Effect::Allow),
             Self::Hook { .. } => None,
-            Self::Agent { .. } | Self::Signal { .. } | Self::Proposal { .. } => Some(Effect::Ask),
+            Self::Agent { .. } | Self::Question { .. } | Self::Signal { .. } | Self::Proposal { .. } => {
+                Some(Effect::Ask)
+            }
         }
     }
 
@@ -98,21 +131,23 @@ impl Action {
             Self::Run { runner } => Requirement::Runner(runner),
             Self::Hook { .. } | Self::Proposal { .. } => Requirement::Scope(Scope::Tools),
             Self::Message { .. } => Requirement::Scope(Scope::Messages),
+            Self::Task(_) => Requirement::Scope(Scope::Agents),
             Self::PlanWrite => Requirement::Scope(Scope::Prps),
-            Self::Agent { .. } | Self::Signal { .. } => Requirement::Nothing,
+            Self::Agent { .. } | Self::Question { .. } | Self::Signal { .. } => Requirement::Nothing,
         }
     }
 
     /// Whether it goes to a person, whatever the rules and the grants say.
     pub fn always_asks(&self) -> bool {
-        matches!(self, Self::Proposal { .. } | Self::Signal { .. })
+        matches!(self, Self::Proposal { .. } | Self::Question { .. } | Self::Signal { .. })
     }
 
     /// Fails if a person can't edit its arguments, and says what to do instead.
     pub fn check_editable(&self) -> Result<(), Error> {
         let advice = match self {
-            Self::Agent { .. } => "an agent takes only yes or no; reject this, and send it a message",
-            Self::Signal { .. } => "a question can't be edited; give the answer as notes",
+            Self::Agent { .. } => "an agent takes only yes or no; reject this, with a note that says what to do",
+            Self::Task(_) => "what a task does can't be edited; reject this, and say in the notes what should change",
+            Self::Question { .. } | Self::Signal { .. } => "a question can't be edited; give the answer as notes",
             _ => return Ok(()),
         };
         Err(Error::Invalid(advice.into()))
@@ -164,7 +199,9 @@ impl Action {
             Self::Run { runner } => ("run", runner.into()),
             Self::Hook { tool } => ("hook", tool.into()),
             Self::Agent { kind } => ("agent", kind.into()),
+            Self::Question { agent } => ("question", agent.into()),
             Self::Message { agent } => ("message", agent.into()),
+            Self::Task(action) => ("task", action.as_str().into()),
             Self::PlanWrite => ("prp", "write".into()),
             Self::Signal { code } => ("signal", code.into()),
             Self::Proposal { tool } => ("proposal", tool.into()),
@@ -184,7 +221,11 @@ impl FromStr for Action {
             ("run", _) => Self::Run { runner: subject.into() },
             ("hook", _) => Self::Hook { tool: subject.into() },
             ("agent", _) => Self::Agent { kind: subject.into() },
+            ("question", _) => Self::Question { agent: subject.into() },
             ("message", _) => Self::Message { agent: subject.into() },
+            ("task", _) => {
+                Self::Task(TaskAction::ALL.into_iter().find(|action| action.as_str() == subject).ok_or_else(invalid)?)
+            }
             ("prp", _) if subject == "write" => Self::PlanWrite,
             ("signal", _) => Self::Signal { code: subject.into() },
             ("proposal", _) => Self::Proposal { tool: subject.into() },
@@ -219,7 +260,7 @@ mod tests {
 
         #[test]
         fn an_action_is_read_back_with_the_name_that_it_was_stored_by(
-            name in "((tool|mcp):[a-z]{1,3}/|run:|hook:|agent:|message:|signal:|proposal:)[a:/\n\\x00é]{0,6}|prp:write"
+            name in "((tool|mcp):[a-z]{1,3}/|run:|hook:|agent:|question:|message:|signal:|proposal:)[a:/\n\\x00é]{0,6}|prp:write|task:(start|merge|push)"
         ) {
             prop_assert_eq!(name.parse::<Action>().unwrap().name(), name);
         }
@@ -227,7 +268,7 @@ mod tests {
 
     #[test]
     fn a_name_of_no_known_kind_is_refused() {
-        for name in ["", "tool", "tool:git", "prp:read", "shell:ls"] {
+        for name in ["", "tool", "tool:git", "prp:read", "task:stop", "shell:ls"] {
             assert!(name.parse::<Action>().is_err(), "{name}");
         }
     }

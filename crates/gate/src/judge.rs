@@ -51,7 +51,7 @@ impl Judgement<'_> {
 impl Gate {
     /// A denial is recorded in the audit log.
     pub async fn judge<'a>(&self, attempt: Attempt<'a>) -> Result<Judgement<'a>, Denial> {
-        self.judge_with_default(attempt, attempt.action.default_effect()).await
+        self.judge_with_default(attempt, attempt.default_effect()).await
     }
 
     /// `default` holds for each part that no rule matches.

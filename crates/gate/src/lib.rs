@@ -32,9 +32,10 @@ use towline_identity::{Allowance, Keys, Reach, jwt};
 use towline_notify::{Notifier, Target};
 use towline_store::{Node, Store};
 
-pub use action::{Action, Attempt};
+pub use action::{Action, Attempt, TaskAction};
 pub use activity::failure_in_reply;
 pub use approvals::{Admission, Approval, Ask, Choice, Decision, Delivery, Grant, Outcome, State, Use, Verdict};
+pub use approvals::{Answers, Question, QuestionInput, question_offering};
 pub use audit::{AuditCheck, AuditRecord};
 pub use hold::{Act, Acted, AfterCrash, Interrupted, Interruption, Kind};
 pub use judge::{Judgement, Permit};
@@ -58,7 +59,8 @@ pub struct Settings {
 }
 
 /// How a request came in, where that changes who may decide it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Door {
     Direct,
     /// It came through MCP or a hook, as an agent's requests do. So the key that asked can't approve it.

@@ -21,7 +21,7 @@ use utoipa::ToSchema;
 
 pub use self::channel::{Format, Target};
 use self::delivery::Sender;
-pub use self::notice::{Notice, Subject, TaskSubject};
+pub use self::notice::{AgentSubject, Notice, Subject, TaskSubject};
 pub use self::webhook::WebhookSecret;
 
 /// A notification that has not been delivered.

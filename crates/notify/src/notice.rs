@@ -8,16 +8,38 @@ pub enum Notice {
     ApprovalPending(Subject),
     /// A plan has a question for a person.
     QuestionPending(Subject),
+    /// An agent has a question for a person.
+    AgentAsks(Subject),
     /// An approved action has failed or was cut off.
     ApprovalFailed(Subject),
     /// The cause is left out, since it may quote anything.
     AgentFailed {
         agent: String,
     },
+    /// An agent has sent nothing for a long time in the middle of a turn.
+    AgentSilent(AgentSubject),
+    AgentOutOfQuota(AgentSubject),
     TaskReady(TaskSubject),
     TaskFailed(TaskSubject),
     /// A task has been stopped by its budget.
     TaskOverBudget(TaskSubject),
+}
+
+/// The agent that a notice is about, and the task that it works on.
+pub struct AgentSubject {
+    pub agent: String,
+    pub task: Option<TaskId>,
+}
+
+impl AgentSubject {
+    /// Returns a notice's text. `news` follows the agent's name.
+    fn text(&self, news: &str) -> String {
+        let agent = &self.agent;
+        match &self.task {
+            Some(task) => format!("The agent {agent} of the task {task} {news}. See: towline task show {task}"),
+            None => format!("The agent {agent} {news}. See: towline agent list"),
+        }
+    }
 }
 
 /// The task that a notice is about. Its text is left out, since that may be secret.
@@ -95,7 +117,9 @@ impl Notice {
 
     fn event(&self) -> &'static str {
         match self {
-            Self::ApprovalPending(_) | Self::QuestionPending(_) => "approval.pending",
+            Self::ApprovalPending(_) | Self::QuestionPending(_) | Self::AgentAsks(_) => "approval.pending",
+            Self::AgentSilent(_) => "agent.silent",
+            Self::AgentOutOfQuota(_) => "agent.out_of_quota",
             Self::ApprovalFailed(_) => "approval.failed",
             Self::AgentFailed { .. } => "agent.failed",
             Self::TaskReady(_) => "task.ready",
@@ -114,6 +138,12 @@ impl Notice {
             Self::QuestionPending(subject @ Subject { id, .. }) => {
                 format!("A plan has {}. Answer with: towline approve {id} -m TEXT", subject.shown_action())
             }
+            Self::AgentAsks(subject @ Subject { id, .. }) => {
+                let waits = subject.task.as_ref().map(|task| format!("The task {task} waits: ")).unwrap_or_default();
+                format!("{waits}{} has a question. Answer with: towline approve {id} -m TEXT", subject.asker())
+            }
+            Self::AgentSilent(agent) => agent.text("has gone silent in the middle of a turn, and may hang"),
+            Self::AgentOutOfQuota(agent) => agent.text("is out of quota, and goes on when it has some again"),
             Self::ApprovalFailed(subject @ Subject { id, .. }) => {
                 let action = subject.shown_action();
                 let asker = subject.asker();
@@ -130,7 +160,10 @@ impl Notice {
 
     fn data(&self, base_url: &str) -> Data {
         match self {
-            Self::ApprovalPending(subject) | Self::QuestionPending(subject) | Self::ApprovalFailed(subject) => Data {
+            Self::ApprovalPending(subject)
+            | Self::QuestionPending(subject)
+            | Self::AgentAsks(subject)
+            | Self::ApprovalFailed(subject) => Data {
                 id: subject.id.to_string(),
                 action: Some(subject.shown_action()),
                 caller: Some(subject.caller.clone()),
@@ -138,6 +171,19 @@ impl Notice {
                 task: subject.task.clone(),
                 url: format!("{base_url}/approvals/{}", subject.id),
             },
+            Self::AgentSilent(AgentSubject { agent, task }) | Self::AgentOutOfQuota(AgentSubject { agent, task }) => {
+                Data {
+                    id: agent.clone(),
+                    action: None,
+                    caller: None,
+                    client: None,
+                    task: task.clone(),
+                    url: match task {
+                        Some(task) => format!("{base_url}/tasks/{task}"),
+                        None => format!("{base_url}/agents/{agent}"),
+                    },
+                }
+            }
             Self::AgentFailed { agent } => Data {
                 id: agent.clone(),
                 action: None,

@@ -15,6 +15,8 @@ use towline_base::Error;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How long an input waits for the command to read what came before.
 const INPUT_PATIENCE: Duration = Duration::from_secs(30);
+/// A keeper takes a message of up to 64 MiB, and logs all of it or none.
+const MAX_OWN_INPUT: usize = 60 << 20;
 const WHILE_BUSY: Backoff = Backoff { first: Duration::from_millis(2), longest: Duration::from_millis(200) };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +66,15 @@ impl Handle {
             return Err(Error::Invalid(
                 "one input holds at most 1 MiB, and its id 1 to 255 bytes; send it in parts".into(),
             ));
+        }
+        self.own_input(input).await
+    }
+
+    /// Does the same with an input of the daemon's own, which may be far longer than a caller's. It goes in one piece, so
+    /// neither a crash nor another input can come into the middle of it.
+    pub async fn own_input(&self, input: Input) -> Result<(), Error> {
+        if input.data.len() > MAX_OWN_INPUT {
+            return Err(Error::Invalid("one input of the daemon's holds at most 60 MiB".into()));
         }
         let command = Command::Input { id: input.id.unwrap_or_else(towline_base::new_id), eof: input.eof };
         match self.ask(&command, &input.data).await? {

@@ -52,7 +52,7 @@ impl RunSpec {
         Self { secret: token, ..Self::own(name, program.command.clone(), program, Stdin::Open(true)) }
     }
 
-    fn own(name: &str, command: String, program: Program, stdin: Stdin) -> Self {
+    pub(crate) fn own(name: &str, command: String, program: Program, stdin: Stdin) -> Self {
         Self {
             id: RunId::random(),
             runner: name.into(),

@@ -18,12 +18,23 @@ pub struct Slot(pub(crate) OwnedSemaphorePermit);
 impl Runs {
     /// Records the run that the gate has permitted, and starts it. The handle's run may have no pid yet, and may go on to
     /// fail with reason `spawn`. Dropping the future could leave it half done, so a door spawns it.
-    pub async fn start(self: &Arc<Self>, mut permit: Permit<'_>, options: RunOptions) -> Result<Handle, Error> {
+    pub async fn start(self: &Arc<Self>, permit: Permit<'_>, options: RunOptions) -> Result<Handle, Error> {
+        let spec = self.permitted(&permit, options);
+        self.start_permitted(permit, spec, None).await
+    }
+
+    /// `spec` is what has been made of the permit's arguments. If that failed, the activity record says so.
+    pub(crate) async fn start_permitted(
+        self: &Arc<Self>,
+        mut permit: Permit<'_>,
+        spec: Result<RunSpec, Error>,
+        slot: Option<Slot>,
+    ) -> Result<Handle, Error> {
         let recording = permit.recording();
         let starting = async {
-            let spec = self.permitted(&permit, options)?;
+            let spec = spec?;
             let activity = recording.for_run(&spec.id);
-            self.start_spec(permit.caller(), spec, None, activity).await
+            self.start_spec(permit.caller(), spec, slot, activity).await
         };
         let started = starting.await;
         if started.is_ok() {

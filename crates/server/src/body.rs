@@ -139,6 +139,18 @@ impl<T: DeserializeOwned> Json<T> {
         self.read_for_anyone().await
     }
 
+    /// Reads a body that may be left out.
+    pub(crate) async fn read_or_default(self, caller: &Caller, scope: Scope) -> Result<T, Problem>
+    where
+        T: Default,
+    {
+        if self.request.body().is_end_stream() {
+            caller.require(scope)?;
+            return Ok(T::default());
+        }
+        self.read(caller, scope).await
+    }
+
     /// Reads the body of a route that needs no scope.
     pub(crate) async fn read_for_anyone(self) -> Result<T, Problem> {
         let body = read_object(self.request, self.limits).await?;

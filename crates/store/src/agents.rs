@@ -1,5 +1,5 @@
 //! Agents. A change to one, other than of its node, is an `agent-status` event, and is committed together with what it
-//! does to a message.
+//! does to messages.
 
 use towline_base::NodeId;
 
@@ -49,18 +49,16 @@ impl Store {
             .collect())
     }
 
-    /// Returns false, and changes nothing, when the message is no longer in the state that its change starts from.
+    /// Returns false, and changes nothing, when a message is no longer in the state that its change starts from.
     pub async fn save_agent(
         &self,
         agent: &AgentRow,
         node: &Node,
-        message: Option<&MessageChange<'_>>,
+        messages: &[MessageChange<'_>],
         alongside: Alongside<'_>,
     ) -> Result<bool> {
         let mut change = self.change().await?;
-        if let Some(message) = message
-            && !change.update_message(message).await?
-        {
+        if !change.update_messages(messages).await? {
             return Ok(false);
         }
         sqlx::query(

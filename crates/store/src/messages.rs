@@ -15,6 +15,10 @@ pub struct MessageRecord<'a> {
     /// This is its agent's name, or `task:` and its task's id. The column is called `agent`.
     pub queue: String,
     pub state: &'a str,
+    /// It may join the turn that is under way. This is settled when it is created.
+    pub steers: bool,
+    /// It is ahead of the rest of its queue. This is settled when it is created.
+    pub goes_first: bool,
     /// This is in milliseconds since 1970.
     pub closed_at: Option<i64>,
     /// This is JSON.
@@ -44,6 +48,8 @@ pub struct Sending<'a> {
     /// A repeat of the request has the same `request`. If it says the same, it has the same `digest` too.
     pub request: Option<&'a str>,
     pub digest: &'a str,
+    /// Each message keeps these contents of its attachments until it is removed.
+    pub attachments: &'a [Vec<u8>],
 }
 
 #[derive(Default)]
@@ -61,6 +67,8 @@ pub struct Queue {
     /// The highest `seq` among them, or 0.
     pub newest: i64,
     pub first: Option<MessageRow>,
+    /// This is the first of those that steer.
+    pub first_steering: Option<MessageRow>,
 }
 
 impl Change {
@@ -82,6 +90,16 @@ impl Change {
         Ok(updated.rows_affected() > 0)
     }
 
+    /// Returns false when one of them is in another state than its change starts from.
+    pub(crate) async fn update_messages(&mut self, messages: &[MessageChange<'_>]) -> Result<bool> {
+        for message in messages {
+            if !self.update_message(message).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Returns false when their request has messages already.
     pub(crate) async fn insert_messages(
         &mut self,
@@ -96,7 +114,7 @@ impl Change {
         }
         for message in messages {
             let seq = self.event(MESSAGE_EVENT, &message.body).await?;
-            sqlx::query("INSERT INTO messages VALUES ($1, $2, $3, $4, $5, $6, $7, NULL, $8)")
+            sqlx::query("INSERT INTO messages VALUES ($1, $2, $3, $4, $5, $6, $7, NULL, $8, $9, $10)")
                 .bind(message.id)
                 .bind(seq)
                 .bind(&message.queue)
@@ -105,8 +123,14 @@ impl Change {
                 .bind(sending.request)
                 .bind(sending.digest)
                 .bind(&message.body)
+                .bind(i64::from(message.steers))
+                .bind(i64::from(message.goes_first))
                 .execute(self.db())
                 .await?;
+            for (number, data) in (0_i64..).zip(sending.attachments) {
+                let insert = sqlx::query("INSERT INTO attachments VALUES ($1, $2, $3)");
+                insert.bind(message.id).bind(number).bind(data).execute(self.db()).await?;
+            }
         }
         Ok(true)
     }
@@ -160,11 +184,26 @@ impl Store {
         let size = "SELECT COUNT(*), COALESCE(MAX(seq), 0) FROM messages WHERE state = 'queued' AND agent = $1";
         let (length, newest) = sqlx::query_as(size).bind(agent).fetch_one(&self.reader).await?;
         if length == 0 {
-            return Ok(Queue { length, newest, first: None });
+            return Ok(Queue { length, newest, first: None, first_steering: None });
         }
-        let sql = format!("{SELECT} WHERE state = 'queued' AND agent = $1 ORDER BY seq LIMIT 1");
-        let first = sqlx::query_as(AssertSqlSafe(sql)).bind(agent).fetch_optional(&self.reader).await?;
-        Ok(Queue { length, newest, first })
+        let first = self.first_queued(agent, false).await?;
+        let first_steering = self.first_queued(agent, true).await?;
+        Ok(Queue { length, newest, first, first_steering })
+    }
+
+    async fn first_queued(&self, agent: &str, must_steer: bool) -> Result<Option<MessageRow>> {
+        let sql = format!(
+            "{SELECT} WHERE id = (SELECT id FROM messages WHERE state = 'queued' AND agent = $1 AND steers >= $2
+                                  ORDER BY goes_first DESC, seq LIMIT 1)"
+        );
+        let query = sqlx::query_as(AssertSqlSafe(sql)).bind(agent).bind(i64::from(must_steer));
+        Ok(query.fetch_optional(&self.reader).await?)
+    }
+
+    /// Returns the contents of a message's attachments.
+    pub async fn attachments(&self, message_id: &str) -> Result<Vec<Vec<u8>>> {
+        let query = sqlx::query_scalar("SELECT data FROM attachments WHERE message_id = $1 ORDER BY number");
+        Ok(query.bind(message_id).fetch_all(&self.reader).await?)
     }
 
     /// Whether a queue has a message that waits for its turn, or is in it.

@@ -14,7 +14,7 @@ const SELECT: &str = "SELECT seq, body, private FROM tasks";
 pub struct TaskRecord<'a> {
     pub id: &'a str,
     pub node: &'a str,
-    pub caller_id: &'a str,
+    pub caller_id: String,
     pub state: &'a str,
     pub is_busy: bool,
     /// This is in milliseconds since 1970.
@@ -60,7 +60,7 @@ impl Store {
         .bind(task.id)
         .bind(seq)
         .bind(task.node)
-        .bind(task.caller_id)
+        .bind(&task.caller_id)
         .bind(task.state)
         .bind(i64::from(task.is_busy))
         .bind(task.closed_at)
@@ -106,10 +106,13 @@ impl Store {
         Ok(sqlx::query_as(AssertSqlSafe(sql)).fetch_all(&self.reader).await?)
     }
 
-    /// Returns the tasks that were closed before `cutoff`, in milliseconds, and that nothing is being done for.
-    pub async fn expired_tasks(&self, cutoff: i64) -> Result<Vec<TaskRow>> {
-        let sql = format!("{SELECT} WHERE closed_at < $1 AND is_busy = 0");
-        Ok(sqlx::query_as(AssertSqlSafe(sql)).bind(cutoff).fetch_all(&self.reader).await?)
+    /// Returns the tasks that were closed before `cutoff`, in milliseconds, and that are `node`'s to remove: its own, and
+    /// those of retired nodes.
+    pub async fn expired_tasks(&self, cutoff: i64, node: &NodeId) -> Result<Vec<TaskRow>> {
+        let sql = format!(
+            "{SELECT} WHERE closed_at < $1 AND (node = $2 OR node IN (SELECT id FROM nodes WHERE retired_at IS NOT NULL))"
+        );
+        Ok(sqlx::query_as(AssertSqlSafe(sql)).bind(cutoff).bind(node.as_str()).fetch_all(&self.reader).await?)
     }
 
     /// Removes a task, and whatever is left of the messages in its `queue`.
@@ -132,13 +135,11 @@ impl Store {
         &self,
         id: &str,
         agent: &AgentRow,
-        message: Option<&MessageChange<'_>>,
+        messages: &[MessageChange<'_>],
         alongside: Alongside<'_>,
     ) -> Result<bool> {
         let mut change = self.change().await?;
-        if let Some(message) = message
-            && !change.update_message(message).await?
-        {
+        if !change.update_messages(messages).await? {
             return Ok(false);
         }
         let update = sqlx::query("UPDATE tasks SET agent_body = $1, agent_private = $2 WHERE id = $3");

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 
 use crate::meta::TOWLINE_INFO;
-use crate::{Message, Object, json, translate};
+use crate::{Message, Object, json};
 
 pub const VERSION: &str = "1";
 pub const INITIALIZE: &str = "initialize";
@@ -16,52 +16,108 @@ pub const LOAD_SESSION: &str = "session/load";
 pub const AUTHENTICATE: &str = "authenticate";
 pub const SET_MODE: &str = "session/set_mode";
 pub const SET_CONFIG_OPTION: &str = "session/set_config_option";
+/// An agent that has no config option for its model may have this.
+pub const SET_MODEL: &str = "session/set_model";
 pub const PROMPT: &str = "session/prompt";
+/// This extension adds a prompt to the turn that is under way.
+pub const STEER: &str = "_session/steering";
 pub const CANCEL: &str = "session/cancel";
 pub const UPDATE: &str = "session/update";
 pub const REQUEST_PERMISSION: &str = "session/request_permission";
+/// An agent asks its user to fill in a form.
+pub const ELICIT: &str = "elicitation/create";
 /// The error code of an agent that is not signed in.
 pub const AUTH_REQUIRED: i64 = -32000;
 
 /// How many members of one update are applied to a tool call.
 const MAX_UPDATED_MEMBERS: usize = 64;
 
-/// Makes a request of the handshake. Only one of those is open at a time, so its id is its method.
-pub fn once(method: &str, params: &str) -> String {
-    Message::compose(Some(&json::quote(method)), method, params)
+/// Where a prompt says which delivery of which message it is.
+const DELIVERY_META: &str = "towline/delivery";
+
+/// A request to an agent that has no id yet.
+pub struct Call {
+    pub method: &'static str,
+    /// This is raw JSON.
+    pub params: String,
 }
 
-pub fn initialize() -> String {
-    let capabilities = r#"{"fs":{"readTextFile":false,"writeTextFile":false},"terminal":false}"#;
+impl Call {
+    /// Makes the request that follows so many `earlier` ones. Some agents read only integer ids. A prompt's id is even and
+    /// any other is odd, so a response shows by itself whether it ends a turn.
+    pub fn after(&self, earlier: u64) -> String {
+        let id = if self.method == PROMPT { 2 * earlier + 2 } else { 2 * earlier + 1 };
+        Message::compose(Some(&id.to_string()), self.method, &self.params)
+    }
+}
+
+/// Whether a response has the kind of id that [`Call::after`] gives to prompts.
+pub fn answers_prompt(response: &Message) -> bool {
+    response.id().parse::<u64>().is_ok_and(|id| id.is_multiple_of(2))
+}
+
+pub fn initialize() -> Call {
+    let capabilities =
+        r#"{"fs":{"readTextFile":false,"writeTextFile":false},"terminal":false,"elicitation":{"form":{}}}"#;
     let params = [("protocolVersion", VERSION), ("clientCapabilities", capabilities), ("clientInfo", TOWLINE_INFO)];
-    once(INITIALIZE, &json::object(params))
+    Call { method: INITIALIZE, params: json::object(params) }
 }
 
 /// Opens a session by `method`: a new one, or the `earlier` one. `servers` is a raw array, and `meta` a raw object.
-pub fn open_session(method: &str, earlier: Option<&str>, cwd: &str, servers: &str, meta: Option<&str>) -> String {
+pub fn open_session(method: &'static str, earlier: Option<&str>, cwd: &str, servers: &str, meta: Option<&str>) -> Call {
     let earlier = earlier.map(json::quote);
     let params = Object::EMPTY.edit().put("sessionId", earlier.as_deref()).set("cwd", json::quote(cwd));
-    once(method, &params.set("mcpServers", servers).put("_meta", meta).finish())
+    Call { method, params: params.set("mcpServers", servers).put("_meta", meta).finish() }
 }
 
-pub fn authenticate(method_id: &str) -> String {
-    once(AUTHENTICATE, &json::object([("methodId", json::quote(method_id))]))
+fn call_with_texts(method: &'static str, params: &[(&str, &str)]) -> Call {
+    Call { method, params: json::object(params.iter().map(|(name, text)| (name, json::quote(text)))) }
 }
 
-pub fn set_mode(session: &str, mode: &str) -> String {
-    once(SET_MODE, &json::object([("sessionId", json::quote(session)), ("modeId", json::quote(mode))]))
+pub fn authenticate(method_id: &str) -> Call {
+    call_with_texts(AUTHENTICATE, &[("methodId", method_id)])
 }
 
-pub fn set_config_option(session: &str, option: &str, value: &str) -> String {
-    let params = [("sessionId", session), ("configId", option), ("value", value)];
-    once(SET_CONFIG_OPTION, &json::object(params.map(|(name, text)| (name, json::quote(text)))))
+pub fn set_mode(session: &str, mode: &str) -> Call {
+    call_with_texts(SET_MODE, &[("sessionId", session), ("modeId", mode)])
 }
 
-/// Each of `texts` is one block of the prompt.
-pub fn prompt(id: &str, session: &str, texts: &[String]) -> String {
-    let blocks = json::array(texts.iter().map(|text| translate::text_block(text)));
-    let params = json::object([("sessionId", json::quote(session)), ("prompt", blocks)]);
-    Message::compose(Some(&json::quote(id)), PROMPT, &params)
+pub fn set_model(session: &str, model: &str) -> Call {
+    call_with_texts(SET_MODEL, &[("sessionId", session), ("modelId", model)])
+}
+
+pub fn set_config_option(session: &str, option: &str, value: &str) -> Call {
+    call_with_texts(SET_CONFIG_OPTION, &[("sessionId", session), ("configId", option), ("value", value)])
+}
+
+/// Each of `blocks` is raw JSON. `delivery` is for [`delivery_of`].
+pub fn prompt(delivery: &str, session: &str, blocks: &[String]) -> Call {
+    let meta = json::object([(DELIVERY_META, json::quote(delivery))]);
+    Call { method: PROMPT, params: prompt_params(session, blocks, meta) }
+}
+
+/// Does the same for the turn that is under way. If that is over, the agent is asked to start none by itself, since
+/// nothing would tell of that turn's end.
+pub fn steer(delivery: &str, session: &str, blocks: &[String]) -> Call {
+    let if_idle = r#"{"idleBehavior":"promptRequired"}"#;
+    let meta = json::object([(DELIVERY_META, json::quote(delivery)), ("steering", if_idle.into())]);
+    Call { method: STEER, params: prompt_params(session, blocks, meta) }
+}
+
+fn prompt_params(session: &str, blocks: &[String], meta: String) -> String {
+    json::object([("sessionId", json::quote(session)), ("_meta", meta), ("prompt", json::array(blocks))])
+}
+
+/// Returns the name of the delivery that a prompt or a steering request is. Towline 0.1.0 gave that as the request's id.
+pub fn delivery_of(request: &Message) -> String {
+    match request.meta().string(DELIVERY_META) {
+        Some(delivery) => delivery.into(),
+        None => request.id().trim_matches('"').into(),
+    }
+}
+
+pub fn image_block(media_type: &str, base64: &str) -> String {
+    json::object([("type", json::quote("image")), ("mimeType", json::quote(media_type)), ("data", json::quote(base64))])
 }
 
 pub fn cancel(session: &str) -> String {

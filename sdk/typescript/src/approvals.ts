@@ -24,11 +24,15 @@ export class Approvals {
     return this.#api.call(`approvals/${segment(id)}`, { signal });
   }
 
-  /** With `arguments`, the action is taken with those, and the approval is `modified`. */
+  /**
+   * With `arguments`, the action is taken with those, and the approval is `modified`. An agent's `questions` are answered
+   * with `answers`, or a single one with `choice` or `notes`.
+   */
   approve(id: string, { signal, ...decision }: ApproveOptions = {}): Promise<Approval> {
     return this.#decide(id, { ...decision, status: decision.arguments ? "modified" : "approved" }, signal);
   }
 
+  /** An agent that asked gets the `notes` as a message. */
   reject(id: string, { signal, notes }: RejectOptions = {}): Promise<Approval> {
     return this.#decide(id, { status: "rejected", notes }, signal);
   }

@@ -10,6 +10,7 @@ import { Messages } from "./messages.ts";
 import type { Status } from "./model.ts";
 import { Prps } from "./prps.ts";
 import { Runs } from "./runs.ts";
+import { Tasks } from "./tasks.ts";
 import { apiRoot } from "./url.ts";
 
 export interface ClientOptions {
@@ -30,6 +31,7 @@ export class MCPClient {
   readonly messages: Messages;
   readonly prps: Prps;
   readonly runs: Runs;
+  readonly tasks: Tasks;
   readonly #api: Api;
   readonly #handlers = new Handlers<Events>();
   readonly #events: EventStream;
@@ -43,6 +45,7 @@ export class MCPClient {
     this.messages = new Messages(this.#api);
     this.prps = new Prps(this.#api);
     this.runs = new Runs(this.#api);
+    this.tasks = new Tasks(this.#api);
   }
 
   /** Adds a handler. For any event but `connection` and `error`, it also connects. */

@@ -5,7 +5,7 @@ import type { Api } from "./api.ts";
 import { type Backoff, schedule } from "./backoff.ts";
 import { TowlineError } from "./error.ts";
 import type { Handlers } from "./handlers.ts";
-import type { Agent, Approval, Message, Prp, Run, ServerStatus } from "./model.ts";
+import type { Agent, Approval, Message, Prp, Run, ServerStatus, Task } from "./model.ts";
 import { frames, json } from "./parse.ts";
 
 export type Connection =
@@ -19,6 +19,7 @@ interface DaemonEvents {
   "prp-update": Prp;
   "run-status": Run;
   "server-status": ServerStatus;
+  "task-status": Task;
   /** Some changes can't be told one by one: list again what you keep. */
   reset: Record<string, never>;
 }

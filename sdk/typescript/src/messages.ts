@@ -1,13 +1,7 @@
 import type { Api, CallOptions } from "./api.ts";
-import { randomId } from "./bytes.ts";
-import { TowlineError } from "./error.ts";
+import { repeatablePost, type SendOptions } from "./idempotency.ts";
 import type { Filter, Message, MessageRequest } from "./model.ts";
 import { segment } from "./url.ts";
-
-export interface SendOptions extends CallOptions {
-  /** A repeat with the same one sends nothing new. Random by default; give your own to outlast your own process. */
-  idempotencyKey?: string;
-}
 
 /** Short enough for a proxy's time limit. */
 const POLL_SECONDS = 25;
@@ -23,13 +17,7 @@ export class Messages {
 
   /** Resolves with one message for each agent that `to` names, once they are committed. */
   async send(request: MessageRequest, options: SendOptions = {}): Promise<[Message, ...Message[]]> {
-    const { idempotencyKey = randomId(), signal } = options;
-    // The daemon ignores an empty key, which would make a retry send the message twice.
-    if (!/^[!-~][ -~]*$/.test(idempotencyKey)) {
-      throw new TowlineError("usage", "idempotencyKey must be printable ASCII, and not empty");
-    }
-    const headers = { "idempotency-key": idempotencyKey };
-    const call = { method: "POST", body: request, headers, repeatable: true, signal } as const;
+    const call = repeatablePost(request, options);
     return (await this.#api.call<{ items: [Message, ...Message[]] }>("messages", call)).items;
   }
 

@@ -67,15 +67,14 @@ export class AgentRig {
   }
 
   /**
-   * Starts the daemon, and its agent `dev`.
+   * Starts the daemon, with the agent `dev` in its config.
    * @param {object} options
    * @param {string} [options.table] The agent's keys in TOML, in place of its `command`, `args` and `cwd`.
    * @param {string} [options.top] The config's keys that are in no table.
    * @param {string} [options.rest] The rest of the config.
    * @param {(modelUrl: string) => Record<string, string>} [options.files] More files in the home folder, made once the daemon is up.
-   * @param {string} [options.state] The one that the agent must reach.
    */
-  async start({ table, top = "", rest = "", files, state = "idle" }) {
+  async startDaemon({ table, top = "", rest = "", files }) {
     const { command, args, key } = this.#agent;
     const url = await this.model.listen();
     writeFiles(this.home, this.#agent.files(url));
@@ -88,8 +87,16 @@ export class AgentRig {
     this.#daemon = new Daemon({ config, clearEnv: true, env: { ...plain, ...key, TMPDIR: join(this.root, "tmp") } });
     await this.#daemon.start();
     writeFiles(this.home, files?.(url) ?? {});
+  }
+
+  /**
+   * Starts the daemon, and its agent `dev`, which must reach the `state`.
+   * @param {Parameters<AgentRig["startDaemon"]>[0] & {state?: string}} options
+   */
+  async start({ state = "idle", ...options }) {
+    await this.startDaemon(options);
     // The command's own patience is too short for a start on a busy machine, and it only waits.
-    this.#daemon.cli("agent", "start", "dev");
+    this.daemon.cli("agent", "start", "dev");
     await until("the agent to start", () => ["idle", "error"].includes(this.status().state), START_MS);
     const agent = this.status();
     assert.equal(agent.state, state, `${agent.error}\n${agent.stderr}`);

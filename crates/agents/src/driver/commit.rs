@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 use towline_base::Error;
-use towline_notify::Notice;
+use towline_notify::{AgentSubject, Notice};
 use towline_store::{Alongside, AuditEntry};
 use towline_wire::Object;
 
@@ -13,15 +13,17 @@ use crate::{AgentState, Message, MessageState, Status};
 /// What is committed together with the agent.
 #[derive(Default)]
 pub(crate) struct SideEffects {
-    pub(crate) message: Option<MessageUpdate>,
+    pub(crate) messages: Vec<MessageUpdate>,
     pub(crate) audit: Option<Audit>,
     /// People are told of the agent's error.
     pub(crate) alarm: bool,
+    /// People are told of this, unless there is an alarm.
+    pub(crate) notice: Option<Notice>,
 }
 
 impl SideEffects {
     pub(crate) fn updating(message: Message, from: MessageState) -> Self {
-        Self { message: Some(MessageUpdate { message, from }), ..Self::default() }
+        Self { messages: vec![MessageUpdate { message, from }], ..Self::default() }
     }
 }
 
@@ -49,7 +51,7 @@ impl Driver {
         Ok(has_changed)
     }
 
-    /// Returns false when someone else has changed the message meanwhile. The agent is then as it was last committed.
+    /// Returns false when someone else has changed one of the messages meanwhile. The agent is then as it was last committed.
     pub(crate) async fn save(&mut self, effects: SideEffects) -> Result<bool, Error> {
         self.update_status();
         self.record.agent.measure(self.process.as_ref().map(|process| &process.handle));
@@ -63,14 +65,13 @@ impl Driver {
         }
         // A task tells of its own failure, once that is final.
         let is_alarming = effects.alarm && self.task.is_none();
-        if is_alarming {
-            alongside.notify = Some(host.gate.notifier.prepare(&Notice::AgentFailed { agent: agent.id.clone() }));
-        }
-        let change = effects.message.as_ref().map(|update| update.message.change(update.from));
+        let notice = if is_alarming { Some(Notice::AgentFailed { agent: agent.id.clone() }) } else { effects.notice };
+        alongside.notify = notice.as_ref().map(|notice| host.gate.notifier.prepare(notice));
+        let changes: Vec<_> = effects.messages.iter().map(|update| update.message.change(update.from)).collect();
         let row = self.record.row();
         let was_saved = match &self.task {
-            Some(task) => host.store.save_task_agent(&task.id, &row, change.as_ref(), alongside).await?,
-            None => host.store.save_agent(&row, &host.node, change.as_ref(), alongside).await?,
+            Some(task) => host.store.save_task_agent(&task.id, &row, &changes, alongside).await?,
+            None => host.store.save_agent(&row, &host.node, &changes, alongside).await?,
         };
         if !was_saved {
             self.record = self.saved.clone();
@@ -84,12 +85,30 @@ impl Driver {
                 error = agent.error,
                 "an agent has failed (\"towline agent list\" shows its stderr)"
             );
+        }
+        if notice.is_some() {
             host.gate.notifier.wake();
         }
         self.saved = self.record.clone();
         self.saved_at = Instant::now();
         self.publish();
         Ok(true)
+    }
+
+    pub(crate) fn subject(&self) -> AgentSubject {
+        AgentSubject { agent: self.record.agent.id.clone(), task: self.task.as_ref().map(|task| task.id.clone()) }
+    }
+
+    /// Takes on the cost that the agent has reported, which must be done before its process is let go.
+    pub(super) fn note_cost(&mut self) {
+        let Record { agent, supervision } = &mut self.record;
+        if let Some(process) = &self.process
+            && let Some(totals) = process.conversation.cost
+            && let Some(run) = &agent.run_id
+        {
+            let session = process.conversation.session().unwrap_or_default();
+            agent.cost_usd = Some(supervision.cost.count(run, session, totals));
+        }
     }
 
     /// Hands the status, and the answers to the agent's hook, to whoever watches them.
@@ -119,6 +138,7 @@ impl Driver {
         let Record { agent, supervision } = &mut self.record;
         let Some(process) = &self.process else {
             agent.mode = None;
+            agent.model = None;
             agent.activity = None;
             return;
         };
@@ -139,6 +159,7 @@ impl Driver {
         }
         agent.last_activity = process.last_output_at.or(agent.last_activity);
         agent.mode = conversation.handshake.mode.as_ref().map(|mode| format!("{mode:.100}"));
+        agent.model = conversation.handshake.model.current.as_ref().map(|model| format!("{model:.100}"));
         agent.activity = conversation.activity();
     }
 
@@ -165,6 +186,7 @@ impl Driver {
             _ if agent.error.is_some() => AgentState::Error,
             _ if self.is_waiting() => AgentState::Waiting,
             _ if agent.message_id.is_some() => AgentState::Working,
+            _ if supervision.ending.is_none() && self.occupation().is_some() => AgentState::Working,
             Some(process) if process.is_ready() && !is_restarting => AgentState::Idle,
             None if !supervision.wanted => AgentState::Offline,
             _ => AgentState::Starting,

@@ -2,7 +2,9 @@
 //! What a step depends on is committed before the step, so being cut off anywhere loses nothing.
 
 mod commit;
+mod join;
 mod steer;
+mod watching;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,9 +22,9 @@ pub(crate) use self::commit::{MessageUpdate, SideEffects};
 pub(crate) use self::steer::{Command, Order};
 use crate::process::{AgentProcess, Answer, Overdue};
 use crate::setup::Setup;
-use crate::status::{Ending, Record};
-use crate::turn::RESTART_BACKOFF;
-use crate::{Decision, DriverHandle, Host, KnownAgent, Message, Settings, Status, Wakeups, task_queue};
+use crate::status::{Ending, Record, Supervision};
+use crate::turn::{QUOTA_BACKOFF, RESTART_BACKOFF};
+use crate::{AgentState, Decision, DriverHandle, Host, KnownAgent, Message, Settings, Status, Wakeups, task_queue};
 
 /// The pause before what failed for want of the database or a keeper is tried again.
 pub(crate) const RETRY: Duration = towline_base::retry::PAUSE;
@@ -51,11 +53,20 @@ pub(crate) struct Driver {
     pub(crate) current: Option<Message>,
     /// This is the first message in its queue.
     pub(crate) next: Option<Message>,
+    /// This is the first of those in its queue that steer.
+    pub(crate) next_steering: Option<Message>,
+    /// These are the messages that the record names as joining its turn.
+    joining: Vec<Message>,
+    /// The reply of its latest turn had so many pieces when it was last stored.
+    pub(crate) saved_pieces: u64,
+    was_waiting: bool,
     /// The queue may have changed since it was last read.
     pub(crate) queue_is_stale: bool,
     approvals_are_stale: bool,
     /// This step has put off a turn, because the agent may still be replaying its history.
     awaits_replay: bool,
+    /// This step has found the agent going on after its turn.
+    awaits_own_work: bool,
     /// This is when the newest of the pending approvals that it may be waiting for was asked.
     asked_at: Option<Timestamp>,
 }
@@ -108,12 +119,17 @@ impl Driver {
             pause: None,
             current: None,
             next: None,
+            next_steering: None,
+            joining: Vec::new(),
+            saved_pieces: 0,
+            was_waiting: false,
             queue_is_stale: true,
             approvals_are_stale: true,
             awaits_replay: false,
+            awaits_own_work: false,
             asked_at: None,
         };
-        tokio::spawn(host.stopping.clone().run_until_cancelled_owned(driver.run(commands, wakeups)));
+        host.spawn_until_stopped(driver.run(commands, wakeups));
         member
     }
 
@@ -152,12 +168,20 @@ impl Driver {
 
     /// Sends the agent the answer to one of its requests, if that is the `news` from its process.
     async fn pass_on_answer(&mut self, news: Result<Option<Answer>, Error>) -> Result<(), Error> {
-        if let Some(answer) = news?
-            && let Some(process) = &mut self.process
-        {
+        let Some(answer) = news? else { return Ok(()) };
+        // A note follows its rejection at once, so that the model gets the two together.
+        let prepared = if answer.has_note { self.prepare_note().await } else { Ok(()) };
+        if let Some(process) = &mut self.process {
             process.send_answer(answer).await?;
         }
-        Ok(())
+        prepared?;
+        self.send_joining().await
+    }
+
+    async fn prepare_note(&mut self) -> Result<(), Error> {
+        self.queue_is_stale = true;
+        self.catch_up().await?;
+        self.begin_joining().await
     }
 
     /// Goes back to what is committed, and pauses.
@@ -165,6 +189,7 @@ impl Driver {
         tracing::error!(agent = self.record.agent.id, %error, "could not drive an agent; trying again");
         self.record = self.saved.clone();
         self.current = None;
+        self.joining.clear();
         self.queue_is_stale = true;
         sleep(RETRY).await;
     }
@@ -179,7 +204,10 @@ impl Driver {
         if settings.is_none() && self.record.supervision.wanted {
             self.stop("it was removed from the config".into());
         }
+        self.watch_waiting();
+        self.note_cost();
         self.finish_turn().await?;
+        self.complete_last_reply().await?;
         if self.process.as_ref().is_some_and(|process| process.ended.is_some()) {
             self.finish_process().await?;
         }
@@ -190,6 +218,7 @@ impl Driver {
             self.recognize(settings);
         }
         self.awaits_replay = false;
+        self.awaits_own_work = false;
         let pause_ends = self.pause_ends();
         let supervision = &mut self.record.supervision;
         if !supervision.wanted && supervision.has_run() {
@@ -201,6 +230,8 @@ impl Driver {
         if let Some(settings) = settings {
             self.check_for_faults(settings);
         }
+        self.begin_joining().await?;
+        self.watch_silence().await?;
 
         // Nothing is sent before it is committed.
         let has_unsaved_figures = self.save_if_due().await?;
@@ -208,6 +239,9 @@ impl Driver {
 
         let mut deadlines = self.deadlines(settings);
         deadlines.extend(pause_ends);
+        if self.queue_is_stale {
+            deadlines.push(Instant::now());
+        }
         if has_unsaved_figures {
             deadlines.push(self.saved_at + THROTTLE);
         }
@@ -219,7 +253,8 @@ impl Driver {
         if let Some(process) = &self.process {
             // The log of a run that is over may still show a session, but a message would only be cut off.
             self.awaits_replay = process.replay_ends().is_some();
-            let is_listening = !process.conversation.paused && !self.awaits_replay;
+            self.awaits_own_work = self.own_work_holds_until().is_some();
+            let is_listening = !process.conversation.paused && !self.awaits_replay && !self.awaits_own_work;
             if !process.handle.is_over() && process.is_ready() && is_listening {
                 self.begin_turn().await?;
             }
@@ -250,7 +285,18 @@ impl Driver {
             && let Some(turn) = process.turn(message)
             && turn.end.is_some()
         {
-            deadlines.push(process.tail_ends().unwrap_or_else(Instant::now));
+            deadlines.push(self.turn_lingers_until().unwrap_or_else(Instant::now));
+        }
+        let agent = &self.record.agent;
+        let shows_own_work = agent.message_id.is_none() && agent.state == AgentState::Working;
+        match self.occupation() {
+            Some((_, ends)) => deadlines.push(ends),
+            // It has run out during this step.
+            None if self.awaits_own_work || shows_own_work => deadlines.push(Instant::now()),
+            None => {}
+        }
+        if self.record.agent.silent_since.is_none() {
+            deadlines.extend(self.silence_due());
         }
         deadlines
     }
@@ -263,7 +309,8 @@ impl Driver {
             Some(pause) if pause.retry_at == retry_at => pause.ends,
             _ => {
                 let left = Duration::try_from(retry_at.duration_since(Timestamp::now())).unwrap_or_default();
-                let longest = RESTART_BACKOFF.longest_pause(self.record.supervision.failures);
+                let Supervision { failures, quota_waits, .. } = self.record.supervision;
+                let longest = RESTART_BACKOFF.longest_pause(failures).max(QUOTA_BACKOFF.longest_pause(quota_waits));
                 Instant::now() + left.min(longest)
             }
         };
@@ -311,6 +358,7 @@ impl Driver {
             let rows = self.host.store.find_messages(id, None).await?;
             self.current = rows.first().map(Message::read).transpose()?;
         }
+        self.read_joining().await?;
         if self.process.is_none() {
             match self.reattach().await {
                 Ok(process) => self.process = process,
@@ -355,6 +403,7 @@ impl Driver {
         let name = self.task.as_ref().map_or_else(|| agent.id.clone(), |task| task_queue(&task.id));
         let queue = self.host.store.queue(&name).await?;
         self.next = queue.first.as_ref().map(Message::read).transpose()?;
+        self.next_steering = queue.first_steering.as_ref().map(Message::read).transpose()?;
         agent.queued = queue.length as u64;
         self.queue_is_stale = false;
         // A new message starts the agent, even one that was given up. A task starts its agent itself.
@@ -393,8 +442,11 @@ impl Driver {
         Ok(())
     }
 
+    /// Whether it owes the answer to a prompt, and waits for nobody.
     fn is_working(&self) -> bool {
-        self.current.is_some() && !self.is_waiting()
+        let Some(message) = &self.current else { return false };
+        let turn = self.process.as_ref().and_then(|process| process.turn(message));
+        turn.is_none_or(|turn| turn.end.is_none()) && !self.is_waiting()
     }
 
     /// Whether it waits for a person. What an earlier turn left pending does not count.
@@ -440,6 +492,6 @@ impl Driver {
         if let Some(message) = &self.current {
             process.deliver(message, supervision.interruption.is_some()).await?;
         }
-        Ok(())
+        self.send_joining().await
     }
 }

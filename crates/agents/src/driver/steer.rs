@@ -17,6 +17,8 @@ pub(crate) struct Command {
 }
 
 pub(crate) enum Order {
+    /// This is answered between two steps, when the agent's status shows all that has been committed.
+    CatchUp,
     Steer {
         steer: Steer,
         actor: String,
@@ -32,6 +34,7 @@ impl Driver {
     pub(super) async fn obey(&mut self, order: Order) -> Result<(), Error> {
         self.catch_up().await?;
         match order {
+            Order::CatchUp => Ok(()),
             Order::Steer { steer, actor } => self.steer(steer, actor).await,
             Order::Close { why, only_if_idle } => {
                 let is_at_work = matches!(self.record.agent.state, AgentState::Working | AgentState::Waiting);
@@ -98,6 +101,7 @@ impl Driver {
         agent.retry_at = None;
         supervision.wanted = false;
         supervision.failures = 0;
+        supervision.quota_waits = 0;
         supervision.ending = if supervision.has_run() { Some(Ending::Stopped(why)) } else { None };
     }
 
@@ -114,7 +118,8 @@ impl Driver {
     }
 
     async fn interrupt(&mut self, actor: &str) -> Result<(), Error> {
-        if self.current.is_none() {
+        let goes_on_by_itself = self.occupation().is_some();
+        if self.current.is_none() && !goes_on_by_itself {
             let name = &self.record.agent.id;
             return Err(Error::Conflict(format!("the agent \"{name}\" has no turn to interrupt")));
         }
@@ -125,7 +130,12 @@ impl Driver {
             process.handle.control(Control::Resume).await?;
             process.conversation.paused = false;
         }
-        self.record.supervision.interruption.get_or_insert(format!("it was interrupted by {actor}"));
+        if goes_on_by_itself && let Some(process) = &mut self.process {
+            process.cancel_own_work().await?;
+        }
+        if self.current.is_some() {
+            self.record.supervision.interruption.get_or_insert(format!("it was interrupted by {actor}"));
+        }
         Ok(())
     }
 

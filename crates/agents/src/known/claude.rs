@@ -2,11 +2,27 @@
 
 use std::borrow::Cow;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use towline_wire::acp::ToolCall;
+use towline_wire::{Message, Object};
+
+use crate::own_work::Report;
+
+/// ACP has no word for work outside a turn, so the adapter is asked to pass on these messages of Claude Code's own.
+const STATE_NEWS: &str = "session_state_changed";
+const BACKGROUND_NEWS: &str = "background_tasks_changed";
 
 /// The raw `_meta` of its session.
-pub(super) fn session_meta() -> String {
+pub(super) fn session_meta(is_gated: bool) -> String {
+    let wanted = [STATE_NEWS, BACKGROUND_NEWS].map(|subtype| json!({"type": "system", "subtype": subtype}));
+    let mut meta = json!({"emitRawSDKMessages": wanted});
+    if is_gated {
+        meta["options"] = asking_options();
+    }
+    json!({"claudeCode": meta}).to_string()
+}
+
+fn asking_options() -> Value {
     let settings = json!({
         // An `ask` rule wins over every `allow` rule, and a `deny` rule over both. So it asks about each tool call, reads
         // included, and what its user forbade stays forbidden.
@@ -18,7 +34,24 @@ pub(super) fn session_meta() -> String {
         "env": {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1"},
     });
     // Otherwise it starts the programs in a project's `.mcp.json`, unasked.
-    json!({"claudeCode": {"options": {"settings": settings, "strictMcpConfig": true}}}).to_string()
+    json!({"settings": settings, "strictMcpConfig": true})
+}
+
+pub(super) fn own_work_report(notification: &Message) -> Option<Report> {
+    if notification.method() != "_claude/sdkMessage" {
+        return None;
+    }
+    let news = notification.params().child("message");
+    match &*news.string("subtype")? {
+        STATE_NEWS => Some(Report::Busy(news.string("state")? != "idle")),
+        BACKGROUND_NEWS => {
+            let tasks = news.elements("tasks").into_iter().map(Object::or_empty);
+            // An ambient task only watches something, and has no end to wait for.
+            let ids = tasks.filter(|task| !task.is_true("ambient")).filter_map(|task| task.string("task_id"));
+            Some(Report::Commands(ids.map(|id| format!("{id:.100}")).collect()))
+        }
+        _ => None,
+    }
 }
 
 /// `ToolSearch` only loads the definitions of other tools.

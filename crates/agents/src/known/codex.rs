@@ -12,8 +12,13 @@ use towline_keeper::Program;
 use towline_wire::acp::ToolCall;
 use towline_wire::{Message, Object};
 
+use crate::own_work::Report;
+
 /// The request for the hooks that the adapter was given, with whether Codex will run each.
 pub(crate) const LIST_HOOKS: &str = "_codex/hooks/list";
+
+/// This is the value of its config option for collaboration with which it only plans.
+pub(super) const PLAN: &str = "plan";
 
 const CONFIG: &str = "CODEX_CONFIG";
 const HOOK_COMMAND: &str = r#""$TOWLINE_BINARY" hook agent"#;
@@ -120,6 +125,15 @@ pub(super) fn mcp_server<'a>(request: &Message, call: &ToolCall<'a>) -> Option<C
         return None;
     }
     call.0.child("rawInput").string("server")
+}
+
+pub(super) fn is_async_question(request: &Message) -> bool {
+    request.meta().child("codex").string("delivery").as_deref() == Some("async")
+}
+
+pub(super) fn own_work_report(notification: &Message) -> Option<Report> {
+    let status = notification.params().child("update").child("_meta").child("codex").child("threadStatus");
+    Some(Report::Busy(status.string("type")? == "active"))
 }
 
 /// Whether shell text is nothing but a patch. Codex runs no shell for that, and asks about it again as an edit.

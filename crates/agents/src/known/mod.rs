@@ -20,6 +20,8 @@ use utoipa::ToSchema;
 
 pub use self::codex::{GATED_VARIABLE as CODEX_GATED_VARIABLE, Hook as CodexHook, is_patch as is_codex_patch};
 pub(super) use self::codex::{LIST_HOOKS, check_hooks};
+pub(super) use self::opencode::USAGE as OPENCODE_USAGE;
+use crate::own_work::Report;
 
 /// Programs that start the package or the script that is their first operand.
 const LAUNCHERS: [&str; 5] = ["node", "npx", "pnpx", "bun", "bunx"];
@@ -87,6 +89,64 @@ impl KnownAgent {
         }
     }
 
+    /// The modes in which it still asks about every tool call, once it has been made to.
+    pub(super) fn choosable_modes(self) -> &'static [&'static str] {
+        match self {
+            // The rule that makes it ask wins over what these modes allow.
+            Self::Claude => &["default", "acceptEdits", "plan"],
+            // With `workspace-write`, it applies patches unasked.
+            Self::Codex => &["read-only", codex::PLAN],
+            // With `autoEdit`, it writes files whatever its policy says.
+            Self::Gemini => &["default", "plan"],
+            // Only the plugin's own mode overrules its user's settings.
+            Self::Opencode => &[opencode::MODE],
+        }
+    }
+
+    /// Whether a chosen `mode` is set apart from its mode that asks, as a way to collaborate.
+    pub(super) fn collaborates_in(self, mode: &str) -> bool {
+        self == Self::Codex && mode == codex::PLAN
+    }
+
+    /// Whether it says what its work costs.
+    pub fn reports_cost(self) -> bool {
+        matches!(self, Self::Claude | Self::Opencode)
+    }
+
+    /// Whether each of its `usage_update`s stands for one call of its model.
+    pub(super) fn reports_each_call(self) -> bool {
+        matches!(self, Self::Codex | Self::Gemini)
+    }
+
+    /// Whether it takes models that it does not list, and checks their names itself.
+    pub(super) fn takes_unlisted_models(self) -> bool {
+        self == Self::Claude
+    }
+
+    /// Whether it puts a message off until the end of its turn, if that comes while one of its requests is open.
+    pub(super) fn defers_steering_while_asking(self) -> bool {
+        self == Self::Claude
+    }
+
+    /// Whether a message that has joined a turn is gone when that turn is cancelled before the model has seen it.
+    pub(super) fn drops_steering_on_cancel(self) -> bool {
+        matches!(self, Self::Claude | Self::Codex)
+    }
+
+    /// Whether it goes on working while this question of its is open, and takes the answer in a later turn too.
+    pub(super) fn asks_in_passing(self, request: &Message) -> bool {
+        self == Self::Codex && codex::is_async_question(request)
+    }
+
+    /// Returns what a notification tells of the work that it does without a prompt.
+    pub(super) fn own_work_report(self, notification: &Message) -> Option<Report> {
+        match self {
+            Self::Claude => claude::own_work_report(notification),
+            Self::Codex => codex::own_work_report(notification),
+            Self::Gemini | Self::Opencode => None,
+        }
+    }
+
     /// Whether making it ask takes arguments or variables, which a process can only be given at its start.
     pub(super) fn needs_preparing(self) -> bool {
         self != Self::Claude
@@ -108,9 +168,9 @@ impl KnownAgent {
         Ok(())
     }
 
-    /// The raw `_meta` of `session/new` that makes it ask.
-    pub(super) fn session_meta(self) -> Option<String> {
-        (self == Self::Claude).then(claude::session_meta)
+    /// The raw `_meta` of `session/new`. If it `is_gated`, that also makes it ask.
+    pub(super) fn session_meta(self, is_gated: bool) -> Option<String> {
+        if self == Self::Claude { Some(claude::session_meta(is_gated)) } else { None }
     }
 
     /// Its way to sign in that needs no person, if its program has the API key for that.

@@ -7,6 +7,7 @@ import { text } from "node:stream/consumers";
 /** @typedef {Record<string, string | Record<string, string>>} Permissions An effect, or one for each pattern, by tool. */
 /** @typedef {{mode?: string, description?: string, disable?: boolean, permission?: Permissions | string}} Agent */
 /** @typedef {{permission?: Permissions | string, agent?: Record<string, Agent>, default_agent?: string, mcp?: object}} Config */
+/** @typedef {{input: number, output: number, reasoning: number, cache: {read: number, write: number}}} Tokens */
 
 /**
  * These tools ask through Towline's hook. opencode's own question about a read names no file, and it asks none about
@@ -78,6 +79,15 @@ async function askTowline(event) {
   if (code !== 0) throw new Error(reason.trim() || "Towline could not be asked.");
 }
 
+/**
+ * Tells Towline of the tokens that one call of the model took. At a turn's end, opencode reports only those of the last.
+ * @param {Tokens} tokens
+ */
+function reportUsage({ input, output, reasoning, cache }) {
+  const usage = { inputTokens: input + cache.read + cache.write, outputTokens: output + reasoning };
+  process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", method: "_towline/usage", params: usage })}\n`);
+}
+
 /** @param {{directory: string}} project */
 export async function Towline({ directory }) {
   return {
@@ -98,6 +108,11 @@ export async function Towline({ directory }) {
           permission: { ...Object.fromEntries(permission), ...denied },
         },
       };
+    },
+
+    /** @param {{event: {type: string, properties: {part?: {type: string, tokens: Tokens}}}}} input */
+    async event({ event: { type, properties } }) {
+      if (type === "message.part.updated" && properties.part?.type === "step-finish") reportUsage(properties.part.tokens);
     },
 
     /**

@@ -47,8 +47,10 @@ async fn send(builtin: &Builtin, caller: &Caller, raw: &str) -> Result<Value, Er
         idempotency_key: Option<String>,
     }
     let Arguments { to, text, role, idempotency_key } = arguments(raw)?;
-    let messages =
-        builtin.messages.send(caller, MessageRequest { to, text, role }, idempotency_key, Door::Agent).await?;
+    let messages = builtin
+        .messages
+        .send(caller, MessageRequest { to, text, role, ..MessageRequest::default() }, idempotency_key, Door::Agent)
+        .await?;
     Ok(json!({"items": messages.into_iter().map(summary).collect::<Vec<_>>()}))
 }
 

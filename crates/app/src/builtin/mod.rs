@@ -4,6 +4,7 @@
 mod agents;
 mod prps;
 mod runs;
+mod tasks;
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -16,6 +17,7 @@ use towline_base::Error;
 use towline_gateway::{Client, Outbox};
 use towline_identity::{Caller, Scope};
 use towline_prp::Plans;
+use towline_tasks::Tasks;
 use towline_wire::meta::TOWLINE_INFO;
 use towline_wire::{Era, Hello, Message, Reply, Revision, RpcError, translate};
 
@@ -26,6 +28,7 @@ pub(crate) struct Builtin {
     pub(crate) runs: Arc<RunService>,
     pub(crate) agents: Arc<Agents>,
     pub(crate) messages: Arc<Messages>,
+    pub(crate) tasks: Arc<Tasks>,
     pub(crate) plans: Arc<Plans>,
     pub(crate) hooks: Arc<Hooks>,
     pub(crate) proposals: Arc<Proposals>,
@@ -54,6 +57,7 @@ pub(crate) fn tools(name: &str, caller: &Caller) -> Vec<Value> {
     let families = [
         (&*runs::DEFINITIONS, Scope::Run),
         (&*agents::DEFINITIONS, Scope::Messages),
+        (&*tasks::DEFINITIONS, Scope::Agents),
         (&*prps::DEFINITIONS, Scope::Prps),
     ];
     let mut usable = Vec::new();
@@ -148,6 +152,7 @@ impl Builtin {
     async fn call_tool(&self, caller: &Caller, name: &str, raw: &str) -> Result<Value, RpcError> {
         let outcome = match name.split('_').next() {
             Some("run") => runs::call(self, caller, name, raw).await,
+            Some("task") => tasks::call(self, caller, name, raw).await,
             Some("prp") => prps::call(self, caller, name, raw).await,
             _ => agents::call(self, caller, name, raw).await,
         };

@@ -49,7 +49,8 @@ impl Project {
         let mut caller = Caller::named(name, [].into());
         caller.origin.workspace = workspace.map(Path::to_owned);
         let arguments = arguments.to_string().replace("ROOT", self.root.to_str().unwrap());
-        self.config.gate.rules.decide(Attempt::new(&caller, &action, &arguments), action.default_effect())
+        let attempt = Attempt::new(&caller, &action, &arguments);
+        self.config.gate.rules.decide(attempt, attempt.default_effect())
     }
 
     #[track_caller]

@@ -133,7 +133,8 @@ impl de::Error for UnknownWord {
 #[expect(dead_code, reason = "only its schema is used")]
 pub(crate) struct Rule {
     /// The actions that the rule is about, as a glob with `*`, `?` and `{a,b}`. An action is `tool:SERVER/TOOL`,
-    /// `mcp:SERVER/METHOD`, `run:RUNNER`, `agent:KIND`, `message:AGENT`, `prp:write` or `hook:TOOL`.
+    /// `mcp:SERVER/METHOD`, `run:RUNNER`, `agent:KIND`, `message:AGENT`, `task:start`, `task:merge`, `task:push`,
+    /// `prp:write` or `hook:TOOL`.
     ///
     /// Default: all, for a rule that has `commands`, `reads` or `writes`
     on: Option<String>,

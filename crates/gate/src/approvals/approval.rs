@@ -7,7 +7,7 @@ use towline_base::{ApprovalId, RunId, TaskId};
 use towline_notify::Subject;
 use utoipa::ToSchema;
 
-use crate::{Action, PartRuling, RuleRef};
+use crate::{Action, Answers, PartRuling, Question, RuleRef};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -91,12 +91,20 @@ pub struct Approval {
     pub grant: Vec<String>,
     /// Why only a person can decide it, where the rules and the grants can't.
     pub doubt: Option<String>,
-    /// If there are any, an approval must pick one.
+    /// If there are any, an approval must pick one, unless it answers a question in words.
     #[serde(default)]
     #[schema(required)]
     pub choices: Vec<Choice>,
     /// The id of the one that was picked.
     pub choice: Option<String>,
+    /// What an agent asks a person, for the action `question:AGENT`.
+    #[serde(default)]
+    #[schema(required)]
+    pub questions: Vec<Question>,
+    /// What was answered, by the questions' ids: the ids of options, and the person's own words.
+    #[serde(default)]
+    #[schema(required, value_type = BTreeMap<String, Vec<String>>)]
+    pub answers: Answers,
     /// A unified diff: of an agent's edit, or of a proposal from the current file where that is configured.
     pub diff: Option<String>,
     /// The run that waits for it.
@@ -122,9 +130,13 @@ impl Approval {
         !self.grant.is_empty()
     }
 
-    /// Whether it is a plan's question, whose notes are the answer.
+    /// Whether it is a question of a plan's or an agent's, which is answered and not just approved.
     pub fn is_question(&self) -> bool {
-        matches!(self.action, Action::Signal { .. })
+        matches!(self.action, Action::Signal { .. } | Action::Question { .. })
+    }
+
+    pub fn is_agent_question(&self) -> bool {
+        matches!(self.action, Action::Question { .. })
     }
 
     pub fn is_proposal(&self) -> bool {

@@ -14,7 +14,7 @@ use towline_store::Created;
 use towline_wire::{Object, canonical};
 
 use super::cover::words_of;
-use super::{Approval, Choice, Effects, Record, State, Use};
+use super::{Answers, Approval, Choice, Effects, Question, Record, State, Use};
 use crate::{Action, Attempt, Door, Gate, Judgement, Permit, Ruling};
 
 /// How many of the held parts a card lists.
@@ -29,6 +29,7 @@ pub struct Ask<'a> {
     pub doubt: Option<&'static str>,
     /// The ways to approve it, if there are several.
     pub choices: Vec<Choice>,
+    pub questions: Vec<Question>,
     pub door: Door,
     /// A repeat joins an open approval only if it has the same caller, action, arguments and this key.
     pub dedup_key: String,
@@ -53,6 +54,7 @@ impl<'a> Ask<'a> {
             ruling: Ruling::default(),
             doubt: None,
             choices: Vec::new(),
+            questions: Vec::new(),
             door,
             dedup_key: String::new(),
             diff: None,
@@ -187,6 +189,8 @@ impl Gate {
             doubt: ask.doubt.map(String::from),
             choices: ask.choices.clone(),
             choice: None,
+            questions: ask.questions.clone(),
+            answers: Answers::new(),
             diff: ask.diff.as_deref().map(|diff| redact(diff).into()),
             run_id: ask.run_id.clone(),
             notes: None,
@@ -207,10 +211,10 @@ impl Gate {
             "arguments_sha256": sha256(approval.arguments.get()),
         });
         let mut effects = Effects::audited(caller, "approval.request", detail);
-        effects.notice = Some(if approval.is_question() {
-            Notice::QuestionPending(approval.subject())
-        } else {
-            Notice::ApprovalPending(approval.subject())
+        effects.notice = Some(match action {
+            Action::Signal { .. } => Notice::QuestionPending(approval.subject()),
+            Action::Question { .. } => Notice::AgentAsks(approval.subject()),
+            _ => Notice::ApprovalPending(approval.subject()),
         });
         let limit = self.most_pending(&record.private.caller, true);
         let created =

@@ -16,7 +16,8 @@ use utoipa::ToSchema;
 use super::ask::{canonical_arguments, one_line, sha256};
 use super::cover::words_of;
 use super::grants::new_grants;
-use super::{Approval, Effects, Record, State, secrets};
+use super::question::answers_of;
+use super::{Answers, Approval, Effects, Record, State, secrets};
 
 const MAX_NOTES: usize = 16 << 10;
 const MAX_GRANT_SECONDS: u64 = 30 * 24 * 3600;
@@ -45,11 +46,24 @@ pub struct Decision {
     pub always: bool,
     /// The id of one of the approval's `choices`, if it has any.
     pub choice: Option<String>,
+    /// The answers to the approval's `questions`, by their ids: the ids of options, and your own words. For a single
+    /// question, `choice` or `notes` will do.
+    #[serde(default, skip_serializing_if = "Answers::is_empty")]
+    #[schema(value_type = BTreeMap<String, Vec<String>>)]
+    pub answers: Answers,
 }
 
 impl From<Verdict> for Decision {
     fn from(status: Verdict) -> Self {
-        Self { status, notes: None, arguments: None, allow_for: None, always: false, choice: None }
+        Self {
+            status,
+            notes: None,
+            arguments: None,
+            allow_for: None,
+            always: false,
+            choice: None,
+            answers: Answers::new(),
+        }
     }
 }
 
@@ -81,7 +95,7 @@ impl Decision {
         }
         if self.status == Verdict::Rejected || approval.action.always_asks() {
             return invalid(
-                "a grant goes only with an approval, and not with a proposal or a signal, which always asks",
+                "a grant goes only with an approval, and not with a proposal, a question or a signal, which always asks",
             );
         }
         match &approval.doubt {
@@ -90,7 +104,24 @@ impl Decision {
         }
     }
 
+    fn is_answer_to(&self, approval: &Approval) -> bool {
+        approval.is_agent_question() && self.status != Verdict::Rejected
+    }
+
+    fn checked_answers(&self, approval: &Approval) -> Result<Answers, Error> {
+        if self.is_answer_to(approval) {
+            answers_of(&approval.questions, self)
+        } else if self.answers.is_empty() {
+            Ok(Answers::new())
+        } else {
+            invalid("answers go only with the approval of an agent's question")
+        }
+    }
+
     fn check_choice(&self, approval: &Approval) -> Result<(), Error> {
+        if self.is_answer_to(approval) {
+            return Ok(());
+        }
         let needs_one = self.status != Verdict::Rejected && !approval.choices.is_empty();
         match &self.choice {
             None if !needs_one => Ok(()),
@@ -207,7 +238,7 @@ impl Gate {
         let record = self.record(&approval.id).await?;
         let arguments = decision.arguments.as_deref().unwrap_or(&record.approval.arguments).get();
         let attempt = Attempt { arguments, ..record.attempt() };
-        Ok(Some(self.apply_rules(attempt, attempt.action.default_effect()).await))
+        Ok(Some(self.apply_rules(attempt, attempt.default_effect()).await))
     }
 
     fn apply(
@@ -219,7 +250,8 @@ impl Gate {
     ) -> Result<Option<Effects>, Error> {
         check_decider(record, decider)?;
         let (state, edited) = decision.resolve(&record.approval)?;
-        if decision.repeats(record, state, edited.as_deref()) {
+        let answers = decision.checked_answers(&record.approval)?;
+        if decision.repeats(record, state, edited.as_deref()) && answers == record.approval.answers {
             return Ok(None);
         }
         check_pending(record)?;
@@ -238,6 +270,7 @@ impl Gate {
         approval.state = state;
         approval.final_arguments = edited;
         approval.choice.clone_from(&decision.choice);
+        approval.answers = answers;
         approval.notes = decision.notes();
         approval.decided_by = Some(decider.name.clone());
         approval.decided_at = Some(Timestamp::now());
@@ -245,7 +278,7 @@ impl Gate {
         record.private.allow_for = decision.allow_for;
         record.private.allow_always = decision.always;
 
-        let detail = json!({
+        let mut detail = json!({
             "state": state,
             "action": approval.action,
             "caller": approval.caller,
@@ -255,6 +288,9 @@ impl Gate {
             "always": decision.always,
             "arguments_sha256": sha256(approval.effective_arguments()),
         });
+        if !approval.answers.is_empty() {
+            detail["answers"] = json!(approval.answers);
+        }
         let mut effects = Effects::audited(&decider.name, "approval.decide", detail);
         if decision.makes_grant() {
             let expiry = decision.allow_for.map(|seconds| Timestamp::now() + Duration::from_secs(seconds));

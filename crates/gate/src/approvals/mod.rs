@@ -18,6 +18,7 @@ mod decide;
 mod delivery;
 mod expiry;
 mod grants;
+mod question;
 mod record;
 mod secrets;
 
@@ -32,6 +33,7 @@ pub(crate) use self::cover::{Cover, HeldPart, covers};
 pub use self::decide::{Decision, Verdict};
 pub use self::delivery::{Delivery, Outcome};
 pub use self::grants::Grant;
+pub use self::question::{Answers, Input as QuestionInput, Question, question_offering};
 pub(crate) use self::record::Record;
 use crate::Gate;
 

@@ -122,7 +122,7 @@ impl Rules {
 
     /// Decides an attempt by the rules that are about every part. This does not block.
     pub fn decide_whole(&self, attempt: Attempt) -> Ruling {
-        Trial::new(attempt, &Parts::whole(), self.about_whole(attempt)).decide(attempt.action.default_effect())
+        Trial::new(attempt, &Parts::whole(), self.about_whole(attempt)).decide(attempt.default_effect())
     }
 
     /// Whether a rule about the action holds or denies some writes.

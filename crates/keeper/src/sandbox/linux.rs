@@ -107,7 +107,7 @@ impl Rules {
         let reading = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
         let writing = AccessFs::from_all(WANTED);
 
-        let mut builder = RulesetBuilder { ruleset, barred: sandbox.barred() };
+        let mut builder = RulesetBuilder { ruleset, barred: sandbox.barred(), handled: writing };
         builder.grant_configured(sandbox, &sandbox.read, reading)?;
         builder.grant_existing(&SYSTEM, reading)?;
         builder.grant_existing(read, reading)?;
@@ -145,6 +145,24 @@ impl Rules {
     }
 }
 
+impl Sandbox {
+    /// Lets the calling thread, and each process that it starts, read only the files that a program in this sandbox can, and
+    /// those in `own_folders`. This is for a program of Towline's own, so it can still write as before.
+    pub fn confine_reading(&self, own_folders: &[PathBuf]) -> Result<(), String> {
+        // Any ruleset denies moving a file to another folder, unless it grants that.
+        let access = AccessFs::ReadFile | AccessFs::Refer;
+        let ruleset = strict_ruleset().handle_access(access).and_then(Ruleset::create).map_err(not_made)?;
+        let mut builder = RulesetBuilder { ruleset, barred: self.barred(), handled: access };
+        builder.grant_configured(self, &self.read, access)?;
+        builder.grant_configured(self, &self.write, access)?;
+        builder.grant_existing(&SYSTEM, access)?;
+        builder.grant_existing(&DEVICES, access)?;
+        builder.grant_own(own_folders, access)?;
+        builder.ruleset.restrict_self().map_err(not_made)?;
+        Ok(())
+    }
+}
+
 fn not_made(error: RulesetError) -> String {
     format!("its sandbox could not be made: {error}")
 }
@@ -153,6 +171,8 @@ fn not_made(error: RulesetError) -> String {
 struct RulesetBuilder {
     ruleset: RulesetCreated,
     barred: Vec<PathBuf>,
+    /// The ruleset denies these kinds of access, and so only these can be granted.
+    handled: BitFlags<AccessFs>,
 }
 
 impl RulesetBuilder {
@@ -200,7 +220,7 @@ impl RulesetBuilder {
         }
         // The right to list holds for all that lies below.
         let holds_barred_folder = barred_inside.iter().any(|barred| barred.is_dir() && !barred.is_symlink());
-        if !holds_barred_folder {
+        if !holds_barred_folder && self.handled.contains(AccessFs::ReadDir) {
             self.add_rule(path, AccessFs::ReadDir.into())?;
         }
         let Ok(entries) = std::fs::read_dir(path) else { return Ok(()) };

@@ -122,6 +122,13 @@ pub fn sandbox_gaps() -> Result<Vec<&'static str>, String> {
 }
 
 #[cfg(not(target_os = "linux"))]
+impl Sandbox {
+    pub fn confine_reading(&self, _: &[PathBuf]) -> Result<(), String> {
+        Err("a sandbox needs Linux".into())
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
 pub(crate) enum Rules {}
 
 #[cfg(not(target_os = "linux"))]

@@ -215,7 +215,7 @@ impl Plans {
         let to = &routing.to;
         let mut sent = self.message_of(&routing.id).await?;
         if sent.is_none() {
-            let mut request = MessageRequest { to: to.clone(), text: routing.prompt(), role: None };
+            let mut request = MessageRequest { to: to.clone(), text: routing.prompt(), ..MessageRequest::default() };
             if to != "orchestrator" && self.host.agents.get(to).is_err() {
                 // No agent has that name, so the orchestrator is asked to play the role.
                 request.to = "orchestrator".into();

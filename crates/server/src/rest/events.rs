@@ -28,7 +28,7 @@ struct EventsQuery {
 
 /// Follow changes, as a WebSocket or as server-sent events.
 ///
-/// Each is `{event, cursor, data}`, where `event` is `run-status`, `server-status`, `agent-status`,
+/// Each is `{event, cursor, data}`, where `event` is `run-status`, `server-status`, `agent-status`, `task-status`,
 /// `message-update`, `prp-update` or `approval-update`, and `data` is the whole object.
 #[utoipa::path(
     get,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
-use towline_agents::{Message, MessageRequest, MessageState};
-use towline_base::Paging;
+use towline_agents::{Message, MessageRequest, MessageState, task_queue};
+use towline_base::{Paging, TaskId};
 use towline_gate::{Action, Door};
 use towline_identity::Scope;
 use utoipa::IntoParams;
@@ -35,7 +35,10 @@ struct MessagePath {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct MessagesQuery {
+    /// Only those of this agent's standing conversation.
     agent: Option<String>,
+    /// Only those of the task with this id.
+    task: Option<String>,
     /// `dead` gives the dead-letter list.
     #[param(inline)]
     state: Option<MessageState>,
@@ -64,7 +67,8 @@ async fn list_messages(
     Query(query): Query<MessagesQuery>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<Message>> {
-    Ok(axum::Json(context.app.messages.list(&caller, query.agent.as_deref(), query.state, &paging).await?))
+    let queue = query.task.map(|task| task_queue(&TaskId::new(task))).or(query.agent);
+    Ok(axum::Json(context.app.messages.list(&caller, queue.as_deref(), query.state, &paging).await?))
 }
 
 /// Send a message. It starts an agent that is not running.
@@ -94,7 +98,7 @@ async fn send_message(
     Ok((StatusCode::CREATED, super::single_page(messages)))
 }
 
-fn idempotency_key(headers: &HeaderMap) -> Option<String> {
+pub(super) fn idempotency_key(headers: &HeaderMap) -> Option<String> {
     let key = headers.get("idempotency-key")?;
     if key.is_empty() {
         return None;

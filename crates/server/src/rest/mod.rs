@@ -13,6 +13,8 @@ mod probes;
 mod prps;
 mod runs;
 mod servers;
+mod task_steps;
+mod tasks;
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -74,6 +76,8 @@ fn routes() -> OpenApiRouter<Arc<Context>> {
         .merge(output::routes())
         .merge(agents::routes())
         .merge(messages::routes())
+        .merge(tasks::routes())
+        .merge(task_steps::routes())
         .merge(prps::routes())
         .merge(events::routes())
         .merge(crate::executor::routes())

@@ -3,6 +3,7 @@
 pub(crate) mod activity;
 pub(crate) mod agent;
 pub(crate) mod approvals;
+mod attachments;
 pub(crate) mod audit;
 pub(crate) mod call;
 mod check;

@@ -50,11 +50,12 @@ async fn an_agent_that_is_known_by_its_name_is_put_into_the_mode_that_asks_and_a
 
 #[tokio::test]
 async fn an_agent_that_refuses_the_mode_that_asks_gets_no_prompt() {
-    let (daemon, mut agent, _) = in_auto_mode(CLAUDE, "attempts = 1").await;
+    let (daemon, mut agent, _) = in_auto_mode(CLAUDE, "").await;
     let setting = agent.expect("session/set_mode").await;
     agent.fail(&setting, -32602, Value::Null).await;
     let failed = daemon.agent_in("dev", "error").await;
     assert_has(&failed["error"], "it can't be made to ask");
+    assert_eq!(failed["retry_at"], Value::Null);
     assert_eq!(daemon.get("/api/v1/messages").await["items"][0]["delivered_at"], Value::Null);
 }
 
@@ -64,7 +65,7 @@ async fn a_mode_in_the_config_is_set_in_place_of_that_and_status_names_the_rules
         in_auto_mode(CLAUDE, "mode = 'acceptEdits'\n[[rules]]\non = 'agent:read'\nthen = 'deny'").await;
     let setting = agent.expect("session/set_mode").await;
     assert_eq!(setting["params"]["modeId"], "acceptEdits");
-    assert_eq!(opening["_meta"], Value::Null);
+    assert_eq!(opening["_meta"]["claudeCode"]["options"], Value::Null);
     agent.reply(&setting, json!({})).await;
     daemon.shows("agents/dev", "mode", "acceptEdits").await;
     let status = daemon.cli(&["status"]).await.stdout;

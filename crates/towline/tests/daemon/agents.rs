@@ -167,17 +167,15 @@ async fn one_that_is_missing_signed_out_or_talking_nonsense_shows_why_and_keeps_
 }
 
 #[tokio::test]
-async fn a_prompt_that_is_refused_for_quota_is_delivered_again_and_one_that_failed_later_is_not() {
+async fn a_prompt_that_is_refused_for_sign_in_is_delivered_again_and_one_that_failed_later_is_not() {
     let (_stage, daemon, mut agent, message, prompt) = Stage::turn("").await;
-    let refusal = |prompt: &Value| json!({"jsonrpc": "2.0", "id": prompt["id"], "error": {"code": 429, "message": "Quota exceeded"}});
+    let error = json!({"code": -32000, "message": "Not logged in"});
+    let refusal = |prompt: &Value| json!({"jsonrpc": "2.0", "id": prompt["id"], "error": error});
     let mut events = daemon.socket("/api/v1/events").await;
     let behind = daemon.send("dev", "second").await;
-    agent.say("Quota exceeded").await;
+    agent.say("Not logged in").await;
     agent.send(refusal(&prompt)).await;
-    while !events.next().await["data"]["error"]
-        .as_str()
-        .is_some_and(|error| error.contains("out of quota: Quota exceeded"))
-    {}
+    while events.next().await["data"]["error"] != "it is not signed in: Not logged in" {}
     let prompt = agent.prompt("first").await;
     agent.say("I began").await;
     agent.send(refusal(&prompt)).await;

@@ -3,9 +3,12 @@
 
 mod access;
 mod activity;
+mod agent_questions;
 mod agent_sessions;
+mod agent_upkeep;
 mod agents;
 mod approvals;
+mod attachments;
 mod bridge;
 mod builtin;
 mod cli;
@@ -50,6 +53,8 @@ mod sessions;
 mod shortages;
 mod sidecar;
 mod stdio;
+mod steering;
+mod tasks;
 mod typed;
 mod verify;
 mod websocket;

@@ -16,6 +16,8 @@ export { scripted, USAGE } from "./script.js";
 export class Model {
   /** @type {Said[]} The conversation that it was last shown with tools to use. */
   conversation = [];
+  /** The URL and the body of that request. */
+  request = "";
   #server = createServer((request, response) => {
     this.#answer(request, response).catch((error) => response.destroy(error));
   });
@@ -41,7 +43,10 @@ export class Model {
     const body = /** @type {{tools?: unknown[]}} */ (await json(request));
     // A request with no tools is one of the agent's own, such as for a title.
     const hasTools = Boolean(body.tools?.length);
-    if (hasTools) this.conversation = dialect.read(body);
+    if (hasTools) {
+      this.conversation = dialect.read(body);
+      this.request = `${request.url} ${JSON.stringify(body)}`;
+    }
     const step = hasTools ? nextStep(this.conversation) : { text: "ok" };
     response.writeHead(200, { "Content-Type": "text/event-stream" });
     response.end(dialect.answer(step).join(""));

@@ -183,7 +183,7 @@ fn facts(agent: &Agent) -> Markup {
 
 async fn send(device: Device, Path(name): Path<String>, fields: Fields) -> Reply {
     let agent = device.app.agents.get(&device, &name)?;
-    let request = MessageRequest { to: agent.id, text: fields.text("text"), role: None };
+    let request = MessageRequest { to: agent.id, text: fields.text("text"), ..MessageRequest::default() };
     device.app.messages.send(&device, request, fields.non_empty("once"), Door::Direct).await?;
     redirect(&format!("/agents/{name}"))
 }

@@ -143,15 +143,15 @@ function type({ target: field }) {
 }
 
 /**
- * Enter sends where there is a keyboard with Shift for a new line. On a checkbox or a list it does nothing, where a
+ * Enter sends where there is a keyboard with Shift for a new line. On a box to tick or a list it does nothing, where a
  * browser would press the form's first button.
  * @param {KeyboardEvent} event
  */
 function press(event) {
   const field = event.target;
   if (event.key !== "Enter") return;
-  const isCheckbox = field instanceof HTMLInputElement && field.type === "checkbox";
-  if (isCheckbox || field instanceof HTMLSelectElement) event.preventDefault();
+  const isTicked = field instanceof HTMLInputElement && ["checkbox", "radio"].includes(field.type);
+  if (isTicked || field instanceof HTMLSelectElement) event.preventDefault();
   if (!(field instanceof HTMLTextAreaElement) || !("enter" in field.dataset)) return;
   if (event.shiftKey || event.isComposing || !(event.ctrlKey || event.metaKey || matchMedia("(hover: hover)").matches))
     return;

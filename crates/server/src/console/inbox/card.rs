@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use towline_gate::{Action, Approval, PartKind, PartRuling, RuleRef, State};
 use towline_identity::Scope;
 
-use super::{decision, request};
+use super::{decision, question, request};
 use crate::console::device::Device;
 use crate::console::show;
 
@@ -88,10 +88,11 @@ fn card(device: &Device, approval: &Approval, layout: Layout) -> Markup {
             }
             @if shown.is_whole {
                 (whole_request(approval, layout))
+                @if !is_pending || !device.may(Scope::Approve) { (question::list(approval)) }
             } @else {
                 pre.cut { (request::summary(approval)) }
             }
-            (reasons(approval))
+            @if !approval.is_agent_question() { (reasons(approval)) }
             @if !is_pending {
                 (verdict(approval, layout.is_listed))
             } @else if !shown.is_whole {
@@ -173,6 +174,7 @@ fn verdict(approval: &Approval, is_listed: bool) -> Markup {
         State::Approved if approval.is_question() => "Answered",
         State::Approved => "Approved",
         State::Modified => "Edited and approved",
+        State::Rejected if approval.is_agent_question() => "Declined",
         State::Rejected => "Rejected",
         State::Withdrawn => "Withdrawn",
         State::Expired | State::Pending => "Expired",

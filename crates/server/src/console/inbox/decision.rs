@@ -7,6 +7,7 @@ use towline_app::draft;
 use towline_base::Error;
 use towline_gate::{Approval, Decision, Verdict};
 
+use super::question;
 use crate::Problem;
 use crate::console::device::{Device, Fields};
 use crate::console::layout::redirect;
@@ -23,6 +24,9 @@ pub(super) fn diff_hash(approval: &Approval) -> String {
 }
 
 pub(super) fn form(approval: &Approval, has_draft: bool) -> Markup {
+    if approval.is_agent_question() {
+        return question::form(approval);
+    }
     let page = format!("/approvals/{}", approval.id);
     let is_question = approval.is_question();
     let is_editable = approval.action.check_editable().is_ok();
@@ -87,6 +91,10 @@ pub(super) async fn decide(device: Device, Path(id): Path<String>, fields: Field
     let approval = device.app.approvals.get(&device, &id).await?;
     let mut decision = match fields.get("verdict") {
         Some("reject") => Verdict::Rejected.into(),
+        // The button of one of a question's options has no verdict.
+        Some("approve") | None if approval.is_agent_question() => {
+            Decision { answers: question::answers(&approval, &fields), ..Verdict::Approved.into() }
+        }
         Some("approve") => approving_decision(&approval, &fields)?,
         _ => return Err(Problem::bad_request("press Approve or Reject")),
     };

@@ -3,6 +3,7 @@
 mod card;
 mod decision;
 mod diff;
+mod question;
 mod request;
 
 use axum::Router;

@@ -8,10 +8,11 @@ use towline_gate::{Action, Approval};
 use towline_wire::{Object, json};
 
 use super::diff::diff;
+use super::question;
 use crate::console::show;
 
 pub(super) fn asker(approval: &Approval) -> String {
-    if approval.is_question() {
+    if matches!(approval.action, Action::Signal { .. }) {
         return "A plan".into();
     }
     let asker = approval.asker();
@@ -33,7 +34,7 @@ pub(super) fn headline(approval: &Approval) -> Markup {
         Action::Hook { tool } => named("wants to use", tool),
         Action::Message { agent } => named("wants to message", agent),
         Action::PlanWrite => html! { "wants to write to a plan" },
-        Action::Signal { .. } => html! { "needs your answer" },
+        Action::Signal { .. } | Action::Question { .. } => html! { "needs your answer" },
         Action::Proposal { .. } => named("proposes a new", draft::proposed_file(approval).unwrap_or_default()),
         other => named("asks for", &other.name()),
     }
@@ -54,6 +55,7 @@ fn key_arguments(approval: &Approval) -> KeyArguments {
         Action::Run { .. } => KeyArguments { why: None, what: Some("command") },
         Action::Proposal { .. } => KeyArguments { why: Some("justification"), what: None },
         Action::Signal { .. } => KeyArguments { why: Some("why"), what: Some("signals") },
+        Action::Question { .. } => KeyArguments { why: Some("message"), what: None },
         _ => KeyArguments { why: None, what: None },
     }
 }
@@ -82,7 +84,7 @@ pub(super) fn size(approval: &Approval) -> usize {
     let arguments = Object::or_empty(approval.arguments.get());
     let replaced_by_diff = draft::diffed(approval).and_then(|name| arguments.get(name)).unwrap_or_default();
     let diff = approval.diff.as_deref().unwrap_or_default();
-    approval.arguments.get().len() - replaced_by_diff.len() + diff.len()
+    approval.arguments.get().len() - replaced_by_diff.len() + diff.len() + question::size(approval)
 }
 
 /// Without `has_room`, what a diff stands for is a link away.

@@ -1,5 +1,6 @@
 //! `towline agent send`. The reply goes to standard output, and all else to standard error.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -33,6 +34,12 @@ pub(crate) struct Args {
     /// With "all" or "orchestrator", choose only among the agents of this role
     #[arg(long)]
     role: Option<String>,
+    /// Add the message to the turn that is under way, if the agent can take it there
+    #[arg(long)]
+    steer: bool,
+    /// Send a text file or an image along; repeat this for several
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
     /// Print each message's id, and don't wait for the reply
     #[arg(short, long)]
     detach: bool,
@@ -46,7 +53,8 @@ pub(super) async fn run(client: &Client, args: Args) -> anyhow::Result<ExitCode>
     if text == "-" {
         text = std::io::read_to_string(std::io::stdin()).context("could not read the message")?;
     }
-    let body = MessageRequest { to: args.to, text, role: args.role };
+    let attachments = crate::commands::attachments::read_all(&args.attach)?;
+    let body = MessageRequest { to: args.to, text, role: args.role, steer: args.steer, attachments };
     let key = args.idempotency_key.unwrap_or_else(towline_identity::new_token);
     let request = || Ok(client.api(Method::POST, &["messages"])?.header("idempotency-key", &key).json(&body));
     let mut sent: Page<Message> = client.deliver(request).await?.json().await?;
@@ -160,16 +168,21 @@ async fn print_turn(client: &Client, message: &Message) -> anyhow::Result<()> {
     let mut cursor = message.cursor.clone();
     let mut printer = Printer::of_reply();
     let mut has_begun = false;
+    let mut has_ended = false;
     let mut is_complete = false;
     loop {
-        let wait_seconds = if is_complete { 0 } else { transcript::WAIT_SECONDS };
+        let wait_seconds = match &message.joined {
+            _ if has_ended => 0,
+            Some(_) => 1,
+            None => transcript::WAIT_SECONDS,
+        };
         let page = client.transcript(run_id, cursor.as_deref(), wait_seconds).await?;
-        let mut page_ends_turn = false;
         for entry in &page.items {
             match entry {
-                TranscriptEntry::Prompt { .. } if has_begun => return printer.end_line(),
-                TranscriptEntry::Prompt { message_id, .. } => has_begun = *message_id == message.id,
-                TranscriptEntry::TurnEnd { .. } if has_begun => page_ends_turn = true,
+                TranscriptEntry::Prompt { .. } if has_ended => return printer.end_line(),
+                // Another message may join the turn.
+                TranscriptEntry::Prompt { message_id, .. } => has_begun |= *message_id == message.id,
+                TranscriptEntry::TurnEnd { .. } if has_begun => has_ended = true,
                 _ if has_begun => printer.print(entry)?,
                 _ => {}
             }
@@ -177,10 +190,16 @@ async fn print_turn(client: &Client, message: &Message) -> anyhow::Result<()> {
         if page.ended || (is_complete && page.next.is_none()) {
             return printer.end_line();
         }
-        if page_ends_turn {
-            // The last pieces of the reply may follow the turn's end. The message stays delivered until they are there.
-            client.message_after(&message.id, MessageState::Delivered, STATE_WAIT_SECONDS).await?;
-            is_complete = true;
+        // A message that joins a turn may also have missed its end, or never have been sent.
+        if (has_ended || message.joined.is_some()) && page.next.is_none() {
+            // More of the reply may follow the turn's end. The message stays delivered until that is there.
+            let wait_seconds = u32::from(has_ended);
+            let now = client.message_after(&message.id, MessageState::Delivered, wait_seconds).await?;
+            is_complete = now.state != MessageState::Delivered || now.attempts != message.attempts;
+            has_ended |= is_complete && has_begun;
+            if is_complete && !has_begun {
+                return printer.end_line();
+            }
         }
         cursor = Some(page.cursor);
     }

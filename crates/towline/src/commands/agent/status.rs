@@ -26,8 +26,10 @@ pub(super) async fn list(client: &Client) -> anyhow::Result<()> {
 
 /// Prints the agents, and then what is wrong with each that has failed.
 pub(crate) fn print_table(agents: &[Agent]) -> anyhow::Result<()> {
-    let heading =
-        ["AGENT", "STATE", "ROLE", "MODE", "QUEUED", "DONE", "FAILED", "QUIET", "CPU", "MEMORY", "TOKENS", "TASK"];
+    let heading = [
+        "AGENT", "STATE", "ROLE", "MODE", "MODEL", "QUEUED", "DONE", "FAILED", "QUIET", "CPU", "MEMORY", "TOKENS",
+        "COST", "TASK",
+    ];
     output::table(heading, agents.iter().map(row))?;
     for failure in agents.iter().filter_map(describe_failure) {
         output::line(format_args!("\n{}", output::visible(&failure)))?;
@@ -35,13 +37,20 @@ pub(crate) fn print_table(agents: &[Agent]) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn row(agent: &Agent) -> [String; 12] {
-    let state = if agent.unreachable { "unreachable".to_owned() } else { output::name(agent.state) };
+fn row(agent: &Agent) -> [String; 14] {
+    let state = if agent.unreachable {
+        "unreachable".to_owned()
+    } else if agent.silent_since.is_some() {
+        "silent".to_owned()
+    } else {
+        output::name(agent.state)
+    };
     [
         agent.id.clone(),
         state,
         output::or_dash(agent.role.as_ref()),
         output::or_dash(agent.mode.as_deref().map(|mode| output::brief(mode, 30))),
+        output::or_dash(agent.model.as_deref().map(|model| output::brief(model, 30))),
         agent.queued.to_string(),
         agent.turns.done.to_string(),
         agent.turns.failed.to_string(),
@@ -49,16 +58,14 @@ fn row(agent: &Agent) -> [String; 12] {
         output::or_dash(agent.cpu_seconds.map(output::cpu_time)),
         output::or_dash(agent.memory_bytes.map(output::mebibytes)),
         output::or_dash(agent.tokens.and_then(token_count)),
+        output::or_dash(agent.cost_usd.map(|cost| format!("${cost:.2}"))),
         output::or_dash(describe_task(agent).map(|task| output::brief(&task, 60))),
     ]
 }
 
 /// Counts the tokens that an agent has used or, if it does not report those, the tokens that its session holds.
 fn token_count(tokens: Tokens) -> Option<u64> {
-    match tokens.input {
-        Some(input) => Some(input.saturating_add(tokens.output.unwrap_or(0))),
-        None => tokens.context,
-    }
+    if tokens.input.is_some() { Some(tokens.total()) } else { tokens.context }
 }
 
 /// Says what an agent is working on, or else why its last turn was cut off.

@@ -1,7 +1,7 @@
 //! An approval as a person reads it. All of it but the layout comes from the agent, so each line of that is made
 //! harmless and set behind a margin, where it can't pass for Towline's own words.
 
-use towline_gate::Approval;
+use towline_gate::{Approval, Choice};
 use towline_wire::{Object, json};
 
 use crate::output;
@@ -40,6 +40,11 @@ pub(super) fn render(approval: &Approval, coloured: bool) -> String {
         }
         Err(_) => lines.push(format!("  {}", painter.plain(approval.arguments.get()))),
     }
+    for question in &approval.questions {
+        let any = if question.multiple { " (any of these)" } else { "" };
+        lines.push(painter.plain(&format!("  question {}{any}: {}", question.id, question.text)));
+        lines.extend(choice_lines(&question.options, "    ", painter));
+    }
     for cover in &approval.grant {
         lines.push(painter.plain(&format!("For an hour or always, it is allowed {cover}.")));
     }
@@ -55,7 +60,12 @@ fn heading_lines(approval: &Approval, painter: Painter) -> Vec<String> {
     {
         origin += &format!(", held by {rule}");
     }
-    let mut lines = vec![painter.styled(BOLD, &format!("{asker} asks for {action}")), painter.plain(&origin)];
+    let headline = if approval.is_agent_question() {
+        format!("{asker} has a question")
+    } else {
+        format!("{asker} asks for {action}")
+    };
+    let mut lines = vec![painter.styled(BOLD, &headline), painter.plain(&origin)];
     for part in &approval.held {
         let reason = match &part.rule {
             Some(rule) => format!("Held by {rule}, for {}", part.subject()),
@@ -66,8 +76,16 @@ fn heading_lines(approval: &Approval, painter: Painter) -> Vec<String> {
     if let Some(doubt) = &approval.doubt {
         lines.push(painter.plain(&format!("A person must decide, because {doubt}.")));
     }
-    for (index, choice) in approval.choices.iter().enumerate() {
-        lines.push(painter.plain(&format!("  choice {}, {:?}: {}", index + 1, choice.id, choice.label)));
+    if !approval.is_agent_question() {
+        lines.extend(choice_lines(&approval.choices, "  ", painter));
+    }
+    lines
+}
+
+fn choice_lines(choices: &[Choice], margin: &str, painter: Painter) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (index, choice) in choices.iter().enumerate() {
+        lines.push(painter.plain(&format!("{margin}choice {}, {:?}: {}", index + 1, choice.id, choice.label)));
     }
     lines
 }

@@ -1,5 +1,6 @@
 //! `towline approvals`, `approve` and `reject`.
 
+mod answers;
 mod card;
 mod editor;
 mod review;
@@ -32,7 +33,7 @@ pub(crate) struct ListArgs {
 pub(crate) struct DecideArgs {
     /// The approval's id, or a prefix that no other has
     id: String,
-    /// A note for the caller to read, or the answer to a plan's signal
+    /// A note for the caller to read, or the answer to a question
     #[arg(short = 'm', long, visible_alias = "note")]
     notes: Option<String>,
 }
@@ -53,8 +54,13 @@ pub(crate) struct ApproveArgs {
     #[arg(long, conflicts_with = "allow_for")]
     always: bool,
     /// The id of the option to approve, where the agent offers several
+    ///
+    /// Repeat this for a question that takes several options.
     #[arg(long, value_name = "ID")]
-    choice: Option<String>,
+    choice: Vec<String>,
+    /// The answer to one of an agent's questions, by its number, such as 2=SQLite; repeat this for several
+    #[arg(long, value_name = "NUMBER=TEXT", value_parser = answers::parse)]
+    answer: Vec<(String, String)>,
 }
 
 pub(super) async fn list(common: &Common, args: ListArgs) -> anyhow::Result<()> {
@@ -84,14 +90,15 @@ pub(super) async fn list(common: &Common, args: ListArgs) -> anyhow::Result<()> 
 
 fn row(approval: &Approval) -> [String; 6] {
     let arguments = approval.arguments.get();
-    let signals = if approval.is_question() { Object::or_empty(arguments).string("signals") } else { None };
+    let asked = if approval.is_agent_question() { "message" } else { "signals" };
+    let question = if approval.is_question() { Object::or_empty(arguments).string(asked) } else { None };
     [
         approval.id.to_string(),
         describe_state(approval),
         output::age(approval.created_at),
         approval.asker(),
         output::brief(&approval.action.name(), 60),
-        output::brief(signals.as_deref().unwrap_or(arguments), 80),
+        output::brief(question.as_deref().unwrap_or(arguments), 80),
     ]
 }
 
@@ -108,14 +115,19 @@ fn describe_state(approval: &Approval) -> String {
 pub(super) async fn approve(common: &Common, args: ApproveArgs) -> anyhow::Result<()> {
     let client = Client::new(common, OwnKey::Admin)?;
     let DecideArgs { id, notes } = args.decide;
-    let decision = Decision {
+    let mut decision = Decision {
         status: Verdict::Approved,
         notes,
         arguments: None,
         allow_for: args.allow_for.map(|time| time.as_secs()),
         always: args.always,
-        choice: args.choice,
+        choice: None,
+        answers: answers::by_question(args.answer),
     };
+    match args.choice.as_slice() {
+        [] | [_] => decision.choice = args.choice.first().cloned(),
+        several => answers::add_choices(&current(&client, &id).await?, several, &mut decision.answers)?,
+    }
     if args.edit {
         let approval = current(&client, &id).await?;
         return send_edited(&client, &approval, decision).await;

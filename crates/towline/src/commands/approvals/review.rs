@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use towline_gate::{Approval, Decision, State, Verdict};
 
-use super::{card, current, send, send_edited};
+use super::{answers, card, current, send, send_edited};
 use crate::client::Client;
 use crate::output;
 
@@ -61,7 +61,9 @@ fn menu(approval: &Approval) -> String {
 /// Asks for the answer or the choice, if the approval needs one.
 fn ask_how_to_approve(approval: &Approval) -> anyhow::Result<Decision> {
     let mut decision = Decision::from(Verdict::Approved);
-    if approval.is_question() {
+    if approval.is_agent_question() {
+        decision.answers = answers::ask(&approval.questions)?;
+    } else if approval.is_question() {
         decision.notes = prompt("Your answer: ")?;
     } else if !approval.choices.is_empty() {
         let typed = prompt("Which way, by its number? ")?.unwrap_or_default();
@@ -78,7 +80,7 @@ fn choice_by_number(approval: &Approval, typed: &str) -> Option<String> {
 }
 
 /// Returns the line that the person types, or `None` at the end of input.
-fn prompt(question: &str) -> anyhow::Result<Option<String>> {
+pub(super) fn prompt(question: &str) -> anyhow::Result<Option<String>> {
     output::write(question.as_bytes())?;
     let mut line = String::new();
     if std::io::stdin().read_line(&mut line)? == 0 {

@@ -1,5 +1,7 @@
 //! Where a conversation with an agent stands, folded from its run's log. No I/O, and bounded whatever the agent sends.
 
+mod turn;
+
 use std::collections::BTreeMap;
 
 use towline_keeper::run::Stream;
@@ -7,8 +9,13 @@ use towline_runs::Piece;
 use towline_wire::acp::{self, ToolCall};
 use towline_wire::{Kind, Line, Lines, Message, Object, RpcError};
 
+pub(crate) use self::turn::Turn;
 use crate::handshake::{self, Handshake};
-use crate::{Decision, hook};
+use crate::injection::Outcome;
+use crate::known::OPENCODE_USAGE;
+use crate::own_work::{OwnWork, Report};
+use crate::usage::Totals;
+use crate::{Decision, KnownAgent, Tokens, hook};
 
 /// Bytes that are kept of the open requests, and of the tool calls that have not ended.
 const MAX_REQUESTS: usize = 16 << 20;
@@ -75,39 +82,6 @@ fn parse_line(bytes: Vec<u8>) -> Result<Message, String> {
     Message::parse(text).map_err(|invalid| format!("{:.200}", String::from_utf8_lossy(invalid.text.trim_ascii())))
 }
 
-pub(crate) struct Turn {
-    pub(crate) id: String,
-    reply: String,
-    /// It has thought, asked or used a tool.
-    acted: bool,
-    pub(crate) cancelled: bool,
-    /// Its last request was refused, and it has written nothing since.
-    pub(crate) is_silent_after_refusal: bool,
-    /// The raw result.
-    pub(crate) end: Option<Result<String, RpcError>>,
-}
-
-impl Turn {
-    /// Whether anything came of it before it ended in `error`. Some agents write the error out as their reply.
-    pub(crate) fn may_have_acted(&self, error: &RpcError) -> bool {
-        self.acted || !describe(error).contains(&format!("{:.24}", self.reply.trim()))
-    }
-
-    /// Whether the agent has taken the prompt into its conversation.
-    pub(crate) fn has_begun(&self) -> bool {
-        match &self.end {
-            Some(Ok(_)) => true,
-            Some(Err(error)) => self.may_have_acted(error),
-            None => self.acted || !self.reply.trim().is_empty(),
-        }
-    }
-
-    pub(crate) fn reply(&self) -> String {
-        let start = self.reply.ceil_char_boundary(self.reply.len().saturating_sub(MAX_REPLY));
-        towline_base::redact(self.reply[start..].trim_end_matches('\n')).into()
-    }
-}
-
 /// The way by which a request came, and by which its answer goes.
 #[derive(Clone)]
 pub(crate) enum Source {
@@ -129,6 +103,17 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    /// Whether nobody waits for its answer once its turn has ended.
+    fn ends_with_turn(&self, known: Option<KnownAgent>) -> bool {
+        match &self.source {
+            // A hook's process does not outlive its turn.
+            Source::Hook(_) => true,
+            Source::Acp(request) => {
+                request.method() == acp::ELICIT && !known.is_some_and(|known| known.asks_in_passing(request))
+            }
+        }
+    }
+
     fn acp_id(&self) -> Option<&str> {
         if let Source::Acp(message) = &self.source { Some(message.id()) } else { None }
     }
@@ -166,6 +151,11 @@ pub(crate) struct Conversation {
     /// By their number among all the agent's requests, since it may use an id again.
     pub(crate) requests: BTreeMap<u64, Request>,
     numbered: u64,
+    /// These count the requests that the agent was sent, and the messages that it has sent itself.
+    pub(crate) requests_sent: u64,
+    pub(crate) messages_heard: u64,
+    pub(crate) own_work: OwnWork,
+    pub(crate) cost: Option<Totals>,
     /// The latest answers to its hook, by the ids of their requests.
     pub(crate) hook_answers: Vec<(String, Decision)>,
     /// The commands that its hook was allowed in this turn, and that it may yet ask about over ACP.
@@ -252,6 +242,10 @@ impl Conversation {
         Some(format!("{title:.200}"))
     }
 
+    pub(crate) fn is_in_tool_call(&self) -> bool {
+        !self.tool_calls.is_empty() || !self.requests.is_empty()
+    }
+
     /// Whether what the agent says now is the history of a session that it has loaded.
     pub(crate) fn is_replaying(&self) -> bool {
         self.handshake.replays_history && self.turn.is_none()
@@ -262,19 +256,22 @@ impl Conversation {
     }
 
     fn sent(&mut self, message: &Message) {
+        if message.kind() == Kind::Request {
+            self.requests_sent += 1;
+        }
         match message.method() {
             method if handshake::METHODS.contains(&method) => self.handshake.note_sent(message),
             acp::PROMPT => {
-                self.turn = Some(Turn {
-                    id: message.id().trim_matches('"').into(),
-                    reply: String::new(),
-                    acted: false,
-                    cancelled: false,
-                    is_silent_after_refusal: false,
-                    end: None,
-                });
+                self.turn = Some(Turn::new(message));
+                self.own_work.note_prompt();
+            }
+            acp::STEER => {
+                if let Some(turn) = &mut self.turn {
+                    turn.injections.note_sent(message);
+                }
             }
             acp::CANCEL => {
+                self.own_work.note_cancel();
                 if let Some(turn) = self.open_turn() {
                     turn.cancelled = true;
                 }
@@ -300,6 +297,7 @@ impl Conversation {
         let mut withdrawn = false;
         if let Some(turn) = self.open_turn() {
             turn.acted = true;
+            turn.injections.note_output();
             withdrawn = turn.cancelled;
         }
         let mut cleared = None;
@@ -336,8 +334,12 @@ impl Conversation {
 
     fn heard(&mut self, message: Message) {
         self.junk = None;
+        self.messages_heard += 1;
+        if let Some(report) = self.handshake.known.and_then(|known| known.own_work_report(&message)) {
+            self.note_report(report);
+        }
         match (message.kind(), message.method()) {
-            (Kind::Response, _) => self.answered(message.id().trim_matches('"'), message.outcome()),
+            (Kind::Response, _) => self.answered(message.id(), message.outcome()),
             (Kind::Request, _) if self.requests.values().any(|open| open.acp_id() == Some(message.id())) => {
                 self.fault = Some(format!("it has two open requests with the id {:.40}", message.id()));
             }
@@ -346,6 +348,7 @@ impl Conversation {
                 self.open_request(Source::Acp(message), tool_call);
             }
             (_, acp::UPDATE) => self.update(message.params().child("update")),
+            (_, OPENCODE_USAGE) => self.count_call(Tokens::of_usage(&message.params())),
             (_, "$/cancel_request") => {
                 let Some(id) = message.params().get("requestId") else { return };
                 for request in self.requests.values_mut() {
@@ -359,16 +362,37 @@ impl Conversation {
         }
     }
 
-    fn answered(&mut self, id: &str, outcome: Result<&str, RpcError>) {
-        if handshake::METHODS.contains(&id) {
-            return self.handshake.note_answer(id, outcome);
+    fn note_report(&mut self, report: Report) {
+        if matches!(report, Report::Busy(true))
+            && let Some(turn) = &mut self.turn
+            && turn.end.is_some()
+        {
+            turn.break_paragraph();
         }
-        let Some(turn) = self.open_turn().filter(|turn| turn.id == id) else { return };
+        self.own_work.note(report);
+    }
+
+    fn count_call(&mut self, tokens: Tokens) {
+        if let Some(turn) = &mut self.turn {
+            turn.call_tokens.add(tokens);
+        }
+    }
+
+    fn answered(&mut self, id: &str, outcome: Result<&str, RpcError>) {
+        if self.handshake.awaits(id) {
+            return self.handshake.note_answer(outcome);
+        }
+        if let Some(turn) = &mut self.turn
+            && turn.injections.note_answer(id, &outcome) == Some(Outcome::StartedNewTurn)
+        {
+            turn.break_paragraph();
+            self.own_work.presume();
+        }
+        let Some(turn) = self.open_turn().filter(|turn| turn.request_id == id) else { return };
         let has_failed = outcome.is_err();
         turn.end = Some(outcome.map(Into::into));
         for request in self.requests.values_mut() {
-            // A hook's process does not outlive its turn.
-            if has_failed || matches!(request.source, Source::Hook(_)) {
+            if has_failed || request.ends_with_turn(self.handshake.known) {
                 request.withdrawn = true;
             }
         }
@@ -387,13 +411,13 @@ impl Conversation {
         match update.string("sessionUpdate").as_deref() {
             Some("agent_message_chunk") => self.write(&acp::text(&update.child("content"))),
             Some("tool_call" | "tool_call_update") if self.is_replaying() => {}
-            Some("tool_call" | "tool_call_update") => self.update_tool_call(&ToolCall(update)),
-            Some("agent_thought_chunk" | "plan") => {
-                if let Some(turn) = self.open_turn() {
-                    turn.acted = true;
-                }
+            Some("tool_call") => {
+                self.note_step();
+                self.update_tool_call(&ToolCall(update));
             }
-            Some("usage_update") => self.context_tokens = update.get("used").and_then(|used| used.parse().ok()),
+            Some("tool_call_update") => self.update_tool_call(&ToolCall(update)),
+            Some("agent_thought_chunk" | "plan") => self.note_step(),
+            Some("usage_update") => self.note_usage(&update),
             Some("current_mode_update") => {
                 if let Some(mode) = update.string("currentModeId") {
                     self.handshake.mode = Some(mode.into());
@@ -401,6 +425,30 @@ impl Conversation {
             }
             Some("config_option_update") => self.handshake.note_options(&update),
             _ => {}
+        }
+    }
+
+    /// Notes that the model has thought, planned or called a tool.
+    fn note_step(&mut self) {
+        let Some(turn) = &mut self.turn else { return };
+        turn.injections.note_output();
+        if turn.end.is_none() {
+            turn.acted = true;
+        } else {
+            turn.break_paragraph();
+            self.own_work.presume();
+        }
+    }
+
+    fn note_usage(&mut self, update: &Object) {
+        self.context_tokens = update.get("used").and_then(|used| used.parse().ok());
+        Totals::note(&mut self.cost, &update.child("cost"));
+        if let Some(turn) = &mut self.turn {
+            turn.injections.note_gap();
+        }
+        // The figure holds the call's output too, and does not say how much of it that is.
+        if self.handshake.known.is_some_and(KnownAgent::reports_each_call) {
+            self.count_call(Tokens { input: self.context_tokens, ..Tokens::default() });
         }
     }
 
@@ -413,6 +461,8 @@ impl Conversation {
         if !text.trim().is_empty() {
             turn.is_silent_after_refusal = false;
         }
+        turn.injections.note_output();
+        turn.pieces += 1;
         turn.reply.push_str(text);
         if turn.reply.len() > 2 * MAX_REPLY {
             turn.reply.drain(..turn.reply.ceil_char_boundary(turn.reply.len() - MAX_REPLY));
@@ -433,9 +483,9 @@ impl Conversation {
         }
         let Some(turn) = self.open_turn() else { return };
         turn.acted = true;
-        // What it writes after a tool call is a new paragraph.
-        if !turn.reply.is_empty() && !turn.reply.ends_with('\n') {
-            turn.reply.push_str("\n\n");
+        turn.break_paragraph();
+        if has_ended {
+            turn.injections.note_gap();
         }
     }
 }
@@ -460,14 +510,31 @@ mod tests {
 {"jsonrpc":"2.0","method":"session/update","params":{"update":{"sessionUpdate":"tool_call","toolCallId":"t","title":"ls"}}}
 {"jsonrpc":"2.0","id":0,"method":"session/request_permission","params":{"toolCall":{"toolCallId":"t","kind":"execute"}}}
 {"jsonrpc":"2.0","method":"session/update","params":{"update":{"sessionUpdate":"agent_message_chunk","content":{"text":"b"}}}}
-{"jsonrpc":"2.0","id":"m.1","result":{"stopReason":"end_turn"}}
+{"jsonrpc":"2.0","id":2,"result":{"stopReason":"end_turn"}}
 "#;
 
     fn after(output: &[u8], size: usize) -> Conversation {
         let mut conversation = Conversation::new(32 << 20);
-        conversation.take(Piece::Input(acp::prompt("m.1", "s", &["go".into()]).into()));
+        conversation.take(Piece::Input(acp::prompt("m.1", "s", &[]).after(0).into()));
         output.chunks(size).for_each(|chunk| conversation.take(Piece::Output(Stream::Stdout, chunk.into())));
         conversation
+    }
+
+    #[test]
+    fn a_turn_that_the_first_release_began_is_picked_up() {
+        let mut conversation = Conversation::new(200);
+        for (id, method, result) in [
+            ("initialize", "initialize", r#"{"protocolVersion":1}"#),
+            ("session/new", "session/new", r#"{"sessionId":"s"}"#),
+            ("m.1", "session/prompt", r#"{"stopReason":"end_turn"}"#),
+        ] {
+            let request = format!(r#"{{"jsonrpc":"2.0","id":"{id}","method":"{method}","params":{{}}}}"#);
+            let response = format!(r#"{{"jsonrpc":"2.0","id":"{id}","result":{result}}}"#) + "\n";
+            conversation.take(Piece::Input(request.into()));
+            conversation.take(Piece::Output(Stream::Stdout, response.into()));
+        }
+        assert_eq!(conversation.session(), Some("s"));
+        assert!(conversation.turn.is_some_and(|turn| turn.id == "m.1" && turn.end.is_some()));
     }
 
     #[test]
@@ -480,7 +547,7 @@ mod tests {
     #[test]
     fn a_turn_that_lost_a_line_does_not_end_with_the_line_that_follows_in_the_same_read() {
         let mut conversation = Conversation::new(200);
-        conversation.take(Piece::Input(acp::prompt("m.1", "s", &["go".into()]).into()));
+        conversation.take(Piece::Input(acp::prompt("m.1", "s", &[]).after(0).into()));
         conversation.take(Piece::Output(Stream::Stdout, format!("{}\n{OUTPUT}", "x".repeat(201)).into()));
         assert!(conversation.fault.is_some() && conversation.turn.unwrap().end.is_none());
     }

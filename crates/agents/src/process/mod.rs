@@ -1,5 +1,8 @@
 //! The process of one run of an agent: reading its log, and sending it what it is owed.
 
+mod prompts;
+mod requests;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,14 +16,15 @@ use towline_base::Error;
 use towline_identity::Caller;
 use towline_keeper::run::Stream;
 use towline_runs::{Handle, Input, Piece, Run, ViewStart, Viewer};
-use towline_wire::{Object, Reply, RpcError, acp};
+use towline_wire::{Object, acp};
 
-use crate::conversation::{Conversation, Source, Turn};
+pub(crate) use self::requests::Answer;
+use crate::conversation::{Conversation, Turn};
 use crate::handshake::Step;
 use crate::known::{LIST_HOOKS, ServerNames};
-use crate::permission::PermissionRequest;
+use crate::own_work::Occupation;
 use crate::setup::Setup;
-use crate::{Host, KnownAgent, Message, Settings};
+use crate::{Host, Message, Settings};
 
 /// How long it may go on after a line that is no message where an answer is due, or after it has refused an input.
 const GRACE_PERIOD: Duration = Duration::from_secs(10);
@@ -63,12 +67,6 @@ pub(crate) struct AgentProcess {
     /// A run refuses an input when it is ending or does not read.
     input_refused_at: Option<Instant>,
     was_told_to_end: bool,
-}
-
-/// The answer to the agent's request of this `number`.
-pub(crate) struct Answer {
-    number: u64,
-    text: String,
 }
 
 /// What an agent has only so long for.
@@ -167,6 +165,8 @@ impl AgentProcess {
 
     fn take(&mut self, piece: Piece) {
         let now = Instant::now();
+        let was_turn_over = self.turn_ended_at.is_some() && self.tail_ends().is_none();
+        let pieces_before = self.reply_pieces();
         match piece {
             Piece::Ended(run) => {
                 self.ended = Some(run);
@@ -185,11 +185,44 @@ impl AgentProcess {
             _ => {}
         }
         self.conversation.take(piece);
+        if was_turn_over && self.reply_pieces() > pieces_before {
+            self.conversation.own_work.presume();
+        }
         if self.conversation.turn.as_ref().is_some_and(|turn| turn.end.is_some()) {
             self.turn_ended_at.get_or_insert(now);
         } else {
             self.turn_ended_at = None;
         }
+    }
+
+    fn reply_pieces(&self) -> u64 {
+        self.conversation.turn.as_ref().map_or(0, |turn| turn.pieces)
+    }
+
+    /// Returns what it goes on with after the end of its latest turn, and until when that counts.
+    pub(crate) fn occupation(&self, settings: &Settings) -> Option<(Occupation, Instant)> {
+        let Conversation { turn, own_work, requests, .. } = &self.conversation;
+        if self.ended.is_some() || !matches!(turn.as_ref()?.end, Some(Ok(_))) {
+            return None;
+        }
+        // Waiting for a person is no silence.
+        let last_heard = if requests.is_empty() { self.last_event_at } else { Instant::now() };
+        own_work.occupation(last_heard, self.conversation.is_in_tool_call(), settings.background_timeout)
+    }
+
+    /// Has it stop what it goes on with after its turn.
+    pub(crate) async fn cancel_own_work(&mut self) -> Result<(), Error> {
+        self.withdraw_requests();
+        self.write(towline_base::new_id(), acp::cancel(self.session())).await
+    }
+
+    pub(crate) fn silent_since(&self) -> Instant {
+        self.last_event_at
+    }
+
+    /// Has a silence begin now at the earliest.
+    pub(crate) fn note_end_of_wait(&mut self) {
+        self.last_event_at = Instant::now();
     }
 
     /// Returns until when more of the reply may come, if its turn has just ended.
@@ -235,9 +268,14 @@ impl AgentProcess {
     /// Returns what it did that leaves no way to go on.
     pub(crate) fn fault(&self) -> Option<String> {
         match self.conversation.handshake.step(&self.setup) {
-            Step::Fail(fault) => Some(fault),
+            Step::Fail(fault) | Step::Refuse(fault) => Some(fault),
             _ => self.conversation.fault.clone(),
         }
+    }
+
+    /// Whether it can't have its mode or its model.
+    pub(crate) fn refuses_settings(&self) -> bool {
+        matches!(self.conversation.handshake.step(&self.setup), Step::Refuse(_))
     }
 
     /// Returns what an operator should know of this run. Each follows the agent's name.
@@ -253,6 +291,7 @@ impl AgentProcess {
         if let Some(wanted) = self.setup.mode.as_ref().or(handshake.first_mode.as_ref())
             && let Some(mode) = &handshake.mode
             && mode != wanted
+            && self.setup.gated().is_none_or(|known| known.asking_mode() != mode)
             && self.is_ready()
         {
             warnings.push(format!(
@@ -277,7 +316,7 @@ impl AgentProcess {
             return Ok(());
         }
         let input = Input { id: Some(id), data: (text + "\n").into(), eof: false };
-        match self.handle.input(input).await {
+        match self.handle.own_input(input).await {
             Ok(()) => {}
             Err(Error::Busy(_) | Error::Conflict(_)) => self.input_refused_at = Some(Instant::now()),
             Err(error) => return Err(error),
@@ -309,23 +348,27 @@ impl AgentProcess {
         let session = handshake.session.as_deref().unwrap_or_default();
         let request = match handshake.step(&self.setup) {
             Step::Initialize => acp::initialize(),
-            Step::ListHooks => acp::once(LIST_HOOKS, &json!({"cwd": cwd()}).to_string()),
+            Step::ListHooks => acp::Call { method: LIST_HOOKS, params: json!({"cwd": cwd()}).to_string() },
             Step::NewSession => self.open_session(acp::NEW_SESSION, None, &cwd())?,
             Step::Resume(method) => self.open_session(method, self.setup.earlier_session.as_deref(), &cwd())?,
             Step::Authenticate(method) => acp::authenticate(&method),
-            Step::SetMode(mode) => match &handshake.mode_option {
-                Some(option) => acp::set_config_option(session, option, &mode),
-                None => acp::set_mode(session, &mode),
-            },
-            Step::Wait | Step::Ready | Step::Fail(_) => return Ok(()),
+            Step::SetMode(mode) => acp::set_mode(session, &mode),
+            Step::SetModel(model) => acp::set_model(session, &model),
+            Step::SetOption { id, value } => acp::set_config_option(session, &id, &value),
+            Step::Wait | Step::Ready | Step::Fail(_) | Step::Refuse(_) => return Ok(()),
         };
-        self.send_once(format!("handshake.{}", handshake.sent), request).await
+        self.call_once(format!("handshake.{}", handshake.sent), &request).await
+    }
+
+    /// Sends a request as the input `id`. Each follows only once the one before is in the log, so that gives it its number.
+    async fn call_once(&mut self, id: String, call: &acp::Call) -> Result<(), Error> {
+        self.send_once(id, call.after(self.conversation.requests_sent)).await
     }
 
     /// A session that is resumed gets its servers, its new key and what makes it ask, just as a new one does.
-    fn open_session(&self, method: &str, earlier: Option<&str>, cwd: &str) -> Result<String, Error> {
+    fn open_session(&self, method: &'static str, earlier: Option<&str>, cwd: &str) -> Result<acp::Call, Error> {
         let servers = self.mcp_servers(self.conversation.handshake.hello.as_deref().unwrap_or_default())?;
-        let meta = self.setup.gated().and_then(KnownAgent::session_meta);
+        let meta = self.setup.known.and_then(|known| known.session_meta(self.setup.is_gated));
         Ok(acp::open_session(method, earlier, cwd, &servers, meta.as_deref()))
     }
 
@@ -353,88 +396,8 @@ impl AgentProcess {
         Ok(servers.to_string())
     }
 
-    /// Sends the prompt for `message`, or with `interrupted` its cancellation, whichever is owed.
-    pub(crate) async fn deliver(&mut self, message: &Message, interrupted: bool) -> Result<(), Error> {
-        let Some(turn) = self.turn(message) else { return self.send_prompt(message).await };
-        if !interrupted || turn.end.is_some() {
-            return Ok(());
-        }
-        let is_cancel_logged = turn.cancelled;
-        self.cancelled_at.get_or_insert_with(Instant::now);
-        // They are withdrawn at once, so that no decision made from now on allows anything.
-        self.withdraw_requests();
-        if !is_cancel_logged {
-            let cancel = acp::cancel(self.session());
-            self.send_once(format!("cancel.{}", message.turn_id()), cancel).await?;
-        }
-        Ok(())
-    }
-
-    async fn send_prompt(&mut self, message: &Message) -> Result<(), Error> {
-        let id = message.turn_id();
-        // The inputs of earlier turns have all come round through the log.
-        self.sent.retain(|sent| *sent == id);
-        self.cancelled_at = None;
-        // A prompt may be long, so it is not built again while it is on its way.
-        if self.sent.contains(&id) {
-            return Ok(());
-        }
-        let prompt = acp::prompt(&id, self.session(), &self.setup.prompt(message));
-        self.send_once(id, prompt).await
-    }
-
     fn session(&self) -> &str {
         self.conversation.session().unwrap_or_default()
-    }
-
-    /// Starts to decide each request that is new, and withdraws those that are no longer wanted.
-    pub(crate) fn decide_requests(&mut self) {
-        let requests = &self.conversation.requests;
-        self.deciding.retain(|number, _| requests.contains_key(number));
-        for (&number, request) in requests {
-            let is_new = !self.deciding.contains_key(&number);
-            let withdrawn = self.deciding.entry(number).or_default().clone();
-            if request.withdrawn || self.ended.is_some() {
-                withdrawn.cancel();
-            }
-            if !is_new {
-                continue;
-            }
-            if let Source::Acp(message) = &request.source
-                && message.method() != acp::REQUEST_PERMISSION
-            {
-                let refusal = Reply::error(message.id(), &RpcError::method_not_found(message.method()));
-                self.answers.spawn(std::future::ready(Answer { number, text: refusal.text }));
-                continue;
-            }
-            let run = self.handle.run();
-            let question = PermissionRequest {
-                gate: self.host.gate.clone(),
-                caller: self.caller.clone(),
-                setup: self.setup.clone(),
-                own_servers: ServerNames::new(self.setup.known, &run.id),
-                cwd: run.cwd.unwrap_or_default().into(),
-                name: format!("{}.{number}", run.id),
-                request: request.clone(),
-                withdrawn,
-            };
-            self.answers.spawn(async move { Answer { number, text: question.answer().await } });
-        }
-    }
-
-    pub(crate) async fn send_answer(&mut self, Answer { number, text }: Answer) -> Result<(), Error> {
-        let written = self.write(format!("answer.{number}"), text).await;
-        if written.is_err() {
-            // This has the request decided again.
-            self.deciding.remove(&number);
-        }
-        written
-    }
-
-    /// Withdraws what the agent had asked before its run ended.
-    pub(crate) async fn close(&mut self) {
-        self.decide_requests();
-        while self.answers.join_next().await.is_some() {}
     }
 
     /// Returns the time limit that runs out first. `working` is false while the agent has no turn or waits for a person.

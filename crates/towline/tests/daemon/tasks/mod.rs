@@ -1,0 +1,8 @@
+//! Tasks, through REST, with real git repositories and an agent that the test plays.
+
+mod evidence;
+mod gate;
+mod merging;
+mod recovery;
+mod starting;
+mod steering;
