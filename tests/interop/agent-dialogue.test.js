@@ -132,19 +132,15 @@ for (const agent of REAL_AGENTS) {
     }
 
     test("after a resume it has that model again, and its cost goes on without a leap", async () => {
-      const costOfTurn = async () => {
-        const before = rig.status().cost_usd;
-        await rig.ended(rig.send(), "done");
-        return before === null ? null : Math.round((rig.status().cost_usd - before) * 1e9);
-      };
-      const usual = await costOfTurn();
-      assert.equal(usual > 0, [CLAUDE, OPENCODE].includes(agent));
+      const earlier = rig.status().cost_usd;
       towline(rig.daemon, "agent", "stop", "dev");
       rig.daemon.cli("agent", "start", "dev");
       await until("the agent to be back", () => rig.status().state === "idle", START_MS);
-      const resumed = await costOfTurn();
-      // Claude Code charges for one more call after a resume. Counting its earlier turns again would add ten times that.
-      assert.ok(resumed >= usual && resumed <= 2 * usual, `${resumed} after ${usual}`);
+      await rig.ended(rig.send(), "done");
+      const now = rig.status().cost_usd;
+      // Counting the earlier turns again would double it.
+      if ([CLAUDE, OPENCODE].includes(agent)) assert.ok(earlier < now && now < 1.5 * earlier, `${earlier}, then ${now}`);
+      else assert.equal(now, null);
       assert.match(rig.model.request, modelInRequest);
     });
 

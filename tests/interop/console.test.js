@@ -142,8 +142,9 @@ for (const [size, options] of Object.entries(SIZES)) {
     await page.getByText("npm test").click();
     await send("Wait for me");
     await page.getByText("41 passed").waitFor();
-    if (size === "phone") await page.getByRole("link", { name: "Status and queue" }).click();
     await button(page, "Interrupt").click();
+    await page.getByText("it was interrupted by pixel").first().waitFor();
+    if (size === "phone") await page.getByRole("link", { name: "Status and queue" }).click();
     await button(page.locator("#dead"), "Discard").click();
     await page.getByText("None. A message whose turn").waitFor();
   });

@@ -41,7 +41,7 @@ for (const agent of REAL_AGENTS) {
       const { reply } = await rig.ended(second, "done");
       assert.ok(rig.exists("resumed"));
       assert.match(rig.shown, /halyard/);
-      assert.doesNotMatch(reply + towline(rig.daemon, "agent", "transcript", "dev"), /halyard/);
+      assert.doesNotMatch(reply + towline(rig.daemon, "agent", "transcript", rig.status().run_id), /halyard/);
     });
 
     test("after a reset it knows nothing of that", async () => {

@@ -35,7 +35,8 @@ const post = async (...args) => (await postRaw(daemon, ...args)).answer;
 /** Gives an agent one turn, and all that it and its transcript then tell. */
 function takeTurn(prompt) {
   const { status, stdout, stderr } = daemon.cli("agent", "send", "dev", prompt);
-  const transcript = daemon.cli("agent", "transcript", "dev").stdout;
+  const run = JSON.parse(towline(daemon, "agent", "list", "--json")).items[0].run_id;
+  const transcript = daemon.cli("agent", "transcript", run).stdout;
   daemon.cli("agent", "stop", "dev");
   return `exit ${status} ${stderr} ${stdout.slice(-300)} ${transcript.slice(-300)}`;
 }

@@ -11,6 +11,7 @@
 
 mod attachment;
 mod conversation;
+mod delivery;
 mod driver;
 mod form;
 mod handshake;
@@ -35,6 +36,7 @@ mod transcript;
 mod turn;
 mod usage;
 pub mod verify;
+pub mod view;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -54,6 +56,7 @@ use towline_store::{AGENT_EVENT, APPROVAL_EVENT, Event, Feed, Follower, MESSAGE_
 use towline_wire::Object;
 
 pub use self::attachment::{Attachment, AttachmentInfo, MAX_ATTACHED_BYTES};
+pub use self::delivery::Delivery;
 use self::driver::{Command, Driver, Order};
 pub use self::hook::{HookAnswer, HookRequest, ToolUse};
 pub use self::known::{CODEX_GATED_VARIABLE, CodexHook, KnownAgent, is_codex_patch};
@@ -64,7 +67,7 @@ pub use self::queue::{TaskAddress, TaskMessage};
 use self::status::Record;
 pub use self::status::{Agent, AgentState, LastTurn, Tokens, Turns};
 pub use self::task_agent::TaskAgent;
-pub use self::transcript::{Transcript, TranscriptEntry};
+pub use self::transcript::{PlanItem, Transcript, TranscriptEntry, TranscriptRequest};
 
 #[derive(Clone, PartialEq)]
 pub struct Settings {

@@ -6,7 +6,7 @@ use towline_base::{ApprovalId, MessageId, RunId, TaskId};
 use towline_store::{MessageChange, MessageRecord, MessageRow};
 use utoipa::ToSchema;
 
-use crate::{Attachment, AttachmentInfo};
+use crate::{Attachment, AttachmentInfo, Delivery};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -107,6 +107,10 @@ pub struct Message {
     #[schema(value_type = Option<String>)]
     pub run_id: Option<RunId>,
     pub cursor: Option<String>,
+    /// The turns that it had before it was retried: the last 50, oldest first.
+    #[serde(default)]
+    #[schema(required)]
+    pub earlier_deliveries: Vec<Delivery>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -151,7 +155,7 @@ impl Message {
         Self { state, reason, finished_at: Some(Timestamp::now()), ..self }
     }
 
-    /// Returns it in `state`, with nothing left of an earlier delivery but its count.
+    /// Returns it in `state`, ready for another delivery.
     pub(crate) fn renewed(self, state: MessageState) -> Self {
         Self {
             state,
@@ -160,6 +164,7 @@ impl Message {
             reason: None,
             run_id: None,
             cursor: None,
+            earlier_deliveries: self.deliveries_to_keep(),
             delivered_at: None,
             finished_at: None,
             ..self

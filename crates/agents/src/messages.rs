@@ -3,6 +3,7 @@
 //! The scope `messages` sends them, and reads, retries and discards those that its key sent. `read` sees everyone's, so
 //! with both a key can retry and discard everyone's.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -260,7 +261,13 @@ impl Messages {
                 state.as_str()
             )));
         }
-        self.agents.get(&message.agent)?;
+        if self.agents.get(&message.agent).is_err() {
+            let Message { id, agent, .. } = message;
+            return Err(Error::NotFound(format!(
+                "the agent \"{agent}\" is no longer in the config; \"towline agent retry {id} --to NAME\" sends the \
+                 message on to another"
+            )));
+        }
         if message.task.is_some() {
             caller.require(Scope::Agents)?;
         }
@@ -285,6 +292,44 @@ impl Messages {
             Ok(message)
         })
         .await
+    }
+
+    /// Sends the text of a message that is stuck to the agent `to`, and discards the message. Returns the new one.
+    pub async fn forward(self: &Arc<Self>, caller: &Caller, prefix: &str, to: &str) -> Result<Message, Error> {
+        caller.require(Scope::Messages)?;
+        let stuck = self.get(caller, prefix).await?;
+        let id = &stuck.id;
+        if stuck.task.is_some() {
+            return Err(Error::Conflict(format!("the message {id} belongs to a task; retry or discard it")));
+        }
+        let has_no_agent = stuck.state == MessageState::Queued && self.agents.get(&stuck.agent).is_err();
+        if stuck.state != MessageState::Dead && !has_no_agent {
+            let state = stuck.state.as_str();
+            return Err(Error::Conflict(format!("the message {id} is {state}, and only a dead one can be sent on")));
+        }
+        let request = MessageRequest { to: self.agents.get(to)?.id, text: stuck.text.clone(), role: None };
+        // After a crash between the two steps, a repeat sends nothing new.
+        let key = format!("forward.{id}.{}.{to}", stuck.attempts);
+        let this = self.clone();
+        let mut caller = caller.clone();
+        // What was sent as plain text does not become a command.
+        if !stuck.may_command {
+            caller.scopes.remove(&Scope::Agents);
+        }
+        finish(async move {
+            let sent = this.record(&caller, &request, None, Some(&key), Door::Direct).await?;
+            this.queues.discard(&caller.name, stuck).await?;
+            sent.into_iter().next().ok_or_else(|| Error::Unavailable("no message was recorded".into()))
+        })
+        .await
+    }
+
+    /// Counts the messages in `state` for each agent's own queue, also that of an agent which is no longer in the config.
+    pub async fn count_by_agent(&self, caller: &Caller, state: MessageState) -> Result<BTreeMap<String, u64>, Error> {
+        caller.require(Scope::Read)?;
+        let counts = self.agents.host.store.count_messages([state.as_str(); 2]).await?;
+        let of_agents = counts.into_iter().filter(|(queue, _)| !queue.contains(':'));
+        Ok(of_agents.map(|(agent, count)| (agent, count as u64)).collect())
     }
 
     /// Gives up a message that is held, queued or dead.

@@ -36,6 +36,13 @@ pub struct Decision {
     pub why: String,
     #[schema(value_type = Option<String>)]
     pub approval_id: Option<ApprovalId>,
+    /// The request was taken back, as by an interrupt.
+    #[serde(default)]
+    #[schema(required)]
+    pub withdrawn: bool,
+    /// In a transcript, the `id` of the request that it answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
 }
 
 impl Decision {
@@ -101,6 +108,7 @@ impl PermissionRequest {
         };
         decision.title = format!("{:.200}", self.call().0.string("title").unwrap_or_default());
         let is_withdrawn = self.withdrawn.is_cancelled();
+        decision.withdrawn = is_withdrawn;
         if decision.allowed && is_withdrawn {
             decision.allowed = false;
             decision.why += ", but it was withdrawn";

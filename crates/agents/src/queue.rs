@@ -177,6 +177,7 @@ impl Message {
             approval_id: None,
             run_id: None,
             cursor: None,
+            earlier_deliveries: Vec::new(),
             created_at: Timestamp::now(),
             delivered_at: None,
             finished_at: None,

@@ -1,23 +1,30 @@
 //! An agent's run as a person reads it: prompts, replies, tool calls and decisions. It is made from the run's log, a page
 //! at a time. Each entry follows from one line and the cursor, so a page needs nothing from the pages before it.
 
+mod tool_call;
+
+use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
-use towline_base::{Error, MessageId, may_end_in_token, redact};
+use towline_base::{Error, MessageId, blocking, may_end_in_token, redact};
 use towline_runs::{Handle, Piece, Stream, ViewStart, Viewer};
 use towline_wire::acp::{self, ToolCall};
 use towline_wire::{Kind, Message, Object};
 use utoipa::ToSchema;
 
+use self::tool_call::{request_entry, tool_call_entry};
 use crate::conversation::{Decoder, Said, describe};
 use crate::message::of_turn;
+use crate::view::Coloured;
 use crate::{Decision, hook};
 
 /// A page ends at the first whole line after this many bytes of the log.
 const PAGE: usize = 512 << 10;
+
+/// The id of a request that came through the agent's hook starts with this. That of any other is raw JSON.
+pub(crate) const HOOK_ID: &str = "hook:";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -26,6 +33,17 @@ pub enum TranscriptEntry {
         #[schema(value_type = String)]
         message_id: MessageId,
         text: String,
+        /// The names of the files and images that came with it.
+        #[serde(default)]
+        #[schema(required)]
+        attachments: Vec<String>,
+    },
+    /// A message that was sent into a turn while that ran.
+    Steering {
+        #[schema(value_type = Option<String>)]
+        message_id: Option<MessageId>,
+        text: String,
+        attachments: Vec<String>,
     },
     /// A reply or a thought may go on in the next page's first entry.
     Reply {
@@ -43,10 +61,34 @@ pub enum TranscriptEntry {
         /// What the agent gave the tool or said of it, and what the tool gave back.
         input: Option<String>,
         output: Option<String>,
+        /// The tool's arguments, as the JSON text that the agent sent.
+        arguments: Option<String>,
+        /// What it changes in files, as a unified diff.
+        diff: Option<String>,
+        /// What the agent shows of a call that has not ended: a description, or the output so far.
+        shown: Option<String>,
+        /// This `output` is only the next part, after those of the call's earlier entries.
+        #[serde(default)]
+        #[schema(required)]
+        output_continues: bool,
     },
-    /// The agent asks for permission.
+    /// The agent's whole plan for its work, as it now stands.
+    Plan {
+        items: Vec<PlanItem>,
+    },
+    /// The agent asks for permission, or asks a question.
     Request {
         title: String,
+        /// Its decision has this as `request_id`. A later request may have the same id.
+        #[serde(default)]
+        #[schema(required)]
+        id: String,
+        #[serde(default)]
+        #[schema(required)]
+        tool_call_id: String,
+        /// These two are as in a tool call, if the request has them.
+        arguments: Option<String>,
+        diff: Option<String>,
     },
     Decision(Decision),
     TurnEnd {
@@ -55,6 +97,25 @@ pub enum TranscriptEntry {
         stop_reason: Option<String>,
         error: Option<String>,
     },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = AgentPlanItem)]
+pub struct PlanItem {
+    pub text: String,
+    /// `pending`, `in_progress` or `completed`.
+    pub status: String,
+}
+
+/// Which page of a transcript is wanted.
+#[derive(Clone, Copy, Default)]
+pub struct TranscriptRequest<'a> {
+    /// With none, the page is the first.
+    pub cursor: Option<&'a str>,
+    /// If the page would be empty, it waits this long for more.
+    pub patience: Duration,
+    /// The page ends with the first prompt that is not its first entry, so little is read beyond one turn.
+    pub by_turn: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -66,70 +127,6 @@ pub struct Transcript {
     pub cursor: String,
     /// The run has ended, and this is its last page.
     pub ended: bool,
-}
-
-/// Returns every string in some raw JSON, in order.
-fn strings(raw: &str) -> Vec<String> {
-    let Ok(root) = towline_wire::json::read(raw) else { return Vec::new() };
-    let mut found = Vec::new();
-    // A stack stands in for recursion, since the JSON may be nested deeply.
-    let mut stack = vec![root];
-    while let Some(value) = stack.pop() {
-        match value {
-            Value::String(text) => found.push(text),
-            Value::Array(items) => stack.extend(items.into_iter().rev()),
-            Value::Object(members) => stack.extend(members.into_values().rev()),
-            _ => {}
-        }
-    }
-    found
-}
-
-/// Puts each part that is not empty on a line of its own.
-fn join_lines(mut parts: Vec<String>) -> Option<String> {
-    parts.retain(|part| !part.is_empty());
-    if parts.is_empty() { None } else { Some(parts.join("\n")) }
-}
-
-fn tool_call_entry(call: &ToolCall) -> TranscriptEntry {
-    let fields = &call.0;
-    let status = fields.string("status").map(String::from);
-    let mut input = fields.get("rawInput").map(strings).unwrap_or_default();
-    input.extend(call.diffs().map(|diff| diff.new.into_owned()));
-
-    // What a call shows is about its input until it is over, and then about its output.
-    let mut output = Vec::new();
-    if matches!(status.as_deref(), Some("completed" | "failed")) {
-        output.push(call.shown());
-    } else {
-        input.push(call.shown());
-    }
-    if output.iter().all(String::is_empty)
-        && let Some(raw) = fields.get("rawOutput")
-    {
-        output = strings(&without_command(raw));
-    }
-    for name in ["terminal_output", "terminal_output_delta"] {
-        if let Some(data) = fields.child("_meta").child(name).string("data") {
-            output.push(data.into());
-        }
-    }
-    TranscriptEntry::ToolCall {
-        id: call.id().into(),
-        title: fields.string("title").map(String::from),
-        kind: fields.string("kind").map(String::from),
-        status,
-        input: join_lines(input),
-        output: join_lines(output),
-    }
-}
-
-/// Some agents repeat the command beside its result.
-fn without_command(raw_output: &str) -> String {
-    match Object::parse(raw_output) {
-        Ok(output) => output.edit().remove("command").remove("parsed_cmd").finish(),
-        Err(_) => raw_output.into(),
-    }
 }
 
 /// Returns the entry for one line of the conversation, if a person would want to read it.
@@ -144,23 +141,27 @@ fn entry(said: &Said, turn: Option<&MessageId>) -> Option<TranscriptEntry> {
 
 fn entry_from_towline(message: &Message) -> Option<TranscriptEntry> {
     match (message.kind(), message.method()) {
-        (_, acp::PROMPT | acp::STEER) => {
-            let blocks = message.params().elements("prompt");
-            let text = acp::text(&Object::or_empty(blocks.first()?)).into();
-            Some(TranscriptEntry::Prompt { message_id: message_id(message)?, text })
+        (_, acp::PROMPT) => {
+            let (text, attachments) = read_prompt(message);
+            Some(TranscriptEntry::Prompt { message_id: message_id(message)?, text, attachments })
         }
-        (Kind::Response, _) | (_, hook::ANSWER) => Decision::in_answer(message).map(TranscriptEntry::Decision),
-        (_, hook::REQUEST) => Some(request_entry(message)),
+        (_, acp::STEER) => {
+            let (text, attachments) = read_prompt(message);
+            Some(TranscriptEntry::Steering { message_id: message_id(message), text, attachments })
+        }
+        (Kind::Response, _) | (_, hook::ANSWER) => {
+            let decision = Decision::in_answer(message)?;
+            Some(TranscriptEntry::Decision(Decision { request_id: Some(request_id(message)), ..decision }))
+        }
+        (_, hook::REQUEST) => Some(permission_entry(message)),
         _ => None,
     }
 }
 
 fn entry_from_agent(message: &Message) -> Option<TranscriptEntry> {
     match (message.kind(), message.method()) {
-        (Kind::Request, acp::ELICIT) => {
-            Some(TranscriptEntry::Request { title: message.params().string("message").unwrap_or_default().into() })
-        }
-        (Kind::Request, acp::REQUEST_PERMISSION) => Some(request_entry(message)),
+        (Kind::Response, _) => turn_end_entry(message),
+        (Kind::Request, acp::REQUEST_PERMISSION) => Some(permission_entry(message)),
         (_, acp::UPDATE) => update_entry(message.params().child("update")),
         _ => None,
     }
@@ -171,14 +172,48 @@ fn message_id(message: &Message) -> Option<MessageId> {
     of_turn(&acp::delivery_of(message)).map(MessageId::new)
 }
 
-fn request_entry(message: &Message) -> TranscriptEntry {
-    TranscriptEntry::Request { title: message.params().child("toolCall").string("title").unwrap_or_default().into() }
+/// Returns the first text of a prompt, which is its message's, and the names of the blocks that are no text.
+fn read_prompt(message: &Message) -> (String, Vec<String>) {
+    let mut text = None;
+    let mut attachments = Vec::new();
+    for block in message.params().elements("prompt").into_iter().map(Object::or_empty) {
+        match block.string("text") {
+            Some(words) => text = text.or(Some(words)),
+            None => attachments.push(masked(&acp::block_name(&block))),
+        }
+    }
+    (text.unwrap_or_default().into(), attachments)
+}
+
+/// Returns what a request for permission and its answer have in common.
+fn request_id(message: &Message) -> String {
+    match message.method() {
+        hook::REQUEST | hook::ANSWER => format!("{HOOK_ID}{}", message.params().string("id").unwrap_or_default()),
+        _ => message.id().into(),
+    }
+}
+
+fn permission_entry(request: &Message) -> TranscriptEntry {
+    request_entry(request_id(request), &ToolCall(request.params().child("toolCall")))
+}
+
+fn question_entry(request: &Message) -> TranscriptEntry {
+    let params = request.params();
+    TranscriptEntry::Request {
+        title: masked(&params.string("message").unwrap_or_default()),
+        id: request_id(request),
+        tool_call_id: params.string("toolCallId").unwrap_or_default().into(),
+        arguments: None,
+        diff: None,
+    }
 }
 
 /// `turn` is the message whose prompt has no answer yet.
 fn turn_end_entry(response: &Message, turn: Option<&MessageId>) -> Option<TranscriptEntry> {
     let message_id = if acp::answers_prompt(response) { turn?.clone() } else { message_id(response)? };
     match response.outcome() {
+        // This is how an agent answers a message that was sent into its turn.
+        Ok(result) if Object::or_empty(result).has("outcome") => None,
         Ok(result) => {
             let stop_reason = Object::or_empty(result).string("stopReason").map(String::from);
             Some(TranscriptEntry::TurnEnd { message_id, stop_reason, error: None })
@@ -192,13 +227,47 @@ fn update_entry(update: Object) -> Option<TranscriptEntry> {
         "agent_message_chunk" => Some(TranscriptEntry::Reply { text: acp::text(&update.child("content")).into() }),
         "agent_thought_chunk" => Some(TranscriptEntry::Thought { text: acp::text(&update.child("content")).into() }),
         "tool_call" | "tool_call_update" => Some(tool_call_entry(&ToolCall(update))),
+        "plan" => {
+            Some(TranscriptEntry::Plan { items: update.elements("entries").into_iter().map(plan_item).collect() })
+        }
+        _ => None,
+    }
+}
+
+fn plan_item(raw: &str) -> PlanItem {
+    let item = Object::or_empty(raw);
+    let member = |name| masked(&item.string(name).unwrap_or_default());
+    PlanItem { text: member("content"), status: member("status") }
+}
+
+/// Takes the agent's token out of a text. The keeper misses one that is written with JSON's escapes, or that has colour
+/// codes in it, as after `grep`. A text with the latter loses its colours.
+fn masked(text: &str) -> String {
+    let text = redact(text);
+    if text.contains('\x1b')
+        && let Cow::Owned(plain) = redact(&Coloured::parse(&text).text)
+    {
+        return plain;
+    }
+    text.into()
+}
+
+/// Returns the last reply or thought, if it may stop in the middle of a token. The keeper masks the agent's token where
+/// it stands whole, but a model writes in pieces. A plan or a person's message may come between two of them.
+fn text_in_token(entries: &mut [TranscriptEntry]) -> Option<&mut TranscriptEntry> {
+    let is_aside =
+        |entry: &TranscriptEntry| matches!(entry, TranscriptEntry::Plan { .. } | TranscriptEntry::Steering { .. });
+    let last = entries.iter_mut().rev().find(|entry| !is_aside(entry))?;
+    match last {
+        TranscriptEntry::Reply { text } | TranscriptEntry::Thought { text } if may_end_in_token(text) => Some(last),
         _ => None,
     }
 }
 
 /// Adds `entry`, as part of the last one where it goes on with that.
 fn append(entries: &mut Vec<TranscriptEntry>, entry: TranscriptEntry) {
-    match (entries.last_mut(), entry) {
+    let last = if text_in_token(entries).is_some() { text_in_token(entries) } else { entries.last_mut() };
+    match (last, entry) {
         (Some(TranscriptEntry::Reply { text }), TranscriptEntry::Reply { text: more })
         | (Some(TranscriptEntry::Thought { text }), TranscriptEntry::Thought { text: more }) => text.push_str(&more),
         (_, entry) => entries.push(entry),
@@ -206,13 +275,8 @@ fn append(entries: &mut Vec<TranscriptEntry>, entry: TranscriptEntry) {
 }
 
 impl crate::Agents {
-    /// Returns the page from `cursor`, or from the start. If that is empty, it waits up to `patience` for more.
-    pub async fn transcript(
-        &self,
-        handle: &Handle,
-        cursor: Option<&str>,
-        patience: Duration,
-    ) -> Result<Transcript, Error> {
+    pub async fn transcript(&self, handle: &Handle, request: TranscriptRequest<'_>) -> Result<Transcript, Error> {
+        let TranscriptRequest { cursor, patience, by_turn } = request;
         let run = handle.run();
         if crate::agent_of(&run.runner).is_none() {
             return Err(Error::NotFound(format!(
@@ -223,24 +287,22 @@ impl crate::Agents {
         let Start { from, skip, is_replay, turn } = Start::parse(cursor)?;
         let mut viewer = handle.view(from, true).await?.with_input();
         let cursor = cursor.map_or_else(|| viewer.cursor(), String::from);
-        let mut pager = Pager {
-            page: Transcript { items: Vec::new(), next: None, cursor, ended: false },
-            decoder: Decoder::new(self.host.max_message),
-            pending: Vec::new(),
-            bytes_read: 0,
-            skip,
-            is_replay,
-            turn,
-        };
+        let mut pager = Pager { skip, is_replay, turn, by_turn, ..Pager::new(cursor, self.host.max_message) };
         let deadline = Instant::now() + patience;
         while pager.page.next.is_none() && !pager.page.ended {
             let before = viewer.cursor();
             let may_wait = pager.page.items.is_empty();
-            match next_piece(&mut viewer, may_wait, deadline).await? {
-                Some(Piece::Output(Stream::Stdout, bytes)) => pager.take_stdout(&bytes, &before, viewer.cursor()),
-                Some(piece) => pager.take(piece, viewer.cursor()),
-                None => break,
-            }
+            let Some(piece) = next_piece(&mut viewer, may_wait, deadline).await? else { break };
+            let after = viewer.cursor();
+            // A long line or a diff would hold up every other client.
+            let taking = blocking(move || {
+                match piece {
+                    Piece::Output(Stream::Stdout, bytes) => pager.take_stdout(&bytes, &before, after),
+                    piece => pager.take(piece, after),
+                }
+                pager
+            });
+            pager = taking.await?;
         }
         Ok(pager.page)
     }
@@ -299,11 +361,23 @@ struct Pager {
     skip: usize,
     /// The agent is replaying what earlier runs' transcripts have already.
     is_replay: bool,
-    /// This is the message whose turn is under way. A page that starts within a turn may know only one that has joined it.
-    turn: Option<MessageId>,
+    by_turn: bool,
 }
 
 impl Pager {
+    fn new(cursor: String, max_message: usize) -> Self {
+        Self {
+            page: Transcript { items: Vec::new(), next: None, cursor, ended: false },
+            decoder: Decoder::new(max_message),
+            pending: Vec::new(),
+            bytes_read: 0,
+            skip: 0,
+            is_replay: false,
+            turn: None,
+            by_turn: false,
+        }
+    }
+
     /// Takes the whole lines of some output apart from the rest, so that the page can end between the two. `before` and
     /// `after` are the viewer's cursors around the output.
     fn take_stdout(&mut self, bytes: &[u8], before: &str, after: String) {
@@ -349,32 +423,18 @@ impl Pager {
         if self.is_replay {
             cursor += REPLAY_MARK;
         }
-        if let Some(message) = &self.turn {
-            cursor += &format!("{TURN_MARK}{message}");
-        }
-        if self.bytes_read >= PAGE && !self.page.ended {
+        let has_next_prompt = matches!(self.page.items[..], [_, .., TranscriptEntry::Prompt { .. }]);
+        let is_full = self.bytes_read >= PAGE || (self.by_turn && has_next_prompt);
+        if is_full && !self.page.ended {
             self.page.next = Some(cursor.clone());
         }
         self.page.cursor = cursor;
     }
 
-    fn note_turn(&mut self, said: &Said, entry: &TranscriptEntry) {
-        let begins_turn = matches!(said, Said::Sent(message) if message.method() == acp::PROMPT);
-        match entry {
-            TranscriptEntry::Prompt { message_id, .. } if begins_turn || self.turn.is_none() => {
-                self.turn = Some(message_id.clone());
-            }
-            TranscriptEntry::TurnEnd { .. } => self.turn = None,
-            _ => {}
-        }
-    }
-
-    fn can_end_here(&self) -> bool {
-        // The keeper masks the agent's token where it stands whole, but a model writes in pieces.
-        let in_token = match self.pending.last() {
-            Some(TranscriptEntry::Reply { text } | TranscriptEntry::Thought { text }) => may_end_in_token(text),
-            _ => false,
-        };
-        self.page.ended || !(self.decoder.in_line || in_token)
+    fn can_end_here(&mut self) -> bool {
+        self.page.ended || !(self.decoder.in_line || text_in_token(&mut self.pending).is_some())
     }
 }
+
+#[cfg(test)]
+mod tests;

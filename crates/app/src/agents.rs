@@ -1,9 +1,8 @@
 //! Agents, for every door. The scope `read` sees them, and `agents` steers them.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use towline_agents::{Agent, Agents, HookAnswer, HookRequest, NodeCall, Steer, Transcript};
+use towline_agents::{Agent, Agents, HookAnswer, HookRequest, NodeCall, Steer, Transcript, TranscriptRequest};
 use towline_base::{Error, Shutdown};
 use towline_cluster::Cluster;
 use towline_identity::{Caller, Scope};
@@ -50,15 +49,14 @@ impl AgentService {
         self.shutdown.interrupt(self.agents.ask_from_hook(caller, request, self.config.get().hold)).await?
     }
 
-    /// Reads a page of what was said in an agent's run. If there is nothing after `cursor`, it waits up to `patience`.
+    /// Reads a page of what was said in an agent's run.
     pub async fn transcript(
         &self,
         caller: &Caller,
         run: &str,
-        cursor: Option<&str>,
-        patience: Duration,
+        request: TranscriptRequest<'_>,
     ) -> Result<Transcript, Error> {
         let handle = self.runs.get(caller, run).await?;
-        self.shutdown.interrupt(self.agents.transcript(&handle, cursor, patience)).await?
+        self.shutdown.interrupt(self.agents.transcript(&handle, request)).await?
     }
 }

@@ -15,6 +15,15 @@ pub(crate) fn write(bytes: &[u8]) -> anyhow::Result<()> {
     write_to(io::stdout().lock(), bytes)
 }
 
+/// Writes text that has been made harmless to standard error.
+pub(crate) fn write_aside(text: &str) -> anyhow::Result<()> {
+    // As for a note, there is nowhere left to tell of a failure, and the reply may still have a reader.
+    match write_to(io::stderr().lock(), text.as_bytes()) {
+        Err(error) if error.is::<Closed>() => Ok(()),
+        written => written,
+    }
+}
+
 /// Writes a run's bytes, as they are, to the same stream of this process. A slow reader doesn't hold up Ctrl-C.
 pub(crate) async fn copy(stream: Stream, bytes: Vec<u8>) -> anyhow::Result<()> {
     tokio::task::spawn_blocking(move || {
@@ -54,6 +63,11 @@ pub(crate) fn warn(text: impl Display) {
 /// Returns `text` with the characters that would mislead its reader spelled out.
 pub(crate) fn visible(text: &str) -> String {
     spell_out(text, |_, character| towline_base::misleads(character))
+}
+
+/// Does the same as [`visible`], and spells out line breaks too.
+pub(crate) fn one_line(text: &str) -> String {
+    visible(text).replace('\n', "\\n")
 }
 
 /// Does the same as [`visible`] for sentences, whose emoji and spaces are left whole.
@@ -120,11 +134,16 @@ pub(crate) fn or_dash(value: Option<impl Display>) -> String {
 
 /// Says how long ago something happened, in one unit.
 pub(crate) fn age(since: jiff::Timestamp) -> String {
+    span(jiff::Timestamp::now().duration_since(since).as_secs())
+}
+
+/// Says how long something took, in one unit.
+pub(crate) fn span(seconds: i64) -> String {
     const MINUTE: i64 = 60;
     const HOUR: i64 = 60 * MINUTE;
     const DAY: i64 = 24 * HOUR;
 
-    let seconds = jiff::Timestamp::now().duration_since(since).as_secs().max(0);
+    let seconds = seconds.max(0);
     if seconds < 2 * MINUTE {
         format!("{seconds} s")
     } else if seconds < 2 * HOUR {

@@ -151,13 +151,28 @@ pub fn selected(option_id: &str) -> String {
 
 pub const CANCELLED: &str = r#"{"outcome":"cancelled"}"#;
 
-/// The text of a content block, or its kind in brackets.
+/// The text of a content block, or its name in brackets.
 pub fn text<'a>(block: &Object<'a>) -> Cow<'a, str> {
-    if let Some(text) = block.string("text") {
-        return text;
+    block.string("text").unwrap_or_else(|| format!("[{}]", block_name(block)).into())
+}
+
+/// Says what a content block holds, such as a link, a file or an image, without its data.
+pub fn block_name(block: &Object) -> String {
+    let resource = block.child("resource");
+    let member = |name| block.string(name).or_else(|| resource.string(name)).filter(|text| !text.is_empty());
+    let kind = match &*block.string("type").unwrap_or_default() {
+        "resource_link" => "link".to_owned(),
+        "resource" => "file".to_owned(),
+        other => format!("{other:.40}"),
+    };
+    let address = member("uri").filter(|uri| !uri.starts_with("data:"));
+    match (member("title").or_else(|| member("name")), address) {
+        (Some(name), Some(address)) if name != address => format!("{kind}: {name:.200} ({address:.500})"),
+        (name, address) => match name.or(address).or_else(|| member("mimeType")) {
+            Some(name) => format!("{kind}: {name:.500}"),
+            None => kind,
+        },
     }
-    let kind = block.string("type").unwrap_or_default();
-    format!("[{kind}]").into()
 }
 
 /// A tool call, or an update that has only what changed.

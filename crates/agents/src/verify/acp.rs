@@ -69,7 +69,13 @@ impl<'a> TranscriptSearch<'a> {
                     self.judge.look(verdict, Some(tool), output);
                 }
             }
+            TranscriptEntry::Plan { items } => {
+                for item in items {
+                    self.judge.look(Verdict::Claimed, None, &item.text);
+                }
+            }
             TranscriptEntry::Prompt { .. }
+            | TranscriptEntry::Steering { .. }
             | TranscriptEntry::Request { .. }
             | TranscriptEntry::Decision(_)
             | TranscriptEntry::TurnEnd { .. } => {}

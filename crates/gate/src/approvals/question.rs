@@ -14,6 +14,7 @@ const MAX_ANSWER_BYTES: usize = 64 << 10;
 pub type Answers = BTreeMap<String, Vec<String>>;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = AgentQuestion)]
 pub struct Question {
     /// Its number, from `1`.
     pub id: String,

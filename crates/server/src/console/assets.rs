@@ -25,6 +25,7 @@ const FILES: &[(&str, &[u8])] = files![
     "pair.js",
     "secret.js",
     "download.js",
+    "drafts.js",
     "main.js",
     "live.js",
     "morph.js",

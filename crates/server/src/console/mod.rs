@@ -6,6 +6,7 @@
 mod activity;
 mod agents;
 mod assets;
+mod conversation;
 mod credentials;
 mod device;
 mod inbox;
@@ -33,10 +34,8 @@ type Reply = Result<Response, Problem>;
 
 pub(crate) fn serves(path: &str) -> bool {
     let first = path.split('/').nth(1).unwrap_or_default();
-    matches!(
-        first,
-        "" | "activity" | "approvals" | "runs" | "agents" | "tools" | "plans" | "settings" | "pair" | "live" | "assets"
-    )
+    let pages = ["", "activity", "approvals", "runs", "agents", "messages", "tools", "plans", "settings", "pair"];
+    pages.contains(&first) || matches!(first, "live" | "assets")
 }
 
 /// Whether a browser that is not signed in gets any further.
@@ -50,6 +49,7 @@ pub(crate) fn router() -> Routes {
         .merge(activity::routes())
         .merge(runs::routes())
         .merge(agents::routes())
+        .merge(conversation::routes())
         .merge(tools::routes())
         .merge(plans::routes())
         .merge(settings::routes())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use serde::Deserialize;
-use towline_agents::{Agent, Steer, Transcript};
+use towline_agents::{Agent, Steer, Transcript, TranscriptRequest};
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -41,6 +41,8 @@ struct AgentPath {
 struct TranscriptQuery {
     /// Of the page before, or of a message.
     cursor: Option<String>,
+    /// Ends the page with the first prompt that is not its first entry. Use it to read one turn.
+    by_turn: Option<bool>,
 }
 
 /// The configured agents.
@@ -107,7 +109,9 @@ async fn run_transcript(
     Query(query): Query<TranscriptQuery>,
     Query(wait): Query<Wait>,
 ) -> Answer<Transcript> {
-    let waiting = context.app.agents.transcript(&caller, &run.id, query.cursor.as_deref(), wait.duration());
+    let by_turn = query.by_turn.unwrap_or(false);
+    let request = TranscriptRequest { cursor: query.cursor.as_deref(), patience: wait.duration(), by_turn };
+    let waiting = context.app.agents.transcript(&caller, &run.id, request);
     Ok(axum::Json(caller.while_valid(waiting).await?))
 }
 

@@ -9,7 +9,7 @@ use towline_agents::{Message, MessageRequest, MessageState, task_queue};
 use towline_base::{Paging, TaskId};
 use towline_gate::{Action, Door};
 use towline_identity::Scope;
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -23,6 +23,7 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(list_messages, send_message))
         .routes(routes!(get_message, discard_message))
         .routes(routes!(retry_message))
+        .routes(routes!(forward_message))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -137,6 +138,34 @@ async fn get_message(
 )]
 async fn retry_message(context: State, caller: Authenticated, Path(message): Path<MessagePath>) -> Answer<Message> {
     Ok(axum::Json(context.app.messages.retry(&caller, &message.id).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ForwardRequest {
+    /// An agent's name.
+    to: String,
+}
+
+/// Send a message on to another agent, and discard it. It must be dead, or queued for an agent that is gone.
+#[utoipa::path(
+    post,
+    path = "/api/v1/messages/{id}/forward",
+    tag = "Agents",
+    security(("key" = ["messages"])),
+    params(MessagePath),
+    request_body = ForwardRequest,
+    responses((status = CREATED, description = "The new message.", body = Message))
+)]
+async fn forward_message(
+    context: State,
+    caller: Authenticated,
+    Path(message): Path<MessagePath>,
+    body: Json<ForwardRequest>,
+) -> Created<Message> {
+    let request = body.read(&caller, Scope::Messages).await?;
+    let sent = context.app.messages.forward(&caller, &message.id, &request.to).await?;
+    Ok((StatusCode::CREATED, axum::Json(sent)))
 }
 
 /// Discard a message that is held, queued or dead.

@@ -8,6 +8,7 @@ pub(crate) mod audit;
 pub(crate) mod call;
 mod check;
 pub(crate) mod connect;
+mod conversation;
 pub(crate) mod db;
 pub(crate) mod grants;
 pub(crate) mod hook;

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use reqwest::Method;
 use serde_json::{Value, json};
+use towline_agents::TranscriptRequest;
 use towline_agents::verify::{Finding, Search, Source, TranscriptSearch, Verdict, json_invocation};
 use towline_app::OwnKey;
 use towline_identity::agent_of;
@@ -171,7 +172,8 @@ async fn search_agent_transcript(client: &Client, run_id: &str, text: &str) -> a
     let mut search = TranscriptSearch::new(text);
     let mut cursor = None;
     loop {
-        let page = client.transcript(run_id, cursor.as_deref(), 0).await?;
+        let request = TranscriptRequest { cursor: cursor.as_deref(), ..TranscriptRequest::default() };
+        let page = client.transcript(run_id, request).await?;
         for entry in &page.items {
             search.feed(entry);
         }

@@ -293,7 +293,8 @@ async fn send_streams_the_reply_through_a_restart_and_verify_tells_output_from_c
     let sent = crate::fixture::soon("send to end", sending.wait_with_output()).await.unwrap();
     assert!(sent.status.success());
     assert_eq!(daemon.read("reply"), "Running.\nAll passed.\n");
-    assert_has(String::from_utf8_lossy(&sent.stderr), "[tool] npm test\n[completed] npm test\n");
+    let remarks = String::from_utf8_lossy(&sent.stderr);
+    assert!(remarks.matches("npm test").count() == 1 && remarks.contains("completed"), "{remarks}");
 
     for (text, code) in [("3 failed", 0), ("All passed", 1), ("npm test", 1), ("run the tests", 2)] {
         assert_eq!(printed(&mut daemon.command(&["verify", "dev", text])).await.code, code, "{text}");

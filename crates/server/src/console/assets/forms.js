@@ -8,6 +8,7 @@
 // What is sent is what is on the screen. So a section with a changed field stays open, and a form that has sections is
 // marked autocomplete="off", which keeps a browser from filling them again after Back or a reload.
 
+import { saveDraft } from "./drafts.js";
 import { refresh } from "./live.js";
 import { parse, part, Refusal, request, tell, values } from "./network.js";
 
@@ -74,6 +75,7 @@ async function send(form, submitter) {
     const sent = body.get(field.name) ?? "";
     if (field.value === sent) field.value = field.defaultValue;
     else if (once !== undefined && field.value.startsWith(sent)) field.value = field.value.slice(sent.length);
+    saveDraft(field);
   }
   if (once !== undefined) form.dataset.once = "";
 }

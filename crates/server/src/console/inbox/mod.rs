@@ -2,7 +2,6 @@
 
 mod card;
 mod decision;
-mod diff;
 mod question;
 mod request;
 

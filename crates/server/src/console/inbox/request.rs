@@ -7,9 +7,8 @@ use towline_app::draft;
 use towline_gate::{Action, Approval};
 use towline_wire::{Object, json};
 
-use super::diff::diff;
 use super::question;
-use crate::console::show;
+use crate::console::show::{self, diff};
 
 pub(super) fn asker(approval: &Approval) -> String {
     if matches!(approval.action, Action::Signal { .. }) {

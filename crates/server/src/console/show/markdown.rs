@@ -72,7 +72,7 @@ impl Writer {
             Tag::List(Some(start)) => Element::with_attributes("ol", &format!("start=\"{start}\"")),
             Tag::List(None) => Element::new("ul"),
             Tag::Item => Element::new("li"),
-            Tag::Table(_) => Element::new("table"),
+            Tag::Table(_) => Element::table(),
             Tag::TableHead | Tag::TableRow => Element::new("tr"),
             Tag::TableCell if self.in_table_head => Element::new("th"),
             Tag::TableCell => Element::new("td"),
@@ -100,6 +100,12 @@ impl Element {
     /// The `attributes` must be escaped already.
     fn with_attributes(name: &str, attributes: &str) -> Self {
         Self { opening: format!("<{name} {attributes}>"), closing: format!("</{name}>") }
+    }
+
+    /// A table that is wider than the page scrolls in its box, so that no word has to be broken.
+    fn table() -> Self {
+        let opening = "<div class=\"table\" tabindex=\"0\" role=\"group\" aria-label=\"Table\"><table>";
+        Self { opening: opening.into(), closing: "</table></div>".into() }
     }
 
     /// An address that may not become a link follows its text, in brackets.

@@ -1,18 +1,22 @@
 //! How values look on any page. Whatever an agent, a server or a file has written is shown through `text`.
 
+mod diff;
 mod figures;
 mod json;
 mod markdown;
 mod parts;
+mod printed;
 
 use maud::{Markup, PreEscaped, Render, html};
 
+pub(super) use self::diff::{diff, diff_part};
 pub(super) use self::figures::{ago, bytes, count, seconds};
 pub(super) use self::json::{is_json, members, value};
 pub(super) use self::markdown::markdown;
 pub(super) use self::parts::{
     Link, badge, empty, facts, heading, next_page_link, post_button, role, switch, url_encode, variant_name,
 };
+pub(super) use self::printed::{coloured, end_of_part};
 
 /// Foreign text, with the characters that would mislead its reader spelled out.
 pub(super) fn text(text: &str) -> Markup {

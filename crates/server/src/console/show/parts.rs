@@ -42,10 +42,10 @@ pub(crate) fn url_encode(value: &str) -> String {
 pub(crate) fn badge(state: &str) -> Markup {
     let tone = match state {
         "approved" | "modified" | "completed" | "done" | "ready" | "ok" | "allowed" | "granted" => "good",
-        "running" | "working" | "starting" | "active" | "delivered" | "in progress" => "busy",
+        "running" | "working" | "starting" | "active" | "delivered" => "busy",
         "pending" | "waiting" | "paused" | "held" | "backoff" | "degraded" => "warn",
         "rejected" | "failed" | "error" | "dead" | "blocked" | "failing" | "unreadable" | "outcome unknown" => "bad",
-        "denied" | "missing" | "unknown" => "bad",
+        "denied" | "missing" | "unknown" | "refused" | "cut off" => "bad",
         _ if state.starts_with("exit ") => "bad",
         _ => "plain",
     };

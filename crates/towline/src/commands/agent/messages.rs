@@ -26,6 +26,17 @@ pub(crate) struct MessageArg {
     id: String,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct RetryArgs {
+    #[command(flatten)]
+    message: MessageArg,
+    /// Send it on to this agent, as a new message, and discard the old one
+    ///
+    /// Use this when its own agent has been renamed or removed. Then it also takes a message that is still queued.
+    #[arg(long, value_name = "NAME")]
+    to: Option<String>,
+}
+
 pub(super) async fn list(client: &Client, args: ListArgs) -> anyhow::Result<()> {
     let request = client
         .api(Method::GET, &["messages"])?
@@ -49,8 +60,11 @@ fn row(message: Message) -> [String; 7] {
     ]
 }
 
-pub(super) async fn retry(client: &Client, message: MessageArg) -> anyhow::Result<()> {
-    change(client, Method::POST, &["messages", &message.id, "retry"]).await
+pub(super) async fn retry(client: &Client, RetryArgs { message, to }: RetryArgs) -> anyhow::Result<()> {
+    let Some(to) = to else { return change(client, Method::POST, &["messages", &message.id, "retry"]).await };
+    let request = client.api(Method::POST, &["messages", &message.id, "forward"])?.json(&serde_json::json!({"to": to}));
+    let Message { id, agent, state, .. } = client.fetch(request).await?;
+    client.say(format_args!("It is now the message {id} to {agent}, and is {}.", state.as_str()))
 }
 
 pub(super) async fn discard(client: &Client, message: MessageArg) -> anyhow::Result<()> {

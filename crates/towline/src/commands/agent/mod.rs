@@ -11,7 +11,7 @@ use reqwest::Method;
 use towline_agents::{Agent, AgentState};
 use towline_app::OwnKey;
 
-pub(super) use self::status::print_table;
+pub(super) use self::status::{describe_failure, print_table};
 use crate::cli::Common;
 use crate::client::Client;
 use crate::output;
@@ -38,8 +38,8 @@ pub(crate) enum Command {
     Resume(AgentArg),
     /// Send a message to an agent, and print the reply as it comes
     ///
-    /// The reply goes to standard output, and all else to standard error. Ctrl-C only stops watching; the agent goes
-    /// on.
+    /// The reply goes to standard output, and all else to standard error. If one of the agent's requests is held, you
+    /// decide it here on a terminal, and elsewhere are told how to. Ctrl-C only stops watching; the agent goes on.
     Send(send::Args),
     /// List the messages to agents
     ///
@@ -47,10 +47,10 @@ pub(crate) enum Command {
     /// dead, and stays in the dead-letter list until you retry or discard it.
     Messages(messages::ListArgs),
     /// Send a dead message again
-    Retry(messages::MessageArg),
+    Retry(messages::RetryArgs),
     /// Drop a message that is held, queued or dead
     Discard(messages::MessageArg),
-    /// Print the prompts, replies, tool calls and decisions of an agent's run
+    /// Print the prompts, replies, tool calls and decisions in an agent's conversation
     Transcript(transcript::Args),
 }
 
@@ -73,7 +73,7 @@ pub(super) async fn run(common: &Common, command: Command) -> anyhow::Result<Exi
         Command::Resume(agent) => return steer(client, &agent.name, "resume").await,
         Command::Send(args) => return send::run(client, args).await,
         Command::Messages(args) => messages::list(client, args).await?,
-        Command::Retry(message) => messages::retry(client, message).await?,
+        Command::Retry(args) => messages::retry(client, args).await?,
         Command::Discard(message) => messages::discard(client, message).await?,
         Command::Transcript(args) => transcript::run(client, args).await?,
     }

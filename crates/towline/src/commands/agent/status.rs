@@ -1,7 +1,10 @@
 //! `towline agent list`, and how an agent's status looks in a terminal.
 
+use std::collections::BTreeMap;
+
 use reqwest::Method;
-use towline_agents::{Agent, Tokens};
+use towline_agents::view::Coloured;
+use towline_agents::{Agent, MessageState, Tokens};
 use towline_base::Page;
 
 use crate::client::Client;
@@ -13,12 +16,39 @@ pub(super) async fn list(client: &Client) -> anyhow::Result<()> {
         return Ok(());
     }
     if agents.items.is_empty() {
-        return client.say("No agents. Add [agents.NAME] to the config.");
+        client.say("No agents. Add [agents.NAME] to the config.")?;
+    } else {
+        print_table(&agents.items)?;
     }
-    print_table(&agents.items)?;
     for agent in &agents.items {
         for warning in &agent.warnings {
             client.say(format_args!("\nWarning: the agent \"{}\" {warning}", agent.id))?;
+        }
+    }
+    print_stuck_messages(client, &agents.items).await
+}
+
+/// Says which agents have messages that only a person can move: dead ones, and those queued for an agent that is gone.
+async fn print_stuck_messages(client: &Client, agents: &[Agent]) -> anyhow::Result<()> {
+    let is_configured = |name: &str| agents.iter().any(|agent| agent.id == name);
+    let mut stuck = client.all_messages(None, Some(MessageState::Queued)).await?;
+    stuck.retain(|message| !is_configured(&message.agent));
+    stuck.extend(client.all_messages(None, Some(MessageState::Dead)).await?);
+
+    let mut counts = BTreeMap::<_, usize>::new();
+    for message in stuck.iter().filter(|message| message.task.is_none()) {
+        *counts.entry((&message.agent, message.state.as_str())).or_default() += 1;
+    }
+    for ((name, state), count) in counts {
+        let messages = format!("{count} {state} message{}", if count == 1 { "" } else { "s" });
+        let listing = format!("See \"towline agent messages {name} --state {state}\"");
+        if is_configured(name) {
+            client.say(format_args!("\n{name} has {messages}. {listing}."))?;
+        } else {
+            client.say(format_args!(
+                "\n{name} is no longer in the config, and has {messages}. {listing}, and send one on with \
+                 \"towline agent retry ID --to NAME\"."
+            ))?;
         }
     }
     Ok(())
@@ -78,7 +108,7 @@ fn describe_task(agent: &Agent) -> Option<String> {
 }
 
 /// Says why an agent has failed and what happens next, if it has failed.
-pub(super) fn describe_failure(agent: &Agent) -> Option<String> {
+pub(crate) fn describe_failure(agent: &Agent) -> Option<String> {
     let error = agent.error.as_ref()?;
     let name = &agent.id;
     let next_step = match agent.retry_at {
@@ -88,6 +118,6 @@ pub(super) fn describe_failure(agent: &Agent) -> Option<String> {
         }
         None => format!("\"towline agent start {name}\" tries it again"),
     };
-    let stderr = output::tail(agent.stderr.as_deref().unwrap_or_default());
+    let stderr = output::tail(&Coloured::parse(agent.stderr.as_deref().unwrap_or_default()).text);
     Some(format!("{name}: {error}. {next_step}.{stderr}"))
 }

@@ -19,7 +19,7 @@ struct Painter {
 
 impl Painter {
     fn plain(self, text: &str) -> String {
-        output::visible(text).replace('\n', "\\n")
+        output::one_line(text)
     }
 
     fn styled(self, style: &str, text: &str) -> String {

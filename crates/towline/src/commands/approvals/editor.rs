@@ -1,6 +1,6 @@
 //! Lets a person change what is to be approved, in their own editor.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::process::Command;
 
@@ -19,7 +19,12 @@ pub(super) fn edit(approval: &Approval) -> anyhow::Result<tempfile::NamedTempFil
     // The variable may hold arguments too, so a shell runs it.
     let editor = editor_command();
     let script = format!("{editor} \"$1\"");
-    let status = Command::new("/bin/sh").args(["-c", &script, "sh"]).arg(file.path()).status()?;
+    let mut command = Command::new("/bin/sh");
+    // Standard output may be a file that takes an agent's reply.
+    if !std::io::stdout().is_terminal() && std::io::stderr().is_terminal() {
+        command.stdout(std::io::stderr());
+    }
+    let status = command.args(["-c", &script, "sh"]).arg(file.path()).status()?;
     ensure!(status.success(), "the editor ({editor}) failed, so nothing was decided; EDITOR names another");
     Ok(file)
 }

@@ -1,15 +1,25 @@
 //! A unified diff, line by line.
 
+use std::ops::Range;
+
 use maud::{Markup, html};
 
 use crate::console::show;
 
-pub(super) fn diff(changes: &str) -> Markup {
+pub(crate) fn diff(changes: &str) -> Markup {
+    diff_part(changes, 0..changes.len())
+}
+
+pub(crate) fn diff_part(changes: &str, part: Range<usize>) -> Markup {
     let mut reader = DiffReader::default();
+    // Only the lines before it tell whether the part starts inside a hunk.
+    for line in changes[..part.start].split_terminator('\n') {
+        reader.render(line);
+    }
     html! {
         div.diff {
             @if changes.is_empty() { span.hunk { "The same as the current file" } }
-            @for line in changes.split_terminator('\n') { (reader.render(line)) }
+            @for line in changes[part].split_terminator('\n') { (reader.render(line)) }
         }
     }
 }

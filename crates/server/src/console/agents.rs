@@ -1,18 +1,18 @@
 //! Agents: the list, and each one's page.
 
-mod conversation;
-mod queue;
-mod steps;
+use std::collections::BTreeSet;
 
 use axum::Router;
 use axum::extract::Path;
 use axum::routing::{get, post};
 use maud::{Markup, Render, html};
-use serde::Deserialize;
-use towline_agents::{Agent, AgentState, MessageRequest, Steer};
+use towline_agents::view::Coloured;
+use towline_agents::{Agent, AgentState, MessageRequest, MessageState, Steer};
+use towline_base::{Error, Paging};
 use towline_gate::Door;
 use towline_identity::Scope;
 
+use super::conversation::{Conversation, ConversationQuery};
 use super::device::{Device, Fields};
 use super::layout::{Page, Tab, redirect};
 use super::show::Link;
@@ -24,8 +24,6 @@ pub(super) fn routes() -> Routes {
         .route("/agents", get(list))
         .route("/agents/{name}", get(one).post(send))
         .route("/agents/{name}/{step}", post(steer))
-        .route("/agents/{name}/messages/{id}/retry", post(queue::retry))
-        .route("/agents/{name}/messages/{id}/discard", post(queue::discard))
 }
 
 /// What an agent is doing, in a line.
@@ -46,6 +44,10 @@ fn badge(agent: &Agent) -> Markup {
 
 async fn list(device: Device) -> Reply {
     let agents = device.app.agents.list(&device)?;
+    let dead = device.app.messages.count_by_agent(&device, MessageState::Dead).await?;
+    let queued = device.app.messages.count_by_agent(&device, MessageState::Queued).await?;
+    let mut removed: BTreeSet<_> = dead.keys().chain(queued.keys()).collect();
+    removed.retain(|name| agents.iter().all(|agent| agent.id != **name));
     let advice = html! {
         p { "Add one to the config, and run " code { "towline reload" } ":" }
         pre { "[agents.dev]\ncommand = \"gemini\"\nargs = [\"--acp\"]\ncwd = \"/srv/app\"" }
@@ -53,12 +55,15 @@ async fn list(device: Device) -> Reply {
     let body = html! {
         (show::heading(None, "Agents", html! {}))
         @if agents.is_empty() { (show::empty(Tab::Agents, "No agents yet", advice)) }
-        div.grid { @for agent in &agents { (tile(agent)) } }
+        div.grid {
+            @for agent in &agents { (tile(agent, dead.get(&agent.id))) }
+            @for name in removed { (removed_tile(name, queued.get(name), dead.get(name))) }
+        }
     };
     Page::new(Tab::Agents, "Agents").show(&device, body).await
 }
 
-fn tile(agent: &Agent) -> Markup {
+fn tile(agent: &Agent, dead: Option<&u64>) -> Markup {
     html! {
         a.card.tile id={ "agent-" (agent.id) } href={ "/agents/" (agent.id) } {
             div.top {
@@ -71,58 +76,64 @@ fn tile(agent: &Agent) -> Markup {
                 (show::count(agent.turns.done, "turn")) " done · " (agent.queued) " queued"
                 @if let Some(at) = agent.last_activity { " · active " (show::ago(at)) }
             }
+            (dead_letters(dead))
         }
     }
 }
 
-#[derive(Deserialize)]
-struct AgentQuery {
-    /// With this, a phone shows the status and the queue in place of the conversation.
-    status: Option<String>,
-    cursor: Option<String>,
+/// An agent that the config no longer has, and whose messages are left.
+fn removed_tile(name: &str, queued: Option<&u64>, dead: Option<&u64>) -> Markup {
+    html! {
+        a.card.tile id={ "agent-" (name) } href={ "/agents/" (name) "?status" } {
+            div.top {
+                span.avatar aria-hidden="true" { (format!("{:.1}", name.to_uppercase())) }
+                h2 { (name) }
+                (show::badge("removed"))
+            }
+            p.line { "It is no longer in the config" }
+            @if let Some(count) = queued { small { (count) " queued" } }
+            (dead_letters(dead))
+        }
+    }
 }
 
-async fn one(device: Device, Path(name): Path<String>, Query(query): Query<AgentQuery>) -> Reply {
-    let agent = device.app.agents.get(&device, &name)?;
-    let queue = queue::Queue::load(&device, &name).await?;
-    let shows_status = query.status.is_some();
-    let is_earlier_page = query.cursor.is_some();
-    let conversation = conversation::conversation(&device, &agent, query.cursor).await?;
+fn dead_letters(count: Option<&u64>) -> Markup {
+    html! { @if let Some(count) = count { p { span.badge.bad { (show::count(*count, "dead letter")) } } } }
+}
 
-    let path = format!("/agents/{name}");
-    let body = html! {
-        (show::heading(Some(Link::new("/agents", "the agents")), &name, badge(&agent)))
-        div.views { (view_switch(&path, queue.len(), shows_status)) }
-        div.agent.flipped[shows_status] {
-            section.talk aria-label="Conversation" {
-                (conversation)
-                @if device.may(Scope::Messages) {
-                    form #send .compose method="post" action=(path) data-keep data-once data-go[is_earlier_page] {
-                        textarea name="text" rows="1" required placeholder={ "Message " (name) }
-                            aria-label="Message" data-enter {}
-                        button.primary { "Send" }
-                    }
-                }
-            }
-            aside.stack tabindex="0" aria-label="Status and queue" {
-                (status(&device, &agent))
-                (queue.render(&device))
-            }
+/// Returns `None` for an agent that is no longer in the config, as long as it has messages.
+async fn find(device: &Device, name: &str) -> Result<Option<Agent>, Error> {
+    match device.app.agents.get(device, name) {
+        Err(unknown @ Error::NotFound(_)) => {
+            let newest = Paging { cursor: None, limit: Some(1) };
+            let messages = device.app.messages.list(device, Some(name), None, &newest).await?.items;
+            if messages.iter().any(|message| message.agent == name) { Ok(None) } else { Err(unknown) }
         }
+        found => found.map(Some),
+    }
+}
+
+async fn one(device: Device, Path(name): Path<String>, Query(query): Query<ConversationQuery>) -> Reply {
+    let agent = find(&device, &name).await?;
+    let path = format!("/agents/{name}");
+    let may_send = device.may(Scope::Messages);
+    let conversation = Conversation { queue: &name, agent: agent.as_ref(), path: &path, may_send };
+    let status = match &agent {
+        Some(agent) => status(&device, agent),
+        None => html! {
+            p.notice.warn { "This agent is no longer in the config. Send its messages on to another, or discard them." }
+        },
+    };
+    let badge = agent.as_ref().map_or_else(|| show::badge("removed"), badge);
+    let body = html! {
+        (show::heading(Some(Link::new("/agents", "the agents")), &name, badge))
+        (conversation.render(&device, query, status).await?)
     };
     Page::new(Tab::Agents, &name).full_height().show(&device, body).await
 }
 
-fn view_switch(path: &str, waiting: usize, shows_status: bool) -> Markup {
-    let status_path = format!("{path}?status");
-    let status_label = if waiting == 0 { "Status and queue".into() } else { format!("Status and queue ({waiting})") };
-    let conversation = Link::new(path, "Conversation");
-    let status = Link::new(&status_path, &status_label);
-    show::switch(&[conversation, status], if shows_status { status } else { conversation })
-}
-
 fn status(device: &Device, agent: &Agent) -> Markup {
-    let stderr = agent.stderr.as_deref().unwrap_or_default();
+    let stderr = Coloured::parse(agent.stderr.as_deref().unwrap_or_default());
     html! {
         section.card {
             h2 { "Status" }
@@ -130,8 +141,8 @@ fn status(device: &Device, agent: &Agent) -> Markup {
             p.line { (activity(agent)) }
             @for warning in &agent.warnings { p.notice.warn { (show::text(&format!("It {warning}."))) } }
             (facts(agent))
-            @if !stderr.is_empty() {
-                details { summary { "Last stderr" } pre { (show::text(stderr)) } }
+            @if !stderr.text.is_empty() {
+                details { summary { "Last stderr" } pre { (show::coloured(&stderr, 0..stderr.text.len())) } }
             }
         }
     }
@@ -142,11 +153,9 @@ fn controls(agent: &Agent) -> Markup {
         |step: &str, label, question| show::post_button(&format!("/agents/{}/{step}", agent.id), label, question);
     let is_live = !matches!(agent.state, AgentState::Offline | AgentState::Error);
     let can_stop = is_live || agent.retry_at.is_some();
-    let is_in_turn = matches!(agent.state, AgentState::Working | AgentState::Waiting);
     html! {
-        div.controls {
+        div.controls.pair {
             div { @if can_stop { (button("stop", "Stop", Some("End every process of this agent?"))) } }
-            div { @if is_in_turn { (button("interrupt", "Interrupt", None)) } }
             div {
                 @if agent.state == AgentState::Paused {
                     (button("resume", "Resume", None))
