@@ -68,6 +68,14 @@ impl Files {
 
 /// Each error follows the attachment's name.
 impl Attachment {
+    pub(crate) fn stored((info, content): (&AttachmentInfo, Vec<u8>)) -> Self {
+        Self {
+            name: info.name.clone(),
+            media_type: Some(info.media_type.clone()),
+            data: BASE64_STANDARD.encode(content),
+        }
+    }
+
     fn decode(&self, room: usize) -> Result<Vec<u8>, &'static str> {
         if self.name.trim().is_empty() || self.name.len() > MAX_NAME || self.name.contains(char::is_control) {
             return Err("needs a name of 1 to 255 bytes, on one line");

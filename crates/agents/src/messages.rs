@@ -21,7 +21,7 @@ use towline_store::MessageFilter;
 
 use crate::attachment::Files;
 use crate::queue::{Addressed, Arguments, Outgoing, Queues, TaskAddress, checked_text};
-use crate::{Agents, Message, MessageRequest, MessageState, task_queue};
+use crate::{Agents, Attachment, Message, MessageRequest, MessageState, task_queue};
 
 pub struct Messages {
     agents: Arc<Agents>,
@@ -307,7 +307,13 @@ impl Messages {
             let state = stuck.state.as_str();
             return Err(Error::Conflict(format!("the message {id} is {state}, and only a dead one can be sent on")));
         }
-        let request = MessageRequest { to: self.agents.get(to)?.id, text: stuck.text.clone(), role: None };
+        let contents = self.agents.host.store.attachments(id).await?;
+        let request = MessageRequest {
+            to: self.agents.get(to)?.id,
+            text: stuck.text.clone(),
+            attachments: stuck.attachments.iter().zip(contents).map(Attachment::stored).collect(),
+            ..MessageRequest::default()
+        };
         // After a crash between the two steps, a repeat sends nothing new.
         let key = format!("forward.{id}.{}.{to}", stuck.attempts);
         let this = self.clone();

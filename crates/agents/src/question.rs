@@ -55,6 +55,7 @@ impl AgentQuestion {
             Ok(None) => decision.why = "it was withdrawn".into(),
             Err(error) => decision.why = error.to_string(),
         }
+        decision.withdrawn = !decision.allowed && self.withdrawn.is_cancelled();
         result["_meta"] = json!({META: decision});
         Reply::result(self.request.id(), &result.to_string()).text
     }

@@ -160,7 +160,7 @@ fn entry_from_towline(message: &Message) -> Option<TranscriptEntry> {
 
 fn entry_from_agent(message: &Message) -> Option<TranscriptEntry> {
     match (message.kind(), message.method()) {
-        (Kind::Response, _) => turn_end_entry(message),
+        (Kind::Request, acp::ELICIT) => Some(question_entry(message)),
         (Kind::Request, acp::REQUEST_PERMISSION) => Some(permission_entry(message)),
         (_, acp::UPDATE) => update_entry(message.params().child("update")),
         _ => None,
@@ -361,6 +361,8 @@ struct Pager {
     skip: usize,
     /// The agent is replaying what earlier runs' transcripts have already.
     is_replay: bool,
+    /// This is the message whose turn is under way. A page that starts within a turn may know only one that has joined it.
+    turn: Option<MessageId>,
     by_turn: bool,
 }
 
@@ -407,7 +409,7 @@ impl Pager {
                 _ => {}
             }
             if let Some(entry) = entry(&said, self.turn.as_ref()) {
-                self.note_turn(&said, &entry);
+                self.note_turn(&entry);
                 append(&mut self.pending, entry);
             }
         }
@@ -423,12 +425,24 @@ impl Pager {
         if self.is_replay {
             cursor += REPLAY_MARK;
         }
+        if let Some(message) = &self.turn {
+            cursor += &format!("{TURN_MARK}{message}");
+        }
         let has_next_prompt = matches!(self.page.items[..], [_, .., TranscriptEntry::Prompt { .. }]);
         let is_full = self.bytes_read >= PAGE || (self.by_turn && has_next_prompt);
         if is_full && !self.page.ended {
             self.page.next = Some(cursor.clone());
         }
         self.page.cursor = cursor;
+    }
+
+    fn note_turn(&mut self, entry: &TranscriptEntry) {
+        match entry {
+            TranscriptEntry::Prompt { message_id, .. } => self.turn = Some(message_id.clone()),
+            TranscriptEntry::Steering { message_id, .. } if self.turn.is_none() => self.turn = message_id.clone(),
+            TranscriptEntry::TurnEnd { .. } => self.turn = None,
+            _ => {}
+        }
     }
 
     fn can_end_here(&mut self) -> bool {

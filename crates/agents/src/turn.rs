@@ -9,8 +9,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use towline_base::Error;
 use towline_base::retry::Backoff;
-use towline_notify::Notice;
 use towline_identity::TaskSite;
+use towline_notify::Notice;
 use towline_runs::{Reason, Run, State};
 use towline_wire::RpcError;
 
@@ -91,7 +91,9 @@ fn ways_on(task: Option<&TaskSite>) -> String {
         Some(TaskSite { id, .. }) => ("A new message", format!("towline task reset {id}")),
         None => ("\"towline agent start\"", "towline agent reset".to_owned()),
     };
-    format!(". Its messages stay queued. {again} tries to resume its conversation again, and \"{reset}\" begins a new one")
+    format!(
+        ". Its messages stay queued. {again} tries to resume its conversation again, and \"{reset}\" begins a new one"
+    )
 }
 
 fn cut_off(why: &str) -> String {

@@ -50,7 +50,8 @@ pub fn replay(config: &Config, item: &Item) -> Replayed {
     let arguments = arguments.get().replace(MASK, "masked");
     let attempt = Attempt { caller: &caller, action: &action, arguments: &arguments, annotations };
     // A merge's default also goes by the door that it came in by, which the record does not have.
-    let default = if matches!(action, Action::Task(_)) && item.rule.is_none() { before } else { attempt.default_effect() };
+    let default =
+        if matches!(action, Action::Task(_)) && item.rule.is_none() { before } else { attempt.default_effect() };
     let mut now = config.gate.rules.decide(attempt, default);
     if now.effect == Some(Effect::Ask) && now.rule.is_none() && is_routine(config, attempt) {
         now.effect = Some(Effect::Allow);

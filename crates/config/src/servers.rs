@@ -91,7 +91,7 @@ struct Keys {
     /// The most processes that share the server's calls. Another starts when all are busy, so raise this only for a
     /// server that keeps no state.
     pool: NonZeroUsize,
-    /// The most calls that the server gets at once. Lists and requests about tasks don't wait for a turn.
+    /// The most calls that the server gets at once. Lists and requests about MCP tasks don't wait for a turn.
     ///
     /// Default: no limit
     concurrency: Option<NonZeroUsize>,

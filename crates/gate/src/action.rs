@@ -11,7 +11,8 @@ use towline_identity::{Caller, Scope, agent_of};
 use crate::Effect;
 
 /// How the names of the actions that a rule can be about begin.
-pub(crate) const RULED_PREFIXES: [&str; 8] = ["tool:", "mcp:", "run:", "agent:", "message:", "task:", "prp:write", "hook:"];
+pub(crate) const RULED_PREFIXES: [&str; 8] =
+    ["tool:", "mcp:", "run:", "agent:", "message:", "task:", "prp:write", "hook:"];
 pub(crate) const NAMES: &str = "actions look like tool:SERVER/TOOL, mcp:SERVER/METHOD, run:RUNNER, agent:KIND, message:AGENT, task:start, task:merge, task:push, prp:write or hook:TOOL";
 
 /// What a caller wants to do, in the same terms whichever door it came in by. It is stored and shown by its name, such as

@@ -43,11 +43,15 @@ impl Confinement {
             let _entered = runtime.enter();
             (self.confine_thread)(&self.folders)?;
             command.spawn().map_err(|error| match error.kind() {
-                io::ErrorKind::PermissionDenied => io::Error::other("the agent's sandbox can't run it; add its folder to sandbox.read"),
+                io::ErrorKind::PermissionDenied => {
+                    io::Error::other("the agent's sandbox can't run it; add its folder to sandbox.read")
+                }
                 _ => error,
             })
         };
-        let started = std::thread::scope(|scope| std::thread::Builder::new().spawn_scoped(scope, start).map(|thread| thread.join()))?;
+        let started = std::thread::scope(|scope| {
+            std::thread::Builder::new().spawn_scoped(scope, start).map(|thread| thread.join())
+        })?;
         started.map_err(|_| io::Error::other("the thread that starts it has panicked"))?
     }
 }

@@ -85,7 +85,12 @@ pub(crate) fn command(is_kept: impl Fn(&str) -> bool) -> Command {
 
 impl Git {
     /// `command` has git's own options, and `name` is the subcommand that follows them.
-    pub(crate) fn new(mut command: Command, name: &'static str, lock: Option<Lock>, confinement: Option<Confinement>) -> Self {
+    pub(crate) fn new(
+        mut command: Command,
+        name: &'static str,
+        lock: Option<Lock>,
+        confinement: Option<Confinement>,
+    ) -> Self {
         command.arg(name);
         Self { command, name, input: Input::None, lock, confinement, time_limit: TIME_LIMIT }
     }

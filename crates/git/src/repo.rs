@@ -50,7 +50,14 @@ pub(crate) struct Repo {
 impl Repo {
     /// The repository that git finds from this folder.
     pub(crate) fn around(owner: Owner, folder: &Path) -> Self {
-        Self { owner, folder: folder.to_owned(), variables: Vec::new(), settings: Vec::new(), lock: None, confinement: None }
+        Self {
+            owner,
+            folder: folder.to_owned(),
+            variables: Vec::new(),
+            settings: Vec::new(),
+            lock: None,
+            confinement: None,
+        }
     }
 
     pub(crate) fn at(owner: Owner, git_dir: &Path) -> Self {

@@ -34,8 +34,8 @@ impl TaskShell {
     fn permitted(&self, permit: &Permit) -> Result<RunSpec, Error> {
         let request = RunRequest::from_arguments(DEFAULT_RUNNER, permit.arguments())?;
         let spec = self.spec(&request.command);
-        let has_inputs = request.env.is_some_and(|env| !env.is_empty())
-            || !matches!(request.stdin, None | Some(Stdin::Open(false)));
+        let has_inputs =
+            request.env.is_some_and(|env| !env.is_empty()) || !matches!(request.stdin, None | Some(Stdin::Open(false)));
         if has_inputs || request.cwd != spec.cwd() {
             return Err(Error::Conflict("only the command of a task's run can be edited, so nothing ran".into()));
         }

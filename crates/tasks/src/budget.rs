@@ -43,7 +43,10 @@ impl Task {
         let way_on = |flag: &str| format!("to go on: towline task send {} {flag} TEXT", self.id);
         if let Some(budget) = self.budget {
             if cost >= budget {
-                return Some(format!("it has cost ${cost:.2}, and its budget is ${budget}; {}", way_on("--budget USD")));
+                return Some(format!(
+                    "it has cost ${cost:.2}, and its budget is ${budget}; {}",
+                    way_on("--budget USD")
+                ));
             }
             if has_had_turn && cost == 0.0 {
                 let way_on = way_on("--token-budget N");

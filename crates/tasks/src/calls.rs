@@ -157,6 +157,22 @@ impl Tasks {
         Ok((tasks, next).into())
     }
 
+    /// Returns what a new task may have as its `repo`: those of the latest tasks, and then those that the config has.
+    pub async fn known_repos(&self, caller: &Caller) -> Result<Vec<String>, Error> {
+        let config = self.configured();
+        let latest = self.list(caller, None, &Paging::default()).await?.items;
+        let used = latest.into_iter().filter(|task| self.is_own(&task.node)).map(|task| task.repo);
+        let named = config.settings.repos.values().map(|repo| &repo.path);
+        let of_agents = config.agents.values().filter_map(|agent| agent.program.cwd.as_ref());
+        let mut repos = Vec::new();
+        for repo in used.chain(named.chain(of_agents).map(|path| path.to_string_lossy().into())) {
+            if !repos.contains(&repo) {
+                repos.push(repo);
+            }
+        }
+        Ok(repos)
+    }
+
     /// Sends a message to a task's agent: into its turn if the agent can take that, and otherwise as its next prompt. It takes
     /// up a task that is ready, failed or stopped.
     pub async fn send(

@@ -16,9 +16,8 @@ impl Tasks {
         let folder = self.host.folder.join(task.id.as_str());
         let checkout = Checkout::new(folder, progress.source.clone(), &task.id, &task.branch);
         match self.configured().agents.get(&task.agent).and_then(|agent| agent.program.sandbox.clone()) {
-            Some(sandbox) => {
-                checkout.confined(Arc::new(move |folders| sandbox.confine_reading(folders).map_err(std::io::Error::other)))
-            }
+            Some(sandbox) => checkout
+                .confined(Arc::new(move |folders| sandbox.confine_reading(folders).map_err(std::io::Error::other))),
             None => checkout,
         }
     }

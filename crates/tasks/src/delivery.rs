@@ -94,7 +94,8 @@ impl Tasks {
         }
         let tree = task.deliverable(reviewed.as_deref())?;
         let checkout = self.checkout(&self.record(&id, None).await?);
-        let remote = if what == TaskAction::Push { Some(checkout.push_remote().await.map_err(from_git)?) } else { None };
+        let remote =
+            if what == TaskAction::Push { Some(checkout.push_remote().await.map_err(from_git)?) } else { None };
         let arguments = Arguments {
             task: id.clone(),
             title: task.title.clone(),
@@ -118,7 +119,8 @@ impl Tasks {
             asking => {
                 let diff = self.diff_here(&id, &[], MAX_CARD_DIFF).await?;
                 let diff = if diff.is_cut || diff.tree != tree { None } else { Some(diff.text()) };
-                gate.ask(Ask { ruling: asking.ruling(), diff, job: Some(JOB.into()), ..Ask::new(attempt, door) }).await?
+                gate.ask(Ask { ruling: asking.ruling(), diff, job: Some(JOB.into()), ..Ask::new(attempt, door) })
+                    .await?
             }
         };
         match admission {

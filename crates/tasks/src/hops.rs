@@ -26,8 +26,15 @@ pub enum NodeCall {
 pub enum Call {
     Refresh,
     /// A message has been committed, perhaps with a new budget.
-    Messaged { budget: Option<Budget>, is_queued: bool },
-    Step { step: TaskStep, tree: Option<String>, door: Door },
+    Messaged {
+        budget: Option<Budget>,
+        is_queued: bool,
+    },
+    Step {
+        step: TaskStep,
+        tree: Option<String>,
+        door: Door,
+    },
 }
 
 impl Tasks {

@@ -69,6 +69,11 @@ impl TaskDiff {
 }
 
 impl ChangedFile {
+    /// How much of it has changed, in words.
+    pub fn lines(&self) -> String {
+        if self.binary { "binary".into() } else { format!("+{} -{}", self.added, self.removed) }
+    }
+
     fn new(change: Change, check: Option<&str>) -> Self {
         let was_test = change.old_path.as_ref().is_some_and(|path| is_test_file(path, check));
         Self {
@@ -147,7 +152,12 @@ impl Tasks {
         Ok(Review { task, tree, files, approvals: Vec::new() })
     }
 
-    pub(crate) async fn diff_here(self: &Arc<Self>, id: &TaskId, paths: &[String], limit: usize) -> Result<TaskDiff, Error> {
+    pub(crate) async fn diff_here(
+        self: &Arc<Self>,
+        id: &TaskId,
+        paths: &[String],
+        limit: usize,
+    ) -> Result<TaskDiff, Error> {
         let (task, checkout, tree) = self.present_tree(id).await?;
         let diff = checkout.diff(&task.base_commit, &tree, paths, limit).await.map_err(from_git)?;
         Ok(TaskDiff { tree, bytes: diff.bytes, is_cut: diff.is_cut })

@@ -163,9 +163,9 @@ impl Tasks {
         }
         let task = self.order(&id, Order::Look).await?;
         match (task.reason, &task.error) {
-            (Some(TaskReason::Checkout), Some(cause)) if task.agent_status.is_none() => Err(Error::Unavailable(
-                format!("{cause}. The task {id} is kept, and a message to it tries again"),
-            )),
+            (Some(TaskReason::Checkout), Some(cause)) if task.agent_status.is_none() => {
+                Err(Error::Unavailable(format!("{cause}. The task {id} is kept, and a message to it tries again")))
+            }
             _ => Ok(task),
         }
     }
@@ -193,6 +193,8 @@ impl Tasks {
         }
 
         request.budget().check(name, agent.known())?;
+        let chosen = towline_agents::Settings { chosen_mode: request.mode.clone(), ..agent.clone() };
+        chosen.check_chosen_mode(agent.known()).map_err(Error::Invalid)?;
         if agent.program.user.is_some() {
             return Err(Error::Invalid(format!(
                 "the agent \"{name}\" runs as another user, who can't reach a task's checkout; give it a sandbox instead"

@@ -1,5 +1,7 @@
 //! A task as the API shows it.
 
+use std::fmt;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use towline_agents::{Agent, Tokens};
@@ -187,10 +189,47 @@ pub struct Push {
     pub said: String,
 }
 
+impl fmt::Display for Changes {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Self { files, added, removed, .. } = self;
+        write!(formatter, "{files} file{}, +{added} -{removed}", if *files == 1 { "" } else { "s" })
+    }
+}
+
+fn amounts(usd: Option<f64>, tokens: Option<u64>) -> Option<String> {
+    match (usd, tokens) {
+        (Some(usd), Some(tokens)) => Some(format!("${usd:.2}, {tokens} tokens")),
+        (Some(usd), None) => Some(format!("${usd:.2}")),
+        (None, Some(tokens)) => Some(format!("{tokens} tokens")),
+        (None, None) => None,
+    }
+}
+
 impl Task {
     /// The name of its repository's folder.
     pub fn repo_name(&self) -> &str {
         self.repo.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The one word for it in a list.
+    pub fn shown_state(&self) -> &'static str {
+        if self.unreachable {
+            "unreachable"
+        } else if self.merging && self.state != TaskState::Waiting {
+            "merging"
+        } else {
+            self.state.as_str()
+        }
+    }
+
+    /// What its agent has used so far, in words.
+    pub fn spent(&self) -> Option<String> {
+        let tokens = self.tokens.map(|tokens| tokens.total()).filter(|total| *total > 0);
+        amounts(self.cost_usd.filter(|usd| *usd > 0.0), tokens)
+    }
+
+    pub fn shown_budget(&self) -> Option<String> {
+        amounts(self.budget, self.token_budget)
     }
 
     /// Puts it into a state that has no reason.

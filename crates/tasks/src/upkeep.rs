@@ -58,7 +58,8 @@ impl Tasks {
                 continue;
             }
             self.host.gate.keys.retire(&agent_key_name(agent, Some(id))).await?;
-            let cause = format!("the node {node}, which has its checkout, was retired; start that node, or discard the task");
+            let cause =
+                format!("the node {node}, which has its checkout, was retired; start that node, or discard the task");
             halt_from_afar(&mut record, Halt::new(TaskState::Failed, TaskReason::Lost, cause));
             let notify = Some(self.host.gate.notifier.prepare(&Notice::TaskFailed(record.task.subject())));
             self.host.store.save_task(&record.stored(), None, Alongside { notify, ..Alongside::default() }).await?;

@@ -319,7 +319,7 @@ export interface paths {
         };
         /**
          * Follow changes, as a WebSocket or as server-sent events.
-         * @description Each is `{event, cursor, data}`, where `event` is `run-status`, `server-status`, `agent-status`,
+         * @description Each is `{event, cursor, data}`, where `event` is `run-status`, `server-status`, `agent-status`, `task-status`,
          *     `message-update`, `prp-update` or `approval-update`, and `data` is the whole object.
          */
         get: operations["follow_events"];
@@ -501,6 +501,23 @@ export interface paths {
         post?: never;
         /** Discard a message that is held, queued or dead. */
         delete: operations["discard_message"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/messages/{id}/forward": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Send a message on to another agent, and discard it. It must be dead, or queued for an agent that is gone. */
+        post: operations["forward_message"];
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -950,6 +967,228 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/tasks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The tasks, newest first. A key with the scope `agents` alone sees its own. */
+        get: operations["list_tasks"];
+        put?: never;
+        /** Start a task, in a new checkout on the node that is asked. */
+        post: operations["start_task"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tasks/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** One task. `wait` is for it to be ready, failed, stopped, merged or discarded. */
+        get: operations["get_task"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tasks/{id}/check": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Run the check of a task that is at rest, on its files as they are. */
+        post: operations["check_task"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tasks/{id}/diff": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** A unified diff of a task's files against its base, new files included. */
+        get: operations["task_diff"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tasks/{id}/discard": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Give a task up, and remove its checkout. A ref in its repository keeps its work for as long as runs are kept. */
+        post: operations["discard_task"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tasks/{id}/interrupt": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Cancel the turn of a task's agent. The task stops, unless it has more messages. */
+        post: operations["interrupt_task"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tasks/{id}/merge": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Merge a task that is ready into its base branch, as one commit. If the base has moved, the check runs again first. */
+        post: operations["merge_task"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tasks/{id}/messages": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Send a message to a task's agent, in mid-turn if the agent can take that. It takes up a task that is at rest. */
+        post: operations["message_task"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tasks/{id}/push": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Push the branch of a task that is ready, for a pull request. */
+        post: operations["push_task"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tasks/{id}/reset": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Have the agent of a task that is at rest forget its conversation. Its queued messages go to a new one. */
+        post: operations["reset_task"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tasks/{id}/review": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** The files that a task has changed so far, and the approvals that were asked for it. */
+        get: operations["review_task"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tasks/{id}/stop": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** End every process of a task. Its files, its conversation and its queued messages stay. */
+        post: operations["stop_task"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tasks/{id}/update": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Bring the base's new commits into a task that is at rest. Conflicts go to its agent. */
+        post: operations["update_task"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/tools": {
         parameters: {
             query?: never;
@@ -1182,6 +1421,8 @@ export interface components {
              * @description Its number. Records are numbered as they are stored, which is when their action has ended.
              */
             seq: number;
+            /** @description The task that it was for. */
+            task?: string | null;
             /**
              * Format: double
              * @description The time until it ended, including any wait for a person.
@@ -1207,6 +1448,12 @@ export interface components {
              * @default null
              */
             activity?: string | null;
+            /**
+             * Format: double
+             * @description What all its turns have cost, in US dollars. Null until it reports that.
+             * @default null
+             */
+            cost_usd?: number | null;
             /**
              * Format: double
              * @description Of all processes of its run, measured each second. Null while it has none.
@@ -1254,6 +1501,11 @@ export interface components {
              */
             mode?: string | null;
             /**
+             * @description The model of its session, if it says which that is.
+             * @default null
+             */
+            model?: string | null;
+            /**
              * @description The node that runs it.
              * @default
              */
@@ -1287,6 +1539,12 @@ export interface components {
              * @default null
              */
             run_id?: string | null;
+            /**
+             * Format: date-time
+             * @description Since when it has sent nothing in the middle of a turn, once that is longer than `silence_warning`.
+             * @default null
+             */
+            silent_since?: string | null;
             /** @default offline */
             state: components["schemas"]["AgentState"];
             /** @default null */
@@ -1318,22 +1576,45 @@ export interface components {
         AgentDecision: {
             allowed: boolean;
             approval_id?: string | null;
+            /** @description In a transcript, the `id` of the request that it answers. */
+            request_id?: string | null;
             /** @description The title of the tool call. */
             title: string;
             /** @description Who or what decided, in words. */
             why: string;
+            /** @description The request was taken back, as by an interrupt. */
+            withdrawn: boolean;
+        };
+        AgentPlanItem: {
+            /** @description `pending`, `in_progress` or `completed`. */
+            status: string;
+            text: string;
+        };
+        AgentQuestion: {
+            /** @description Its number, from `1`. */
+            id: string;
+            input?: components["schemas"]["QuestionInput"] | null;
+            /** @description Several of its options may be picked. */
+            multiple: boolean;
+            options: components["schemas"]["Choice"][];
+            required: boolean;
+            text: string;
         };
         /** @enum {string} */
         AgentState: "offline" | "starting" | "idle" | "working" | "waiting" | "paused" | "error";
         Approval: {
             action: string;
+            /** @description What was answered, by the questions' ids: the ids of options, and the person's own words. */
+            answers: {
+                [key: string]: string[];
+            };
             /** @description The values of a run's `env` read `***` without the scope `approve`, in events, and once the approval is over. */
             arguments: Record<string, unknown>;
             /** @description The name of the key that asks. */
             caller: string;
             /** @description The id of the one that was picked. */
             choice?: string | null;
-            /** @description If there are any, an approval must pick one. */
+            /** @description If there are any, an approval must pick one, unless it answers a question in words. */
             choices: components["schemas"]["Choice"][];
             /** @description The name that the program which uses the key gives itself, such as an MCP client. Nothing proves it. */
             client?: string | null;
@@ -1362,14 +1643,36 @@ export interface components {
             id: string;
             /** @description What the person who decided has written for the caller. */
             notes?: string | null;
+            /** @description What an agent asks a person, for the action `question:AGENT`. */
+            questions: components["schemas"]["AgentQuestion"][];
             rule?: components["schemas"]["RuleRef"] | null;
             /** @description The run that waits for it. */
             run_id?: string | null;
             state: components["schemas"]["ApprovalState"];
+            /** @description The task for which it is asked. */
+            task?: string | null;
             use: components["schemas"]["Use"];
         };
         /** @enum {string} */
         ApprovalState: "pending" | "approved" | "modified" | "rejected" | "expired" | "withdrawn";
+        /** @description A text in UTF-8, or a PNG, JPEG, GIF or WebP image. */
+        Attachment: {
+            /** @description Its contents, in base64. */
+            data: string;
+            /** @description An image is known by its contents, so this is needed for nothing but to say what kind of text a text is. */
+            media_type?: string | null;
+            name: string;
+        };
+        /** @description An attachment without its contents. */
+        AttachmentInfo: {
+            media_type: string;
+            name: string;
+            /**
+             * Format: uint64
+             * @description In bytes.
+             */
+            size: number;
+        };
         AuditCheck: {
             /**
              * Format: int64
@@ -1391,6 +1694,22 @@ export interface components {
             /** Format: int64 */
             seq: number;
             subject: string;
+        };
+        ChangedFile: {
+            /**
+             * Format: uint64
+             * @description Lines.
+             */
+            added: number;
+            binary: boolean;
+            change: components["schemas"]["FileChange"];
+            /** @description Set when it is `renamed`. */
+            old_path?: string | null;
+            path: string;
+            /** Format: uint64 */
+            removed: number;
+            /** @description It looks like a test, or the check names it. So the change may be why the check passes. */
+            test: boolean;
         };
         Checklist: {
             /** Format: uint32 */
@@ -1416,6 +1735,13 @@ export interface components {
             allow_for?: number | null;
             /** @description The same, until the grant is revoked. */
             always?: boolean;
+            /**
+             * @description The answers to the approval's `questions`, by their ids: the ids of options, and your own words. For a single
+             *     question, `choice` or `notes` will do.
+             */
+            answers?: {
+                [key: string]: string[];
+            };
             /** @description The whole arguments to run with, in place of the caller's. */
             arguments?: Record<string, unknown> | null;
             /** @description The id of one of the approval's `choices`, if it has any. */
@@ -1424,12 +1750,43 @@ export interface components {
             notes?: string | null;
             status: components["schemas"]["Verdict"];
         };
+        Delivery: {
+            /**
+             * Format: uint32
+             * @description The message's `attempts` at the time.
+             */
+            attempt: number;
+            cursor: string;
+            /** Format: date-time */
+            delivered_at: string;
+            /** Format: date-time */
+            finished_at?: string | null;
+            /** @description Why its turn failed or was cut off. */
+            reason?: string | null;
+            /** @description The run that got it, and where its turn starts in that run's transcript. */
+            run_id: string;
+        };
         /** @enum {string} */
         Effect: "allow" | "ask" | "deny";
+        /** @description Towline has seen a task's check pass on this tree. */
+        Evidence: {
+            /** @description What ran, with any edit that an approver made. */
+            command: string;
+            /** Format: date-time */
+            passed_at: string;
+            run_id: string;
+            tree: string;
+        };
+        /** @enum {string} */
+        FileChange: "added" | "modified" | "deleted" | "renamed";
         FileLine: {
             comment: string;
             line: number;
             path: string;
+        };
+        ForwardRequest: {
+            /** @description An agent's name. */
+            to: string;
         };
         /** @description A caller may take an action without being asked. It never overrides a deny. */
         Grant: {
@@ -1536,6 +1893,7 @@ export interface components {
             connections?: number | null;
             /** Format: date-time */
             expires_at?: string | null;
+            task?: components["schemas"]["TaskSite"] | null;
         };
         /**
          * @description One of the coding agents that Towline can make ask about every tool call.
@@ -1543,6 +1901,8 @@ export interface components {
          */
         KnownAgent: "claude" | "codex" | "gemini" | "opencode";
         LastTurn: {
+            /** @description The agent's process ended in mid-turn, and its conversation is kept. */
+            crashed: boolean;
             /** @description Why it failed or was cut off. */
             error?: string | null;
             message_id: string;
@@ -1569,6 +1929,7 @@ export interface components {
             agent: string;
             /** @description The approval that it needed, if it did. */
             approval_id?: string | null;
+            attachments: components["schemas"]["AttachmentInfo"][];
             /**
              * Format: uint32
              * @description How often its delivery has been tried.
@@ -1576,16 +1937,24 @@ export interface components {
             attempts: number;
             /** @description The name of the key that sent it. */
             caller: string;
+            /** @description The agent ran out of quota after it had begun with it, and is told to go on. */
+            continues: boolean;
             /** Format: date-time */
             created_at: string;
             cursor?: string | null;
             /** Format: date-time */
             delivered_at?: string | null;
+            /** @description The turns that it had before it was retried: the last 50, oldest first. */
+            earlier_deliveries: components["schemas"]["Delivery"][];
             /** Format: date-time */
             finished_at?: string | null;
             id: string;
+            /** @description The message whose turn it has joined. */
+            joined?: string | null;
             /** @description Its sender has the scope `agents`, so a text such as `/compact` reaches the agent as a command. */
             may_command: boolean;
+            /** @description The rejection whose note it is. Such a message is ahead of the rest of its queue. */
+            note_of?: string | null;
             /** @description Why it is dead, or why its last delivery failed. */
             reason?: string | null;
             /** @description What the agent wrote in its turn, once that is over: the last 256 KiB. */
@@ -1594,15 +1963,23 @@ export interface components {
             /** @description The run that got it, and where its turn starts in that run's transcript. */
             run_id?: string | null;
             state: components["schemas"]["MessageState"];
+            /** @description It may join a turn that is under way. */
+            steer: boolean;
             /** @description Why the agent ended the turn, as it said. */
             stop_reason?: string | null;
+            /** @description The task in whose conversation it is. With none, it is in its agent's standing conversation. */
+            task?: string | null;
             text: string;
             /** @description Whom it was sent to, and the agent that this stood for. */
             to: string;
         };
         MessageRequest: {
+            /** @description Up to 10 texts and images, of 16 MiB together. */
+            attachments?: components["schemas"]["Attachment"][];
             /** @description Narrows `all` and `orchestrator` to the agents of this role. */
             role?: string | null;
+            /** @description Has it join the turn that is under way, if the agent can take it there. Otherwise it is queued as usual. */
+            steer?: boolean;
             text: string;
             /** @description An agent's name, `all`, or `orchestrator` for the least busy. */
             to: string;
@@ -1683,6 +2060,8 @@ export interface components {
                  * @description Its number. Records are numbered as they are stored, which is when their action has ended.
                  */
                 seq: number;
+                /** @description The task that it was for. */
+                task?: string | null;
                 /**
                  * Format: double
                  * @description The time until it ended, including any wait for a person.
@@ -1703,6 +2082,12 @@ export interface components {
                  * @default null
                  */
                 activity?: string | null;
+                /**
+                 * Format: double
+                 * @description What all its turns have cost, in US dollars. Null until it reports that.
+                 * @default null
+                 */
+                cost_usd?: number | null;
                 /**
                  * Format: double
                  * @description Of all processes of its run, measured each second. Null while it has none.
@@ -1750,6 +2135,11 @@ export interface components {
                  */
                 mode?: string | null;
                 /**
+                 * @description The model of its session, if it says which that is.
+                 * @default null
+                 */
+                model?: string | null;
+                /**
                  * @description The node that runs it.
                  * @default
                  */
@@ -1783,6 +2173,12 @@ export interface components {
                  * @default null
                  */
                 run_id?: string | null;
+                /**
+                 * Format: date-time
+                 * @description Since when it has sent nothing in the middle of a turn, once that is longer than `silence_warning`.
+                 * @default null
+                 */
+                silent_since?: string | null;
                 /** @default offline */
                 state: components["schemas"]["AgentState"];
                 /** @default null */
@@ -1818,13 +2214,17 @@ export interface components {
         Page_Approval: {
             items: {
                 action: string;
+                /** @description What was answered, by the questions' ids: the ids of options, and the person's own words. */
+                answers: {
+                    [key: string]: string[];
+                };
                 /** @description The values of a run's `env` read `***` without the scope `approve`, in events, and once the approval is over. */
                 arguments: Record<string, unknown>;
                 /** @description The name of the key that asks. */
                 caller: string;
                 /** @description The id of the one that was picked. */
                 choice?: string | null;
-                /** @description If there are any, an approval must pick one. */
+                /** @description If there are any, an approval must pick one, unless it answers a question in words. */
                 choices: components["schemas"]["Choice"][];
                 /** @description The name that the program which uses the key gives itself, such as an MCP client. Nothing proves it. */
                 client?: string | null;
@@ -1853,10 +2253,14 @@ export interface components {
                 id: string;
                 /** @description What the person who decided has written for the caller. */
                 notes?: string | null;
+                /** @description What an agent asks a person, for the action `question:AGENT`. */
+                questions: components["schemas"]["AgentQuestion"][];
                 rule?: components["schemas"]["RuleRef"] | null;
                 /** @description The run that waits for it. */
                 run_id?: string | null;
                 state: components["schemas"]["ApprovalState"];
+                /** @description The task for which it is asked. */
+                task?: string | null;
                 use: components["schemas"]["Use"];
             }[];
             /** @description An opaque cursor for the next page; null on the last. */
@@ -1924,6 +2328,7 @@ export interface components {
                 agent: string;
                 /** @description The approval that it needed, if it did. */
                 approval_id?: string | null;
+                attachments: components["schemas"]["AttachmentInfo"][];
                 /**
                  * Format: uint32
                  * @description How often its delivery has been tried.
@@ -1931,16 +2336,24 @@ export interface components {
                 attempts: number;
                 /** @description The name of the key that sent it. */
                 caller: string;
+                /** @description The agent ran out of quota after it had begun with it, and is told to go on. */
+                continues: boolean;
                 /** Format: date-time */
                 created_at: string;
                 cursor?: string | null;
                 /** Format: date-time */
                 delivered_at?: string | null;
+                /** @description The turns that it had before it was retried: the last 50, oldest first. */
+                earlier_deliveries: components["schemas"]["Delivery"][];
                 /** Format: date-time */
                 finished_at?: string | null;
                 id: string;
+                /** @description The message whose turn it has joined. */
+                joined?: string | null;
                 /** @description Its sender has the scope `agents`, so a text such as `/compact` reaches the agent as a command. */
                 may_command: boolean;
+                /** @description The rejection whose note it is. Such a message is ahead of the rest of its queue. */
+                note_of?: string | null;
                 /** @description Why it is dead, or why its last delivery failed. */
                 reason?: string | null;
                 /** @description What the agent wrote in its turn, once that is over: the last 256 KiB. */
@@ -1949,8 +2362,12 @@ export interface components {
                 /** @description The run that got it, and where its turn starts in that run's transcript. */
                 run_id?: string | null;
                 state: components["schemas"]["MessageState"];
+                /** @description It may join a turn that is under way. */
+                steer: boolean;
                 /** @description Why the agent ended the turn, as it said. */
                 stop_reason?: string | null;
+                /** @description The task in whose conversation it is. With none, it is in its agent's standing conversation. */
+                task?: string | null;
                 text: string;
                 /** @description Whom it was sent to, and the agent that this stood for. */
                 to: string;
@@ -2077,6 +2494,8 @@ export interface components {
                 /** @description Whether it was started to take input. */
                 stdin: boolean;
                 stdout: components["schemas"]["StreamSummary"];
+                /** @description The task whose agent, set-up command or check it is. */
+                task?: string | null;
                 /** @description Whether it is cancelled when the connection that started it closes. */
                 tied: boolean;
                 /**
@@ -2125,6 +2544,91 @@ export interface components {
                 stderr: string;
                 /** @description It answers 401, for want of OAuth or of a valid token in its headers. */
                 wants_sign_in: boolean;
+            }[];
+            /** @description An opaque cursor for the next page; null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        Page_Task: {
+            items: {
+                agent: string;
+                agent_status?: components["schemas"]["Agent"] | null;
+                /**
+                 * @description The approval that its start, its set-up command or its check waits for. In the answer to a merge or a push, the one
+                 *     that this waits for.
+                 */
+                approval_id?: string | null;
+                /** @description The branch that it started from, and is merged into. */
+                base: string;
+                /** @description The commit of the base that it has, from its start or from its latest update. Its diff is against this. */
+                base_commit: string;
+                branch: string;
+                /**
+                 * Format: double
+                 * @description The most that it may cost, in US dollars, and the most tokens that it may use.
+                 */
+                budget?: number | null;
+                /** @description The name of the key that started it. */
+                caller: string;
+                changes?: components["schemas"]["TaskChanges"] | null;
+                check?: string | null;
+                /** Format: uint32 */
+                check_attempts: number;
+                /** @description The latest run of its check, whether or not that passed. */
+                check_run_id?: string | null;
+                /** @description The commit that merged it. */
+                commit?: string | null;
+                /**
+                 * Format: double
+                 * @description Null until its agent reports them.
+                 */
+                cost_usd?: number | null;
+                /** Format: date-time */
+                created_at: string;
+                /** @description The reason, in words. On a task that is merged or discarded, why its checkout is still there. */
+                error?: string | null;
+                evidence?: components["schemas"]["Evidence"] | null;
+                /**
+                 * Format: uint32
+                 * @description How often in a row a failure has gone back to its agent, and how often it may.
+                 */
+                failed_checks: number;
+                /** @description Its checkout. Null once that is removed. */
+                folder?: string | null;
+                id: string;
+                /** @description The ref in its repository that keeps its work, once its checkout is removed. */
+                kept_ref?: string | null;
+                /** @description Why the last merge that had begun was given up. */
+                merge_error?: string | null;
+                /** @description It is merged as soon as its check has passed together with the moved base. */
+                merging: boolean;
+                message_id: string;
+                mode?: string | null;
+                model?: string | null;
+                /** @description The node that has its checkout. */
+                node: string;
+                push?: components["schemas"]["TaskPush"] | null;
+                reason?: components["schemas"]["TaskReason"] | null;
+                /** @description The folder of its repository. */
+                repo: string;
+                setup?: string | null;
+                setup_run_id?: string | null;
+                state: components["schemas"]["TaskState"];
+                text: string;
+                /** @description The first line of its text, and the first 2,000 characters. Its first message has all of it. */
+                title: string;
+                /** Format: uint64 */
+                token_budget?: number | null;
+                tokens?: components["schemas"]["Tokens"] | null;
+                /** @description The git tree of its files when its agent last came to rest. */
+                tree?: string | null;
+                /** @description That node is away, so this is the last that is known of it. */
+                unreachable: boolean;
+                /**
+                 * Format: date-time
+                 * @description When its state last changed.
+                 */
+                updated_at: string;
             }[];
             /** @description An opaque cursor for the next page; null on the last. */
             next?: string | null;
@@ -2256,6 +2760,8 @@ export interface components {
             /** @description The command, for the default runner. */
             question: string;
         };
+        /** @enum {string} */
+        QuestionInput: "text" | "number" | "integer";
         /** @description What a caller is narrowed to. Null is no limit. */
         Reach: {
             /** @description The only runners on which it may start and steer runs. */
@@ -2282,6 +2788,10 @@ export interface components {
             resource: string;
             resource_name: string;
             scopes_supported: components["schemas"]["Scope"][];
+        };
+        Reviewed: {
+            /** @description The git tree that was reviewed. If the task has another by now, nothing happens. */
+            tree?: string | null;
         };
         /** @enum {string} */
         Role: "viewer" | "agent" | "approver" | "operator" | "admin";
@@ -2371,6 +2881,8 @@ export interface components {
             /** @description Whether it was started to take input. */
             stdin: boolean;
             stdout: components["schemas"]["StreamSummary"];
+            /** @description The task whose agent, set-up command or check it is. */
+            task?: string | null;
             /** @description Whether it is cancelled when the connection that started it closes. */
             tied: boolean;
             /**
@@ -2503,6 +3015,175 @@ export interface components {
             /** @description In hexadecimal, once the run has ended. */
             sha256?: string | null;
         };
+        Task: {
+            agent: string;
+            agent_status?: components["schemas"]["Agent"] | null;
+            /**
+             * @description The approval that its start, its set-up command or its check waits for. In the answer to a merge or a push, the one
+             *     that this waits for.
+             */
+            approval_id?: string | null;
+            /** @description The branch that it started from, and is merged into. */
+            base: string;
+            /** @description The commit of the base that it has, from its start or from its latest update. Its diff is against this. */
+            base_commit: string;
+            branch: string;
+            /**
+             * Format: double
+             * @description The most that it may cost, in US dollars, and the most tokens that it may use.
+             */
+            budget?: number | null;
+            /** @description The name of the key that started it. */
+            caller: string;
+            changes?: components["schemas"]["TaskChanges"] | null;
+            check?: string | null;
+            /** Format: uint32 */
+            check_attempts: number;
+            /** @description The latest run of its check, whether or not that passed. */
+            check_run_id?: string | null;
+            /** @description The commit that merged it. */
+            commit?: string | null;
+            /**
+             * Format: double
+             * @description Null until its agent reports them.
+             */
+            cost_usd?: number | null;
+            /** Format: date-time */
+            created_at: string;
+            /** @description The reason, in words. On a task that is merged or discarded, why its checkout is still there. */
+            error?: string | null;
+            evidence?: components["schemas"]["Evidence"] | null;
+            /**
+             * Format: uint32
+             * @description How often in a row a failure has gone back to its agent, and how often it may.
+             */
+            failed_checks: number;
+            /** @description Its checkout. Null once that is removed. */
+            folder?: string | null;
+            id: string;
+            /** @description The ref in its repository that keeps its work, once its checkout is removed. */
+            kept_ref?: string | null;
+            /** @description Why the last merge that had begun was given up. */
+            merge_error?: string | null;
+            /** @description It is merged as soon as its check has passed together with the moved base. */
+            merging: boolean;
+            message_id: string;
+            mode?: string | null;
+            model?: string | null;
+            /** @description The node that has its checkout. */
+            node: string;
+            push?: components["schemas"]["TaskPush"] | null;
+            reason?: components["schemas"]["TaskReason"] | null;
+            /** @description The folder of its repository. */
+            repo: string;
+            setup?: string | null;
+            setup_run_id?: string | null;
+            state: components["schemas"]["TaskState"];
+            text: string;
+            /** @description The first line of its text, and the first 2,000 characters. Its first message has all of it. */
+            title: string;
+            /** Format: uint64 */
+            token_budget?: number | null;
+            tokens?: components["schemas"]["Tokens"] | null;
+            /** @description The git tree of its files when its agent last came to rest. */
+            tree?: string | null;
+            /** @description That node is away, so this is the last that is known of it. */
+            unreachable: boolean;
+            /**
+             * Format: date-time
+             * @description When its state last changed.
+             */
+            updated_at: string;
+        };
+        TaskChanges: {
+            /**
+             * Format: uint64
+             * @description Lines.
+             */
+            added: number;
+            /** Format: uint64 */
+            files: number;
+            /** Format: uint64 */
+            removed: number;
+            /**
+             * Format: uint64
+             * @description How many of those look like tests, or are named by the check.
+             */
+            test_files: number;
+        };
+        TaskMessageRequest: {
+            attachments?: components["schemas"]["Attachment"][];
+            /**
+             * Format: double
+             * @description A new budget for the whole task. Giving either of these replaces both.
+             */
+            budget?: number | null;
+            text: string;
+            /** Format: uint64 */
+            token_budget?: number | null;
+        };
+        TaskPush: {
+            commit: string;
+            remote: string;
+            /** @description What the remote answered, which often has a link for a pull request. */
+            said: string;
+            tree: string;
+        };
+        /**
+         * @description Why a task has failed or stopped.
+         * @enum {string}
+         */
+        TaskReason: "denied" | "checkout" | "setup" | "agent" | "check" | "budget" | "interrupted" | "stopped" | "lost";
+        TaskRequest: {
+            /** @description This can be left out where the config has only one agent. */
+            agent?: string | null;
+            /** @description Files and images that the agent gets with the text. */
+            attachments?: components["schemas"]["Attachment"][];
+            /** @description The branch to start from. By default it is the one that is checked out. */
+            base?: string | null;
+            /**
+             * Format: double
+             * @description The task is stopped once it has cost so many US dollars, or has used so many tokens.
+             */
+            budget?: number | null;
+            /** @description Shell text that must exit with 0 for the task to be ready, in place of the config's. This needs the scope `run`. */
+            check?: string | null;
+            /**
+             * Format: uint32
+             * @description How often in a row a failed check goes back to the agent.
+             */
+            check_attempts?: number | null;
+            /** @description One of the agent's own modes. Its requests still pass the gate. */
+            mode?: string | null;
+            model?: string | null;
+            /**
+             * @description A name from `[repos]`, or the absolute path of a folder in a git repository. By default it is the caller's workspace,
+             *     else the agent's `cwd`, else the only one in `[repos]`.
+             */
+            repo?: string | null;
+            /** @description Shell text that runs in the new checkout before the agent starts, in place of the config's. This needs the scope `run`. */
+            setup?: string | null;
+            /** @description What the agent is to do. It gets this unchanged. */
+            text: string;
+            /** Format: uint64 */
+            token_budget?: number | null;
+        };
+        TaskReview: {
+            /** @description The newest 200 that were asked for the task, however they ended. This is empty without the scope `read`. */
+            approvals: components["schemas"]["Approval"][];
+            files: components["schemas"]["ChangedFile"][];
+            task: components["schemas"]["Task"];
+            /** @description The git tree that this review is of. A merge that is given it takes no other. */
+            tree: string;
+        };
+        /** @description A task, and where its agent works. */
+        TaskSite: {
+            /** @description Its checkout, which rules call `./`. */
+            folder: string;
+            id: string;
+        };
+        /** @enum {string} */
+        TaskState: "queued" | "working" | "waiting" | "checking" | "ready" | "failed" | "stopped" | "merged" | "discarded";
         /** @description Summed over all its turns, as it reported them. */
         Tokens: {
             /**
@@ -2534,10 +3215,18 @@ export interface components {
             next?: string | null;
         };
         TranscriptEntry: {
+            /** @description The names of the files and images that came with it. */
+            attachments: string[];
             message_id: string;
             text: string;
             /** @enum {string} */
             type: "prompt";
+        } | {
+            attachments: string[];
+            message_id?: string | null;
+            text: string;
+            /** @enum {string} */
+            type: "steering";
         } | {
             text: string;
             /** @enum {string} */
@@ -2547,17 +3236,35 @@ export interface components {
             /** @enum {string} */
             type: "thought";
         } | {
+            /** @description The tool's arguments, as the JSON text that the agent sent. */
+            arguments?: string | null;
+            /** @description What it changes in files, as a unified diff. */
+            diff?: string | null;
             id: string;
             /** @description What the agent gave the tool or said of it, and what the tool gave back. */
             input?: string | null;
             kind?: string | null;
             output?: string | null;
+            /** @description This `output` is only the next part, after those of the call's earlier entries. */
+            output_continues: boolean;
+            /** @description What the agent shows of a call that has not ended: a description, or the output so far. */
+            shown?: string | null;
             status?: string | null;
             title?: string | null;
             /** @enum {string} */
             type: "tool_call";
         } | {
+            items: components["schemas"]["AgentPlanItem"][];
+            /** @enum {string} */
+            type: "plan";
+        } | {
+            /** @description These two are as in a tool call, if the request has them. */
+            arguments?: string | null;
+            diff?: string | null;
+            /** @description Its decision has this as `request_id`. A later request may have the same id. */
+            id: string;
             title: string;
+            tool_call_id: string;
             /** @enum {string} */
             type: "request";
         } | (components["schemas"]["AgentDecision"] & {
@@ -2990,6 +3697,8 @@ export interface operations {
             query?: {
                 /** @description Of the page before, or of a message. */
                 cursor?: string;
+                /** @description Ends the page with the first prompt that is not its first entry. Use it to read one turn. */
+                by_turn?: boolean;
                 /** @description Seconds to wait, at most 60. */
                 wait?: number;
             };
@@ -3576,7 +4285,10 @@ export interface operations {
     list_messages: {
         parameters: {
             query?: {
+                /** @description Only those of this agent's standing conversation. */
                 agent?: string;
+                /** @description Only those of the task with this id. */
+                task?: string;
                 /** @description `dead` gives the dead-letter list. */
                 state?: "held" | "queued" | "delivered" | "done" | "dead" | "discarded";
                 /** @description The `next` of the page before. */
@@ -3697,6 +4409,42 @@ export interface operations {
         responses: {
             /** @description The message. */
             200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Message"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    forward_message: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The message's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ForwardRequest"];
+            };
+        };
+        responses: {
+            /** @description The new message. */
+            201: {
                 headers: {
                     [name: string]: unknown;
                 };
@@ -4522,6 +5270,8 @@ export interface operations {
             query?: {
                 /** @description Of the page before, or of a message. */
                 cursor?: string;
+                /** @description Ends the page with the first prompt that is not its first entry. Use it to read one turn. */
+                by_turn?: boolean;
                 /** @description Seconds to wait, at most 60. */
                 wait?: number;
             };
@@ -4630,6 +5380,506 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Status"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_tasks: {
+        parameters: {
+            query?: {
+                state?: "queued" | "working" | "waiting" | "checking" | "ready" | "failed" | "stopped" | "merged" | "discarded";
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description 50 by default, and at most 500. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Task"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    start_task: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat with the same one starts nothing new. */
+                "Idempotency-Key"?: string | null;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TaskRequest"];
+            };
+        };
+        responses: {
+            /** @description The task, once it has its checkout or waits for approval. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_task: {
+        parameters: {
+            query?: {
+                /** @description Seconds to wait, at most 60. */
+                wait?: number;
+                /** @description Has it wait only while the task is in this state. */
+                while?: "queued" | "working" | "waiting" | "checking" | "ready" | "failed" | "stopped" | "merged" | "discarded";
+            };
+            header?: never;
+            path: {
+                /** @description The task's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The task. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    check_task: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The task's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The task, once its check has begun. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    task_diff: {
+        parameters: {
+            query?: {
+                /** @description Only this file or folder. */
+                path?: string;
+                /** @description For a file that was renamed, its old path too. */
+                old_path?: string;
+            };
+            header?: never;
+            path: {
+                /** @description The task's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The diff, of at most 64 MiB. */
+            200: {
+                headers: {
+                    /** @description The git tree that it leads to. */
+                    "Towline-Tree"?: string;
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/plain": string;
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    discard_task: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The task's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The task. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    interrupt_task: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The task's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The task, once the turn is over. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    merge_task: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The task's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["Reviewed"] | null;
+            };
+        };
+        responses: {
+            /** @description The task, which is merged. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description It waits for the approval `approval_id`, or with `merging` for its check. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    message_task: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat with the same one sends nothing new. */
+                "Idempotency-Key"?: string | null;
+            };
+            path: {
+                /** @description The task's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TaskMessageRequest"];
+            };
+        };
+        responses: {
+            /** @description The message, once it is committed. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Message"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    push_task: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The task's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["Reviewed"] | null;
+            };
+        };
+        responses: {
+            /** @description The task, with its `push`. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description It waits for the approval `approval_id`. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    reset_task: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The task's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The task. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    review_task: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The task's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The review. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TaskReview"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    stop_task: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The task's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The task, once it has no process. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    update_task: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The task's id, or a prefix that no other has. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The task, once its files are updated. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"];
                 };
             };
             /** @description A refusal or a failure. */

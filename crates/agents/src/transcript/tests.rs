@@ -39,7 +39,7 @@ fn a_steered_message_stands_at_its_place_and_its_answer_ends_no_turn() {
         page([
             sent("first.1", acp::PROMPT, words("deploy")),
             say("Building."),
-            sent("second.1", STEERING, words("to staging")),
+            sent("second.1", acp::STEER, words("to staging")),
             heard(json!({"jsonrpc": "2.0", "id": "second.1", "result": {"outcome": "injected"}})),
             say("Staging it is."),
         ])
@@ -80,7 +80,7 @@ fn attachments_are_named_and_none_of_their_data_is_given() {
         "link: spec (https://example.net/spec)",
         "link: chart",
     ];
-    for method in [acp::PROMPT, STEERING] {
+    for method in [acp::PROMPT, acp::STEER] {
         let entry = json!(page([sent("m.1", method, blocks.clone())]).items[0]);
         assert_eq!((&entry["text"], &entry["attachments"]), (&json!("look"), &json!(names)));
         assert!(!entry.to_string().contains("CONTENT"));
@@ -103,7 +103,7 @@ fn a_token_is_masked_however_it_is_split_or_spelled() {
     let escaped = escaped.to_string().replace('~', "\\u007e") + "\n";
     let entries = page([
         say(start),
-        sent("m.1", STEERING, words("hurry")),
+        sent("m.1", acp::STEER, words("hurry")),
         plan(&token),
         say(end),
         Piece::Output(Stream::Stdout, escaped.into()),

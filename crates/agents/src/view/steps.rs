@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use towline_base::{MessageId, redact};
 
 use super::tool::{Abandoned, Tool};
-use crate::{Decision, PlanItem, Transcript, TranscriptEntry};
+use crate::{Decision, Message, PlanItem, Transcript, TranscriptEntry};
 
 /// This is more than the length of an agent's token.
 const TOKEN_REACH: usize = 64;
@@ -16,6 +16,13 @@ const TOKEN_REACH: usize = 64;
 pub struct Prompt {
     pub text: String,
     pub attachments: Vec<String>,
+}
+
+impl Prompt {
+    pub fn of(message: &Message) -> Self {
+        let attachments = message.attachments.iter().map(|attachment| attachment.name.clone()).collect();
+        Self { text: message.text.clone(), attachments }
+    }
 }
 
 pub enum Step {
@@ -41,6 +48,8 @@ pub struct Steps {
     pub prompt: Option<Prompt>,
     /// The message was sent into another's turn, which shows it.
     was_steered: bool,
+    /// Such a message has the rest of that turn as its own.
+    joins: bool,
     /// This many steps came before those in the list.
     pub skipped: usize,
     /// A step keeps its place, though it may change.
@@ -59,6 +68,11 @@ impl Steps {
     /// Has it keep only the last `limit` steps.
     pub fn keeping(self, limit: usize) -> Self {
         Self { limit: Some(limit), ..self }
+    }
+
+    /// Has it go on with the turn that its message is sent into, if it is.
+    pub fn joining(self) -> Self {
+        Self { joins: true, ..self }
     }
 
     pub fn has_begun(&self) -> bool {
@@ -91,8 +105,11 @@ impl Steps {
                     self.close(Abandoned::NoResult);
                 }
             }
-            TranscriptEntry::Steering { message_id, .. } if !self.has_begun() => {
+            TranscriptEntry::Steering { message_id, text, attachments } if !self.has_begun() => {
                 self.was_steered |= message_id == self.message_id;
+                if self.was_steered && self.joins {
+                    self.prompt = Some(Prompt { text, attachments });
+                }
             }
             _ if !self.has_begun() => {}
             TranscriptEntry::Steering { text, attachments, .. } => {
@@ -121,7 +138,7 @@ impl Steps {
             },
             TranscriptEntry::Decision(decision) => self.decide(decision),
             TranscriptEntry::TurnEnd { message_id, stop_reason, error } => {
-                if self.message_id == Some(message_id) {
+                if self.message_id == Some(message_id) || self.was_steered {
                     self.end_turn(TurnEnd { stop_reason, error });
                 }
             }

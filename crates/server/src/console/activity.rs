@@ -173,6 +173,7 @@ fn details(item: &Item) -> Markup {
         ("Decided by", text(&item.decided_by)),
         ("Workspace", text(&item.workspace)),
         ("Approval", item.approval_id.as_ref().map(|id| html! { a href={ "/approvals/" (id) } { (id) } })),
+        ("Task", item.task.as_ref().map(|id| html! { a href={ "/tasks/" (id) } { (id) } })),
         ("Run", item.run_id.as_ref().map(|id| html! { a href={ "/runs/" (id) } { (id) } })),
     ];
     html! {

@@ -16,7 +16,7 @@ use super::conversation::{Conversation, ConversationQuery};
 use super::device::{Device, Fields};
 use super::layout::{Page, Tab, redirect};
 use super::show::Link;
-use super::{Reply, Routes, show};
+use super::{Reply, Routes, show, tasks};
 use crate::body::Query;
 
 pub(super) fn routes() -> Routes {
@@ -34,7 +34,7 @@ fn activity(agent: &Agent) -> Markup {
     match agent.state {
         AgentState::Offline => "A message starts it".render(),
         AgentState::Idle => "Ready for a message".render(),
-        _ => "No task".render(),
+        _ => "No message".render(),
     }
 }
 
@@ -53,7 +53,8 @@ async fn list(device: Device) -> Reply {
         pre { "[agents.dev]\ncommand = \"gemini\"\nargs = [\"--acp\"]\ncwd = \"/srv/app\"" }
     };
     let body = html! {
-        (show::heading(None, "Agents", html! {}))
+        (show::heading(None, "Agents", html! { @if !agents.is_empty() { (tasks::new_task_button(&device)) } }))
+        (tasks::open_tasks(&device).await?)
         @if agents.is_empty() { (show::empty(Tab::Agents, "No agents yet", advice)) }
         div.grid {
             @for agent in &agents { (tile(agent, dead.get(&agent.id))) }
@@ -116,8 +117,12 @@ async fn find(device: &Device, name: &str) -> Result<Option<Agent>, Error> {
 async fn one(device: Device, Path(name): Path<String>, Query(query): Query<ConversationQuery>) -> Reply {
     let agent = find(&device, &name).await?;
     let path = format!("/agents/{name}");
-    let may_send = device.may(Scope::Messages);
-    let conversation = Conversation { queue: &name, agent: agent.as_ref(), path: &path, may_send };
+    let recipient = if agent.is_some() && device.may(Scope::Messages) { Some(name.as_str()) } else { None };
+    let mut successors = None;
+    if agent.is_none() {
+        successors = Some(device.app.agents.list(&device)?.into_iter().map(|agent| agent.id).collect());
+    }
+    let conversation = Conversation { queue: &name, agent: agent.as_ref(), path: &path, recipient, successors };
     let status = match &agent {
         Some(agent) => status(&device, agent),
         None => html! {
@@ -179,12 +184,15 @@ fn facts(agent: &Agent) -> Markup {
     show::facts(&[
         ("Program", agent.implementation.as_deref().map(show::text)),
         ("Mode", agent.mode.as_deref().map(show::text)),
+        ("Model", agent.model.as_deref().map(show::text)),
+        ("Silent since", agent.silent_since.map(show::ago)),
         ("Last active", agent.last_activity.map(show::ago)),
         ("Next try", agent.retry_at.map(show::ago)),
         ("Turns", Some(html! { (turns.done) " done, " (turns.failed) " failed" })),
         ("Mean turn", mean_turn.map(|seconds| show::seconds(seconds).render())),
         ("Tokens in", tokens_in.map(|count| count.render())),
         ("Tokens out", tokens_out.map(|count| count.render())),
+        ("Cost", agent.cost_usd.map(|cost| format!("${cost:.2}").render())),
         ("CPU", agent.cpu_seconds.map(|seconds| show::seconds(seconds).render())),
         ("Memory", agent.memory_bytes.map(|bytes| show::bytes(bytes).render())),
     ])

@@ -49,7 +49,7 @@ impl Tab {
     fn follows(self) -> &'static str {
         match self {
             Self::Runs => "run-status",
-            Self::Agents => "agent-status message-update",
+            Self::Agents => "agent-status message-update task-status",
             Self::Tools => "server-status",
             Self::Plans => "prp-update",
             Self::Inbox | Self::Activity | Self::Settings => "",
@@ -82,11 +82,17 @@ pub(super) struct Page<'a> {
     refresh_seconds: u32,
     /// The page is as high as the screen, and a part of it scrolls.
     is_full_height: bool,
+    follows: &'static str,
 }
 
 impl<'a> Page<'a> {
     pub(super) fn new(tab: Tab, title: &'a str) -> Self {
-        Self { tab, title, refresh_seconds: 30, is_full_height: false }
+        Self { tab, title, refresh_seconds: 30, is_full_height: false, follows: tab.follows() }
+    }
+
+    /// Has it follow these events in place of its tab's.
+    pub(super) fn following(self, events: &'static str) -> Self {
+        Self { follows: events, ..self }
     }
 
     pub(super) fn refresh_every(self, seconds: u32) -> Self {
@@ -121,7 +127,7 @@ impl<'a> Page<'a> {
                 }
             }
             main #main .fills[self.is_full_height] tabindex="-1"
-                data-follows=(self.tab.follows()) data-every=(self.refresh_seconds)
+                data-follows=(self.follows) data-every=(self.refresh_seconds)
                 data-cursor=[&device.cursor] data-version=(*assets::VERSION) { (body) }
             div #toast hidden { p role="alert" {} button type="button" { "Dismiss" } }
             script type="module" src=(assets::url("main.js")) {}

@@ -18,6 +18,7 @@ mod reply;
 mod runs;
 mod settings;
 mod show;
+mod tasks;
 mod tools;
 
 use std::sync::Arc;
@@ -34,7 +35,8 @@ type Reply = Result<Response, Problem>;
 
 pub(crate) fn serves(path: &str) -> bool {
     let first = path.split('/').nth(1).unwrap_or_default();
-    let pages = ["", "activity", "approvals", "runs", "agents", "messages", "tools", "plans", "settings", "pair"];
+    let pages =
+        ["", "activity", "approvals", "runs", "agents", "tasks", "messages", "tools", "plans", "settings", "pair"];
     pages.contains(&first) || matches!(first, "live" | "assets")
 }
 
@@ -49,6 +51,7 @@ pub(crate) fn router() -> Routes {
         .merge(activity::routes())
         .merge(runs::routes())
         .merge(agents::routes())
+        .merge(tasks::routes())
         .merge(conversation::routes())
         .merge(tools::routes())
         .merge(plans::routes())

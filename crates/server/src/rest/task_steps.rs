@@ -43,7 +43,13 @@ async fn take(context: &Context, caller: &Authenticated, task: TaskPath, step: T
     Ok(axum::Json(context.app.tasks.step(caller, &task.id, step, None, Door::Direct).await?))
 }
 
-async fn deliver(context: &Context, caller: &Authenticated, task: TaskPath, step: TaskStep, body: Reviewed) -> Delivered {
+async fn deliver(
+    context: &Context,
+    caller: &Authenticated,
+    task: TaskPath,
+    step: TaskStep,
+    body: Reviewed,
+) -> Delivered {
     let task = context.app.tasks.step(caller, &task.id, step, body.tree, Door::Direct).await?;
     let is_pending = task.merging || task.approval_id.is_some();
     Ok((if is_pending { StatusCode::ACCEPTED } else { StatusCode::OK }, axum::Json(task)))
@@ -140,7 +146,12 @@ async fn discard_task(context: State, caller: Authenticated, Path(task): Path<Ta
         (status = ACCEPTED, description = "It waits for the approval `approval_id`, or with `merging` for its check.", body = Task)
     )
 )]
-async fn merge_task(context: State, caller: Authenticated, Path(task): Path<TaskPath>, body: Json<Reviewed>) -> Delivered {
+async fn merge_task(
+    context: State,
+    caller: Authenticated,
+    Path(task): Path<TaskPath>,
+    body: Json<Reviewed>,
+) -> Delivered {
     context.app.activity.require(&caller, Scope::Agents, || Action::Task(TaskAction::Merge))?;
     let body = body.read_or_default(&caller, Scope::Agents).await?;
     deliver(&context, &caller, task, TaskStep::Merge, body).await
@@ -159,7 +170,12 @@ async fn merge_task(context: State, caller: Authenticated, Path(task): Path<Task
         (status = ACCEPTED, description = "It waits for the approval `approval_id`.", body = Task)
     )
 )]
-async fn push_task(context: State, caller: Authenticated, Path(task): Path<TaskPath>, body: Json<Reviewed>) -> Delivered {
+async fn push_task(
+    context: State,
+    caller: Authenticated,
+    Path(task): Path<TaskPath>,
+    body: Json<Reviewed>,
+) -> Delivered {
     context.app.activity.require(&caller, Scope::Agents, || Action::Task(TaskAction::Push))?;
     let body = body.read_or_default(&caller, Scope::Agents).await?;
     deliver(&context, &caller, task, TaskStep::Push, body).await

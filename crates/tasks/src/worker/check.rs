@@ -59,7 +59,9 @@ impl Worker {
             };
             if let Some(first) = unresolved.first() {
                 let cause = format!("{first:?} still holds conflict markers");
-                return self.hand_back(Failure { cause, prompt: prompts::conflicts_remain(&unresolved) }, hands_back).await;
+                return self
+                    .hand_back(Failure { cause, prompt: prompts::conflicts_remain(&unresolved) }, hands_back)
+                    .await;
             }
             self.record.progress.conflicts.clear();
         }
@@ -117,24 +119,28 @@ impl Worker {
             }
             // The agent can do nothing about these.
             (_, Some(Reason::Lost | Reason::Spawn)) => Ok(self.fail(TaskReason::Check, cause)),
-            _ => self.hand_back(Failure { cause, prompt: prompts::check_failed(handle).await? }, check.hands_back).await,
+            _ => {
+                self.hand_back(Failure { cause, prompt: prompts::check_failed(handle).await? }, check.hands_back).await
+            }
         }
     }
 
     /// Makes the task ready, if its files are still the ones that `check` began with.
     async fn conclude(&mut self, check: Check, evidence: Option<Evidence>) -> Result<Next, Error> {
-        if let Some(agent) = &mut self.agent {
+        // The files are compared before the agent is ended too, since it may yet have to mend something.
+        loop {
+            let tree = match self.take_tree().await {
+                Ok(tree) => tree,
+                Err(error) => return self.fail_on_files(error, check.hands_back).await,
+            };
+            if tree != check.tree && evidence.is_some() {
+                return self.check_again(check, tree).await;
+            }
+            let Some(agent) = &mut self.agent else { break };
             if !agent.close_if_idle().await? {
                 return Ok(self.go_back_to_talking());
             }
             self.forget_agent();
-        }
-        let tree = match self.take_tree().await {
-            Ok(tree) => tree,
-            Err(error) => return self.fail_on_files(error, check.hands_back).await,
-        };
-        if tree != check.tree && evidence.is_some() {
-            return self.check_again(check, tree).await;
         }
 
         self.record.task.evidence = evidence;

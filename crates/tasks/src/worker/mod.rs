@@ -48,7 +48,9 @@ enum Place {
     Unwanted,
     InLine(AbortOnDropHandle<Option<OwnedSemaphorePermit>>),
     /// There is no permit for a task that was at work when the daemon started, and found all places taken.
-    Taken { _permit: Option<OwnedSemaphorePermit> },
+    Taken {
+        _permit: Option<OwnedSemaphorePermit>,
+    },
 }
 
 pub(crate) struct Worker {

@@ -14,11 +14,23 @@ pub(crate) enum Order {
     /// If the task is ready, its files are compared with the tree that was checked.
     Refresh,
     /// A message has been committed, perhaps with a new budget.
-    Messaged { budget: Option<Budget>, is_queued: bool },
-    Steer { steer: Steer, actor: String },
+    Messaged {
+        budget: Option<Budget>,
+        is_queued: bool,
+    },
+    Steer {
+        steer: Steer,
+        actor: String,
+    },
     /// The gate has allowed these two, for this tree.
-    Merge { tree: ObjectId, actor: String },
-    Push { tree: ObjectId, actor: String },
+    Merge {
+        tree: ObjectId,
+        actor: String,
+    },
+    Push {
+        tree: ObjectId,
+        actor: String,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -120,7 +132,10 @@ impl Worker {
     async fn interrupt(&mut self, actor: &str) -> Result<(), Error> {
         let Task { id, state, .. } = &self.record.task;
         if !state.is_active() {
-            return Err(Error::Conflict(format!("the task {id} is {}, so there is nothing to interrupt", state.as_str())));
+            return Err(Error::Conflict(format!(
+                "the task {id} is {}, so there is nothing to interrupt",
+                state.as_str()
+            )));
         }
         match &self.agent {
             Some(agent) if agent.status().message_id.is_some() => {
@@ -182,7 +197,9 @@ impl Worker {
             return Err(Error::Conflict(format!("the task {id} is {}; wait for it, or stop it first", state.as_str())));
         }
         if !self.record.progress.has_checkout {
-            return Err(Error::Conflict(format!("the task {id} has no checkout; send it a message, which tries again")));
+            return Err(Error::Conflict(format!(
+                "the task {id} has no checkout; send it a message, which tries again"
+            )));
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ pub(super) const GROUPS: &[Group] = &[
     Group { heading: "Run the daemon", commands: &["serve", "status", "check", "reload"] },
     Group { heading: "Use MCP servers", commands: &["import", "connect", "tools", "call", "stdio"] },
     Group { heading: "Run commands", commands: &["run", "ps", "logs", "pause", "resume", "cancel"] },
-    Group { heading: "Work with agents", commands: &["agent", "prp", "verify", "hook", "supervise"] },
+    Group { heading: "Work with agents", commands: &["task", "agent", "prp", "verify", "hook", "supervise"] },
     Group {
         heading: "Approve and review actions",
         commands: &["approvals", "approve", "reject", "grants", "policy", "notifications", "activity", "audit"],

@@ -10,7 +10,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 pub(crate) use self::options::{Common, ConfigFile, ConfigFiles, Workspace};
 use crate::commands::{
     activity, agent, approvals, audit, call, connect, db, grants, hook, import, key, node, notifications, pair, policy,
-    prp, run, runs, serve, stdio, supervise, tools, verify,
+    prp, run, runs, serve, stdio, supervise, task, tools, verify,
 };
 
 /// The exit code of most commands when they fail.
@@ -113,6 +113,12 @@ pub(crate) enum Command {
     /// and a queue of messages. Its work on one message is called a turn.
     #[command(subcommand)]
     Agent(agent::Command),
+    /// Hand an agent a task, and review and merge its work
+    ///
+    /// A task is one piece of work for an agent, in a git checkout of its own. It is ready once Towline has seen its
+    /// check pass on exactly the files that you will merge.
+    #[command(subcommand)]
+    Task(task::Command),
     /// Read and write plans (PRPs), and route their signals
     ///
     /// A plan, or PRP, is a markdown file with a goal, checklists and progress lines. A signal is a two-letter code in

@@ -4,6 +4,7 @@ mod agents;
 pub(crate) mod mcp;
 mod response;
 mod runs;
+mod tasks;
 
 use std::fmt::Display;
 use std::path::PathBuf;

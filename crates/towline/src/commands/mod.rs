@@ -26,6 +26,7 @@ pub(crate) mod serve;
 mod status;
 pub(crate) mod stdio;
 pub(crate) mod supervise;
+pub(crate) mod task;
 pub(crate) mod tools;
 pub(crate) mod verify;
 
@@ -57,6 +58,7 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
         Command::Resume(run) => runs::control(&common, run, "resume").await?,
         Command::Cancel(run) => runs::control(&common, run, "cancel").await?,
         Command::Agent(command) => return agent::run(&common, command).await,
+        Command::Task(command) => return task::run(&common, command).await,
         Command::Prp(command) => return prp::run(&common, command).await,
         Command::Verify(args) => return verify::run(&common, args).await,
         Command::Supervise(args) => supervise::run(args).await?,

@@ -51,13 +51,30 @@ async function stream(form, id, post) {
 }
 
 /**
+ * Returns a file as its contents in base64, a space, and its name.
+ * @param {File} file
+ * @returns {Promise<string>}
+ */
+function encode(file) {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve(`${String(reader.result).split(",")[1] ?? ""} ${file.name}`);
+    reader.onerror = () => reject(new Refusal(`The file ${file.name} can't be read. Choose it again.`));
+    reader.readAsDataURL(file);
+  });
+}
+
+/**
  * @param {HTMLFormElement} form
  * @param {HTMLElement | null} submitter
  */
 async function send(form, submitter) {
   const { go, into, once, stream: streamInto } = form.dataset;
   const body = new URLSearchParams();
-  new FormData(form, submitter).forEach((value, name) => body.append(name, String(value)));
+  for (const [name, value] of new FormData(form, submitter)) {
+    if (typeof value === "string") body.append(name, value);
+    else if (value.name) body.append(name, await encode(value));
+  }
   if (once !== undefined)
     body.set("once", (form.dataset.once ||= crypto.getRandomValues(new Uint32Array(4)).join("-")));
   const redirect = go === undefined ? "manual" : "follow";
@@ -71,7 +88,7 @@ async function send(form, submitter) {
   // What was typed while it was on its way is the start of the next.
   const fields = [...form.querySelectorAll("textarea"), ...form.querySelectorAll("input")];
   for (const field of fields) {
-    if (field.type === "checkbox" || field.type === "hidden") continue;
+    if (["checkbox", "hidden", "file"].includes(field.type)) continue;
     const sent = body.get(field.name) ?? "";
     if (field.value === sent) field.value = field.defaultValue;
     else if (once !== undefined && field.value.startsWith(sent)) field.value = field.value.slice(sent.length);
@@ -136,9 +153,9 @@ async function submit(event) {
 
 /** @param {Event} event */
 function type({ target: field }) {
-  if (!(field instanceof HTMLTextAreaElement) || !field.form) return;
-  if ("once" in field.form.dataset) field.form.dataset.once = "";
-  if (field.name !== "draft") return;
+  const form = field instanceof Element ? field.closest("form") : null;
+  if (form && "once" in form.dataset) form.dataset.once = "";
+  if (!(field instanceof HTMLTextAreaElement) || !field.form || field.name !== "draft") return;
   const button = part("[data-edited]", field.form);
   button.dataset.unedited ??= button.textContent ?? "";
   button.textContent = (field.value === field.defaultValue ? button.dataset.unedited : button.dataset.edited) ?? "";

@@ -41,12 +41,14 @@ pub(super) struct ConversationQuery {
 pub(super) struct Conversation<'a> {
     /// This is the `agent` filter of the list of messages.
     pub(super) queue: &'a str,
-    /// With none, its agent is no longer in the config.
+    /// With none, its agent has not been started, or is no longer in the config.
     pub(super) agent: Option<&'a Agent>,
     /// The page's own path. A message is posted there, as `text` and `once`, and an interrupt to `PATH/interrupt`.
     pub(super) path: &'a str,
-    /// The page has a field for a message.
-    pub(super) may_send: bool,
+    /// With this name, the page has a field for a message.
+    pub(super) recipient: Option<&'a str>,
+    /// If its agent is gone, these are the agents that a message can be sent on to.
+    pub(super) successors: Option<Vec<String>>,
 }
 
 impl Conversation<'_> {
@@ -67,11 +69,11 @@ impl Conversation<'_> {
                 section.talk aria-label="Conversation" {
                     (turns)
                     div #doing { (queue.summary(self.path)) (self.interrupt_button(device)) }
-                    @if let (true, Some(agent)) = (self.may_send, self.agent) {
+                    @if let Some(recipient) = self.recipient {
                         form #send .compose method="post" action=(self.path) autocomplete="off"
                             data-keep data-once data-go[is_earlier_page]
                         {
-                            textarea name="text" rows="1" required placeholder={ "Message " (agent.id) }
+                            textarea name="text" rows="1" required placeholder={ "Message " (recipient) }
                                 aria-label="Message" data-enter data-draft {}
                             button.primary { "Send" }
                         }

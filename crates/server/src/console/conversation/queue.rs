@@ -20,7 +20,6 @@ pub(super) struct Queue {
     dead: MessageList,
     /// These messages are held or queued.
     waiting: MessageList,
-    /// If its agent is gone, these are the agents that a message can be sent on to.
     successors: Option<Vec<String>>,
 }
 
@@ -37,11 +36,7 @@ impl Queue {
         let dead = MessageList::load(device, conversation.queue, MessageState::Dead).await?;
         waiting.messages.extend(queued.messages);
         waiting.has_more |= queued.has_more;
-        let mut successors = None;
-        if conversation.agent.is_none() {
-            successors = Some(device.app.agents.list(device)?.into_iter().map(|agent| agent.id).collect());
-        }
-        Ok(Self { dead, waiting, successors })
+        Ok(Self { dead, waiting, successors: conversation.successors.clone() })
     }
 
     /// How many messages both lists show.
@@ -115,7 +110,7 @@ impl Queue {
         let successors = self.successors.as_deref().unwrap_or_default();
         let path = format!("/messages/{}/forward", message.id);
         html! {
-            @if !successors.is_empty() && message.task.is_none() && message.state != MessageState::Held {
+            @if !successors.is_empty() && message.state != MessageState::Held {
                 form.forward id=(path) method="post" action=(path) {
                     select name="to" aria-label="Send on to" {
                         @for name in successors { option value=(name) { "To " (name) } }

@@ -21,7 +21,7 @@ pub(super) fn all(steps: &Steps, id: &str, path: &str) -> Markup {
     let latest_plan = steps.list.iter().rposition(|step| matches!(step, Step::Plan(_)));
     html! {
         @if steps.skipped > 0 {
-            p.note { (steps.skipped) " earlier steps are in " code { "towline agent transcript" } "." }
+            p.note { (steps.skipped) " earlier steps are left out. The command line's transcript has them." }
         }
         @for (index, step) in steps.list.iter().enumerate() {
             @let number = steps.skipped + index;

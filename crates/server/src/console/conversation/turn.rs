@@ -55,7 +55,7 @@ pub(super) async fn render(device: &Device, item: &HistoryItem<'_>) -> Result<Ma
         return Ok(html! { article id=(id) data-same {} });
     }
 
-    let mut prompt = Prompt { text: message.text.clone(), attachments: Vec::new() };
+    let mut prompt = Prompt::of(message);
     let mut end = Some(CLOSED.to_owned());
     let mut body = html! {};
     if let Some(delivery) = &item.delivery {
@@ -65,12 +65,9 @@ pub(super) async fn render(device: &Device, item: &HistoryItem<'_>) -> Result<Ma
                 if !steps.is_closed {
                     end = Some(cursor);
                 }
-                if let Some(sent) = steps.prompt.take() {
-                    prompt.attachments = sent.attachments;
-                    // An approver may have edited the text for its retry.
-                    if item.is_earlier {
-                        prompt.text = sent.text;
-                    }
+                // An approver may have edited the text for its retry.
+                if let Some(sent) = steps.prompt.take().filter(|_| item.is_earlier) {
+                    prompt.text = sent.text;
                 }
                 let id = id.clone();
                 let path = format!("/messages/{}/{attempt}", message.id);

@@ -86,6 +86,7 @@ fn card(device: &Device, approval: &Approval, layout: Layout) -> Markup {
                 h2 id={ "title-" (id) } { strong { (asker) } " " (request::headline(approval)) }
                 a.when href=(page) { (show::ago(approval.created_at)) }
             }
+            @if let Some(task) = &approval.task { p.rule { "For the task " a href={ "/tasks/" (task) } { (task) } } }
             @if shown.is_whole {
                 (whole_request(approval, layout))
                 @if !is_pending || !device.may(Scope::Approve) { (question::list(approval)) }

@@ -72,13 +72,17 @@ async fn inbox(device: Device, Query(paging): Query<Paging>) -> Reply {
                 @if !recent.is_empty() {
                     aside.wide {
                         h2 { "Recently decided" }
-                        ul.rows { @for approval in &recent { (row(approval)) } }
+                        (rows(&recent))
                     }
                 }
             }
         }
     };
     Page::new(Tab::Inbox, "Inbox").show(&device, body).await
+}
+
+pub(super) fn rows(approvals: &[Approval]) -> Markup {
+    html! { ul.rows { @for approval in approvals { (row(approval)) } } }
 }
 
 fn row(approval: &Approval) -> Markup {
@@ -108,7 +112,7 @@ async fn history(device: Device, Query(paging): Query<Paging>) -> Reply {
         @if approvals.items.is_empty() {
             (show::empty(Tab::Inbox, "No decisions yet", advice))
         } @else {
-            ul.rows { @for approval in &approvals.items { (row(approval)) } }
+            (rows(&approvals.items))
         }
         (show::next_page_link(approvals.next.as_deref(), "Older"))
     };

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use maud::{Markup, html};
 use towline_app::draft;
-use towline_gate::{Action, Approval};
+use towline_gate::{Action, Approval, TaskAction};
 use towline_wire::{Object, json};
 
 use super::question;
@@ -32,6 +32,9 @@ pub(super) fn headline(approval: &Approval) -> Markup {
         Action::Tool { .. } => named("wants to call", &approval.action.subject()),
         Action::Hook { tool } => named("wants to use", tool),
         Action::Message { agent } => named("wants to message", agent),
+        Action::Task(TaskAction::Start) => html! { "wants to start a task" },
+        Action::Task(TaskAction::Merge) => html! { "wants to merge a task" },
+        Action::Task(TaskAction::Push) => html! { "wants to push a task" },
         Action::PlanWrite => html! { "wants to write to a plan" },
         Action::Signal { .. } | Action::Question { .. } => html! { "needs your answer" },
         Action::Proposal { .. } => named("proposes a new", draft::proposed_file(approval).unwrap_or_default()),
@@ -55,6 +58,8 @@ fn key_arguments(approval: &Approval) -> KeyArguments {
         Action::Proposal { .. } => KeyArguments { why: Some("justification"), what: None },
         Action::Signal { .. } => KeyArguments { why: Some("why"), what: Some("signals") },
         Action::Question { .. } => KeyArguments { why: Some("message"), what: None },
+        Action::Task(TaskAction::Start) => KeyArguments { why: Some("text"), what: None },
+        Action::Task(_) => KeyArguments { why: Some("title"), what: None },
         _ => KeyArguments { why: None, what: None },
     }
 }
@@ -122,8 +127,10 @@ pub(super) fn body(approval: &Approval, has_room: bool) -> Markup {
 
 /// Towline makes some kinds' arguments itself, and fills in what was not given.
 fn says_nothing(action: &Action, name: &str, raw: &str) -> bool {
-    let is_made_by_towline =
-        matches!(action, Action::Run { .. } | Action::Agent { .. } | Action::Signal { .. } | Action::Message { .. });
+    let is_made_by_towline = matches!(
+        action,
+        Action::Run { .. } | Action::Agent { .. } | Action::Signal { .. } | Action::Message { .. } | Action::Task(_)
+    );
     let is_empty = matches!(raw, "null" | "false" | "\"\"" | "[]" | "{}");
     let repeats_asker = matches!(action, Action::Agent { .. }) && name == "agent";
     (is_made_by_towline && is_empty) || repeats_asker

@@ -190,6 +190,7 @@ fn facts(run: &Run) -> Markup {
     show::facts(&[
         ("By", Some(run.caller.render())),
         ("Agent", agent.map(|name| html! { a href={ "/agents/" (name) } { (name) } })),
+        ("Task", run.task.as_ref().map(|id| html! { a href={ "/tasks/" (id) } { (id) } })),
         ("Runner", has_named_runner.then(|| run.runner.render())),
         ("Started", Some(show::ago(run.created_at))),
         ("Time", Some(duration(run).render())),

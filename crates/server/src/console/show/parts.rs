@@ -41,8 +41,8 @@ pub(crate) fn url_encode(value: &str) -> String {
 /// A state, in the colour of what it means.
 pub(crate) fn badge(state: &str) -> Markup {
     let tone = match state {
-        "approved" | "modified" | "completed" | "done" | "ready" | "ok" | "allowed" | "granted" => "good",
-        "running" | "working" | "starting" | "active" | "delivered" => "busy",
+        "approved" | "modified" | "completed" | "done" | "ready" | "ok" | "allowed" | "granted" | "merged" => "good",
+        "running" | "working" | "starting" | "active" | "delivered" | "checking" | "merging" => "busy",
         "pending" | "waiting" | "paused" | "held" | "backoff" | "degraded" => "warn",
         "rejected" | "failed" | "error" | "dead" | "blocked" | "failing" | "unreadable" | "outcome unknown" => "bad",
         "denied" | "missing" | "unknown" | "refused" | "cut off" => "bad",

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use towline_gate::{Answers, Approval, Question, question_offering};
 
-use super::review::prompt;
+use super::review::Screen;
 
 /// Reads `NUMBER=TEXT`.
 pub(super) fn parse(flag: &str) -> Result<(String, String), &'static str> {
@@ -30,7 +30,7 @@ pub(super) fn add_choices(approval: &Approval, choices: &[String], answers: &mut
 }
 
 /// Asks each question in turn.
-pub(super) fn ask(questions: &[Question]) -> anyhow::Result<Answers> {
+pub(super) async fn ask(questions: &[Question], screen: Screen) -> anyhow::Result<Answers> {
     let mut answers = Answers::new();
     for question in questions {
         let how = match (question.options.is_empty(), question.multiple, question.input.is_some()) {
@@ -40,7 +40,7 @@ pub(super) fn ask(questions: &[Question]) -> anyhow::Result<Answers> {
             (false, true, false) => "the options' numbers",
             (false, true, true) => "the options' numbers, or your own words",
         };
-        let typed = prompt(&format!("Question {} ({how}): ", question.id))?.unwrap_or_default();
+        let typed = screen.prompt(&format!("Question {} ({how}): ", question.id)).await?.unwrap_or_default();
         answers.insert(question.id.clone(), options_by_number(question, &typed).unwrap_or_else(|| vec![typed]));
     }
     Ok(answers)

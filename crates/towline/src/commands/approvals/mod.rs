@@ -90,7 +90,7 @@ pub(super) async fn list(common: &Common, args: ListArgs) -> anyhow::Result<()> 
     if !args.all && is_interactive() {
         return review::review(&client, &page.items).await;
     }
-    output::table(["ID", "STATE", "AGE", "CALLER", "ACTION", "ARGUMENTS"], page.items.iter().map(row))?;
+    print_table(&page.items)?;
     if page.next.is_some() {
         output::line("There are older ones too.")?;
     }
@@ -118,6 +118,10 @@ pub(super) fn card(approval: &Approval) -> String {
     card::render(approval, false)
 }
 
+pub(super) fn print_table(approvals: &[Approval]) -> anyhow::Result<()> {
+    output::table(["ID", "STATE", "AGE", "CALLER", "ACTION", "ARGUMENTS"], approvals.iter().map(row))
+}
+
 fn row(approval: &Approval) -> [String; 6] {
     [
         approval.id.to_string(),
@@ -132,7 +136,11 @@ fn row(approval: &Approval) -> [String; 6] {
 /// Puts the arguments on one line, with the command first. The command of an approval that waits is never cut.
 fn describe_arguments(approval: &Approval) -> String {
     let arguments = Object::or_empty(approval.arguments.get());
-    let lead = if approval.is_question() { "signals" } else { "command" };
+    let lead = match approval.action {
+        Action::Signal { .. } => "signals",
+        Action::Question { .. } => "message",
+        _ => "command",
+    };
     let command = arguments.string(lead).unwrap_or_default();
     let mut others = Vec::new();
     for (name, raw) in arguments.iter() {
@@ -185,7 +193,7 @@ pub(super) async fn approve(common: &Common, args: ApproveArgs) -> anyhow::Resul
     };
     match args.choice.as_slice() {
         [] | [_] => decision.choice = args.choice.first().cloned(),
-        several => answers::add_choices(&current(&client, &id).await?, several, &mut decision.answers)?,
+        several => answers::add_choices(&client.approval(&id).await?, several, &mut decision.answers)?,
     }
     if args.edit {
         let approval = client.fetch_quietly(client.api(Method::GET, &["approvals", &id])?).await?;

@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use towline_gate::{Approval, Decision, State, Verdict};
 
-use super::{card, send, send_edited};
+use super::{answers, card, send, send_edited};
 use crate::client::Client;
 use crate::output;
 
@@ -28,7 +28,7 @@ pub(crate) enum Asked {
 
 /// Where the cards and the questions are written.
 #[derive(Clone, Copy)]
-enum Screen {
+pub(super) enum Screen {
     Stdout,
     Stderr,
 }
@@ -146,7 +146,9 @@ fn menu(approval: &Approval) -> String {
 /// Asks for the answer or the choice, if the approval needs one.
 async fn ask_how_to_approve(approval: &Approval, screen: Screen) -> anyhow::Result<Decision> {
     let mut decision = Decision::from(Verdict::Approved);
-    if approval.is_question() {
+    if approval.is_agent_question() {
+        decision.answers = answers::ask(&approval.questions, screen).await?;
+    } else if approval.is_question() {
         decision.notes = screen.prompt("Your answer: ").await?;
     } else if !approval.choices.is_empty() {
         let typed = screen.prompt("Which way, by its number? ").await?.unwrap_or_default();
@@ -171,7 +173,7 @@ impl Screen {
     }
 
     /// Returns the line that the person types, or `None` at the end of input. Cancelling this takes no input.
-    async fn prompt(self, question: &str) -> anyhow::Result<Option<String>> {
+    pub(super) async fn prompt(self, question: &str) -> anyhow::Result<Option<String>> {
         self.write(question)?;
         while !tokio::task::spawn_blocking(has_line_soon).await?? {}
         let mut line = String::new();

@@ -74,7 +74,7 @@ pub(crate) async fn follow(
     }
 }
 
-pub(super) fn is_hidden(error: &anyhow::Error) -> bool {
+pub(crate) fn is_hidden(error: &anyhow::Error) -> bool {
     matches!(refusal_status(error), Some(StatusCode::FORBIDDEN | StatusCode::NOT_FOUND))
 }
 
@@ -97,13 +97,13 @@ fn news(message: &Message, awaited_agent: Option<Agent>) -> Option<String> {
 }
 
 /// Prints a message's turn as it goes, until the turn or its run ends.
-async fn print_turn(
+pub(crate) async fn print_turn(
     client: &Client,
     message: &Message,
     delivery: &Delivery,
     status: &impl AsyncFn() -> anyhow::Result<Option<Agent>>,
 ) -> anyhow::Result<()> {
-    let mut steps = Steps::of(&message.id);
+    let mut steps = Steps::of(&message.id).joining();
     let mut printer = Printer::new(Detail::Reply);
     let mut held = HeldRequests::default();
     let mut cursor = delivery.cursor.clone();

@@ -70,8 +70,11 @@ impl<'a> History<'a> {
                 Err(error) => return Err(error),
             }
         }
-        let stored = Prompt { text: item.message.text.clone(), attachments: Vec::new() };
-        self.printer.prompt(&heading(item), steps.prompt.as_ref().unwrap_or(&stored))?;
+        let mut prompt = Prompt::of(item.message);
+        if let Some(sent) = &steps.prompt {
+            prompt.text.clone_from(&sent.text);
+        }
+        self.printer.prompt(&heading(item), &prompt)?;
         self.printer.finish(&steps)?;
         if let Some(error) = missing_log {
             self.printer.remark(&format!("[no transcript] {error}"))?;
@@ -95,10 +98,10 @@ impl<'a> History<'a> {
     }
 
     fn print_waiting(&mut self, newest_first: &[Message]) -> anyhow::Result<()> {
-        for Message { id, state, caller, text, created_at, .. } in newest_first.iter().rev() {
+        for message @ Message { id, state, caller, created_at, .. } in newest_first.iter().rev() {
             if matches!(state, MessageState::Held | MessageState::Queued) {
                 let heading = format!("{}  {caller}  message {id}", output::timestamp(*created_at));
-                self.printer.prompt(&heading, &Prompt { text: text.clone(), attachments: Vec::new() })?;
+                self.printer.prompt(&heading, &Prompt::of(message))?;
                 self.printer.remark(&format!("[{}]", state.as_str()))?;
             }
         }

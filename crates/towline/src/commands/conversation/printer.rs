@@ -229,7 +229,7 @@ fn plan(items: &[PlanItem]) -> String {
     lines
 }
 
-fn diff_line(line: &str) -> String {
+pub(crate) fn diff_line(line: &str) -> String {
     let codes = match line.chars().next() {
         Some('+') => "32",
         Some('-') => "31",

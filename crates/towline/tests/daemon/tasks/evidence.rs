@@ -21,7 +21,7 @@ async fn a_failed_check_goes_back_to_the_agent_and_the_tree_that_passed_is_the_o
     let ready = project.task_in(&task, "ready").await;
     all_end(&[agent.pid]).await;
     assert_eq!(ready["evidence"]["tree"], ready["tree"]);
-    assert_eq!(ready["changes"], json!({"files": 2, "test_files": 1, "added": 2, "removed": 1}));
+    assert_eq!(ready["changes"], json!({"files": 2, "test_files": 2, "added": 2, "removed": 1}));
     let run = project.daemon.get(&format!("/api/v1/runs/{}", ready["evidence"]["run_id"].as_str().unwrap())).await;
     assert_eq!((&run["exit_code"], &run["task"]), (&json!(0), &ready["id"]));
     let told = hook.next().await.answer(200, "", "").await.message;

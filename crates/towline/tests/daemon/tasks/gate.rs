@@ -35,7 +35,7 @@ async fn a_command_that_a_request_names_is_a_run_of_that_caller_s() {
     let without_run = project.daemon.key(&["narrow", "--scope", "agents"]).await;
     let (status, problem) = post_as(&project, &without_run, "/api/v1/tasks", json!({"text": "x", "setup": "ls"})).await;
     assert_eq!(status, 403);
-    assert_has(&problem["detail"], "\"run\"");
+    assert_has(&problem["detail"], "--scope run");
     assert_eq!(project.daemon.post("/api/v1/tasks", json!({"text": "x", "check": "ls && curl x"})).await.0, 403);
 
     let (task, mut agent, prompt) = project.working(json!({"check": "touch ../ran"})).await;

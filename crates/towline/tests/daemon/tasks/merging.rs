@@ -6,7 +6,8 @@ use crate::fixture::{Project, assert_has, git, until};
 
 #[tokio::test]
 async fn when_the_base_has_moved_the_merged_tree_is_checked_first() {
-    let project = Project::new("check = 'cat a b >> $HOME/checked; ! grep -q old-name a b || ! grep -q renamed b'").await;
+    let project =
+        Project::new("check = 'cat a b >> $HOME/checked; ! grep -q old-name a b || ! grep -q renamed b'").await;
     let task = project.ready("a", "new\n").await;
     project.commit("b", "moved\n");
     assert_eq!(project.tell(&task, "merge").await["state"], "merged");
@@ -55,7 +56,7 @@ async fn a_merge_that_would_overwrite_uncommitted_work_changes_nothing() {
     let project = Project::new("").await;
     let task = project.ready("a", "the agent's\n").await;
     project.daemon.write("app/a", "not committed\n");
-    assert_has(project.refusal(&task, "merge").await, "\"a\"");
+    assert_has(project.refusal(&task, "merge").await, ": a;");
     assert_eq!(project.daemon.read("app/a"), "not committed\n");
     assert_eq!(project.git(&["log", "--format=%s"]), "Start");
 

@@ -1,5 +1,6 @@
 //! Tasks, through REST, with real git repositories and an agent that the test plays.
 
+mod commands;
 mod evidence;
 mod gate;
 mod merging;

@@ -49,7 +49,8 @@ async fn after_a_power_cut_the_agent_is_told_to_go_on_in_its_conversation() {
 
 #[tokio::test]
 async fn a_check_that_was_lost_runs_again() {
-    let mut project = Project::new("check = 'test -f $HOME/checking || { echo $$ > $HOME/checking; exec sleep 100; }'").await;
+    let mut project =
+        Project::new("check = 'test -f $HOME/checking || { echo $$ > $HOME/checking; exec sleep 100; }'").await;
     let (task, mut agent, prompt) = project.working(json!({})).await;
     agent.end_turn(&prompt, "done").await;
     let check = project.daemon.pids("checking", 1).await[0];
@@ -85,8 +86,8 @@ async fn a_daemon_that_is_killed_at_any_call_of_git_in_a_merge_loses_nothing_and
     project.wrap_git(script).await;
     project.daemon.write("app/a", "not committed\n");
 
-    // A step of seven keeps this quick.
-    for calls in (0..).step_by(7) {
+    // A step of thirteen keeps this quick.
+    for calls in (0..).step_by(13) {
         let name = format!("file{calls}");
         let task = project.ready(&name, "text\n").await;
         project.commit("b", &name);

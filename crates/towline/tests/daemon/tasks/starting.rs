@@ -107,7 +107,12 @@ async fn a_daemon_without_git_says_so() {
     let mut project = Project::new("").await;
     project.daemon.stop(Signal::TERM).await;
     let nowhere = project.daemon.path("nowhere");
-    project.daemon.launch(|command| { command.env("PATH", nowhere); }).await;
+    project
+        .daemon
+        .launch(|command| {
+            command.env("PATH", nowhere);
+        })
+        .await;
     let (status, problem) = project.daemon.post("/api/v1/tasks", json!({"text": "work"})).await;
     assert_eq!(status, 503);
     assert_has(&problem["detail"], "install");
@@ -158,7 +163,8 @@ async fn a_sandboxed_task_commits_and_runs_its_check_but_reaches_nothing_of_the_
         ("token", "cat $HOME/data/admin.token"),
     ];
     let script = |names: &[(&str, &str)]| {
-        let each: Vec<_> = names.iter().map(|(name, text)| format!("({text}) >/dev/null 2>&1 && echo {name}")).collect();
+        let each: Vec<_> =
+            names.iter().map(|(name, text)| format!("({text}) >/dev/null 2>&1 && echo {name}")).collect();
         format!("{{ {}; }}", each.join("; "))
     };
     let prelude = format!("{} > .git/did", script(&attempts));
