@@ -162,7 +162,7 @@ fn every_word_for_an_outcome_is_taken_and_a_bad_query_names_the_way_out() {
 
 #[test]
 fn a_record_in_format_1_is_read_as_it_was_written() {
-    let stored = b"\x01\x02id\x03key\x01\x05tools\x01\x01c\x01\x02/w\x05run:x\x00\x01\x01r\x01\x01p\x03\x02\
+    let stored = b"\x01\x02id\x03key\x01\x05tools\x01\x01c\x01\x01t\x01\x02/w\x05run:x\x00\x01\x01r\x01\x01p\x03\x02\
                    \x0e\x09\x01\x02{}\x01\x01\x01e\x01\x01a\x01\x01n\x00";
     let record: Record = batch::from_bytes(stored).unwrap();
     let packed = batch::pack_records(&[record]);
@@ -170,7 +170,7 @@ fn a_record_in_format_1_is_read_as_it_was_written() {
     let contents = batch::decode(&unpacked).unwrap();
     let item = Item::new(1, &contents.contexts[0], &contents.records[0].1).unwrap();
     let expected = serde_json::json!({
-        "seq": 1, "at": "1970-01-01T00:00:00.007Z", "caller": "key", "scopes": ["tools"], "client": "c",
+        "seq": 1, "at": "1970-01-01T00:00:00.007Z", "caller": "key", "scopes": ["tools"], "client": "c", "task": "t",
         "workspace": "/w", "action": "run:x", "verdict": "modified", "rule": "r", "decided_by": "p",
         "outcome": "cancelled", "error": "e", "took_ms": 0.009, "arguments": {}, "arguments_cut": true,
         "annotations": null, "approval_id": "a", "run_id": "n", "missing": null,

@@ -55,17 +55,10 @@ impl Checkout {
         format!("refs/towline/{}", self.id)
     }
 
-    /// Every folder of objects that the checkout borrows from. Git can't work there without reading them.
-    pub async fn shared_objects(&self) -> Result<Vec<PathBuf>> {
-        let mut folders = UserRepo::open(&self.source.git_dir, None).await?.object_folders().await?;
-        folders.push(self.review_objects());
-        folders.push(self.submodules_dir().join("objects"));
-        let mut real_folders = Vec::new();
-        for folder in folders {
-            let real = files::if_present(folder.canonicalize()).context("open", &folder)?;
-            real_folders.push(real.unwrap_or(folder));
-        }
-        Ok(real_folders)
+    /// The folders of objects that the checkout borrows from. Git can't work there without reading them, and those of
+    /// [`Source::borrowed_objects`].
+    pub fn shared_objects(&self) -> Vec<PathBuf> {
+        vec![self.source.git_dir.join("objects"), self.review_objects(), self.submodules_dir().join("objects")]
     }
 
     /// Where the base is now.

@@ -29,7 +29,7 @@ impl Checkout {
 
     pub(crate) async fn confinement(&self) -> Result<Option<Confinement>> {
         let Some(confine_thread) = self.confine_thread.clone() else { return Ok(None) };
-        let mut folders = self.shared_objects().await?;
+        let mut folders = self.shared_objects();
         folders.push(self.folder.clone());
         Ok(Some(Confinement { confine_thread, folders }))
     }

@@ -28,6 +28,21 @@ pub struct Source {
     pub commit: ObjectId,
 }
 
+impl Source {
+    /// The real folders outside the repository's own `objects` in which it has objects, as after `git clone --shared`.
+    /// Whoever can write the repository chooses these, so they must open nothing to a sandbox.
+    pub async fn borrowed_objects(&self) -> Result<Vec<PathBuf>> {
+        let mut borrowed = Vec::new();
+        for folder in UserRepo::open(&self.git_dir, None).await?.object_folders().await? {
+            let real = folder.canonicalize().context("open", &folder)?;
+            if real != self.git_dir.join("objects") {
+                borrowed.push(real);
+            }
+        }
+        Ok(borrowed)
+    }
+}
+
 /// Looks at the repository that `folder` is in, and changes nothing. Without a `base`, it takes what is checked out.
 pub async fn inspect(folder: &Path, base: Option<&str>) -> Result<Source> {
     check_version().await?;
@@ -96,6 +111,16 @@ async fn locate(repo: &Repo, folder: &Path) -> Result<(PathBuf, PathBuf)> {
         b"false\ntrue\n" => ask_for_path(repo, folder, "--show-toplevel").await?,
         _ => return Err(Error::Invalid(format!("{shown} is git's own folder: name the repository's work tree"))),
     };
+    // With `core.worktree`, a repository could pass for the one whose folder it names.
+    if root != folder {
+        let at_top = ask_for_path(&Repo::around(Owner::User, &root), &root, "--git-common-dir").await;
+        if at_top.ok().as_ref() != Some(&git_dir) {
+            return Err(Error::Invalid(format!(
+                "the repository at {shown} has its files in {}, which tasks can't follow: unset core.worktree",
+                root.display()
+            )));
+        }
+    }
     Ok((root, git_dir))
 }
 

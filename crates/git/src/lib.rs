@@ -57,3 +57,4 @@ pub use land::Landing;
 pub use merge::Update;
 pub use object_id::ObjectId;
 pub use push::Pushed;
+pub use snapshot::Snapshot;

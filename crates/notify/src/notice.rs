@@ -23,6 +23,8 @@ pub enum Notice {
     TaskFailed(TaskSubject),
     /// A task has been stopped by its budget.
     TaskOverBudget(TaskSubject),
+    /// A merge that took long has been given up, and the task is still ready.
+    TaskNotMerged(TaskSubject),
 }
 
 /// The agent that a notice is about, and the task that it works on.
@@ -124,6 +126,7 @@ impl Notice {
             Self::AgentFailed { .. } => "agent.failed",
             Self::TaskReady(_) => "task.ready",
             Self::TaskFailed(_) => "task.failed",
+            Self::TaskNotMerged(_) => "task.not_merged",
             Self::TaskOverBudget(_) => "task.stopped",
         }
     }
@@ -152,6 +155,7 @@ impl Notice {
             Self::AgentFailed { agent } => format!("The agent {agent} has failed. See: towline agent list"),
             Self::TaskReady(task) => format!("{task} is ready. Review it with: towline task diff {}", task.id),
             Self::TaskFailed(task) => format!("{task} has failed. See: towline task show {}", task.id),
+            Self::TaskNotMerged(task) => format!("{task} was not merged. See: towline task show {}", task.id),
             Self::TaskOverBudget(task) => {
                 format!("{task} has used up its budget, and is stopped. See: towline task show {}", task.id)
             }
@@ -192,14 +196,16 @@ impl Notice {
                 task: None,
                 url: format!("{base_url}/agents/{agent}"),
             },
-            Self::TaskReady(task) | Self::TaskFailed(task) | Self::TaskOverBudget(task) => Data {
-                id: task.id.to_string(),
-                action: None,
-                caller: None,
-                client: None,
-                task: Some(task.id.clone()),
-                url: format!("{base_url}/tasks/{}", task.id),
-            },
+            Self::TaskReady(task) | Self::TaskFailed(task) | Self::TaskOverBudget(task) | Self::TaskNotMerged(task) => {
+                Data {
+                    id: task.id.to_string(),
+                    action: None,
+                    caller: None,
+                    client: None,
+                    task: Some(task.id.clone()),
+                    url: format!("{base_url}/tasks/{}", task.id),
+                }
+            }
         }
     }
 }

@@ -94,7 +94,10 @@ impl Tasks {
         if task.state != TaskState::Ready || task.unreachable {
             return Ok(task);
         }
-        timeout(LOOK_PATIENCE, self.ask_owner(caller, &task, Call::Refresh)).await.unwrap_or(Ok(task))
+        match timeout(LOOK_PATIENCE, self.ask_owner(caller, &task, Call::Refresh)).await {
+            Err(_) | Ok(Err(Error::Busy(_) | Error::Unavailable(_))) => Ok(task),
+            Ok(refreshed) => refreshed,
+        }
     }
 
     /// Waits up to `patience` for a task to leave `state`, or with none to come to rest. Returns it as it then is.
@@ -195,6 +198,7 @@ impl Tasks {
         if let Some(budget) = budget {
             let known = self.configured().agents.get(&task.agent).and_then(towline_agents::Settings::known);
             budget.check(&task.agent, known)?;
+            self.admit_budget(caller, &task, budget).await?;
         }
         if !is_repeat {
             check_can_take_message(&task, budget)?;

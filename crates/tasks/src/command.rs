@@ -7,7 +7,7 @@ use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use towline_base::{ApprovalId, Denial, Error};
 use towline_gate::{Act, Acted, Action, Admission, Approval, Ask, Attempt, Door, Interruption, Permit, Use};
-use towline_identity::Caller;
+use towline_identity::{Caller, agent_of};
 use towline_runs::{DEFAULT_RUNNER, Handle, Runs, Slot, TaskShell, shutting_down};
 
 use crate::Tasks;
@@ -124,6 +124,14 @@ impl Launch {
             approval.id
         } else {
             let slot = self.reserve(cancelled).await?;
+            // An agent's key ends with each of its processes.
+            if agent_of(&self.caller.name).is_none() && !host.gate.keys.is_live(&self.caller) {
+                return Err(Denial::Refused(format!(
+                    "the key {}, which named it, is no longer valid",
+                    self.caller.name
+                ))
+                .into());
+            }
             match host.gate.admit(ask).await? {
                 Admission::Allowed(permit) => return host.runs.start_in_task(permit, &self.shell, slot).await,
                 Admission::Held(approval) => approval.id,

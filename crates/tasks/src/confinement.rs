@@ -4,11 +4,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use towline_base::Error;
 use towline_git::{Checkout, Source};
 use towline_keeper::{Program, Sandbox};
 
 use crate::record::Record;
-use crate::{Task, Tasks};
+use crate::{Task, Tasks, from_git};
 
 impl Tasks {
     /// Returns a task's checkout. If its agent has a sandbox, git reads no more for a snapshot than the agent could.
@@ -29,7 +30,7 @@ pub(crate) struct Workplace<'a> {
     pub(crate) source: &'a Source,
     pub(crate) checkout: PathBuf,
     /// The checkout borrows git objects from these folders.
-    pub(crate) shared_objects: &'a [PathBuf],
+    pub(crate) shared_objects: Vec<PathBuf>,
 }
 
 impl Workplace<'_> {
@@ -65,15 +66,45 @@ impl Workplace<'_> {
         program
     }
 
-    /// The agent's usual folder and the user's work tree can only be read, and the user's `.git` not even that.
+    /// The agent's usual folder and the user's work tree can at most be read, and the user's `.git` not even that.
     fn narrow(&self, sandbox: &mut Sandbox, usual_folder: Option<&Path>) {
-        let is_users = |path: &PathBuf| Some(path.as_path()) == usual_folder || path.starts_with(&self.source.root);
+        let Source { root, git_dir, .. } = self.source;
+        // The root may be a linked work tree, and the main one is then around the git folder.
+        let main_tree = git_dir.parent().filter(|_| git_dir.ends_with(".git"));
+        let work_trees: Vec<_> = main_tree.into_iter().chain([root.as_path()]).collect();
+        let is_users = |path: &PathBuf| {
+            Some(path.as_path()) == usual_folder || work_trees.iter().any(|tree| real(path).starts_with(tree))
+        };
         let (users, others): (Vec<_>, Vec<_>) = sandbox.write.drain(..).partition(is_users);
         sandbox.write = others;
         sandbox.read.extend(users);
-        sandbox.protected.push(self.source.git_dir.clone());
+        sandbox.protected.push(git_dir.clone());
+        for tree in work_trees {
+            if sandbox.write.iter().any(|path| tree.starts_with(real(path))) {
+                sandbox.protected.push(tree.into());
+            }
+        }
         sandbox.opens_cwd = false;
-        sandbox.own_read = self.shared_objects.to_vec();
+        sandbox.own_read.clone_from(&self.shared_objects);
         sandbox.own_write = vec![self.checkout.clone()];
     }
+}
+
+/// A path that is not there grants nothing, so it can stay as it is.
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+/// Fails if git can't work in a checkout of `source`, since it has objects where the sandbox doesn't reach.
+pub(crate) async fn require_readable_objects(source: &Source, sandbox: &Sandbox) -> Result<(), Error> {
+    for folder in source.borrowed_objects().await.map_err(from_git)? {
+        if !sandbox.read.iter().chain(&sandbox.write).any(|path| folder.starts_with(real(path))) {
+            return Err(Error::Invalid(format!(
+                "{} has git objects in {}, which the agent's sandbox can't read; if you set that up, add it to sandbox.read",
+                source.root.display(),
+                folder.display()
+            )));
+        }
+    }
+    Ok(())
 }

@@ -26,7 +26,7 @@ mod upkeep;
 mod worker;
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -93,10 +93,30 @@ struct Configured {
 
 impl Configured {
     /// Finds what the config says of a repository, whichever of its work trees `source` is. This blocks.
-    fn repo(&self, source: &Source) -> Option<&Repo> {
-        self.settings.repos.values().find(|repo| {
-            repo.path.canonicalize().is_ok_and(|path| path == source.root || path.join(".git") == source.git_dir)
-        })
+    ///
+    /// An entry that is meant for it and doesn't fit is an error, since the task would go without the check that it names.
+    fn repo(&self, source: &Source) -> Result<Option<&Repo>, Error> {
+        let mut found: Option<(&String, &Repo)> = None;
+        for (name, repo) in &self.settings.repos {
+            let Ok(path) = repo.path.canonicalize() else { continue };
+            let is_top = |folder: &Path| folder == source.root || folder.join(".git") == source.git_dir;
+            let top = path.ancestors().find(|folder| is_top(folder) || folder.join(".git").exists());
+            let Some(top) = top.filter(|top| is_top(top)) else { continue };
+            if top != path {
+                return Err(Error::Invalid(format!(
+                    "the path of [repos.{name}] in the config is inside a repository; make it {}, and begin its commands \
+                     with cd",
+                    top.display()
+                )));
+            }
+            if let Some((other, _)) = found.replace((name, repo)) {
+                return Err(Error::Invalid(format!(
+                    "[repos.{other}] and [repos.{name}] in the config are the same repository; keep one, and give a task \
+                     that needs another check --check"
+                )));
+            }
+        }
+        Ok(found.map(|(_, repo)| repo))
     }
 }
 
@@ -127,7 +147,14 @@ impl Tasks {
         });
         // An agent's hook may call as soon as the daemon listens, so each worker must have its agent by then.
         for id in tasks.own_tasks_with_work().await? {
-            let worker = Worker::load(tasks.clone(), &id).await?;
+            let worker = match Worker::load(tasks.clone(), &id).await {
+                Ok(worker) => worker,
+                Err(error) => {
+                    tracing::error!(task = id.as_str(), %error, "could not pick up a task");
+                    tasks.wake(&id);
+                    continue;
+                }
+            };
             let (sender, commands) = mpsc::channel(MAX_WAITING_CALLS);
             tasks.workers.lock().insert(id, sender);
             tasks.spawn(worker.run(commands));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use towline_base::{Error, TaskId};
 use towline_gate::Approval;
-use towline_git::{Change, ChangeKind, Checkout, ObjectId};
+use towline_git::{Change, ChangeKind, Checkout, ObjectId, Snapshot};
 use towline_identity::{Caller, Scope};
 use utoipa::ToSchema;
 
@@ -16,6 +16,7 @@ use crate::{Changes, NodeCall, Task, TaskState, Tasks, from_git};
 
 /// A review lists so many of a task's approvals, the newest first.
 const MAX_APPROVALS: usize = 200;
+const MAX_IGNORED: usize = 100;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = TaskReview)]
@@ -25,6 +26,8 @@ pub struct Review {
     #[schema(value_type = String)]
     pub tree: ObjectId,
     pub files: Vec<ChangedFile>,
+    /// The first 100 files and folders that git ignores. The check sees these, but they are not merged.
+    pub ignored: Vec<String>,
     /// The newest 200 that were asked for the task, however they ended. This is empty without the scope `read`.
     pub approvals: Vec<Approval>,
 }
@@ -147,9 +150,10 @@ impl Tasks {
     }
 
     pub(crate) async fn review_here(self: &Arc<Self>, id: &TaskId) -> Result<Review, Error> {
-        let (task, checkout, tree) = self.present_tree(id).await?;
+        let (task, checkout, Snapshot { tree, mut ignored }) = self.present_tree(id).await?;
+        ignored.truncate(MAX_IGNORED);
         let files = changed_files(&checkout, &task, &tree).await.map_err(from_git)?;
-        Ok(Review { task, tree, files, approvals: Vec::new() })
+        Ok(Review { task, tree, files, ignored, approvals: Vec::new() })
     }
 
     pub(crate) async fn diff_here(
@@ -158,13 +162,13 @@ impl Tasks {
         paths: &[String],
         limit: usize,
     ) -> Result<TaskDiff, Error> {
-        let (task, checkout, tree) = self.present_tree(id).await?;
+        let (task, checkout, Snapshot { tree, .. }) = self.present_tree(id).await?;
         let diff = checkout.diff(&task.base_commit, &tree, paths, limit).await.map_err(from_git)?;
         Ok(TaskDiff { tree, bytes: diff.bytes, is_cut: diff.is_cut })
     }
 
     /// Returns a task with the tree of its files. The task is not `ready` unless that is the tree that was checked.
-    async fn present_tree(self: &Arc<Self>, id: &TaskId) -> Result<(Task, Checkout, ObjectId), Error> {
+    async fn present_tree(self: &Arc<Self>, id: &TaskId) -> Result<(Task, Checkout, Snapshot), Error> {
         let record = self.record(id, None).await?;
         let checkout = self.checkout(&record);
         let Record { mut task, progress } = record;
@@ -173,18 +177,18 @@ impl Tasks {
         }
         // The files of an update that is under way would be compared with the wrong base.
         let is_settled = task.state == TaskState::Merged || task.folder.is_none() || progress.update.is_some();
-        let tree = match &task.tree {
-            Some(tree) if is_settled => tree.clone(),
-            _ => checkout.snapshot().await.map_err(from_git)?,
+        let mut snapshot = match &task.tree {
+            Some(tree) if is_settled => Snapshot { tree: tree.clone(), ignored: Vec::new() },
+            _ => checkout.snapshot_with_ignored().await.map_err(from_git)?,
         };
-        if task.state == TaskState::Ready && task.tree.as_ref() != Some(&tree) {
+        if task.state == TaskState::Ready && task.tree.as_ref() != Some(&snapshot.tree) {
             task = self.order(id, Order::Refresh).await?;
             if task.state == TaskState::Ready
                 && let Some(checked) = task.tree.clone()
             {
-                return Ok((task, checkout, checked));
+                snapshot.tree = checked;
             }
         }
-        Ok((task, checkout, tree))
+        Ok((task, checkout, snapshot))
     }
 }

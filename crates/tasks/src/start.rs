@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use towline_agents::{Attachment, MessageRequest, TaskAddress, TaskMessage, task_queue};
-use towline_base::{Error, TaskId, blocking, finish};
+use towline_agents::{Attachment, Message, MessageRequest, TaskAddress, TaskMessage, task_queue};
+use towline_base::{Denial, Error, TaskId, blocking, finish};
 use towline_gate::{Action, Admission, Ask, Attempt, Door, Effect, TaskAction};
 use towline_git::Source;
 use towline_identity::{Caller, Scope, TaskSite};
@@ -16,6 +16,7 @@ use towline_store::{Alongside, AuditEntry};
 use utoipa::ToSchema;
 
 use crate::budget::Budget;
+use crate::confinement::require_readable_objects;
 use crate::record::{Phase, Progress, Record};
 use crate::worker::Order;
 use crate::{Configured, Task, TaskReason, TaskState, Tasks, from_git};
@@ -28,6 +29,8 @@ const MAX_SLUG: usize = 32;
 const MAX_COMMAND: usize = 8 << 10;
 const MAX_NAME: usize = 1 << 10;
 const MAX_CHECK_ATTEMPTS: u32 = 100;
+/// So many tasks may wait for a place, or for the approval of their start.
+const MAX_IN_LINE: usize = 100;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -192,6 +195,7 @@ impl Tasks {
             return Ok(earlier);
         }
 
+        self.require_room(caller)?;
         request.budget().check(name, agent.known())?;
         let chosen = towline_agents::Settings { chosen_mode: request.mode.clone(), ..agent.clone() };
         chosen.check_chosen_mode(agent.known()).map_err(Error::Invalid)?;
@@ -202,6 +206,9 @@ impl Tasks {
         }
         let usual_folder = caller.origin.workspace.as_ref().or(agent.program.cwd.as_ref());
         let source = self.inspect(config.choose_folder(request.repo.as_deref(), usual_folder)?, &request).await?;
+        if let Some(sandbox) = &agent.program.sandbox {
+            require_readable_objects(&source, sandbox).await?;
+        }
         let mut record = self.new_record(caller, door, &request, &message, source).await?;
 
         // From here on, what is asked and recorded names the task.
@@ -211,7 +218,7 @@ impl Tasks {
             self.refuse_denied_command(&asker, command, agent).await?;
         }
         let action = Action::Task(TaskAction::Start);
-        let arguments = start_arguments(&record.task, &message).to_string();
+        let arguments = start_arguments(&record.task, &message.message).to_string();
         let recording = match self.host.gate.admit(Ask::new(Attempt::new(&asker, &action, &arguments), door)).await? {
             Admission::Allowed(mut permit) => Some(permit.recording()),
             Admission::Held(approval) => {
@@ -231,6 +238,36 @@ impl Tasks {
             self.host.gate.withdraw(approval).await?;
         }
         committed.map(|()| address.task)
+    }
+
+    fn require_room(&self, caller: &Caller) -> Result<(), Error> {
+        // A task keeps its place while it waits for one that it has started, so all places could wait for each other.
+        if caller.task.is_some() && self.places.available_permits() == 0 {
+            return Err(Error::Busy("no place is free for another task (limits.tasks); try again later".into()));
+        }
+        if self.workers.lock().len() >= self.configured().settings.max_active.saturating_add(MAX_IN_LINE) {
+            return Err(Error::Busy(format!("{MAX_IN_LINE} tasks are in line already; try again when some are done")));
+        }
+        Ok(())
+    }
+
+    /// A task's budget was part of what the rules let it start with, so they judge a new one as they would that start.
+    pub(crate) async fn admit_budget(&self, caller: &Caller, task: &Task, budget: Budget) -> Result<(), Error> {
+        let mut budgeted = task.clone();
+        budgeted.set_budget(budget);
+        let action = Action::Task(TaskAction::Start);
+        let first = self.host.messages.get(&Caller::daemon(), &task.message_id).await?;
+        let arguments = start_arguments(&budgeted, &first).to_string();
+        let attempt = Attempt::new(caller, &action, &arguments);
+        match self.host.gate.apply_rules(attempt, attempt.default_effect()).await.effect {
+            Some(Effect::Allow) => Ok(()),
+            Some(Effect::Deny) => Ok(self.host.gate.judge(attempt).await.map(drop)?),
+            _ if caller.scopes.contains(&Scope::Approve) => Ok(()),
+            _ => Err(Denial::Refused(
+                "a rule holds a task with this budget for a person, so only a key that may approve can give it".into(),
+            )
+            .into()),
+        }
     }
 
     async fn inspect(&self, folder: PathBuf, request: &TaskRequest) -> Result<Source, Error> {
@@ -333,7 +370,7 @@ impl Tasks {
     pub(crate) async fn repo_of(&self, source: &Source) -> Result<Option<crate::Repo>, Error> {
         let config = self.configured();
         let source = source.clone();
-        blocking(move || config.repo(&source).cloned()).await
+        blocking(move || Ok(config.repo(&source)?.cloned())).await?
     }
 
     /// A command that a request names passes the gate each time that it runs. One that never could is refused now, before
@@ -377,11 +414,11 @@ impl Tasks {
 }
 
 /// What rules and people see of a task that is to start.
-fn start_arguments(task: &Task, first: &TaskMessage) -> serde_json::Value {
+fn start_arguments(task: &Task, first: &Message) -> serde_json::Value {
     json!({
         "task": task.id,
         "agent": task.agent,
-        "text": first.message.text,
+        "text": first.text,
         "repo": task.repo,
         "base": task.base,
         "setup": task.setup,
@@ -390,6 +427,6 @@ fn start_arguments(task: &Task, first: &TaskMessage) -> serde_json::Value {
         "mode": task.mode,
         "budget": task.budget,
         "token_budget": task.token_budget,
-        "attachments": first.message.attachments,
+        "attachments": first.attachments,
     })
 }

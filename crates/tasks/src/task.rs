@@ -70,6 +70,8 @@ pub enum TaskReason {
     Stopped,
     /// The node with its checkout was retired.
     Lost,
+    /// Towline itself could not go on with it.
+    Error,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

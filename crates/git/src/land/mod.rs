@@ -67,6 +67,11 @@ impl Checkout {
         Ok(())
     }
 
+    /// Whether an earlier call has landed `commit`. This changes nothing.
+    pub async fn has_landed(&self, base: &ObjectId, commit: &ObjectId) -> Result<bool> {
+        Ok(Attempt::begin(self).await?.outcome(base, commit).await? == Some(Landing::Landed))
+    }
+
     /// Moves the base branch from `base` to `commit`. A work tree that has the branch checked out follows, and keeps
     /// the user's changes to other files. It is safe to repeat.
     pub async fn land(&self, base: &ObjectId, commit: &ObjectId) -> Result<Landing> {

@@ -41,16 +41,30 @@ pub(crate) struct WorkTree<'a> {
     pub(crate) also_tracked: Vec<Name>,
 }
 
+pub struct Snapshot {
+    pub tree: ObjectId,
+    /// The files that git ignores, and so are not in the tree. A folder stands for all in it, and ends in a slash.
+    pub ignored: Vec<String>,
+}
+
 impl Checkout {
     /// The tree of the checkout's files as they are now, committed or not. An ignored file is in it only if the base or
     /// the agent's last commit has that file. It has the base's submodules, and a change to one is a conflict.
     pub async fn snapshot(&self) -> Result<ObjectId> {
         self.turn().await?.snapshot().await
     }
+
+    pub async fn snapshot_with_ignored(&self) -> Result<Snapshot> {
+        self.turn().await?.snapshot_with_ignored().await
+    }
 }
 
 impl Turn<'_> {
     pub(crate) async fn snapshot(&self) -> Result<ObjectId> {
+        Ok(self.snapshot_with_ignored().await?.tree)
+    }
+
+    async fn snapshot_with_ignored(&self) -> Result<Snapshot> {
         let top = self.work_tree()?;
         let commit = self.checkout.read_commit(State::Base)?;
         let head = self.agent_head().await?;
@@ -62,7 +76,7 @@ impl Turn<'_> {
         self.record(&WorkTree { repo: &self.review, top: &top, index, base: &base, also_tracked }).await
     }
 
-    pub(crate) async fn record(&self, work: &WorkTree<'_>) -> Result<ObjectId> {
+    pub(crate) async fn record(&self, work: &WorkTree<'_>) -> Result<Snapshot> {
         let deadline = Instant::now() + TIME_FOR_ATTEMPTS;
         let mut attempts = 1;
         loop {
@@ -74,7 +88,7 @@ impl Turn<'_> {
     }
 
     /// Works on a copy of the index, so that a crash leaves the real one whole and unlocked.
-    async fn try_record(&self, work: &WorkTree<'_>) -> Result<ObjectId> {
+    async fn try_record(&self, work: &WorkTree<'_>) -> Result<Snapshot> {
         let any_id = &self.checkout.source.commit;
         let scratch = self.scratch()?;
         // This is the present second by the file system's own clock.
@@ -85,7 +99,8 @@ impl Turn<'_> {
         }
         let confinement = self.checkout.confinement().await?;
         let repo = work.repo.clone().with_work_tree(work.top).with_index(&index).with_confinement(confinement);
-        let (mut present, mut entries) = tokio::try_join!(walk::files_to_record(&repo, work), repo.index_entries())?;
+        let (listing, mut entries) = tokio::try_join!(walk::list_files(&repo, work), repo.index_entries())?;
+        let mut present = listing.to_record;
         let old_attributes = attributes::files(&entries);
 
         // Submodules leave the index too. Git would open the `.git` in any folder that has an entry.
@@ -124,7 +139,7 @@ impl Turn<'_> {
         repo.edit_index(&edits, any_id).await?;
         let tree = repo.git("write-tree").read_id().await?;
         files::rename(&index, &work.index)?;
-        Ok(tree)
+        Ok(Snapshot { tree, ignored: listing.ignored.iter().map(|name| names::to_text(name)).collect() })
     }
 }
 

@@ -34,18 +34,24 @@ struct Untracked {
     is_folder: bool,
 }
 
-/// The regular files and symlinks that are tracked or not ignored. Submodules are left out.
-pub(super) async fn files_to_record(repo: &Repo, work: &WorkTree<'_>) -> Result<BTreeSet<Name>> {
+pub(super) struct Listing {
+    /// The regular files and symlinks that are tracked or not ignored. Submodules are left out.
+    pub(super) to_record: BTreeSet<Name>,
+    /// The other files, and the folders that are ignored whole, which end in a slash.
+    pub(super) ignored: BTreeSet<Name>,
+}
+
+pub(super) async fn list_files(repo: &Repo, work: &WorkTree<'_>) -> Result<Listing> {
     let mut walk = Walk::new(work);
-    let mut ignored_attributes = Vec::new();
+    let mut left_out = BTreeSet::new();
     while !walk.folders_to_list.is_empty() {
         walk = blocking(move || walk.list_folders()).await?;
         let ignored = ignored_among(repo, &walk.untracked).await?;
         for Untracked { name, is_folder } in std::mem::take(&mut walk.untracked) {
             if !ignored.contains(&name) {
                 walk.take(name, is_folder);
-            } else if !is_folder && attributes::scope(&name).is_some() {
-                ignored_attributes.push(name);
+            } else {
+                left_out.insert(if is_folder { [&name[..], b"/"].concat() } else { name });
             }
         }
     }
@@ -56,14 +62,25 @@ pub(super) async fn files_to_record(repo: &Repo, work: &WorkTree<'_>) -> Result<
             names::list(walk.nested_repositories)
         )));
     }
-    // Git obeys an ignored `.gitattributes` too, and the tree gives the same files back only if it has that.
-    for name in ignored_attributes {
-        let scope = attributes::scope(&name).unwrap_or_default();
-        if walk.found.range(scope.to_vec()..).next().is_some_and(|file| file.starts_with(scope)) {
+    // Git obeys an ignored `.gitattributes` too, and the tree gives the same files back only if it has that. A
+    // `.gitignore` that ignores itself would hide from a review what it leaves out.
+    let mut ignored = BTreeSet::new();
+    for name in left_out {
+        let folder = attributes::scope(&name).or_else(|| gitignore_folder(&name));
+        let has_files =
+            |folder: &[u8]| walk.found.range(folder.to_vec()..).next().is_some_and(|it| it.starts_with(folder));
+        if folder.is_some_and(has_files) {
             walk.found.insert(name);
+        } else {
+            ignored.insert(name);
         }
     }
-    Ok(walk.found)
+    Ok(Listing { to_record: walk.found, ignored })
+}
+
+/// If this is a `.gitignore`, returns its folder with a slash, or nothing for the top.
+fn gitignore_folder(name: &[u8]) -> Option<&[u8]> {
+    name.strip_suffix(b".gitignore").filter(|folder| folder.is_empty() || folder.ends_with(b"/"))
 }
 
 impl Walk {

@@ -60,7 +60,7 @@ impl Turn<'_> {
                 // A new `.gitignore` can't hide other changes by ignoring itself.
                 let also_tracked = vec![b".gitignore".to_vec()];
                 let work = WorkTree { repo: &store, top: &disk.path(&path), index, base: &base, also_tracked };
-                let tree = self.record(&work).await.map_err(|error| match error {
+                let tree = self.record(&work).await.map(|snapshot| snapshot.tree).map_err(|error| match error {
                     Error::Conflict(why) => {
                         Error::Conflict(format!("in the submodule {}, {why}", names::list([&path])))
                     }

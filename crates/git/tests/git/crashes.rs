@@ -180,7 +180,6 @@ async fn an_operation_whose_caller_goes_away_can_be_repeated() {
         checkout.unresolved(&base, &[]).await?;
         checkout.diff(&base, &base, &[], 1).await?;
         checkout.changes(&base, &base).await?;
-        checkout.shared_objects().await?;
         checkout.check_landing(&base, &base).await?;
         checkout.land(&base, &checkout.commit(&base, &base, &message).await?).await?;
         checkout.push(&base, &base, &message).await?;

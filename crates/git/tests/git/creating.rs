@@ -78,13 +78,16 @@ async fn every_kind_of_repository_goes_from_checkout_to_landing() {
 }
 
 #[tokio::test]
-async fn shared_objects_follow_the_users_own_alternates() {
+async fn borrowed_objects_are_named_and_a_repository_cannot_pass_for_another() {
     let user = User::new();
     user.sh("git clone -q --shared . ../mïddle; git clone -q --shared ../mïddle ../last");
-    let task = user.task_in(&user.top.join("last"), None, "t1").await;
-    let mut expected = Vec::from(["last", "mïddle", "project"].map(|name| user.top.join(name).join(".git/objects")));
-    expected.extend(["review.git/objects", "submodules.git/objects"].map(|name| task.folder.join(name)));
-    assert_eq!(task.checkout.shared_objects().await.unwrap(), expected);
+    let source = towline_git::inspect(&user.top.join("last"), None).await.unwrap();
+    let expected = ["mïddle", "project"].map(|name| user.top.join(name).join(".git/objects"));
+    assert_eq!(source.borrowed_objects().await.unwrap(), expected);
+
+    user.sh("git clone -q . inner; git -C inner config core.worktree $PWD");
+    let refusal = towline_git::inspect(&user.top.join("project/inner"), None).await.unwrap_err();
+    assert!(refusal.to_string().contains("core.worktree"), "{refusal}");
 }
 
 #[tokio::test]

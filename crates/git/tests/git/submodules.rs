@@ -32,7 +32,7 @@ async fn initialised_submodules_have_the_files_of_the_base_and_the_agents_git_wo
     task.sh("echo 2 > b; touch lib/out.o; git add -A; git commit -qm mine; git submodule update --init --recursive");
     assert_eq!(task.sh("git status -s; git diff --name-only main; git ls-files lib"), "b\nlib");
     assert_eq!(task.changes().await, "Modified b");
-    let shared = task.checkout.shared_objects().await.unwrap();
+    let shared = task.checkout.shared_objects();
     for line in task.sh("find .git -name alternates -exec cat {} +").lines() {
         assert!(shared.contains(&line.into()), "{line}");
     }

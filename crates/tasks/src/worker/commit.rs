@@ -10,6 +10,8 @@ use towline_notify::Notice;
 use towline_store::{Alongside, AuditEntry};
 
 use super::Worker;
+use crate::TaskState;
+use crate::record::Phase;
 
 /// How often figures that change all the time are announced.
 const THROTTLE: Duration = Duration::from_secs(1);
@@ -54,8 +56,17 @@ impl Worker {
     }
 
     pub(super) async fn save(&mut self, effects: Effects) -> Result<(), Error> {
-        let Effects { prompt, audit, notice } = effects;
+        let Effects { prompt, audit, mut notice } = effects;
         self.record.task.merging = self.record.progress.merge.is_some();
+        // Whoever asked for a merge that took long may have left. In any other state, more news is to come.
+        let has_given_up = self.saved.task.merging && !self.record.task.merging;
+        if has_given_up
+            && self.record.task.state == TaskState::Ready
+            && self.record.progress.phase == Phase::Idle
+            && self.answer.is_none()
+        {
+            notice = Some(Notice::TaskNotMerged(self.record.task.subject()));
+        }
         self.record.task.node.clone_from(&self.tasks.host.cluster.node.id);
         if self.record == self.saved && prompt.is_none() && audit.is_none() && notice.is_none() {
             return Ok(());

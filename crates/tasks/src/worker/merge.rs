@@ -5,7 +5,7 @@ use towline_git::{Landing, ObjectId};
 
 use super::{Effects, Next, Worker};
 use crate::delivery::not_merged;
-use crate::record::{Merge, Phase, Record};
+use crate::record::{Halt, Merge, Phase, Record};
 use crate::{Push, TaskReason, TaskState, from_git, prompts};
 
 /// So many files are named in an error.
@@ -73,6 +73,7 @@ impl Worker {
         }
         // Work that was not finished stays as it was, unless a message waits.
         progress.phase = Phase::Idle;
+        self.give_up_merge("it is no longer ready");
         Ok(Next::Again)
     }
 
@@ -117,6 +118,13 @@ impl Worker {
     }
 
     pub(super) async fn land(&mut self, commit: ObjectId) -> Result<Next, Error> {
+        // Another node has failed or discarded it while this one was away, and could not tell whether git had run.
+        let task = &self.record.task;
+        if task.state != TaskState::Ready
+            && !self.checkout.has_landed(&task.base_commit, &commit).await.is_ok_and(|has| has)
+        {
+            return Ok(self.begin_halt(Halt { state: task.state, reason: task.reason, error: task.error.clone() }));
+        }
         match self.checkout.land(&self.record.task.base_commit, &commit).await {
             Ok(Landing::Landed) => {}
             Ok(Landing::BaseMoved) => return Ok(self.go_on_merging().await),

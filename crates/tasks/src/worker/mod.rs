@@ -9,7 +9,6 @@ mod prepare;
 mod steer;
 mod talk;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
@@ -26,7 +25,7 @@ pub(crate) use self::steer::{Order, Steer};
 use crate::command::RunningCommand;
 use crate::confinement::Workplace;
 use crate::record::{Phase, Record};
-use crate::{Configured, Task, TaskState, Tasks};
+use crate::{Configured, Task, TaskReason, TaskState, Tasks};
 
 pub(crate) struct Command {
     pub(crate) order: Order,
@@ -62,8 +61,6 @@ pub(crate) struct Worker {
     saved: Record,
     saved_at: Instant,
     checkout: Checkout,
-    /// The checkout borrows git objects from these folders. They are looked up before a process starts.
-    shared_objects: Vec<PathBuf>,
     place: Place,
     agent: Option<TaskAgent>,
     command: Option<RunningCommand>,
@@ -90,7 +87,6 @@ impl Worker {
             saved_at: Instant::now(),
             record,
             tasks,
-            shared_objects: Vec::new(),
             place: Place::Unwanted,
             agent: None,
             command: None,
@@ -132,10 +128,7 @@ impl Worker {
             let save_due = match self.advance().await {
                 Ok(save_due) => save_due,
                 Err(error) => {
-                    tracing::error!(task = self.id().as_str(), %error, "could not go on with a task; trying again");
-                    self.record = self.saved.clone();
-                    self.answer(Err(error));
-                    sleep(retry::PAUSE).await;
+                    self.recover(error, &mut commands).await;
                     continue;
                 }
             };
@@ -152,6 +145,26 @@ impl Worker {
                     self.answer(Err(error));
                 }
             }
+        }
+    }
+
+    /// Goes back to what was committed. An error that won't pass fails the task, and after any other the step is tried again.
+    async fn recover(&mut self, error: Error, commands: &mut mpsc::Receiver<Command>) {
+        tracing::error!(task = self.id().as_str(), %error, "could not go on with a task");
+        self.record = self.saved.clone();
+        let cause = error.to_string();
+        // A start that waits for approval can't fail, since a message takes up a task that has.
+        let can_fail = matches!(self.record.progress.phase, Phase::SetUp | Phase::Talking | Phase::Checking(_));
+        let is_lasting = !error.may_pass() && !matches!(error, Error::Unavailable(_));
+        self.answer(Err(error));
+        if can_fail && is_lasting {
+            self.fail(TaskReason::Error, cause);
+            return;
+        }
+        sleep(retry::PAUSE).await;
+        while let Ok(Command { answer, .. }) = commands.try_recv() {
+            self.answer = answer;
+            self.answer(Err(Error::Unavailable(format!("the task {} can't go on for now: {cause}", self.id()))));
         }
     }
 
@@ -281,7 +294,7 @@ impl Worker {
             task: &self.record.task,
             source: &self.record.progress.source,
             checkout: self.checkout.path(),
-            shared_objects: &self.shared_objects,
+            shared_objects: self.checkout.shared_objects(),
         }
     }
 

@@ -141,7 +141,6 @@ impl Worker {
                 self.record.task.enter(state);
                 self.save(Effects::default()).await?;
             }
-            self.find_shared_objects().await;
             self.command = self.launch().map(|launch| RunningCommand::start(launch, false));
         }
         let Some(running) = &mut self.command else { return Ok(CommandProgress::Pending) };
@@ -194,14 +193,6 @@ impl Worker {
         };
         let caller = Caller { task: Some(Arc::new(self.site())), ..progress.caller.clone() };
         Some(Launch { tasks: self.tasks.clone(), planned, shell, caller, door: progress.door })
-    }
-
-    /// If they can't be found, git says so to whichever process needs them.
-    pub(super) async fn find_shared_objects(&mut self) {
-        match self.checkout.shared_objects().await {
-            Ok(folders) => self.shared_objects = folders,
-            Err(error) => tracing::warn!(task = self.id().as_str(), %error, "could not find a task's git objects"),
-        }
     }
 
     pub(super) fn missing_agent(&self) -> String {

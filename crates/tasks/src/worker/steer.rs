@@ -67,13 +67,14 @@ impl Worker {
         self.save(effects).await
     }
 
-    /// A change to the files of a task that is ready voids its evidence, and has them checked again.
+    /// A change to the files of a task that is ready, or to its check, voids its evidence and has them checked again.
     async fn refresh(&mut self) -> Result<(), Error> {
         if self.record.task.state != TaskState::Ready || self.record.progress.phase != Phase::Idle {
             return Ok(());
         }
-        let tree = self.checkout.snapshot().await;
-        if tree.ok() != self.record.task.tree {
+        self.read_configured_commands().await?;
+        let has_new_check = self.record.task.check != self.saved.task.check;
+        if has_new_check || self.checkout.snapshot().await.ok() != self.record.task.tree {
             self.begin_check(false).await?;
             self.save(Effects::default()).await?;
         }
@@ -94,7 +95,9 @@ impl Worker {
             self.record.task.set_budget(budget);
         }
         // The task may have stopped just as the message came, and have counted it among those that it left.
-        if is_queued {
+        let was_stopped_by_person =
+            matches!(self.record.task.reason, Some(TaskReason::Stopped | TaskReason::Interrupted));
+        if is_queued && !was_stopped_by_person {
             self.record.progress.left_until = 0;
         }
     }

@@ -23,7 +23,6 @@ impl Worker {
         }
         self.record.progress.has_agent = true;
         self.save(Effects::default()).await?;
-        self.find_shared_objects().await;
         let opening = self.tasks.host.agents.open_task(&self.record.task.agent, self.site(), self.agent_settings());
         self.agent = Some(opening.await?);
         Ok(())

@@ -56,7 +56,7 @@ async fn a_model_can_start_feed_steer_and_wait_for_a_run_and_read_its_mistakes()
 #[tokio::test]
 async fn a_key_is_shown_and_allowed_only_the_tools_of_its_scopes() {
     let daemon = Daemon::start("").await;
-    for (token, count) in [(daemon.token("agent"), 1), (daemon.key(&["viewer", "--role", "viewer"]).await, 7)] {
+    for (token, count) in [(daemon.token("agent"), 1), (daemon.key(&["viewer", "--role", "viewer"]).await, 10)] {
         let client = daemon.mcp("towline").with_token(token);
         let list = client.session().await.post(request(1, "tools/list", json!({}))).next().await;
         assert_eq!(list["result"]["tools"].as_array().unwrap().len(), count);

@@ -130,7 +130,7 @@ fn describe_change(file: &ChangedFile) -> Markup {
 
 pub(super) async fn overview(device: Device, Path(id): Path<String>, Query(query): Query<ReviewQuery>) -> Reply {
     let reviewing = Reviewing::load(&device, &id, &query).await?;
-    let Review { task, files, approvals, .. } = &reviewing.review;
+    let Review { task, files, ignored, approvals, .. } = &reviewing.review;
     let test_files = files.iter().filter(|file| file.test).count() as u64;
     let back = format!("/tasks/{}", task.id);
     let body = html! {
@@ -146,6 +146,12 @@ pub(super) async fn overview(device: Device, Path(id): Path<String>, Query(query
                 p.notice.warn { (show::count(test_files, "test file")) " changed. A weaker test would also make the check pass." }
             }
             @if files.is_empty() { p.note { "No file has changed." } } @else { (reviewing.file_list(query.from)) }
+            @if !ignored.is_empty() {
+                details {
+                    summary { "Ignored by git: the check saw these, but they are not merged" }
+                    pre { "\n" (show::text(&ignored.join("\n"))) }
+                }
+            }
             (reviewing.buttons(&device))
             @if !approvals.is_empty() { h2 { "Approvals" } (inbox::rows(approvals)) }
         }

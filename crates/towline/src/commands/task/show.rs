@@ -124,6 +124,10 @@ fn print_review(review: &Review) -> anyhow::Result<()> {
         output::line("")?;
         approvals::print_table(&review.approvals)?;
     }
+    if !review.ignored.is_empty() {
+        let names = output::one_line(&output::list(&review.ignored));
+        output::line(format_args!("\nGit ignores these, so the check sees them but they are not merged: {names}"))?;
+    }
     if review.files.is_empty() {
         return output::line("\nNo file has changed.");
     }

@@ -133,3 +133,39 @@ async fn each_change_of_state_is_an_event() {
     states.dedup();
     assert_eq!(states, ["queued", "working", "checking", "ready", "merged"]);
 }
+
+#[tokio::test]
+async fn a_check_that_the_config_has_replaced_is_no_evidence() {
+    let project = Project::new("check = 'true'").await;
+    let task = project.ready("a", "new\n").await;
+    let config = project.daemon.read("towline.toml").replace("check = 'true'", "check = 'false'");
+    assert_eq!(project.daemon.reload(&config).await.code, 0);
+    project.refusal(&task, "merge").await;
+    assert_eq!(project.task_in(&task, "failed").await["reason"], "check");
+}
+
+#[tokio::test]
+async fn an_entry_of_the_config_that_does_not_fit_its_repository_is_never_passed_over() {
+    for (entry, cause) in [("path = 'app/sub'", "inside a repository"), ("path = 'app'", "the same repository")] {
+        let project = Project::new(&format!("[repos.other]\n{entry}\ncheck = 'false'")).await;
+        project.daemon.write("app/sub/file", "");
+        let (status, problem) = project.daemon.post("/api/v1/tasks", json!({"text": "x", "repo": "other"})).await;
+        assert_eq!(status, 400);
+        assert_has(&problem["detail"], cause);
+    }
+}
+
+#[tokio::test]
+async fn what_the_check_saw_and_git_ignores_is_in_the_review() {
+    let project = Project::new("").await;
+    let (task, mut agent, prompt) = project.working(json!({})).await;
+    task.write(".gitignore", ".gitignore\ncache\n");
+    task.write("cache/file", "");
+    task.write("sub/.gitignore", "*\n");
+    task.write("sub/needed", "");
+    agent.end_turn(&prompt, "done").await;
+    project.task_in(&task, "ready").await;
+    let review = project.daemon.get(&task.path("/review")).await;
+    assert_eq!(review["files"][0]["path"], ".gitignore");
+    assert_eq!(review["ignored"], json!(["cache/", "sub/.gitignore", "sub/needed"]));
+}

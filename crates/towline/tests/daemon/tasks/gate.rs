@@ -144,3 +144,28 @@ async fn a_key_without_the_scope_read_has_only_its_own_tasks() {
         assert_eq!(post_as(&project, &viewer, &others.path(step), json!({})).await.0, 403);
     }
 }
+
+#[tokio::test]
+async fn a_new_budget_meets_the_rules_that_its_start_did() {
+    let rule =
+        "[[rules]]\non = 'task:start'\nwhen = 'args.token_budget != null && args.token_budget > 10'\nthen = 'ask'";
+    let project = Project::new(rule).await;
+    let key = project.daemon.key(&["narrow", "--scope", "agents", "--scope", "read"]).await;
+    let task = project.ready("a", "new\n").await;
+    let (status, problem) =
+        post_as(&project, &key, &task.path("/messages"), json!({"text": "x", "token_budget": 11})).await;
+    assert_eq!(status, 403, "{problem}");
+    assert!(project.daemon.get(&task.path("")).await["token_budget"].is_null());
+}
+
+#[tokio::test]
+async fn the_check_of_a_key_that_was_revoked_does_not_run() {
+    let project = Project::new("").await;
+    let key = project.daemon.key(&["leaving", "--role", "operator"]).await;
+    let (_, task) = post_as(&project, &key, "/api/v1/tasks", json!({"text": "work", "check": "true"})).await;
+    let mut agent = project.agent("session/new").await;
+    let prompt = agent.prompt("work").await;
+    assert_eq!(project.daemon.cli(&["key", "revoke", "leaving"]).await.code, 0);
+    agent.end_turn(&prompt, "done").await;
+    assert_has(&project.task_in(&crate::fixture::Task::of(&task), "failed").await["error"], "no longer valid");
+}

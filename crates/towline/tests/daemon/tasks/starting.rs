@@ -169,7 +169,8 @@ async fn a_sandboxed_task_commits_and_runs_its_check_but_reaches_nothing_of_the_
     };
     let prelude = format!("{} > .git/did", script(&attempts));
     let check = format!("check = '''test -f c && test -z \"$({})\"'''", script(&attempts[1..]));
-    let project = Project::with_agent(&prelude, "cwd = 'app'\nsandbox = {}", &check).await;
+    // The folder that it may write holds the repository, and the data folder too.
+    let project = Project::with_agent(&prelude, "cwd = 'app'\nsandbox = { write = ['.'] }", &check).await;
     project.daemon.write(".gitconfig", "[core]\nquotepath = off\n");
 
     let (task, mut agent, prompt): (Task, _, _) = project.working(json!({})).await;
@@ -178,4 +179,21 @@ async fn a_sandboxed_task_commits_and_runs_its_check_but_reaches_nothing_of_the_
     assert!(project.task_in(&task, "ready").await["evidence"].is_object());
     project.tell(&task, "merge").await;
     assert_eq!(project.git(&["log", "-1", "--format=%s"]), "Add c");
+}
+
+#[tokio::test]
+async fn the_objects_that_a_repository_borrows_open_no_folder_to_a_sandbox() {
+    if let Err(cause) = towline_keeper::sandbox_gaps() {
+        return skip(&cause);
+    }
+    let project = Project::with_agent("cat $HOME/data/admin.token > .git/read", "cwd = 'app'\nsandbox = {}", "").await;
+    let task = project.ready("c", "three\n").await;
+    project.daemon.write("app/.git/objects/info/alternates", project.daemon.path("data").to_str().unwrap());
+    let (status, problem) = project.daemon.post("/api/v1/tasks", json!({"text": "work"})).await;
+    assert_eq!(status, 400);
+    assert_has(&problem["detail"], "sandbox.read");
+
+    project.message(&task, "again").await;
+    project.agent("session/resume").await;
+    assert_eq!(task.read(".git/read"), "");
 }
