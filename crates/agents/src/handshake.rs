@@ -13,7 +13,7 @@ use towline_wire::{Message, Object, RpcError, acp};
 
 use crate::KnownAgent;
 use crate::conversation::describe;
-use crate::known::{LIST_HOOKS, check_hooks};
+use crate::known::{LIST_HOOKS, PLAN, check_hooks};
 use crate::selector::Selector;
 use crate::setup::Setup;
 
@@ -181,6 +181,15 @@ impl Handshake {
         }
     }
 
+    /// Whether its session was made ready in the mode for planning, and is no longer in that.
+    pub(crate) fn has_left_plan(&self, setup: &Setup) -> bool {
+        let is_plan = |mode: &Option<String>| mode.as_deref() == Some(PLAN);
+        (is_plan(&setup.mode) || is_plan(&setup.collaboration))
+            && !is_plan(&self.mode)
+            && !is_plan(&self.collaboration.current)
+            && self.step(setup) == Step::Ready
+    }
+
     pub(crate) fn can_steer(&self) -> bool {
         let hello = Object::or_empty(self.hello.as_deref().unwrap_or_default());
         hello.child("_meta").child("steering").is_true("supported")
@@ -313,13 +322,16 @@ impl Handshake {
         self.first_mode.clone_from(&self.mode);
     }
 
-    /// Takes the mode and the model from an object that may have `configOptions`.
+    /// Takes the modes and the model from an object that may have `configOptions`.
     pub(crate) fn note_options(&mut self, holder: &Object) {
         if let Some(selector) = Selector::of_option(holder, "mode") {
             self.mode = selector.current;
         }
         if let Some(selector) = Selector::of_option(holder, "model") {
             self.model.current = selector.current;
+        }
+        if let Some(selector) = Selector::of_option(holder, "collaboration_mode") {
+            self.collaboration.current = selector.current;
         }
     }
 }
@@ -357,6 +369,7 @@ mod tests {
             role: None,
             mode: Some("anything".into()),
             chosen_mode: Some(mode.into()),
+            budget: None,
             model: None,
             auth_method: None,
             scopes: [].into(),

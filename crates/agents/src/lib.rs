@@ -77,6 +77,8 @@ pub struct Settings {
     pub mode: Option<String>,
     /// The mode that a task has chosen. It wins over `mode`, and the agent is still made to ask.
     pub chosen_mode: Option<String>,
+    /// What all its runs may cost, in US dollars. An agent that can stop by itself is told what is left at each start.
+    pub budget: Option<f64>,
     pub model: Option<String>,
     /// The id of the way to sign in that `authenticate` names.
     pub auth_method: Option<String>,
@@ -162,6 +164,8 @@ struct Status {
     run: Option<Handle>,
     /// It is to run, so it has been neither stopped nor given up.
     is_wanted: bool,
+    /// Its process has stopped working, because it has spent what it was allowed at its start.
+    has_spent_allowance: bool,
 }
 
 /// What tells a driver to look again.

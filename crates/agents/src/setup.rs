@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use towline_keeper::Program;
 use towline_wire::acp::ToolCall;
 
+use crate::known::PLAN;
+use crate::status::Supervision;
 use crate::{KnownAgent, Settings};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -106,6 +108,18 @@ impl Setup {
             weakness,
             earlier_session: None,
         }
+    }
+
+    /// For a run that goes on from where the earlier ones have left off.
+    pub(crate) fn following(supervision: &Supervision, settings: &Settings, known: Option<KnownAgent>) -> Self {
+        let mut settings = settings.clone();
+        if supervision.has_left_plan
+            && settings.chosen_mode.as_deref() == Some(PLAN)
+            && let Some(known) = known
+        {
+            settings.chosen_mode = Some(known.asking_mode().into());
+        }
+        Self { earlier_session: supervision.session.clone(), ..Self::new(&settings, known) }
     }
 
     /// For a run that has a session already, and was not made to ask when it started. Only its mode can be set now.

@@ -182,12 +182,6 @@ impl Agent {
         }
     }
 
-    pub(crate) fn count_tokens(&mut self, used: Tokens) {
-        if used != Tokens::default() {
-            self.tokens.get_or_insert_default().add(used);
-        }
-    }
-
     pub(crate) fn clear_error(&mut self) {
         self.error = None;
         self.stderr = None;
@@ -228,7 +222,13 @@ pub(crate) struct Supervision {
     pub(crate) silent_after: Option<u64>,
     /// People have been told of a silence in this turn.
     pub(crate) has_told_of_silence: bool,
+    /// Its cost is worked out in two ways: from the totals that it reports, and from what it reports of each call.
     pub(crate) cost: CostLedger,
+    pub(crate) call_cost: CostLedger,
+    /// While its tokens include some of the current turn, this is what they were without those.
+    pub(crate) tokens_before_turn: Option<Tokens>,
+    /// It has gone from planning to working, so no later start puts it back into a chosen mode for planning.
+    pub(crate) has_left_plan: bool,
 }
 
 impl Supervision {

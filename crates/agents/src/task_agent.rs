@@ -46,6 +46,11 @@ impl TaskAgent {
         self.driver.status.borrow().is_wanted
     }
 
+    /// Whether its process does no more, because it has spent what was left of its budget when it started.
+    pub fn has_spent_allowance(&self) -> bool {
+        self.driver.status.borrow().has_spent_allowance
+    }
+
     /// Returns once its status shows all that has been committed so far.
     pub async fn catch_up(&self) -> Result<(), Error> {
         self.driver.order(Order::CatchUp).await

@@ -235,7 +235,6 @@ impl Driver {
             return Ok(());
         }
 
-        self.record.agent.count_tokens(turn.tokens(process.setup.known));
         self.saved_pieces = turn.pieces;
         let stop_reason = turn.stop_reason();
         let outcome = judge_turn(turn, end, stop_reason.as_deref(), &mut self.record.supervision);
@@ -306,6 +305,7 @@ impl Driver {
         self.record.agent.message_id = None;
         self.record.agent.task = None;
         self.record.agent.silent_since = None;
+        self.record.supervision.tokens_before_turn = None;
         self.record.supervision.interruption = None;
         self.record.supervision.silent_after = None;
         self.record.supervision.has_told_of_silence = false;
@@ -389,10 +389,7 @@ impl Driver {
             agent.stderr = Some(process.conversation.stderr());
         }
         let reply = match self.current.as_ref().and_then(|message| process.turn(message)) {
-            Some(turn) => {
-                agent.count_tokens(turn.tokens(process.setup.known));
-                Some(turn.reply())
-            }
+            Some(turn) => Some(turn.reply()),
             // The log of a run that was lost may lack its last records, and so the prompt.
             None if run.reason == Some(Reason::Lost) => Some(String::new()),
             None => None,

@@ -55,8 +55,8 @@ pub(crate) struct CostLedger {
 }
 
 impl CostLedger {
-    /// Takes what a run has reported so far, and returns the cost of all runs.
-    pub(crate) fn count(&mut self, run: &RunId, session: &str, totals: Totals) -> f64 {
+    /// Takes what a run has reported so far.
+    pub(crate) fn count(&mut self, run: &RunId, session: &str, totals: Totals) {
         if totals.latest > 0.0 {
             if self.run.as_ref() != Some(run) {
                 self.begin_run(run, session, totals.first);
@@ -64,6 +64,15 @@ impl CostLedger {
             self.this_run = (totals.first - self.began_at).max(0.0) + totals.growth;
             self.reached = totals.latest;
         }
+    }
+
+    /// Takes a `sum` that has nothing of earlier runs in it, as if the run had a session of its own.
+    pub(crate) fn count_from_zero(&mut self, run: &RunId, sum: f64) {
+        self.count(run, run.as_str(), Totals { first: sum, latest: sum, growth: 0.0 });
+    }
+
+    /// Returns the cost of all runs.
+    pub(crate) fn total(&self) -> f64 {
         self.earlier_runs + self.this_run
     }
 
@@ -84,16 +93,15 @@ mod tests {
     /// Each run has its session, and the totals that it reports.
     fn cost_of(runs: &[(&str, &[u32])]) -> f64 {
         let mut ledger = CostLedger::default();
-        let mut cost = 0.0;
         for (session, amounts) in runs {
             let run = RunId::random();
             let mut totals = None;
             for amount in *amounts {
                 Totals::note(&mut totals, &Object::or_empty(&format!(r#"{{"amount":{amount},"currency":"USD"}}"#)));
-                cost = ledger.count(&run, session, totals.unwrap());
+                ledger.count(&run, session, totals.unwrap());
             }
         }
-        cost
+        ledger.total()
     }
 
     #[test]

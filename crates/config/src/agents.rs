@@ -175,6 +175,7 @@ impl Agent {
             role: self.role,
             mode: self.mode,
             chosen_mode: None,
+            budget: None,
             model: self.model,
             auth_method: self.auth_method,
             scopes: self.scopes.0,

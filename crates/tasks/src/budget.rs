@@ -29,17 +29,27 @@ impl Budget {
 }
 
 impl Task {
+    /// The kind of budget that is not given stays, unless its agent has turned out to report nothing to measure it by.
     pub(crate) fn set_budget(&mut self, budget: Budget) {
-        self.budget = budget.usd;
-        self.token_budget = budget.tokens;
+        let (cost, tokens) = self.used();
+        let is_too_early = !self.has_had_turn();
+        self.budget = budget.usd.or(self.budget.filter(|_| is_too_early || cost > 0.0));
+        self.token_budget = budget.tokens.or(self.token_budget.filter(|_| is_too_early || tokens > 0));
+    }
+
+    fn used(&self) -> (f64, u64) {
+        (self.cost_usd.unwrap_or(0.0), self.tokens.map_or(0, |tokens| tokens.total()))
+    }
+
+    /// By the end of a whole turn, an agent has reported whatever it does report.
+    fn has_had_turn(&self) -> bool {
+        self.agent_status.as_ref().is_some_and(|agent| agent.turns.done > 0)
     }
 
     /// Says why its budget lets its agent do no more, and how to go on.
     pub(crate) fn budget_problem(&self) -> Option<String> {
-        let cost = self.cost_usd.unwrap_or(0.0);
-        let tokens = self.tokens.map_or(0, |tokens| tokens.total());
-        // By the end of a whole turn, an agent has reported whatever it does report.
-        let has_had_turn = self.agent_status.as_ref().is_some_and(|agent| agent.turns.done > 0);
+        let (cost, tokens) = self.used();
+        let has_had_turn = self.has_had_turn();
         let way_on = |flag: &str| format!("to go on: towline task send {} {flag} TEXT", self.id);
         if let Some(budget) = self.budget {
             if cost >= budget {

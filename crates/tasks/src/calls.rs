@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
-use towline_agents::{Attachment, Message, MessageRequest, MessageState, TaskAddress, task_queue};
+use towline_agents::{Attachment, Message, MessageRequest, MessageState, TaskAddress, TaskMessage, task_queue};
 use towline_base::{Error, Page, Paging, TaskId, only_one};
 use towline_gate::{Action, Attempt, Door, TaskAction};
 use towline_identity::{Caller, Scope};
@@ -44,7 +44,7 @@ pub struct TaskMessageRequest {
     pub text: String,
     #[serde(default)]
     pub attachments: Vec<Attachment>,
-    /// A new budget for the whole task. Giving either of these replaces both.
+    /// A new budget for the whole task. One that is left out stays as it is.
     pub budget: Option<f64>,
     pub token_budget: Option<u64>,
 }
@@ -212,11 +212,16 @@ impl Tasks {
             steer: true,
             ..MessageRequest::default()
         };
+        // The budget goes first, so that the agent never has the message without it.
+        if let Some(budget) = budget.filter(|_| !is_repeat) {
+            // This fails as the message would, if it has no text or a bad attachment.
+            TaskMessage::new(caller, &address, &request, None)?;
+            self.ask_owner(caller, &task, Call::Budget(budget)).await?;
+        }
         let message = self.host.messages.send_to_task(caller, address, request, idempotency_key, door).await?;
         // A node that is away finds the message when it is back.
-        if !task.unreachable {
-            let is_queued = message.state == MessageState::Queued;
-            self.ask_owner(caller, &task, Call::Messaged { budget, is_queued }).await?;
+        if !task.unreachable && message.state == MessageState::Queued {
+            self.ask_owner(caller, &task, Call::Messaged).await?;
         }
         Ok(message)
     }

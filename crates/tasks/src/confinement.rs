@@ -39,6 +39,7 @@ impl Workplace<'_> {
         let mut settings = configured.clone();
         settings.program = self.program(&configured.program);
         settings.chosen_mode.clone_from(&self.task.mode);
+        settings.budget = self.task.budget;
         if self.task.model.is_some() {
             settings.model.clone_from(&self.task.model);
         }

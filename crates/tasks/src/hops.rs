@@ -25,11 +25,9 @@ pub enum NodeCall {
 #[serde(rename_all = "snake_case")]
 pub enum Call {
     Refresh,
-    /// A message has been committed, perhaps with a new budget.
-    Messaged {
-        budget: Option<Budget>,
-        is_queued: bool,
-    },
+    Budget(Budget),
+    /// A message has been queued.
+    Messaged,
     Step {
         step: TaskStep,
         tree: Option<String>,
@@ -49,7 +47,8 @@ impl Tasks {
     async fn call_here(self: &Arc<Self>, caller: &Caller, id: &TaskId, call: Call) -> Result<Task, Error> {
         let (step, tree, door) = match call {
             Call::Refresh => return self.order(id, Order::Refresh).await,
-            Call::Messaged { budget, is_queued } => return self.order(id, Order::Messaged { budget, is_queued }).await,
+            Call::Budget(budget) => return self.order(id, Order::Budget(budget)).await,
+            Call::Messaged => return self.order(id, Order::Messaged).await,
             Call::Step { step, tree, door } => (step, tree, door),
         };
         let deliver = |action| finish(self.clone().deliver(caller.clone(), id.clone(), action, tree, door));

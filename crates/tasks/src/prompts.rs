@@ -65,6 +65,9 @@ pub(crate) fn conflicts_remain(paths: &[String]) -> String {
 pub(crate) const AFTER_CRASH: &str = "Your process ended in the middle of your last turn, and has been started again. A command \
                                       may have been cut off. Look at how things stand, and go on with the task.";
 
+pub(crate) const AFTER_NEW_BUDGET: &str =
+    "Your budget ran out, and has been raised. Go on with the task from where you were.";
+
 fn list(paths: &[String]) -> String {
     let mut lines: Vec<_> = paths.iter().take(MAX_NAMES).map(|path| format!("- {path:?}")).collect();
     if paths.len() > MAX_NAMES {

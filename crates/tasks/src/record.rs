@@ -107,6 +107,9 @@ pub(crate) struct Progress {
     pub(crate) resumes_check: bool,
     /// This counts the turns in a row that a crash has cut off.
     pub(crate) crashes: u32,
+    /// It has got a new budget, of which its agent's process may not know.
+    #[serde(default)]
+    pub(crate) has_new_budget: bool,
     /// This says who has interrupted its agent's turn.
     pub(crate) interrupted_by: Option<String>,
 }

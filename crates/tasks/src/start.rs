@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use towline_agents::{Attachment, Message, MessageRequest, TaskAddress, TaskMessage, task_queue};
+use towline_agents::{Attachment, AttachmentInfo, MessageRequest, TaskAddress, TaskMessage, task_queue};
 use towline_base::{Denial, Error, TaskId, blocking, finish};
 use towline_gate::{Action, Admission, Ask, Attempt, Door, Effect, TaskAction};
 use towline_git::Source;
@@ -218,7 +218,7 @@ impl Tasks {
             self.refuse_denied_command(&asker, command, agent).await?;
         }
         let action = Action::Task(TaskAction::Start);
-        let arguments = start_arguments(&record.task, &message.message).to_string();
+        let arguments = start_arguments(&record.task, &message.message.text, &message.message.attachments).to_string();
         let recording = match self.host.gate.admit(Ask::new(Attempt::new(&asker, &action, &arguments), door)).await? {
             Admission::Allowed(mut permit) => Some(permit.recording()),
             Admission::Held(approval) => {
@@ -256,8 +256,7 @@ impl Tasks {
         let mut budgeted = task.clone();
         budgeted.set_budget(budget);
         let action = Action::Task(TaskAction::Start);
-        let first = self.host.messages.get(&Caller::daemon(), &task.message_id).await?;
-        let arguments = start_arguments(&budgeted, &first).to_string();
+        let arguments = start_arguments(&budgeted, &task.text, &[]).to_string();
         let attempt = Attempt::new(caller, &action, &arguments);
         match self.host.gate.apply_rules(attempt, attempt.default_effect()).await.effect {
             Some(Effect::Allow) => Ok(()),
@@ -359,6 +358,7 @@ impl Tasks {
             turns_seen: 0,
             resumes_check: false,
             crashes: 0,
+            has_new_budget: false,
             interrupted_by: None,
         };
         let mut record = Record { task, progress };
@@ -414,11 +414,11 @@ impl Tasks {
 }
 
 /// What rules and people see of a task that is to start.
-fn start_arguments(task: &Task, first: &Message) -> serde_json::Value {
+fn start_arguments(task: &Task, text: &str, attachments: &[AttachmentInfo]) -> serde_json::Value {
     json!({
         "task": task.id,
         "agent": task.agent,
-        "text": first.text,
+        "text": text,
         "repo": task.repo,
         "base": task.base,
         "setup": task.setup,
@@ -427,6 +427,6 @@ fn start_arguments(task: &Task, first: &Message) -> serde_json::Value {
         "mode": task.mode,
         "budget": task.budget,
         "token_budget": task.token_budget,
-        "attachments": first.attachments,
+        "attachments": attachments,
     })
 }

@@ -12,7 +12,7 @@ use towline_wire::{Kind, Line, Lines, Message, Object, RpcError};
 pub(crate) use self::turn::Turn;
 use crate::handshake::{self, Handshake};
 use crate::injection::Outcome;
-use crate::known::OPENCODE_USAGE;
+use crate::known::{OPENCODE_USAGE, Spending, claude_spending};
 use crate::own_work::{OwnWork, Report};
 use crate::usage::Totals;
 use crate::{Decision, KnownAgent, Tokens, hook};
@@ -156,6 +156,11 @@ pub(crate) struct Conversation {
     pub(crate) messages_heard: u64,
     pub(crate) own_work: OwnWork,
     pub(crate) cost: Option<Totals>,
+    /// This is the cost of the model's calls in this run, if the agent tells of each.
+    pub(crate) call_cost: Option<f64>,
+    /// These are the ids of the latest calls whose tokens have been counted.
+    counted_calls: Vec<String>,
+    pub(crate) has_spent_allowance: bool,
     /// The latest answers to its hook, by the ids of their requests.
     pub(crate) hook_answers: Vec<(String, Decision)>,
     /// The commands that its hook was allowed in this turn, and that it may yet ask about over ACP.
@@ -338,6 +343,9 @@ impl Conversation {
         if let Some(report) = self.handshake.known.and_then(|known| known.own_work_report(&message)) {
             self.note_report(report);
         }
+        if let Some(spending) = claude_spending(&message) {
+            self.note_spending(spending);
+        }
         match (message.kind(), message.method()) {
             (Kind::Response, _) => self.answered(message.id(), message.outcome()),
             (Kind::Request, _) if self.requests.values().any(|open| open.acp_id() == Some(message.id())) => {
@@ -348,7 +356,7 @@ impl Conversation {
                 self.open_request(Source::Acp(message), tool_call);
             }
             (_, acp::UPDATE) => self.update(message.params().child("update")),
-            (_, OPENCODE_USAGE) => self.count_call(Tokens::of_usage(&message.params())),
+            (_, OPENCODE_USAGE) => self.note_opencode_call(&message.params()),
             (_, "$/cancel_request") => {
                 let Some(id) = message.params().get("requestId") else { return };
                 for request in self.requests.values_mut() {
@@ -370,6 +378,28 @@ impl Conversation {
             turn.break_paragraph();
         }
         self.own_work.note(report);
+    }
+
+    fn note_spending(&mut self, spending: Spending) {
+        match spending {
+            Spending::AllowanceSpent => self.has_spent_allowance = true,
+            Spending::Call { id, .. } if self.counted_calls.contains(&id) => {}
+            Spending::Call { id, tokens, is_subagent } => {
+                push_bounded(&mut self.counted_calls, id);
+                match &mut self.turn {
+                    Some(turn) if is_subagent || turn.end.is_some() => turn.side_tokens.add(tokens),
+                    _ => self.count_call(tokens),
+                }
+            }
+        }
+    }
+
+    fn note_opencode_call(&mut self, usage: &Object) {
+        self.count_call(Tokens::of_usage(usage));
+        let cost = usage.get("cost").and_then(|cost| cost.parse::<f64>().ok());
+        if let Some(cost) = cost.filter(|cost| (0.0..1e12).contains(cost)) {
+            *self.call_cost.get_or_insert(0.0) += cost;
+        }
     }
 
     fn count_call(&mut self, tokens: Tokens) {

@@ -16,6 +16,8 @@ pub(crate) struct Turn {
     pub(crate) injections: Injections,
     /// These are the tokens of the model's calls so far, as far as the agent has told of each.
     pub(super) call_tokens: Tokens,
+    /// These are the tokens that its result leaves out: those of subagents, and of work after its end.
+    pub(super) side_tokens: Tokens,
     /// It has thought, asked or used a tool.
     pub(super) acted: bool,
     pub(crate) cancelled: bool,
@@ -34,6 +36,7 @@ impl Turn {
             pieces: 0,
             injections: Injections::default(),
             call_tokens: Tokens::default(),
+            side_tokens: Tokens::default(),
             acted: false,
             cancelled: false,
             is_silent_after_refusal: false,
@@ -53,16 +56,15 @@ impl Turn {
         self.result().string("stopReason").map(|reason| format!("{reason:.100}"))
     }
 
-    /// Returns the tokens that it has used. Its result has none if it failed, or with Gemini CLI if it was interrupted,
+    /// Returns the tokens that it has used so far. Its result has none if it failed, or with Gemini CLI if it was interrupted,
     /// and opencode's has only those of the last call.
     pub(crate) fn tokens(&self, known: Option<KnownAgent>) -> Tokens {
         let reported = Tokens::of_usage(&self.result().child("usage"));
         let is_incomplete = reported.total() == 0 || known == Some(KnownAgent::Opencode);
-        if is_incomplete && self.acted && self.call_tokens.total() > reported.total() {
-            self.call_tokens
-        } else {
-            reported
-        }
+        let calls_tell_more = is_incomplete && self.acted && self.call_tokens.total() > reported.total();
+        let mut tokens = if calls_tell_more { self.call_tokens } else { reported };
+        tokens.add(self.side_tokens);
+        tokens
     }
 
     /// Has what the agent writes next begin a new paragraph.

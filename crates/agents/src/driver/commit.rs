@@ -8,7 +8,7 @@ use towline_wire::Object;
 
 use super::{Driver, THROTTLE};
 use crate::status::Record;
-use crate::{AgentState, Message, MessageState, Status};
+use crate::{AgentState, Message, MessageState, Status, Tokens};
 
 /// What is committed together with the agent.
 #[derive(Default)]
@@ -102,13 +102,35 @@ impl Driver {
     /// Takes on the cost that the agent has reported, which must be done before its process is let go.
     pub(super) fn note_cost(&mut self) {
         let Record { agent, supervision } = &mut self.record;
-        if let Some(process) = &self.process
-            && let Some(totals) = process.conversation.cost
-            && let Some(run) = &agent.run_id
-        {
-            let session = process.conversation.session().unwrap_or_default();
-            agent.cost_usd = Some(supervision.cost.count(run, session, totals));
+        let Some(process) = &self.process else { return };
+        let Some(run) = &agent.run_id else { return };
+        let conversation = &process.conversation;
+        if conversation.cost.is_none() && conversation.call_cost.is_none() {
+            return;
         }
+        if let Some(totals) = conversation.cost {
+            supervision.cost.count(run, conversation.session().unwrap_or_default(), totals);
+        }
+        if let Some(sum) = conversation.call_cost {
+            supervision.call_cost.count_from_zero(run, sum);
+        }
+        // Both count the same calls, and either may be behind.
+        agent.cost_usd = Some(supervision.cost.total().max(supervision.call_cost.total()));
+    }
+
+    /// Takes on the tokens of the current turn, in place of what was known of them before.
+    pub(super) fn note_tokens(&mut self) {
+        let Some(process) = &self.process else { return };
+        let Some(turn) = self.current.as_ref().and_then(|message| process.turn(message)) else { return };
+        let used = turn.tokens(process.setup.known);
+        if used == Tokens::default() {
+            return;
+        }
+        let Record { agent, supervision } = &mut self.record;
+        let tokens = agent.tokens.get_or_insert_default();
+        let earlier = *supervision.tokens_before_turn.get_or_insert(*tokens);
+        *tokens = Tokens { context: tokens.context, ..earlier };
+        tokens.add(used);
     }
 
     /// Hands the status, and the answers to the agent's hook, to whoever watches them.
@@ -124,6 +146,7 @@ impl Driver {
             agent: self.record.agent.clone(),
             run: self.process.as_ref().map(|process| process.handle.clone()),
             is_wanted: self.record.supervision.wanted,
+            has_spent_allowance: self.process.as_ref().is_some_and(|process| process.conversation.has_spent_allowance),
         });
     }
 
@@ -154,6 +177,9 @@ impl Driver {
             agent.clear_error();
         }
         supervision.note_session(conversation);
+        if conversation.handshake.has_left_plan(&process.setup) {
+            supervision.has_left_plan = true;
+        }
         if let Some(used) = conversation.context_tokens {
             agent.tokens.get_or_insert_default().context = Some(used);
         }

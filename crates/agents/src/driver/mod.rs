@@ -94,7 +94,12 @@ impl Driver {
 
         let (command_sender, commands) = mpsc::channel(16);
         let is_wanted = record.supervision.wanted;
-        let status = watch::Sender::new(Status { agent: record.agent.clone(), run: None, is_wanted });
+        let status = watch::Sender::new(Status {
+            agent: record.agent.clone(),
+            run: None,
+            is_wanted,
+            has_spent_allowance: false,
+        });
         let hook_answers = watch::Sender::new(Vec::new());
         let wakeups = Arc::new(Wakeups::default());
         let member = DriverHandle {
@@ -206,6 +211,7 @@ impl Driver {
         }
         self.watch_waiting();
         self.note_cost();
+        self.note_tokens();
         self.finish_turn().await?;
         self.complete_last_reply().await?;
         if self.process.as_ref().is_some_and(|process| process.ended.is_some()) {
@@ -341,7 +347,7 @@ impl Driver {
             return;
         }
         self.recognized = known;
-        let setup = Setup { earlier_session: supervision.session.clone(), ..Setup::new(settings, known) };
+        let setup = Setup::following(supervision, settings, known);
         if setup.gated().is_some_and(KnownAgent::needs_preparing) {
             supervision.ending.get_or_insert(Ending::Stopped("it was restarted, to make it ask".into()));
             return;
@@ -420,8 +426,7 @@ impl Driver {
     async fn start(&mut self, settings: &Settings) -> Result<(), Error> {
         let keys = &self.host.gate.keys;
         let (caller, token) = keys.issue(&self.record.agent.id, self.task.as_ref(), &settings.scopes).await?;
-        let mut setup = Setup::new(settings, self.recognized.or(settings.known()));
-        setup.earlier_session.clone_from(&self.record.supervision.session);
+        let setup = Setup::following(&self.record.supervision, settings, self.recognized.or(settings.known()));
         self.record.agent.retry_at = None;
         self.record.supervision.caller = Some(caller.clone());
         self.record.supervision.setup = Some(setup.clone());
@@ -488,7 +493,10 @@ impl Driver {
             return Ok(());
         }
         process.decide_requests();
-        process.advance_handshake().await?;
+        // This is read as late as can be, since a task's new budget follows the message that starts its agent.
+        let budget = self.settings.borrow().as_ref().and_then(|settings| settings.budget);
+        let allowance = budget.map(|budget| budget - self.record.agent.cost_usd.unwrap_or(0.0));
+        process.advance_handshake(allowance).await?;
         if let Some(message) = &self.current {
             process.deliver(message, supervision.interruption.is_some()).await?;
         }

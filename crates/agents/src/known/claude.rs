@@ -6,18 +6,47 @@ use serde_json::{Value, json};
 use towline_wire::acp::ToolCall;
 use towline_wire::{Message, Object};
 
+use crate::Tokens;
 use crate::own_work::Report;
+
+const SDK_MESSAGE: &str = "_claude/sdkMessage";
 
 /// ACP has no word for work outside a turn, so the adapter is asked to pass on these messages of Claude Code's own.
 const STATE_NEWS: &str = "session_state_changed";
 const BACKGROUND_NEWS: &str = "background_tasks_changed";
 
+/// The adapter's own `usage_update` leaves out subagents, and does not say which call of the model it is about.
+const MODEL_ANSWER: &str = "assistant";
+const ALLOWANCE_NEWS: &str = "error_max_budget_usd";
+/// It takes only an allowance above zero.
+const LEAST_ALLOWANCE: f64 = 1e-6;
+
+/// What it tells of its spending in the middle of a turn.
+pub(crate) enum Spending {
+    /// This comes again with each part of the model's answer, and has little of the output yet.
+    Call {
+        id: String,
+        tokens: Tokens,
+        is_subagent: bool,
+    },
+    AllowanceSpent,
+}
+
 /// The raw `_meta` of its session.
-pub(super) fn session_meta(is_gated: bool) -> String {
-    let wanted = [STATE_NEWS, BACKGROUND_NEWS].map(|subtype| json!({"type": "system", "subtype": subtype}));
+pub(super) fn session_meta(is_gated: bool, allowance: Option<f64>) -> String {
+    let wanted = json!([
+        {"type": "system", "subtype": STATE_NEWS},
+        {"type": "system", "subtype": BACKGROUND_NEWS},
+        {"type": MODEL_ANSWER},
+        {"type": "result", "subtype": ALLOWANCE_NEWS},
+    ]);
     let mut meta = json!({"emitRawSDKMessages": wanted});
     if is_gated {
         meta["options"] = asking_options();
+    }
+    // It reports its cost only at the end of a turn, so it must end that itself.
+    if let Some(allowance) = allowance {
+        meta["options"]["maxBudgetUsd"] = allowance.max(LEAST_ALLOWANCE).into();
     }
     json!({"claudeCode": meta}).to_string()
 }
@@ -38,7 +67,7 @@ fn asking_options() -> Value {
 }
 
 pub(super) fn own_work_report(notification: &Message) -> Option<Report> {
-    if notification.method() != "_claude/sdkMessage" {
+    if notification.method() != SDK_MESSAGE {
         return None;
     }
     let news = notification.params().child("message");
@@ -52,6 +81,28 @@ pub(super) fn own_work_report(notification: &Message) -> Option<Report> {
         }
         _ => None,
     }
+}
+
+pub(crate) fn spending(notification: &Message) -> Option<Spending> {
+    if notification.method() != SDK_MESSAGE {
+        return None;
+    }
+    let news = notification.params().child("message");
+    if news.string("subtype").as_deref() == Some(ALLOWANCE_NEWS) {
+        return Some(Spending::AllowanceSpent);
+    }
+    if news.string("type")? != MODEL_ANSWER {
+        return None;
+    }
+    let answer = news.child("message");
+    let usage = answer.child("usage");
+    let count = |name: &str| usage.get(name).and_then(|count| count.parse::<u64>().ok());
+    let mut tokens = Tokens { output: count("output_tokens"), ..Tokens::default() };
+    for name in ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"] {
+        tokens.add(Tokens { input: count(name), ..Tokens::default() });
+    }
+    let id = format!("{:.100}", answer.string("id")?);
+    Some(Spending::Call { id, tokens, is_subagent: news.string("parent_tool_use_id").is_some() })
 }
 
 /// `ToolSearch` only loads the definitions of other tools.

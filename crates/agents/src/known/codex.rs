@@ -17,9 +17,6 @@ use crate::own_work::Report;
 /// The request for the hooks that the adapter was given, with whether Codex will run each.
 pub(crate) const LIST_HOOKS: &str = "_codex/hooks/list";
 
-/// This is the value of its config option for collaboration with which it only plans.
-pub(super) const PLAN: &str = "plan";
-
 const CONFIG: &str = "CODEX_CONFIG";
 const HOOK_COMMAND: &str = r#""$TOWLINE_BINARY" hook agent"#;
 const HOOKED_TOOLS: &str = "Bash|view_image";

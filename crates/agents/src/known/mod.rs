@@ -18,10 +18,14 @@ use towline_wire::acp::ToolCall;
 use towline_wire::{Object, json};
 use utoipa::ToSchema;
 
+pub(super) use self::claude::{Spending, spending as claude_spending};
 pub use self::codex::{GATED_VARIABLE as CODEX_GATED_VARIABLE, Hook as CodexHook, is_patch as is_codex_patch};
 pub(super) use self::codex::{LIST_HOOKS, check_hooks};
 pub(super) use self::opencode::USAGE as OPENCODE_USAGE;
 use crate::own_work::Report;
+
+/// Every agent that has a mode for planning calls it this.
+pub(super) const PLAN: &str = "plan";
 
 /// Programs that start the package or the script that is their first operand.
 const LAUNCHERS: [&str; 5] = ["node", "npx", "pnpx", "bun", "bunx"];
@@ -93,11 +97,11 @@ impl KnownAgent {
     pub(super) fn choosable_modes(self) -> &'static [&'static str] {
         match self {
             // The rule that makes it ask wins over what these modes allow.
-            Self::Claude => &["default", "acceptEdits", "plan"],
+            Self::Claude => &["default", "acceptEdits", PLAN],
             // With `workspace-write`, it applies patches unasked.
-            Self::Codex => &["read-only", codex::PLAN],
+            Self::Codex => &["read-only", PLAN],
             // With `autoEdit`, it writes files whatever its policy says.
-            Self::Gemini => &["default", "plan"],
+            Self::Gemini => &["default", PLAN],
             // Only the plugin's own mode overrules its user's settings.
             Self::Opencode => &[opencode::MODE],
         }
@@ -105,7 +109,7 @@ impl KnownAgent {
 
     /// Whether a chosen `mode` is set apart from its mode that asks, as a way to collaborate.
     pub(super) fn collaborates_in(self, mode: &str) -> bool {
-        self == Self::Codex && mode == codex::PLAN
+        self == Self::Codex && mode == PLAN
     }
 
     /// Whether it says what its work costs.
@@ -168,9 +172,9 @@ impl KnownAgent {
         Ok(())
     }
 
-    /// The raw `_meta` of `session/new`. If it `is_gated`, that also makes it ask.
-    pub(super) fn session_meta(self, is_gated: bool) -> Option<String> {
-        if self == Self::Claude { Some(claude::session_meta(is_gated)) } else { None }
+    /// The raw `_meta` of `session/new`. If it `is_gated`, that also makes it ask. Its run may cost `allowance` US dollars.
+    pub(super) fn session_meta(self, is_gated: bool, allowance: Option<f64>) -> Option<String> {
+        if self == Self::Claude { Some(claude::session_meta(is_gated, allowance)) } else { None }
     }
 
     /// Its way to sign in that needs no person, if its program has the API key for that.

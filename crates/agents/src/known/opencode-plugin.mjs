@@ -80,11 +80,11 @@ async function askTowline(event) {
 }
 
 /**
- * Tells Towline of the tokens that one call of the model took. At a turn's end, opencode reports only those of the last.
- * @param {Tokens} tokens
+ * Tells Towline what one call of the model took. opencode reports only at a turn's end, and then only the last call's tokens.
+ * @param {{tokens: Tokens, cost: number}} call
  */
-function reportUsage({ input, output, reasoning, cache }) {
-  const usage = { inputTokens: input + cache.read + cache.write, outputTokens: output + reasoning };
+function reportUsage({ tokens: { input, output, reasoning, cache }, cost }) {
+  const usage = { inputTokens: input + cache.read + cache.write, outputTokens: output + reasoning, cost };
   process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", method: "_towline/usage", params: usage })}\n`);
 }
 
@@ -110,9 +110,9 @@ export async function Towline({ directory }) {
       };
     },
 
-    /** @param {{event: {type: string, properties: {part?: {type: string, tokens: Tokens}}}}} input */
+    /** @param {{event: {type: string, properties: {part?: {type: string, tokens: Tokens, cost: number}}}}} input */
     async event({ event: { type, properties } }) {
-      if (type === "message.part.updated" && properties.part?.type === "step-finish") reportUsage(properties.part.tokens);
+      if (type === "message.part.updated" && properties.part?.type === "step-finish") reportUsage(properties.part);
     },
 
     /**

@@ -6,7 +6,7 @@ use towline_keeper::{FILES_FOLDER, Program};
 /// The plugin adds this mode, so a session that has it is known to have the plugin.
 pub(super) const MODE: &str = "towline";
 
-/// The plugin sends this notification with the tokens of each call of the model.
+/// The plugin sends this notification with the tokens and the cost of each call of the model.
 pub(crate) const USAGE: &str = "_towline/usage";
 
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";

@@ -342,15 +342,17 @@ impl AgentProcess {
     }
 
     /// Sends the next request of the handshake, if one is due.
-    pub(crate) async fn advance_handshake(&mut self) -> Result<(), Error> {
+    pub(crate) async fn advance_handshake(&mut self, allowance: Option<f64>) -> Result<(), Error> {
         let handshake = &self.conversation.handshake;
         let cwd = || self.handle.run().cwd.unwrap_or_default();
         let session = handshake.session.as_deref().unwrap_or_default();
         let request = match handshake.step(&self.setup) {
             Step::Initialize => acp::initialize(),
             Step::ListHooks => acp::Call { method: LIST_HOOKS, params: json!({"cwd": cwd()}).to_string() },
-            Step::NewSession => self.open_session(acp::NEW_SESSION, None, &cwd())?,
-            Step::Resume(method) => self.open_session(method, self.setup.earlier_session.as_deref(), &cwd())?,
+            Step::NewSession => self.open_session(acp::NEW_SESSION, None, &cwd(), allowance)?,
+            Step::Resume(method) => {
+                self.open_session(method, self.setup.earlier_session.as_deref(), &cwd(), allowance)?
+            }
             Step::Authenticate(method) => acp::authenticate(&method),
             Step::SetMode(mode) => acp::set_mode(session, &mode),
             Step::SetModel(model) => acp::set_model(session, &model),
@@ -366,9 +368,15 @@ impl AgentProcess {
     }
 
     /// A session that is resumed gets its servers, its new key and what makes it ask, just as a new one does.
-    fn open_session(&self, method: &'static str, earlier: Option<&str>, cwd: &str) -> Result<acp::Call, Error> {
+    fn open_session(
+        &self,
+        method: &'static str,
+        earlier: Option<&str>,
+        cwd: &str,
+        allowance: Option<f64>,
+    ) -> Result<acp::Call, Error> {
         let servers = self.mcp_servers(self.conversation.handshake.hello.as_deref().unwrap_or_default())?;
-        let meta = self.setup.known.and_then(|known| known.session_meta(self.setup.is_gated));
+        let meta = self.setup.known.and_then(|known| known.session_meta(self.setup.is_gated, allowance));
         Ok(acp::open_session(method, earlier, cwd, &servers, meta.as_deref()))
     }
 

@@ -233,7 +233,7 @@ impl Worker {
             self.tasks.host.messages.discard_all_of(self.id(), towline_identity::Caller::DAEMON).await?;
             return Ok(Next::Wait);
         }
-        // A new budget follows the message that brings it.
+        // The message may have been approved or retried, and so have brought no new budget.
         if self.record.task.budget_problem().is_some() {
             return Ok(Next::Wait);
         }

@@ -13,11 +13,9 @@ pub(crate) enum Order {
     Look,
     /// If the task is ready, its files are compared with the tree that was checked.
     Refresh,
-    /// A message has been committed, perhaps with a new budget.
-    Messaged {
-        budget: Option<Budget>,
-        is_queued: bool,
-    },
+    Budget(Budget),
+    /// A message has been queued.
+    Messaged,
     Steer {
         steer: Steer,
         actor: String,
@@ -48,8 +46,12 @@ impl Worker {
         let effects = match order {
             Order::Look => return Ok(()),
             Order::Refresh => return self.refresh().await,
-            Order::Messaged { budget, is_queued } => {
-                self.note_message(budget, is_queued);
+            Order::Budget(budget) => {
+                self.change_budget(budget);
+                Effects::default()
+            }
+            Order::Messaged => {
+                self.note_message();
                 Effects::default()
             }
             Order::Steer { steer, actor } => Effects::audited(&actor, self.steer(steer, &actor).await?),
@@ -90,14 +92,17 @@ impl Worker {
         Ok(())
     }
 
-    fn note_message(&mut self, budget: Option<Budget>, is_queued: bool) {
-        if let Some(budget) = budget {
-            self.record.task.set_budget(budget);
+    fn change_budget(&mut self, budget: Budget) {
+        self.record.task.set_budget(budget);
+        if let Some(agent) = &self.agent {
+            agent.configure(self.agent_settings());
+            self.record.progress.has_new_budget = true;
         }
-        // The task may have stopped just as the message came, and have counted it among those that it left.
-        let was_stopped_by_person =
-            matches!(self.record.task.reason, Some(TaskReason::Stopped | TaskReason::Interrupted));
-        if is_queued && !was_stopped_by_person {
+    }
+
+    /// The task may have failed just as the message came, and have counted it among those that it left.
+    fn note_message(&mut self) {
+        if !matches!(self.record.task.reason, Some(TaskReason::Stopped | TaskReason::Interrupted)) {
             self.record.progress.left_until = 0;
         }
     }

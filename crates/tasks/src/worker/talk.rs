@@ -1,10 +1,10 @@
 //! The agent's turns: keeping it at work while it has messages, and what follows from the way that its last turn ended.
 
-use towline_agents::{Agent, AgentState, task_queue};
+use towline_agents::{Agent, AgentState, TaskAgent, task_queue};
 use towline_base::Error;
 
 use super::{Effects, Next, Worker};
-use crate::prompts::AFTER_CRASH;
+use crate::prompts::{AFTER_CRASH, AFTER_NEW_BUDGET};
 use crate::record::Halt;
 use crate::{TaskReason, TaskState};
 
@@ -42,6 +42,7 @@ impl Worker {
         self.read_agent();
         self.agent = None;
         self.record.progress.has_agent = false;
+        self.record.progress.has_new_budget = false;
         self.record.progress.turns_seen = self.record.task.turns();
     }
 
@@ -119,11 +120,27 @@ impl Worker {
             progress.crashes = 0;
             return self.begin_check(true).await;
         };
+        if self.agent.as_ref().is_some_and(TaskAgent::has_spent_allowance) {
+            return self.renew_allowance().await;
+        }
         if turn.crashed && progress.crashes < MAX_CRASHES {
             progress.crashes += 1;
             self.save(Effects::prompting(AFTER_CRASH.into())).await?;
             return Ok(Next::Again);
         }
         Ok(self.fail(TaskReason::Agent, format!("its agent did not finish: {error}")))
+    }
+
+    /// Its agent has stopped at the budget that its process was started with, though the task is not over its own.
+    async fn renew_allowance(&mut self) -> Result<Next, Error> {
+        if !self.record.progress.has_new_budget {
+            // After a crash, the agent's own count can be ahead of Towline's.
+            let id = self.id();
+            let cause = format!("its agent has spent its budget; to go on: towline task send {id} --budget USD TEXT");
+            return Ok(self.begin_halt(Halt::new(TaskState::Stopped, TaskReason::Budget, cause)));
+        }
+        self.close_agent("its task got a new budget".into()).await?;
+        self.save(Effects::prompting(AFTER_NEW_BUDGET.into())).await?;
+        Ok(Next::Again)
     }
 }
