@@ -6,6 +6,7 @@
 #   need_postgres   sets POSTGRES_BIN to the folder of the server programs of PostgreSQL 14 or later
 #   need_promtool   puts Prometheus's promtool on PATH
 #   need_nginx      puts nginx 1.19.5 or later on PATH
+#   need_git        puts git on PATH, with apt-get if it is not there
 #   need_websocketd puts websocketd on PATH, with apt-get if it is not there
 #   need_chromium   sets TOWLINE_CHROMIUM, unless it is set, to a Chromium or Chrome on PATH or from apt-get
 #   need_venv DIR REQUIREMENTS   keeps a venv in DIR that has exactly what that file asks for
@@ -187,6 +188,12 @@ need_nginx() {
     conda_install nginx nginx && find_nginx && return
     apt_unpack_nginx && find_nginx && return
     die "put nginx, 1.19.5 or later, or micromamba on PATH"
+}
+
+need_git() {
+    have git && return
+    apt_install git && have git && return
+    die "put git, 2.34 or later, on PATH"
 }
 
 need_websocketd() {

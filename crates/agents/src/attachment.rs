@@ -1,9 +1,11 @@
-//! The files that go with a message. Their contents are stored apart from it, and only its agent gets them.
+//! The files that go with a message. Their contents are stored apart from it, for its agent and for whoever approves it.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use towline_base::Error;
+use towline_gate::{Action, Approval, State, TaskAction};
+use towline_wire::{Object, json};
 use utoipa::ToSchema;
 
 const MAX_COUNT: usize = 10;
@@ -11,6 +13,8 @@ const MAX_COUNT: usize = 10;
 pub const MAX_ATTACHED_BYTES: usize = 16 << 20;
 /// The most bytes that one text may have as JSON.
 const MAX_TEXT: usize = 1 << 20;
+/// A queue whose dead letters hold this many bytes of attachments takes no more of those.
+pub(crate) const MAX_DEAD_BYTES: i64 = 64 << 20;
 const MAX_NAME: usize = 255;
 
 /// A text in UTF-8, or a PNG, JPEG, GIF or WebP image.
@@ -34,8 +38,18 @@ pub struct AttachmentInfo {
 }
 
 impl AttachmentInfo {
-    pub(crate) fn is_image(&self) -> bool {
+    pub fn is_image(&self) -> bool {
         self.media_type.starts_with("image/")
+    }
+
+    /// Lists the attachments that wait for an approval's decision.
+    pub fn held_by(approval: &Approval) -> Vec<Self> {
+        let may_have_some = matches!(approval.action, Action::Message { .. } | Action::Task(TaskAction::Start));
+        if !may_have_some || approval.state != State::Pending {
+            return Vec::new();
+        }
+        let listed = Object::or_empty(approval.arguments.get()).elements("attachments");
+        listed.into_iter().filter_map(|raw| serde_json::from_str(raw).ok()).collect()
     }
 }
 
@@ -63,6 +77,24 @@ impl Files {
             files.contents.push(content);
         }
         Ok(files)
+    }
+
+    /// Returns raw `arguments` whose `text` goes on with each file's name and text, since the model reads those too.
+    pub(crate) fn full_arguments(&self, arguments: &str) -> Option<String> {
+        if self.infos.is_empty() {
+            return None;
+        }
+        let arguments = Object::or_empty(arguments);
+        let mut text = arguments.string("text").unwrap_or_default().into_owned();
+        for (info, content) in self.infos.iter().zip(&self.contents) {
+            text.push_str("\n\n");
+            text.push_str(&info.name);
+            if !info.is_image() {
+                text.push_str("\n\n");
+                text.push_str(&String::from_utf8_lossy(content));
+            }
+        }
+        Some(arguments.edit().set("text", json::quote(&text)).finish())
     }
 }
 
@@ -103,7 +135,7 @@ impl Attachment {
                 );
             }
         };
-        if towline_wire::json::quote(text).len() > MAX_TEXT {
+        if json::quote(text).len() > MAX_TEXT {
             return Err("is too large: a text holds at most 1 MiB; put it into the agent's folder instead");
         }
         let is_kind_of_text = declared.starts_with("text/") && declared.len() <= MAX_NAME;

@@ -22,6 +22,10 @@ pub struct Delivery {
     pub delivered_at: Timestamp,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub finished_at: Option<Timestamp>,
+    /// It was sent into another message's turn.
+    #[serde(default)]
+    #[schema(required)]
+    pub joined: bool,
     /// Why its turn failed or was cut off.
     pub reason: Option<String>,
 }
@@ -37,6 +41,7 @@ impl Message {
             cursor: self.cursor.clone()?,
             delivered_at: self.delivered_at?,
             finished_at,
+            joined: self.joined.is_some(),
             reason: self.reason.clone(),
         })
     }

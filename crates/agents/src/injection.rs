@@ -13,6 +13,18 @@ pub(crate) enum Outcome {
     Declined,
 }
 
+impl Outcome {
+    pub(crate) fn of(answer: &Result<&str, RpcError>) -> Self {
+        let Ok(result) = answer else { return Self::Declined };
+        match Object::or_empty(result).string("outcome").as_deref() {
+            Some("startedNewTurn") => Self::StartedNewTurn,
+            Some("promptRequired" | "failed") => Self::Declined,
+            // What may have been taken is never sent again.
+            _ => Self::Injected,
+        }
+    }
+}
+
 pub(crate) struct Injection {
     delivery: String,
     request_id: String,
@@ -41,14 +53,7 @@ impl Injections {
     /// Returns the outcome, if `id` is that of one of these requests.
     pub(crate) fn note_answer(&mut self, id: &str, answer: &Result<&str, RpcError>) -> Option<Outcome> {
         let injection = self.sent.iter_mut().find(|sent| sent.request_id == id && sent.outcome.is_none())?;
-        let result = Object::or_empty(answer.as_ref().unwrap_or(&""));
-        injection.outcome = Some(match result.string("outcome").as_deref() {
-            Some("startedNewTurn") => Outcome::StartedNewTurn,
-            Some("promptRequired" | "failed") => Outcome::Declined,
-            _ if answer.is_err() => Outcome::Declined,
-            // What may have been taken is never sent again.
-            _ => Outcome::Injected,
-        });
+        injection.outcome = Some(Outcome::of(answer));
         injection.outcome
     }
 

@@ -82,10 +82,10 @@ pub struct Message {
     /// The rejection whose note it is. Such a message is ahead of the rest of its queue.
     #[schema(value_type = Option<String>)]
     pub note_of: Option<ApprovalId>,
-    /// The agent ran out of quota after it had begun with it, and is told to go on.
-    #[serde(default)]
-    #[schema(required)]
-    pub continues: bool,
+    /// The agent ran out of quota after it had begun with it, in the conversation that this run began. In the same
+    /// conversation, it is told to go on.
+    #[schema(value_type = Option<String>)]
+    pub continues_in: Option<RunId>,
     /// The name of the key that sent it.
     pub caller: String,
     /// Its sender has the scope `agents`, so a text such as `/compact` reaches the agent as a command.
@@ -168,6 +168,13 @@ impl Message {
             delivered_at: None,
             finished_at: None,
             ..self
+        }
+    }
+
+    /// Has it sent whole, unless this is the conversation in which the agent began with it.
+    pub(crate) fn enter(&mut self, conversation: Option<&RunId>) {
+        if self.continues_in.as_ref() != conversation {
+            self.continues_in = None;
         }
     }
 

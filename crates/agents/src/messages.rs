@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use towline_activity::Recording;
-use towline_base::{ApprovalId, Error, MessageId, Page, Paging, Shutdown, TaskId, finish};
+use towline_base::{ApprovalId, Error, MessageId, Page, Paging, Shutdown, TaskId, finish, redact};
 use towline_gate::{
     Act, Acted, Action, Admission, Approval, Ask, Attempt, Door, Gate, Judgement, Kind, Permit, State, Use, Verdict,
 };
@@ -21,7 +21,7 @@ use towline_store::MessageFilter;
 
 use crate::attachment::Files;
 use crate::queue::{Addressed, Arguments, Outgoing, Queues, TaskAddress, checked_text};
-use crate::{Agents, Attachment, Message, MessageRequest, MessageState, task_queue};
+use crate::{Agents, Attachment, AttachmentInfo, Message, MessageRequest, MessageState, task_queue};
 
 pub struct Messages {
     agents: Arc<Agents>,
@@ -61,7 +61,7 @@ impl Messages {
         }
         let this = self.clone();
         let caller = caller.clone();
-        finish(async move { this.record(&caller, &request, None, idempotency_key.as_deref(), door).await }).await
+        finish(async move { this.record(&caller, &request, None, idempotency_key.as_deref(), None, door).await }).await
     }
 
     /// Records a message to a task, which meets the rules as one to its agent does.
@@ -79,7 +79,7 @@ impl Messages {
         // The scope that starts a task also covers writing to it.
         caller.scopes.insert(Scope::Messages);
         finish(async move {
-            let sent = this.record(&caller, &request, Some(&to), idempotency_key.as_deref(), door).await?;
+            let sent = this.record(&caller, &request, Some(&to), idempotency_key.as_deref(), None, door).await?;
             sent.into_iter().next().ok_or_else(|| Error::Unavailable("no message was recorded".into()))
         })
         .await
@@ -106,21 +106,29 @@ impl Messages {
         request: &MessageRequest,
         task: Option<&TaskAddress>,
         idempotency_key: Option<&str>,
+        replaced: Option<Message>,
         door: Door,
     ) -> Result<Vec<Message>, Error> {
         let files = Files::check(&request.attachments)?;
         let arguments = request.arguments(&files);
-        let effect =
-            |agent: &str| self.gate.effect(Attempt::new(caller, &Action::Message { agent: agent.into() }, &arguments));
+        let full_arguments = files.full_arguments(&arguments);
+        let effect = |agent: &str| {
+            let action = Action::Message { agent: agent.into() };
+            let effect_of = |arguments: &str| self.gate.effect(Attempt::new(caller, &action, arguments));
+            effect_of(&arguments).max(full_arguments.as_deref().and_then(effect_of))
+        };
         let mut outgoing = match self.queues.address(caller, request, &files, task, idempotency_key, effect).await? {
             Addressed::New(outgoing) => outgoing,
             Addressed::Repeat(earlier) => return Ok(earlier),
         };
-        let admitted = self.admit_all(caller, &mut outgoing, &arguments, door).await;
+        if replaced.is_none() {
+            outgoing.check_room_for_attachments().await?;
+        }
+        let admitted = self.admit_all(caller, &mut outgoing, &arguments, full_arguments.as_deref(), door).await;
         let approvals: Vec<_> = outgoing.messages.iter().filter_map(|message| message.approval_id.clone()).collect();
         let committed = match admitted {
             Ok(recordings) => {
-                let committed = outgoing.commit().await;
+                let committed = outgoing.commit(replaced).await;
                 for recording in recordings {
                     recording.finish_with(&committed);
                 }
@@ -150,6 +158,7 @@ impl Messages {
         caller: &Caller,
         outgoing: &mut Outgoing<'_>,
         arguments: &str,
+        full_arguments: Option<&str>,
         door: Door,
     ) -> Result<Vec<Recording>, Error> {
         let actions: Vec<_> =
@@ -157,7 +166,7 @@ impl Messages {
         let mut judged = Vec::new();
         for action in &actions {
             let attempt = Attempt::new(caller, action, arguments);
-            judged.push((attempt, self.gate.judge(attempt).await?));
+            judged.push((attempt, self.gate.judge_in_full(attempt, full_arguments).await?));
         }
         let mut recordings = Vec::new();
         for (message, (attempt, judgement)) in outgoing.messages.iter_mut().zip(judged) {
@@ -204,6 +213,32 @@ impl Messages {
     /// Finds the message whose id starts with `prefix`.
     pub async fn get(&self, caller: &Caller, prefix: &str) -> Result<Message, Error> {
         self.queues.find(prefix, visible_sender(caller)?.as_deref()).await
+    }
+
+    /// Returns an attachment that waits for an approval, as its agent would get it. The first has the `number` 0.
+    pub async fn held_attachment(
+        &self,
+        caller: &Caller,
+        approval_prefix: &str,
+        number: usize,
+    ) -> Result<(AttachmentInfo, Vec<u8>), Error> {
+        caller.require(Scope::Approve)?;
+        let approval = self.gate.approval(approval_prefix).await?;
+        let missing = || {
+            Error::NotFound(format!(
+                "no attachment {number} waits for the approval {}; the first is 0, and each is shown only until the \
+                 decision",
+                approval.id
+            ))
+        };
+        let info = AttachmentInfo::held_by(&approval).into_iter().nth(number).ok_or_else(missing)?;
+        let message = self.queues.held_by(&approval).await?.ok_or_else(missing)?;
+        let contents = self.agents.host.store.attachments(&message.id).await?;
+        let mut content = contents.into_iter().nth(number).ok_or_else(missing)?;
+        if !info.is_image() {
+            content = redact(&String::from_utf8_lossy(&content)).as_bytes().to_vec();
+        }
+        Ok((info, content))
     }
 
     /// Waits up to `patience` for a message to leave `state`, or with none to be settled. Returns it as it then is.
@@ -279,7 +314,10 @@ impl Messages {
         finish(async move {
             let action = Action::Message { agent: message.agent.clone() };
             let arguments = message.arguments();
-            let message = match this.gate.admit(ask(Attempt::new(&caller, &action, &arguments), Door::Direct)).await? {
+            let contents = this.agents.host.store.attachments(&message.id).await?;
+            let full_arguments = Files { infos: message.attachments.clone(), contents }.full_arguments(&arguments);
+            let attempt = Attempt::new(&caller, &action, &arguments);
+            let message = match this.gate.admit(Ask { full_arguments, ..ask(attempt, Door::Direct) }).await? {
                 Admission::Allowed(mut permit) => {
                     let recording = permit.recording();
                     let queued = this.queues.enqueue(permit, message).await;
@@ -314,8 +352,6 @@ impl Messages {
             attachments: stuck.attachments.iter().zip(contents).map(Attachment::stored).collect(),
             ..MessageRequest::default()
         };
-        // After a crash between the two steps, a repeat sends nothing new.
-        let key = format!("forward.{id}.{}.{to}", stuck.attempts);
         let this = self.clone();
         let mut caller = caller.clone();
         // What was sent as plain text does not become a command.
@@ -323,8 +359,7 @@ impl Messages {
             caller.scopes.remove(&Scope::Agents);
         }
         finish(async move {
-            let sent = this.record(&caller, &request, None, Some(&key), Door::Direct).await?;
-            this.queues.discard(&caller.name, stuck).await?;
+            let sent = this.record(&caller, &request, None, None, Some(stuck), Door::Direct).await?;
             sent.into_iter().next().ok_or_else(|| Error::Unavailable("no message was recorded".into()))
         })
         .await

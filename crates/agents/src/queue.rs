@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use towline_base::{ApprovalId, Error, MessageId, Paged, TaskId, only_one, redact};
-use towline_gate::{Effect, Permit};
+use towline_gate::{Action, Approval, Effect, Permit, TaskAction};
 use towline_identity::{Caller, Scope, agent_of};
 use towline_store::{AuditEntry, Feed, MESSAGE_EVENT, MessageFilter, MessageRecord, MessageRow, Sending, Store};
 
-use crate::attachment::Files;
+use crate::attachment::{Files, MAX_DEAD_BYTES};
 use crate::{Agent, AgentState, Agents, AttachmentInfo, Message, MessageRequest, MessageState, task_queue};
 
 /// The most bytes that a text may have as JSON.
@@ -86,6 +86,11 @@ impl TaskMessage {
             attachments: &self.files.contents,
         };
         (self.message.record(), sending)
+    }
+
+    /// Returns the raw `arguments` of its task's start, with its attachments as part of their `text`.
+    pub fn full_arguments(&self, arguments: &str) -> Option<String> {
+        self.files.full_arguments(arguments)
     }
 
     /// Returns the task that an earlier request with the same idempotency key has started.
@@ -167,7 +172,7 @@ impl Message {
             steer: request.steer,
             joined: None,
             note_of: None,
-            continues: false,
+            continues_in: None,
             caller: caller.name.clone(),
             may_command: caller.scopes.contains(&Scope::Agents),
             reply: None,
@@ -187,7 +192,7 @@ impl Message {
     /// Makes it ready for its agent, with the text that the gate has let through.
     pub(crate) fn permitted(self, permit: &Permit) -> Result<Self, Error> {
         let text = checked_text(&Arguments::read(permit.arguments())?.text)?;
-        Ok(Self { text, joined: None, continues: false, ..self.renewed(MessageState::Queued) })
+        Ok(Self { text, joined: None, continues_in: None, ..self.renewed(MessageState::Queued) })
     }
 
     /// Returns the raw arguments with which it meets the rules again.
@@ -198,7 +203,26 @@ impl Message {
 }
 
 impl Outgoing<'_> {
-    pub(crate) async fn commit(self) -> Result<Vec<Message>, Error> {
+    /// Dead letters never expire, so their attachments would fill the database.
+    pub(crate) async fn check_room_for_attachments(&self) -> Result<(), Error> {
+        if self.files.infos.is_empty() {
+            return Ok(());
+        }
+        for message in &self.messages {
+            if self.queues.store.dead_attachment_bytes(&message.queue()).await? >= MAX_DEAD_BYTES {
+                return Err(Error::Conflict(format!(
+                    "the dead messages for \"{}\" hold {} MiB of attachments or more, so it takes no others; retry or \
+                     discard those messages first",
+                    message.agent,
+                    MAX_DEAD_BYTES >> 20
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The message that is `replaced` is discarded in the same transaction.
+    pub(crate) async fn commit(self, replaced: Option<Message>) -> Result<Vec<Message>, Error> {
         let sender = self.caller.owner();
         let sending = Sending {
             caller_id: &sender,
@@ -207,7 +231,18 @@ impl Outgoing<'_> {
             attachments: &self.files.contents,
         };
         let records: Vec<_> = self.messages.iter().map(Message::record).collect();
-        if !self.queues.store.create_messages(&records, &sending).await? {
+        let store = &self.queues.store;
+        if let Some(old) = replaced {
+            let from = old.state;
+            let reason = old.reason.clone();
+            let old = old.ended(MessageState::Discarded, reason);
+            let detail = json!({"agent": old.agent});
+            let audit = AuditEntry { actor: &self.caller.name, action: "message.discard", subject: &old.id, detail };
+            if !store.replace_message(&old.change(from), &records, &sending, audit).await? {
+                return Err(no_longer(&old.id, from));
+            }
+            self.queues.agents.queue_changed(&old.queue());
+        } else if !store.create_messages(&records, &sending).await? {
             return Err(Error::Busy(
                 "another node has just taken this Idempotency-Key; send it again for the answer".into(),
             ));
@@ -262,7 +297,7 @@ impl Queues {
         } else {
             let mut chosen = self.recipients(caller, request)?;
             if request.to == "orchestrator" {
-                chosen.sort_by_key(|agent| {
+                chosen.sort_by_cached_key(|agent| {
                     (effect(&agent.id), is_stuck(agent), load(&agent.id), agent.state == AgentState::Offline)
                 });
                 chosen.truncate(1);
@@ -308,6 +343,29 @@ impl Queues {
     pub(crate) async fn list(&self, filter: &MessageFilter<'_>, limit: usize) -> Result<Paged<Message>, Error> {
         let (rows, next) = self.store.list_messages(filter, limit).await?;
         Ok((read_all(&rows)?, next))
+    }
+
+    /// Finds the message that waits for a pending approval. If that is a task's start, it is the task's first.
+    pub(crate) async fn held_by(&self, approval: &Approval) -> Result<Option<Message>, Error> {
+        let mut filter = MessageFilter::default();
+        let queue = approval.task.as_ref().map(task_queue);
+        let is_start = matches!(approval.action, Action::Task(TaskAction::Start));
+        if is_start {
+            let Some(queue) = &queue else { return Ok(None) };
+            filter.agent = Some(queue);
+        } else {
+            filter.state = Some(MessageState::Held.as_str());
+        }
+        loop {
+            let (mut messages, next) = self.list(&filter, 100).await?;
+            if !is_start {
+                messages.retain(|message| message.approval_id.as_ref() == Some(&approval.id));
+            }
+            if next.is_none() || (!is_start && !messages.is_empty()) {
+                return Ok(messages.pop());
+            }
+            filter.before = next;
+        }
     }
 
     /// Waits until the message is as `reached` wants it.
@@ -374,11 +432,15 @@ impl Queues {
         let detail = json!({"agent": message.agent});
         let audit = audit.map(|(actor, action)| AuditEntry { actor, action, subject: &message.id, detail });
         if !self.store.update_message(&message.change(from), audit).await? {
-            return Err(Error::Conflict(format!("the message {} is no longer {}", message.id, from.as_str())));
+            return Err(no_longer(&message.id, from));
         }
         self.agents.queue_changed(&message.queue());
         Ok(message)
     }
+}
+
+fn no_longer(id: &MessageId, state: MessageState) -> Error {
+    Error::Conflict(format!("the message {id} is no longer {}", state.as_str()))
 }
 
 fn is_stuck(agent: &Agent) -> bool {

@@ -203,6 +203,8 @@ pub(crate) struct Supervision {
     pub(crate) setup: Option<Setup>,
     /// This is the session that holds its conversation, once it has done something in that. Every start resumes it.
     pub(crate) session: Option<String>,
+    /// This is the run that began the conversation of its latest turn. An agent may use a session's id again.
+    pub(crate) conversation: Option<RunId>,
     /// Its run is being ended so that it forgets that session.
     pub(crate) is_resetting: bool,
     /// This says why Towline is ending that run.

@@ -11,12 +11,14 @@ use tokio::time::{Instant, timeout_at};
 use towline_base::{Error, MessageId, blocking, may_end_in_token, redact};
 use towline_runs::{Handle, Piece, Stream, ViewStart, Viewer};
 use towline_wire::acp::{self, ToolCall};
-use towline_wire::{Kind, Message, Object};
+use towline_wire::{Kind, Message, Object, code};
 use utoipa::ToSchema;
 
 use self::tool_call::{request_entry, tool_call_entry};
 use crate::conversation::{Decoder, Said, describe};
+use crate::injection::Outcome;
 use crate::message::of_turn;
+use crate::prompt::{LABEL_META, Label};
 use crate::view::Coloured;
 use crate::{Decision, hook};
 
@@ -38,12 +40,20 @@ pub enum TranscriptEntry {
         #[schema(required)]
         attachments: Vec<String>,
     },
-    /// A message that was sent into a turn while that ran.
+    /// A message that was sent into a turn while that ran. A `steering_answer` says whether the agent took it.
     Steering {
-        #[schema(value_type = Option<String>)]
-        message_id: Option<MessageId>,
+        #[schema(value_type = String)]
+        message_id: MessageId,
+        /// The name of the key that sent it.
+        sender: String,
         text: String,
         attachments: Vec<String>,
+    },
+    /// A message that was not taken gets a prompt of its own later.
+    SteeringAnswer {
+        #[schema(value_type = String)]
+        message_id: MessageId,
+        taken: bool,
     },
     /// A reply or a thought may go on in the next page's first entry.
     Reply {
@@ -130,10 +140,10 @@ pub struct Transcript {
 }
 
 /// Returns the entry for one line of the conversation, if a person would want to read it.
-fn entry(said: &Said, turn: Option<&MessageId>) -> Option<TranscriptEntry> {
+fn entry(said: &Said, awaited: &Awaited) -> Option<TranscriptEntry> {
     match said {
         Said::Sent(message) => entry_from_towline(message),
-        Said::Heard(message) if message.kind() == Kind::Response => turn_end_entry(message, turn),
+        Said::Heard(message) if message.kind() == Kind::Response => response_entry(message, awaited),
         Said::Heard(message) => entry_from_agent(message),
         _ => None,
     }
@@ -142,15 +152,15 @@ fn entry(said: &Said, turn: Option<&MessageId>) -> Option<TranscriptEntry> {
 fn entry_from_towline(message: &Message) -> Option<TranscriptEntry> {
     match (message.kind(), message.method()) {
         (_, acp::PROMPT) => {
-            let (text, attachments) = read_prompt(message);
+            let (text, Label { attachments, .. }) = read_prompt(message);
             Some(TranscriptEntry::Prompt { message_id: message_id(message)?, text, attachments })
         }
         (_, acp::STEER) => {
-            let (text, attachments) = read_prompt(message);
-            Some(TranscriptEntry::Steering { message_id: message_id(message), text, attachments })
+            let (text, Label { sender, attachments }) = read_prompt(message);
+            Some(TranscriptEntry::Steering { message_id: message_id(message)?, sender, text, attachments })
         }
         (Kind::Response, _) | (_, hook::ANSWER) => {
-            let decision = Decision::in_answer(message)?;
+            let decision = Decision::in_answer(message).or_else(|| refused_question(message))?;
             Some(TranscriptEntry::Decision(Decision { request_id: Some(request_id(message)), ..decision }))
         }
         (_, hook::REQUEST) => Some(permission_entry(message)),
@@ -172,17 +182,18 @@ fn message_id(message: &Message) -> Option<MessageId> {
     of_turn(&acp::delivery_of(message)).map(MessageId::new)
 }
 
-/// Returns the first text of a prompt, which is its message's, and the names of the blocks that are no text.
-fn read_prompt(message: &Message) -> (String, Vec<String>) {
-    let mut text = None;
-    let mut attachments = Vec::new();
-    for block in message.params().elements("prompt").into_iter().map(Object::or_empty) {
-        match block.string("text") {
-            Some(words) => text = text.or(Some(words)),
-            None => attachments.push(masked(&acp::block_name(&block))),
-        }
-    }
-    (text.unwrap_or_default().into(), attachments)
+/// Returns the first text of a prompt, which is its message's, and its label. A prompt of Towline 0.1.0 has no label.
+fn read_prompt(message: &Message) -> (String, Label) {
+    let blocks = message.params().elements("prompt");
+    let text = blocks.first().and_then(|block| Object::or_empty(block).string("text"));
+    let label = message.meta().get(LABEL_META).and_then(|raw| serde_json::from_str(raw).ok());
+    (text.unwrap_or_default().into(), label.unwrap_or_default())
+}
+
+/// Towline answers with this error when it can't put a question to a person.
+fn refused_question(answer: &Message) -> Option<Decision> {
+    let error = answer.outcome().err().filter(|error| error.code == code::INVALID_PARAMS)?;
+    Some(Decision { why: masked(&error.message), ..Decision::default() })
 }
 
 /// Returns what a request for permission and its answer have in common.
@@ -208,17 +219,24 @@ fn question_entry(request: &Message) -> TranscriptEntry {
     }
 }
 
-/// `turn` is the message whose prompt has no answer yet.
-fn turn_end_entry(response: &Message, turn: Option<&MessageId>) -> Option<TranscriptEntry> {
-    let message_id = if acp::answers_prompt(response) { turn?.clone() } else { message_id(response)? };
+fn response_entry(response: &Message, awaited: &Awaited) -> Option<TranscriptEntry> {
+    if acp::answers_prompt(response) {
+        return Some(turn_end_entry(response, awaited.turn.clone()?));
+    }
+    if let Some(message_id) = awaited.steering.clone() {
+        let taken = Outcome::of(&response.outcome()) != Outcome::Declined;
+        return Some(TranscriptEntry::SteeringAnswer { message_id, taken });
+    }
+    Some(turn_end_entry(response, message_id(response)?))
+}
+
+fn turn_end_entry(response: &Message, message_id: MessageId) -> TranscriptEntry {
     match response.outcome() {
-        // This is how an agent answers a message that was sent into its turn.
-        Ok(result) if Object::or_empty(result).has("outcome") => None,
         Ok(result) => {
             let stop_reason = Object::or_empty(result).string("stopReason").map(String::from);
-            Some(TranscriptEntry::TurnEnd { message_id, stop_reason, error: None })
+            TranscriptEntry::TurnEnd { message_id, stop_reason, error: None }
         }
-        Err(error) => Some(TranscriptEntry::TurnEnd { message_id, stop_reason: None, error: Some(describe(&error)) }),
+        Err(error) => TranscriptEntry::TurnEnd { message_id, stop_reason: None, error: Some(describe(&error)) },
     }
 }
 
@@ -255,8 +273,12 @@ fn masked(text: &str) -> String {
 /// Returns the last reply or thought, if it may stop in the middle of a token. The keeper masks the agent's token where
 /// it stands whole, but a model writes in pieces. A plan or a person's message may come between two of them.
 fn text_in_token(entries: &mut [TranscriptEntry]) -> Option<&mut TranscriptEntry> {
-    let is_aside =
-        |entry: &TranscriptEntry| matches!(entry, TranscriptEntry::Plan { .. } | TranscriptEntry::Steering { .. });
+    let is_aside = |entry: &TranscriptEntry| {
+        matches!(
+            entry,
+            TranscriptEntry::Plan { .. } | TranscriptEntry::Steering { .. } | TranscriptEntry::SteeringAnswer { .. }
+        )
+    };
     let last = entries.iter_mut().rev().find(|entry| !is_aside(entry))?;
     match last {
         TranscriptEntry::Reply { text } | TranscriptEntry::Thought { text } if may_end_in_token(text) => Some(last),
@@ -284,10 +306,10 @@ impl crate::Agents {
                 run.id
             )));
         }
-        let Start { from, skip, is_replay, turn } = Start::parse(cursor)?;
+        let Start { from, skip, is_replay, awaited } = Start::parse(cursor)?;
         let mut viewer = handle.view(from, true).await?.with_input();
         let cursor = cursor.map_or_else(|| viewer.cursor(), String::from);
-        let mut pager = Pager { skip, is_replay, turn, by_turn, ..Pager::new(cursor, self.host.max_message) };
+        let mut pager = Pager { skip, is_replay, awaited, by_turn, ..Pager::new(cursor, self.host.max_message) };
         let deadline = Instant::now() + patience;
         while pager.page.next.is_none() && !pager.page.ended {
             let before = viewer.cursor();
@@ -322,6 +344,43 @@ async fn next_piece(viewer: &mut Viewer, may_wait: bool, deadline: Instant) -> R
 const REPLAY_MARK: &str = ".history";
 /// Within a turn, a cursor ends in this and the id of the turn's message, since the line that ends a turn does not name that.
 const TURN_MARK: &str = ".turn-";
+/// This and a message's id follow, until the agent has said whether it takes that message into its turn.
+const STEERING_MARK: &str = ".steering-";
+
+/// The messages whose requests have no answer yet.
+#[derive(Default)]
+struct Awaited {
+    /// This is the one whose turn is under way. A page that starts within a turn may know only one that has joined it.
+    turn: Option<MessageId>,
+    /// Messages are sent into a turn one at a time.
+    steering: Option<MessageId>,
+}
+
+impl Awaited {
+    fn note(&mut self, entry: &TranscriptEntry) {
+        match entry {
+            TranscriptEntry::Prompt { message_id, .. } => {
+                self.turn = Some(message_id.clone());
+                self.steering = None;
+            }
+            TranscriptEntry::Steering { message_id, .. } => {
+                self.turn.get_or_insert_with(|| message_id.clone());
+                self.steering = Some(message_id.clone());
+            }
+            TranscriptEntry::SteeringAnswer { .. } => self.steering = None,
+            TranscriptEntry::TurnEnd { .. } => self.turn = None,
+            _ => {}
+        }
+    }
+}
+
+/// Takes a mark and the id that follows it off the end of a cursor.
+fn split_mark<'a>(cursor: &'a str, mark: &str) -> (&'a str, Option<MessageId>) {
+    match cursor.split_once(mark) {
+        Some((cursor, message)) => (cursor, Some(MessageId::new(message))),
+        None => (cursor, None),
+    }
+}
 
 /// Where a page starts. A piece of the log may end within a line, so a transcript's cursor is a viewer's cursor, and
 /// perhaps a dot and a number of bytes to `skip` in the output that follows. It ends in [`REPLAY_MARK`] within the history
@@ -330,23 +389,21 @@ struct Start<'a> {
     from: ViewStart<'a>,
     skip: usize,
     is_replay: bool,
-    turn: Option<MessageId>,
+    awaited: Awaited,
 }
 
 impl<'a> Start<'a> {
     fn parse(cursor: Option<&'a str>) -> Result<Self, Error> {
         let Some(cursor) = cursor else {
-            return Ok(Self { from: ViewStart::Start, skip: 0, is_replay: false, turn: None });
+            return Ok(Self { from: ViewStart::Start, skip: 0, is_replay: false, awaited: Awaited::default() });
         };
-        let (cursor, turn) = match cursor.split_once(TURN_MARK) {
-            Some((cursor, message)) => (cursor, Some(MessageId::new(message))),
-            None => (cursor, None),
-        };
+        let (cursor, steering) = split_mark(cursor, STEERING_MARK);
+        let (cursor, turn) = split_mark(cursor, TURN_MARK);
         let is_replay = cursor.ends_with(REPLAY_MARK);
         let cursor = cursor.strip_suffix(REPLAY_MARK).unwrap_or(cursor);
         let (position, skip) = cursor.split_once('.').unwrap_or((cursor, "0"));
         let skip = skip.parse().map_err(|_| towline_runs::bad_cursor())?;
-        Ok(Self { from: ViewStart::Cursor(position), skip, is_replay, turn })
+        Ok(Self { from: ViewStart::Cursor(position), skip, is_replay, awaited: Awaited { turn, steering } })
     }
 }
 
@@ -361,8 +418,7 @@ struct Pager {
     skip: usize,
     /// The agent is replaying what earlier runs' transcripts have already.
     is_replay: bool,
-    /// This is the message whose turn is under way. A page that starts within a turn may know only one that has joined it.
-    turn: Option<MessageId>,
+    awaited: Awaited,
     by_turn: bool,
 }
 
@@ -375,7 +431,7 @@ impl Pager {
             bytes_read: 0,
             skip: 0,
             is_replay: false,
-            turn: None,
+            awaited: Awaited::default(),
             by_turn: false,
         }
     }
@@ -408,8 +464,8 @@ impl Pager {
                 Said::Heard(message) if self.is_replay && message.method() == acp::UPDATE => continue,
                 _ => {}
             }
-            if let Some(entry) = entry(&said, self.turn.as_ref()) {
-                self.note_turn(&entry);
+            if let Some(entry) = entry(&said, &self.awaited) {
+                self.awaited.note(&entry);
                 append(&mut self.pending, entry);
             }
         }
@@ -425,8 +481,11 @@ impl Pager {
         if self.is_replay {
             cursor += REPLAY_MARK;
         }
-        if let Some(message) = &self.turn {
+        if let Some(message) = &self.awaited.turn {
             cursor += &format!("{TURN_MARK}{message}");
+        }
+        if let Some(message) = &self.awaited.steering {
+            cursor += &format!("{STEERING_MARK}{message}");
         }
         let has_next_prompt = matches!(self.page.items[..], [_, .., TranscriptEntry::Prompt { .. }]);
         let is_full = self.bytes_read >= PAGE || (self.by_turn && has_next_prompt);
@@ -434,15 +493,6 @@ impl Pager {
             self.page.next = Some(cursor.clone());
         }
         self.page.cursor = cursor;
-    }
-
-    fn note_turn(&mut self, entry: &TranscriptEntry) {
-        match entry {
-            TranscriptEntry::Prompt { message_id, .. } => self.turn = Some(message_id.clone()),
-            TranscriptEntry::Steering { message_id, .. } if self.turn.is_none() => self.turn = message_id.clone(),
-            TranscriptEntry::TurnEnd { .. } => self.turn = None,
-            _ => {}
-        }
     }
 
     fn can_end_here(&mut self) -> bool {

@@ -207,6 +207,11 @@ impl Driver {
             return Ok(());
         }
 
+        let conversation = &mut self.record.supervision.conversation;
+        if !process.has_resumed() || conversation.is_none() {
+            conversation.clone_from(&agent.run_id);
+        }
+        message.enter(conversation.as_ref());
         message.state = MessageState::Delivered;
         message.attempts += 1;
         message.reason = None;
@@ -264,9 +269,10 @@ impl Driver {
         self.clear_turn();
         self.queue_is_stale = true;
         let cause = String::from(towline_base::redact(cause));
-        let continues = message.continues || has_acted;
+        let continues_in =
+            if has_acted { &self.record.supervision.conversation } else { &message.continues_in }.clone();
         let attempt = if has_acted { message.ended(MessageState::Dead, Some(cut_off(&cause))) } else { message };
-        let queued = Message { reason: Some(cause.clone()), continues, ..attempt.renewed(MessageState::Queued) };
+        let queued = Message { reason: Some(cause.clone()), continues_in, ..attempt.renewed(MessageState::Queued) };
         let mut effects = SideEffects::updating(queued, MessageState::Delivered);
         if !self.record.supervision.wanted {
             return effects;

@@ -62,6 +62,25 @@ impl Gate {
     ) -> Result<Judgement<'a>, Denial> {
         self.check_access(attempt).map_err(|denial| self.refuse(attempt, denial))?;
         let ruling = self.apply_rules(attempt, default).await;
+        self.judgement(attempt, ruling)
+    }
+
+    /// Judges an attempt by its own arguments and by `full_arguments`, and takes the stricter result. Those spell out what
+    /// its own only name, and are neither stored nor shown.
+    pub async fn judge_in_full<'a>(
+        &self,
+        attempt: Attempt<'a>,
+        full_arguments: Option<&str>,
+    ) -> Result<Judgement<'a>, Denial> {
+        let Some(arguments) = full_arguments else { return self.judge(attempt).await };
+        self.check_access(attempt).map_err(|denial| self.refuse(attempt, denial))?;
+        let default = attempt.default_effect();
+        let own = self.apply_rules(attempt, default).await;
+        let full = self.apply_rules(Attempt { arguments, ..attempt }, default).await;
+        self.judgement(attempt, own.stricter(full))
+    }
+
+    fn judgement<'a>(&self, attempt: Attempt<'a>, ruling: Ruling) -> Result<Judgement<'a>, Denial> {
         match ruling.effect {
             Some(Effect::Allow) => Ok(Judgement::Allow(self.permit(attempt, Verdict::Allowed, ruling.rule.as_ref()))),
             Some(Effect::Ask) => Ok(Judgement::Ask(Box::new(ruling))),

@@ -3,6 +3,7 @@
 
 mod addresses;
 mod agent_hook;
+mod attachment;
 mod authenticated;
 mod body;
 mod console;

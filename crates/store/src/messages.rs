@@ -147,6 +147,22 @@ impl Store {
         Ok(true)
     }
 
+    /// Changes the `old` message and creates the `new` ones. Returns false, and changes nothing, if either can't be done.
+    pub async fn replace_message(
+        &self,
+        old: &MessageChange<'_>,
+        new: &[MessageRecord<'_>],
+        sending: &Sending<'_>,
+        audit: AuditEntry<'_>,
+    ) -> Result<bool> {
+        let mut change = self.change().await?;
+        if !change.update_message(old).await? || !change.insert_messages(new, sending).await? {
+            return Ok(false);
+        }
+        change.finish_with(Alongside { audit: Some(audit), ..Alongside::default() }).await?;
+        Ok(true)
+    }
+
     /// Returns false, and changes nothing, when the message is in another state than the change starts from.
     pub async fn update_message(&self, message: &MessageChange<'_>, audit: Option<AuditEntry<'_>>) -> Result<bool> {
         let mut change = self.change().await?;
@@ -204,6 +220,15 @@ impl Store {
     pub async fn attachments(&self, message_id: &str) -> Result<Vec<Vec<u8>>> {
         let query = sqlx::query_scalar("SELECT data FROM attachments WHERE message_id = $1 ORDER BY number");
         Ok(query.bind(message_id).fetch_all(&self.reader).await?)
+    }
+
+    /// Returns how many bytes the attachments of a queue's dead messages have together.
+    pub async fn dead_attachment_bytes(&self, queue: &str) -> Result<i64> {
+        let query = sqlx::query_scalar(
+            "SELECT CAST(COALESCE(SUM(LENGTH(data)), 0) AS BIGINT) FROM attachments
+             WHERE message_id IN (SELECT id FROM messages WHERE state = 'dead' AND agent = $1)",
+        );
+        Ok(query.bind(queue).fetch_one(&self.reader).await?)
     }
 
     /// Whether a queue has a message that waits for its turn, or is in it.

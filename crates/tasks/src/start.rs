@@ -219,7 +219,9 @@ impl Tasks {
         }
         let action = Action::Task(TaskAction::Start);
         let arguments = start_arguments(&record.task, &message.message.text, &message.message.attachments).to_string();
-        let recording = match self.host.gate.admit(Ask::new(Attempt::new(&asker, &action, &arguments), door)).await? {
+        let attempt = Attempt::new(&asker, &action, &arguments);
+        let ask = Ask { full_arguments: message.full_arguments(&arguments), ..Ask::new(attempt, door) };
+        let recording = match self.host.gate.admit(ask).await? {
             Admission::Allowed(mut permit) => Some(permit.recording()),
             Admission::Held(approval) => {
                 record.task.state = TaskState::Waiting;

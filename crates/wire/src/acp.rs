@@ -43,6 +43,13 @@ pub struct Call {
 }
 
 impl Call {
+    /// Adds a member to the `_meta` of its params. `value` is raw JSON.
+    pub fn with_meta(self, name: &str, value: &str) -> Self {
+        let params = Object::or_empty(&self.params);
+        let meta = params.child("_meta").edit().set(name, value).finish();
+        Self { method: self.method, params: params.edit().set("_meta", meta).finish() }
+    }
+
     /// Makes the request that follows so many `earlier` ones. Some agents read only integer ids. A prompt's id is even and
     /// any other is odd, so a response shows by itself whether it ends a turn.
     pub fn after(&self, earlier: u64) -> String {
@@ -157,7 +164,7 @@ pub fn text<'a>(block: &Object<'a>) -> Cow<'a, str> {
 }
 
 /// Says what a content block holds, such as a link, a file or an image, without its data.
-pub fn block_name(block: &Object) -> String {
+fn block_name(block: &Object) -> String {
     let resource = block.child("resource");
     let member = |name| block.string(name).or_else(|| resource.string(name)).filter(|text| !text.is_empty());
     let kind = match &*block.string("type").unwrap_or_default() {

@@ -13,7 +13,7 @@ pub(crate) use self::turn::Turn;
 use crate::handshake::{self, Handshake};
 use crate::injection::Outcome;
 use crate::known::{OPENCODE_USAGE, Spending, claude_spending};
-use crate::own_work::{OwnWork, Report};
+use crate::own_work::{Open, OwnWork, Report};
 use crate::usage::Totals;
 use crate::{Decision, KnownAgent, Tokens, hook};
 
@@ -247,8 +247,14 @@ impl Conversation {
         Some(format!("{title:.200}"))
     }
 
-    pub(crate) fn is_in_tool_call(&self) -> bool {
-        !self.tool_calls.is_empty() || !self.requests.is_empty()
+    pub(crate) fn open(&self) -> Open {
+        if !self.requests.is_empty() {
+            Open::Request
+        } else if !self.tool_calls.is_empty() {
+            Open::ToolCall
+        } else {
+            Open::Nothing
+        }
     }
 
     /// Whether what the agent says now is the history of a session that it has loaded.
@@ -325,6 +331,7 @@ impl Conversation {
         };
         let Some((_, request)) = self.requests.extract_if(.., |_, request| is_answered(request)).next() else { return };
         let Some(decision) = Decision::in_answer(answer) else { return };
+        self.own_work.note_progress();
         if let Some(turn) = self.open_turn() {
             turn.is_silent_after_refusal = !decision.allowed;
         }
@@ -492,6 +499,7 @@ impl Conversation {
             turn.is_silent_after_refusal = false;
         }
         turn.injections.note_output();
+        self.own_work.note_progress();
         turn.pieces += 1;
         turn.reply.push_str(text);
         if turn.reply.len() > 2 * MAX_REPLY {
@@ -500,6 +508,7 @@ impl Conversation {
     }
 
     fn update_tool_call(&mut self, call: &ToolCall) {
+        self.own_work.note_progress();
         let has_ended = matches!(call.0.string("status").as_deref(), Some("completed" | "failed"));
         let merged = if has_ended { None } else { Some(self.merged(call)) };
         self.tool_calls.retain(|open| open.id != call.id());

@@ -8,6 +8,7 @@ use towline_base::Error;
 use towline_runs::Reason;
 
 use super::{Driver, MessageUpdate, SideEffects};
+use crate::conversation::Turn;
 use crate::injection::Outcome;
 use crate::process::AgentProcess;
 use crate::{KnownAgent, Message, MessageState};
@@ -17,7 +18,10 @@ use crate::{KnownAgent, Message, MessageState};
 pub(crate) enum Reception {
     /// Its model has certainly not seen it, and never will.
     Missed,
-    Joined,
+    Joined {
+        /// Its model has gone on since it was sent.
+        is_read: bool,
+    },
     /// It has had a turn of its own for it.
     OwnTurn,
     Unknown,
@@ -36,7 +40,10 @@ fn reception(process: &AgentProcess, message: &Message) -> Reception {
     match injection.outcome {
         Some(Outcome::Declined) => Reception::Missed,
         Some(Outcome::Injected) if is_dropped => Reception::Missed,
-        Some(Outcome::Injected) => Reception::Joined,
+        Some(Outcome::Injected) => {
+            let has_begun = process.conversation.turn.as_ref().is_some_and(Turn::has_begun);
+            Reception::Joined { is_read: injection.may_be_read && has_begun }
+        }
         Some(Outcome::StartedNewTurn) if process.ended.is_none() => Reception::OwnTurn,
         Some(Outcome::StartedNewTurn) | None => Reception::Unknown,
     }
@@ -46,10 +53,11 @@ fn reception(process: &AgentProcess, message: &Message) -> Reception {
 fn settled(message: Message, reception: Reception, first: &Message) -> Message {
     let (state, reason) = match (reception, first.state) {
         (Reception::Missed, _) => return Message { joined: None, ..message.renewed(MessageState::Queued) },
-        (Reception::Joined, MessageState::Queued) => {
-            return Message { joined: None, continues: first.continues, ..message.renewed(MessageState::Queued) };
+        (Reception::Joined { is_read }, MessageState::Queued) => {
+            let continues_in = if is_read { &first.continues_in } else { &message.continues_in }.clone();
+            return Message { joined: None, continues_in, ..message.renewed(MessageState::Queued) };
         }
-        (Reception::Joined, state) => (state, first.reason.clone()),
+        (Reception::Joined { .. }, state) => (state, first.reason.clone()),
         (Reception::OwnTurn, _) => (MessageState::Done, None),
         (Reception::Unknown, _) => {
             let reason = "the turn ended before the agent had said what became of it; it may have acted";
@@ -93,7 +101,8 @@ impl Driver {
                 && process.can_be_steered()
                 && process.obstacle_to(message).is_none()
         };
-        let Some(message) = self.next_steering.take_if(can_join) else { return Ok(()) };
+        let Some(mut message) = self.next_steering.take_if(can_join) else { return Ok(()) };
+        message.enter(supervision.conversation.as_ref());
         let message = Message {
             state: MessageState::Delivered,
             attempts: message.attempts + 1,

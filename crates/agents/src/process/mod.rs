@@ -207,7 +207,8 @@ impl AgentProcess {
         }
         // Waiting for a person is no silence.
         let last_heard = if requests.is_empty() { self.last_event_at } else { Instant::now() };
-        own_work.occupation(last_heard, self.conversation.is_in_tool_call(), settings.background_timeout)
+        let turn_ended_at = self.turn_ended_at.unwrap_or(self.attached_at);
+        own_work.occupation(last_heard, turn_ended_at, self.conversation.open(), settings.background_timeout)
     }
 
     /// Has it stop what it goes on with after its turn.

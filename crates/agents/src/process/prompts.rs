@@ -8,6 +8,7 @@ use super::requests::answer_id;
 use super::{AgentProcess, GRACE_PERIOD};
 use crate::conversation::Conversation;
 use crate::injection::{Injection, Outcome};
+use crate::prompt::LABEL_META;
 use crate::{KnownAgent, Message};
 
 impl AgentProcess {
@@ -19,6 +20,11 @@ impl AgentProcess {
             return None;
         }
         Some(format!("the agent takes no images, and so not {}", names.join(", ")))
+    }
+
+    /// Whether its session, once it has one, is that of an earlier run.
+    pub(crate) fn has_resumed(&self) -> bool {
+        self.setup.earlier_session.is_some() && self.conversation.handshake.resuming_method().is_some()
     }
 
     /// Sends the prompt for `message`, or with `interrupted` its cancellation, whichever is owed.
@@ -48,7 +54,7 @@ impl AgentProcess {
             return Ok(());
         }
         let blocks = self.blocks(message).await?;
-        let prompt = acp::prompt(&id, self.session(), &blocks);
+        let prompt = acp::prompt(&id, self.session(), &blocks).with_meta(LABEL_META, &message.label());
         self.call_once(id, &prompt).await
     }
 
@@ -85,7 +91,7 @@ impl AgentProcess {
             return Ok(());
         }
         let blocks = self.blocks(message).await?;
-        let request = acp::steer(&id, self.session(), &blocks);
+        let request = acp::steer(&id, self.session(), &blocks).with_meta(LABEL_META, &message.label());
         self.call_once(id, &request).await
     }
 

@@ -1,12 +1,31 @@
 use serde_json::{Value, json};
 use towline_base::AGENT_TOKEN_PREFIX;
+use towline_wire::translate::text_block;
 
 use super::*;
 use crate::view::{Step, Steps};
 
-fn sent(id: &str, method: &str, prompt: Value) -> Piece {
-    let line = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": {"sessionId": "s", "prompt": prompt}});
-    Piece::Input(line.to_string().into())
+const PROMPT_ID: u64 = 2;
+const STEERING_ID: u64 = 3;
+
+fn label() -> String {
+    json!(Label { sender: "ann".into(), attachments: vec!["a.txt".into(), "shot.png".into()] }).to_string()
+}
+
+fn blocks(text: &str) -> [String; 3] {
+    [text_block(text), text_block("The attached file a.txt:\n\nCONTENT"), acp::image_block("image/png", "CONTENT")]
+}
+
+fn prompt(delivery: &str, text: &str) -> Piece {
+    Piece::Input(acp::prompt(delivery, "s", &blocks(text)).with_meta(LABEL_META, &label()).after(0).into())
+}
+
+fn steer(delivery: &str, text: &str) -> Piece {
+    Piece::Input(acp::steer(delivery, "s", &blocks(text)).with_meta(LABEL_META, &label()).after(1).into())
+}
+
+fn answer(id: u64, result: Value) -> Piece {
+    heard(json!({"jsonrpc": "2.0", "id": id, "result": result}))
 }
 
 fn heard(line: Value) -> Piece {
@@ -21,10 +40,6 @@ fn say(text: &str) -> Piece {
     update(json!({"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}))
 }
 
-fn words(text: &str) -> Value {
-    json!([{"type": "text", "text": text}])
-}
-
 fn page(pieces: impl IntoIterator<Item = Piece>) -> Transcript {
     let mut pager = Pager::new(String::new(), 1 << 20);
     for piece in pieces {
@@ -33,56 +48,51 @@ fn page(pieces: impl IntoIterator<Item = Piece>) -> Transcript {
     pager.page
 }
 
-#[test]
-fn a_steered_message_stands_at_its_place_and_its_answer_ends_no_turn() {
-    let log = || {
-        page([
-            sent("first.1", acp::PROMPT, words("deploy")),
-            say("Building."),
-            sent("second.1", acp::STEER, words("to staging")),
-            heard(json!({"jsonrpc": "2.0", "id": "second.1", "result": {"outcome": "injected"}})),
-            say("Staging it is."),
-        ])
-    };
-    assert_eq!(log().items.len(), 4);
-    let mut steps = Steps::of(&MessageId::new("first"));
-    steps.add_page(log());
-    assert!(
-        matches!(&steps.list[..], [Step::Reply(_), Step::Steering(sent), Step::Reply(_)] if sent.text == "to staging")
-    );
-    assert!(steps.end.is_none());
-
-    let mut steered = Steps::of(&MessageId::new("second"));
-    // Its own cursor is past the other message's prompt.
-    for entry in log().items.into_iter().skip(1) {
-        steered.add(entry);
+/// Reads a steered turn from the line `first` on. Each line is a page, so the cursor carries all that the next needs.
+fn read_steered_turn(mut steps: Steps, first: usize, outcome: &str) -> Steps {
+    let log = [
+        prompt("first.1", "deploy"),
+        say("Building."),
+        steer("second.1", "to staging"),
+        answer(STEERING_ID, json!({"outcome": outcome})),
+        say("Done."),
+        answer(PROMPT_ID, json!({"stopReason": "end_turn"})),
+    ];
+    let mut cursor = String::new();
+    for piece in log.into_iter().skip(first) {
+        let awaited = Start::parse(Some(&cursor)).unwrap().awaited;
+        let mut pager = Pager { awaited, ..Pager::new(String::new(), 1 << 20) };
+        pager.take(piece, String::new());
+        cursor = pager.page.cursor.clone();
+        steps.add_page(pager.page);
     }
-    assert!(steered.is_part_of_another());
+    steps
+}
+
+#[test]
+fn a_steered_message_stands_at_its_place_with_its_sender_and_has_the_rest_of_the_turn() {
+    let first = read_steered_turn(Steps::of(&MessageId::new("first")), 0, "injected");
+    let [Step::Reply(_), Step::Steering(sent), Step::Reply(_)] = &first.list[..] else { panic!("other steps") };
+    assert_eq!([sent.message_id.as_str(), &sent.sender, &sent.prompt.text], ["second", "ann", "to staging"]);
+
+    let second = read_steered_turn(Steps::of(&MessageId::new("second")).joining(), 2, "injected");
+    assert!(matches!(&second.list[..], [Step::Reply(reply)] if reply == "Done.") && second.end.is_some());
+}
+
+#[test]
+fn one_that_the_agent_declines_is_no_part_of_the_turn() {
+    let first = read_steered_turn(Steps::of(&MessageId::new("first")), 0, "promptRequired");
+    assert!(matches!(&first.list[..], [Step::Reply(reply)] if reply == "Building.Done."));
+
+    let second = read_steered_turn(Steps::of(&MessageId::new("second")).joining(), 2, "promptRequired");
+    assert!(second.list.is_empty() && second.is_closed);
 }
 
 #[test]
 fn attachments_are_named_and_none_of_their_data_is_given() {
-    let blocks = json!([
-        {"type": "image", "mimeType": "image/png", "data": "CONTENT"},
-        {"type": "text", "text": "look"},
-        {"type": "image", "mimeType": "image/png", "data": "CONTENT", "uri": "file:///shot.png"},
-        {"type": "resource", "resource": {"uri": "file:///a.txt", "text": "CONTENT"}},
-        {"type": "resource", "resource": {"uri": "file:///a.pdf", "blob": "CONTENT"}},
-        {"type": "resource_link", "name": "spec", "uri": "https://example.net/spec"},
-        {"type": "resource_link", "name": "chart", "uri": "data:image/png;base64,CONTENT"},
-        {"type": "text", "text": "CONTENT"},
-    ]);
-    let names = [
-        "image: image/png",
-        "image: file:///shot.png",
-        "file: file:///a.txt",
-        "file: file:///a.pdf",
-        "link: spec (https://example.net/spec)",
-        "link: chart",
-    ];
-    for method in [acp::PROMPT, acp::STEER] {
-        let entry = json!(page([sent("m.1", method, blocks.clone())]).items[0]);
-        assert_eq!((&entry["text"], &entry["attachments"]), (&json!("look"), &json!(names)));
+    for sent in [prompt("m.1", "look"), steer("m.1", "look")] {
+        let entry = json!(page([sent]).items[0]);
+        assert_eq!((&entry["text"], &entry["attachments"]), (&json!("look"), &json!(["a.txt", "shot.png"])));
         assert!(!entry.to_string().contains("CONTENT"));
     }
 }
@@ -103,13 +113,14 @@ fn a_token_is_masked_however_it_is_split_or_spelled() {
     let escaped = escaped.to_string().replace('~', "\\u007e") + "\n";
     let entries = page([
         say(start),
-        sent("m.1", acp::STEER, words("hurry")),
+        steer("m.1", "hurry"),
+        answer(STEERING_ID, json!({"outcome": "injected"})),
         plan(&token),
         say(end),
         Piece::Output(Stream::Stdout, escaped.into()),
     ]);
     let served = json!(entries.items).to_string();
-    assert!(entries.items.len() == 4 && !served.contains("sss"), "{served}");
+    assert!(entries.items.len() == 5 && !served.contains("sss"), "{served}");
 
     // Only a view joins the parts of a tool's output, and a reply that has a tool's progress in its middle.
     let part = |data: &str| {

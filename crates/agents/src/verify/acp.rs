@@ -76,6 +76,7 @@ impl<'a> TranscriptSearch<'a> {
             }
             TranscriptEntry::Prompt { .. }
             | TranscriptEntry::Steering { .. }
+            | TranscriptEntry::SteeringAnswer { .. }
             | TranscriptEntry::Request { .. }
             | TranscriptEntry::Decision(_)
             | TranscriptEntry::TurnEnd { .. } => {}

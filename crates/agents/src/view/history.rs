@@ -36,6 +36,16 @@ impl HistoryItem<'_> {
         }
     }
 
+    /// Returns its delivery, unless that went into another message's turn.
+    pub fn own_turn(&self) -> Option<&Delivery> {
+        self.delivery.as_ref().filter(|delivery| !delivery.joined)
+    }
+
+    /// Whether the turn that it has joined shows all that there is to say of it.
+    pub fn is_only_a_step(&self) -> bool {
+        self.delivery.as_ref().is_some_and(|delivery| delivery.joined && delivery.reason.is_none())
+    }
+
     pub fn is_over(&self) -> bool {
         self.is_earlier || self.message.state.is_settled()
     }

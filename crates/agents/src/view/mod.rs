@@ -9,5 +9,5 @@ mod tool;
 
 pub use self::colours::{Colour, Coloured, Style};
 pub use self::history::{HistoryItem, history};
-pub use self::steps::{Prompt, Step, Steps, TurnEnd};
+pub use self::steps::{Prompt, Steering, Step, Steps, TurnEnd};
 pub use self::tool::{Tool, ToolState};

@@ -25,11 +25,18 @@ impl Prompt {
     }
 }
 
+/// A message that was sent into a turn while that ran.
+pub struct Steering {
+    pub message_id: MessageId,
+    pub sender: String,
+    pub prompt: Prompt,
+}
+
 pub enum Step {
     Reply(String),
     Thought(String),
-    /// This was sent into the turn while it ran.
-    Steering(Prompt),
+    /// The agent has taken this into its turn.
+    Steering(Steering),
     Plan(Vec<PlanItem>),
     Tool(Box<Tool>),
 }
@@ -46,9 +53,9 @@ pub struct Steps {
     message_id: Option<MessageId>,
     limit: Option<usize>,
     pub prompt: Option<Prompt>,
-    /// The message was sent into another's turn, which shows it.
-    was_steered: bool,
-    /// Such a message has the rest of that turn as its own.
+    /// The agent has not yet said whether it takes this.
+    offered: Option<Steering>,
+    /// The message was sent into another's turn, and has the rest of that as its own.
     joins: bool,
     /// This many steps came before those in the list.
     pub skipped: usize,
@@ -70,18 +77,13 @@ impl Steps {
         Self { limit: Some(limit), ..self }
     }
 
-    /// Has it go on with the turn that its message is sent into, if it is.
+    /// Has it go on with the turn that its message is sent into, if the agent takes it there.
     pub fn joining(self) -> Self {
         Self { joins: true, ..self }
     }
 
     pub fn has_begun(&self) -> bool {
         self.prompt.is_some() || self.message_id.is_none()
-    }
-
-    /// Whether its message has no turn of its own, and is a step of another's.
-    pub fn is_part_of_another(&self) -> bool {
-        self.was_steered && self.prompt.is_none()
     }
 
     pub fn add_page(&mut self, page: Transcript) {
@@ -99,22 +101,17 @@ impl Steps {
         }
         match entry {
             TranscriptEntry::Prompt { message_id, text, attachments } => {
-                if self.prompt.is_none() && self.message_id == Some(message_id) {
+                if self.prompt.is_none() && !self.joins && self.message_id == Some(message_id) {
                     self.prompt = Some(Prompt { text, attachments });
                 } else {
                     self.close(Abandoned::NoResult);
                 }
             }
-            TranscriptEntry::Steering { message_id, text, attachments } if !self.has_begun() => {
-                self.was_steered |= message_id == self.message_id;
-                if self.was_steered && self.joins {
-                    self.prompt = Some(Prompt { text, attachments });
-                }
+            TranscriptEntry::Steering { message_id, sender, text, attachments } => {
+                self.offered = Some(Steering { message_id, sender, prompt: Prompt { text, attachments } });
             }
+            TranscriptEntry::SteeringAnswer { taken, .. } => self.settle_offer(taken),
             _ if !self.has_begun() => {}
-            TranscriptEntry::Steering { text, attachments, .. } => {
-                self.push(Step::Steering(Prompt { text, attachments }));
-            }
             TranscriptEntry::Reply { text } => match self.list.last_mut() {
                 Some(Step::Reply(so_far)) => continue_text(so_far, &text),
                 _ => self.push(Step::Reply(text)),
@@ -138,7 +135,7 @@ impl Steps {
             },
             TranscriptEntry::Decision(decision) => self.decide(decision),
             TranscriptEntry::TurnEnd { message_id, stop_reason, error } => {
-                if self.message_id == Some(message_id) || self.was_steered {
+                if self.message_id == Some(message_id) || self.joins {
                     self.end_turn(TurnEnd { stop_reason, error });
                 }
             }
@@ -156,6 +153,19 @@ impl Steps {
     pub fn note_death(&mut self) {
         for tool in self.tools() {
             tool.note_death();
+        }
+    }
+
+    fn settle_offer(&mut self, is_taken: bool) {
+        let Some(offered) = self.offered.take() else { return };
+        if self.joins && self.message_id.as_ref() == Some(&offered.message_id) {
+            if is_taken {
+                self.prompt = Some(offered.prompt);
+            } else {
+                self.is_closed = true;
+            }
+        } else if is_taken && self.has_begun() {
+            self.push(Step::Steering(offered));
         }
     }
 

@@ -23,6 +23,8 @@ const MAX_HELD_SHOWN: usize = 20;
 /// A request for a person's decision.
 pub struct Ask<'a> {
     pub attempt: Attempt<'a>,
+    /// [`Gate::admit`] judges these too, as [`Gate::judge_in_full`] does.
+    pub full_arguments: Option<String>,
     /// What the rules have made of it.
     pub ruling: Ruling,
     /// Why only a person can decide it, so that no grant applies.
@@ -51,6 +53,7 @@ impl<'a> Ask<'a> {
     pub fn new(attempt: Attempt<'a>, door: Door) -> Self {
         Self {
             attempt,
+            full_arguments: None,
             ruling: Ruling::default(),
             doubt: None,
             choices: Vec::new(),
@@ -101,7 +104,7 @@ pub(super) fn one_line(json: &str) -> Result<Box<RawValue>, Error> {
 impl Gate {
     /// Judges an attempt, and asks a person unless the rules allow it.
     pub async fn admit<'a>(self: &Arc<Self>, ask: Ask<'a>) -> Result<Admission<'a>, Error> {
-        match self.judge(ask.attempt).await? {
+        match self.judge_in_full(ask.attempt, ask.full_arguments.as_deref()).await? {
             Judgement::Allow(permit) => Ok(Admission::Allowed(permit)),
             asking => self.ask(Ask { ruling: asking.ruling(), ..ask }).await,
         }

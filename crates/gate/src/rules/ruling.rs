@@ -114,6 +114,21 @@ impl Ruling {
         Self { effect: Some(Effect::Deny), error: Some(error), ..Self::default() }
     }
 
+    /// Returns the stricter of two. If both ask, a grant must cover both.
+    pub(crate) fn stricter(mut self, other: Self) -> Self {
+        if other.effect > self.effect {
+            return other;
+        }
+        if other.effect == self.effect {
+            for cover in other.covers {
+                if !self.covers.contains(&cover) {
+                    self.covers.push(cover);
+                }
+            }
+        }
+        self
+    }
+
     /// The parts that keep the action from going ahead until a person decides.
     pub fn held_parts(&self) -> impl Iterator<Item = &PartRuling> {
         self.parts.iter().filter(|part| part.decision == Some(Effect::Ask))

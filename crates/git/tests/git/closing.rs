@@ -3,6 +3,7 @@ use towline_git::inspect;
 use crate::rig::{User, assert_conflict, sh};
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn closing_keeps_all_the_work_in_the_users_repository() {
     let user = User::new();
     let task = user.task().await;
@@ -31,6 +32,7 @@ async fn closing_keeps_all_the_work_in_the_users_repository() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn work_that_can_not_be_kept_stays_in_the_checkout() {
     let user = User::new();
     let task = user.task().await;
@@ -44,6 +46,7 @@ async fn work_that_can_not_be_kept_stays_in_the_checkout() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_checkout_that_was_never_made_closes_as_none_and_a_deleted_one_as_its_last_snapshot() {
     let user = User::new();
     let task = user.uncreated_task(inspect(&user.repo, None).await.unwrap(), "t1");

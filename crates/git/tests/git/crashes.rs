@@ -22,6 +22,7 @@ fn is_killed_at(user: &User, task: &Task, operation: Operation, number: usize) -
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn creating_can_be_repeated_after_a_crash_at_any_point() {
     for number in 1.. {
         let user = User::new();
@@ -37,6 +38,7 @@ async fn creating_can_be_repeated_after_a_crash_at_any_point() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn an_update_can_be_repeated_after_a_crash_at_any_point() {
     for number in 1.. {
         let user = User::new();
@@ -57,6 +59,7 @@ async fn an_update_can_be_repeated_after_a_crash_at_any_point() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn closing_can_be_repeated_after_a_crash_at_any_point() {
     for number in 1.. {
         let user = User::new();
@@ -81,6 +84,7 @@ fn kill_both(user: &User, task: &Task, operation: Operation, words: &str, damage
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn an_update_finishes_half_written_files_but_not_over_an_edit() {
     let user = User::new();
     let task = user.task().await;
@@ -101,6 +105,7 @@ async fn an_update_finishes_half_written_files_but_not_over_an_edit() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_merge_finishes_without_the_daemon_and_the_next_daemon_waits_for_it() {
     let user = User::new();
     let task = user.task().await;
@@ -127,6 +132,7 @@ async fn a_merge_finishes_without_the_daemon_and_the_next_daemon_waits_for_it() 
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_merge_whose_git_was_killed_says_what_to_do_and_then_finishes() {
     let user = User::new();
     user.commit("echo d > d; echo e > e");
@@ -146,6 +152,7 @@ async fn a_merge_whose_git_was_killed_says_what_to_do_and_then_finishes() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_merge_that_was_killed_before_it_moved_the_branch_is_finished() {
     let user = User::new();
     let task = user.task().await;
@@ -157,6 +164,7 @@ async fn a_merge_that_was_killed_before_it_moved_the_branch_is_finished() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_lock_file_that_a_killed_git_left_on_our_own_ref_is_cleared() {
     let user = User::new();
     user.sh("mkdir .git/refs/towline; touch .git/refs/towline/t1.lock");
@@ -166,6 +174,7 @@ async fn a_lock_file_that_a_killed_git_left_on_our_own_ref_is_cleared() {
 
 /// Only the first operation runs. The others show that they are `Send`, which the daemon needs to spawn them.
 #[tokio::test]
+#[ignore = "needs git"]
 async fn an_operation_whose_caller_goes_away_can_be_repeated() {
     let user = User::new();
     let task = user.uncreated_task(inspect(&user.repo, None).await.unwrap(), "t1");

@@ -6,6 +6,7 @@ use crate::daemon::{self, Operation};
 use crate::rig::{IDENTITY, User, assert_conflict, assert_invalid, sh};
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn the_agent_gets_a_repository_of_its_own_and_the_user_only_one_ref() {
     let user = User::new();
     user.sh("git tag v1; git remote add origin ../none; echo dirty > a; echo staged > b; git add b");
@@ -25,6 +26,7 @@ async fn the_agent_gets_a_repository_of_its_own_and_the_user_only_one_ref() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn the_users_global_identity_and_excludes_are_copied_and_inherited_variables_are_not_used() {
     let user = User::new();
     user.sh("git config --remove-section user; mkdir -p .git/info; printf '*.local\n!keep.tmp' > .git/info/exclude");
@@ -45,6 +47,7 @@ async fn the_users_global_identity_and_excludes_are_copied_and_inherited_variabl
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn every_kind_of_repository_goes_from_checkout_to_landing() {
     let clone = "git clone -q \"file://$PWD\" ../other";
     let kinds = [
@@ -78,6 +81,7 @@ async fn every_kind_of_repository_goes_from_checkout_to_landing() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn borrowed_objects_are_named_and_a_repository_cannot_pass_for_another() {
     let user = User::new();
     user.sh("git clone -q --shared . ../mïddle; git clone -q --shared ../mïddle ../last");
@@ -91,6 +95,7 @@ async fn borrowed_objects_are_named_and_a_repository_cannot_pass_for_another() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn the_base_survives_the_users_gc() {
     let user = User::new();
     let task = user.task().await;
@@ -101,6 +106,7 @@ async fn the_base_survives_the_users_gc() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_bad_id_or_branch_is_refused_and_a_task_without_a_checkout_says_so() {
     let user = User::new();
     let source = inspect(&user.repo, None).await.unwrap();
@@ -115,6 +121,7 @@ async fn a_bad_id_or_branch_is_refused_and_a_task_without_a_checkout_says_so() {
 /// The task's folder is a small file system that only the process under test can see.
 #[cfg(target_os = "linux")]
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_full_disk_is_named_and_a_failed_checkout_leaves_nothing() {
     let user = User::new();
     user.commit("head -c 600000 /dev/urandom > big");

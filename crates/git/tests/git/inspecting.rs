@@ -4,6 +4,7 @@ use crate::daemon::{self, Operation};
 use crate::rig::{User, assert_conflict, assert_invalid, sh};
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_base_is_named_as_people_say_it() {
     let user = User::new();
     user.sh("git tag -am one v1.0; git branch both; git update-ref refs/remotes/origin/main HEAD");
@@ -39,6 +40,7 @@ async fn a_base_is_named_as_people_say_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_bad_folder_or_base_is_refused_with_the_cause() {
     let user = User::new();
     sh(&user.top, "mkdir plain; git init -q empty");
@@ -54,6 +56,7 @@ async fn a_bad_folder_or_base_is_refused_with_the_cause() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn filtered_files_and_partial_clones_are_refused_by_name() {
     let user = User::new();
     user.commit("echo '*.psd filter=lfs' > .gitattributes");
@@ -69,6 +72,7 @@ async fn filtered_files_and_partial_clones_are_refused_by_name() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_missing_or_old_git_is_named_with_the_least_version() {
     let user = User::new();
     let task = user.uncreated_task(inspect(&user.repo, None).await.unwrap(), "t1");
@@ -80,6 +84,7 @@ async fn a_missing_or_old_git_is_named_with_the_least_version() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_base_that_is_gone_is_a_conflict() {
     let user = User::new();
     let task = user.task().await;
@@ -88,6 +93,7 @@ async fn a_base_that_is_gone_is_a_conflict() {
 }
 
 #[test]
+#[ignore = "needs git"]
 fn an_object_id_is_only_ever_full_hex() {
     let mut random = fastrand::Rng::with_seed(1);
     for length in 0..70 {

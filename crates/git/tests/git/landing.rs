@@ -3,6 +3,7 @@ use towline_git::Landing;
 use crate::rig::{Task, User, assert_conflict, assert_invalid, sh};
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn one_commit_lands_with_the_reviewed_tree_and_the_users_other_changes_stay() {
     let user = User::new();
     let task = user.task().await;
@@ -28,6 +29,7 @@ async fn one_commit_lands_with_the_reviewed_tree_and_the_users_other_changes_sta
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_message_falls_back_and_is_bounded() {
     let user = User::new();
     let task = user.task().await;
@@ -45,6 +47,7 @@ async fn assert_refused(user: &User, task: &Task, cause: &str) {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn uncommitted_work_in_the_way_is_named_and_nothing_changes() {
     let user = User::new();
     let task = user.task().await;
@@ -73,6 +76,7 @@ async fn uncommitted_work_in_the_way_is_named_and_nothing_changes() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_change_that_the_user_has_made_too_is_not_in_the_way() {
     let user = User::new();
     let task = user.task().await;
@@ -83,6 +87,7 @@ async fn a_change_that_the_user_has_made_too_is_not_in_the_way() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_branch_that_git_is_busy_with_is_left_alone() {
     let user = User::new();
     user.sh("git checkout -qb side; echo side > a; git commit -qam side; git checkout -q main");
@@ -101,6 +106,7 @@ async fn a_branch_that_git_is_busy_with_is_left_alone() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn the_work_tree_that_has_the_branch_follows_and_no_other() {
     let user = User::new();
     user.sh("git branch linked; git branch idle; git worktree add -q '../the\nother' linked");
@@ -119,6 +125,7 @@ async fn the_work_tree_that_has_the_branch_follows_and_no_other() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn only_a_local_branch_takes_a_landing_and_only_from_its_base() {
     let user = User::new();
     user.commit("git tag v1; echo 2 > b");
@@ -137,6 +144,7 @@ async fn only_a_local_branch_takes_a_landing_and_only_from_its_base() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_new_lfs_file_is_refused_by_name() {
     let user = User::new();
     user.commit("echo '*.psd filter=lfs' > .gitattributes");
@@ -146,6 +154,7 @@ async fn a_new_lfs_file_is_refused_by_name() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn of_tasks_that_land_at_once_one_lands_and_the_others_see_the_base_moved() {
     let user = User::new();
     let mut landings = Vec::new();

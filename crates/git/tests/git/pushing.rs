@@ -17,6 +17,7 @@ async fn push(task: &Task) -> Result<Pushed, Error> {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn each_push_is_a_fast_forward_of_the_last_and_sends_only_the_branch() {
     let user = user_with_remote();
     write_script(&user.top.join("remote.git/hooks/post-receive"), "echo; echo Open https://me:token@host/pull/1");
@@ -44,6 +45,7 @@ async fn each_push_is_a_fast_forward_of_the_last_and_sends_only_the_branch() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_push_never_forces_and_a_refused_commit_is_not_sent_again() {
     let user = user_with_remote();
     let task = user.task().await;
@@ -64,6 +66,7 @@ async fn a_push_never_forces_and_a_refused_commit_is_not_sent_again() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_push_that_arrived_as_the_daemon_died_is_built_on() {
     let user = user_with_remote();
     let task = user.task().await;
@@ -77,6 +80,7 @@ async fn a_push_that_arrived_as_the_daemon_died_is_built_on() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn the_remote_is_the_bases_own_or_origin_or_the_only_one() {
     let user = User::new();
     let task = user.task().await;
@@ -92,6 +96,7 @@ async fn the_remote_is_the_bases_own_or_origin_or_the_only_one() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_remote_that_wants_a_password_gets_no_prompt() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();

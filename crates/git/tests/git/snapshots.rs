@@ -4,6 +4,7 @@ use crate::daemon::{self, Operation};
 use crate::rig::{User, assert_conflict, assert_invalid};
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_snapshot_has_the_files_as_they_are_whether_committed_or_not() {
     let user = User::new();
     let task = user.task().await;
@@ -37,6 +38,7 @@ async fn a_snapshot_has_the_files_as_they_are_whether_committed_or_not() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn unknown_ids_and_paths_that_leave_the_tree_are_invalid() {
     let user = User::new();
     let task = user.task().await;
@@ -49,6 +51,7 @@ async fn unknown_ids_and_paths_that_leave_the_tree_are_invalid() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn an_ignored_file_counts_only_if_the_base_or_the_agents_commit_has_it() {
     let user = User::new();
     user.commit("echo old > base.log; git add -f base.log");
@@ -62,6 +65,7 @@ async fn an_ignored_file_counts_only_if_the_base_or_the_agents_commit_has_it() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_change_that_keeps_size_and_mtime_is_seen() {
     let user = User::new();
     let task = user.task().await;
@@ -77,6 +81,7 @@ async fn a_change_that_keeps_size_and_mtime_is_seen() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn files_folders_and_symlinks_can_take_each_others_place() {
     let user = User::new();
     let task = user.task().await;
@@ -87,6 +92,7 @@ async fn files_folders_and_symlinks_can_take_each_others_place() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn odd_names_modes_and_line_endings_reach_the_user_unchanged() {
     let user = User::new();
     user.commit("echo '*.bat text eol=crlf' > .gitattributes; printf 'one\\r\\n' > run.bat");
@@ -114,6 +120,7 @@ async fn odd_names_modes_and_line_endings_reach_the_user_unchanged() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn attributes_hide_no_change() {
     let user = User::new();
     let task = user.task().await;
@@ -124,6 +131,7 @@ async fn attributes_hide_no_change() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn what_git_would_drop_is_refused_by_name() {
     let user = User::new();
     let task = user.task().await;
@@ -138,6 +146,7 @@ async fn what_git_would_drop_is_refused_by_name() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn ignore_rules_mean_what_they_mean_to_git() {
     let user = User::new();
     user.commit("printf 'out/\\n!keep.log\\n/:x\\ncache/*\\n!cache/kept/\\n' >> .gitignore; mkdir out; touch out/old");
@@ -152,6 +161,7 @@ async fn ignore_rules_mean_what_they_mean_to_git() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn attributes_keep_no_content_out_of_the_tree() {
     let user = User::new();
     let task = user.task().await;
@@ -168,6 +178,7 @@ async fn attributes_keep_no_content_out_of_the_tree() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_file_that_was_committed_with_the_wrong_line_endings_is_no_change() {
     let user = User::new();
     user.commit("printf 'x\\r\\n' > dos");
@@ -180,6 +191,7 @@ async fn a_file_that_was_committed_with_the_wrong_line_endings_is_no_change() {
 /// In a user namespace of its own, not even root can pass a folder's permissions.
 #[cfg(target_os = "linux")]
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_folder_that_can_not_be_entered_is_refused_by_name() {
     let user = User::new();
     let task = user.task().await;

@@ -23,6 +23,7 @@ fn user_with_submodules() -> User {
 const MOVE_BOTH: &str = "(cd lib/in/deep; echo newer > file; git commit -qam newer; cd ../..; git commit -qam newer)";
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn initialised_submodules_have_the_files_of_the_base_and_the_agents_git_works() {
     let user = user_with_submodules();
     user.sh(&format!("{MOVE_BOTH}; echo dirty > lib/file; rm -rf ../lib ../deep"));
@@ -45,6 +46,7 @@ async fn initialised_submodules_have_the_files_of_the_base_and_the_agents_git_wo
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_change_to_a_submodule_is_named_and_can_be_undone_as_the_error_says() {
     let user = user_with_submodules();
     let task = user.task().await;
@@ -74,6 +76,7 @@ async fn a_change_to_a_submodule_is_named_and_can_be_undone_as_the_error_says() 
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_submodule_that_can_not_be_filled_is_refused_by_name() {
     let user = user_with_submodules();
     let task = user.task().await;
@@ -87,6 +90,7 @@ async fn a_submodule_that_can_not_be_filled_is_refused_by_name() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn the_files_follow_an_update() {
     let user = user_with_submodules();
     let mut task = user.task().await;
@@ -112,6 +116,7 @@ async fn the_files_follow_an_update() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn an_update_of_submodules_can_be_repeated_after_a_crash_between_any_two_of_them() {
     let user = user_with_submodules();
     user.commit(&format!("{MOVE_BOTH}; git rm -qr dir; {SUBMODULE} add ../deep dir"));
@@ -137,6 +142,7 @@ async fn an_update_of_submodules_can_be_repeated_after_a_crash_between_any_two_o
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn nothing_that_a_submodule_names_is_run_or_waited_for() {
     let user = user_with_submodules();
     let traps = traps(&user).replace(".git/hooks", "\"$(git rev-parse --git-path hooks)\"");

@@ -44,6 +44,7 @@ fn user_with_remote() -> User {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn nothing_that_the_checkout_names_is_run() {
     let user = user_with_remote();
     let mut task = user.task().await;
@@ -64,6 +65,7 @@ async fn nothing_that_the_checkout_names_is_run() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn none_of_the_users_hooks_or_filters_is_run() {
     let user = user_with_remote();
     user.sh("git checkout -qb later");
@@ -79,6 +81,7 @@ async fn none_of_the_users_hooks_or_filters_is_run() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_git_folder_that_leads_elsewhere_or_is_broken_is_neither_followed_nor_needed() {
     let replacements = [
         "rm -rf .git; ln -s $OTHER/.git .git",
@@ -114,6 +117,7 @@ async fn a_git_folder_that_leads_elsewhere_or_is_broken_is_neither_followed_nor_
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_named_pipe_where_git_would_read_is_refused_by_name_or_does_no_harm() {
     let user = User::new();
     let mut task = user.task().await;
@@ -143,6 +147,7 @@ async fn a_named_pipe_where_git_would_read_is_refused_by_name_or_does_no_harm() 
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_huge_sparse_file_is_not_read() {
     let user = User::new();
     let task = user.task().await;

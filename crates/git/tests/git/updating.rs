@@ -1,6 +1,7 @@
 use crate::rig::{User, assert_conflict};
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn an_update_merges_the_base_and_keeps_the_agents_commits_branches_and_stashes() {
     let user = User::new();
     let mut task = user.task().await;
@@ -30,6 +31,7 @@ async fn an_update_merges_the_base_and_keeps_the_agents_commits_branches_and_sta
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn conflicts_are_listed_and_stay_unresolved_until_our_markers_are_gone() {
     let user = User::new();
     user.commit("printf '<<<<<<< HEAD\\n=======\\n>>>>>>> example\\n1\\n2\\n3\\n4\\n' > guide");
@@ -48,6 +50,7 @@ async fn conflicts_are_listed_and_stay_unresolved_until_our_markers_are_gone() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_file_against_a_folder_is_a_conflict_that_loses_neither() {
     let user = User::new();
     let mut task = user.task().await;
@@ -58,6 +61,7 @@ async fn a_file_against_a_folder_is_a_conflict_that_loses_neither() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_rewritten_base_is_merged_from_the_old_one_and_both_stay_alive() {
     let user = User::new();
     user.commit("echo secret > leak");
@@ -75,6 +79,7 @@ async fn a_rewritten_base_is_merged_from_the_old_one_and_both_stay_alive() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_shallow_clone_can_move_on_to_a_base_with_no_shared_history() {
     let user = User::new();
     user.commit("echo 2 > b");
@@ -91,6 +96,7 @@ async fn a_shallow_clone_can_move_on_to_a_base_with_no_shared_history() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn an_update_overwrites_neither_a_later_edit_nor_an_ignored_file() {
     let user = User::new();
     let task = user.task().await;
@@ -104,6 +110,7 @@ async fn an_update_overwrites_neither_a_later_edit_nor_an_ignored_file() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_snapshot_during_an_update_sees_all_of_it_or_none() {
     let user = User::new();
     let task = user.task().await;

@@ -134,7 +134,7 @@ async fn one(device: Device, Path(name): Path<String>, Query(query): Query<Conve
         (show::heading(Some(Link::new("/agents", "the agents")), &name, badge))
         (conversation.render(&device, query, status).await?)
     };
-    Page::new(Tab::Agents, &name).full_height().show(&device, body).await
+    Page::new(Tab::Agents, &name).refresh_every(conversation.refresh_seconds()).full_height().show(&device, body).await
 }
 
 fn status(device: &Device, agent: &Agent) -> Markup {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::Path;
+use axum::response::Response;
 use serde::Deserialize;
 use towline_app::{HookAgent, HookAnswer, HookRequest, PolicyAnswer, PolicyRequest, PolicyText};
 use towline_base::Paging;
@@ -15,12 +16,13 @@ use utoipa_axum::routes;
 use super::{Answer, Page};
 use crate::authenticated::Authenticated;
 use crate::body::{Json, Query};
-use crate::{Context, State};
+use crate::{Context, Problem, State};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::new()
         .routes(routes!(list_approvals))
         .routes(routes!(get_approval))
+        .routes(routes!(get_attachment))
         .routes(routes!(decide))
         .routes(routes!(list_grants))
         .routes(routes!(get_grant, revoke_grant))
@@ -67,6 +69,32 @@ async fn list_approvals(
 )]
 async fn get_approval(context: State, caller: Authenticated, Path(id): Path<String>) -> Answer<Approval> {
     Ok(axum::Json(context.app.approvals.get(&caller, &id).await?))
+}
+
+/// An attachment of the message or the task that waits for this approval.
+#[utoipa::path(
+    get,
+    path = "/api/v1/approvals/{id}/attachments/{number}",
+    tag = "Approvals",
+    security(("key" = ["approve"])),
+    params(
+        ("id" = String, Path),
+        ("number" = usize, Path, description = "Its place in the approval's `arguments.attachments`, from 0.")
+    ),
+    responses((
+        status = OK,
+        description = "Its contents: plain text, or an image with its own media type.",
+        content_type = "*/*",
+        body = String
+    ))
+)]
+async fn get_attachment(
+    context: State,
+    caller: Authenticated,
+    Path((id, number)): Path<(String, usize)>,
+) -> Result<Response, Problem> {
+    let (info, content) = context.app.messages.held_attachment(&caller, &id, number).await?;
+    Ok(crate::attachment::response(&info, content))
 }
 
 /// Decide. The same decision again is harmless; another is answered 409.

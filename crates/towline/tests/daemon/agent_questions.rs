@@ -76,6 +76,9 @@ async fn several_questions_take_several_options_and_typed_values() {
 
     ask(&mut agent, 1, json!({"nested": {"type": "object"}}), &[]).await;
     assert_has(&agent.next().await["error"]["message"], "can't show the field");
+    agent.sync_acp().await;
+    let shown = daemon.cli(&["agent", "transcript", "dev"]).await.stdout;
+    assert_has(shown.lines().find(|line| line.starts_with("[refused] Which one?")).unwrap(), "can't show the field");
 }
 
 #[tokio::test]

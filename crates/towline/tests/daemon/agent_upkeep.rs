@@ -222,3 +222,13 @@ async fn a_clean_shutdown_logs_no_error_whatever_its_agent_is_doing() {
     assert!(daemon.stop(Signal::TERM).await.success());
     assert!(!daemon.read("log").contains("ERROR"), "{}", daemon.read("log"));
 }
+
+#[tokio::test]
+async fn a_late_tool_call_that_never_ends_gives_way_to_the_next_message() {
+    let (_stage, daemon, mut agent, _, prompt) = Stage::turn("").await;
+    agent.end_turn(&prompt, "ok").await;
+    agent.update("tool_call", json!({"toolCallId": "t", "title": "dev server", "status": "in_progress"})).await;
+    agent.sync_acp().await;
+    daemon.send("dev", "second").await;
+    agent.prompt("second").await;
+}

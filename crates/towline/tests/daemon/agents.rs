@@ -292,7 +292,7 @@ async fn send_streams_the_reply_through_a_restart_and_verify_tells_output_from_c
     agent.end_turn(&prompt, "All passed.").await;
     let sent = crate::fixture::soon("send to end", sending.wait_with_output()).await.unwrap();
     assert!(sent.status.success());
-    assert_eq!(daemon.read("reply"), "Running.\nAll passed.\n");
+    assert_eq!(daemon.read("reply"), "Running.\n\nAll passed.\n");
     let remarks = String::from_utf8_lossy(&sent.stderr);
     assert!(remarks.matches("npm test").count() == 1 && remarks.contains("completed"), "{remarks}");
 

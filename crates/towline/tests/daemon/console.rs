@@ -43,6 +43,14 @@ async fn paired(daemon: &Daemon, args: &[&str]) -> String {
     cookie(&sign_in(daemon, &link(daemon, args).await).send().await.unwrap())
 }
 
+impl Daemon {
+    /// Returns a page of the console, as a browser that has just been paired gets it.
+    pub(crate) async fn page(&self, path: &str) -> String {
+        let cookie = paired(self, &[]).await;
+        visit(self, Method::GET, path).header("cookie", cookie).send().await.unwrap().text().await.unwrap()
+    }
+}
+
 #[tokio::test]
 async fn a_link_outlasts_previews_and_a_restart_and_signs_in_once() {
     let mut daemon = Daemon::start("[log]\nlevel = 'debug'").await;

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::fixture::{Daemon, Puppet, Stage, assert_has, printed};
+use crate::fixture::{Daemon, Puppet, Stage, assert_has, printed, soon, until};
 
 const NOTE: &str = "admin rejected your request \"git push\", and says:\n\nopen a branch";
 
@@ -50,7 +50,8 @@ async fn messages_that_steer_join_the_turn_once_and_in_order_through_a_restart_a
         let entries = transcript["items"].as_array().unwrap().iter().filter(|entry| entry["type"] == kind);
         entries.map(|entry| &entry["message_id"]).collect::<Vec<_>>()
     };
-    assert_eq!(about("prompt"), [&first["id"], &one["id"], &two["id"], &plain["id"]]);
+    assert_eq!(about("prompt"), [&first["id"], &plain["id"]]);
+    assert_eq!(about("steering"), [&one["id"], &two["id"]]);
     assert_eq!(about("turn_end"), [&first["id"]]);
 }
 
@@ -144,12 +145,14 @@ async fn send_prints_the_whole_reply_to_both_a_turn_s_first_message_and_one_that
         agent.sync_acp().await;
         let (joined, ()) = tokio::join!(daemon.cli(&["agent", "send", "--steer", "dev", "two"]), async {
             take(&mut agent, "two", "injected").await;
-            agent.end_turn(&prompt, "after").await;
+            agent.say("after").await;
+            agent.update("tool_call", json!({"toolCallId": "t", "title": "ls", "status": "completed"})).await;
+            agent.end_turn(&prompt, "the end").await;
         });
         joined
     });
-    assert_eq!((first.code, first.stdout.as_str()), (0, "before, after\n"));
-    assert_eq!((joined.code, joined.stdout.as_str()), (0, "after\n"));
+    assert_eq!((first.code, first.stdout.as_str()), (0, "before, after\n\nthe end\n"));
+    assert_eq!((joined.code, joined.stdout.as_str()), (0, "after\n\nthe end\n"));
 }
 
 #[tokio::test]
@@ -188,4 +191,61 @@ async fn without_steering_a_note_is_the_next_prompt_exactly_once_and_other_messa
     agent.end_turn(&prompt, "I will.").await;
     agent.prompt("earlier").await;
     assert_eq!(daemon.get("/api/v1/messages").await["items"].as_array().unwrap().len(), 3);
+}
+
+#[tokio::test]
+async fn one_that_is_declined_is_shown_once_and_its_sender_gets_only_its_own_reply() {
+    let (_stage, daemon, mut agent, _, prompt) = Stage::steerable_turn("").await;
+    let (sent, ()) = tokio::join!(daemon.cli(&["agent", "send", "--steer", "dev", "two"]), async {
+        take(&mut agent, "two", "promptRequired").await;
+        agent.end_turn(&prompt, "for the first").await;
+        let prompt = agent.prompt("two").await;
+        agent.end_turn(&prompt, "for the second").await;
+    });
+    assert_eq!(sent.stdout, "for the second\n");
+    let shown = daemon.cli(&["agent", "transcript", "dev"]).await.stdout;
+    assert_eq!(shown.matches("> two").count(), 1, "{shown}");
+}
+
+#[tokio::test]
+async fn a_steered_turn_is_followed_to_its_end_and_stays_in_the_console() {
+    let (_stage, daemon, mut agent, _, prompt) = Stage::steerable_turn("").await;
+    for number in 0..11 {
+        let text = format!("hint {number}");
+        steer(&daemon, &text).await;
+        take(&mut agent, &text, "injected").await;
+    }
+    let shown = std::fs::File::create(daemon.path("shown")).unwrap();
+    let mut following = daemon.command(&["agent", "transcript", "--follow", "dev"]).stdout(shown).spawn().unwrap();
+    until("the last hint", async || daemon.read("shown").contains("> hint 10")).await;
+    agent.end_turn(&prompt, "All heeded.").await;
+    until("the reply", async || daemon.read("shown").contains("All heeded.")).await;
+    assert_has(daemon.read("shown"), "Sent while it worked, by admin");
+    daemon.agent_in("dev", "idle").await;
+    let page = daemon.page("/agents/dev").await;
+    assert_has(&page, "All heeded.");
+    assert_eq!(page.matches("admin · sent while it worked").count(), 11);
+
+    daemon.send("dev", "second").await;
+    agent.prompt("second").await;
+    let unanswered = steer(&daemon, "unanswered").await;
+    agent.steering("unanswered").await;
+    daemon.tell("stop").await;
+    daemon.message_in(&unanswered, "dead").await;
+    let page = daemon.page("/agents/dev").await;
+    let (_, turn) = page.split_once(&format!("turn-{}", unanswered["id"].as_str().unwrap())).unwrap();
+    assert_has(turn.split_once("</article>").unwrap().0, "before the agent had said what became of it");
+    soon("the command to end", following.wait()).await.unwrap();
+}
+
+#[tokio::test]
+async fn after_a_wait_for_quota_one_that_the_model_never_read_is_sent_whole() {
+    let (_stage, daemon, mut agent, _, prompt) = Stage::steerable_turn("").await;
+    agent.update("tool_call", json!({"toolCallId": "t", "title": "half of it"})).await;
+    agent.sync_acp().await;
+    steer(&daemon, "unread").await;
+    take(&mut agent, "unread", "injected").await;
+    agent.fail(&prompt, 429, Value::Null).await;
+    assert_has(&agent.expect("session/prompt").await["params"]["prompt"], "Go on from where you stopped");
+    agent.steering("unread").await;
 }

@@ -38,6 +38,10 @@ impl Start {
     }
 }
 
+fn is_shown(message: &Message) -> bool {
+    history([message]).iter().any(|item| !item.is_only_a_step())
+}
+
 pub(super) struct History {
     /// Each has had a turn, or has ended without one. The newest comes first.
     messages: Vec<Message>,
@@ -69,7 +73,7 @@ impl History {
         for _ in 0..MAX_MESSAGES / FIRST_TURNS {
             let paging = Paging { cursor: loaded.next.take(), limit: Some(FIRST_TURNS) };
             let page = device.app.messages.list(device, Some(queue), None, &paging).await?;
-            loaded.messages.extend(page.items.into_iter().filter(|message| !history([message]).is_empty()));
+            loaded.messages.extend(page.items.into_iter().filter(is_shown));
             loaded.next = page.next;
 
             let count = loaded.items().len();
@@ -97,6 +101,7 @@ impl History {
     pub(super) fn items(&self) -> Vec<HistoryItem<'_>> {
         let oldest = self.oldest();
         let mut items = history(self.messages.iter().chain(&self.retried));
+        items.retain(|item| !item.is_only_a_step());
         items.retain(|item| {
             if !item.is_earlier {
                 return self.retried.iter().all(|message| message.id != item.message.id);

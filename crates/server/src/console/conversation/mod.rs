@@ -87,6 +87,11 @@ impl Conversation<'_> {
         })
     }
 
+    /// How often its page is fetched again. No event tells of an answer that leaves the agent waiting for another.
+    pub(super) fn refresh_seconds(&self) -> u32 {
+        if self.agent.is_some_and(|agent| agent.state == AgentState::Waiting) { 3 } else { 30 }
+    }
+
     fn view_switch(&self, waiting: usize, shows_status: bool) -> Markup {
         let status_path = format!("{}?status", self.path);
         let label = if waiting == 0 { "Status and queue".into() } else { format!("Status and queue ({waiting})") };

@@ -43,7 +43,7 @@ fn one(step: &Step, path: &str, is_latest_plan: bool) -> Markup {
                 p.said { (show::brief(text, MAX_DETAIL)) }
                 @if text.len() > MAX_DETAIL { (link_to_all(path, Part::Text, text)) }
             },
-            Step::Steering(sent) => (prompt(sent, html! { "sent while it worked" })),
+            Step::Steering(sent) => (prompt(&sent.prompt, html! { (sent.sender) " · sent while it worked" })),
             Step::Plan(items) if is_latest_plan => div.step.plan { small { (plan_title(items)) } (plan(items)) },
             Step::Plan(items) => details.step { summary { span { (plan_title(items)) } } (plan(items)) },
             Step::Tool(call) => (tool(call, path)),

@@ -51,16 +51,15 @@ pub(super) async fn render(device: &Device, item: &HistoryItem<'_>) -> Result<Ma
     let id = format!("turn-{}-{attempt}", message.id);
     let state = if item.is_earlier { "retried" } else { message.state.as_str() };
     let version = format!("{}.{attempt}.{state}.{}.", message.id, item.at().as_millisecond());
-    if item.is_over() && is_shown(device, &version, item.delivery.as_ref()).await {
+    if item.is_over() && is_shown(device, &version, item.own_turn()).await {
         return Ok(html! { article id=(id) data-same {} });
     }
 
     let mut prompt = Prompt::of(message);
     let mut end = Some(CLOSED.to_owned());
     let mut body = html! {};
-    if let Some(delivery) = &item.delivery {
+    if let Some(delivery) = item.own_turn() {
         match read(device, message, delivery).await {
-            Ok((steps, _)) if steps.is_part_of_another() => return Ok(html! {}),
             Ok((mut steps, cursor)) => {
                 if !steps.is_closed {
                     end = Some(cursor);

@@ -30,6 +30,7 @@ pub(super) fn routes() -> Routes {
         .route("/", get(inbox))
         .route("/approvals", get(history))
         .route("/approvals/{id}", get(one).post(decision::decide))
+        .route("/approvals/{id}/attachments/{number}", get(attachment))
 }
 
 /// The oldest comes first, so a new one moves no other. One that the page shows stays, whatever has become of it.
@@ -128,4 +129,9 @@ async fn one(device: Device, Path(id): Path<String>) -> Reply {
         }
     };
     Page::new(Tab::Inbox, "Request").show(&device, body).await
+}
+
+async fn attachment(device: Device, Path((id, number)): Path<(String, usize)>) -> Reply {
+    let (info, content) = device.app.messages.held_attachment(&device, &id, number).await?;
+    Ok(crate::attachment::response(&info, content))
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use maud::{Markup, html};
+use towline_agents::AttachmentInfo;
 use towline_app::draft;
 use towline_gate::{Action, Approval, TaskAction};
 use towline_wire::{Object, json};
@@ -121,6 +122,11 @@ pub(super) fn body(approval: &Approval, has_room: bool) -> Markup {
         @if !what.is_empty() { pre.command[!approval.is_question()] { "\n" (show::text(&what)) } }
         @if let Some(changes) = &approval.diff { (diff(changes)) }
         @if !others.is_empty() { (show::members(others.into_iter())) }
+        @for (number, attachment) in AttachmentInfo::held_by(approval).iter().enumerate() {
+            a.whole href={ "/approvals/" (approval.id) "/attachments/" (number) } target="_blank" rel="noopener" {
+                "Open " (show::text(&attachment.name)) " (" (show::bytes(attachment.size)) ")"
+            }
+        }
         @if let Some(raw) = folded.and_then(|name| arguments.get(name)) { (folded_argument(approval, raw, has_room)) }
     }
 }

@@ -43,7 +43,11 @@ pub(super) async fn one(device: Device, Path(id): Path<String>, Query(query): Qu
         }
         (conversation.render(&device, query, status).await?)
     };
-    Page::new(Tab::Agents, &task.title).full_height().show(&device, body).await
+    Page::new(Tab::Agents, &task.title)
+        .refresh_every(conversation.refresh_seconds())
+        .full_height()
+        .show(&device, body)
+        .await
 }
 
 /// Says where a task stands, in a line or two.

@@ -1,6 +1,7 @@
 //! An approval as a person reads it. All of it but the layout comes from the agent, so each line of that is made
 //! harmless and set behind a margin, where it can't pass for Towline's own words.
 
+use towline_agents::AttachmentInfo;
 use towline_gate::{Approval, Choice};
 use towline_wire::{Object, json};
 
@@ -39,6 +40,9 @@ pub(super) fn render(approval: &Approval, coloured: bool) -> String {
             }
         }
         Err(_) => lines.push(format!("  {}", painter.plain(approval.arguments.get()))),
+    }
+    if !AttachmentInfo::held_by(approval).is_empty() {
+        lines.push(painter.plain(&format!("The console shows its attachments, at /approvals/{}.", approval.id)));
     }
     for question in &approval.questions {
         let any = if question.multiple { " (any of these)" } else { "" };

@@ -103,7 +103,10 @@ pub(crate) async fn print_turn(
     delivery: &Delivery,
     status: &impl AsyncFn() -> anyhow::Result<Option<Agent>>,
 ) -> anyhow::Result<()> {
-    let mut steps = Steps::of(&message.id).joining();
+    let mut steps = Steps::of(&message.id);
+    if delivery.joined {
+        steps = steps.joining();
+    }
     let mut printer = Printer::new(Detail::Reply);
     let mut held = HeldRequests::default();
     let mut cursor = delivery.cursor.clone();

@@ -34,7 +34,7 @@ impl HeldRequests {
             // The agent does not wait for a message that it has sent.
             let is_awaited = !matches!(approval.action, Action::Message { .. });
             if is_own && is_awaited && self.seen.insert(approval.id.clone()) {
-                printer.end_line()?;
+                printer.end_paragraph()?;
                 self.show_one(client, approval).await?;
             }
         }

@@ -46,7 +46,7 @@ impl<'a> History<'a> {
             }
             return self.print_waiting(messages);
         };
-        let is_in_run = |item: &HistoryItem| item.delivery.as_ref().is_some_and(|delivery| delivery.run_id == *run);
+        let is_in_run = |item: &HistoryItem| item.own_turn().is_some_and(|delivery| delivery.run_id == *run);
         let last = items.iter().rposition(is_in_run).map(|index| items.remove(index));
         for item in &items {
             self.print_item(item).await?;
@@ -60,11 +60,13 @@ impl<'a> History<'a> {
     }
 
     async fn print_item(&mut self, item: &HistoryItem<'_>) -> anyhow::Result<()> {
+        if item.is_only_a_step() {
+            return Ok(());
+        }
         let mut steps = Steps::of(&item.message.id);
         let mut missing_log = None;
-        if let Some(delivery) = &item.delivery {
+        if let Some(delivery) = item.own_turn() {
             match self.read_turn(delivery, &mut steps).await {
-                Ok(()) if steps.is_part_of_another() => return Ok(()),
                 Ok(()) => {}
                 Err(error) if is_hidden(&error) => missing_log = Some(error),
                 Err(error) => return Err(error),
@@ -160,8 +162,7 @@ impl<'a> History<'a> {
         since: &mut Timestamp,
     ) -> anyhow::Result<RunTurn> {
         let message = self.find_message(message_id).await?;
-        let is_next =
-            |item: &HistoryItem| item.at() >= *since && item.delivery.as_ref().is_some_and(|it| it.run_id == *run);
+        let is_next = |item: &HistoryItem| item.at() >= *since && item.own_turn().is_some_and(|it| it.run_id == *run);
         let item = history(&message).into_iter().find(is_next);
         let heading = item.as_ref().map_or_else(|| format!("message {message_id}"), heading);
         self.printer.prompt(&heading, prompt)?;

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::ops::Range;
 
 use towline_agents::PlanItem;
-use towline_agents::view::{Coloured, Prompt, Step, Steps, Tool, ToolState};
+use towline_agents::view::{Coloured, Prompt, Steering, Step, Steps, Tool, ToolState};
 
 use crate::output;
 
@@ -41,6 +41,8 @@ pub(super) struct Printer {
     detail: Detail,
     /// The reply so far does not end in a line break.
     is_mid_line: bool,
+    /// A tool call has ended the line. If the reply goes on, it does so in a new paragraph.
+    owes_blank_line: bool,
     /// This has an item for each step of the present turn.
     printed: Vec<Printed>,
     /// The last line is about the step with this index.
@@ -49,7 +51,7 @@ pub(super) struct Printer {
 
 impl Printer {
     pub(super) fn new(detail: Detail) -> Self {
-        Self { detail, is_mid_line: false, printed: Vec::new(), last_step: None }
+        Self { detail, is_mid_line: false, owes_blank_line: false, printed: Vec::new(), last_step: None }
     }
 
     /// Prints what is new in a turn. Unless the agent `is_quiet`, a tool call at its end waits, since it may be over in a
@@ -67,7 +69,9 @@ impl Printer {
                     self.reply(&text[before.bytes..])?;
                     self.printed[index].bytes = text.len();
                 }
-                Step::Steering(prompt) if !before.is_begun => self.prompt("Sent while it worked:", prompt)?,
+                Step::Steering(Steering { message_id, sender, prompt }) if !before.is_begun => {
+                    self.prompt(&format!("Sent while it worked, by {sender}  message {message_id}"), prompt)?;
+                }
                 Step::Plan(items) if !before.is_begun => self.remark(&plan(items))?,
                 Step::Tool(tool) if before.state != Some(tool.state()) => {
                     let is_overtaken = before.state.is_none() && Some(index) < last_certain;
@@ -86,11 +90,23 @@ impl Printer {
     pub(super) fn finish(&mut self, steps: &Steps) -> anyhow::Result<()> {
         self.print(steps, true)?;
         self.printed.clear();
+        self.owes_blank_line = false;
+        self.end_line()
+    }
+
+    /// Whether a program reads standard output, and so gets the reply as the message has it.
+    fn is_exact(&self) -> bool {
+        self.detail == Detail::Reply && !std::io::stdout().is_terminal()
+    }
+
+    /// Ends the line for a tool call or a request, where the reply's paragraph ends too.
+    pub(super) fn end_paragraph(&mut self) -> anyhow::Result<()> {
+        self.owes_blank_line |= self.is_mid_line && self.is_exact();
         self.end_line()
     }
 
     /// Ends the line, so that something else can be printed.
-    pub(super) fn end_line(&mut self) -> anyhow::Result<()> {
+    fn end_line(&mut self) -> anyhow::Result<()> {
         self.last_step = None;
         if self.is_mid_line {
             self.is_mid_line = false;
@@ -115,6 +131,10 @@ impl Printer {
             return Ok(());
         }
         self.last_step = None;
+        if self.owes_blank_line {
+            self.owes_blank_line = false;
+            output::line("")?;
+        }
         self.is_mid_line = !text.ends_with('\n');
         if std::io::stdout().is_terminal() {
             output::write(output::prose(text).as_bytes())
@@ -130,7 +150,10 @@ impl Printer {
 
     /// The `lines` have been made harmless.
     fn write(&mut self, lines: &str) -> anyhow::Result<()> {
-        self.end_line()?;
+        self.last_step = None;
+        if !self.is_exact() {
+            self.end_line()?;
+        }
         if self.detail == Detail::Reply { output::write_aside(lines) } else { output::write(lines.as_bytes()) }
     }
 
@@ -150,6 +173,7 @@ impl Printer {
         if self.detail != Detail::Reply {
             lines += &self.details(tool, &title, before);
         }
+        self.end_paragraph()?;
         self.write(&lines)?;
         self.last_step = Some(index);
         self.printed[index] = Printed {

@@ -9,6 +9,7 @@ async fn only_task(project: &Project) -> Task {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn new_in_a_subfolder_follows_every_turn_and_says_how_to_review_and_merge() {
     let project = Project::new("check = 'grep -q fixed a'").await;
     project.daemon.write("app/src/untracked", "");
@@ -42,6 +43,7 @@ async fn new_in_a_subfolder_follows_every_turn_and_says_how_to_review_and_merge(
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn send_prints_only_the_new_turn_and_exits_1_when_the_task_fails() {
     let project = Project::new("check = 'grep -q good a'\n[tasks]\ncheck_attempts = 0").await;
     let task = project.ready("a", "good\n").await;
@@ -61,6 +63,7 @@ async fn send_prints_only_the_new_turn_and_exits_1_when_the_task_fails() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_held_push_is_waited_for_and_a_rejected_merge_fails() {
     let project =
         Project::new("[[rules]]\non = 'task:merge'\nthen = 'ask'\n[[rules]]\non = 'task:push'\nthen = 'ask'").await;
@@ -84,6 +87,7 @@ async fn a_held_push_is_waited_for_and_a_rejected_merge_fails() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn what_cannot_start_is_refused_with_its_cause() {
     let project = Project::new("").await;
     for (args, cause) in [

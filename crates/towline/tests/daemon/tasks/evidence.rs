@@ -7,6 +7,7 @@ use crate::fixture::{Host, Project, all_end, assert_has, until};
 const CHECK: &str = "check = 'grep -q fixed a || { echo a is not fixed >&2; exit 1; }'";
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_failed_check_goes_back_to_the_agent_and_the_tree_that_passed_is_the_one_that_is_merged() {
     let hook = Host::new().await;
     let project = Project::new(&format!("{CHECK}\n[[notify]]\nurl = '{}'", hook.url())).await;
@@ -39,6 +40,7 @@ async fn a_failed_check_goes_back_to_the_agent_and_the_tree_that_passed_is_the_o
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_check_that_keeps_failing_fails_the_task_and_a_message_takes_it_up_in_the_same_conversation() {
     let hook = Host::new().await;
     let project = Project::new(&format!("{CHECK}\n[[notify]]\nurl = '{}'", hook.url())).await;
@@ -61,6 +63,7 @@ async fn a_check_that_keeps_failing_fails_the_task_and_a_message_takes_it_up_in_
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_later_edit_voids_the_evidence_and_wakes_no_agent() {
     let project = Project::new(CHECK).await;
     let task = project.ready("a", "fixed\n").await;
@@ -81,6 +84,7 @@ async fn a_later_edit_voids_the_evidence_and_wakes_no_agent() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_check_that_changes_the_files_counts_only_once_it_has_passed_on_what_it_leaves() {
     let project = Project::new("check = 'echo ran >> $HOME/runs; echo pinned > lock'").await;
     let task = project.ready("a", "new\n").await;
@@ -97,6 +101,7 @@ async fn a_check_that_changes_the_files_counts_only_once_it_has_passed_on_what_i
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_message_during_the_check_ends_the_check_and_the_new_files_are_checked() {
     let project = Project::new("check = 'test -f more || { echo $$ > $HOME/checking; exec sleep 100; }'").await;
     let (task, mut agent, prompt) = project.working(json!({})).await;
@@ -113,6 +118,7 @@ async fn a_message_during_the_check_ends_the_check_and_the_new_files_are_checked
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn each_change_of_state_is_an_event() {
     let project = Project::new("check = 'true'").await;
     let request = project.daemon.as_admin(reqwest::Method::GET, "/api/v1/events").header("accept", "text/event-stream");
@@ -135,6 +141,7 @@ async fn each_change_of_state_is_an_event() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_check_that_the_config_has_replaced_is_no_evidence() {
     let project = Project::new("check = 'true'").await;
     let task = project.ready("a", "new\n").await;
@@ -145,6 +152,7 @@ async fn a_check_that_the_config_has_replaced_is_no_evidence() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn an_entry_of_the_config_that_does_not_fit_its_repository_is_never_passed_over() {
     for (entry, cause) in [("path = 'app/sub'", "inside a repository"), ("path = 'app'", "the same repository")] {
         let project = Project::new(&format!("[repos.other]\n{entry}\ncheck = 'false'")).await;
@@ -156,6 +164,7 @@ async fn an_entry_of_the_config_that_does_not_fit_its_repository_is_never_passed
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn what_the_check_saw_and_git_ignores_is_in_the_review() {
     let project = Project::new("").await;
     let (task, mut agent, prompt) = project.working(json!({})).await;

@@ -12,6 +12,7 @@ async fn post_as(project: &Project, token: &str, path: &str, body: Value) -> (u1
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_held_start_has_no_checkout_until_it_is_approved_and_no_message_gets_round_a_rejection() {
     let mut project = Project::new("[[rules]]\non = 'task:start'\nthen = 'ask'").await;
     let task = project.start(json!({})).await;
@@ -29,6 +30,19 @@ async fn a_held_start_has_no_checkout_until_it_is_approved_and_no_message_gets_r
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
+async fn a_start_is_judged_with_its_attachments_which_its_approver_can_read() {
+    let project =
+        Project::new("[[rules]]\non = 'task:start'\nwhen = 'args.text.contains(\"DROP\")'\nthen = 'ask'").await;
+    let task = project.start(json!({"attachments": [{"name": "a", "data": "RFJPUA=="}]})).await;
+    project.message(&task, "a later message").await;
+    let approval = project.daemon.pending(1).await.remove(0);
+    let path = format!("/approvals/{}/attachments/0", approval["id"].as_str().unwrap());
+    assert_eq!(project.daemon.page(&path).await, "DROP");
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
 async fn a_command_that_a_request_names_is_a_run_of_that_caller_s() {
     let rules = "[[rules]]\ncommands = ['curl']\nthen = 'deny'\n[[rules]]\ncommands = ['touch']\nthen = 'ask'";
     let mut project = Project::new(rules).await;
@@ -51,6 +65,7 @@ async fn a_command_that_a_request_names_is_a_run_of_that_caller_s() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_task_s_agent_has_its_checkout_as_its_workspace_and_the_rules_about_its_agent() {
     let rules = "[[rules]]\ncommands = ['make']\nwhen = 'caller.name == \"agent:dev\"'\nthen = 'deny'\n\
                  [[rules]]\nwrites = ['./**']\nthen = 'allow'";
@@ -71,6 +86,7 @@ async fn a_task_s_agent_has_its_checkout_as_its_workspace_and_the_rules_about_it
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn an_agent_s_merge_asks_a_person_about_one_tree() {
     let mut project = Project::with_agent("", "scopes = ['agents', 'read']", "").await;
     let task = project.ready("c", "three\n").await;
@@ -93,6 +109,7 @@ async fn an_agent_s_merge_asks_a_person_about_one_tree() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn an_mcp_client_sees_a_task_through_and_its_merge_asks_whatever_its_key() {
     let project = Project::new("").await;
     let token = project.daemon.key(&["editor", "--scope", "tools", "--scope", "agents"]).await;
@@ -129,6 +146,7 @@ async fn an_mcp_client_sees_a_task_through_and_its_merge_asks_whatever_its_key()
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_key_without_the_scope_read_has_only_its_own_tasks() {
     let project = Project::new("").await;
     let others = project.start(json!({})).await;
@@ -146,6 +164,7 @@ async fn a_key_without_the_scope_read_has_only_its_own_tasks() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_new_budget_meets_the_rules_that_its_start_did() {
     let rule =
         "[[rules]]\non = 'task:start'\nwhen = 'args.token_budget != null && args.token_budget > 10'\nthen = 'ask'";
@@ -159,6 +178,7 @@ async fn a_new_budget_meets_the_rules_that_its_start_did() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn the_check_of_a_key_that_was_revoked_does_not_run() {
     let project = Project::new("").await;
     let key = project.daemon.key(&["leaving", "--role", "operator"]).await;

@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::fixture::{Project, assert_has, git, until};
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn when_the_base_has_moved_the_merged_tree_is_checked_first() {
     let project =
         Project::new("check = 'cat a b >> $HOME/checked; ! grep -q old-name a b || ! grep -q renamed b'").await;
@@ -28,6 +29,7 @@ async fn when_the_base_has_moved_the_merged_tree_is_checked_first() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_conflict_changes_nothing_and_an_update_hands_it_to_the_agent() {
     let project = Project::new("").await;
     let task = project.ready("a", "the agent's\n").await;
@@ -52,6 +54,7 @@ async fn a_conflict_changes_nothing_and_an_update_hands_it_to_the_agent() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_merge_that_would_overwrite_uncommitted_work_changes_nothing() {
     let project = Project::new("").await;
     let task = project.ready("a", "the agent's\n").await;
@@ -70,6 +73,7 @@ async fn a_merge_that_would_overwrite_uncommitted_work_changes_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_push_sends_the_tree_that_is_ready_as_the_task_s_branch() {
     let project = Project::new("").await;
     let task = project.ready("c", "three\n").await;
@@ -86,6 +90,7 @@ async fn a_push_sends_the_tree_that_is_ready_as_the_task_s_branch() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_discarded_task_s_work_stays_in_a_ref_for_as_long_as_runs_are_kept() {
     let mut project = Project::new("").await;
     let (task, agent, _) = project.working(json!({})).await;

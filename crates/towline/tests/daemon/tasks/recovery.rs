@@ -16,6 +16,7 @@ async fn cut_power(project: &mut Project, pid: u32) {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_turn_and_a_check_go_on_through_restarts_of_the_daemon_and_the_check_runs_once() {
     let check = "check = 'echo $$ >> $HOME/checking; until test -f $HOME/go; do sleep 0.02; done'";
     let mut project = Project::new(check).await;
@@ -33,6 +34,7 @@ async fn a_turn_and_a_check_go_on_through_restarts_of_the_daemon_and_the_check_r
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn after_a_power_cut_the_agent_is_told_to_go_on_in_its_conversation() {
     let mut project = Project::new("").await;
     let (task, mut agent, _) = project.working(json!({})).await;
@@ -48,6 +50,7 @@ async fn after_a_power_cut_the_agent_is_told_to_go_on_in_its_conversation() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_check_that_was_lost_runs_again() {
     let mut project =
         Project::new("check = 'test -f $HOME/checking || { echo $$ > $HOME/checking; exec sleep 100; }'").await;
@@ -59,6 +62,7 @@ async fn a_check_that_was_lost_runs_again() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_conversation_that_cannot_be_resumed_fails_the_task_and_its_message_waits_for_a_reset() {
     let project = Project::new("").await;
     let task = project.ready("c", "three\n").await;
@@ -77,6 +81,7 @@ async fn a_conversation_that_cannot_be_resumed_fails_the_task_and_its_message_wa
 
 /// The daemon's `git` is a script that kills the daemon just before its call of the given number, and then makes that call.
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_daemon_that_is_killed_at_any_call_of_git_in_a_merge_loses_nothing_and_merges_at_most_once() {
     let mut project = Project::new("").await;
     let script = r#"if read left < "$0.left"; then

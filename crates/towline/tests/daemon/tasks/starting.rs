@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::fixture::{Project, Task, all_end, assert_has, git, skip};
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn three_tasks_work_side_by_side_and_leave_the_user_s_uncommitted_changes_alone() {
     let project = Project::new("").await;
     project.daemon.write("app/a", "the user's edit\n");
@@ -43,6 +44,7 @@ async fn three_tasks_work_side_by_side_and_leave_the_user_s_uncommitted_changes_
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_task_waits_for_a_free_place_also_through_a_restart() {
     let mut project = Project::new("[limits]\ntasks = 1").await;
     let (first, mut agent, prompt) = project.working(json!({})).await;
@@ -57,6 +59,7 @@ async fn a_task_waits_for_a_free_place_also_through_a_restart() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn the_set_up_command_runs_first_and_a_message_tries_it_again_once_the_config_is_mended() {
     let project = Project::new("setup = 'echo no registry; exit 3'").await;
     let task = project.start(json!({})).await;
@@ -73,6 +76,7 @@ async fn the_set_up_command_runs_first_and_a_message_tries_it_again_once_the_con
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_request_that_cannot_be_taken_says_why_and_leaves_nothing() {
     let project = Project::new("").await;
     let folder = |name: &str| {
@@ -103,6 +107,7 @@ async fn a_request_that_cannot_be_taken_says_why_and_leaves_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_daemon_without_git_says_so() {
     let mut project = Project::new("").await;
     project.daemon.stop(Signal::TERM).await;
@@ -119,6 +124,7 @@ async fn a_daemon_without_git_says_so() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_repeat_with_the_same_key_starts_no_second_task() {
     let project = Project::new("").await;
     let post = async |text: &str| {
@@ -135,6 +141,7 @@ async fn a_repeat_with_the_same_key_starts_no_second_task() {
 
 /// The `git` here stands for one that an agent has led astray with a symlink, between two of its system calls.
 #[tokio::test]
+#[ignore = "needs git"]
 async fn the_git_that_reads_a_sandboxed_task_s_files_can_read_no_more_than_its_agent() {
     if let Err(cause) = towline_keeper::sandbox_gaps() {
         return skip(&cause);
@@ -148,6 +155,7 @@ async fn the_git_that_reads_a_sandboxed_task_s_files_can_read_no_more_than_its_a
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_sandboxed_task_commits_and_runs_its_check_but_reaches_nothing_of_the_user_s_or_of_towline_s() {
     if let Err(cause) = towline_keeper::sandbox_gaps() {
         return skip(&cause);
@@ -182,6 +190,7 @@ async fn a_sandboxed_task_commits_and_runs_its_check_but_reaches_nothing_of_the_
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn the_objects_that_a_repository_borrows_open_no_folder_to_a_sandbox() {
     if let Err(cause) = towline_keeper::sandbox_gaps() {
         return skip(&cause);

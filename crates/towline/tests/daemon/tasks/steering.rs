@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::fixture::{Daemon, Host, Project, all_end, assert_has};
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn an_interrupt_stops_the_task_unless_it_has_more_to_do() {
     let project = Project::new("").await;
     let (task, mut agent, mut prompt) = project.working(json!({})).await;
@@ -24,6 +25,7 @@ async fn an_interrupt_stops_the_task_unless_it_has_more_to_do() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_stopped_task_keeps_its_queue_until_a_new_message_takes_it_up() {
     let mut project = Project::new("").await;
     let (task, mut agent, _) = project.working(json!({})).await;
@@ -45,6 +47,7 @@ async fn a_stopped_task_keeps_its_queue_until_a_new_message_takes_it_up() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_budget_stops_the_task_in_mid_turn_and_only_a_new_one_takes_it_up() {
     let hook = Host::new().await;
     let project = Project::new(&format!("[[notify]]\nurl = '{}'", hook.url())).await;
@@ -67,6 +70,7 @@ async fn a_budget_stops_the_task_in_mid_turn_and_only_a_new_one_takes_it_up() {
 }
 
 #[tokio::test]
+#[ignore = "needs git"]
 async fn a_budget_that_cannot_be_measured_is_not_ignored() {
     let daemon = Daemon::start("[agents.dev]\ncommand = 'gemini'").await;
     let (status, problem) = daemon.post("/api/v1/tasks", json!({"text": "work", "budget": 1})).await;
