@@ -40,7 +40,9 @@ done
 
 def run(options: Options) -> list[str]:
     """Measures, and returns the report as blocks of Markdown."""
-    config = f'tasks = 32\n[agents.dev]\ncommand = "sh"\nargs = ["-c", {json.dumps(_AGENT)}]\n'
+    # The config would take these for its own variables.
+    script = json.dumps(_AGENT.replace("${", "$${"))
+    config = f'tasks = 32\n[agents.dev]\ncommand = "sh"\nargs = ["-c", {script}]\n'
     command = partial(serving.towline_command, options.towline, more_config=config)
     server = Server("towline", command, token_file="data/admin.token")
     with serving.scratch_folder() as folder, serving.serve(server) as instance:
@@ -66,7 +68,7 @@ def run(options: Options) -> list[str]:
 
 
 def _git(folder: Path, *arguments: str | Path) -> None:
-    identity = ["-c", "user.name=Bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0"]
+    identity = ["-c", "user.name=Bench", "-c", "user.email=bench@localhost", "-c", "maintenance.auto=false"]
     subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
 
 
@@ -144,7 +146,7 @@ def _measure_diff(instance: Instance, repository: Path, rounds: int) -> dict[str
 
 
 def _measure_idle(instance: Instance, repository: Path) -> tuple[int, float, float]:
-    """Returns the processes besides the daemon, the MiB by which that has grown, and the ms that a page of tasks takes."""
+    """Returns the processes besides the daemon, the MiB by which that has grown, and the ms for a page of tasks."""
     print(f"tasks: taking {_IDLE:,} tasks through a turn", file=sys.stderr)
     daemon = instance.tree.root.pid
     before = procfs.rss_mib([daemon])

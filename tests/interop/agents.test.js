@@ -2,7 +2,7 @@
 // serves many cases.
 
 import assert from "node:assert/strict";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
 
 import { AgentRig, writeFiles } from "./support/agent-rig.js";

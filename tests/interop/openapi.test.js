@@ -13,6 +13,7 @@ import { Daemon } from "./support/daemon.js";
 import { EVERYTHING, node } from "./support/eras.js";
 import { temporaryFolder } from "./support/folders.js";
 import { PYTHON } from "./support/python.js";
+import { makeRepository } from "./support/repository.js";
 import { post } from "./support/rest.js";
 import { hold, read } from "./support/workshop.js";
 import { until } from "./support/wait.js";
@@ -27,7 +28,7 @@ const UNSOUND = ["positive_data_acceptance"];
 
 /**
  * The API runs commands, so no runner here has a shell: `true` ignores its text, and `sleep` gives runs that are live.
- * The agents are scripted, the only tool is an echo, and plans go to a temporary folder.
+ * No task may name a command. The agents are scripted, the only tool is an echo, and plans go to a temporary folder.
  */
 function configFor(folder, webhook) {
   const program = ({ command, args }) => `command = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}`;
@@ -47,6 +48,14 @@ hold = "10ms"
 [[rules]]
 on = "tool:everything/echo"
 then = "ask"
+[[rules]]
+on = "task:start"
+when = "args.check != null || args.setup != null"
+then = "deny"
+[[rules]]
+on = "message:dev"
+when = 'args.text == "Held"'
+then = "ask"
 [[notify]]
 url = "${webhook}"
 attempts = 1
@@ -56,6 +65,7 @@ attempts = 1
 async function start(t) {
   // Agents and runs outlive the daemon, so they are ended first. Hooks run in order.
   t.after(async () => {
+    for (const { id } of (await read(daemon, "tasks")).items) daemon.cli("task", "discard", id);
     for (const agent of AGENTS) towline(daemon, "agent", "stop", agent);
     await until("every run to end", async () => {
       const live = (await read(daemon, "runs?limit=500")).items.filter((run) => !run.finished_at);
@@ -76,7 +86,7 @@ async function start(t) {
 }
 
 /** Makes something of each kind, and gives the ids by the start of the paths that take them. */
-async function seed(daemon) {
+async function seed(daemon, repo) {
   const make = async (path, body) => (await post(daemon, path, body)).id;
   const ids = async (path) => (await read(daemon, path)).items.map(({ id }) => String(id));
   const send = async (to, text) => (await post(daemon, "messages", { to, text })).items[0].id;
@@ -92,9 +102,15 @@ async function seed(daemon) {
   const queued = await send("reviewer", "Next");
   for (const name of ["revoked", "rotated"]) await post(daemon, "keys", { name });
 
+  const attachments = [{ name: "note", data: btoa("text") }];
+  const [held] = (await post(daemon, "messages", { to: "dev", text: "Held", attachments })).items;
+  makeRepository(repo, { file: "" });
+  const task = () => make("tasks", { agent: "dev", repo, text: "Hello" });
+
   const seeds = {
     "agents/": ["dev"],
     "approvals/": approvals,
+    "approvals/{id}/attachments": [held.approval_id],
     "grants/": await ids("grants"),
     "keys/": ["revoked", "agent"],
     "keys/{name}/rotate": ["rotated"],
@@ -105,6 +121,8 @@ async function seed(daemon) {
     "runs/{id}/cancel": [await idle()],
     "runs/{id}/transcript": [(await read(daemon, "agents/dev")).run_id],
     "servers/": ["everything"],
+    "tasks/": [await task()],
+    "tasks/{id}/discard": [await task()],
   };
   return Object.fromEntries(Object.entries(seeds).map(([path, values]) => [`/api/v1/${path}`, values]));
 }
@@ -115,7 +133,7 @@ test("Schemathesis finds no server error, and no answer that the OpenAPI documen
   const successes = join(folder, "successes");
   const env = {
     SCHEMATHESIS_HOOKS: join(import.meta.dirname, "support/schemathesis_hooks.py"),
-    SEEDS: JSON.stringify(await seed(daemon)),
+    SEEDS: JSON.stringify(await seed(daemon, temporaryFolder(t))),
     SUCCESSES: successes,
     PYTHONDONTWRITEBYTECODE: "1",
     PYTHONHASHSEED: "0",

@@ -152,7 +152,10 @@ impl MessageRequest {
 
 /// Returns a text as it is stored, if a message can have it.
 pub(crate) fn checked_text(text: &str) -> Result<String, Error> {
-    if text.trim().is_empty() || towline_wire::json::quote(text).len() > MAX_TEXT {
+    if text.trim().is_empty() {
+        return Err(Error::Invalid("a message needs a text; say what the agent is to do".into()));
+    }
+    if towline_wire::json::quote(text).len() > MAX_TEXT {
         return Err(Error::Invalid("a message needs a text, of at most 512 KiB; put more in a file".into()));
     }
     Ok(redact(text).into())

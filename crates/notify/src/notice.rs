@@ -153,11 +153,11 @@ impl Notice {
                 format!("{action} was approved for {asker}, but failed or was cut off. See the approval {id}.")
             }
             Self::AgentFailed { agent } => format!("The agent {agent} has failed. See: towline agent list"),
-            Self::TaskReady(task) => format!("{task} is ready. Review it with: towline task diff {}", task.id),
+            Self::TaskReady(task) => format!("{task} is ready. See: towline task show {}", task.id),
             Self::TaskFailed(task) => format!("{task} has failed. See: towline task show {}", task.id),
             Self::TaskNotMerged(task) => format!("{task} was not merged. See: towline task show {}", task.id),
             Self::TaskOverBudget(task) => {
-                format!("{task} has used up its budget, and is stopped. See: towline task show {}", task.id)
+                format!("{task} was stopped by its budget. See: towline task show {}", task.id)
             }
         }
     }

@@ -54,7 +54,7 @@ impl Task {
         if let Some(budget) = self.budget {
             if cost >= budget {
                 return Some(format!(
-                    "it has cost ${cost:.2}, and its budget is ${budget}; {}",
+                    "it has cost ${cost:.2}, and its budget is ${budget:.2}; {}",
                     way_on("--budget USD")
                 ));
             }

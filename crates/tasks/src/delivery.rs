@@ -56,8 +56,8 @@ impl Task {
             _ if state.is_final() => return Err(Error::Conflict(format!("the task {id} is {}", state.as_str()))),
             _ => {
                 return Err(Error::Conflict(format!(
-                    "the task {id} is {}, so its files may have changed since they were last checked; wait until it is \
-                     ready",
+                    "the task {id} is {}, so its files may have changed; wait until it is ready, and review it \
+                     again",
                     state.as_str()
                 )));
             }

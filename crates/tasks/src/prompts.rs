@@ -1,5 +1,6 @@
 //! What Towline itself says to a task's agent, and in a task's commits.
 
+use towline_agents::view::Coloured;
 use towline_base::Error;
 use towline_runs::{Handle, Run, Stream};
 
@@ -12,11 +13,25 @@ const MAX_NAMES: usize = 50;
 const MAX_SUBJECT: usize = 72;
 
 /// Says how a command failed, as in "exited with status 1".
-pub(crate) fn failure_of(run: &Run) -> String {
+fn failure_of(run: &Run) -> String {
     match run.exit_code {
         Some(code) => format!("exited with status {code}"),
         None => format!("failed, because {}", run.error.as_deref().unwrap_or("it was cancelled")),
     }
+}
+
+/// Says how a command failed and what it said last, for a person.
+pub(crate) async fn describe_failure(handle: &Handle) -> Result<String, Error> {
+    let run = handle.run();
+    let mut last_words = String::new();
+    for stream in [Stream::Stdout, Stream::Stderr] {
+        let start = run.stream(stream).bytes.saturating_sub(MAX_OUTPUT);
+        let printed = Coloured::parse(&handle.page(stream, start, MAX_OUTPUT as usize).await?.text).text;
+        if let Some(line) = printed.lines().map(str::trim).rfind(|line| !line.is_empty()) {
+            last_words = format!(" ({line:.200})");
+        }
+    }
+    Ok(format!("{}{last_words}; \"towline logs {}\" has its output", failure_of(&run), run.id))
 }
 
 pub(crate) async fn check_failed(handle: &Handle) -> Result<String, Error> {
@@ -80,6 +95,8 @@ fn list(paths: &[String]) -> String {
 pub(crate) fn commit_message(task: &Task) -> towline_git::Message {
     let subject = format!("{:.MAX_SUBJECT$}", task.title);
     let text = task.text.trim();
-    let fallback = if text == subject { subject } else { format!("{subject}\n\n{text}") };
+    // A first line that is too long for the subject is given whole in the body.
+    let body = if text.lines().next() == Some(&subject) { text[subject.len()..].trim() } else { text };
+    let fallback = format!("{subject}\n\n{body}").trim_end().to_owned();
     towline_git::Message { fallback, trailers: format!("Towline-Task: {}", task.id) }
 }

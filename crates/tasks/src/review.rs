@@ -74,7 +74,11 @@ impl TaskDiff {
 impl ChangedFile {
     /// How much of it has changed, in words.
     pub fn lines(&self) -> String {
-        if self.binary { "binary".into() } else { format!("+{} -{}", self.added, self.removed) }
+        match self {
+            Self { binary: true, .. } => "binary".into(),
+            Self { change: FileChange::Modified, added: 0, removed: 0, .. } => "mode".into(),
+            Self { added, removed, .. } => format!("+{added} -{removed}"),
+        }
     }
 
     fn new(change: Change, check: Option<&str>) -> Self {

@@ -313,6 +313,7 @@ impl Tasks {
             unreachable: false,
             repo: source.root.to_string_lossy().into(),
             base: source.base.clone(),
+            base_is_branch: source.base_branch.is_some(),
             base_commit: source.commit.clone(),
             branch: branch_name(first_line, &id),
             folder: None,

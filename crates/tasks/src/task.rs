@@ -100,6 +100,8 @@ pub struct Task {
     pub repo: String,
     /// The branch that it started from, and is merged into.
     pub base: String,
+    /// A task that started from anything but a local branch can only be pushed.
+    pub base_is_branch: bool,
     /// The commit of the base that it has, from its start or from its latest update. Its diff is against this.
     #[schema(value_type = String)]
     pub base_commit: ObjectId,

@@ -259,6 +259,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/approvals/{id}/attachments/{number}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** An attachment of the message or the task that waits for this approval. */
+        get: operations["get_attachment"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/approvals/{id}/decision": {
         parameters: {
             query?: never;
@@ -1761,6 +1778,8 @@ export interface components {
             delivered_at: string;
             /** Format: date-time */
             finished_at?: string | null;
+            /** @description It was sent into another message's turn. */
+            joined: boolean;
             /** @description Why its turn failed or was cut off. */
             reason?: string | null;
             /** @description The run that got it, and where its turn starts in that run's transcript. */
@@ -1937,8 +1956,11 @@ export interface components {
             attempts: number;
             /** @description The name of the key that sent it. */
             caller: string;
-            /** @description The agent ran out of quota after it had begun with it, and is told to go on. */
-            continues: boolean;
+            /**
+             * @description The agent ran out of quota after it had begun with it, in the conversation that this run began. In the same
+             *     conversation, it is told to go on.
+             */
+            continues_in?: string | null;
             /** Format: date-time */
             created_at: string;
             cursor?: string | null;
@@ -2336,8 +2358,11 @@ export interface components {
                 attempts: number;
                 /** @description The name of the key that sent it. */
                 caller: string;
-                /** @description The agent ran out of quota after it had begun with it, and is told to go on. */
-                continues: boolean;
+                /**
+                 * @description The agent ran out of quota after it had begun with it, in the conversation that this run began. In the same
+                 *     conversation, it is told to go on.
+                 */
+                continues_in?: string | null;
                 /** Format: date-time */
                 created_at: string;
                 cursor?: string | null;
@@ -2562,6 +2587,8 @@ export interface components {
                 base: string;
                 /** @description The commit of the base that it has, from its start or from its latest update. Its diff is against this. */
                 base_commit: string;
+                /** @description A task that started from anything but a local branch can only be pushed. */
+                base_is_branch: boolean;
                 branch: string;
                 /**
                  * Format: double
@@ -3027,6 +3054,8 @@ export interface components {
             base: string;
             /** @description The commit of the base that it has, from its start or from its latest update. Its diff is against this. */
             base_commit: string;
+            /** @description A task that started from anything but a local branch can only be pushed. */
+            base_is_branch: boolean;
             branch: string;
             /**
              * Format: double
@@ -3115,7 +3144,7 @@ export interface components {
             attachments?: components["schemas"]["Attachment"][];
             /**
              * Format: double
-             * @description A new budget for the whole task. Giving either of these replaces both.
+             * @description A new budget for the whole task. One that is left out stays as it is.
              */
             budget?: number | null;
             text: string;
@@ -3133,7 +3162,7 @@ export interface components {
          * @description Why a task has failed or stopped.
          * @enum {string}
          */
-        TaskReason: "denied" | "checkout" | "setup" | "agent" | "check" | "budget" | "interrupted" | "stopped" | "lost";
+        TaskReason: "denied" | "checkout" | "setup" | "agent" | "check" | "budget" | "interrupted" | "stopped" | "lost" | "error";
         TaskRequest: {
             /** @description This can be left out where the config has only one agent. */
             agent?: string | null;
@@ -3172,6 +3201,8 @@ export interface components {
             /** @description The newest 200 that were asked for the task, however they ended. This is empty without the scope `read`. */
             approvals: components["schemas"]["Approval"][];
             files: components["schemas"]["ChangedFile"][];
+            /** @description The first 100 files and folders that git ignores. The check sees these, but they are not merged. */
+            ignored: string[];
             task: components["schemas"]["Task"];
             /** @description The git tree that this review is of. A merge that is given it takes no other. */
             tree: string;
@@ -3223,10 +3254,17 @@ export interface components {
             type: "prompt";
         } | {
             attachments: string[];
-            message_id?: string | null;
+            message_id: string;
+            /** @description The name of the key that sent it. */
+            sender: string;
             text: string;
             /** @enum {string} */
             type: "steering";
+        } | {
+            message_id: string;
+            taken: boolean;
+            /** @enum {string} */
+            type: "steering_answer";
         } | {
             text: string;
             /** @enum {string} */
@@ -3783,6 +3821,39 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Approval"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_attachment: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                /** @description Its place in the approval's `arguments.attachments`, from 0. */
+                number: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Its contents: plain text, or an image with its own media type. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "*/*": string;
                 };
             };
             /** @description A refusal or a failure. */

@@ -35,7 +35,7 @@ def aim(case: Case) -> None:
     start = max(filter(case.path.startswith, SEEDS), key=len, default=None)
     if start and not is_skipped:
         for name in list(case.path_parameters):
-            case.path_parameters[name] = SEEDS[start][turn % len(SEEDS[start])]
+            case.path_parameters[name] = 0 if name == "number" else SEEDS[start][turn % len(SEEDS[start])]
 
 
 def spare_own_key(case: Case) -> None:

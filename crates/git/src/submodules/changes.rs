@@ -36,7 +36,7 @@ impl Turn<'_> {
         }
         Err(Error::Conflict(format!(
             "a task can't change a submodule: {}; move new files out of it, restore the rest with `git checkout {} -- \
-             SUBMODULE` and `git submodule update --force --recursive`, and commit that",
+             FOLDER` for each and `git submodule update --force --recursive`, and commit that",
             names::list(changed),
             base_commit.short()
         )))

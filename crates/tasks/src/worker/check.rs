@@ -16,6 +16,8 @@ use crate::{Changes, Evidence, TaskReason, TaskState, prompts};
 
 /// A check that makes a lock file, or formats the code, passes on the same tree the second time.
 const MAX_RERUNS: u32 = 2;
+/// A shell exits with this if it finds no such program.
+const NOT_FOUND: i32 = 127;
 
 /// Why a task's files are not fit to be merged.
 struct Failure {
@@ -103,7 +105,7 @@ impl Worker {
 
     async fn judge_run(&mut self, check: Check, handle: &Handle) -> Result<Next, Error> {
         let run = handle.run();
-        let cause = format!("its check {}; \"towline logs {}\" has its output", prompts::failure_of(&run), run.id);
+        let cause = async || Ok::<_, Error>(format!("its check {}", prompts::describe_failure(handle).await?));
         match (run.state, run.reason) {
             (State::Completed, _) if run.exit_code == Some(0) => {
                 let passed_at = run.finished_at.unwrap_or_else(Timestamp::now);
@@ -118,9 +120,12 @@ impl Worker {
                 Ok(Next::Again)
             }
             // The agent can do nothing about these.
-            (_, Some(Reason::Lost | Reason::Spawn)) => Ok(self.fail(TaskReason::Check, cause)),
+            (_, Some(Reason::Lost | Reason::Spawn)) => Ok(self.fail(TaskReason::Check, cause().await?)),
             _ => {
-                self.hand_back(Failure { cause, prompt: prompts::check_failed(handle).await? }, check.hands_back).await
+                // The agent may have removed the program, but more likely its name is mistyped.
+                let is_still_missing = run.exit_code == Some(NOT_FOUND) && self.record.task.failed_checks > 0;
+                let failure = Failure { cause: cause().await?, prompt: prompts::check_failed(handle).await? };
+                self.hand_back(failure, check.hands_back && !is_still_missing).await
             }
         }
     }
@@ -176,7 +181,7 @@ impl Worker {
 
     /// Git can't make a tree of the files. The agent can mend what it has put there, but not a full disk.
     async fn fail_on_files(&mut self, error: towline_git::Error, hands_back: bool) -> Result<Next, Error> {
-        let cause = format!("its files can't be read: {error}");
+        let cause = format!("its files can't be taken as they are: {error}");
         match error {
             towline_git::Error::Conflict(why) => {
                 self.hand_back(Failure { cause, prompt: prompts::files_are_unusable(&why) }, hands_back).await

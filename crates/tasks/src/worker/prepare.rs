@@ -10,7 +10,7 @@ use towline_runs::{Handle, State, TaskShell};
 
 use super::{Effects, Next, Worker};
 use crate::command::{Launch, RunningCommand};
-use crate::prompts::failure_of;
+use crate::prompts::describe_failure;
 use crate::record::{Halt, Phase, PlannedRun};
 use crate::{TaskReason, TaskState, Tasks};
 
@@ -87,17 +87,18 @@ impl Worker {
         }
         let is_named = self.record.progress.names_setup;
         let progress = self.run_command(command, is_named, TaskState::Working).await?;
-        let run = match progress {
+        let handle = match progress {
             CommandProgress::Pending => return Ok(Next::Wait),
             CommandProgress::NotStarted(cause) => {
                 return Ok(self.fail(TaskReason::Setup, format!("its set-up command did not run: {cause}")));
             }
-            CommandProgress::Ended(handle) => handle.run(),
+            CommandProgress::Ended(handle) => handle,
         };
+        let run = handle.run();
         if run.state == State::Completed && run.exit_code == Some(0) {
             return Ok(self.finish_setup());
         }
-        let cause = format!("its set-up command {}; \"towline logs {}\" has its output", failure_of(&run), run.id);
+        let cause = format!("its set-up command {}", describe_failure(&handle).await?);
         Ok(self.fail(TaskReason::Setup, cause))
     }
 

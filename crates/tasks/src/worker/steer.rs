@@ -121,6 +121,9 @@ impl Worker {
             }
             return Ok("task.discard");
         }
+        if matches!(steer, Steer::Check | Steer::Update) {
+            self.record.task.merge_error = None;
+        }
         match steer {
             Steer::Interrupt => self.interrupt(actor).await.map(|()| "task.interrupt"),
             Steer::Stop => self.stop(TaskReason::Stopped, format!("it was stopped by {actor}")).map(|()| "task.stop"),

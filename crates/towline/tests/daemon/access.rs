@@ -43,7 +43,9 @@ async fn every_route_and_socket_lets_in_just_the_roles_with_the_scope_that_it_na
         assert_has(&page, path);
         for (method, operation) in operations.as_object().unwrap() {
             match operation["security"][0]["key"][0].as_str() {
-                Some(scope) => routes.push((method.to_uppercase(), path.replace(['{', '}'], ""), scope)),
+                Some(scope) => {
+                    routes.push((method.to_uppercase(), path.replace("{number}", "0").replace(['{', '}'], ""), scope))
+                }
                 None => public.push(path.as_str()),
             }
         }

@@ -26,7 +26,10 @@ async function mayDo(mark) {
 
 /** @param {string} prompt */
 async function takeTurn(prompt) {
-  for (const mark of new Set(marksIn(prompt))) {
+  const marks = marksIn(prompt);
+  // A rejection's note names only its deed. Nobody would answer a second request for that.
+  const isNote = marks.every((mark) => mark.startsWith("deed-"));
+  for (const mark of new Set(isNote ? [] : marks)) {
     const isRefused = mark.startsWith("deed-") && !(await mayDo(mark));
     if (!isRefused) appendFileSync(process.argv[2], `${mark}\n`);
     const update = { sessionUpdate: "agent_message_chunk", content: { type: "text", text: isRefused ? " No. " : mark } };

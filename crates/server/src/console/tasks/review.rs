@@ -107,7 +107,7 @@ impl Reviewing {
             @if can_deliver && device.may(Scope::Agents) {
                 div.controls.pair {
                     (form("push", format!("Push the branch {}?", task.branch), html! { button { "Push" } }))
-                    (form("merge", format!("Merge this into {}?", task.base), html! { button.primary { "Merge" } }))
+                    @if task.base_is_branch { (form("merge", format!("Merge this into {}?", task.base), html! { button.primary { "Merge" } })) }
                 }
             }
         }

@@ -116,7 +116,11 @@ impl Follower<'_> {
                 continue;
             }
             if !is_own {
-                output::note(format_args!("\n{}: {}\n", message.caller, output::brief(&message.text, 80)));
+                output::note(format_args!(
+                    "\n[from {}] {}\n",
+                    message.caller,
+                    output::brief(message.text.split(". ").next().unwrap_or_default(), 120)
+                ));
             }
             self.news = None;
             let status = async || Ok(self.client.task_after(task, 0).await?.agent_status);

@@ -156,6 +156,7 @@ pub(super) fn outcome(task: &Task) -> String {
         TaskState::Merged => {
             format!("The task {id} is merged into {base}, as {:.12}.", output::or_dash(task.commit.as_ref()))
         }
+        TaskState::Waiting => format!("The task {id} waits for you. \"towline approvals\" shows what for."),
         state => format!("The task {id} is {}.", state.as_str()),
     };
     if let Some(agent) = task.agent_status.as_ref().filter(|_| task.reason == Some(TaskReason::Agent)) {
@@ -172,6 +173,13 @@ pub(super) fn outcome(task: &Task) -> String {
     }
     if matches!(task.state, TaskState::Failed | TaskState::Stopped) && task.reason != Some(TaskReason::Budget) {
         words += &format!("\nA message takes it up again: towline task send {id} TEXT");
+        if task.state == TaskState::Failed {
+            words += "\nIt keeps the options that it was started with. If one is wrong, discard it and start another.";
+        }
+    }
+    let has_queue = task.agent_status.as_ref().is_some_and(|agent| agent.queued > 0);
+    if has_queue && !task.state.is_active() && !task.state.is_final() {
+        words += "\nNot all of its messages have reached its agent. The next one takes the others along.";
     }
     words
 }
@@ -188,7 +196,11 @@ fn describe_ready(task: &Task) -> String {
         1 => " One test file has changed.".into(),
         count => format!(" {count} test files have changed."),
     };
-    format!("The task {id} is ready: {changes}. {check}{tests}\n  towline task diff {id}\n  towline task merge {id}")
+    let step = if task.base_is_branch { "merge" } else { "push" };
+    let tree = output::or_dash(task.tree.as_ref());
+    format!(
+        "The task {id} is ready: {changes}. {check}{tests}\n  towline task diff {id}\n  towline task {step} {id} --tree {tree}"
+    )
 }
 
 pub(super) async fn diff(client: &Client, args: DiffArgs) -> anyhow::Result<()> {
@@ -196,6 +208,9 @@ pub(super) async fn diff(client: &Client, args: DiffArgs) -> anyhow::Result<()> 
     let bytes = checked(request).await?.bytes().await?;
     if client.prints_json() {
         return output::line(serde_json::json!({"diff": String::from_utf8_lossy(&bytes)}));
+    }
+    if bytes.is_empty() {
+        output::note("No file has changed.");
     }
     if !std::io::stdout().is_terminal() {
         return output::copy(Stream::Stdout, bytes.into()).await;

@@ -67,7 +67,7 @@ struct MessageArgs {
     /// Stop the task once it has used this many tokens in all
     #[arg(long, value_name = "N")]
     token_budget: Option<u64>,
-    /// Print only the id, and don't follow the task
+    /// Print only the id of the new task or message, and don't follow the task
     #[arg(short, long)]
     detach: bool,
     /// Make the command safe to repeat: a repeat with the same key does nothing new

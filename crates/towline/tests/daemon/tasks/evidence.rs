@@ -178,3 +178,14 @@ async fn what_the_check_saw_and_git_ignores_is_in_the_review() {
     assert_eq!(review["files"][0]["path"], ".gitignore");
     assert_eq!(review["ignored"], json!(["cache/", "sub/.gitignore", "sub/needed"]));
 }
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn a_check_whose_program_is_missing_costs_only_one_more_turn() {
+    let project = Project::new("check = 'mistyped'").await;
+    let (task, mut agent, prompt) = project.working(json!({})).await;
+    agent.end_turn(&prompt, "done").await;
+    let prompt = agent.prompt_with("status 127").await;
+    agent.end_turn(&prompt, "there is no such program").await;
+    assert_has(&project.task_in(&task, "failed").await["error"], "mistyped: ");
+}
