@@ -41,6 +41,14 @@ impl LiveConfig {
         if self.get().edge.tls.is_some() { url.replacen("http:", "https:", 1) } else { url.into() }
     }
 
+    /// The name by which a client asks the issuer for `scope`.
+    pub fn scope_at_issuer(&self, scope: towline_identity::Scope) -> String {
+        match &self.get().gate.jwt {
+            Some(jwt) => format!("{}{scope}", jwt.scope_prefix),
+            None => scope.to_string(),
+        }
+    }
+
     /// Where clients get tokens, if an issuer is configured.
     pub fn authorization_server(&self) -> Option<String> {
         self.get().gate.jwt.as_ref()?.authorization_server().map(Into::into)

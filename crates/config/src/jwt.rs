@@ -31,6 +31,9 @@ struct Keys {
     /// The claims that list a token's scopes, each written as `read` or as `towline:read`. Set it to `[]` if your
     /// issuer gives any scope that is asked for.
     scope_claims: Texts,
+    /// What clients are told to put before a scope's name when they ask the issuer for it. Microsoft Entra needs your
+    /// application's ID URI and a slash, such as `"api://towline/"`.
+    scope_prefix: Option<String>,
     /// The scopes that every valid token has. Without this key and `map`, a token that is signed with `secret` and
     /// names no scopes has `tools`.
     #[cfg_attr(test, schemars(with = "Option<crate::reference::Scopes>"))]
@@ -48,6 +51,7 @@ impl Default for Keys {
             audience: Texts::default(),
             name_claim: "sub".into(),
             scope_claims: Texts(vec!["scope".into(), "scp".into()]),
+            scope_prefix: None,
             scopes: None,
             map: Vec::new(),
         }
@@ -68,6 +72,10 @@ impl TryFrom<Keys> for Jwt {
         }
         if keys.jwks_url.is_some() && keys.issuer.is_none() {
             return Err("jwks_url needs an issuer, which tokens are checked against");
+        }
+        let fits_in_scope = |character: char| character.is_ascii_graphic() && !matches!(character, '"' | '\\');
+        if keys.scope_prefix.as_ref().is_some_and(|prefix| !prefix.chars().all(fits_in_scope)) {
+            return Err("scope_prefix must be ASCII with no spaces, quotes or backslashes, such as api://towline/");
         }
         Ok(Self(keys))
     }
@@ -125,6 +133,7 @@ impl Jwt {
             audience: keys.audience.0,
             name_claim: keys.name_claim,
             scope_claims: keys.scope_claims.0,
+            scope_prefix: keys.scope_prefix.unwrap_or_default(),
             scopes: keys.scopes,
             map: keys.map.into_iter().map(|mapping| mapping.0).collect(),
         })

@@ -35,6 +35,19 @@ pub struct Target {
     pub attempts: u32,
 }
 
+/// Why a notification was not delivered.
+pub(crate) struct Undelivered {
+    pub(crate) error: String,
+    /// How long the target has asked to be left alone.
+    pub(crate) retry_after: Duration,
+}
+
+impl From<String> for Undelivered {
+    fn from(error: String) -> Self {
+        Self { error, retry_after: Duration::ZERO }
+    }
+}
+
 impl Target {
     /// What it is called in the database. That is a hash, since its URL is often a secret.
     pub(crate) fn stored_name(&self) -> String {
@@ -46,7 +59,7 @@ impl Target {
         url.host_str().map(String::from)
     }
 
-    pub(crate) async fn send(&self, notification: &NotificationRow) -> Result<(), String> {
+    pub(crate) async fn send(&self, notification: &NotificationRow) -> Result<(), Undelivered> {
         let client = http::build(http::builder(&self.url).timeout(TIMEOUT)).await?;
         let mut request = client.post(&self.url);
         for (name, value) in &self.headers {
@@ -58,8 +71,12 @@ impl Target {
             Format::Slack => slack(request, &payload),
             Format::Json => self.webhook(request, notification),
         };
-        let status = request.send().await.map_err(http::cause)?.status();
-        if status.is_success() { Ok(()) } else { Err(format!("the target answered {status}")) }
+        let response = request.send().await.map_err(http::cause)?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(());
+        }
+        Err(Undelivered { error: format!("the target answered {status}"), retry_after: http::retry_after(&response) })
     }
 
     fn webhook(&self, mut request: RequestBuilder, notification: &NotificationRow) -> RequestBuilder {

@@ -11,7 +11,7 @@ use towline_base::Error;
 use towline_base::retry::{Backoff, persist};
 use towline_store::{NotificationRow, Store};
 
-use crate::channel::{TIMEOUT, Target};
+use crate::channel::{TIMEOUT, Target, Undelivered};
 
 const BACKOFF: Backoff = Backoff::up_to(Duration::from_secs(600));
 
@@ -53,8 +53,7 @@ impl Sender {
         let left = notification.due_at.unwrap_or_default() - now();
         let left = Duration::from_millis(u64::try_from(left).unwrap_or(0));
         // No wait is set to be longer than this, so with more left the clock has been set back.
-        let longest = BACKOFF.longest_pause(notification.attempts as u32).max(3 * TIMEOUT);
-        if !left.is_zero() && left <= longest {
+        if !left.is_zero() && left <= BACKOFF.longest {
             return Ok(left);
         }
         let claim_ends = now() + 2 * TIMEOUT.as_millis() as i64;
@@ -63,13 +62,14 @@ impl Sender {
         }
         match self.target.send(&notification).await {
             Ok(()) => self.store.remove_notification(&notification.id).await?,
-            Err(error) => self.reschedule(notification, error).await?,
+            Err(failure) => self.reschedule(notification, failure).await?,
         }
         Ok(Duration::ZERO)
     }
 
-    async fn reschedule(&self, mut notification: NotificationRow, error: String) -> Result<(), Error> {
-        let pause = BACKOFF.pause(notification.attempts as u32);
+    async fn reschedule(&self, mut notification: NotificationRow, failure: Undelivered) -> Result<(), Error> {
+        let Undelivered { error, retry_after } = failure;
+        let pause = BACKOFF.pause(notification.attempts as u32).max(retry_after).min(BACKOFF.longest);
         notification.attempts += 1;
         let is_dead = notification.attempts >= i64::from(self.target.attempts);
         tracing::warn!(

@@ -27,7 +27,9 @@ struct ResourceMetadata {
     resource: String,
     resource_name: &'static str,
     authorization_servers: Vec<String>,
-    scopes_supported: Vec<Scope>,
+    /// Each starts with `jwt.scope_prefix`, if that is set.
+    #[schema(value_type = Vec<Scope>)]
+    scopes_supported: Vec<String>,
     bearer_methods_supported: Vec<&'static str>,
 }
 
@@ -41,7 +43,7 @@ fn describe(app: &App, path: &str, role: Role) -> Answer {
         resource: app.config.base_url() + path,
         resource_name: "Towline",
         authorization_servers: vec![issuer],
-        scopes_supported: role.scopes().into_iter().collect(),
+        scopes_supported: role.scopes().into_iter().map(|scope| app.config.scope_at_issuer(scope)).collect(),
         bearer_methods_supported: vec!["header"],
     }))
 }
@@ -106,7 +108,7 @@ impl Challenge {
             _ => None,
         };
         if let Some(scope) = scope {
-            header += &format!(", scope=\"{scope}\"");
+            header += &format!(", scope=\"{}\"", app.config.scope_at_issuer(scope));
         }
         if issuer.is_some() {
             let resource = if is_mcp { path.trim_end_matches('/') } else { "" };

@@ -1,5 +1,5 @@
 //! Cuts a byte stream into lines, in bounded memory. Bytes are framed first and decoded later, so a character may be
-//! split across reads.
+//! split across reads. Terminal escapes at the start of a line are dropped, since shells and launchers print them.
 
 use crate::{Message, Object, RpcError};
 
@@ -61,8 +61,36 @@ impl Lines {
         if let Some(outline) = self.skipping.take() {
             return Some(Line::TooLong(outline.kept));
         }
-        let line = std::mem::take(&mut self.line);
+        let mut line = std::mem::take(&mut self.line);
+        let mut rest = line.as_slice();
+        while let Some(after) = after_escape(rest) {
+            rest = after;
+        }
+        let escapes = line.len() - rest.len();
+        line.drain(..escapes);
         if line.trim_ascii().is_empty() { None } else { Some(Line::Whole(line)) }
+    }
+}
+
+/// Returns what follows the terminal escape that `text` starts with, if it starts with a whole one.
+fn after_escape(text: &[u8]) -> Option<&[u8]> {
+    const BELL: u8 = 0x07;
+    const ESCAPE: u8 = 0x1b;
+    match text.trim_ascii_start() {
+        // A command such as a window's title ends at a bell, or at `ESC \`, which is an escape of its own.
+        [ESCAPE, b']', rest @ ..] => {
+            let end = memchr::memchr2(BELL, ESCAPE, rest)?;
+            if rest[end] == BELL { Some(&rest[end + 1..]) } else { Some(&rest[end..]) }
+        }
+        [ESCAPE, b'[', rest @ ..] => {
+            let last = rest.iter().position(|byte| !(0x20..=0x3f).contains(byte))?;
+            Some(&rest[last + 1..])
+        }
+        [ESCAPE, rest @ ..] => {
+            let last = rest.iter().position(|byte| !(0x20..=0x2f).contains(byte))?;
+            Some(&rest[last + 1..])
+        }
+        _ => None,
     }
 }
 

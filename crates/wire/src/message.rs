@@ -231,6 +231,11 @@ impl Message {
         Ok(self.envelope().get("result").unwrap_or("null"))
     }
 
+    /// Whether this is an error that names no request, as from a peer that could not read the request's id.
+    pub fn is_unaddressed_error(&self) -> bool {
+        self.kind == Kind::Response && self.failed && self.id.is_none()
+    }
+
     fn error(&self) -> RpcError {
         RpcError::read(&self.envelope().child("error"))
     }

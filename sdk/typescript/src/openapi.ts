@@ -2814,6 +2814,7 @@ export interface components {
             bearer_methods_supported: string[];
             resource: string;
             resource_name: string;
+            /** @description Each starts with `jwt.scope_prefix`, if that is set. */
             scopes_supported: components["schemas"]["Scope"][];
         };
         Reviewed: {

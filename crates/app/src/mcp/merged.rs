@@ -44,7 +44,16 @@ impl Mcp {
             "initialize" | "server/discover" => merge.greet(client, request, visible),
             "subscriptions/listen" => merge.listen(client, request, outbox, allows).await,
             _ => {
-                let route = merge.route(client, request).await?;
+                let route = if method == "tools/call" {
+                    let shows_tools = |server: &Server| {
+                        let action = Action::Mcp { server: server.name().into(), method: "tools/list".into() };
+                        self.gate.allows(Attempt::new(caller, &action, "{}"))
+                    };
+                    let usable = |server: &Server, tool: &_| may_ever_use(&self.gate.rules(), caller, server, tool);
+                    merge.route_call(client, request, shows_tools, usable).await?
+                } else {
+                    merge.route(client, request).await?
+                };
                 timing.at(&route.server);
                 let call = ServerCall { server: &route.server, client, request: &route.request, outbox };
                 let reply = self.serve_at(caller, call, check).await?;

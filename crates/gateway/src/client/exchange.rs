@@ -192,6 +192,26 @@ impl Exchange {
         }
     }
 
+    /// Waits for the reply, for a client that takes no stream in answer to a request. The server's questions go to the
+    /// session's own stream, and notifications are dropped. `None` when it was cancelled.
+    pub async fn reply_without_stream(self) -> Option<Answer> {
+        let session = self.session.clone();
+        let mut reader = self.into_reader();
+        loop {
+            let event = reader.next().await?;
+            if event.is_reply {
+                return Some(Answer::Whole { body: event.data, error_code: reader.outbox().error_code() });
+            }
+            if let Some(session) = &session
+                && let Ok(message) = Message::parse(String::from_utf8_lossy(&event.data).into_owned())
+                && message.kind() == Kind::Request
+                && session.main().send(message.into_text()).is_err()
+            {
+                tracing::warn!("a server's question could not be passed to a client that accepts only JSON");
+            }
+        }
+    }
+
     /// Waits until it is clear whether the reply comes alone or on a stream.
     pub async fn answer(mut self) -> Answer {
         let silence = if self.session.is_some() { SESSION_SILENCE } else { STATELESS_SILENCE };

@@ -12,7 +12,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout_at};
 use towline_wire::{Era, Message, Object, Reply, RpcError, json, translate};
 
-use super::{Member, Merge, names};
+use super::{Member, Merge, mend, names};
 use crate::server::Fetch;
 use crate::{Client, Item, List, Server};
 
@@ -71,7 +71,12 @@ impl RenamedList {
             let name = member.plain_name(list, item).unwrap_or_else(|| alias.clone());
             positions.insert(name.clone(), position);
             positions.insert(alias.clone(), position);
-            let definition = with_name(&item.definition, list, &name);
+            let mended = mend::mended(list, item);
+            if mended != item.definition {
+                let item = format!("{:.200}", item.name);
+                tracing::warn!(server, item, "one of its {} is not valid MCP, and is mended at /mcp", list.member());
+            }
+            let definition = with_name(&mended, list, &name);
             let legacy_definition = if list == List::Tools { translate::legacy_tool(&definition) } else { None };
             renamed.push(RenamedItem { position, name, alias, definition, legacy_definition });
         }

@@ -4,6 +4,7 @@
 //! there as any other, so it meets the gate under the server's own names.
 
 mod lists;
+mod mend;
 mod names;
 mod routes;
 

@@ -7,7 +7,7 @@ use towline_wire::{Era, Message, Object, RpcError, code, json};
 
 use super::lists::MemberList;
 use super::{Member, Merge, names};
-use crate::{Client, List, Server};
+use crate::{Client, Item, List, Server};
 
 /// A request as its server knows it.
 pub struct Route {
@@ -52,9 +52,42 @@ fn required_string<'a>(object: &Object<'a>, member: &str) -> Result<Cow<'a, str>
 }
 
 impl Merge {
+    /// Routes a `tools/call`. The widget of an MCP App knows only its server's own names, so those count too, among the
+    /// tools that are `usable` of the servers that are `visible`.
+    pub async fn route_call(
+        &self,
+        client: &Client,
+        request: &Message,
+        visible: impl Fn(&Server) -> bool,
+        usable: impl Fn(&Server, &Item) -> bool,
+    ) -> Result<Route, RpcError> {
+        let params = request.params();
+        let shown = required_string(&params, "name")?;
+        let mut target = self.find_target(client, List::Tools, &params).await;
+        let may_be_own_name = match &target {
+            // A server with no prefix gets every name that is left over.
+            Ok(target) => target.name == shown && target.server.is_known_to_lack(client, &shown),
+            Err(_) => true,
+        };
+        if may_be_own_name {
+            let members: Vec<_> = self.members.iter().filter(|member| visible(&member.server)).collect();
+            let lists = self.gather(client, List::Tools, &members).await;
+            let with_tool = lists.iter().filter(|MemberList { member, list }| {
+                let server = &member.server;
+                server.exposure().offers(&shown)
+                    && list.items().iter().any(|tool| tool.name == shown && usable(server, tool))
+            });
+            if let Some(member) = sole_member(with_tool) {
+                target = Ok(Target { server: &member.server, name: shown.to_string() });
+            }
+        }
+        let target = target?;
+        Route::new(target.server, request, Some(&target.named_in(&params, List::Tools)))
+    }
+
+    /// Routes any other request.
     pub async fn route(&self, client: &Client, request: &Message) -> Result<Route, RpcError> {
         let list = match request.method() {
-            "tools/call" => List::Tools,
             "prompts/get" => List::Prompts,
             "resources/read" | "resources/subscribe" | "resources/unsubscribe" => List::Resources,
             "completion/complete" => return self.route_completion(client, request).await,

@@ -132,6 +132,14 @@ impl Server {
         self.pool(client).is_ok_and(|pool| pool.list_cache(list).items.is_some())
     }
 
+    /// Whether it has listed its tools, has announced no change since, and had none of this name.
+    pub(crate) fn is_known_to_lack(&self, client: &Client, tool: &str) -> bool {
+        let Ok(pool) = self.pool(client) else { return false };
+        let cache = pool.list_cache(List::Tools);
+        let Some(Fetched { version, listing: Ok(tools), .. }) = &cache.last_fetched else { return false };
+        *version == pool.subscribers.version(List::Tools) && tools.iter().all(|listed| listed.name != tool)
+    }
+
     /// Returns a list as it was last fetched, for the merged endpoint.
     pub(crate) fn cached_list(&self, client: &Client, list: List) -> Option<Arc<[Item]>> {
         let pool = self.pool(client).ok()?;

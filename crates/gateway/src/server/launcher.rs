@@ -178,8 +178,12 @@ impl Launcher {
                 stdio::spawn(connection, outgoing, &self.shared.tree_prefix, program, limits, stderr).await
             }
             Transport::Remote(settings) => {
-                let http = self.http.get_or_try_init(|| remote::client(&settings.url)).await?;
-                Ok(remote::open(connection, outgoing, settings, http.clone(), limits.message, stderr))
+                let http = match &pool.owner {
+                    // A cookie may stand for a session, so an isolated client shares none.
+                    Some(_) => remote::client(&settings.url).await?,
+                    None => self.http.get_or_try_init(|| remote::client(&settings.url)).await?.clone(),
+                };
+                Ok(remote::open(connection, outgoing, settings, http, limits.message, stderr))
             }
         }
     }

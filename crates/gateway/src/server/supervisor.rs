@@ -60,7 +60,7 @@ impl Supervisor {
                     Some(_) => self.enter(SlotState::Backoff(Some(error))),
                     None => self.leave(error),
                 }
-                delay
+                delay.map(|delay| delay.max(failure.retry_after))
             }
         }
     }
@@ -94,7 +94,7 @@ impl Supervisor {
         }
         // What the old process left must be gone before a new one wants the same ports and locks.
         process.stop(&failure.what).await;
-        delay
+        delay.map(|delay| delay.max(failure.retry_after))
     }
 
     fn enter(&self, state: SlotState) {

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{self, error::TrySendError};
@@ -55,6 +56,8 @@ pub(super) struct Table {
     pub(super) watches: HashMap<Option<String>, AbortOnDropHandle<()>>,
     /// It has answered a client, so it is not failing from the start.
     pub(super) served: bool,
+    /// Its era was not known, so `initialize` follows if `server/discover` fails.
+    pub(super) probed: bool,
     logs_requested: bool,
     ended: Option<Failure>,
 }
@@ -73,11 +76,13 @@ pub(crate) struct Failure {
     pub(crate) what: String,
     /// A remote server answered 401.
     pub(crate) wants_sign_in: bool,
+    /// How long a remote server is to be left alone, at its own request.
+    pub(crate) retry_after: Duration,
 }
 
 impl Failure {
     pub(crate) fn new(what: impl Into<String>) -> Self {
-        Self { what: what.into(), wants_sign_in: false }
+        Self { what: what.into(), ..Self::default() }
     }
 }
 
@@ -203,7 +208,8 @@ impl Connection {
             Era::Legacy => params.to_owned(),
             Era::Modern => translate::stateless_params(params, &self.profile(Revision::MODERN)),
         };
-        self.send(client, Purpose::Own, |id| Message::compose(Some(&id.to_string()), method, &params)).await
+        let purpose = if method == "subscriptions/listen" { Purpose::Subscription } else { Purpose::Own };
+        self.send(client, purpose, |id| Message::compose(Some(&id.to_string()), method, &params)).await
     }
 
     /// What Towline says of itself as this server's client. Servers hide the tools that need a capability unless it is
@@ -279,6 +285,10 @@ impl Connection {
         if !were_requested && hello.offers("logging") {
             self.post_request("logging/setLevel", r#"{"level":"debug"}"#);
         }
+    }
+
+    pub(super) fn is_probed(&self) -> bool {
+        self.table.lock().probed
     }
 
     pub(super) fn has_started(&self) -> bool {

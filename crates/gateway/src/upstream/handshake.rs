@@ -73,6 +73,7 @@ enum Probe {
 
 /// Tries `server/discover`, and `initialize` if that is refused or is slow.
 async fn probe(connection: &Arc<Connection>) -> Probe {
+    connection.table.lock().probed = true;
     let mut discovering = std::pin::pin!(discover(connection));
     if let Ok(found) = timeout(PROBE, &mut discovering).await {
         return match found {
@@ -82,8 +83,8 @@ async fn probe(connection: &Arc<Connection>) -> Probe {
         };
     }
 
-    let request = send_initialize(connection).await;
-    let mut initializing = std::pin::pin!(read_initialize(request));
+    let request = send_initialize(connection, None).await;
+    let mut initializing = std::pin::pin!(read_initialize(connection, request));
     let found = tokio::select! {
         biased;
         found = &mut discovering => found,
@@ -183,18 +184,40 @@ fn invites_retry(error: &RpcError) -> bool {
 }
 
 async fn initialize(connection: &Arc<Connection>) -> Result<Hello, String> {
-    let request = send_initialize(connection).await;
-    read_initialize(request).await
+    let request = send_initialize(connection, None).await;
+    read_initialize(connection, request).await
 }
 
-async fn send_initialize(connection: &Arc<Connection>) -> Result<UpstreamRequest, RpcError> {
-    let params = connection.profile(Revision::LAST_LEGACY).initialize_params();
-    send(connection, "initialize", &params).await
+/// Asks for `revision`, if that is given, in place of the usual one.
+async fn send_initialize(
+    connection: &Arc<Connection>,
+    revision: Option<Revision>,
+) -> Result<UpstreamRequest, RpcError> {
+    let mut profile = connection.profile(Revision::LAST_LEGACY);
+    if let Some(revision) = revision {
+        profile.revision = revision;
+    }
+    send(connection, "initialize", &profile.initialize_params()).await
 }
 
-async fn read_initialize(request: Result<UpstreamRequest, RpcError>) -> Result<Hello, String> {
+/// Returns the newest revision with sessions that a refusal lists as supported.
+fn offered_revision(refusal: &RpcError) -> Option<Revision> {
+    let supported = error_data(refusal).elements("supported");
+    let mut with_sessions = Revision::ALL.into_iter().filter(|revision| revision.era() == Era::Legacy);
+    with_sessions.find(|revision| supported.contains(&revision.to_json().as_str()))
+}
+
+/// Reads the answer to `initialize`. A server that refuses it and lists its own revisions is asked once more.
+async fn read_initialize(
+    connection: &Arc<Connection>,
+    request: Result<UpstreamRequest, RpcError>,
+) -> Result<Hello, String> {
     let refused = |error: RpcError| format!("refused to initialize: {:.300}", error.message);
     let request = request.map_err(refused)?;
-    let result = request.result().await.map_err(refused)?;
+    let mut outcome = request.result().await;
+    if let Some(revision) = outcome.as_ref().err().and_then(offered_revision) {
+        outcome = send_initialize(connection, Some(revision)).await.map_err(refused)?.result().await;
+    }
+    let result = outcome.map_err(refused)?;
     Hello::from_initialize(&result).ok_or_else(|| "answered initialize without a protocol version".into())
 }

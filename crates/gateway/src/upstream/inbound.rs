@@ -30,10 +30,36 @@ impl Connection {
     /// Routes a message from the server. `origin` is the request on whose stream it came.
     pub(super) fn receive(self: &Arc<Self>, message: Message, origin: Option<u64>) {
         match message.kind() {
+            Kind::Response if message.is_unaddressed_error() => self.receive_unaddressed_error(&message),
             Kind::Response => self.settle(own_id(message.id()), Update::Replied(message)),
             Kind::Request => self.receive_request(message, origin),
             Kind::Notification => self.receive_notification(message, origin),
         }
+    }
+
+    /// Gives an error that has no id to the only request that it can be about.
+    fn receive_unaddressed_error(&self, message: &Message) {
+        let Err(error) = message.outcome() else { return };
+        // A server that could read a method could read its id, so that error is about a notification.
+        if error.code != code::METHOD_NOT_FOUND
+            && let Some(id) = self.only_request()
+            && let Ok(reply) = Message::parse(message.rewrite(Some(&id.to_string()), None))
+        {
+            self.settle(Some(id), Update::Replied(reply));
+            return;
+        }
+        tracing::warn!(server = &*self.server, code = error.code, "the server sent an error that names no request");
+    }
+
+    /// Returns the id of the one request that the server may be working on, if there is exactly one.
+    fn only_request(&self) -> Option<u64> {
+        let table = self.table.lock();
+        if table.recently_cancelled.iter().any(|cancellation| cancellation.at.elapsed() < LINGER) {
+            return None;
+        }
+        let mut waiting = table.pending.iter().filter(|(_, pending)| pending.purpose != Purpose::Subscription);
+        let (id, _) = waiting.next()?;
+        if waiting.next().is_none() { Some(*id) } else { None }
     }
 
     fn receive_request(self: &Arc<Self>, request: Message, origin: Option<u64>) {

@@ -113,10 +113,17 @@ impl Connection {
             bytes += page.len();
             let page = Object::or_empty(&page);
             items.extend(page.elements(list.member()).into_iter().filter_map(|item| Item::read(list, item)));
-            let Some(cursor) = page.string("nextCursor") else { return Ok(items.into()) };
+            let Some(cursor) = page.string("nextCursor").filter(|cursor| !cursor.is_empty()) else {
+                return Ok(items.into());
+            };
             params = json::object([("cursor", json::quote(&cursor))]);
-            let is_new = seen_cursors.insert(cursor.into_owned());
-            if !is_new || seen_cursors.len() >= MAX_PAGES || bytes > limit {
+            if !seen_cursors.insert(cursor.into_owned()) {
+                tracing::warn!(server = &*self.server, "the pages of its {} go round in a circle", list.member());
+                let mut names = HashSet::new();
+                items.retain(|item| names.insert(item.name.clone()));
+                return Ok(items.into());
+            }
+            if seen_cursors.len() >= MAX_PAGES || bytes > limit {
                 let what = list.member();
                 return Err(
                     self.error(&format!("lists {what} without end, or over {MAX_PAGES} pages or limits.message"))

@@ -23,6 +23,8 @@ pub(crate) enum Purpose {
     Handshake,
     /// It is Towline's own, and has no stream to a client.
     Own,
+    /// It is Towline's own too, and stays open for as long as Towline listens.
+    Subscription,
     Call,
     /// It is a call on which the client can be asked for input.
     CallWithInput,

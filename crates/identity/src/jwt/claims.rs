@@ -98,6 +98,7 @@ fn scopes(settings: &Settings, claims: &Value, is_issued: bool) -> Scopes {
         None => Scopes::new(),
     };
     for word in named.iter().flat_map(|text| text.split(' ')) {
+        let word = word.strip_prefix(&settings.scope_prefix).unwrap_or(word);
         if let Ok(scope) = word.trim_start_matches("towline:").parse() {
             scopes.insert(scope);
         }

@@ -41,6 +41,8 @@ pub struct Settings {
     pub name_claim: String,
     /// The claims whose values are taken as the names of scopes.
     pub scope_claims: Vec<String>,
+    /// What the issuer wants before the name of a scope.
+    pub scope_prefix: String,
     /// What any valid token has.
     pub scopes: Option<Scopes>,
     pub map: Vec<Mapping>,

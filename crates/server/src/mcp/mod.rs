@@ -16,6 +16,7 @@ use axum::http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use towline_app::{Endpoint, Peer};
+use towline_gateway::{Answer, Exchange};
 use towline_identity::{Access, Caller};
 use towline_wire::{Kind, Message, Payload, Reply, RpcError, code, headers};
 
@@ -31,7 +32,7 @@ pub(crate) fn serves(path: &str) -> bool {
 
 /// A server's name holds nothing that needs escaping.
 fn server_name(path: &str) -> Option<&str> {
-    path.strip_prefix("/mcp/").filter(|name| !name.is_empty())
+    path.trim_end_matches('/').strip_prefix("/mcp/")
 }
 
 /// One HTTP request to an endpoint.
@@ -73,7 +74,7 @@ pub(crate) async fn handle(context: &Context, access: &Access, request: Request)
     };
     match parts.method {
         Method::POST => {
-            request.require_accept(&["application/json", EVENT_STREAM])?;
+            request.require_accept("application/json")?;
             Ok(match Payload::parse(body?) {
                 Ok(Payload::One(message)) if request.is_stateless(&message) => {
                     Box::pin(request.post_stateless(message)).await
@@ -83,7 +84,7 @@ pub(crate) async fn handle(context: &Context, access: &Access, request: Request)
             })
         }
         Method::GET if request.has_session() => {
-            request.require_accept(&[EVENT_STREAM])?;
+            request.require_accept(EVENT_STREAM)?;
             Ok(request.open_stream())
         }
         Method::DELETE if request.has_session() => Ok(request.end_session()),
@@ -104,15 +105,30 @@ impl McpRequest<'_> {
         peer
     }
 
-    /// Refuses a client that does not accept all of `media_types`. One with no Accept header accepts anything.
-    fn require_accept(&self, media_types: &[&str]) -> Result<(), Problem> {
-        if !self.headers.contains_key(ACCEPT) || media_types.iter().all(|media_type| self.accepts(media_type)) {
-            return Ok(());
+    /// Waits for an answer in a form that the client accepts. There is none if the request was cancelled, or if the
+    /// caller lost its access meanwhile.
+    async fn await_answer(&self, exchange: Exchange) -> Option<Answer> {
+        if self.accepts(EVENT_STREAM) {
+            return Some(exchange.answer().await);
         }
-        Err(Problem::new(StatusCode::NOT_ACCEPTABLE, format!("send \"Accept: {}\"", media_types.join(", "))))
+        tokio::select! {
+            answer = Box::pin(exchange.reply_without_stream()) => answer,
+            _ = Box::pin(self.access.ended()) => None,
+        }
     }
 
+    fn require_accept(&self, media_type: &str) -> Result<(), Problem> {
+        if self.accepts(media_type) {
+            return Ok(());
+        }
+        Err(Problem::new(StatusCode::NOT_ACCEPTABLE, format!("send \"Accept: application/json, {EVENT_STREAM}\"")))
+    }
+
+    /// A client with no Accept header accepts anything.
     fn accepts(&self, media_type: &str) -> bool {
+        if !self.headers.contains_key(ACCEPT) {
+            return true;
+        }
         let mut ranges = self.headers.get_all(ACCEPT).iter().flat_map(|value| text(value).split(','));
         ranges.any(|range| range_covers(range, media_type))
     }
@@ -157,6 +173,11 @@ fn json(status: StatusCode, body: impl Into<Body>) -> Response {
 /// Refuses the message with the raw id `id`.
 fn refuse(status: StatusCode, id: &str, error: &RpcError) -> Response {
     json(status, Reply::error(id, error).text)
+}
+
+/// Ends a request that will get no reply, where a stream would simply end.
+fn unanswered() -> Response {
+    StatusCode::NO_CONTENT.into_response()
 }
 
 /// The answer to a notification or a response.

@@ -7,7 +7,7 @@ use towline_gateway::{Answer, Exchange};
 use towline_identity::Access;
 use towline_wire::{Invalid, Kind, Message, Payload, Revision, RpcError, code, headers};
 
-use super::{McpRequest, accepted, batch, is_initialize, json, refuse, reply_id, stream, text};
+use super::{McpRequest, accepted, batch, is_initialize, json, refuse, reply_id, stream, text, unanswered};
 
 /// Why a request can't join the session that it names.
 enum SessionError<'a> {
@@ -50,7 +50,7 @@ impl McpRequest<'_> {
         }
         let prime = takes_priming_event(&peer);
         let exchange = self.context.app.mcp.request(peer, message, None);
-        answer(self.access, exchange, prime).await
+        self.answer(exchange, prime).await
     }
 
     async fn initialize(self, request: Message) -> Response {
@@ -81,8 +81,16 @@ impl McpRequest<'_> {
         }
         let mut transport = HttpBatch { access: self.access, peer, is_first: true };
         match batch::start(&self.context.app, messages, &mut transport).await {
-            Some(exchange) => answer(self.access, exchange, false).await,
+            Some(exchange) => self.answer(exchange, false).await,
             None => accepted(Ok(())),
+        }
+    }
+
+    async fn answer(&self, exchange: Exchange, prime: bool) -> Response {
+        match self.await_answer(exchange).await {
+            Some(Answer::Whole { body, .. }) => json(StatusCode::OK, body),
+            Some(Answer::Stream(reader)) => stream::respond(self.access, reader, prime),
+            None => unanswered(),
         }
     }
 
@@ -149,11 +157,4 @@ impl batch::Transport for HttpBatch<'_> {
 /// Whether a stream may open with an event that has an id and no data. Clients before 2025-11-25 try to parse it.
 fn takes_priming_event(peer: &Peer) -> bool {
     peer.session().is_some_and(|session| session.profile().revision >= Revision::V2025_11_25)
-}
-
-async fn answer(access: &Access, exchange: Exchange, prime: bool) -> Response {
-    match exchange.answer().await {
-        Answer::Whole { body, .. } => json(StatusCode::OK, body),
-        Answer::Stream(reader) => stream::respond(access, reader, prime),
-    }
 }

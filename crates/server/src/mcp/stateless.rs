@@ -6,7 +6,7 @@ use towline_app::Peer;
 use towline_gateway::Answer;
 use towline_wire::{Era, Kind, LogLevel, Message, Profile, Revision, RpcError, code, headers, meta, translate};
 
-use super::{McpRequest, accepted, json, refuse, stream};
+use super::{McpRequest, accepted, json, refuse, stream, unanswered};
 
 /// How a header may spell the value that it mirrors.
 #[derive(Clone, Copy)]
@@ -38,9 +38,10 @@ impl McpRequest<'_> {
         };
         let peer = Peer::stateless(self.caller.clone(), self.endpoint.clone(), profile, log_level);
         let exchange = app.mcp.request(self.traced(peer), message, Some(self.mirrored_params()));
-        match exchange.answer().await {
-            Answer::Whole { body, error_code } => json(status(error_code), body),
-            Answer::Stream(reader) => stream::respond(self.access, reader, false),
+        match self.await_answer(exchange).await {
+            Some(Answer::Whole { body, error_code }) => json(status(error_code), body),
+            Some(Answer::Stream(reader)) => stream::respond(self.access, reader, false),
+            None => unanswered(),
         }
     }
 

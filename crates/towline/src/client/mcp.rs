@@ -101,7 +101,7 @@ impl Endpoint {
                     self.mirrored.lock().insert(name.into(), Mirrored::of(&tool));
                 }
             }
-            let Some(next) = page.string("nextCursor") else { break };
+            let Some(next) = page.string("nextCursor").filter(|next| !next.is_empty()) else { break };
             cursor = Some(json::quote(&next));
         }
         Ok(())

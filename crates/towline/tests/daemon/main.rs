@@ -40,6 +40,7 @@ mod permissions;
 mod processes;
 mod proposals;
 mod prps;
+mod quirks;
 mod reading;
 mod recovery;
 mod releases;

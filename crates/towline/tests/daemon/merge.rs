@@ -212,3 +212,67 @@ async fn rules_see_the_server_s_own_names_and_an_approval_is_the_same_at_either_
     assert_eq!(daemon.settle("approved").await["action"], "tool:a/x.y");
     assert_eq!(reaches(&daemon.mcp("a").session().await, "x.y", &mut a).await, "x.y");
 }
+
+#[tokio::test]
+async fn an_item_that_a_strict_client_would_refuse_is_mended_with_a_warning() {
+    let ([first, second], daemon, client) = two([("a", ""), ("b", "")], "[limits]\nlist_wait = '60s'").await;
+    let loose = json!({"type": "object", "properties": {"any": true, "none": false}, "required": null});
+    let listed = json!([
+        {"name": "empty", "inputSchema": {}},
+        {"name": "bare", "description": null, "annotations": {"title": "Bare", "readOnlyHint": "yes"}},
+        {"name": "loose", "inputSchema": loose, "outputSchema": null},
+    ]);
+    let mut list = client.post(request(1, "tools/list", json!({})));
+    let mut a = first.legacy().await;
+    a.tools = None;
+    a.answer("tools/list", json!({"tools": listed})).await;
+    let mut b = with_tools(&second, &["fine"]).await;
+    let mended = json!([
+        {"name": "a__empty", "inputSchema": {"type": "object"}},
+        {"name": "a__bare", "inputSchema": {"type": "object"}, "annotations": {"title": "Bare"}},
+        {"name": "a__loose", "inputSchema": {"type": "object", "properties": {"any": {}, "none": {"not": {}}}}},
+        {"name": "b__fine", "inputSchema": {"type": "object"}},
+    ]);
+    assert_eq!(list.next().await["result"]["tools"], mended);
+    crate::fixture::until("the warnings", async || daemon.read("log").matches("is mended").count() == 3).await;
+
+    let mut list = client.post(request(2, "resources/list", json!({})));
+    a.answer("resources/list", json!({"resources": [{"uri": "a:b", "mimeType": null}]})).await;
+    b.answer("resources/list", json!({"resources": []})).await;
+    assert_eq!(list.next().await["result"]["resources"], json!([{"uri": "a:b", "name": "a:b"}]));
+}
+
+#[tokio::test]
+async fn a_list_ends_at_a_cursor_that_is_empty_or_comes_again() {
+    let ([first, second], _daemon, client) = two([("a", ""), ("b", "")], "[limits]\nlist_wait = '60s'").await;
+    let mut list = client.post(request(1, "tools/list", json!({})));
+    let mut a = first.legacy().await;
+    let mut b = second.legacy().await;
+    a.tools = None;
+    b.tools = None;
+    a.answer("tools/list", json!({"tools": named(&["x"]), "nextCursor": ""})).await;
+    for _ in 0..2 {
+        b.answer("tools/list", json!({"tools": named(&["y"]), "nextCursor": "same"})).await;
+    }
+    assert_eq!(names(&list.next().await, "tools", "name"), ["a__x", "b__y"]);
+}
+
+#[tokio::test]
+async fn a_tool_is_found_by_its_own_name_where_only_one_server_can_be_meant() {
+    let rest = "[limits]\nlist_wait = '60s'\n[[rules]]\non = 'tool:a/denied_at_a'\nthen = 'deny'";
+    for prefix in ["", "prefix = ''"] {
+        let ([first, second], _daemon, client) = two([("a", prefix), ("b", "exclude = ['hidden']")], rest).await;
+        let (_, _a, mut b) = tokio::join!(
+            tools(&client),
+            with_tools(&first, &["both", "denied_at_a"]),
+            with_tools(&second, &["both", "denied_at_a", "refresh", "hidden"])
+        );
+        assert_eq!(reaches(&client, "refresh", &mut b).await, "refresh");
+        if prefix.is_empty() {
+            assert_eq!(reaches(&client, "denied_at_a", &mut b).await, "denied_at_a");
+            for name in ["both", "hidden"] {
+                assert_has(client.post(tool_call(1, name)).error(200, -32602).await, "no tool");
+            }
+        }
+    }
+}

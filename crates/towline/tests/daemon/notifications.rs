@@ -104,3 +104,15 @@ async fn a_notification_names_the_client_beside_the_key() {
     assert_has(&notice["text"], "admin (gemini) asks for hook:Note");
     assert_eq!(notice["data"]["client"], "gemini");
 }
+
+#[tokio::test]
+async fn a_target_is_left_alone_for_as_long_as_it_asks() {
+    let target = Target::new().await;
+    let daemon = Daemon::start(&format!("{ASK}{}", target.config(""))).await;
+    daemon.run("true").await;
+    let first = target.0.next().await;
+    let refused = std::time::Instant::now();
+    first.answer(429, "retry-after: 2\r\n", "").await;
+    target.answer(204).await;
+    assert!(refused.elapsed().as_millis() >= 1990);
+}

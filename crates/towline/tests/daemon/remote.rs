@@ -1,5 +1,7 @@
 //! Remote servers, played by hand over HTTP.
 
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use crate::fixture::{Daemon, Host, HttpRequest, Mcp, assert_has, request, tool_call};
@@ -224,7 +226,9 @@ async fn a_server_that_always_answers_401_opens_the_breaker_and_is_said_to_want_
     let (host, daemon) = daemon("").await;
     let mut opening = daemon.mcp("s").post(request(0, "initialize", hello()));
     for _ in 0..5 {
-        host.expect("server/discover").await.answer(401, "www-authenticate: Bearer\r\n", "").await;
+        for method in ["server/discover", "initialize"] {
+            host.expect(method).await.answer(401, "www-authenticate: Bearer\r\n", "").await;
+        }
     }
     assert_has(opening.error(200, -32603).await, "OAuth");
     let status = daemon.server_in("s", "failed").await;
@@ -263,4 +267,98 @@ async fn a_redirect_never_takes_the_headers_elsewhere_and_a_large_answer_fails_i
     let mut call = client.post(tool_call(3, "a"));
     host.expect("tools/call").await.reply(json!({})).await;
     assert_eq!(call.next().await["result"], json!({}));
+}
+
+#[tokio::test]
+async fn initialize_is_tried_whatever_status_the_probe_gets() {
+    for status in [401, 403, 502] {
+        let (host, daemon) = daemon("").await;
+        let opening = daemon.mcp("s").open("2025-11-25");
+        host.expect("server/discover").await.answer(status, "", "").await;
+        open(&host, "one").await.answer(405, "", "").await;
+        opening.await.unwrap();
+        assert_eq!(daemon.server_in("s", "ready").await["failures"], 0, "{status}");
+    }
+}
+
+#[tokio::test]
+async fn an_error_with_no_id_answers_the_request_that_it_came_on() {
+    let (host, _daemon, client) = legacy("").await;
+    let _other = client.post(tool_call(1, "slow"));
+    let _waiting = host.expect("tools/call").await;
+    let mut call = client.post(tool_call(2, "a"));
+    let error = json!({"jsonrpc": "2.0", "id": null, "error": {"code": 4, "message": "too deep"}});
+    host.expect("tools/call").await.answer(200, "", error).await;
+    assert_eq!(call.error(200, 4).await, "too deep");
+}
+
+#[tokio::test]
+async fn a_compressed_answer_is_read_and_its_full_size_is_what_counts() {
+    let (host, _daemon, client) = legacy("[limits]\nmessage = 2000").await;
+    for size in [10, 100_000] {
+        for content_type in ["application/json", "text/event-stream"] {
+            let mut call = client.post(tool_call(1, "a"));
+            let visit = host.expect("tools/call").await;
+            let mut body = visit.result(json!({"text": "x".repeat(size)})).to_string();
+            if content_type == "text/event-stream" {
+                body = format!("data: {body}\n\n");
+            }
+            visit.answer_compressed(content_type, body).await;
+            if size == 10 {
+                assert_eq!(call.next().await["result"]["text"], "xxxxxxxxxx");
+            } else {
+                assert_has(call.error(200, -32603).await, "limits.message");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_cookie_goes_back_only_to_the_server_and_the_isolated_client_that_got_it() {
+    let host = Host::new().await;
+    let table = |name: &str| format!("[servers.{name}]\nurl = '{}/mcp'\nprotocol = 'legacy'\n", host.url());
+    let daemon = Daemon::start(&format!("{}{}{}isolation = 'client'", table("a"), table("b"), table("own"))).await;
+    for (number, server) in ["a", "b", "own", "own"].into_iter().enumerate() {
+        let opening = daemon.mcp(server).open("2025-11-25");
+        let initialize = host.expect("initialize").await;
+        assert!(!initialize.headers.contains_key("cookie"), "{server}");
+        let reply = initialize.result(hello());
+        initialize.answer(200, &format!("set-cookie: node={number}; Path=/\r\n"), reply).await;
+        let initialized = host.expect("notifications/initialized").await.answer(202, "", "").await;
+        assert_eq!(initialized.headers["cookie"], format!("node={number}"));
+        host.expect("GET /mcp").await.answer(405, "", "").await;
+        opening.await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_stream_that_ends_at_once_is_opened_less_and_less_often() {
+    let (host, daemon) = daemon("protocol = 'legacy'").await;
+    let opening = daemon.mcp("s").open("2025-11-25");
+    open(&host, "one").await.stream().await;
+    opening.await.unwrap();
+    let second = host.expect("GET /mcp").await.stream().await;
+    let ended = Instant::now();
+    drop(second);
+    let _third = host.expect("GET /mcp").await;
+    assert!(ended.elapsed() >= Duration::from_secs(1));
+}
+
+#[tokio::test]
+async fn a_server_is_left_alone_for_as_long_as_it_asks_and_a_long_wait_is_the_caller_s_to_make() {
+    let (host, daemon) = daemon("protocol = 'legacy'").await;
+    let mut opening = daemon.mcp("s").post(request(0, "initialize", hello()));
+    let initialize = host.expect("initialize").await;
+    let refused = Instant::now();
+    initialize.answer(503, "retry-after: 1\r\n", "").await;
+    assert_has(opening.error(200, -32603).await, "try again in 1 s");
+    open(&host, "one").await.answer(429, "retry-after: 1\r\n", "").await;
+    host.expect("GET /mcp").await.answer(405, "", "").await;
+    let client = daemon.mcp("s").session().await;
+    let mut reading = client.post(request(1, "resources/read", json!({"uri": "a:b"})));
+    host.expect("resources/read").await.answer(429, "retry-after: 1\r\n", "").await;
+    let third = host.expect("resources/read").await;
+    assert!(refused.elapsed() >= Duration::from_secs(3));
+    third.answer(429, "retry-after: Fri, 01 Jan 2100 00:00:00 GMT\r\n", "").await;
+    assert_has(reading.error(200, -32603).await, "try again in");
 }

@@ -11,10 +11,15 @@ use towline_wire::{Kind, Message, Object, Payload};
 use super::HttpTransport;
 use crate::upstream::Failure;
 
+/// The longest that a `Retry-After` makes Towline wait.
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
 pub(super) struct Fault {
     /// This says what the server did.
     pub(super) what: String,
     pub(super) cause: Cause,
+    /// How long the server has asked to be left alone.
+    pub(super) retry_after: Duration,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -35,7 +40,12 @@ pub(super) enum Cause {
 
 impl Fault {
     pub(super) fn new(cause: Cause, what: impl Into<String>) -> Self {
-        Self { what: what.into(), cause }
+        Self { what: what.into(), cause, retry_after: Duration::ZERO }
+    }
+
+    /// Lengthens the `usual` pause before the next attempt to what the server has asked for.
+    pub(super) fn pause(&self, usual: Duration) -> Duration {
+        usual.max(self.retry_after.min(LONGEST_WAIT))
     }
 
     pub(super) fn timed_out(limit: Duration) -> Self {
@@ -49,7 +59,11 @@ impl Fault {
 
     /// Makes this the reason for which a connection ends.
     pub(super) fn to_failure(&self) -> Failure {
-        Failure { what: self.what.clone(), wants_sign_in: self.cause == Cause::SignIn }
+        Failure {
+            what: self.what.clone(),
+            wants_sign_in: self.cause == Cause::SignIn,
+            retry_after: self.pause(Duration::ZERO),
+        }
     }
 }
 
@@ -66,6 +80,7 @@ impl From<reqwest::Error> for Fault {
 /// An HTTP response with an error status.
 pub(super) struct Refusal {
     status: StatusCode,
+    retry_after: Duration,
     /// This is the first line of what the body says, without secrets. It may be empty.
     reason: String,
     /// This is the body, if that is a JSON-RPC error.
@@ -75,6 +90,7 @@ pub(super) struct Refusal {
 impl HttpTransport {
     pub(super) async fn read_refusal(&self, response: Response) -> Refusal {
         let status = response.status();
+        let retry_after = http::retry_after(&response);
         // The status says enough if the body can't be read.
         let body = self.read_body(response).await.unwrap_or_default();
         let reason = reason_in(&self.stderr.redact(&body));
@@ -82,7 +98,7 @@ impl HttpTransport {
             Ok(Payload::One(reply)) if reply.kind() == Kind::Response && reply.outcome().is_err() => Some(reply),
             _ => None,
         };
-        Refusal { status, reason, rpc_error }
+        Refusal { status, retry_after, reason, rpc_error }
     }
 }
 
@@ -157,10 +173,13 @@ impl Refusal {
 
     fn fault(&self, cause: Cause) -> Fault {
         let Self { status, reason, .. } = self;
-        if reason.is_empty() {
-            Fault::new(cause, format!("answered {status}"))
-        } else {
-            Fault::new(cause, format!("answered {status}: {reason:.200}"))
+        let mut what = format!("answered {status}");
+        if !reason.is_empty() {
+            what += &format!(": {reason:.200}");
         }
+        if !self.retry_after.is_zero() {
+            what += &format!("; try again in {} s", self.retry_after.as_secs().max(1));
+        }
+        Fault { what, cause, retry_after: self.retry_after }
     }
 }

@@ -25,7 +25,7 @@ use towline_base::http;
 use towline_base::retry::Backoff;
 use towline_wire::{Kind, Message, code, headers};
 
-use self::fault::{Cause, Fault};
+use self::fault::{Cause, Fault, LONGEST_WAIT};
 use self::mirror::MirroredByTool;
 use self::session::RemoteSession;
 use super::{Connection, Link, Stderr};
@@ -57,10 +57,14 @@ struct HttpTransport {
     mirrored: MirroredByTool,
 }
 
-/// Builds the HTTP client for one server.
+/// Builds an HTTP client for one server, with cookies of its own. The limits on an answer count its bytes once they are
+/// decompressed.
 pub(crate) async fn client(url: &Url) -> Result<reqwest::Client, String> {
     let builder = http::builder(url.as_str())
         .redirect(same_origin_redirects(url))
+        .cookie_store(true)
+        .gzip(true)
+        .deflate(true)
         .connect_timeout(CONNECT_TIMEOUT)
         .user_agent(concat!("towline/", env!("CARGO_PKG_VERSION")));
     http::build(builder).await
@@ -224,8 +228,11 @@ impl HttpTransport {
     /// Fails one request, or the whole connection if the server is down.
     fn fail(&self, request: &Message, fault: &Fault) {
         let seems_down = matches!(fault.cause, Cause::Unsent | Cause::Unavailable | Cause::SignIn);
+        // Some servers, and the proxies before them, answer like this to any method that they don't know.
+        let may_be_legacy =
+            request.method() == "server/discover" && fault.cause != Cause::Unsent && self.connection.is_probed();
         // Other calls may be doing well, and the last of them to fail will end the connection.
-        let is_down = seems_down && !self.connection.has_calls(Some(request.id()));
+        let is_down = seems_down && !may_be_legacy && !self.connection.has_calls(Some(request.id()));
         if is_down || request.method() == "initialize" {
             self.connection.close(fault.to_failure());
         } else {
@@ -260,7 +267,7 @@ impl HttpTransport {
                 Err(fault) => {
                     let is_safe = fault.cause == Cause::Unsent || (fault.may_pass() && only_reads(request));
                     match pauses.next() {
-                        Some(pause) if is_safe => sleep(pause).await,
+                        Some(pause) if is_safe && fault.retry_after <= LONGEST_WAIT => sleep(fault.pause(pause)).await,
                         _ => return Err(fault),
                     }
                 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::header::HeaderValue;
 use reqwest::{Method, Url};
 use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use towline_base::retry::Backoff;
 use towline_wire::{Message, Object};
@@ -22,7 +22,9 @@ const OPENING: Duration = Duration::from_millis(500);
 const CLOSING: Duration = Duration::from_secs(1);
 /// How often in a row the session's own stream may fail to open before the server counts as down.
 const ATTEMPTS: u32 = 3;
-/// While that stream fails to open, the pause grows to this many times the usual one.
+/// A stream that has lasted this long was working, even if it brought no message.
+const STEADY: Duration = Duration::from_secs(5);
+/// While that stream fails to open or ends at once, the pause grows to this many times the usual one.
 const MAX_PAUSE_FACTOR: u32 = 256;
 
 #[derive(Default)]
@@ -39,6 +41,10 @@ pub(super) struct RemoteSession {
 impl HttpTransport {
     /// Sends `initialize` by the transport that the server speaks.
     pub(super) async fn initialize(self: &Arc<Self>, request: &Message) -> Result<Option<Message>, Fault> {
+        if self.session.lock().endpoint.is_some() {
+            // The server has refused one revision, and its stream is open for the next try.
+            return self.post(request).await;
+        }
         if self.kind == RemoteKind::Sse {
             let events = self.get(None).await?;
             return self.initialize_over_sse(events, request).await;
@@ -121,14 +127,21 @@ impl HttpTransport {
         drop(opened);
         let mut last_stream = None;
         let mut failures = 0;
+        let mut fruitless_streams: u32 = 0;
         loop {
+            let asked_pause = attempt.as_ref().err().map_or(Duration::ZERO, |fault| fault.pause(Duration::ZERO));
             match attempt {
                 Ok(events) => {
                     failures = 0;
-
+                    let opened_at = Instant::now();
                     let events = last_stream.insert(events);
                     if let Err(fault) = self.read_events(events, None).await {
                         tracing::debug!(server = &*self.connection.server, "the server {}", fault.what);
+                    }
+                    if events.has_had_data || events.names_pause() || opened_at.elapsed() >= STEADY {
+                        fruitless_streams = 0;
+                    } else {
+                        fruitless_streams = fruitless_streams.saturating_add(1);
                     }
                 }
                 Err(Fault { cause: Cause::SessionLost(lost), .. }) if last_stream.is_some() => {
@@ -157,7 +170,7 @@ impl HttpTransport {
             // The server may have named the pause, so no jitter is taken off it.
             let first = EventStream::pause(last_stream.as_ref());
             let backoff = Backoff { first, longest: first * MAX_PAUSE_FACTOR };
-            sleep(backoff.longest_pause(failures)).await;
+            sleep(backoff.longest_pause(failures.max(fruitless_streams)).max(asked_pause)).await;
             attempt = self.get(last_stream.as_ref()).await;
         }
     }

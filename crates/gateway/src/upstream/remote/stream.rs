@@ -26,6 +26,7 @@ pub(super) struct EventStream {
     unparsed: Bytes,
     pub(super) last_id: Option<String>,
     retry: Option<Duration>,
+    pub(super) has_had_data: bool,
 }
 
 fn content_type(response: &Response) -> String {
@@ -47,7 +48,19 @@ impl EventStream {
     fn new(response: Response, limit: usize, earlier: Option<&Self>) -> Self {
         let last_id = earlier.and_then(|earlier| earlier.last_id.clone());
         let retry = earlier.and_then(|earlier| earlier.retry);
-        Self { response, parser: sse::Parser::new(limit), limit, unparsed: Bytes::new(), last_id, retry }
+        Self {
+            response,
+            parser: sse::Parser::new(limit),
+            limit,
+            unparsed: Bytes::new(),
+            last_id,
+            retry,
+            has_had_data: false,
+        }
+    }
+
+    pub(super) fn names_pause(&self) -> bool {
+        self.retry.is_some()
     }
 
     /// How long to wait before the stream that follows `earlier` is opened.
@@ -69,6 +82,9 @@ impl EventStream {
                 }
                 if let Some(millis) = event.retry {
                     self.retry = Some(Duration::from_millis(millis));
+                }
+                if !event.data.is_empty() {
+                    self.has_had_data = true;
                 }
                 return Ok(Some(event));
             }
@@ -140,7 +156,8 @@ impl HttpTransport {
             sleep(EventStream::pause(Some(earlier))).await;
             self.get(Some(earlier)).await
         };
-        attempt.retry(retries()).when(Fault::may_pass).await.ok()
+        let as_asked = |fault: &Fault, pause: Option<Duration>| pause.map(|pause| fault.pause(pause));
+        attempt.retry(retries()).when(Fault::may_pass).adjust(as_asked).await.ok()
     }
 
     /// Passes a stream's messages on, until it ends or brings the reply to the request `id`.
@@ -173,6 +190,9 @@ impl HttpTransport {
             match message {
                 Ok(message) if message.kind() == Kind::Response && Some(message.id().trim_matches('"')) == id => {
                     reply = Some(message);
+                }
+                Ok(message) if message.is_unaddressed_error() && id.is_some() => {
+                    reply = Message::parse(message.rewrite(id, None)).ok();
                 }
                 Ok(message) => self.connection.receive(message, id.and_then(|id| id.parse().ok())),
                 Err(invalid) => {
