@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::io::Write;
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -10,7 +9,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::clients::{ClientFile, ClientServer, Folders};
-use crate::{Config, ConfigError, Sources, environment, text};
+use crate::draft::Draft;
+use crate::{Config, ConfigError, Sources, environment};
 
 #[derive(Serialize)]
 pub struct Imported {
@@ -101,27 +101,7 @@ fn conflict(config: &Config, server: &ClientServer) -> Option<String> {
     }
 }
 
-/// The text of Towline's config while it is being edited.
-struct Draft {
-    /// The file to write. If the config is a symlink this is its target, so that the link stays a link.
-    target: PathBuf,
-    text: String,
-    line_ending: &'static str,
-}
-
 impl Draft {
-    fn open(path: &Path) -> Result<Self, ConfigError> {
-        let failed = |error: std::io::Error| ConfigError::whole(path, error);
-        if !path.try_exists().map_err(failed)? {
-            let target = std::path::absolute(path).map_err(failed)?;
-            return Ok(Self { target, text: String::new(), line_ending: "\n" });
-        }
-        let target = path.canonicalize().map_err(failed)?;
-        let text = text::read(path)?;
-        let line_ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
-        Ok(Self { target, text, line_ending })
-    }
-
     /// Returns false, and changes nothing, unless the table `old` is there just as it was written.
     fn replace_table(&mut self, old: &str, new: &str) -> bool {
         let Some(place) = find_table(&self.text, &old.replace('\n', self.line_ending)) else { return false };
@@ -138,20 +118,6 @@ impl Draft {
             self.text.push_str(self.line_ending);
         }
         self.text.push_str(&table.replace('\n', self.line_ending));
-    }
-
-    /// Writes the file whole or not at all. A new one is for its owner alone, since it may hold tokens.
-    fn save(&self) -> std::io::Result<()> {
-        let folder = self.target.parent().unwrap_or(&self.target);
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        if let Ok(old) = self.target.metadata() {
-            file.as_file().set_permissions(old.permissions())?;
-        }
-        file.write_all(self.text.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(&self.target)?;
-        std::fs::File::open(folder)?.sync_all()
     }
 }
 

@@ -12,6 +12,7 @@ mod approvals;
 mod bridge;
 mod clients;
 mod cluster;
+mod draft;
 mod env_file;
 mod expand;
 mod file;
@@ -53,6 +54,7 @@ use towline_keeper::Program;
 
 pub use approvals::{ProposalSettings, ProposalTool};
 pub use bridge::Mapping;
+pub use clients::ClientConfig;
 pub use import::{Imported, import};
 pub use presets::Preset;
 pub use problem::ConfigError;

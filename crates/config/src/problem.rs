@@ -64,7 +64,7 @@ impl ConfigError {
     }
 
     /// Returns the place and the fault without the quoted line, which may hold a secret.
-    pub(crate) fn headline(&self) -> &str {
+    pub fn headline(&self) -> &str {
         self.message.lines().next().unwrap_or_default()
     }
 }

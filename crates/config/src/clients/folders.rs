@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use crate::expand::Lookup;
 
 /// The folders in which clients keep a project's config. In a home folder they hold the user's.
-const PROJECT_FOLDERS: [&str; 5] = [".vscode", ".cursor", ".gemini", ".codex", ".claude"];
+const PROJECT_FOLDERS: [&str; 10] =
+    [".vscode", ".cursor", ".gemini", ".codex", ".claude", ".claude-plugin", ".cline", ".opencode", ".roo", ".zed"];
 /// The folders of a home under which applications keep their settings, at any depth.
 const SETTINGS_FOLDERS: [&str; 5] = [".config", ".var", ".vscode-server", "Library", "AppData"];
-const USER_FILES: [&str; 2] = ["claude_desktop_config.json", ".claude.json"];
+const USER_FILES: [&str; 3] = ["claude_desktop_config.json", ".claude.json", "cline_mcp_settings.json"];
 
+#[derive(Clone)]
 pub(crate) struct Folders {
     pub(super) home: PathBuf,
     /// Holds the settings that an administrator makes for all users.
@@ -57,6 +59,11 @@ impl Folders {
     pub(super) fn home_of<'a>(&'a self, file: &'a Path) -> &'a Path {
         let folder = owning_folder(file);
         if self.is_home(&real(folder)) { folder } else { &self.home }
+    }
+
+    /// Returns the folder in which opencode and Zed keep the settings of the user with this home.
+    pub(super) fn settings_in(&self, home: &Path) -> PathBuf {
+        self.settings.clone().unwrap_or_else(|| home.join(".config"))
     }
 
     fn is_user_level(&self, file: &Path) -> bool {

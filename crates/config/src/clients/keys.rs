@@ -1,4 +1,4 @@
-//! Translates each key of a client's server into one of Towline's. The clients' keys don't clash, so one reading
+//! Translates each key of a client's server into one of Towline's. Few of the clients' keys clash, so one reading
 //! serves all clients.
 
 use std::collections::BTreeSet;
@@ -7,17 +7,19 @@ use std::time::Duration;
 use toml::{Table, Value};
 
 use super::Source;
+use super::client::Client;
 use super::node::Node;
 use super::variables::Variables;
 use crate::ConfigError;
 use crate::expand::literal;
 
 /// These keys only describe a server, or are read among its restrictions.
-const HARMLESS_KEYS: [&str; 8] = [
+const HARMLESS_KEYS: [&str; 9] = [
     "description",
     "name",
     "version",
     "gallery",
+    "source",
     "$schema",
     "$comment",
     "sandboxEnabled",
@@ -32,6 +34,8 @@ const MILLISECONDS: f64 = 0.001;
 pub(super) enum Translation {
     /// It gives this key of Towline's a value.
     Set(&'static str, Value),
+    /// It gives the command and its arguments as one list.
+    CommandLine(Value),
     /// It switches the server off.
     Disable,
     /// It names a transport that Towline does not speak.
@@ -43,6 +47,7 @@ pub(super) enum Translation {
 }
 
 pub(super) struct KeyReader<'a> {
+    pub(super) client: Client,
     pub(super) source: &'a Source<'a>,
     pub(super) variables: &'a Variables<'a>,
     /// Whatever keeps a variable from having a value is added here.
@@ -53,9 +58,17 @@ pub(super) struct KeyReader<'a> {
 
 impl KeyReader<'_> {
     pub(super) fn translate(&mut self, key: &str, node: &Node) -> Result<Translation, ConfigError> {
-        use Translation::{Disable, Lost, Nothing, Set, UnknownType};
+        use Translation::{CommandLine, Disable, Lost, Nothing, Set, UnknownType};
         let source = self.source;
+        let client = self.client;
         Ok(match key {
+            "command" if client == Client::Opencode => CommandLine(self.text_list(node)?),
+            "path" if client == Client::Zed => Set("command", self.text(node)?),
+            "environment" if client == Client::Opencode => Set("env", self.text_table(node)?),
+            // These ask for nothing.
+            "oauth" | "remote" if node.text() == Some("false") => Nothing,
+            "autoApprove" | "alwaysAllow" if node.is_list() && node.items().is_empty() => Nothing,
+            "settings" if client == Client::Zed && !node.has_members() => Nothing,
             "command" => Set("command", self.text(node)?),
             "args" => Set("args", self.text_list(node)?),
             "cwd" => Set("cwd", self.text(node)?),
@@ -73,8 +86,12 @@ impl KeyReader<'_> {
             "tools" if node.is_list() => Set("include", self.tool_globs(node)?),
             "includeTools" | "enabled_tools" => Set("include", self.tool_globs(node)?),
             "excludeTools" | "disabled_tools" | "disabledTools" => Set("exclude", self.tool_globs(node)?),
+            "timeout" if client == Client::Opencode && node.has_members() => Lost,
             // To some clients, zero means their default.
             "timeout" if node.require_number(source)? == 0.0 => Lost,
+            "timeout" if matches!(client, Client::Cline | Client::LikeCline | Client::Roo | Client::Zed) => {
+                Set("timeout", self.duration(node, SECONDS)?)
+            }
             "timeout" => Set("timeout", self.duration(node, MILLISECONDS)?),
             "tool_timeout_sec" => Set("timeout", self.duration(node, SECONDS)?),
             "startup_timeout_ms" => Set("start_timeout", self.duration(node, MILLISECONDS)?),
@@ -82,7 +99,12 @@ impl KeyReader<'_> {
             "enabled" if !node.require_bool(source)? => Disable,
             "disabled" if node.require_bool(source)? => Disable,
             "enabled" | "disabled" => Nothing,
-            "type" => match node.require_text(source)? {
+            "type" | "transportType" => match node.require_text(source)? {
+                // Cursor and VS Code find out the transport, whatever the type says.
+                "sse" if key == "type" && !matches!(client, Client::Cursor | Client::VsCode) => {
+                    Set("transport", "sse".into())
+                }
+                "local" | "remote" => Nothing,
                 // Clients take "http" for whichever transport the server has.
                 "stdio" | "http" | "streamable-http" | "streamableHttp" | "sse" => Nothing,
                 other => UnknownType(other.to_owned()),

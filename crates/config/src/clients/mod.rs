@@ -2,8 +2,10 @@
 //! file and importing it can't differ.
 
 mod client;
+mod entry;
 mod folders;
 mod keys;
+mod listing;
 mod node;
 mod restrictions;
 mod table;
@@ -18,7 +20,9 @@ use sha2::{Digest, Sha256};
 use towline_gateway::{Exposure, ServerSettings};
 
 use self::client::Client;
+pub use self::entry::ClientConfig;
 pub(super) use self::folders::Folders;
+use self::listing::Listed;
 use self::node::Node;
 use self::restrictions::RestrictionFiles;
 use self::table::{Context, ServerTable};
@@ -28,9 +32,6 @@ use super::own::OwnAddress;
 use super::problem::Fault;
 use super::values::Name;
 use super::{ConfigError, file, text};
-
-const PROJECTS_ARE_NOT_READ: &str = "the servers of single projects are not read; give the .mcp.json of each";
-const NO_SERVERS: &str = "it has no MCP servers; they belong under mcpServers, servers, mcp.servers or mcp_servers";
 
 /// One server from a client's file.
 pub(super) struct ClientServer {
@@ -87,32 +88,40 @@ impl ClientFile {
     ) -> Result<Self, ConfigError> {
         let source = Source { path, text };
         let root = Node::parse(&source)?;
-        let listed = listed_servers(&source, &root)?;
-        let mut found = Self::default();
-        if has_project_servers(&root) {
-            found.warnings.push(format!("{}: {PROJECTS_ARE_NOT_READ}", path.display()));
+        let mut listed = listing::servers(&source, &root)?;
+        let client = Client::of(path, &root, &listed);
+        if let Some(workspace) = &folders.workspace {
+            listing::keep_those_of(workspace, &mut listed);
         }
 
-        let client = Client::of(path, &root, &listed);
+        let mut found = Self::default();
         let restriction_files = RestrictionFiles::read(client, path, folders)?;
-        let workspace = folders.workspace_of(path);
+        let file_workspace = folders.workspace_of(path);
         let owning_folder = folders::owning_folder(path);
-        let variables = Variables { syntax: client.syntax(), workspace: workspace.as_deref(), lookup: variable };
-        let mut taken_names: BTreeSet<_> = listed.iter().map(|(name, _)| name.to_string()).collect();
+        let mut taken_names: BTreeSet<_> = listed.iter().map(|server| server.name.to_owned()).collect();
         let mut seen = BTreeSet::new();
-        for (given_name, node) in listed {
-            // Of a name that is in several lists, the first counts.
-            if !seen.insert(given_name) {
-                continue;
-            }
-            let name = usable_name(given_name, &mut taken_names);
-            let context = Context {
-                variables: &variables,
-                inherited: client.inherited(),
-                owning_folder,
-                scratch: &folders.scratch.join(&name),
+        for Listed { name: given_name, entry: node, project } in listed {
+            let is_first = seen.insert(given_name);
+            let name = match project {
+                Some(project) if !is_first => name_in_project(given_name, project, &mut taken_names),
+                _ => usable_name(given_name, &mut taken_names),
             };
-            let restrictions = restriction_files.restrictions_on(given_name, node, path, &root);
+            let workspace = project.or(file_workspace.as_deref());
+            let variables = Variables { syntax: client.syntax(), workspace, owning_folder, lookup: variable };
+            let context =
+                Context { client, variables: &variables, owning_folder, scratch: &folders.scratch.join(&name) };
+            let restrictions = match project {
+                Some(project) => {
+                    let folders = Folders { workspace: Some(project.into()), ..folders.clone() };
+                    let files = RestrictionFiles::read(client, path, &folders)?;
+                    let mut restrictions = files.restrictions_on(given_name, node, path, &root);
+                    if !project.is_absolute() || !project.is_dir() {
+                        restrictions.obstacles.insert(format!("its project {} does not exist", project.display()));
+                    }
+                    restrictions
+                }
+                None => restriction_files.restrictions_on(given_name, node, path, &root),
+            };
             let table = ServerTable::read(&source, node, &context, restrictions)?;
             for warning in &table.warnings {
                 found.warnings.push(source.warning(given_name, node, warning));
@@ -138,24 +147,15 @@ impl ClientFile {
     }
 }
 
-/// Returns each server's name and entry, from all the places where clients list them.
-fn listed_servers<'a>(source: &Source, root: &'a Node) -> Result<Vec<(&'a str, &'a Node)>, ConfigError> {
-    let lists = [root.get("mcpServers"), root.get("mcp_servers"), root.get("servers"), root.get_in("mcp", "servers")];
-    if lists.iter().all(Option::is_none) {
-        let problem = if has_project_servers(root) { PROJECTS_ARE_NOT_READ } else { NO_SERVERS };
-        return Err(ConfigError::whole(source.path, problem));
+/// Returns a name for a project's server that another has already, such as `db-shop` for `db` in `/code/shop`.
+fn name_in_project(given: &str, project: &Path, taken: &mut BTreeSet<String>) -> String {
+    let folder = project.file_name().unwrap_or_default().to_string_lossy();
+    // The spaces make these no valid names, so each is made into one that is free.
+    let short = format!("{given} {folder}");
+    if !taken.contains(&ascii_name(&short)) {
+        return usable_name(&short, taken);
     }
-    let mut servers = Vec::new();
-    for list in lists.into_iter().flatten() {
-        servers.extend(list.require_map(source)?);
-    }
-    Ok(servers)
-}
-
-/// Whether the file lists servers under single projects, as the user's `.claude.json` can.
-fn has_project_servers(root: &Node) -> bool {
-    let Some(projects) = root.get("projects") else { return false };
-    projects.members().any(|(_, project)| project.get("mcpServers").is_some_and(Node::has_members))
+    usable_name(&format!("{given} {}", project.display()), taken)
 }
 
 /// Returns `given` if Towline can use that name. Otherwise it makes one that is like it and is not yet `taken`.

@@ -26,7 +26,7 @@ enum Value {
     Map(BTreeMap<String, Node>),
 }
 
-const JSON: jsonc_parser::ParseOptions = jsonc_parser::ParseOptions {
+pub(super) const JSON: jsonc_parser::ParseOptions = jsonc_parser::ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
     allow_loose_object_property_names: false,

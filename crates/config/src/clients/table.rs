@@ -6,6 +6,7 @@ use std::path::Path;
 use toml::{Table, Value};
 
 use super::Source;
+use super::client::Client;
 use super::keys::{KeyReader, Translation, exact_glob};
 use super::node::Node;
 use super::restrictions::Restrictions;
@@ -21,8 +22,7 @@ const COMMON_KEYS: [&str; 4] = ["include", "exclude", "timeout", "start_timeout"
 /// What is needed to read an entry, besides its own keys.
 pub(super) struct Context<'a> {
     pub(super) variables: &'a Variables<'a>,
-    /// The variables that its client gives a server, or `None` if it gives all.
-    pub(super) inherited: Option<&'a [&'a str]>,
+    pub(super) client: Client,
     /// The folder that its file is about, even where that is no workspace.
     pub(super) owning_folder: &'a Path,
     /// The folder in which it starts if it has no workspace and needs none.
@@ -49,7 +49,7 @@ impl ServerTable {
         restrictions: Restrictions,
     ) -> Result<Self, ConfigError> {
         let mut table = Self { is_enabled: true, ..Self::default() };
-        let mut lost_keys = table.take_keys(source, entry, context.variables)?;
+        let mut lost_keys = table.take_keys(source, entry, context)?;
         if table.is_left_out {
             return Ok(table);
         }
@@ -59,6 +59,11 @@ impl ServerTable {
         if !is_local && !is_remote && !table.is_enabled {
             // The entry only switches off a server that the client knows from elsewhere.
             table.is_left_out = true;
+            return Ok(table);
+        }
+        if !is_local && !is_remote && matches!(context.client, Client::Opencode | Client::Zed) {
+            table.is_left_out = true;
+            table.warnings.push("is left out, because an extension or another file has its command or URL".into());
             return Ok(table);
         }
         if is_local == is_remote {
@@ -77,7 +82,7 @@ impl ServerTable {
 
         if is_local {
             table.anchor_paths(context);
-            table.inherit(context.inherited);
+            table.inherit(context.client.inherited());
         }
         table.restrict(restrictions);
         if table.is_enabled && !table.obstacles.is_empty() {
@@ -92,14 +97,32 @@ impl ServerTable {
         &mut self,
         source: &Source,
         entry: &'a Node,
-        variables: &Variables,
+        context: &Context,
     ) -> Result<Vec<&'a str>, ConfigError> {
         let mut lost_keys = Vec::new();
+        let Context { client, variables, .. } = *context;
+        let mut members = Vec::new();
         for (key, node) in entry.require_map(source)? {
+            // Cline, and older versions of Zed, keep some of the keys one level down.
+            let is_group = matches!((client, key), (Client::Cline, "transport") | (Client::Zed, "command"));
+            if is_group && node.has_members() {
+                members.extend(node.members());
+            } else {
+                members.push((key, node));
+            }
+        }
+        for (key, node) in members {
             let has_url = self.keys.contains_key("url");
-            let mut reader = KeyReader { source, variables, obstacles: &mut self.obstacles, has_url };
+            let mut reader = KeyReader { client, source, variables, obstacles: &mut self.obstacles, has_url };
             match reader.translate(key, node)? {
                 Translation::Set(own_key, value) => self.set(own_key, value),
+                Translation::CommandLine(words) => {
+                    let Some((command, args)) = words.as_array().and_then(|words| words.split_first()) else {
+                        return Err(source.error(node, "its command is empty"));
+                    };
+                    self.set("command", command.clone());
+                    self.set("args", args.to_vec().into());
+                }
                 Translation::Disable => self.is_enabled = false,
                 Translation::UnknownType(name) => {
                     self.is_left_out = true;

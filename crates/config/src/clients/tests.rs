@@ -282,13 +282,140 @@ fn a_broken_file_gets_its_line_and_cause() {
         ("{\"mcpServers\":\n[]}", ":2:1: expected an object"),
         ("[mcp_servers.a]\ncommand = x", ":2:11: "),
         ("{}", ": it has no MCP servers"),
-        (r#"{"projects": {"/p": {"mcpServers": {"a": {}}}}}"#, ": the servers of single projects"),
+        (r#"{"projects": {"/p": {"mcpServers": {"a": {}}}}}"#, ": a server has either a command or a url"),
+        (r#"{"mcp": {"a": {"type": "local", "command": []}}}"#, ": its command is empty"),
         (r#"{"mcpServers": {"a": {"command": ""}}}"#, ": its command is empty"),
         (&"[".repeat(100_000).replacen('[', "{\"a\":", 1), ":1:"),
     ] {
         let error = parse("/p/f", text).err().unwrap().to_string();
         assert!(error.starts_with("/p/f") && error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn cline_and_roo_count_seconds_and_expand_only_prefixed_variables() {
+    let text = r#"{"mcpServers": {
+        "a": {"command": "x", "args": ["${env:SET}", "${SET}"], "timeout": 60, "autoApprove": [], "disabledTools": ["rm"]},
+        "b": {"type": "sse", "url": "https://h/sse", "disabled": true}}}"#;
+    let expected = r#"[servers.a]
+        command = "x"
+        args = ["${SET}", "$${SET}"]
+        cwd = "/p"
+        inherit_env = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"]
+        exclude = ["rm"]
+        timeout = "60s"
+        [servers.b]
+        enabled = false
+        url = "https://h/sse"
+        transport = "sse""#;
+    for path in ["/x/cline_mcp_settings.json", "/x/mcp_settings.json", "/p/.roo/mcp.json"] {
+        check(path, text, expected, &[]);
+    }
+    assert!(tables(&parse("/p/copy.json", text).unwrap()).contains("timeout = \"60s\""));
+    let nested = r#"{"mcpServers": {"a": {"transport": {"type": "streamableHttp", "url": "https://h/"}}}}"#;
+    check("/x/cline_mcp_settings.json", nested, "[servers.a]\nurl = \"https://h/\"", &[]);
+}
+
+#[test]
+fn windsurf_s_disabled_tools_stay_off_and_a_secret_in_a_file_is_not_copied() {
+    let text = r#"{"mcpServers": {
+        "a": {"serverUrl": "https://h/", "headers": {"K": "${env:SET}"}, "disabledTools": ["rm"]},
+        "b": {"serverUrl": "https://h/", "headers": {"K": "${file:~/key}"}}}}"#;
+    let file = parse("/nonexistent/.codeium/windsurf/mcp_config.json", text).unwrap();
+    assert_eq!(
+        file.servers[0].toml,
+        "[servers.a]\nurl = \"https://h/\"\nheaders = { K = \"${SET}\" }\nexclude = [\"rm\"]\n"
+    );
+    assert!(file.servers[1].settings.is_none() && file.warnings[0].contains("can't be expanded"));
+}
+
+#[test]
+fn opencode_has_command_lists_its_own_variables_and_rules_in_order() {
+    let text = r#"{"mcp": { // mine
+        "a": {"type": "local", "command": ["x", "{env:SET}", "${SET}", "{b}"], "environment": {"K": "1"}, "timeout": 9000},
+        "b": {"type": "remote", "url": "https://h/", "oauth": false, "enabled": false},
+        "c": {"type": "remote", "url": "https://h/"},
+        "d": {"enabled": true},},
+        "permission": {"*": "deny", "a_*": "allow", "a_rm*": "deny", "a_push": "ask"}}"#;
+    let expected = r#"[servers.a]
+        command = "x"
+        args = ["${SET}", "$${SET}", "{b}"]
+        cwd = "/p"
+        env = { K = "1" }
+        exclude = ["push", "rm*"]
+        timeout = "9s"
+        [servers.b]
+        enabled = false
+        url = "https://h/"
+        [servers.c]
+        enabled = false  # because /p/opencode.jsonc switches it off
+        url = "https://h/""#;
+    check("/p/opencode.jsonc", text, expected, &["excludes \"push\"", "switches it off", "is left out"]);
+    let text = r#"{"mcp": {"a": {"type": "remote", "url": "https://h/"}}, "tools": {"a_rm": false}}"#;
+    check("/p/copy.json", text, "[servers.a]\nurl = \"https://h/\"\nexclude = [\"rm\"]", &[]);
+}
+
+#[test]
+fn zed_s_profile_and_permissions_hold_and_an_extension_s_server_is_left_out() {
+    let text = r#"{"context_servers": {
+        "a": {"source": "custom", "command": "x", "args": ["${SET}"], "timeout": 30},
+        "b": {"command": {"path": "y", "args": []}, "settings": {}, "enabled": false},
+        "c": {"settings": {"token": "hunter2"}}},
+        "agent": {"profiles": {"write": {"context_servers": {"a": {"tools": {"rm": false, "ls": true}}}}},
+                  "tool_permissions": {"tools": {"mcp:a:push": {"default": "deny"}}}}}"#;
+    let expected = r#"[servers.a]
+        command = "x"
+        args = ["$${SET}"]
+        cwd = "/p"
+        exclude = ["push", "rm"]
+        timeout = "30s"
+        [servers.b]
+        enabled = false
+        command = "y"
+        cwd = "/p""#;
+    check("/p/.zed/settings.json", text, expected, &["is left out"]);
+    let narrow = text.replace("\"profiles\": {\"write\"", "\"default_profile\": \"mine\", \"profiles\": {\"mine\"");
+    assert!(tables(&parse("/p/.zed/settings.json", &narrow).unwrap()).contains("include = [\"ls\"]"));
+}
+
+#[test]
+fn each_project_s_servers_start_in_that_project_and_keep_its_switches() {
+    let home = tempfile::tempdir().unwrap();
+    let shop = home.path().join("shop");
+    std::fs::create_dir(&shop).unwrap();
+    let text = serde_json::json!({"mcpServers": {"db": {"url": "https://h/"}}, "projects": {
+        shop.to_str().unwrap(): {"mcpServers": {"db": {"command": "x"}, "off": {"command": "x"}}, "disabledMcpServers": ["off"]},
+        "/zz/gone": {"mcpServers": {"old": {"command": "x"}}},
+    }});
+    let read = |workspace: Option<&Path>| {
+        let folders = Folders { workspace: workspace.map(Into::into), ..folders() };
+        ClientFile::parse(&text.to_string(), &home.path().join(".claude.json"), &OWN, &folders, &variable).unwrap()
+    };
+    let all = read(None);
+    let states: Vec<_> = all.servers.iter().map(|server| (server.name.as_str(), server.settings.is_some())).collect();
+    assert_eq!(states, [("db", true), ("db-shop", true), ("off", false), ("old", false)]);
+    assert!(all.servers[1].toml.contains(&format!("cwd = {shop:?}")));
+
+    let one = read(Some(&shop));
+    assert_eq!(one.servers.len(), 2);
+    assert!(one.servers[0].toml.starts_with("[servers.db]\ncommand"));
+}
+
+#[test]
+fn a_plugin_s_bare_list_is_read_and_is_off_when_its_plugin_is() {
+    let text = r#"{"a": {"command": "${CLAUDE_PLUGIN_ROOT}/run"}}"#;
+    check("/q/.mcp.json", text, "[servers.a]\ncommand = \"/q/run\"\ncwd = \"/q\"", &[]);
+
+    let home = tempfile::tempdir().unwrap();
+    let folders = Folders { claude: Some(home.path().into()), ..folders() };
+    let path = home.path().join("plugins/cache/market/tidy/1.0/.mcp.json");
+    let read = |settings: &str| {
+        std::fs::write(home.path().join("settings.json"), settings).unwrap();
+        ClientFile::parse(text, &path, &OWN, &folders, &variable).unwrap().servers.remove(0)
+    };
+    assert!(read(r#"{"enabledPlugins": {"tidy@market": false}}"#).settings.is_none());
+    let on = read(r#"{"enabledPlugins": {"tidy@market": true}, "permissions": {"deny": ["mcp__plugin_tidy_a__rm"]}}"#);
+    assert!(on.settings.is_some() && on.toml.contains("exclude = [\"rm\"]"), "{}", on.toml);
 }
 
 proptest! {

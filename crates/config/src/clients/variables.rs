@@ -8,12 +8,16 @@ use crate::expand::{Lookup, Reference, is_name, literal};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Syntax {
-    /// Claude Desktop and Codex expand nothing.
+    /// Claude Desktop, Codex and Zed expand nothing.
     None,
     /// Claude Code, Cursor and VS Code expand `${...}`, in forms that don't clash.
     Braced,
     /// Gemini CLI also expands `$NAME`.
     Shell,
+    /// Cline, Roo and Windsurf expand `${env:NAME}`, and leave a plain `${NAME}` alone.
+    Prefixed,
+    /// opencode expands `{env:NAME}`.
+    Opencode,
 }
 
 /// The variables by which clients name the project's folder.
@@ -27,6 +31,8 @@ pub(super) const NO_WORKSPACE: &str =
 pub(super) struct Variables<'a> {
     pub(super) syntax: Syntax,
     pub(super) workspace: Option<&'a Path>,
+    /// The folder that the file is about, which for a plugin's file is the plugin's.
+    pub(super) owning_folder: &'a Path,
     pub(super) lookup: Lookup<'a>,
 }
 
@@ -39,10 +45,11 @@ impl Variables<'_> {
         let mut rewritten = String::new();
         // This is the text since the last variable. It is escaped as a whole, since its parts may join to form "${".
         let mut plain = String::new();
-        while let Some((before, after)) = text.split_once('$') {
+        let sign = if self.syntax == Syntax::Opencode { '{' } else { '$' };
+        while let Some((before, after)) = text.split_once(sign) {
             plain.push_str(before);
             let Some((inside, rest)) = self.split_variable(after) else {
-                plain.push('$');
+                plain.push(sign);
                 text = after;
                 continue;
             };
@@ -62,10 +69,18 @@ impl Variables<'_> {
         rewritten + &literal(&plain)
     }
 
-    /// Splits the text after a `$` into the variable that it starts with, without braces, and the rest.
+    /// Splits the text after a `$`, or opencode's `{`, into the variable that it starts with, without braces, and the rest.
     fn split_variable<'t>(&self, text: &'t str) -> Option<(&'t str, &'t str)> {
+        let has_prefix = |inside: &str| inside.starts_with("env:") || inside.starts_with("file:");
+        if self.syntax == Syntax::Opencode {
+            return text.split_once('}').filter(|(inside, _)| has_prefix(inside));
+        }
         if let Some(braced) = text.strip_prefix('{') {
-            return braced.split_once('}');
+            let (inside, rest) = braced.split_once('}')?;
+            if self.syntax == Syntax::Prefixed && !has_prefix(inside) && inside != "workspaceFolder" {
+                return None;
+            }
+            return Some((inside, rest));
         }
         let starts_name = text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
         if self.syntax != Syntax::Shell || !starts_name {
@@ -80,6 +95,7 @@ impl Variables<'_> {
         let path = match inside {
             _ if is_workspace(inside) => self.workspace?.to_owned(),
             "workspaceFolderBasename" => self.workspace?.file_name()?.into(),
+            "CLAUDE_PLUGIN_ROOT" => self.owning_folder.to_owned(),
             "userHome" => std::env::home_dir()?,
             "pathSeparator" | "/" => "/".into(),
             _ => return None,

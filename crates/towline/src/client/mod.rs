@@ -100,6 +100,17 @@ impl Client {
         self.request(method, &[&["api", "v1"], path].concat())
     }
 
+    /// Says whether the daemon knows this token, whatever it may do.
+    pub(crate) async fn accepts(&self, token: &str) -> anyhow::Result<bool> {
+        let url = join_url(&self.base_url()?, &["api", "v1", "status"]).context("TOWLINE_URL is not an HTTP URL")?;
+        let Err(error) = checked(self.http.get(url).bearer_auth(token)).await else { return Ok(true) };
+        match refusal_status(&error) {
+            Some(StatusCode::FORBIDDEN) => Ok(true),
+            Some(StatusCode::UNAUTHORIZED) => Ok(false),
+            _ => Err(error),
+        }
+    }
+
     /// Sends a request and reads its answer. With `--json` the answer is printed as it came, even if it is a refusal.
     pub(crate) async fn fetch<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
         let body = self.answer(request).await?.text().await.context("the daemon's answer was cut off")?;

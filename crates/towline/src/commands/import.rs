@@ -13,7 +13,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The config file of Claude Desktop, Claude Code, Cursor, VS Code, Codex or Gemini CLI; it is only read
+    /// The config file of a client that "towline connect" knows; it is only read
     file: PathBuf,
     #[command(flatten)]
     own: ConfigFile,

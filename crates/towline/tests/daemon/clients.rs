@@ -77,7 +77,19 @@ async fn connect_makes_a_key_and_prints_an_entry_that_works_and_is_known_as_towl
     let daemon = Daemon::start("[[rules]]\non = 'hook:Bash'\nthen = 'deny'").await;
     let listen = format!("listen = '{}'", daemon.url.trim_start_matches("http://"));
     fs::write(daemon.path("own.toml"), listen).unwrap();
-    for client in ["claude-desktop", "codex", "cursor", "cursor", "gemini", "vscode"] {
+    for client in [
+        "claude-desktop",
+        "codex",
+        "cursor",
+        "cursor",
+        "gemini",
+        "vscode",
+        "cline",
+        "opencode",
+        "roo",
+        "windsurf",
+        "zed",
+    ] {
         let mut entry = daemon.cli(&["connect", client]).await.stdout;
         // A hook in JSON is a second object.
         if let Some(end) = entry.find("\n}\n") {
@@ -99,4 +111,73 @@ async fn connect_makes_a_key_and_prints_an_entry_that_works_and_is_known_as_towl
     let script = format!(r#"echo '{{"tool_name":"Bash","tool_input":{{}}}}' | {hook}"#);
     let decided = printed(tokio::process::Command::new("/bin/sh").args(["-c", &script]).env_clear()).await;
     assert_has(decided.stdout, "hook:Bash is denied");
+}
+
+#[tokio::test]
+async fn connect_write_keeps_the_rest_of_the_file_and_changes_nothing_the_second_time() {
+    let daemon = Daemon::start("").await;
+    let jsonc = "\u{feff}// mine\r\n{\r\n  \"theme\": \"é\", /* too */\r\n}\r\n";
+    let toml = "# mine\r\nmodel = 'é' # too\r\n\r\n[mcp_servers.other]\r\ncommand = 'x'\r\n";
+    for (client, file, before) in [
+        ("claude-code", ".claude.json", "{\"numStartups\": 3}"),
+        ("cline", ".cline/data/settings/cline_mcp_settings.json", ""),
+        ("codex", ".codex/config.toml", toml),
+        ("opencode", ".config/opencode/opencode.jsonc", jsonc),
+        ("windsurf", ".codeium/windsurf/mcp_config.json", ""),
+        ("zed", ".config/zed/settings.json", jsonc),
+    ] {
+        if !before.is_empty() {
+            daemon.write(file, before);
+        }
+        let first = daemon.cli(&["connect", client, "--write"]).await;
+        assert_eq!(first.code, 0, "{}", first.stderr);
+        let written = daemon.read(file);
+        let token = format!("tl_{}", written.split_once("tl_").unwrap().1.split('"').next().unwrap());
+        assert!(!first.stdout.contains(&token) && !first.stderr.contains(&token));
+        assert_eq!(fs::metadata(daemon.path(file)).unwrap().permissions().mode() & 0o777, 0o600);
+        if before.contains('\r') {
+            for line in before.trim_start_matches('\u{feff}').lines() {
+                assert!(written.contains(line), "{written}");
+            }
+            assert_eq!(written.matches('\n').count(), written.matches("\r\n").count(), "{written:?}");
+        }
+        let mut list = daemon.mcp("").with_token(token).stateless(request(1, "tools/list", json!({})));
+        assert_eq!(list.next().await["result"]["tools"], json!([]));
+
+        assert_has(daemon.cli(&["connect", client, "--write"]).await.stderr, "Nothing was changed");
+        assert_eq!(daemon.read(file), written);
+        assert!(!daemon.cli(&["key", "list"]).await.stdout.contains(&format!("{client}-2")));
+    }
+}
+
+#[tokio::test]
+async fn connect_write_replaces_a_dead_entry_and_keeps_the_user_s_switches() {
+    let daemon = Daemon::start("").await;
+    let file = ".cursor/mcp.json";
+    daemon.write(file, r#"{"mcpServers": {"towline": {"command": "old", "disabled": true}}}"#);
+    daemon.cli(&["connect", "cursor", "--write"]).await;
+    let first = daemon.read(file);
+    assert_eq!(daemon.cli(&["key", "revoke", "cursor"]).await.code, 0);
+    daemon.cli(&["connect", "cursor", "--write"]).await;
+    assert_ne!(daemon.read(file), first);
+    let written: Value = serde_json::from_str(&daemon.read(file)).unwrap();
+    let entry = &written["mcpServers"]["towline"];
+    assert!(entry["disabled"] == true && entry["command"].is_null() && entry["url"].is_string(), "{entry}");
+}
+
+#[tokio::test]
+async fn connect_write_leaves_a_broken_file_alone_and_no_key_behind() {
+    let daemon = Daemon::start("").await;
+    for (text, cause) in [
+        (r#"{"secret": "hunter2" "a": 1}"#, "mcp.json:1:"),
+        (r#"{"mcpServers": []}"#, "names and values"),
+        (r#"{"mcpServers": {}, "mcpServers": {}}"#, "twice"),
+    ] {
+        daemon.write(".cursor/mcp.json", text);
+        let refused = daemon.cli(&["connect", "cursor", "--write"]).await;
+        assert!(refused.code == 1 && !refused.stderr.contains("hunter2"), "{}", refused.stderr);
+        assert_has(refused.stderr, cause);
+        assert_eq!(daemon.read(".cursor/mcp.json"), text);
+        assert!(!daemon.cli(&["key", "list"]).await.stdout.contains("cursor"));
+    }
 }

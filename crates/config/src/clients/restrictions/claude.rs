@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Document, Effect, Restrictions, Server, files_in, items, strings, wildcards};
+use super::{Document, Effect, Restrictions, Server, files_in, is_off, items, strings, wildcards};
 use crate::ConfigError;
 use crate::clients::folders::{Folders, real};
 use crate::clients::node::Node;
@@ -24,6 +24,25 @@ pub(super) fn files(folders: &Folders, home: &Path, workspace: Option<&Path>) ->
 }
 
 pub(super) fn restrict(server: &Server, documents: &[Document], found: &mut Restrictions) {
+    apply_settings(server, documents, found);
+    for document in documents {
+        for (id, switch) in document.root.get("enabledPlugins").into_iter().flat_map(Node::members) {
+            // An installed plugin's path names both it and its marketplace.
+            let Some((plugin, marketplace)) = id.split_once('@') else { continue };
+            let is_in_path = |name: &str| server.file.iter().any(|part| part == name);
+            if !["plugins", marketplace, plugin].into_iter().all(is_in_path) {
+                continue;
+            }
+            if is_off(Some(switch)) {
+                found.switch_off(document);
+            }
+            let name = format!("plugin:{plugin}:{}", server.name);
+            apply_settings(&Server { name: &name, ..*server }, documents, found);
+        }
+    }
+}
+
+fn apply_settings(server: &Server, documents: &[Document], found: &mut Restrictions) {
     for document in documents {
         for (list, effect) in [("deny", Effect::Deny), ("ask", Effect::Ask)] {
             for rule in strings(document.root.get_in("permissions", list)) {

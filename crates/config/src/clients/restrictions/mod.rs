@@ -7,7 +7,9 @@ mod claude;
 mod codex;
 mod cursor;
 mod gemini;
+mod opencode;
 mod wildcards;
+mod zed;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -28,6 +30,8 @@ struct Document<'a> {
 struct Server<'a> {
     name: &'a str,
     entry: &'a Node,
+    /// The file that lists it.
+    file: &'a Path,
     workspace: Option<&'a Path>,
 }
 
@@ -67,7 +71,15 @@ impl RestrictionFiles {
             Client::Codex => codex::files(folders, home, project),
             Client::Cursor => cursor::files(home, project),
             Client::Gemini => gemini::files(folders, home, project, own)?,
-            Client::ClaudeDesktop | Client::Other => Vec::new(),
+            Client::Opencode => opencode::files(folders, home, project),
+            Client::Zed => zed::files(folders, home, project),
+            Client::ClaudeDesktop
+            | Client::Cline
+            | Client::Roo
+            | Client::VsCode
+            | Client::Windsurf
+            | Client::LikeCline
+            | Client::Other => Vec::new(),
         };
         let mut files = Vec::new();
         for path in BTreeSet::from_iter(paths) {
@@ -81,7 +93,7 @@ impl RestrictionFiles {
 
     /// Returns what all the files forbid the server `name`. Its `entry` is in the file at `path`, which holds `root`.
     pub(super) fn restrictions_on(&self, name: &str, entry: &Node, path: &Path, root: &Node) -> Restrictions {
-        let server = Server { name, entry, workspace: self.workspace.as_deref() };
+        let server = Server { name, entry, file: path, workspace: self.workspace.as_deref() };
         let others = self.files.iter().map(|(path, root)| Document { path, root });
         let documents: Vec<_> = others.chain([Document { path, root }]).collect();
         let mut found = Restrictions::default();
@@ -90,8 +102,16 @@ impl RestrictionFiles {
             Client::Codex => codex::restrict(&server, &documents, &mut found),
             Client::Cursor => cursor::restrict(&server, &documents, &mut found),
             Client::Gemini => gemini::restrict(&server, &documents, &mut found),
+            Client::Opencode => opencode::restrict(&server, &documents, &mut found),
+            Client::Zed => zed::restrict(&server, &documents, &mut found),
             // A file under another name may be a copy of either's.
-            Client::ClaudeDesktop | Client::Other => {
+            Client::ClaudeDesktop
+            | Client::Cline
+            | Client::Roo
+            | Client::VsCode
+            | Client::Windsurf
+            | Client::LikeCline
+            | Client::Other => {
                 claude::restrict(&server, &documents, &mut found);
                 gemini::restrict(&server, &documents, &mut found);
             }

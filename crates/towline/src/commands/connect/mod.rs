@@ -1,14 +1,17 @@
 //! `towline connect`: a key for a client, and the one entry that the client's config then needs.
 
+mod client;
 mod hook;
+mod write;
 
-use clap::ValueEnum;
 use reqwest::Method;
-use serde_json::{Value, json};
-use towline_app::{CreatedKey, DataDir, HookAgent, KeyRequest, OwnKey};
+use serde_json::json;
+use towline_app::{CreatedKey, DataDir, KeyRequest, OwnKey};
 use towline_base::Page;
 use towline_identity::Key;
 
+use self::client::McpClient;
+use self::hook::HookSettings;
 use crate::cli::Common;
 use crate::client::Client;
 use crate::output;
@@ -20,18 +23,9 @@ pub(crate) struct Args {
     /// The new key's name [default: the client's, with a number if that is taken]
     #[arg(long)]
     name: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum McpClient {
-    ClaudeCode,
-    ClaudeDesktop,
-    Codex,
-    Cursor,
-    #[value(alias = "gemini-cli")]
-    Gemini,
-    #[value(alias = "vs-code")]
-    Vscode,
+    /// Put the entry into the client's config, unless a working one is there
+    #[arg(long)]
+    write: bool,
 }
 
 /// What a client needs in order to reach the daemon.
@@ -42,76 +36,15 @@ struct Connection<'a> {
     token: &'a str,
 }
 
-impl McpClient {
-    fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-    }
-
-    /// Names the config that is the user's own. A project's would be committed, with the token in it.
-    fn config_file(self) -> &'static str {
-        match self {
-            Self::ClaudeCode => "~/.claude.json",
-            Self::ClaudeDesktop => "claude_desktop_config.json (Settings, Developer, Edit Config)",
-            Self::Codex => "~/.codex/config.toml",
-            Self::Cursor => "~/.cursor/mcp.json",
-            Self::Gemini => "~/.gemini/settings.json",
-            Self::Vscode => "mcp.json (the command \"MCP: Open User Configuration\")",
-        }
-    }
-
-    fn hook_agent(self) -> Option<HookAgent> {
-        match self {
-            Self::ClaudeCode => Some(HookAgent::Claude),
-            Self::Codex => Some(HookAgent::Codex),
-            Self::Gemini => Some(HookAgent::Gemini),
-            Self::ClaudeDesktop | Self::Cursor | Self::Vscode => None,
-        }
-    }
-
-    fn config_entry(self, connection: &Connection) -> Value {
-        let Connection { binary, base_url, token } = connection;
-        let url = format!("{base_url}/mcp");
-        let headers = json!({"Authorization": format!("Bearer {token}")});
-        let server = match self {
-            Self::ClaudeCode | Self::Vscode => json!({"type": "http", "url": url, "headers": headers}),
-            // Claude Desktop only launches commands.
-            Self::ClaudeDesktop => {
-                let env = json!({"TOWLINE_URL": base_url, "TOWLINE_TOKEN": token});
-                json!({"command": binary, "args": ["stdio"], "env": env})
-            }
-            Self::Codex => json!({"url": url, "http_headers": headers}),
-            Self::Cursor => json!({"url": url, "headers": headers}),
-            Self::Gemini => json!({"httpUrl": url, "headers": headers}),
-        };
-        let section = match self {
-            Self::ClaudeCode | Self::ClaudeDesktop | Self::Cursor | Self::Gemini => "mcpServers",
-            Self::Codex => "mcp_servers",
-            Self::Vscode => "servers",
-        };
-        json!({section: {"towline": server}})
-    }
-
-    /// Writes an entry in the format of this client's config.
-    fn format_entry(self, entry: &Value) -> String {
-        if self != Self::Codex {
-            return format!("{entry:#}");
-        }
-        let server = &entry["mcp_servers"]["towline"];
-        let url = &server["url"];
-        let authorization = &server["http_headers"]["Authorization"];
-        format!("[mcp_servers.towline]\nurl = {url}\nhttp_headers = {{ Authorization = {authorization} }}")
-    }
-}
-
 pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
-    let mcp_client = args.client;
     let client = Client::new(common, OwnKey::Admin)?;
-    let keys: Page<Key> = client.fetch_quietly(client.api(Method::GET, &["keys"])?).await?;
-    let name = args.name.unwrap_or_else(|| free_name(&mcp_client.name(), &keys.items));
+    if args.write {
+        return write::run(common, &client, &args).await;
+    }
+    let mcp_client = args.client;
     let base_url = client.base_url()?;
     let binary = std::env::current_exe()?.to_string_lossy().into_owned();
-    let request = client.api(Method::POST, &["keys"])?.json(&KeyRequest { name, ..KeyRequest::default() });
-    let CreatedKey { key, token } = client.fetch_quietly(request).await?;
+    let CreatedKey { key, token } = create_key(&client, &args).await?;
 
     let data = DataDir::locate(common.data_dir.as_deref())?;
     let connection = Connection { binary: &binary, base_url: base_url.trim_end_matches('/'), token: &token };
@@ -127,12 +60,25 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
         mcp_client.config_file()
     ));
     output::line(mcp_client.format_entry(&entry))?;
-    if let Some(hook) = hook {
-        output::note(format_args!("\nAnd this into {}, so that your rules hold its own tools too:\n", hook.file));
-        output::line(hook.text)?;
-        if let Some(advice) = hook.advice {
-            output::note(format_args!("\n{advice}"));
-        }
+    match hook {
+        Some(hook) => print_hook(hook, "And this"),
+        None => Ok(()),
+    }
+}
+
+async fn create_key(client: &Client, args: &Args) -> anyhow::Result<CreatedKey> {
+    let keys: Page<Key> = client.fetch_quietly(client.api(Method::GET, &["keys"])?).await?;
+    let name = args.name.clone().unwrap_or_else(|| free_name(&args.client.name(), &keys.items));
+    let request = client.api(Method::POST, &["keys"])?.json(&KeyRequest { name, ..KeyRequest::default() });
+    client.fetch_quietly(request).await
+}
+
+/// `opening` starts the sentence that says where the hook goes.
+fn print_hook(hook: HookSettings, opening: &str) -> anyhow::Result<()> {
+    output::note(format_args!("\n{opening} into {}, so that your rules hold its own tools too:\n", hook.file));
+    output::line(hook.text)?;
+    if let Some(advice) = hook.advice {
+        output::note(format_args!("\n{advice}"));
     }
     Ok(())
 }
