@@ -26,7 +26,8 @@ pub(super) fn servers<'a>(source: &Source, root: &'a Node) -> Result<Vec<Listed<
         lists.extend(root.get(key));
     }
     let opencode_list = root.get("mcp").filter(|mcp| mcp.members().any(|(_, entry)| is_opencode_entry(entry)));
-    lists.extend(opencode_list.or(root.get_in("mcp", "servers")));
+    let nested_list = root.get_in("mcp", "servers").filter(|list| !is_opencode_entry(list));
+    lists.extend(nested_list.or(opencode_list));
     if lists.is_empty() && is_bare_list(root) {
         lists.push(root);
     }

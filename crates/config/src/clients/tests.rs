@@ -98,7 +98,7 @@ fn vs_code_has_inputs_numbers_and_nulls_wherever_it_keeps_its_servers() {
         env = { K = "${INPUT_API_KEY}", N = "1.50" }"#;
     for text in [
         format!("/* a */ {{\"inputs\": [], \"servers\": {servers}}}"),
-        format!(r#"{{"mcp": {{"servers": {servers}}}}}"#),
+        format!(r#"{{"mcp": {{"discovery": {{"enabled": true}}, "servers": {servers}}}}}"#),
     ] {
         check("/p/.vscode/mcp.json", &text, expected, &["INPUT_API_KEY"]);
     }
