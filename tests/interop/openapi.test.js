@@ -13,6 +13,7 @@ import { Daemon } from "./support/daemon.js";
 import { EVERYTHING, node } from "./support/eras.js";
 import { temporaryFolder } from "./support/folders.js";
 import { PYTHON } from "./support/python.js";
+import { serveProtected } from "./support/protected.js";
 import { makeRepository } from "./support/repository.js";
 import { post } from "./support/rest.js";
 import { hold, read } from "./support/workshop.js";
@@ -30,7 +31,7 @@ const UNSOUND = ["positive_data_acceptance"];
  * The API runs commands, so no runner here has a shell: `true` ignores its text, and `sleep` gives runs that are live.
  * No task may name a command. The agents are scripted, the only tool is an echo, and plans go to a temporary folder.
  */
-function configFor(folder, webhook) {
+function configFor(folder, webhook, remote) {
   const program = ({ command, args }) => `command = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}`;
   return `
 [runners.default]
@@ -40,6 +41,8 @@ ${program({ command: "/bin/sleep", args: [] })}
 [servers.everything]
 ${program(EVERYTHING.legacy)}
 include = ["echo"]
+[servers.remote]
+url = "${remote}"
 ${AGENTS.map((name) => `[agents.${name}]\n${program(node("fixtures/agent.js"))}\ncwd = "."`).join("\n")}
 [prps]
 dirs = [${JSON.stringify(join(folder, "plans"))}]
@@ -80,7 +83,8 @@ async function start(t) {
   const folder = temporaryFolder(t);
   const config = join(folder, "towline.toml");
   mkdirSync(join(folder, "plans"));
-  writeFileSync(config, configFor(folder, `http://127.0.0.1:${webhook.address().port}`));
+  const remote = await serveProtected(t, "legacy");
+  writeFileSync(config, configFor(folder, `http://127.0.0.1:${webhook.address().port}`, remote.url));
   const daemon = await Daemon.forTest(t, { config });
   return { daemon, folder };
 }
@@ -114,6 +118,7 @@ async function seed(daemon, repo) {
     "grants/": await ids("grants"),
     "keys/": ["revoked", "agent"],
     "keys/{name}/rotate": ["rotated"],
+    "logins/": [await make("servers/remote/login")],
     "messages/": [queued, done],
     "notifications/": await ids("notifications"),
     "prps/": [await make("prps", { title: "Checkout", goal: "Take payments" })],
@@ -121,6 +126,7 @@ async function seed(daemon, repo) {
     "runs/{id}/cancel": [await idle()],
     "runs/{id}/transcript": [(await read(daemon, "agents/dev")).run_id],
     "servers/": ["everything"],
+    "servers/{name}/login": ["remote"],
     "tasks/": [await task()],
     "tasks/{id}/discard": [await task()],
   };

@@ -224,6 +224,19 @@ impl LockedDataDir {
         Ok(token)
     }
 
+    /// Returns the folder's key for sign-ins. If there is none, one is made only where this daemon `is_alone`, since
+    /// other nodes would not have it.
+    pub(crate) fn secret_key(&self, is_alone: bool) -> Result<Option<String>, DataError> {
+        let path = self.dir.0.join("secret.key");
+        let stored = read(&path)?;
+        if stored.is_some() || !is_alone {
+            return Ok(stored);
+        }
+        let key = hex::encode(towline_base::random_bytes::<32>());
+        write(&path, &key, true)?;
+        Ok(Some(key))
+    }
+
     pub fn publish_url(&self, url: &str) -> Result<(), DataError> {
         write(&self.dir.0.join("url"), url, false)
     }

@@ -28,6 +28,8 @@ mod builtin;
 
 mod servers;
 
+mod logins;
+
 mod calls;
 
 mod mcp;
@@ -70,6 +72,7 @@ pub use hooks::{HookAgent, HookAnswer, HookDecision, HookRequest, Hooks};
 pub use joining::copy_database;
 pub use keys::{CreatedKey, KeyRequest, KeyService, RotationRequest};
 pub use live_config::LiveConfig;
+pub use logins::Logins;
 pub use mcp::{Endpoint, Mcp, Peer};
 pub use metrics::{CallRates, Metrics, Period};
 pub use nodes::{NodeCall, Nodes};
@@ -94,6 +97,7 @@ pub struct App {
     pub exporter: Exporter,
     pub hooks: Arc<Hooks>,
     pub keys: Arc<KeyService>,
+    pub logins: Logins,
     pub mcp: Arc<Mcp>,
     pub messages: Arc<Messages>,
     pub metrics: Arc<Metrics>,
@@ -120,6 +124,7 @@ struct Core {
     cluster: Arc<Cluster>,
     gate: Arc<Gate>,
     gateway: Arc<Gateway>,
+    sign_ins: Arc<logins::SignInKeeper>,
     runs: Arc<Runs>,
     agents: Arc<Agents>,
     shutdown: Shutdown,
@@ -139,6 +144,7 @@ impl App {
         self.tasks.stop();
         core.agents.stop();
         tokio::join!(core.gateway.stop(), core.runs.stop());
+        core.sign_ins.sign_ins.stop().await;
         core.gate.stop().await;
         self.following_store.abort();
         core.cluster.leave().await;

@@ -15,6 +15,7 @@ use towline_store::{AuditEntry, Store};
 use towline_tasks::Tasks;
 use utoipa::ToSchema;
 
+use crate::logins::SignInKeeper;
 use crate::proposals::Proposals;
 use crate::{DataDir, LiveConfig, Servers};
 
@@ -53,6 +54,7 @@ pub struct Reloader {
     pub(crate) agents: Arc<Agents>,
     pub(crate) tasks: Arc<Tasks>,
     pub(crate) servers: Arc<Servers>,
+    pub(crate) sign_ins: Arc<SignInKeeper>,
     pub(crate) plans: Arc<Plans>,
     pub(crate) proposals: Arc<Proposals>,
     pub(crate) warnings: Warnings,
@@ -134,6 +136,7 @@ impl Reloader {
         self.runs.set_runners(new.runs.runners.clone());
         self.agents.configure(&new.agents, claims);
         self.tasks.configure(&new.tasks, &new.agents);
+        self.sign_ins.configure(&new);
         self.servers.configure(new.gateway.servers.clone());
         self.proposals.serve_queues();
         self.warnings.set("config", reloaded.warnings.clone());

@@ -154,7 +154,9 @@ impl Servers {
 
     /// Turns the servers' changes of state into events. States that pass while one is being written are skipped.
     pub(crate) async fn announce_changes(self: Arc<Self>, store: Store) {
-        let essence = |status: &ServerStatus| (status.state, status.pids.clone(), status.failures);
+        let essence = |status: &ServerStatus| {
+            (status.state, status.pids.clone(), status.failures, status.wants_sign_in, status.signed_in)
+        };
         let mut known: HashMap<_, _> =
             statuses(&self.gateway).iter().map(|status| (status.name.clone(), essence(status))).collect();
         loop {

@@ -11,6 +11,7 @@ use towline_config::Config;
 use towline_gate::{Gate, Interrupted};
 use towline_gateway::{Gateway, Signer};
 use towline_identity::{Caller, Keys, Role, Scopes};
+use towline_oauth::SignIns;
 use towline_prp::Plans;
 use towline_runs::{Runs, Waiting};
 use towline_store::{Location, Store};
@@ -19,13 +20,14 @@ use towline_tasks::Tasks;
 use crate::builtin::Builtin;
 use crate::calls::HeldCalls;
 use crate::kinds::Kinds;
+use crate::logins::SignInKeeper;
 use crate::proposals::Proposals;
 use crate::recovery::Recovery;
 use crate::servers::owner;
 use crate::{
     ActivityLog, AgentService, App, Approvals, Core, Devices, EventFeed, Exporter, Hooks, KeyService, LiveConfig,
-    LockedDataDir, Mcp, Metrics, Monitor, Nodes, OwnKey, Policy, Reloader, RunService, Servers, Traces, TypedCalls,
-    joining,
+    LockedDataDir, Logins, Mcp, Metrics, Monitor, Nodes, OwnKey, Policy, Reloader, RunService, Servers, Traces,
+    TypedCalls, joining,
 };
 
 /// What `serve` takes from its command line and environment.
@@ -74,7 +76,11 @@ impl Core {
 
         let tree_prefix = crate::recovery::end_orphaned_servers(data).await?;
         let signer = Signer::new(&node.id, node.epoch, &node.signing_key);
-        let gateway = Gateway::start(config.gateway.clone(), signer, tree_prefix);
+        let sign_ins = SignIns::new(store.clone(), node.clone(), gate.notifier.clone());
+        let keeper = SignInKeeper { sign_ins: sign_ins.clone(), folder_key: data.secret_key(!store.is_shared())? };
+        keeper.configure(&config);
+        let gateway = Gateway::start(config.gateway.clone(), signer, tree_prefix, sign_ins.accounts());
+        sign_ins.open(&gateway).await?;
         let (runs, waiting) = Runs::open(config.runs.clone(), data.runs()?, store.clone(), cluster.clone()).await?;
 
         let sessions = gateway.clone();
@@ -90,7 +96,8 @@ impl Core {
             key_ended: Box::new(move |caller: &Caller| sessions.end_owner(&owner(caller))),
         };
         let agents = Agents::open(host, &config.agents).await?;
-        Ok((Self { store, cluster, gate, gateway, runs, agents, shutdown }, Leftovers { uses, runs: waiting }))
+        let core = Self { store, cluster, gate, gateway, sign_ins: Arc::new(keeper), runs, agents, shutdown };
+        Ok((core, Leftovers { uses, runs: waiting }))
     }
 }
 
@@ -199,6 +206,7 @@ impl App {
         recovery.resume_holds().await?;
         shutdown.background(metrics.clone().count_outcomes(core.agents.list(), events_for_metrics));
         shutdown.background(servers.clone().announce_changes(store.clone()));
+        shutdown.background(core.sign_ins.sign_ins.clone().keep_alive());
         proposals.serve_queues();
 
         let started_at = jiff::Timestamp::now();
@@ -217,6 +225,11 @@ impl App {
                 agents: core.agents.clone(),
                 plans: plans.clone(),
                 started_at,
+            },
+            logins: Logins {
+                sign_ins: core.sign_ins.sign_ins.clone(),
+                servers: servers.clone(),
+                config: config.clone(),
             },
             monitor: Monitor {
                 config: config.clone(),
@@ -253,6 +266,7 @@ impl App {
                 agents: core.agents.clone(),
                 tasks: tasks.clone(),
                 servers: servers.clone(),
+                sign_ins: core.sign_ins.clone(),
                 plans: plans.clone(),
                 proposals,
                 warnings,

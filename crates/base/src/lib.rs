@@ -1,5 +1,6 @@
 //! What every other crate shares. Nothing here knows about rules, runs, servers or the database.
 
+mod address;
 mod error;
 pub mod http;
 mod ids;
@@ -12,6 +13,7 @@ mod spawn;
 pub mod text;
 mod warnings;
 
+pub use address::Zone;
 pub use error::{Denial, Error, only_one};
 pub use ids::{ApprovalId, CallerId, GrantId, MessageId, NodeId, NotificationId, RunId, TaskId, new_id, random_bytes};
 pub use misleading::{misleads, misleads_in_prose};

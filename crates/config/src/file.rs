@@ -17,6 +17,7 @@ use crate::cluster::Cluster;
 use crate::expand::{self, Lookup};
 use crate::jwt::Jwt;
 use crate::limits::Limits;
+use crate::oauth::SecretKey;
 use crate::presets::{self, Preset};
 use crate::problem::Fault;
 use crate::programs::{resolve, resolve_all};
@@ -31,7 +32,7 @@ use crate::values::{Database, Host, HttpUrl, Listen, LogFormat, LogLevel, Name, 
 use crate::{Config, ConfigError, Edge, Sources, TraceSettings};
 
 /// The keys of `File` that are not tables.
-const TOP_KEYS: [&str; 9] = [
+const TOP_KEYS: [&str; 10] = [
     "listen",
     "public_url",
     "allowed_hosts",
@@ -39,6 +40,7 @@ const TOP_KEYS: [&str; 9] = [
     "trusted_proxies",
     "database",
     "advertise",
+    "secret_key",
     "mcp_config",
     "preset",
 ];
@@ -87,6 +89,11 @@ pub(crate) struct File {
     ///
     /// Default: `listen`; if that is `0.0.0.0`, the address that the database sees
     advertise: Option<HttpUrl>,
+    /// The secret with which the sign-ins to remote servers are encrypted, such as `"${SECRET_KEY}"`. It has at least 32
+    /// characters. The nodes of a cluster all need the same.
+    ///
+    /// Default: the file `secret.key` in the data folder; none with `database`
+    secret_key: Option<SecretKey>,
     /// Tunes a cluster, which is several daemons (its nodes) that share one `database`. A change takes effect after a
     /// restart.
     cluster: Cluster,
@@ -170,7 +177,7 @@ pub(crate) struct File {
     /// was allowed or not. `towline activity` shows it.
     activity: Activity,
     /// Each of these targets is told when an approval is pending, when an approved action failed or was cut off, when
-    /// an agent fails, and when a task is ready, has failed or has used up its budget.
+    /// an agent fails, when a server wants sign-in, and when a task is ready, has failed or has used up its budget.
     ///
     /// ```toml
     /// [[notify]]
@@ -293,6 +300,7 @@ impl File {
         for env_file in env_files {
             files.push(resolve(base, env_file));
         }
+        files.extend(self.servers.values().filter_map(Server::private_key_file).map(|path| resolve(base, path)));
         if let Some(tls) = &self.tls {
             files.push(resolve(base, &tls.key));
         }
@@ -375,6 +383,7 @@ impl File {
             tasks: self.tasks.into_settings(self.repos, limits.tasks.get(), base),
             max_messages: limits.messages.get(),
             database,
+            secret_key: self.secret_key.map(|key| key.0),
             cluster,
             gate: towline_gate::Settings {
                 allowance: limits.for_each_key(),

@@ -20,6 +20,7 @@ mod import;
 mod jwt;
 mod limits;
 mod masking;
+mod oauth;
 mod own;
 mod presets;
 mod problem;
@@ -104,6 +105,7 @@ pub struct Config {
     /// How many messages may wait for one agent.
     pub max_messages: usize,
     pub database: Option<String>,
+    pub secret_key: Option<String>,
     pub cluster: towline_cluster::Settings,
     pub gate: towline_gate::Settings,
     pub prps: Arc<towline_prp::Settings>,

@@ -51,6 +51,7 @@ impl Config {
         }
         for (server, _) in self.gateway.servers.values() {
             let Transport::Remote(remote) = &server.transport else { continue };
+            values.extend(remote.oauth.client_secret.clone().map(|secret| ("client_secret".into(), secret)));
             for (name, value) in &remote.headers {
                 values.push((name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned()));
             }
@@ -66,6 +67,7 @@ impl Config {
         if let Some(secret) = self.gate.jwt.as_ref().and_then(|jwt| jwt.secret.clone()) {
             values.push(("jwt.secret".into(), secret));
         }
+        values.extend(self.secret_key.clone().map(|key| ("secret_key".into(), key)));
         values.extend(self.database.clone().map(|url| ("database".into(), url)));
         values
     }

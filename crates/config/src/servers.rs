@@ -13,7 +13,7 @@ use crate::programs::ProgramKeys;
 use crate::reference::{OneOf, default_word};
 use crate::sites::ToolPaths;
 use crate::values::{EnvName, EnvValue, Globs, HeaderName, HeaderValue, HttpUrl, InheritEnv, Lifetime, Prefix, Time};
-use crate::{ConfigError, DEFAULT_SERVER, sandbox};
+use crate::{ConfigError, DEFAULT_SERVER, oauth, sandbox};
 
 const DEFAULT_QUEUE: usize = 1000;
 
@@ -57,6 +57,8 @@ struct Keys {
     url: Option<HttpUrl>,
     /// HTTP headers to send to a remote server, such as `{ Authorization = "Bearer ${TOKEN}" }`.
     headers: Option<BTreeMap<HeaderName, HeaderValue>>,
+    /// Says how to sign in to a remote server with OAuth. Most servers need none of these keys: run `towline login NAME`.
+    oauth: Option<oauth::Keys>,
     /// How to talk to a remote server: `"http"` is Streamable HTTP, and `"sse"` is the older HTTP+SSE. Naming one saves
     /// Towline from finding out.
     #[cfg_attr(test, schemars(with = "Option<OneOf<RemoteKind>>", extend("default" = default_word::<RemoteKind>())))]
@@ -124,6 +126,7 @@ impl Default for Keys {
             sandbox: None,
             url: None,
             headers: None,
+            oauth: None,
             transport: None,
             _enabled: true,
             prefix: None,
@@ -156,14 +159,15 @@ impl Keys {
     }
 
     /// Takes out the keys that describe a remote server.
-    fn take_remote(&mut self, url: HttpUrl) -> Remote {
+    fn take_remote(&mut self, url: HttpUrl, base: &Path) -> Result<Remote, ConfigError> {
         let mut headers = http::HeaderMap::new();
         for (name, value) in self.headers.take().unwrap_or_default() {
             if let Ok(name) = http::HeaderName::try_from(name.0) {
                 headers.append(name, value.0);
             }
         }
-        Remote { url: url.0, headers, kind: self.transport.unwrap_or_default() }
+        let oauth = Box::new(self.oauth.take().unwrap_or_default().into_settings(base)?);
+        Ok(Remote { url: url.0, headers, kind: self.transport.unwrap_or_default(), oauth })
     }
 
     /// Takes out the keys that describe a local server.
@@ -232,13 +236,19 @@ impl TryFrom<Keys> for Server {
                     "a server with url is remote, and takes no command, args, env, env_file, inherit_env, cwd, user or sandbox",
                 );
             }
+            if let Some(oauth) = &keys.oauth {
+                oauth.check()?;
+                if keys.headers.iter().flatten().any(|(name, _)| name.0.eq_ignore_ascii_case("authorization")) {
+                    return Err("a server has an Authorization header or an oauth table, and not both; remove one");
+                }
+            }
         } else {
             let command = keys.command.as_ref().ok_or("missing key `command`, or `url` for a remote server")?;
             if command.trim().is_empty() {
                 return Err("its command is empty");
             }
-            if keys.headers.is_some() || keys.transport.is_some() {
-                return Err("headers and transport are for a remote server, which has a url and no command");
+            if keys.headers.is_some() || keys.transport.is_some() || keys.oauth.is_some() {
+                return Err("oauth, headers and transport are for a remote server, which has a url and no command");
             }
         }
         if keys.queue.is_some() && keys.concurrency.is_none() {
@@ -253,6 +263,10 @@ impl Server {
         self.0.env_file.as_deref()
     }
 
+    pub(crate) fn private_key_file(&self) -> Option<&Path> {
+        self.0.oauth.as_ref()?.private_key.as_deref()
+    }
+
     pub(crate) fn tool_paths(&self) -> &BTreeMap<String, ToolPaths> {
         &self.0.paths
     }
@@ -260,7 +274,7 @@ impl Server {
     pub(crate) fn into_settings(self, name: &str, base: &Path) -> Result<(ServerSettings, Exposure), ConfigError> {
         let Self(mut keys) = self;
         let transport = match keys.url.take() {
-            Some(url) => Transport::Remote(keys.take_remote(url)),
+            Some(url) => Transport::Remote(keys.take_remote(url, base)?),
             None => Transport::Stdio(keys.take_program(base)?),
         };
         Ok(keys.into_settings(name, transport))

@@ -69,7 +69,7 @@ pub enum Door {
 
 pub struct Gate {
     pub keys: Keys,
-    pub notifier: Notifier,
+    pub notifier: Arc<Notifier>,
     pub activity: Arc<Recorder>,
     settings: ArcSwap<Settings>,
     store: Store,
@@ -94,7 +94,7 @@ impl Gate {
     ) -> Result<Arc<Self>, Error> {
         let gate = Arc::new(Self {
             keys,
-            notifier: Notifier::new(store.clone()),
+            notifier: Arc::new(Notifier::new(store.clone())),
             activity: Recorder::open(&settings.activity, store.clone()).await?,
             settings: ArcSwap::from_pointee(settings.clone()),
             store,

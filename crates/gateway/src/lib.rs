@@ -15,6 +15,7 @@
 //! A client request ends only when it is answered or cancelled. A connection's reader never waits for a client: it
 //! puts each message in the bounded mailbox of the request that it belongs to.
 
+mod account;
 mod client;
 mod merge;
 mod server;
@@ -33,11 +34,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use towline_wire::{Profile, RpcError};
 
+pub use account::{Account, AccountStatus, Accounts, Challenge};
 pub use client::{Answer, Cancel, Client, Event, Exchange, Outbox, Owner, Reader, Session};
 pub use merge::{Merge, Route};
 pub use server::{Server, ServerState, ServerStatus};
 pub use settings::{
-    Exposure, Isolation, Limits, Protocol, Remote, RemoteKind, ServerSettings, Servers, Settings, Transport,
+    Exposure, Isolation, Limits, OAuth, Protocol, Remote, RemoteKind, ServerSettings, Servers, Settings, Transport,
 };
 pub use signer::{Signer, maker_of};
 pub use upstream::{Item, List};
@@ -49,6 +51,7 @@ use upstream::{Listener, Subscribers};
 pub(crate) struct Shared {
     limits: Limits,
     signer: Signer,
+    accounts: Accounts,
     /// The id of each server's process tree starts with this.
     tree_prefix: String,
     /// This is cancelled when shutdown begins, and ends the streams that would never end by themselves.
@@ -72,11 +75,12 @@ pub struct Gateway {
 
 impl Gateway {
     /// Starts no server: each starts when it is first needed.
-    pub fn start(settings: Settings, signer: Signer, tree_prefix: String) -> Arc<Self> {
+    pub fn start(settings: Settings, signer: Signer, tree_prefix: String, accounts: Accounts) -> Arc<Self> {
         let shared = Arc::new(Shared {
             cache: server::ResultCache::new(settings.limits.cache),
             limits: settings.limits,
             signer,
+            accounts,
             tree_prefix,
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
@@ -105,6 +109,26 @@ impl Gateway {
             server.expose(exposure);
             by_name.insert(name, server);
         }
+        self.replace_servers(&old, by_name);
+    }
+
+    /// Starts a server afresh, since its sessions, lists and failures belong to a sign-in that has been replaced.
+    pub fn restart(&self, name: &str) {
+        let old = self.merge();
+        let Some(stale) = old.server(name) else { return };
+        let fresh = Server::new(name.into(), stale.settings().clone(), &self.shared);
+        fresh.expose(Exposure::clone(&stale.exposure()));
+        let mut by_name: BTreeMap<_, _> = old.servers().map(|server| (server.name().into(), server.clone())).collect();
+        by_name.insert(name.into(), fresh);
+        self.replace_servers(&old, by_name);
+    }
+
+    /// Wakes [`Self::changed`], for a change in an account's status.
+    pub fn note_change(&self) {
+        self.shared.changed.notify_one();
+    }
+
+    fn replace_servers(&self, old: &Merge, by_name: BTreeMap<String, Arc<Server>>) {
         let new = Arc::new(Merge::new(&self.shared, by_name));
         self.servers.store(new.clone());
         for server in old.servers() {

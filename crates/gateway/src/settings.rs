@@ -51,6 +51,28 @@ pub struct Remote {
     pub url: Url,
     pub headers: HeaderMap,
     pub kind: RemoteKind,
+    pub oauth: Box<OAuth>,
+}
+
+/// How to sign in to a remote server. Each is the key of its name in `[servers.NAME.oauth]`.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct OAuth {
+    pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    /// This is the key itself, in PEM.
+    pub private_key: Option<String>,
+    pub key_id: Option<String>,
+    pub client_metadata_url: Option<Url>,
+    /// The client signs in as itself, with no person.
+    pub client_credentials: bool,
+    pub scopes: Option<Vec<String>>,
+    pub issuer: Option<String>,
+    pub authorization_url: Option<Url>,
+    pub token_url: Option<Url>,
+    pub redirect_url: Option<Url>,
+    /// The parameter `resource` is left out.
+    pub omits_resource: bool,
+    pub params: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]

@@ -25,6 +25,10 @@ pub enum Notice {
     TaskOverBudget(TaskSubject),
     /// A merge that took long has been given up, and the task is still ready.
     TaskNotMerged(TaskSubject),
+    /// A remote server waits for a person to sign in.
+    SignInWanted {
+        server: String,
+    },
 }
 
 /// The agent that a notice is about, and the task that it works on.
@@ -128,6 +132,7 @@ impl Notice {
             Self::TaskFailed(_) => "task.failed",
             Self::TaskNotMerged(_) => "task.not_merged",
             Self::TaskOverBudget(_) => "task.stopped",
+            Self::SignInWanted { .. } => "server.wants_sign_in",
         }
     }
 
@@ -153,6 +158,7 @@ impl Notice {
                 format!("{action} was approved for {asker}, but failed or was cut off. See the approval {id}.")
             }
             Self::AgentFailed { agent } => format!("The agent {agent} has failed. See: towline agent list"),
+            Self::SignInWanted { server } => format!("The server {server} wants sign-in. Run: towline login {server}"),
             Self::TaskReady(task) => format!("{task} is ready. See: towline task show {}", task.id),
             Self::TaskFailed(task) => format!("{task} has failed. See: towline task show {}", task.id),
             Self::TaskNotMerged(task) => format!("{task} was not merged. See: towline task show {}", task.id),
@@ -188,6 +194,14 @@ impl Notice {
                     },
                 }
             }
+            Self::SignInWanted { server } => Data {
+                id: server.clone(),
+                action: None,
+                caller: None,
+                client: None,
+                task: None,
+                url: format!("{base_url}/tools"),
+            },
             Self::AgentFailed { agent } => Data {
                 id: agent.clone(),
                 action: None,

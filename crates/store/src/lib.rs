@@ -30,6 +30,7 @@ mod prps;
 mod run_logs;
 mod runs;
 mod shared;
+mod sign_ins;
 mod tasks;
 mod text;
 
@@ -56,6 +57,7 @@ pub use notifications::NotificationRow;
 pub use pairings::PairingRow;
 pub use prps::{PrpChanges, PrpRow};
 pub use runs::{RUN_EVENT, RunFilter, RunRecord, RunRow};
+pub use sign_ins::SignInRow;
 pub use tasks::{TASK_EVENT, TaskFilter, TaskRecord, TaskRow};
 
 /// How long a connection to PostgreSQL is waited for, and how long it may hold a transaction open and say nothing.

@@ -39,7 +39,7 @@ async function run(t, args) {
   const error = await new Promise((done) => execFile(process.execPath, [...command, "-o", output], options, done));
 
   const checks = new Map();
-  for (const folder of readdirSync(output)) {
+  for (const folder of readdirSync(output, { encoding: "utf8", recursive: true })) {
     const file = join(output, folder, "checks.json");
     const scenario = folder.replace(/^(?:server-)?(.+)-\d{4}-\d\d-\d\dT.+$/, "$1");
     if (existsSync(file)) checks.set(scenario, JSON.parse(readFileSync(file, "utf8")));
@@ -61,13 +61,14 @@ export function runSuite(t, url, revision) {
  * Runs one client scenario, with Towline as the client of the scenario's server.
  * @param {TestContext} t
  * @param {string} scenario
- * @param {string} revision
+ * @param {string | undefined} revision The scenario of an extension takes none.
  * @param {Era} era That of the client which calls through Towline.
  */
 export async function runClientScenario(t, scenario, revision, era) {
   // The suite gives this to a shell.
   const command = `exec "${process.execPath}" "${join(import.meta.dirname, "scenario-client.js")}" ${era}`;
-  const args = ["client", "--command", command, "--scenario", scenario, "--spec-version", revision];
+  const args = ["client", "--command", command, "--scenario", scenario];
+  if (revision) args.push("--spec-version", revision);
   const { checks, error } = await run(t, args);
   return { checks: checks.get(scenario), error };
 }

@@ -27,7 +27,7 @@ const LOG_CHARACTERS = 8000;
 
 /**
  * A `[servers.NAME]` table that names a URL.
- * @typedef {{url: string}} RemoteServer
+ * @typedef {{url: string, oauth?: object}} RemoteServer
  */
 
 /**

@@ -76,7 +76,7 @@ function sse() {
   };
 }
 
-const HANDLERS = { legacy, modern, sse };
+export const HANDLERS = { legacy, modern, sse };
 
 /**
  * Serves a fixture on a free loopback port for as long as the test lasts, and gives its `[servers.NAME]` table.

@@ -15,7 +15,7 @@ use super::breaker::Breaker;
 use super::pool::Pool;
 use super::queue::Queue;
 use crate::upstream::{Connection, Failure, Handshake, Link, Stderr, handshake, remote, stdio};
-use crate::{Protocol, RemoteKind, ServerSettings, Shared, Transport};
+use crate::{Account, Protocol, RemoteKind, ServerSettings, Shared, Transport};
 
 /// What all of a server's slots share: how to start it, and how that has gone.
 pub(crate) struct Launcher {
@@ -23,6 +23,7 @@ pub(crate) struct Launcher {
     pub(super) settings: ServerSettings,
     pub(super) shared: Arc<Shared>,
     pub(super) stderr: Arc<Stderr>,
+    pub(super) account: Option<Arc<dyn Account>>,
     pub(super) health: Mutex<Health>,
     pub(super) queue: Queue,
     /// This is cancelled when the server is gone from the config, or Towline stops.
@@ -55,6 +56,7 @@ impl Launcher {
         let stderr = Arc::new(Stderr::new(&settings.transport));
         let processes = Arc::new(Semaphore::new(shared.limits.processes.min(Semaphore::MAX_PERMITS)));
         Arc::new(Self {
+            account: (shared.accounts)(&name),
             name: name.into(),
             queue: Queue::new(&settings),
             retired: shared.stopping.child_token(),
@@ -183,7 +185,7 @@ impl Launcher {
                     Some(_) => remote::client(&settings.url).await?,
                     None => self.http.get_or_try_init(|| remote::client(&settings.url)).await?.clone(),
                 };
-                Ok(remote::open(connection, outgoing, settings, http, limits.message, stderr))
+                Ok(remote::open(connection, outgoing, settings, self.account.clone(), http, limits.message, stderr))
             }
         }
     }

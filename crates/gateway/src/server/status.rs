@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::Server;
 use super::pool::SlotState;
-use crate::Transport;
+use crate::{AccountStatus, Transport};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -31,8 +31,12 @@ pub struct ServerStatus {
     pub healthy: bool,
     /// It is reached over HTTP, and so has no pids.
     pub remote: bool,
-    /// It answers 401, for want of OAuth or of a valid token in its headers.
+    /// A person has to sign in to it, or it refuses the token in its headers. `error` says which.
     pub wants_sign_in: bool,
+    /// Whether Towline has a sign-in for it. Null for a local server, and for one with an `Authorization` header.
+    #[serde(default)]
+    #[schema(required)]
+    pub signed_in: Option<bool>,
     pub pids: Vec<u32>,
     /// Calls in flight or waiting for a process.
     pub calls: usize,
@@ -44,7 +48,7 @@ pub struct ServerStatus {
     pub implementation: Option<String>,
     /// How often it has died or failed to start.
     pub failures: u64,
-    /// The last such failure.
+    /// Why it wants sign-in, or else its last failure.
     pub error: Option<String>,
     /// Seconds for which calls are still refused, while it keeps failing.
     pub retry_after: Option<u64>,
@@ -78,7 +82,11 @@ impl Server {
             None if health.failing => ServerState::Failed,
             None => ServerState::Idle,
         };
+        let account = self.launcher.account.as_ref().map(|account| account.status());
+        let signed_in = account.as_ref().map(|account| account.signed_in);
+        let AccountStatus { need, works_in_part, .. } = account.unwrap_or_default();
         let healthy = match state {
+            _ if need.is_some() && !works_in_part => false,
             ServerState::Ready => true,
             ServerState::Backoff => false,
             _ => !health.failing,
@@ -89,14 +97,15 @@ impl Server {
             state,
             healthy,
             remote: matches!(self.settings().transport, Transport::Remote(_)),
-            wants_sign_in: health.failing && last_failure.is_some_and(|failure| failure.wants_sign_in),
+            wants_sign_in: need.is_some() || (health.failing && last_failure.is_some_and(|last| last.wants_sign_in)),
+            signed_in,
             pids,
             calls,
             queued: self.launcher.queue.len(),
             protocol_version: health.hello.as_ref().map(|hello| hello.revision.as_str().to_owned()),
             implementation: health.hello.as_ref().and_then(implementation),
             failures: health.failures,
-            error: last_failure.map(|failure| format!("it {}", failure.what)),
+            error: need.as_ref().or(last_failure.map(|failure| &failure.what)).map(|what| format!("it {what}")),
             retry_after: health.breaker.pause().map(|pause| pause.as_secs() + 1),
             stderr: self.launcher.stderr.tail(),
         }

@@ -37,12 +37,12 @@ pub(crate) fn serves(path: &str) -> bool {
     let first = path.split('/').nth(1).unwrap_or_default();
     let pages =
         ["", "activity", "approvals", "runs", "agents", "tasks", "messages", "tools", "plans", "settings", "pair"];
-    pages.contains(&first) || matches!(first, "live" | "assets")
+    pages.contains(&first) || matches!(first, "live" | "assets" | "oauth")
 }
 
 /// Whether a browser that is not signed in gets any further.
 pub(crate) fn is_public(path: &str) -> bool {
-    path == "/pair" || path.starts_with("/assets/")
+    path == "/pair" || path.starts_with("/assets/") || path.starts_with("/oauth/")
 }
 
 pub(crate) fn router() -> Routes {

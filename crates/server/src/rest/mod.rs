@@ -6,6 +6,7 @@ mod approvals;
 mod audit;
 mod events;
 mod keys;
+mod logins;
 mod messages;
 mod nodes;
 mod output;
@@ -72,6 +73,7 @@ struct Api;
 fn routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::with_openapi(Api::openapi())
         .merge(servers::routes())
+        .merge(logins::routes())
         .merge(runs::routes())
         .merge(output::routes())
         .merge(agents::routes())

@@ -9,7 +9,7 @@ pub(super) struct Group {
 
 pub(super) const GROUPS: &[Group] = &[
     Group { heading: "Run the daemon", commands: &["serve", "status", "check", "reload"] },
-    Group { heading: "Use MCP servers", commands: &["import", "connect", "tools", "call", "stdio"] },
+    Group { heading: "Use MCP servers", commands: &["import", "connect", "login", "logout", "tools", "call", "stdio"] },
     Group { heading: "Run commands", commands: &["run", "ps", "logs", "pause", "resume", "cancel"] },
     Group { heading: "Work with agents", commands: &["task", "agent", "prp", "verify", "hook", "supervise"] },
     Group {

@@ -9,8 +9,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub(crate) use self::options::{Common, ConfigFile, ConfigFiles, Workspace};
 use crate::commands::{
-    activity, agent, approvals, audit, call, connect, db, grants, hook, import, key, node, notifications, pair, policy,
-    prp, run, runs, serve, stdio, supervise, task, tools, verify,
+    activity, agent, approvals, audit, call, connect, db, grants, hook, import, key, login, node, notifications, pair,
+    policy, prp, run, runs, serve, stdio, supervise, task, tools, verify,
 };
 
 /// The exit code of most commands when they fail.
@@ -68,6 +68,15 @@ pub(crate) enum Command {
     /// Put the entry into the client's config in place of the servers that Towline now serves. For Claude Code, Codex
     /// and Gemini CLI, this also prints a hook that puts their built-in tools under your rules.
     Connect(connect::Args),
+    /// Sign in to a remote MCP server with OAuth
+    ///
+    /// This prints a URL, opens it in a browser, and waits until you have signed in there. The browser may be on another
+    /// machine. One sign-in serves all clients, and the daemon keeps it alive.
+    Login(login::Args),
+    /// Forget the sign-in to a remote MCP server
+    ///
+    /// This deletes Towline's tokens. To withdraw its access as well, do that in your account with the server's provider.
+    Logout(login::LogoutArgs),
     /// List the tools of the MCP servers
     ///
     /// If a server could not list its tools, this prints the others' and exits 1.

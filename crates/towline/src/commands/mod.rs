@@ -14,6 +14,7 @@ pub(crate) mod grants;
 pub(crate) mod hook;
 pub(crate) mod import;
 pub(crate) mod key;
+pub(crate) mod login;
 pub(crate) mod node;
 pub(crate) mod notifications;
 pub(crate) mod pair;
@@ -48,6 +49,8 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
         Command::Reload => reload::run(&common).await?,
         Command::Import(args) => import::run(&common, &args).await?,
         Command::Connect(args) => connect::run(&common, args).await?,
+        Command::Login(args) => login::login(&common, args).await?,
+        Command::Logout(args) => login::logout(&common, args).await?,
         Command::Tools(args) => return tools::run(&common, args).await,
         Command::Call(args) => return call::run(&common, args).await,
         Command::Stdio(args) => stdio::run(&common, args).await?,

@@ -50,7 +50,7 @@ fn print_servers(servers: &[ServerStatus]) -> anyhow::Result<()> {
     output::table(heading, servers.iter().map(row))?;
     for server in servers {
         let Some(error) = &server.error else { continue };
-        let earlier = if server.healthy { "earlier, " } else { "" };
+        let earlier = if server.healthy && !server.wants_sign_in { "earlier, " } else { "" };
         output::line(format_args!("\n{}: {earlier}{error}{}", server.name, output::tail(&server.stderr)))?;
     }
     Ok(())
@@ -64,7 +64,7 @@ fn row(server: &ServerStatus) -> [String; 7] {
     }
     [
         server.name.clone(),
-        output::name(server.state),
+        if server.wants_sign_in { "wants sign-in".into() } else { output::name(server.state) },
         processes,
         calls,
         server.failures.to_string(),

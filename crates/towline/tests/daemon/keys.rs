@@ -60,7 +60,7 @@ async fn a_narrowed_key_reaches_only_its_servers_and_runners() {
     let mut server = stage.modern().await;
     server.tools = None;
     server.answer("tools/list", json!({"tools": [{"name": "a"}]})).await;
-    assert_eq!(list.next().await["result"]["tools"], json!([{"name": "s__a"}]));
+    assert_eq!(list.next().await["result"]["tools"], json!([{"name": "s__a", "inputSchema": {"type": "object"}}]));
     assert!(!daemon.path("started").exists());
 
     let post = async |path: &str, body| {

@@ -9,6 +9,7 @@ use towline_base::http;
 use towline_wire::{Kind, Message, Object, Payload};
 
 use super::HttpTransport;
+use crate::Challenge;
 use crate::upstream::Failure;
 
 /// The longest that a `Retry-After` makes Towline wait.
@@ -20,6 +21,8 @@ pub(super) struct Fault {
     pub(super) cause: Cause,
     /// How long the server has asked to be left alone.
     pub(super) retry_after: Duration,
+    /// This is for the server's account, if the answer was 401 or 403.
+    pub(super) challenge: Option<Box<Challenge>>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -40,7 +43,7 @@ pub(super) enum Cause {
 
 impl Fault {
     pub(super) fn new(cause: Cause, what: impl Into<String>) -> Self {
-        Self { what: what.into(), cause, retry_after: Duration::ZERO }
+        Self { what: what.into(), cause, retry_after: Duration::ZERO, challenge: None }
     }
 
     /// Lengthens the `usual` pause before the next attempt to what the server has asked for.
@@ -85,20 +88,23 @@ pub(super) struct Refusal {
     reason: String,
     /// This is the body, if that is a JSON-RPC error.
     rpc_error: Option<Message>,
+    challenge: Option<Box<Challenge>>,
 }
 
 impl HttpTransport {
     pub(super) async fn read_refusal(&self, response: Response) -> Refusal {
         let status = response.status();
         let retry_after = http::retry_after(&response);
+        let challenge = response.extensions().get::<Challenge>().cloned().map(Box::new);
         // The status says enough if the body can't be read.
-        let body = self.read_body(response).await.unwrap_or_default();
+        let mut body = self.read_body(response).await.unwrap_or_default();
+        self.mask(&mut body);
         let reason = reason_in(&self.stderr.redact(&body));
         let rpc_error = match Payload::parse(body) {
             Ok(Payload::One(reply)) if reply.kind() == Kind::Response && reply.outcome().is_err() => Some(reply),
             _ => None,
         };
-        Refusal { status, retry_after, reason, rpc_error }
+        Refusal { status, retry_after, reason, rpc_error, challenge }
     }
 }
 
@@ -135,8 +141,12 @@ impl Refusal {
     /// Returns the faults that count even when the body is a JSON-RPC error.
     fn transport_fault(&self, session: Option<HeaderValue>, answers_request: bool) -> Option<Fault> {
         if self.status == StatusCode::UNAUTHORIZED {
-            let advice = "Towline can't sign in by OAuth, so give it a valid token in the server's headers";
-            return Some(Fault::new(Cause::SignIn, format!("wants sign-in ({}); {advice}", self.status)));
+            let advice = "put a valid token in its headers, or remove Authorization from them to sign in with OAuth";
+            let what = format!("wants sign-in ({}); {advice}", self.status);
+            return Some(Fault { what, ..self.fault(Cause::SignIn) });
+        }
+        if self.challenge.as_ref().is_some_and(|challenge| !challenge.headers.is_empty()) {
+            return Some(self.fault(Cause::Other));
         }
         if let Some(session) = session
             && self.means_lost_session(answers_request)
@@ -180,6 +190,6 @@ impl Refusal {
         if !self.retry_after.is_zero() {
             what += &format!("; try again in {} s", self.retry_after.as_secs().max(1));
         }
-        Fault { what, cause, retry_after: self.retry_after }
+        Fault { what, cause, retry_after: self.retry_after, challenge: self.challenge.clone() }
     }
 }

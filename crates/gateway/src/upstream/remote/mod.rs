@@ -7,6 +7,7 @@
 mod fault;
 mod mirror;
 mod session;
+mod signed;
 mod stream;
 
 use std::collections::HashMap;
@@ -29,7 +30,7 @@ use self::fault::{Cause, Fault, LONGEST_WAIT};
 use self::mirror::MirroredByTool;
 use self::session::RemoteSession;
 use super::{Connection, Link, Stderr};
-use crate::{List, Remote, RemoteKind};
+use crate::{Account, Challenge, List, Remote, RemoteKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The time limit of what has no call to bring its own: a notification, an answer, or a new session.
@@ -47,6 +48,9 @@ struct HttpTransport {
     http: reqwest::Client,
     url: Url,
     headers: HeaderMap,
+    account: Option<Arc<dyn Account>>,
+    /// This is how the server refused `server/discover`, if that was with a challenge.
+    refused_probe: Mutex<Option<Box<Challenge>>>,
     kind: RemoteKind,
     /// The most bytes in one message.
     limit: usize,
@@ -88,6 +92,7 @@ pub(crate) fn open(
     connection: Arc<Connection>,
     outgoing: mpsc::Receiver<String>,
     remote: &Remote,
+    account: Option<Arc<dyn Account>>,
     http: reqwest::Client,
     limit: usize,
     stderr: Arc<Stderr>,
@@ -97,6 +102,8 @@ pub(crate) fn open(
         http,
         url: remote.url.clone(),
         headers: remote.headers.clone(),
+        account,
+        refused_probe: Mutex::default(),
         kind: remote.kind,
         limit,
         stderr,
@@ -213,11 +220,12 @@ impl HttpTransport {
 
     /// Sends a request, and gives the outcome to the call that waits for it. That call is what limits its time.
     async fn call(self: &Arc<Self>, request: &Message) {
-        let outcome = match request.method() {
+        let mut outcome = match request.method() {
             "initialize" => self.initialize(request).await,
             "server/discover" => self.post(request).await,
             _ => self.post_with_retries(request).await,
         };
+        self.settle_sign_in(request, &mut outcome).await;
         match outcome {
             Ok(Some(reply)) => self.connection.receive(reply, None),
             Ok(None) => {}
@@ -282,7 +290,7 @@ impl HttpTransport {
     /// Makes one attempt. It returns a request's reply, unless that is to come on another stream.
     async fn post(self: &Arc<Self>, message: &Message) -> Result<Option<Message>, Fault> {
         let (request, session_id) = self.request(Method::POST);
-        let response = self.with_message(request, message).send().await?;
+        let response = self.send(self.with_message(request, message)).await?;
         if !response.status().is_success() {
             let refusal = self.read_refusal(response).await;
             return refusal.into_reply(message, session_id).map(Some);

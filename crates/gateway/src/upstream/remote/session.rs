@@ -224,7 +224,7 @@ impl HttpTransport {
             return;
         }
         // A server that misses this expires the session by itself.
-        let outcome = timeout(CLOSING, request.send()).await;
+        let outcome = timeout(CLOSING, self.send(request)).await;
         if !matches!(outcome, Ok(Ok(_))) {
             tracing::debug!(server = &*self.connection.server, "could not end a remote session");
         }

@@ -103,7 +103,7 @@ impl HttpTransport {
         if let Some(last_id) = earlier.and_then(|events| events.last_id.as_ref()) {
             request = request.header(headers::LAST_EVENT_ID, last_id);
         }
-        let response = request.header(ACCEPT, EVENT_STREAM).send().await?;
+        let response = self.send(request.header(ACCEPT, EVENT_STREAM)).await?;
         if !response.status().is_success() {
             return Err(self.read_refusal(response).await.into_fault(session_id));
         }
@@ -180,7 +180,8 @@ impl HttpTransport {
     }
 
     /// Passes on the messages in `bytes`, except for the reply to the request `id`, on whose stream they came.
-    fn receive_payload(&self, bytes: Vec<u8>, id: Option<&str>) -> Result<Option<Message>, Fault> {
+    fn receive_payload(&self, mut bytes: Vec<u8>, id: Option<&str>) -> Result<Option<Message>, Fault> {
+        self.mask(&mut bytes);
         let messages = match Payload::parse(bytes) {
             Ok(payload) => payload.into_messages(),
             Err(invalid) => vec![Err(invalid)],

@@ -43,7 +43,7 @@ pub(crate) fn badge(state: &str) -> Markup {
     let tone = match state {
         "approved" | "modified" | "completed" | "done" | "ready" | "ok" | "allowed" | "granted" | "merged" => "good",
         "running" | "working" | "starting" | "active" | "delivered" | "checking" | "merging" => "busy",
-        "pending" | "waiting" | "paused" | "held" | "backoff" | "degraded" => "warn",
+        "pending" | "waiting" | "paused" | "held" | "backoff" | "degraded" | "wants sign-in" => "warn",
         "rejected" | "failed" | "error" | "dead" | "blocked" | "failing" | "unreadable" | "outcome unknown" => "bad",
         "denied" | "missing" | "unknown" | "refused" | "cut off" => "bad",
         _ if state.starts_with("exit ") => "bad",

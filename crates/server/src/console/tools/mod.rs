@@ -2,6 +2,7 @@
 
 mod call;
 mod form;
+mod login;
 mod plots;
 
 use axum::Router;
@@ -22,7 +23,10 @@ use crate::Problem;
 use crate::body::Query;
 
 pub(super) fn routes() -> Routes {
-    Router::new().route("/tools", get(overview)).route("/tools/{server}", get(server).post(call::call))
+    Router::new()
+        .route("/tools", get(overview))
+        .route("/tools/{server}", get(server).post(call::call))
+        .merge(login::routes())
 }
 
 async fn overview(device: Device) -> Reply {
@@ -52,7 +56,11 @@ fn health(device: &Device, server: &ServerStatus) -> Markup {
         article.card.tile id={ "server-" (name) } {
             div.top {
                 h3 { (name) }
-                (show::badge(&show::variant_name(state)))
+                @if server.wants_sign_in {
+                    (show::badge("wants sign-in"))
+                } @else {
+                    (show::badge(&show::variant_name(state)))
+                }
                 @if device.may(Scope::Tools) {
                     a.button href={ "/tools/" (name) } aria-label={ "Tools of " (name) } { "Tools" }
                 }
@@ -69,6 +77,7 @@ fn health(device: &Device, server: &ServerStatus) -> Markup {
                 @let tone = if *healthy { "plain" } else { "bad" };
                 p.notice.(tone) { (show::sentence(error)) }
             }
+            (login::buttons(device, server))
             @if !stderr.is_empty() { details { summary { "Last stderr" } pre { (show::text(stderr)) } } }
         }
     }
