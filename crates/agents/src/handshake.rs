@@ -237,8 +237,9 @@ impl Handshake {
         });
     }
 
-    pub(crate) fn awaits(&self, id: &str) -> bool {
-        self.open.as_ref().is_some_and(|open| open.id == id)
+    /// Returns the id of the request that is open.
+    pub(crate) fn awaited(&self) -> Option<&str> {
+        self.open.as_ref().map(|open| open.id.as_str())
     }
 
     /// Takes the answer to the request that is open.

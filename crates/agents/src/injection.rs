@@ -45,6 +45,10 @@ impl Injections {
         self.sent.iter().find(|injection| injection.delivery == delivery)
     }
 
+    pub(crate) fn are_answered(&self) -> bool {
+        self.sent.iter().all(|injection| injection.outcome.is_some())
+    }
+
     pub(crate) fn note_sent(&mut self, request: &Message) {
         let delivery = acp::delivery_of(request);
         self.sent.push(Injection { delivery, request_id: request.id().into(), outcome: None, may_be_read: false });

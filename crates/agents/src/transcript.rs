@@ -220,6 +220,10 @@ fn question_entry(request: &Message) -> TranscriptEntry {
 }
 
 fn response_entry(response: &Message, awaited: &Awaited) -> Option<TranscriptEntry> {
+    if response.is_unaddressed_error() {
+        // Only the whole conversation tells what it is about. If it fails a turn, that turn's message has it.
+        return None;
+    }
     if acp::answers_prompt(response) {
         return Some(turn_end_entry(response, awaited.turn.clone()?));
     }

@@ -20,7 +20,8 @@ pub fn is_loopback(url: &str) -> bool {
 /// Starts a client for `url`. A redirect would take its headers elsewhere, and so would a proxy for loopback.
 /// Compression is off, so that only a caller that limits what it reads turns it on.
 pub fn builder(url: &str) -> ClientBuilder {
-    let client = Client::builder().redirect(reqwest::redirect::Policy::none()).no_gzip().no_deflate();
+    let client = Client::builder().redirect(reqwest::redirect::Policy::none());
+    let client = client.no_brotli().no_deflate().no_gzip().no_zstd();
     let client = if url.starts_with("http:") { client.tls_certs_only([]) } else { client };
     if is_loopback(url) { client.no_proxy() } else { client }
 }

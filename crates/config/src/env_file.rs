@@ -29,7 +29,7 @@ pub(crate) fn read(path: &Path) -> Result<BTreeMap<EnvName, EnvValue>, ConfigErr
 
 /// Takes from `next_lines` only if `line` leaves a quote open.
 fn parse_assignment<'a>(line: &str, next_lines: impl Iterator<Item = &'a str>) -> Option<(EnvName, EnvValue)> {
-    let assignment = line.strip_prefix("export ").unwrap_or(line);
+    let assignment = line.strip_prefix("export ").or(line.strip_prefix("export\t")).unwrap_or(line);
     let (name, text) = assignment.split_once('=')?;
     let name = EnvName::try_from(name.trim().to_owned()).ok()?;
     let value = match parse_value(text) {
@@ -76,10 +76,8 @@ fn parse_value(text: &str) -> Option<&str> {
             return Some(value);
         }
     }
-    match text.split_once(" #") {
-        Some((value, _comment)) => Some(value.trim()),
-        None => Some(text.trim()),
-    }
+    let comment = [" #", "\t#"].iter().filter_map(|start| text.find(start)).min();
+    Some(text[..comment.unwrap_or(text.len())].trim())
 }
 
 #[cfg(test)]
@@ -91,6 +89,7 @@ mod tests {
         for (line, expected) in [
             ("A=pa$word${B}", "pa$word${B}"),
             ("export A = two words # a note", "two words"),
+            ("export\tA=tabs\t# a note # and more", "tabs"),
             ("A=a#b=c", "a#b=c"),
             ("A= # a note", ""),
             ("A='it's # mine' # a note", "it's # mine"),

@@ -28,7 +28,6 @@ struct ResourceMetadata {
     resource_name: &'static str,
     authorization_servers: Vec<String>,
     /// Each starts with `jwt.scope_prefix`, if that is set.
-    #[schema(value_type = Vec<Scope>)]
     scopes_supported: Vec<String>,
     bearer_methods_supported: Vec<&'static str>,
 }

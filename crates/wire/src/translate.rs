@@ -122,6 +122,11 @@ pub fn legacy_tool(tool: &str) -> Option<String> {
 
 fn legacy_result(method: &str, result: &Object) -> String {
     let mut edit = result.edit().remove("resultType");
+    let meta = result.child("_meta");
+    if meta.has(meta::SERVER_INFO) {
+        let rest = meta.edit().remove(meta::SERVER_INFO).finish();
+        edit = if meta.iter().count() == 1 { edit.remove("_meta") } else { edit.set("_meta", rest) };
+    }
     if has_cache_hints(method) {
         edit = edit.remove("ttlMs").remove("cacheScope");
     }
@@ -228,6 +233,15 @@ mod tests {
 
     fn modern() -> Hello {
         Hello::from_discover(r#"{"supportedVersions":["2026-07-28"]}"#).unwrap()
+    }
+
+    #[test]
+    fn a_client_with_a_session_gets_a_result_s_meta_without_the_server_s_name() {
+        let name = r#""io.modelcontextprotocol/serverInfo":{"name":"s"}"#;
+        for (more, expected) in [("", "{}"), (r#","own":1"#, r#"{"_meta":{"own":1}}"#)] {
+            let result = format!(r#"{{"_meta":{{{name}{more}}}}}"#);
+            assert_eq!(legacy_result("tools/call", &Object::or_empty(&result)), expected);
+        }
     }
 
     #[test]

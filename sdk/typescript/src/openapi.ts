@@ -2815,7 +2815,7 @@ export interface components {
             resource: string;
             resource_name: string;
             /** @description Each starts with `jwt.scope_prefix`, if that is set. */
-            scopes_supported: components["schemas"]["Scope"][];
+            scopes_supported: string[];
         };
         Reviewed: {
             /** @description The git tree that was reviewed. If the task has another by now, nothing happens. */

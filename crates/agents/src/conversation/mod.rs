@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use towline_keeper::run::Stream;
 use towline_runs::Piece;
 use towline_wire::acp::{self, ToolCall};
-use towline_wire::{Kind, Line, Lines, Message, Object, RpcError};
+use towline_wire::{Kind, Line, Lines, Message, Object, RpcError, code};
 
 pub(crate) use self::turn::Turn;
 use crate::handshake::{self, Handshake};
@@ -354,6 +354,7 @@ impl Conversation {
             self.note_spending(spending);
         }
         match (message.kind(), message.method()) {
+            (Kind::Response, _) if message.is_unaddressed_error() => self.heard_unaddressed_error(&message),
             (Kind::Response, _) => self.answered(message.id(), message.outcome()),
             (Kind::Request, _) if self.requests.values().any(|open| open.acp_id() == Some(message.id())) => {
                 self.fault = Some(format!("it has two open requests with the id {:.40}", message.id()));
@@ -415,8 +416,22 @@ impl Conversation {
         }
     }
 
+    /// Gives an error that has no id to the only request that the agent may have failed to read.
+    fn heard_unaddressed_error(&mut self, message: &Message) {
+        let Err(error) = message.outcome() else { return };
+        // An agent that could read a method could read its id, so that error is about a notification.
+        if error.code == code::METHOD_NOT_FOUND {
+            return;
+        }
+        let prompt = self.turn.as_ref().filter(|turn| turn.may_be_unread()).map(|turn| turn.request_id.as_str());
+        if let (Some(id), None) | (None, Some(id)) = (self.handshake.awaited(), prompt) {
+            let id = id.to_owned();
+            self.answered(&id, Err(error));
+        }
+    }
+
     fn answered(&mut self, id: &str, outcome: Result<&str, RpcError>) {
-        if self.handshake.awaits(id) {
+        if self.handshake.awaited() == Some(id) {
             return self.handshake.note_answer(outcome);
         }
         if let Some(turn) = &mut self.turn
@@ -574,6 +589,24 @@ mod tests {
         }
         assert_eq!(conversation.session(), Some("s"));
         assert!(conversation.turn.is_some_and(|turn| turn.id == "m.1" && turn.end.is_some()));
+    }
+
+    #[test]
+    fn an_error_with_no_id_ends_a_turn_only_if_the_agent_may_not_have_read_its_prompt() {
+        let error =
+            |code| format!(r#"{{"jsonrpc":"2.0","id":null,"error":{{"code":{code},"message":"too deep"}}}}"#) + "\n";
+        let end = |output: String| after(output.as_bytes(), 50).turn.unwrap().end;
+        assert_eq!(end(error(-32700)).unwrap().unwrap_err().message, "too deep");
+        assert!(end(error(-32601)).is_none());
+        for begun in OUTPUT.lines().skip(1).take(3) {
+            assert!(end(format!("{begun}\n{}", error(-32700))).is_none(), "{begun}");
+        }
+
+        let mut starting = Conversation::new(200);
+        starting.take(Piece::Input(acp::initialize().after(0).into()));
+        assert!(starting.handshake.awaited().is_some());
+        starting.take(Piece::Output(Stream::Stdout, error(-32600).into()));
+        assert!(starting.handshake.awaited().is_none());
     }
 
     #[test]

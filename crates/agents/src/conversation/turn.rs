@@ -44,6 +44,11 @@ impl Turn {
         }
     }
 
+    /// Whether its prompt is all that the agent was sent in it, and the agent has shown no sign of having read that.
+    pub(super) fn may_be_unread(&self) -> bool {
+        self.end.is_none() && self.pieces == 0 && !self.acted && !self.cancelled && self.injections.are_answered()
+    }
+
     /// Returns the raw result, which is empty unless it has ended well.
     fn result(&self) -> Object<'_> {
         match &self.end {

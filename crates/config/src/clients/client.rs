@@ -35,6 +35,8 @@ impl Client {
         let has_opencode_types = servers.iter().any(|server| has_opencode_type(server.entry));
         // Kiro has Cline's `autoApprove`, but not its units.
         let is_kiro = path.iter().any(|part| part == ".kiro");
+        // Windsurf's later releases are named Devin Desktop.
+        let is_in_windsurf_folder = path.iter().any(|part| part == ".codeium") || is_in("devin") || is_in(".devin");
         if root.get("mcp_servers").is_some() {
             Self::Codex
         } else if root.get("context_servers").is_some() {
@@ -45,7 +47,7 @@ impl Client {
             Self::Cline
         } else if path.ends_with("mcp_settings.json") || is_in(".roo") {
             Self::Roo
-        } else if path.ends_with("mcp_config.json") && path.iter().any(|part| part == ".codeium") {
+        } else if path.ends_with("mcp_config.json") && is_in_windsurf_folder {
             Self::Windsurf
         } else if path.ends_with("claude_desktop_config.json") {
             Self::ClaudeDesktop

@@ -2,18 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use jsonc_parser::cst::{CstInputValue, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::{Map, Value};
-use toml_edit::{DocumentMut, InlineTable, Item, Table};
+use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike};
 
 use super::Source;
 use super::node::{JSON, Node};
-use crate::ConfigError;
 use crate::draft::Draft;
+use crate::{ConfigError, own};
 
 const NAME: &str = "towline";
 
-/// These keys say how a server is reached, so they are replaced. The others, such as `disabled`, are the user's choices.
+/// These keys say how a server is reached, so those of another way are removed. The others, such as `disabled`, are the user's choices.
 const CONNECTION_KEYS: [&str; 15] = [
     "args",
     "bearer_token_env_var",
@@ -53,7 +53,48 @@ impl ClientConfig {
         entry_strings(&self.root, self.section)
     }
 
-    /// Gives Towline's entry these keys, and saves the file for its owner alone, since it then holds a token.
+    /// Whether Towline's entry runs `towline stdio`.
+    pub fn is_relay(&self) -> bool {
+        self.command_line().get(1) == Some(&"stdio")
+    }
+
+    /// Whether Towline's entry has another program run `towline stdio`, as `ssh` or `docker` would.
+    pub fn wraps_relay(&self) -> bool {
+        let words = self.command_line();
+        !self.is_relay() && words.split_first().is_some_and(|(command, args)| own::is_relay(command, args))
+    }
+
+    fn command_line(&self) -> Vec<&str> {
+        let mut words = Vec::new();
+        for node in ["command", "args"].into_iter().filter_map(|key| self.entry_key(key)) {
+            words.extend(node.text());
+            words.extend(node.items().iter().filter_map(Node::text));
+        }
+        words
+    }
+
+    /// Whether Towline's entry takes its token from a variable, a program or the data folder.
+    pub fn gets_token_elsewhere(&self) -> bool {
+        let has_source = ["bearer_token_env_var", "headersHelper"].iter().any(|key| self.entry_key(key).is_some());
+        let has_header_variable =
+            self.entry_key("env_http_headers").is_some_and(|names| names.get("Authorization").is_some());
+        let is_variable = |text: &&str| text.starts_with("Bearer ") && text.contains(['$', '{']);
+        has_source || has_header_variable || self.entry_strings().iter().any(is_variable) || self.is_relay()
+    }
+
+    fn entry_key(&self, key: &str) -> Option<&Node> {
+        self.root.get(self.section)?.get(NAME)?.get(key)
+    }
+
+    /// Returns the keys that must go to make room for `keys`. A relay stays one, so it loses none.
+    fn outdated_keys(&self, keys: &Map<String, Value>) -> Vec<&'static str> {
+        if self.is_relay() {
+            return Vec::new();
+        }
+        CONNECTION_KEYS.into_iter().filter(|key| !keys.contains_key(*key)).collect()
+    }
+
+    /// Merges these keys into Towline's entry, and saves the file for its owner alone, since it then holds a token.
     pub fn write_entry(mut self, keys: &Map<String, Value>) -> Result<(), ConfigError> {
         let is_toml = self.path.extension().is_some_and(|extension| extension == "toml");
         let edited = if is_toml { self.edit_toml(keys) } else { self.edit_json(keys) };
@@ -75,14 +116,12 @@ impl ClientConfig {
         let root = CstRootNode::parse(&self.draft.text, &JSON).ok()?;
         let servers = root.object_value_or_create()?.object_value_or_create(self.section)?;
         let entry = servers.object_value_or_create(NAME)?;
-        for key in CONNECTION_KEYS.into_iter().chain(keys.keys().map(String::as_str)) {
+        for key in self.outdated_keys(keys) {
             if let Some(old) = entry.get(key) {
                 old.remove();
             }
         }
-        for (key, value) in keys {
-            entry.append(key, json_value(value));
-        }
+        merge_json(&entry, keys);
         Some(root.to_string())
     }
 
@@ -93,12 +132,10 @@ impl ClientConfig {
         let servers = document.entry(self.section).or_insert(Item::Table(without_heading));
         let empty = if servers.is_inline_table() { toml_edit::value(InlineTable::new()) } else { toml_edit::table() };
         let entry = servers.as_table_like_mut()?.entry(NAME).or_insert(empty).as_table_like_mut()?;
-        for key in CONNECTION_KEYS {
+        for key in self.outdated_keys(keys) {
             entry.remove(key);
         }
-        for (key, value) in keys {
-            entry.insert(key, Item::Value(toml_value(value)?));
-        }
+        merge_toml(entry, keys)?;
         Some(document.to_string().replace("\r\n", "\n").replace('\n', self.draft.line_ending))
     }
 }
@@ -111,6 +148,47 @@ fn entry_strings<'a>(root: &'a Node, section: &str) -> Vec<&'a str> {
         pending.extend(node.members().map(|(_, member)| member));
     }
     strings
+}
+
+/// Sets each value in its place, so that comments and other members stay. A header's name may be in any case.
+fn merge_json(object: &CstObject, keys: &Map<String, Value>) {
+    for (key, value) in keys {
+        let old = object.properties().into_iter().rfind(|property| {
+            property
+                .name()
+                .and_then(|name| name.decoded_value().ok())
+                .is_some_and(|name| name.eq_ignore_ascii_case(key))
+        });
+        let Some(old) = old else {
+            object.append(key, json_value(value));
+            continue;
+        };
+        match (old.object_value(), value) {
+            (Some(inner), Value::Object(members)) => merge_json(&inner, members),
+            _ => old.set_value(json_value(value)),
+        }
+    }
+}
+
+/// Does the same as [`merge_json`].
+fn merge_toml(table: &mut dyn TableLike, keys: &Map<String, Value>) -> Option<()> {
+    for (key, value) in keys {
+        let old = table.iter_mut().find(|(name, _)| name.get().eq_ignore_ascii_case(key)).map(|(_, old)| old);
+        let Some(old) = old else {
+            table.insert(key, Item::Value(toml_value(value)?));
+            continue;
+        };
+        if let (Some(inner), Value::Object(members)) = (old.as_table_like_mut(), value) {
+            merge_toml(inner, members)?;
+            continue;
+        }
+        let mut new = toml_value(value)?;
+        if let Some(old) = old.as_value() {
+            *new.decor_mut() = old.decor().clone();
+        }
+        *old = Item::Value(new);
+    }
+    Some(())
 }
 
 fn json_value(value: &Value) -> CstInputValue {

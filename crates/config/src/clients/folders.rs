@@ -5,8 +5,19 @@ use std::path::{Path, PathBuf};
 use crate::expand::Lookup;
 
 /// The folders in which clients keep a project's config. In a home folder they hold the user's.
-const PROJECT_FOLDERS: [&str; 10] =
-    [".vscode", ".cursor", ".gemini", ".codex", ".claude", ".claude-plugin", ".cline", ".opencode", ".roo", ".zed"];
+const PROJECT_FOLDERS: [&str; 11] = [
+    ".vscode",
+    ".cursor",
+    ".gemini",
+    ".codex",
+    ".claude",
+    ".claude-plugin",
+    ".cline",
+    ".devin",
+    ".opencode",
+    ".roo",
+    ".zed",
+];
 /// The folders of a home under which applications keep their settings, at any depth.
 const SETTINGS_FOLDERS: [&str; 5] = [".config", ".var", ".vscode-server", "Library", "AppData"];
 const USER_FILES: [&str; 3] = ["claude_desktop_config.json", ".claude.json", "cline_mcp_settings.json"];

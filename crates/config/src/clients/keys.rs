@@ -69,6 +69,7 @@ impl KeyReader<'_> {
             "oauth" | "remote" if node.text() == Some("false") => Nothing,
             "autoApprove" | "alwaysAllow" if node.is_list() && node.items().is_empty() => Nothing,
             "settings" if client == Client::Zed && !node.has_members() => Nothing,
+            "metadata" | "remoteConfigured" if client == Client::Cline => Nothing,
             "command" => Set("command", self.text(node)?),
             "args" => Set("args", self.text_list(node)?),
             "cwd" => Set("cwd", self.text(node)?),
@@ -99,9 +100,10 @@ impl KeyReader<'_> {
             "enabled" if !node.require_bool(source)? => Disable,
             "disabled" if node.require_bool(source)? => Disable,
             "enabled" | "disabled" => Nothing,
-            "type" | "transportType" => match node.require_text(source)? {
+            "transport" if node.text().is_none() => Lost,
+            "type" | "transport" | "transportType" => match node.require_text(source)? {
                 // Cursor and VS Code find out the transport, whatever the type says.
-                "sse" if key == "type" && !matches!(client, Client::Cursor | Client::VsCode) => {
+                "sse" if key != "transportType" && !matches!(client, Client::Cursor | Client::VsCode) => {
                     Set("transport", "sse".into())
                 }
                 "local" | "remote" => Nothing,

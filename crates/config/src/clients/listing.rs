@@ -44,6 +44,14 @@ pub(super) fn servers<'a>(source: &Source, root: &'a Node) -> Result<Vec<Listed<
             }
         }
     }
+    if nested_list.is_some() {
+        // opencode's older entries may stand beside its newer list, among other settings.
+        for (name, entry) in opencode_list.into_iter().flat_map(Node::members) {
+            if has_opencode_type(entry) && servers.iter().all(|earlier| earlier.name != name) {
+                servers.push(Listed { name, entry, project: None });
+            }
+        }
+    }
     for (folder, project) in root.get("projects").into_iter().flat_map(Node::members) {
         let Some(list) = project.get("mcpServers") else { continue };
         for (name, entry) in list.require_map(source)? {
@@ -67,7 +75,11 @@ pub(super) fn has_project_servers(root: &Node) -> bool {
 }
 
 fn is_opencode_entry(entry: &Node) -> bool {
-    has_opencode_type(entry) || entry.get("enabled").and_then(Node::text).is_some()
+    let has_text = |key| entry.get(key).and_then(Node::text).is_some();
+    has_opencode_type(entry)
+        || has_text("enabled")
+        || has_text("url")
+        || entry.get("command").is_some_and(Node::is_list)
 }
 
 /// Whether the file is nothing but names and their servers, as a plugin's may be.

@@ -54,6 +54,9 @@ impl ServerTable {
             return Ok(table);
         }
 
+        if matches!(context.client, Client::Cline | Client::LikeCline) {
+            table.drop_other_transport(entry);
+        }
         let is_local = table.keys.contains_key("command");
         let is_remote = table.keys.contains_key("url");
         if !is_local && !is_remote && !table.is_enabled {
@@ -133,6 +136,14 @@ impl ServerTable {
             }
         }
         Ok(lost_keys)
+    }
+
+    /// Cline lets an entry have both a command and a URL. Its `type` chooses, and without one the command counts.
+    fn drop_other_transport(&mut self, entry: &Node) {
+        if self.keys.contains_key("command") && self.keys.contains_key("url") {
+            let is_remote = entry.get("type").and_then(Node::text).is_some_and(|name| name != "stdio");
+            self.keys.remove(if is_remote { "command" } else { "url" });
+        }
     }
 
     /// Several of a client's keys may give headers, so tables are merged.

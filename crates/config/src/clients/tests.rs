@@ -317,6 +317,42 @@ fn cline_and_roo_count_seconds_and_expand_only_prefixed_variables() {
 }
 
 #[test]
+fn cline_s_type_chooses_between_a_command_and_a_url() {
+    let text = r#"{"mcpServers": {
+        "a": {"type": "streamableHttp", "url": "https://h/", "command": "old", "remoteConfigured": true},
+        "b": {"command": "x", "url": ""}}}"#;
+    let file = parse("/x/cline_mcp_settings.json", text).unwrap();
+    assert_eq!(file.servers[0].toml, "[servers.a]\nurl = \"https://h/\"\n");
+    assert!(file.servers[1].toml.contains("command = \"x\"") && file.warnings.is_empty());
+}
+
+#[test]
+fn windsurf_is_known_by_its_later_name_too() {
+    let text = r#"{"mcpServers": {"a": {"command": "x", "args": ["${SET}"]}, "b": {"url": "https://h/", "transport": "sse"}}}"#;
+    let expected = r#"[servers.a]
+        command = "x"
+        args = ["$${SET}"]
+        cwd = "/p"
+        [servers.b]
+        url = "https://h/"
+        transport = "sse""#;
+    for path in ["/nonexistent/.config/devin/mcp_config.json", "/p/.devin/mcp_config.json"] {
+        check(path, text, expected, &[]);
+    }
+}
+
+#[test]
+fn opencode_s_older_entries_count_beside_its_newer_list() {
+    let text = r#"{"mcp": {"servers": {"a": {"type": "remote", "url": "https://a/"}}, "b": {"type": "remote", "url": "https://b/"}}}"#;
+    check("/p/opencode.json", text, "[servers.a]\nurl = \"https://a/\"\n[servers.b]\nurl = \"https://b/\"", &[]);
+}
+
+#[test]
+fn a_mistyped_type_in_opencode_s_file_is_named() {
+    check("/p/opencode.json", r#"{"mcp": {"a": {"type": "Local", "command": ["x"]}}}"#, "", &["its type \"Local\""]);
+}
+
+#[test]
 fn windsurf_s_disabled_tools_stay_off_and_a_secret_in_a_file_is_not_copied() {
     let text = r#"{"mcpServers": {
         "a": {"serverUrl": "https://h/", "headers": {"K": "${env:SET}"}, "disabledTools": ["rm"]},

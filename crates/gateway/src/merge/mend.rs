@@ -5,6 +5,7 @@
 
 use towline_wire::{Object, json};
 
+use super::output_schema;
 use crate::{Item, List};
 
 /// An optional member, and the test that its value must pass.
@@ -37,7 +38,8 @@ pub(super) fn mended(list: List, item: &Item) -> String {
 fn tool(definition: &str) -> String {
     let tool = without_invalid(definition, TOOL);
     let tool = with_member(&tool, "annotations", |given| Some(without_invalid(given?, TOOL_ANNOTATIONS)));
-    let tool = with_member(&tool, "outputSchema", |given| given.map(schema));
+    let tool =
+        with_member(&tool, "outputSchema", |given| given.map(schema).filter(|schema| output_schema::compiles(schema)));
     with_member(&tool, "inputSchema", |given| {
         let given = given.filter(|given| is_object(given)).unwrap_or("{}");
         Some(with_member(&schema(given), "type", |_| Some(json::quote("object"))))

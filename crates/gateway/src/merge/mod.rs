@@ -6,6 +6,7 @@
 mod lists;
 mod mend;
 mod names;
+mod output_schema;
 mod routes;
 
 use std::collections::BTreeMap;

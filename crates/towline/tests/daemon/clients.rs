@@ -113,6 +113,9 @@ async fn connect_makes_a_key_and_prints_an_entry_that_works_and_is_known_as_towl
     assert_has(decided.stdout, "hook:Bash is denied");
 }
 
+/// The folder of a home in which applications keep their settings.
+const APPS: &str = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".config" };
+
 #[tokio::test]
 async fn connect_write_keeps_the_rest_of_the_file_and_changes_nothing_the_second_time() {
     let daemon = Daemon::start("").await;
@@ -120,6 +123,11 @@ async fn connect_write_keeps_the_rest_of_the_file_and_changes_nothing_the_second
     let toml = "# mine\r\nmodel = 'é' # too\r\n\r\n[mcp_servers.other]\r\ncommand = 'x'\r\n";
     for (client, file, before) in [
         ("claude-code", ".claude.json", "{\"numStartups\": 3}"),
+        ("claude-desktop", &format!("{APPS}/Claude/claude_desktop_config.json"), ""),
+        ("cursor", ".cursor/mcp.json", jsonc),
+        ("gemini", ".gemini/settings.json", jsonc),
+        ("roo", &format!("{APPS}/Code/User/globalStorage/rooveterinaryinc.roo-cline/settings/mcp_settings.json"), ""),
+        ("vscode", &format!("{APPS}/Code/User/mcp.json"), jsonc),
         ("cline", ".cline/data/settings/cline_mcp_settings.json", ""),
         ("codex", ".codex/config.toml", toml),
         ("opencode", ".config/opencode/opencode.jsonc", jsonc),
@@ -163,6 +171,55 @@ async fn connect_write_replaces_a_dead_entry_and_keeps_the_user_s_switches() {
     let written: Value = serde_json::from_str(&daemon.read(file)).unwrap();
     let entry = &written["mcpServers"]["towline"];
     assert!(entry["disabled"] == true && entry["command"].is_null() && entry["url"].is_string(), "{entry}");
+}
+
+#[tokio::test]
+async fn connect_write_changes_only_the_address_and_the_token_of_an_entry_that_does_not_work() {
+    let daemon = Daemon::start("").await;
+    let json = r#"{"mcpServers": {"towline": {
+        "serverUrl": "http://127.0.0.1:1/mcp/git?a=b", // only git
+        "headers": {"X-Team": "a", /* mine */ "authorization": "Bearer tl_dead"}}}}"#;
+    let toml = r#"[mcp_servers.towline]
+        # only git
+        url = "http://127.0.0.1:1/mcp/git" # too
+        [mcp_servers.towline.http_headers]
+        X-Team = "a"
+        Authorization = "Bearer tl_dead" # mine
+    "#;
+    let relay = r#"{"mcp": {"towline": {"type": "local", "command": ["towline", "stdio", "git"],
+        "environment": {"A": "1", "TOWLINE_URL": "http://127.0.0.1:1", "TOWLINE_TOKEN": "tl_dead"}}}}"#;
+    for (client, file, before) in [
+        ("windsurf", ".config/devin/mcp_config.json", json),
+        ("codex", ".codex/config.toml", toml),
+        ("opencode", ".config/opencode/opencode.json", relay),
+    ] {
+        daemon.write(file, before);
+        assert_has(daemon.cli(&["connect", client, "--write"]).await.stderr, "Created the key");
+        let written = daemon.read(file);
+        let token = format!("tl_{}", written.split_once("tl_").unwrap().1.split('"').next().unwrap());
+        let moved = before.replace("tl_dead", &token);
+        assert_eq!(written, moved.replace("http://127.0.0.1:1", &daemon.url));
+
+        daemon.write(file, &moved);
+        assert_has(daemon.cli(&["connect", client, "--write"]).await.stderr, "with the key that it had");
+        assert_eq!(daemon.read(file), written);
+    }
+}
+
+#[tokio::test]
+async fn connect_write_leaves_an_entry_alone_that_gets_its_token_elsewhere() {
+    let daemon = Daemon::start("").await;
+    for entry in [
+        json!({"url": format!("{}/mcp", daemon.url), "headers": {"Authorization": "Bearer ${env:TOKEN}"}}),
+        json!({"command": "towline", "args": ["stdio", "git"]}),
+        json!({"command": "ssh", "args": ["box", "towline", "stdio"]}),
+    ] {
+        let text = json!({"mcpServers": {"towline": entry}}).to_string();
+        daemon.write(".cursor/mcp.json", &text);
+        assert_has(daemon.cli(&["connect", "cursor", "--write"]).await.stderr, "gets its token elsewhere");
+        assert_eq!(daemon.read(".cursor/mcp.json"), text);
+    }
+    assert!(!daemon.cli(&["key", "list"]).await.stdout.contains("cursor"));
 }
 
 #[tokio::test]

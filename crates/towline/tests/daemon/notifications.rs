@@ -107,12 +107,17 @@ async fn a_notification_names_the_client_beside_the_key() {
 
 #[tokio::test]
 async fn a_target_is_left_alone_for_as_long_as_it_asks() {
-    let target = Target::new().await;
-    let daemon = Daemon::start(&format!("{ASK}{}", target.config(""))).await;
+    let host = Host::new().await;
+    let table = |path: &str| format!("[[notify]]\nurl = '{}/{path}'\n", host.url());
+    let daemon = Daemon::start(&format!("{ASK}{}{}", table("waits"), table("other"))).await;
     daemon.run("true").await;
-    let first = target.0.next().await;
-    let refused = std::time::Instant::now();
-    first.answer(429, "retry-after: 2\r\n", "").await;
-    target.answer(204).await;
-    assert!(refused.elapsed().as_millis() >= 1990);
+    let mut first_attempts = [host.next().await, host.next().await];
+    first_attempts.sort_by_key(|attempt| attempt.target.clone());
+    let [other, waits] = first_attempts;
+    waits.answer(429, "retry-after: 600\r\n", "").await;
+    other.answer(429, "", "").await;
+    // The other target's third attempt is due after any second attempt that keeps to the usual pauses.
+    for status in [429, 204] {
+        host.expect("POST /other").await.answer(status, "", "").await;
+    }
 }

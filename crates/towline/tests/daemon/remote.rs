@@ -1,7 +1,5 @@
 //! Remote servers, played by hand over HTTP.
 
-use std::time::{Duration, Instant};
-
 use serde_json::{Value, json};
 
 use crate::fixture::{Daemon, Host, HttpRequest, Mcp, assert_has, request, tool_call};
@@ -332,33 +330,34 @@ async fn a_cookie_goes_back_only_to_the_server_and_the_isolated_client_that_got_
 }
 
 #[tokio::test]
-async fn a_stream_that_ends_at_once_is_opened_less_and_less_often() {
+async fn a_server_is_left_alone_for_as_long_as_it_asks_and_a_long_wait_is_the_caller_s_to_make() {
     let (host, daemon) = daemon("protocol = 'legacy'").await;
     let opening = daemon.mcp("s").open("2025-11-25");
-    open(&host, "one").await.stream().await;
-    opening.await.unwrap();
-    let second = host.expect("GET /mcp").await.stream().await;
-    let ended = Instant::now();
-    drop(second);
-    let _third = host.expect("GET /mcp").await;
-    assert!(ended.elapsed() >= Duration::from_secs(1));
+    open(&host, "one").await.answer(429, "retry-after: 60\r\n", "").await;
+    let client = opening.await.unwrap();
+    let read = |id, uri| client.post(request(id, "resources/read", json!({"uri": uri})));
+    let _waiting = read(1, "a:waits");
+    host.expect("resources/read").await.answer(429, "retry-after: 60\r\n", "").await;
+
+    // Neither that request nor the GET comes again, while a later request does twice.
+    let mut later = read(2, "a:later");
+    for headers in ["", "retry-after: 1\r\n", "retry-after: Fri, 01 Jan 2100 00:00:00 GMT\r\n"] {
+        let visit = host.expect("resources/read").await.answer(429, headers, "").await;
+        assert_eq!(visit.message["params"]["uri"], "a:later");
+    }
+    assert_has(later.error(200, -32603).await, "try again in");
 }
 
 #[tokio::test]
-async fn a_server_is_left_alone_for_as_long_as_it_asks_and_a_long_wait_is_the_caller_s_to_make() {
-    let (host, daemon) = daemon("protocol = 'legacy'").await;
-    let mut opening = daemon.mcp("s").post(request(0, "initialize", hello()));
-    let initialize = host.expect("initialize").await;
-    let refused = Instant::now();
-    initialize.answer(503, "retry-after: 1\r\n", "").await;
-    assert_has(opening.error(200, -32603).await, "try again in 1 s");
-    open(&host, "one").await.answer(429, "retry-after: 1\r\n", "").await;
-    host.expect("GET /mcp").await.answer(405, "", "").await;
-    let client = daemon.mcp("s").session().await;
-    let mut reading = client.post(request(1, "resources/read", json!({"uri": "a:b"})));
-    host.expect("resources/read").await.answer(429, "retry-after: 1\r\n", "").await;
-    let third = host.expect("resources/read").await;
-    assert!(refused.elapsed() >= Duration::from_secs(3));
-    third.answer(429, "retry-after: Fri, 01 Jan 2100 00:00:00 GMT\r\n", "").await;
-    assert_has(reading.error(200, -32603).await, "try again in");
+async fn a_server_that_refuses_to_start_is_left_alone_for_as_long_as_it_asks() {
+    let host = Host::new().await;
+    let table = |name: &str| format!("[servers.{name}]\nurl = '{}/{name}'\nprotocol = 'legacy'\n", host.url());
+    let daemon = Daemon::start(&(table("waits") + &table("later"))).await;
+    let mut opening = daemon.mcp("waits").post(request(0, "initialize", hello()));
+    host.expect("POST /waits").await.answer(503, "retry-after: 60\r\n", "").await;
+    assert_has(opening.error(200, -32603).await, "try again in 60 s");
+    let _later = daemon.mcp("later").post(request(0, "initialize", hello()));
+    for _ in 0..3 {
+        host.expect("POST /later").await.answer(503, "", "").await;
+    }
 }

@@ -69,6 +69,8 @@ pub(crate) async fn client(url: &Url) -> Result<reqwest::Client, String> {
         .cookie_store(true)
         .gzip(true)
         .deflate(true)
+        .brotli(true)
+        .zstd(true)
         .connect_timeout(CONNECT_TIMEOUT)
         .user_agent(concat!("towline/", env!("CARGO_PKG_VERSION")));
     http::build(builder).await

@@ -167,10 +167,8 @@ impl HttpTransport {
                     }
                 },
             }
-            // The server may have named the pause, so no jitter is taken off it.
-            let first = EventStream::pause(last_stream.as_ref());
-            let backoff = Backoff { first, longest: first * MAX_PAUSE_FACTOR };
-            sleep(backoff.longest_pause(failures.max(fruitless_streams)).max(asked_pause)).await;
+            let usual = EventStream::pause(last_stream.as_ref());
+            sleep(reopening_pause(usual, failures.max(fruitless_streams)).max(asked_pause)).await;
             attempt = self.get(last_stream.as_ref()).await;
         }
     }
@@ -231,8 +229,24 @@ impl HttpTransport {
     }
 }
 
+/// Lengthens the `usual` pause after so many `setbacks` in a row. The server may have named it, so there is no jitter.
+fn reopening_pause(usual: Duration, setbacks: u32) -> Duration {
+    Backoff { first: usual, longest: usual * MAX_PAUSE_FACTOR }.longest_pause(setbacks)
+}
+
 /// Returns the revision in a reply to `initialize`, as the header that later requests carry.
 fn agreed_version(reply: &Message) -> Option<HeaderValue> {
     let result = Object::or_empty(reply.outcome().ok()?);
     result.string("protocolVersion")?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_that_keeps_ending_at_once_is_opened_less_and_less_often() {
+        let pauses = [0, 1, 2, 8, u32::MAX].map(|setbacks| reopening_pause(EventStream::pause(None), setbacks));
+        assert_eq!(pauses.map(|pause| pause.as_millis()), [250, 500, 1000, 64_000, 64_000]);
+    }
 }

@@ -44,7 +44,7 @@ impl McpClient {
             Self::Cline => "cline_mcp_settings.json (MCP Servers, Configure)",
             Self::Opencode => "~/.config/opencode/opencode.json",
             Self::Roo => "mcp_settings.json (MCP Servers, Edit Global MCP)",
-            Self::Windsurf => "~/.codeium/windsurf/mcp_config.json",
+            Self::Windsurf => "~/.codeium/windsurf/mcp_config.json (in Devin Desktop, ~/.config/devin/mcp_config.json)",
             Self::Zed => "~/.config/zed/settings.json",
         }
     }
@@ -60,6 +60,9 @@ impl McpClient {
             Self::ClaudeDesktop => apps.join("Claude/claude_desktop_config.json"),
             Self::Cline => path_in("CLINE_MCP_SETTINGS_PATH").unwrap_or_else(|| {
                 let file = "settings/cline_mcp_settings.json";
+                if let Some(data) = path_in("CLINE_DATA_DIR").or_else(|| Some(path_in("CLINE_DIR")?.join("data"))) {
+                    return data.join(file);
+                }
                 existing(home.join(".cline/data").join(file), extensions.join("saoudrizwan.claude-dev").join(file))
             }),
             Self::Codex => path_in("CODEX_HOME").unwrap_or_else(|| home.join(".codex")).join("config.toml"),
@@ -68,6 +71,8 @@ impl McpClient {
             Self::Opencode => existing(xdg.join("opencode/opencode.json"), xdg.join("opencode/opencode.jsonc")),
             Self::Roo => extensions.join("rooveterinaryinc.roo-cline/settings/mcp_settings.json"),
             Self::Vscode => apps.join("Code/User/mcp.json"),
+            // Its later releases are named Devin Desktop, and leave the older file behind.
+            Self::Windsurf if xdg.join("devin/mcp_config.json").exists() => xdg.join("devin/mcp_config.json"),
             Self::Windsurf => home.join(".codeium/windsurf/mcp_config.json"),
             Self::Zed => xdg.join("zed/settings.json"),
         })
@@ -99,16 +104,28 @@ impl McpClient {
         }
     }
 
-    pub(super) fn config_entry(self, connection: &Connection) -> Value {
-        let Connection { binary, base_url, token } = connection;
-        let url = format!("{base_url}/mcp");
+    /// Returns the keys that point an entry which runs `towline stdio` at the daemon.
+    pub(super) fn relay_keys(self, connection: &Connection) -> Value {
+        let env = json!({"TOWLINE_URL": connection.base_url, "TOWLINE_TOKEN": connection.token});
+        match self {
+            Self::ClaudeDesktop => json!({"command": connection.binary, "env": env}),
+            Self::Opencode => json!({"environment": env}),
+            _ => json!({"env": env}),
+        }
+    }
+
+    /// `endpoint` is the path and query that follow the daemon's URL.
+    pub(super) fn config_entry(self, connection: &Connection, endpoint: &str) -> Value {
+        let Connection { base_url, token, .. } = connection;
+        let url = format!("{base_url}{endpoint}");
         let headers = json!({"Authorization": format!("Bearer {token}")});
         let server = match self {
             Self::ClaudeCode | Self::Vscode => json!({"type": "http", "url": url, "headers": headers}),
             // Claude Desktop only launches commands.
             Self::ClaudeDesktop => {
-                let env = json!({"TOWLINE_URL": base_url, "TOWLINE_TOKEN": token});
-                json!({"command": binary, "args": ["stdio"], "env": env})
+                let mut relay = self.relay_keys(connection);
+                relay["args"] = json!(["stdio"]);
+                relay
             }
             Self::Codex => json!({"url": url, "http_headers": headers}),
             Self::Cursor | Self::Zed => json!({"url": url, "headers": headers}),

@@ -48,7 +48,7 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
 
     let data = DataDir::locate(common.data_dir.as_deref())?;
     let connection = Connection { binary: &binary, base_url: base_url.trim_end_matches('/'), token: &token };
-    let entry = mcp_client.config_entry(&connection);
+    let entry = mcp_client.config_entry(&connection, "/mcp");
     let hook = mcp_client.hook_agent().map(|agent| hook::settings(agent, &connection, &data)).transpose()?;
     if common.json {
         let hook = hook.map(|hook| hook.value);

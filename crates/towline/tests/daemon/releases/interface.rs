@@ -115,6 +115,11 @@ pub(super) async fn record(release: &Path) {
     }
 }
 
+/// The changes for which `CHANGELOG.md` gives an upgrade step.
+const ANNOUNCED: [&str; 1] = [
+    r##"openapi.json/components/schemas/ResourceMetadata/properties/scopes_supported/items/$ref was "#/components/schemas/Scope", and is null"##,
+];
+
 pub(super) async fn check(release: &Path, present: &[(&str, Value)]) {
     let mut broken = Vec::new();
     for (name, new) in present {
@@ -127,6 +132,7 @@ pub(super) async fn check(release: &Path, present: &[(&str, Value)]) {
             broken.extend(losses(&now, &before, "a new demand at "));
         }
     }
+    broken.retain(|loss| !ANNOUNCED.contains(&loss.as_str()));
     assert!(broken.is_empty(), "this breaks {}:\n{}", release.display(), broken.join("\n"));
 
     let config = std::fs::read_to_string(release.join("every-key.toml")).unwrap();
