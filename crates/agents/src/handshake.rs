@@ -374,6 +374,7 @@ mod tests {
             model: None,
             auth_method: None,
             scopes: [].into(),
+            searches_tools: false,
             start_timeout: Duration::ZERO,
             interrupt_timeout: Duration::ZERO,
             silence_timeout: None,

@@ -84,6 +84,8 @@ pub struct Settings {
     pub auth_method: Option<String>,
     /// Its key has these scopes.
     pub scopes: Scopes,
+    /// It searches for the servers' tools, in place of listing them all.
+    pub searches_tools: bool,
     pub start_timeout: Duration,
     /// How long it may take to end an interrupted turn before it is killed.
     pub interrupt_timeout: Duration,

@@ -19,6 +19,8 @@ pub(crate) struct Setup {
     /// The way to collaborate that its session is given besides.
     pub(crate) collaboration: Option<String>,
     pub(crate) model: Option<String>,
+    /// It searches for the servers' tools, in place of listing them all.
+    pub(crate) searches_tools: bool,
     /// Why it must get no prompt, if the mode that was chosen for it is not safe.
     pub(crate) refusal: Option<String>,
     /// How it signs in, if it says that it must.
@@ -103,6 +105,7 @@ impl Setup {
             mode,
             collaboration,
             model: settings.model.clone(),
+            searches_tools: settings.searches_tools,
             refusal,
             auth_method: settings.auth_method.clone().or(usual_auth.map(String::from)),
             weakness,

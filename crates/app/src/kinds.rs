@@ -8,6 +8,7 @@ use towline_prp::{Plans, Questions};
 use towline_runs::Runs;
 use towline_tasks::Tasks;
 
+use crate::ToolPins;
 use crate::calls::HeldCalls;
 use crate::hooks::HookRequests;
 use crate::proposals::Proposals;
@@ -19,6 +20,7 @@ pub(crate) struct Kinds {
     pub(crate) tasks: Arc<Tasks>,
     pub(crate) plans: Arc<Plans>,
     pub(crate) proposals: Arc<Proposals>,
+    pub(crate) pins: Arc<ToolPins>,
 }
 
 impl Kinds {
@@ -33,6 +35,7 @@ impl Kinds {
             Action::PlanWrite => self.plans.clone(),
             Action::Signal { .. } => Arc::new(Questions),
             Action::Proposal { .. } => self.proposals.clone(),
+            Action::Pin { .. } => self.pins.clone(),
         }
     }
 }

@@ -20,6 +20,7 @@ mod events;
 mod hooks;
 mod keys;
 mod metrics;
+mod pins;
 mod proposals;
 mod runs;
 
@@ -76,6 +77,7 @@ pub use logins::Logins;
 pub use mcp::{Endpoint, Mcp, Peer};
 pub use metrics::{CallRates, Metrics, Period};
 pub use nodes::{NodeCall, Nodes};
+pub use pins::{ToolChange, ToolPins};
 pub use policy::{Policy, PolicyAnswer, PolicyRequest, PolicyText};
 pub use reload::{Reloaded, Reloader};
 pub use replay::{Change, Replayed, replay};
@@ -103,6 +105,7 @@ pub struct App {
     pub metrics: Arc<Metrics>,
     pub monitor: Monitor,
     pub nodes: Arc<Nodes>,
+    pub pins: Arc<ToolPins>,
     pub plans: Arc<Plans>,
     pub policy: Policy,
     pub reloader: Arc<Reloader>,
@@ -145,6 +148,7 @@ impl App {
         core.agents.stop();
         tokio::join!(core.gateway.stop(), core.runs.stop());
         core.sign_ins.sign_ins.stop().await;
+        self.pins.flush().await;
         core.gate.stop().await;
         self.following_store.abort();
         core.cluster.leave().await;

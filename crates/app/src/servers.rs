@@ -135,10 +135,12 @@ impl Servers {
         if !matches!(judgement, Judgement::Allow(_)) {
             return Err("a rule holds this server's tools/list for approval".into());
         }
-        let tools = server.tools(&client_for(caller)).await.flatten().map_err(|error| error.to_string())?;
+        let client = client_for(caller);
+        let tools = server.tools(&client).await.flatten().map_err(|error| error.to_string())?;
         self.check_rules(server, &tools);
         let rules = self.gate.rules();
-        let usable = tools.iter().filter(|tool| is_usable(&rules, caller, server, tool));
+        let usable =
+            tools.iter().filter(|tool| is_usable(&rules, caller, server, tool) && !server.withholds(&client, tool));
         Ok(usable.filter_map(|tool| listed(server.name(), &tool.definition)).collect())
     }
 

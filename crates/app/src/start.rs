@@ -26,8 +26,8 @@ use crate::recovery::Recovery;
 use crate::servers::owner;
 use crate::{
     ActivityLog, AgentService, App, Approvals, Core, Devices, EventFeed, Exporter, Hooks, KeyService, LiveConfig,
-    LockedDataDir, Logins, Mcp, Metrics, Monitor, Nodes, OwnKey, Policy, Reloader, RunService, Servers, Traces,
-    TypedCalls, joining,
+    LockedDataDir, Logins, Mcp, Metrics, Monitor, Nodes, OwnKey, Policy, Reloader, RunService, Servers, ToolPins,
+    Traces, TypedCalls, joining,
 };
 
 /// What `serve` takes from its command line and environment.
@@ -113,6 +113,7 @@ impl App {
         let has_given_token = options.admin_token.is_some();
         let (core, leftovers) = Core::open(&config, data, options, store, cluster).await?;
         let Core { store, cluster, gate, gateway, shutdown, .. } = &core;
+        let pins = ToolPins::open(gateway.clone(), gate.clone(), store.clone(), shutdown.clone()).await?;
 
         let warnings = Warnings::default();
         warnings.set("config", initial.warnings());
@@ -194,6 +195,7 @@ impl App {
             tasks: tasks.clone(),
             plans: plans.clone(),
             proposals: proposals.clone(),
+            pins: pins.clone(),
         });
         let recovery =
             Recovery { gate: gate.clone(), kinds: kinds.clone(), agents: core.agents.clone(), config: config.clone() };
@@ -207,6 +209,7 @@ impl App {
         shutdown.background(metrics.clone().count_outcomes(core.agents.list(), events_for_metrics));
         shutdown.background(servers.clone().announce_changes(store.clone()));
         shutdown.background(core.sign_ins.sign_ins.clone().keep_alive());
+        shutdown.background(pins.clone().keep_up());
         proposals.serve_queues();
 
         let started_at = jiff::Timestamp::now();
@@ -240,6 +243,7 @@ impl App {
                 runs: core.runs.clone(),
                 agents: core.agents.clone(),
                 metrics: metrics.clone(),
+                pins: pins.clone(),
                 warnings: warnings.clone(),
                 started_at,
             },
@@ -280,6 +284,7 @@ impl App {
             mcp,
             messages,
             metrics,
+            pins,
             plans,
             runs,
             servers,

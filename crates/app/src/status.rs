@@ -14,7 +14,7 @@ use towline_runs::Runs;
 use towline_store::Store;
 use utoipa::ToSchema;
 
-use crate::{LiveConfig, Metrics, nodes, open_files, servers};
+use crate::{LiveConfig, Metrics, ToolChange, ToolPins, nodes, open_files, pins, servers};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -51,6 +51,10 @@ pub struct Status {
     /// What an operator should look at.
     pub warnings: Vec<String>,
     pub servers: Vec<ServerStatus>,
+    /// The tools that are withheld, and the others that have changed in the last week.
+    #[serde(default)]
+    #[schema(required)]
+    pub tool_changes: Vec<ToolChange>,
     pub agents: Vec<Agent>,
 }
 
@@ -63,6 +67,7 @@ pub struct Monitor {
     pub(crate) runs: Arc<Runs>,
     pub(crate) agents: Arc<Agents>,
     pub(crate) metrics: Arc<Metrics>,
+    pub(crate) pins: Arc<ToolPins>,
     pub(crate) warnings: Warnings,
     pub(crate) started_at: Timestamp,
 }
@@ -84,6 +89,8 @@ impl Monitor {
         }
         let activity = self.gate.activity.health();
         warnings.extend(activity.warnings());
+        let tool_changes = self.pins.changes(caller)?;
+        warnings.extend(pins::warnings(&tool_changes));
         let agents = self.agents.list();
         for agent in &agents {
             warnings.extend(config.agent_warnings(&agent.id, agent.known, &agent.warnings));
@@ -103,6 +110,7 @@ impl Monitor {
             activity,
             warnings,
             servers,
+            tool_changes,
             agents,
         })
     }

@@ -6,10 +6,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use towline_agents::Settings;
+use towline_gateway::ToolsMode;
 use towline_identity::{Reach, Scope, Scopes};
 
 use crate::ConfigError;
 use crate::programs::ProgramKeys;
+#[cfg(test)]
+use crate::reference::{OneOf, default_word};
 use crate::sandbox;
 use crate::values::{EnvName, EnvValue, InheritEnv, Name, Time, nonzero_u32};
 
@@ -103,6 +106,11 @@ pub(crate) struct Agent {
     ///
     /// Default: all; with a `sandbox`, the remote and the sandboxed ones
     servers: Option<BTreeSet<String>>,
+    /// With `"search"`, the agent's model is not shown the tools of those servers. It gets one tool to search for them,
+    /// and one to call them.
+    #[serde(default)]
+    #[cfg_attr(test, schemars(with = "OneOf<ToolsMode>", extend("default" = default_word::<ToolsMode>())))]
+    tools: ToolsMode,
     /// The names of the runners that the agent may use.
     ///
     /// Default: all; with a `sandbox`, the remote ones, and the sandboxed ones that have a `cwd`
@@ -179,6 +187,7 @@ impl Agent {
             model: self.model,
             auth_method: self.auth_method,
             scopes: self.scopes.0,
+            searches_tools: self.tools == ToolsMode::Search,
             start_timeout: self.start_timeout.0,
             interrupt_timeout: self.interrupt_timeout.0,
             silence_timeout: self.silence_timeout.map(|time| time.0),

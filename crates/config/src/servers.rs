@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use towline_gateway::{Exposure, Isolation, Protocol, Remote, RemoteKind, ServerSettings, Transport};
+use towline_gateway::{Exposure, Isolation, Pin, Protocol, Remote, RemoteKind, ServerSettings, Transport};
 use towline_keeper::Program;
 
 use crate::programs::ProgramKeys;
@@ -79,6 +79,10 @@ struct Keys {
     include: Option<Globs>,
     /// Leaves out the tools whose names match one of these globs.
     exclude: Option<Globs>,
+    /// What happens when one of the server's tools is new, or is described otherwise than before. `"warn"` shows you the
+    /// diff. `"hold"` also withholds the tool from clients until you approve it. `"off"` does not look.
+    #[cfg_attr(test, schemars(with = "OneOf<Pin>", extend("default" = default_word::<Pin>())))]
+    pin: Pin,
     /// Says which arguments of a tool are paths, so that rules with `reads` or `writes` apply to it. The heading has the
     /// tool's name. A relative path starts at the server's `cwd`. The tools of the official filesystem and git servers
     /// are known already.
@@ -132,6 +136,7 @@ impl Default for Keys {
             prefix: None,
             include: None,
             exclude: None,
+            pin: Pin::default(),
             paths: BTreeMap::new(),
             isolation: Isolation::default(),
             protocol: Protocol::default(),
@@ -216,6 +221,7 @@ impl Keys {
             prefix,
             include: self.include.map(|globs| globs.0),
             exclude: self.exclude.map(|globs| globs.0).unwrap_or_default(),
+            pin: self.pin,
         };
         (settings, exposure)
     }

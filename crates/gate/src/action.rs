@@ -58,6 +58,10 @@ pub enum Action {
     Proposal {
         tool: String,
     },
+    /// Letting clients have a server's new or changed tools.
+    Pin {
+        server: String,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -120,6 +124,7 @@ impl Action {
             }
             Self::Task(_) => Some(Effect::Allow),
             Self::Hook { .. } => None,
+            Self::Pin { .. } => Some(Effect::Ask),
             Self::Agent { .. } | Self::Question { .. } | Self::Signal { .. } | Self::Proposal { .. } => {
                 Some(Effect::Ask)
             }
@@ -134,13 +139,13 @@ impl Action {
             Self::Message { .. } => Requirement::Scope(Scope::Messages),
             Self::Task(_) => Requirement::Scope(Scope::Agents),
             Self::PlanWrite => Requirement::Scope(Scope::Prps),
-            Self::Agent { .. } | Self::Question { .. } | Self::Signal { .. } => Requirement::Nothing,
+            Self::Agent { .. } | Self::Question { .. } | Self::Signal { .. } | Self::Pin { .. } => Requirement::Nothing,
         }
     }
 
     /// Whether it goes to a person, whatever the rules and the grants say.
     pub fn always_asks(&self) -> bool {
-        matches!(self, Self::Proposal { .. } | Self::Question { .. } | Self::Signal { .. })
+        matches!(self, Self::Proposal { .. } | Self::Question { .. } | Self::Signal { .. } | Self::Pin { .. })
     }
 
     /// Fails if a person can't edit its arguments, and says what to do instead.
@@ -149,6 +154,7 @@ impl Action {
             Self::Agent { .. } => "an agent takes only yes or no; reject this, with a note that says what to do",
             Self::Task(_) => "what a task does can't be edited; reject this, and say in the notes what should change",
             Self::Question { .. } | Self::Signal { .. } => "a question can't be edited; give the answer as notes",
+            Self::Pin { .. } => "a server's tools can't be edited; to leave some out, list them under its exclude",
             _ => return Ok(()),
         };
         Err(Error::Invalid(advice.into()))
@@ -206,6 +212,7 @@ impl Action {
             Self::PlanWrite => ("prp", "write".into()),
             Self::Signal { code } => ("signal", code.into()),
             Self::Proposal { tool } => ("proposal", tool.into()),
+            Self::Pin { server } => ("pin", server.into()),
         }
     }
 }
@@ -230,6 +237,7 @@ impl FromStr for Action {
             ("prp", _) if subject == "write" => Self::PlanWrite,
             ("signal", _) => Self::Signal { code: subject.into() },
             ("proposal", _) => Self::Proposal { tool: subject.into() },
+            ("pin", _) => Self::Pin { server: subject.into() },
             _ => return Err(invalid()),
         })
     }
@@ -261,7 +269,7 @@ mod tests {
 
         #[test]
         fn an_action_is_read_back_with_the_name_that_it_was_stored_by(
-            name in "((tool|mcp):[a-z]{1,3}/|run:|hook:|agent:|question:|message:|signal:|proposal:)[a:/\n\\x00é]{0,6}|prp:write|task:(start|merge|push)"
+            name in "((tool|mcp):[a-z]{1,3}/|run:|hook:|agent:|question:|message:|signal:|proposal:|pin:)[a:/\n\\x00é]{0,6}|prp:write|task:(start|merge|push)"
         ) {
             prop_assert_eq!(name.parse::<Action>().unwrap().name(), name);
         }

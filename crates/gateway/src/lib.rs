@@ -18,6 +18,7 @@
 mod account;
 mod client;
 mod merge;
+pub mod pins;
 mod server;
 mod settings;
 mod signer;
@@ -36,15 +37,16 @@ use towline_wire::{Profile, RpcError};
 
 pub use account::{Account, AccountStatus, Accounts, Challenge};
 pub use client::{Answer, Cancel, Client, Event, Exchange, Outbox, Owner, Reader, Session};
-pub use merge::{Merge, Route};
+pub use merge::{Merge, Route, ToolsMode};
 pub use server::{Server, ServerState, ServerStatus};
 pub use settings::{
-    Exposure, Isolation, Limits, OAuth, Protocol, Remote, RemoteKind, ServerSettings, Servers, Settings, Transport,
+    Exposure, Isolation, Limits, OAuth, Pin, Protocol, Remote, RemoteKind, ServerSettings, Servers, Settings, Transport,
 };
 pub use signer::{Signer, maker_of};
 pub use upstream::{Item, List};
 
 use client::ClientId;
+use pins::{Pins, Record, Sighting};
 use upstream::{Listener, Subscribers};
 
 /// What every part of the gateway shares.
@@ -64,6 +66,7 @@ pub(crate) struct Shared {
     /// These clients follow the merged lists.
     merged: Arc<Subscribers>,
     cache: server::ResultCache,
+    pins: Pins,
 }
 
 pub struct Gateway {
@@ -78,6 +81,7 @@ impl Gateway {
     pub fn start(settings: Settings, signer: Signer, tree_prefix: String, accounts: Accounts) -> Arc<Self> {
         let shared = Arc::new(Shared {
             cache: server::ResultCache::new(settings.limits.cache),
+            pins: Pins::new(signer.node()),
             limits: settings.limits,
             signer,
             accounts,
@@ -137,6 +141,10 @@ impl Gateway {
                 replacement => self.retire(server, replacement),
             }
         }
+        // Whether a person is asked about changed tools depends on the config.
+        for server in old.servers().chain(new.servers()) {
+            self.shared.pins.mark(server.name());
+        }
         self.shared.merged.announce_all();
         self.shared.changed.notify_one();
     }
@@ -166,6 +174,20 @@ impl Gateway {
 
     pub fn server(&self, name: &str) -> Option<Arc<Server>> {
         self.servers.load().server(name).cloned()
+    }
+
+    pub fn pins(&self) -> &Pins {
+        &self.shared.pins
+    }
+
+    /// Goes by a server's stored record, which has the sightings `saved`.
+    pub fn adopt_pins(&self, name: &str, record: Record, saved: &[Arc<Sighting>]) {
+        if self.shared.pins.adopt(name, record, saved)
+            && let Some(server) = self.server(name)
+            && server.pin() == Pin::Hold
+        {
+            server.announce_tools();
+        }
     }
 
     /// Waits until some server's status may have changed since the last call. It serves one waiter.

@@ -27,6 +27,18 @@ pub struct Exposure {
     pub include: Option<GlobSet>,
     /// The tools that match are not offered, even if `include` matches too.
     pub exclude: GlobSet,
+    pub pin: Pin,
+}
+
+/// What happens when a server's tools change.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pin {
+    #[default]
+    Warn,
+    /// A new or changed tool is withheld until a person approves it.
+    Hold,
+    Off,
 }
 
 impl Exposure {

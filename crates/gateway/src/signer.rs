@@ -32,6 +32,10 @@ impl Signer {
         Self { node: node.to_owned(), epoch, mac, serial: AtomicU64::new(1) }
     }
 
+    pub(crate) fn node(&self) -> &str {
+        &self.node
+    }
+
     /// Returns a name that no other node, start or call has.
     pub(crate) fn unique(&self) -> String {
         format!("{}-{}-{}", self.node, self.epoch, self.serial.fetch_add(1, Ordering::Relaxed))

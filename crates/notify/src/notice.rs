@@ -12,6 +12,13 @@ pub enum Notice {
     AgentAsks(Subject),
     /// An approved action has failed or was cut off.
     ApprovalFailed(Subject),
+    /// A server's new or changed tools wait for approval.
+    ToolsHeld(Subject),
+    /// Clients now get this many new or changed tools of a server.
+    ToolsChanged {
+        server: String,
+        count: usize,
+    },
     /// The cause is left out, since it may quote anything.
     AgentFailed {
         agent: String,
@@ -123,7 +130,10 @@ impl Notice {
 
     fn event(&self) -> &'static str {
         match self {
-            Self::ApprovalPending(_) | Self::QuestionPending(_) | Self::AgentAsks(_) => "approval.pending",
+            Self::ApprovalPending(_) | Self::QuestionPending(_) | Self::AgentAsks(_) | Self::ToolsHeld(_) => {
+                "approval.pending"
+            }
+            Self::ToolsChanged { .. } => "tools.changed",
             Self::AgentSilent(_) => "agent.silent",
             Self::AgentOutOfQuota(_) => "agent.out_of_quota",
             Self::ApprovalFailed(_) => "approval.failed",
@@ -150,6 +160,14 @@ impl Notice {
                 let waits = subject.task.as_ref().map(|task| format!("The task {task} waits: ")).unwrap_or_default();
                 format!("{waits}{} has a question. Answer with: towline approve {id} -m TEXT", subject.asker())
             }
+            Self::ToolsHeld(subject) => {
+                let action = subject.shown_action();
+                format!("New or changed tools are withheld ({action}). Read the diff and decide with: towline review")
+            }
+            Self::ToolsChanged { server, count } => {
+                let tools = if *count == 1 { "tool" } else { "tools" };
+                format!("The server {server} has {count} new or changed {tools}. See the diff: towline tools --changes")
+            }
             Self::AgentSilent(agent) => agent.text("has gone silent in the middle of a turn, and may hang"),
             Self::AgentOutOfQuota(agent) => agent.text("is out of quota, and goes on when it has some again"),
             Self::ApprovalFailed(subject @ Subject { id, .. }) => {
@@ -173,6 +191,7 @@ impl Notice {
             Self::ApprovalPending(subject)
             | Self::QuestionPending(subject)
             | Self::AgentAsks(subject)
+            | Self::ToolsHeld(subject)
             | Self::ApprovalFailed(subject) => Data {
                 id: subject.id.to_string(),
                 action: Some(subject.shown_action()),
@@ -194,13 +213,16 @@ impl Notice {
                     },
                 }
             }
-            Self::SignInWanted { server } => Data {
+            Self::SignInWanted { server } | Self::ToolsChanged { server, .. } => Data {
                 id: server.clone(),
                 action: None,
                 caller: None,
                 client: None,
                 task: None,
-                url: format!("{base_url}/tools"),
+                url: match self {
+                    Self::ToolsChanged { .. } => format!("{base_url}/tools#changes"),
+                    _ => format!("{base_url}/tools"),
+                },
             },
             Self::AgentFailed { agent } => Data {
                 id: agent.clone(),

@@ -133,7 +133,8 @@ impl Edge {
         if let Some(sealed) = header_text::get_lossy(&request.headers, &HOP)
             && (path == CALL_PATH || mcp::serves(path))
         {
-            let access = app.nodes.admit_hop(path, sealed)?;
+            let target = request.uri.path_and_query().map_or(path, |target| target.as_str());
+            let access = app.nodes.admit_hop(target, sealed)?;
             if self.context.draining.is_cancelled() {
                 return Ok(Admission::Answered(Problem::draining()));
             }

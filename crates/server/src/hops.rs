@@ -51,7 +51,8 @@ pub(crate) async fn forward(
     if node == cluster.node.id || parts.headers.contains_key(HOP_HEADER) {
         return Ok(None);
     }
-    let target = (parts.method.clone(), parts.uri.path());
+    let path = [parts.uri.path(), mcp::tools_mode(&parts.uri)?.query()].concat();
+    let target = (parts.method.clone(), path.as_str());
     let passed = passed_headers(&parts.headers);
     let body = Bytes::copy_from_slice(body);
     let mut answer = match cluster.forward(&node, &access.caller, target, passed, body).await {

@@ -25,6 +25,7 @@ mod notifications;
 mod open;
 mod paging;
 mod pairings;
+mod pins;
 mod pool;
 mod prps;
 mod run_logs;
@@ -55,6 +56,7 @@ pub use messages::{MESSAGE_EVENT, MessageChange, MessageFilter, MessageRecord, M
 pub use nodes::{Inheritance, Node, NodeRow};
 pub use notifications::NotificationRow;
 pub use pairings::PairingRow;
+pub use pins::TOOLS_EVENT;
 pub use prps::{PrpChanges, PrpRow};
 pub use runs::{RUN_EVENT, RunFilter, RunRecord, RunRow};
 pub use sign_ins::SignInRow;

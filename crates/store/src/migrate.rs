@@ -16,6 +16,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/12.sql"),
     include_str!("../migrations/13.sql"),
     include_str!("../migrations/14.sql"),
+    include_str!("../migrations/15.sql"),
 ];
 
 #[derive(PartialEq, Eq)]

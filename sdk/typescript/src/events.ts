@@ -20,6 +20,7 @@ interface DaemonEvents {
   "run-status": Run;
   "server-status": ServerStatus;
   "task-status": Task;
+  "tools-update": { server: string };
   /** Some changes can't be told one by one: list again what you keep. */
   reset: Record<string, never>;
 }

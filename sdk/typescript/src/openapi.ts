@@ -337,7 +337,8 @@ export interface paths {
         /**
          * Follow changes, as a WebSocket or as server-sent events.
          * @description Each is `{event, cursor, data}`, where `event` is `run-status`, `server-status`, `agent-status`, `task-status`,
-         *     `message-update`, `prp-update` or `approval-update`, and `data` is the whole object.
+         *     `message-update`, `prp-update` or `approval-update`, and `data` is the whole object. `tools-update` has only the name
+         *     of its `server`.
          */
         get: operations["follow_events"];
         put?: never;
@@ -961,6 +962,23 @@ export interface paths {
         get: operations["get_server"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/servers/{name}/reconsider": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Ask again about a server's changed tools that were rejected. */
+        post: operations["reconsider_tools"];
         delete?: never;
         options?: never;
         head?: never;
@@ -3031,6 +3049,8 @@ export interface components {
             /** Format: date-time */
             started_at: string;
             status: components["schemas"]["Health"];
+            /** @description The tools that are withheld, and the others that have changed in the last week. */
+            tool_changes: components["schemas"]["ToolChange"][];
             version: string;
             /** @description What an operator should look at. */
             warnings: string[];
@@ -3231,6 +3251,23 @@ export interface components {
             /** Format: uint64 */
             output?: number | null;
         };
+        /** @description A tool that is new, or is described otherwise than before. */
+        ToolChange: {
+            /**
+             * Format: date-time
+             * @description When Towline first saw it.
+             */
+            at: string;
+            /** @description A unified diff of its definition, with invisible characters written out. */
+            diff: string;
+            /** @description The server did not have this tool before. */
+            new: boolean;
+            server: string;
+            state: components["schemas"]["ToolChangeState"];
+            tool: string;
+        };
+        /** @enum {string} */
+        ToolChangeState: "served" | "pending" | "rejected";
         ToolList: {
             errors: components["schemas"]["ServerFault"][];
             items: components["schemas"]["ListedTool"][];
@@ -5424,6 +5461,35 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["ServerStatus"];
                 };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    reconsider_tools: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description An approval for them is in the inbox. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description A refusal or a failure. */
             default: {

@@ -389,16 +389,18 @@ impl AgentProcess {
         let has_http = Object::or_empty(hello).child("agentCapabilities").child("mcpCapabilities").is_true("http");
         let binary = towline_keeper::installed_binary().map_err(|error| Error::Unavailable(error.to_string()))?;
         let servers = if has_http {
+            let query = if self.setup.searches_tools { "?tools=search" } else { "" };
             let headers = json!([{"name": "Authorization", "value": format!("Bearer {token}")}]);
             json!([
-                {"type": "http", "name": names.merged, "url": format!("{url}/mcp"), "headers": headers},
+                {"type": "http", "name": names.merged, "url": format!("{url}/mcp{query}"), "headers": headers},
                 {"type": "http", "name": names.builtin, "url": format!("{url}/mcp/towline"), "headers": headers},
             ])
         } else {
             let command = binary.to_string_lossy();
+            let args = if self.setup.searches_tools { json!(["stdio", "--search"]) } else { json!(["stdio"]) };
             let env = json!([{"name": "TOWLINE_URL", "value": url}, {"name": "TOWLINE_TOKEN", "value": token}]);
             json!([
-                {"name": names.merged, "command": command, "args": ["stdio"], "env": env},
+                {"name": names.merged, "command": command, "args": args, "env": env},
                 {"name": names.builtin, "command": command, "args": ["stdio", "towline"], "env": env},
             ])
         };

@@ -121,9 +121,13 @@ impl ServerCall<'_> {
         sent
     }
 
-    /// Sends a call that has waited, during which a reload may have excluded its tool.
+    /// Sends a call that has waited, during which a reload may have excluded its tool, or its server changed it.
     pub(super) async fn send_approved(self, permit: &Permit<'_>) -> Result<Reply, RpcError> {
-        offered_tool(self.server, self.request)?;
+        if let Some(tool) = offered_tool(self.server, self.request)?
+            && let Some(why) = self.server.why_withheld(self.client, &tool).await?
+        {
+            return Err(RpcError::invalid_request(why));
+        }
         self.send(permit).await
     }
 

@@ -4,15 +4,22 @@
 use std::sync::Arc;
 
 use towline_gate::{Action, Attempt};
-use towline_gateway::{List, Merge, Outbox, Server};
+use towline_gateway::{List, Merge, Outbox, Server, ToolsMode};
+use towline_identity::Caller;
 use towline_wire::{Message, Reply, RpcError, code, json, translate};
 
-use super::{Check, Mcp, Peer};
+use super::{Check, Mcp, Peer, search};
 use crate::calls::ServerCall;
 use crate::metrics::Timing;
 use crate::servers::may_ever_use;
 
 impl Mcp {
+    /// Whether the caller may list this server's tools.
+    pub(super) fn shows_tools(&self, caller: &Caller, server: &Server) -> bool {
+        let action = Action::Mcp { server: server.name().into(), method: "tools/list".into() };
+        self.gate.allows(Attempt::new(caller, &action, "{}"))
+    }
+
     pub(super) async fn serve_merged(
         &self,
         merge: &Merge,
@@ -23,6 +30,7 @@ impl Mcp {
         timing: &mut Timing<'_>,
     ) -> Result<Reply, RpcError> {
         let Peer { caller, client, .. } = peer;
+        let mode = peer.endpoint.mode;
         let method = request.method();
         if client.era().lacks(method) {
             return Err(RpcError::method_not_found(method));
@@ -35,22 +43,26 @@ impl Mcp {
             self.gate.allows(Attempt::new(caller, &action, params))
         };
         let visible = |server: &Server| allows(server, request.params().text());
+        if mode == ToolsMode::Search && method == "tools/list" {
+            return Ok(search::list(client, request));
+        }
         if let Some(list) = List::asked_by(method) {
             let rules = self.gate.rules();
             let usable = |server: &Server, item: &_| list != List::Tools || may_ever_use(&rules, caller, server, item);
             return merge.list(client, request, list, visible, usable).await;
         }
         match method {
-            "initialize" | "server/discover" => merge.greet(client, request, visible),
-            "subscriptions/listen" => merge.listen(client, request, outbox, allows).await,
+            "initialize" | "server/discover" => merge.greet(client, request, mode, visible),
+            "subscriptions/listen" => merge.listen(client, request, outbox, mode, allows).await,
             _ => {
                 let route = if method == "tools/call" {
-                    let shows_tools = |server: &Server| {
-                        let action = Action::Mcp { server: server.name().into(), method: "tools/list".into() };
-                        self.gate.allows(Attempt::new(caller, &action, "{}"))
-                    };
+                    let shows_tools = |server: &Server| self.shows_tools(caller, server);
                     let usable = |server: &Server, tool: &_| may_ever_use(&self.gate.rules(), caller, server, tool);
-                    merge.route_call(client, request, shows_tools, usable).await?
+                    match (merge.route_call(client, request, shows_tools, usable).await, mode) {
+                        (routed, ToolsMode::All) => routed?,
+                        (Ok(route), ToolsMode::Search) => search::without_unsupported_task(client, route)?,
+                        (Err(_), ToolsMode::Search) => return Ok(search::unknown_tool(client, request)),
+                    }
                 } else {
                     merge.route(client, request).await?
                 };

@@ -2,6 +2,7 @@
 
 mod merged;
 mod schemas;
+mod search;
 mod sessions;
 
 use std::sync::Arc;
@@ -10,11 +11,12 @@ use futures_util::future::join_all;
 use towline_activity::Outcome;
 use towline_base::Denial;
 use towline_gate::{Ask, Attempt, Door, Gate, Judgement};
-use towline_gateway::{Client, Exchange, Gateway, Item, List, Outbox, Server};
+use towline_gateway::{Client, Exchange, Gateway, Item, List, Outbox, Pin, Server, ToolsMode};
 use towline_identity::Caller;
 use towline_wire::{Era, Kind, Message, Object, Reply, RpcError, json};
 
 use self::schemas::Schemas;
+use self::search::Meaning;
 use self::sessions::Target;
 pub use self::sessions::{Endpoint, Peer};
 use crate::builtin::Builtin;
@@ -65,10 +67,14 @@ impl Mcp {
         &self,
         peer: &Peer,
         mut request: Message,
-        check: Option<Check>,
+        mut check: Option<Check>,
         outbox: &Arc<Outbox>,
     ) -> Result<Reply, RpcError> {
         let Peer { caller, client, endpoint, trace } = peer;
+        let meaning = match endpoint.mode {
+            ToolsMode::All => Meaning::Plain,
+            ToolsMode::Search => Meaning::resolve(&mut request, &mut check),
+        };
         let mut span = None;
         if let Some(traces) = &self.traces {
             let (begun, traced) = traces.request(request, trace.as_deref());
@@ -81,9 +87,11 @@ impl Mcp {
             // A built-in tool meets the gate as the action that it takes.
             (Target::Builtin, _) => Box::pin(self.builtin.serve(&endpoint.name, caller, client, request, outbox)).await,
             (_, Some(id)) => Box::pin(self.held_calls.serve_task(caller, client, request, &id, outbox)).await,
-            (Target::Merged(merge), _) => {
-                Box::pin(self.serve_merged(merge, peer, request, check, outbox, &mut timing)).await
-            }
+            (Target::Merged(merge), _) => match meaning {
+                Meaning::Plain => Box::pin(self.serve_merged(merge, peer, request, check, outbox, &mut timing)).await,
+                Meaning::Search => Box::pin(self.search(merge, caller, client, request)).await,
+                Meaning::Invalid(problem) => Ok(refusal(client, request, &problem)),
+            },
             (Target::Server(server), _) => {
                 timing.at(server);
                 self.serve_at(caller, ServerCall { server, client, request, outbox }, check).await
@@ -110,15 +118,27 @@ impl Mcp {
             Ok(judgement) => judgement,
             Err(denial) => return Ok(refusal(client, request, &denial.to_string())),
         };
+        if let Some(tool) = &tool
+            && server.pin() == Pin::Hold
+        {
+            match Box::pin(server.why_withheld(client, tool)).await {
+                Ok(None) => {}
+                Ok(Some(why)) => {
+                    record_failure(&mut judgement, &why);
+                    return Ok(refusal(client, request, &why));
+                }
+                Err(error) => {
+                    record_failure(&mut judgement, &error.message);
+                    return Err(error);
+                }
+            }
+        }
         let checked = match (&tool, check) {
             (Some(tool), Some(Check::Mirrors(mirrors))) => Box::pin(check_mirrors(call, tool, &mirrors)).await,
             (Some(tool), Some(Check::Schema)) => Box::pin(self.schemas.check(server, client, tool, arguments)).await,
             _ => Ok(()),
         };
-        if let (Err(error), Judgement::Allow(permit)) = (&checked, &mut judgement) {
-            permit.recording().finish(Outcome::Failed, Some(&error.message));
-        }
-        checked?;
+        checked.inspect_err(|error| record_failure(&mut judgement, &error.message))?;
         let permit = match judgement {
             Judgement::Allow(permit) => permit,
             asking => {
@@ -203,6 +223,13 @@ impl Mcp {
             }
             Err(denial) => Err(RpcError::invalid_request(denial.to_string())),
         }
+    }
+}
+
+/// Records why a call that the rules allow is not sent.
+fn record_failure(judgement: &mut Judgement, why: &str) {
+    if let Judgement::Allow(permit) = judgement {
+        permit.recording().finish(Outcome::Failed, Some(why));
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 use towline_base::Error;
 use towline_gate::{Action, Attempt};
-use towline_gateway::{Client, Gateway, Merge, Server, Session};
+use towline_gateway::{Client, Gateway, Merge, Server, Session, ToolsMode};
 use towline_identity::{Caller, Scope, agent_of};
 use towline_wire::{LogLevel, Message, Profile, Revision, RpcError};
 
@@ -22,6 +22,7 @@ pub struct Endpoint {
     /// A session stays with this name, whatever it comes to stand for.
     pub(super) name: Arc<str>,
     pub(super) target: Target,
+    pub(super) mode: ToolsMode,
 }
 
 #[derive(Clone)]
@@ -33,7 +34,7 @@ pub(super) enum Target {
 
 impl Endpoint {
     fn of(server: Arc<Server>) -> Self {
-        Self { name: server.label().clone(), target: Target::Server(server) }
+        Self { name: server.label().clone(), target: Target::Server(server), mode: ToolsMode::All }
     }
 }
 
@@ -86,11 +87,16 @@ impl Drop for Opening<'_> {
 
 impl Mcp {
     /// Finds the endpoint of the server `name`, or with none that of all servers as one.
-    pub fn endpoint(&self, caller: &Caller, name: Option<&str>) -> Result<Endpoint, Error> {
+    pub fn endpoint(&self, caller: &Caller, name: Option<&str>, mode: ToolsMode) -> Result<Endpoint, Error> {
+        if name.is_some() && mode == ToolsMode::Search {
+            return Err(Error::Invalid(
+                "search covers all servers; use /mcp?tools=search, with no server's name".into(),
+            ));
+        }
         if let Some(name) = name
             && builtin::NAMES.contains(&name)
         {
-            return Ok(Endpoint { name: name.into(), target: Target::Builtin });
+            return Ok(Endpoint { name: name.into(), target: Target::Builtin, mode });
         }
         let connecting = || Action::Mcp { server: name.unwrap_or("*").into(), method: "connect".into() };
         self.gate.require_scope(caller, Scope::Tools, connecting)?;
@@ -102,10 +108,12 @@ impl Mcp {
         }
         let merge = self.gateway.merge();
         let target = match merge.sole() {
-            Some(server) if self.gate.require_server(caller, server.name()).is_ok() => Target::Server(server.clone()),
+            Some(server) if mode == ToolsMode::All && self.gate.require_server(caller, server.name()).is_ok() => {
+                Target::Server(server.clone())
+            }
             _ => Target::Merged(merge),
         };
-        Ok(Endpoint { name: MERGED.clone(), target })
+        Ok(Endpoint { name: MERGED.clone(), target, mode })
     }
 
     /// Answers `initialize`. There is a session only if the answer is a result.
@@ -118,7 +126,7 @@ impl Mcp {
         let session = self.gateway.open_session(owner(&caller), &endpoint.name, Profile::from_initialize(&request)?)?;
         let mut opening = Opening { gateway: &self.gateway, session: Some(session.clone()) };
         if endpoint.name == *MERGED {
-            self.gateway.merge().follow(&session);
+            self.gateway.merge().follow(&session, endpoint.mode);
         }
         let peer = Peer::new(caller, endpoint, Client::Session(session));
         let reply = self.request(peer, request, None).reply().await;
@@ -141,7 +149,7 @@ impl Mcp {
         let profile = Profile { info: None, ..Profile::towline(Revision::V2025_06_18) };
         let session = self.gateway.revive_session(id, owner(caller), &endpoint.name, profile)?;
         if endpoint.name == *MERGED {
-            self.gateway.merge().follow(&session);
+            self.gateway.merge().follow(&session, endpoint.mode);
         }
         Some(session)
     }

@@ -217,6 +217,7 @@ impl Gate {
         effects.notice = Some(match action {
             Action::Signal { .. } => Notice::QuestionPending(approval.subject()),
             Action::Question { .. } => Notice::AgentAsks(approval.subject()),
+            Action::Pin { .. } => Notice::ToolsHeld(approval.subject()),
             _ => Notice::ApprovalPending(approval.subject()),
         });
         let limit = self.most_pending(&record.private.caller, true);

@@ -95,7 +95,7 @@ impl Decision {
         }
         if self.status == Verdict::Rejected || approval.action.always_asks() {
             return invalid(
-                "a grant goes only with an approval, and not with a proposal, a question or a signal, which always asks",
+                "a grant goes only with an approval, and not with a proposal, a question, a signal or a change of tools, which always asks",
             );
         }
         match &approval.doubt {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout_at};
 use towline_wire::{Era, Message, Object, Reply, RpcError, json, translate};
 
@@ -24,19 +25,21 @@ const PAGE_BYTES: usize = 4 << 20;
 /// One server's list under its merged names.
 pub(super) struct RenamedList {
     items: Arc<[Item]>,
-    renamed: Vec<RenamedItem>,
+    pub(super) renamed: Vec<RenamedItem>,
+    /// This is a hash of the server's name and of `renamed`, so it is the same for the lists of two processes that agree.
+    pub(super) digest: [u8; 32],
     /// This gives the position in `items` for each name and each alias.
     positions: HashMap<String, usize>,
 }
 
-struct RenamedItem {
+pub(super) struct RenamedItem {
     /// Where the server's own item stands in `items`.
-    position: usize,
-    name: String,
+    pub(super) position: usize,
+    pub(super) name: String,
     /// The item goes by this when an earlier server has `name`.
-    alias: String,
+    pub(super) alias: String,
     /// The item under `name`, as raw JSON.
-    definition: String,
+    pub(super) definition: String,
     /// What a client with a session gets, if that differs from `definition`.
     legacy_definition: Option<String>,
 }
@@ -56,6 +59,7 @@ impl RenamedList {
         let exposure = member.server.exposure();
         let mut renamed = Vec::new();
         let mut positions = HashMap::default();
+        let mut digest = Sha256::new_with_prefix(server);
         for (position, item) in items.iter().enumerate() {
             if list == List::Tools && !exposure.offers(&item.name) {
                 continue;
@@ -78,9 +82,10 @@ impl RenamedList {
             }
             let definition = with_name(&mended, list, &name);
             let legacy_definition = if list == List::Tools { translate::legacy_tool(&definition) } else { None };
+            digest.update(&definition);
             renamed.push(RenamedItem { position, name, alias, definition, legacy_definition });
         }
-        Self { items, renamed, positions }
+        Self { items, renamed, digest: digest.finalize().into(), positions }
     }
 
     /// Returns the item that has this merged name.
@@ -204,8 +209,11 @@ impl Merge {
             let namespace = if list.is_by_uri() { "" } else { &member.prefix };
             for (index, item) in offered.renamed.iter().enumerate() {
                 let is_taken = may_collide(member) && !taken_names.insert((namespace, &item.name));
-                if !is_visible || start.is_after(server.name(), index) || !usable(server, &offered.items[item.position])
-                {
+                let own = &offered.items[item.position];
+                if !is_visible || start.is_after(server.name(), index) || !usable(server, own) {
+                    continue;
+                }
+                if list == List::Tools && server.withholds(client, own) {
                     continue;
                 }
                 let definition = item.definition_for(client.era());

@@ -3,11 +3,13 @@
 //! A `Merge` is one config's servers and never changes. It only finds the server; the caller then sends the request
 //! there as any other, so it meets the gate under the server's own names.
 
+mod index;
 mod lists;
 mod mend;
 mod names;
 mod output_schema;
 mod routes;
+mod search;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,16 +21,45 @@ use towline_wire::{Era, Hello, Message, Object, Reply, Revision, RpcError, json}
 use self::lists::RenamedList;
 pub use self::routes::Route;
 use self::routes::Target;
+use self::search::Indexes;
 use crate::server::ListenRequest;
-use crate::upstream::{ALL_LISTS, Filter, Listener};
-use crate::{Client, Outbox, Server, Session, Shared};
+use crate::upstream::{ALL_LISTS, Filter, ListSet, Listener};
+use crate::{Client, List, Outbox, Server, Session, Shared};
 
 const CAPABILITIES: &str = r#""tools":{"listChanged":true},"prompts":{"listChanged":true},"resources":{"listChanged":true,"subscribe":true},"completions":{},"logging":{}"#;
+
+/// How a client of the merged endpoint learns of tools.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolsMode {
+    /// It lists them all.
+    #[default]
+    All,
+    /// It searches for them, and its own list of tools never changes.
+    Search,
+}
+
+impl ToolsMode {
+    /// The query that asks for this mode, with its question mark.
+    pub fn query(self) -> &'static str {
+        match self {
+            Self::All => "",
+            Self::Search => "?tools=search",
+        }
+    }
+
+    fn changing_lists(self) -> ListSet {
+        let mut lists = ALL_LISTS;
+        lists[List::Tools.change()] = self == Self::All;
+        lists
+    }
+}
 
 pub struct Merge {
     shared: Arc<Shared>,
     /// These are sorted by name. Of two that want the same name for something, the earlier gets it.
     members: Vec<Member>,
+    indexes: Indexes,
 }
 
 struct Member {
@@ -56,7 +87,7 @@ impl Merge {
                 renamed_lists: Default::default(),
             });
         }
-        Self { shared: shared.clone(), members }
+        Self { shared: shared.clone(), members, indexes: Indexes::new() }
     }
 
     pub fn server(&self, name: &str) -> Option<&Arc<Server>> {
@@ -78,8 +109,8 @@ impl Merge {
     }
 
     /// Has a session told whenever a merged list changes.
-    pub fn follow(&self, session: &Session) {
-        self.shared.merged.attach(Listener::Session(session.client_id()), ALL_LISTS, session.main(), None);
+    pub fn follow(&self, session: &Session, mode: ToolsMode) {
+        self.shared.merged.attach(Listener::Session(session.client_id()), mode.changing_lists(), session.main(), None);
     }
 
     /// Answers `initialize` or `server/discover` at once, with the instructions of the `visible` servers that have run.
@@ -87,9 +118,10 @@ impl Merge {
         &self,
         client: &Client,
         request: &Message,
+        mode: ToolsMode,
         visible: impl Fn(&Server) -> bool,
     ) -> Result<Reply, RpcError> {
-        let instructions = self.instructions(visible).map(|text| json::quote(&text));
+        let instructions = self.instructions(mode, visible).map(|text| json::quote(&text));
         let result = match client.era() {
             Era::Legacy => initialize_result(client.profile().revision, instructions),
             Era::Modern => discover_result(instructions),
@@ -99,8 +131,17 @@ impl Merge {
     }
 
     /// Joins the instructions of the `visible` servers, each under a heading.
-    fn instructions(&self, visible: impl Fn(&Server) -> bool) -> Option<String> {
+    fn instructions(&self, mode: ToolsMode, visible: impl Fn(&Server) -> bool) -> Option<String> {
         let mut sections = Vec::new();
+        if mode == ToolsMode::Search {
+            let names: Vec<_> = self.servers().filter(|server| visible(server)).map(|server| server.name()).collect();
+            if !names.is_empty() {
+                let names = names.join(", ");
+                sections.push(format!(
+                    "Use search_tools to find, and call_tool to run, the tools of these servers: {names}."
+                ));
+            }
+        }
         for Member { server, prefix, .. } in &self.members {
             if let Some(text) = server.instructions()
                 && visible(server)
@@ -118,6 +159,7 @@ impl Merge {
         client: &Client,
         request: &Message,
         outbox: &Arc<Outbox>,
+        mode: ToolsMode,
         allows: impl Fn(&Server, &str) -> bool,
     ) -> Result<Reply, RpcError> {
         let mut listen = ListenRequest::new(&self.shared, client, request, outbox)?;
@@ -131,7 +173,7 @@ impl Merge {
                 tracing::info!(server = server.name(), %error, "a subscription failed");
             }
         }
-        let result = listen.serve(&self.shared.merged, ALL_LISTS, TOWLINE_INFO).await;
+        let result = listen.serve(&self.shared.merged, mode.changing_lists(), TOWLINE_INFO).await;
         Ok(Reply::result(request.id(), &result))
     }
 }

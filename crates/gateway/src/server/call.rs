@@ -276,6 +276,11 @@ impl Call<'_> {
         if self.request.method() == "tasks/list" {
             return Ok(Some(connection.own_tasks(self.client.owner(), &Object::or_empty(raw))));
         }
+        if self.request.method() == "tools/list"
+            && let Some(screened) = self.screen_tools(connection, &Object::or_empty(raw))?
+        {
+            return Ok(Some(screened));
+        }
         if connection.hello().era() == Era::Modern {
             let result = Object::or_empty(raw);
             if translate::wants_input(&result) {

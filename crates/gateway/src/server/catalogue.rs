@@ -140,6 +140,12 @@ impl Server {
         *version == pool.subscribers.version(List::Tools) && tools.iter().all(|listed| listed.name != tool)
     }
 
+    /// Returns a tool's raw definition, if it was in the last list. This asks the server nothing.
+    pub fn listed_tool(&self, client: &Client, name: &str) -> Option<String> {
+        let tools = self.pool(client).ok()?.list_cache(List::Tools).items.clone()?;
+        tools.iter().find(|tool| tool.name == name).map(|tool| tool.definition.clone())
+    }
+
     /// Returns a list as it was last fetched, for the merged endpoint.
     pub(crate) fn cached_list(&self, client: &Client, list: List) -> Option<Arc<[Item]>> {
         let pool = self.pool(client).ok()?;
@@ -159,6 +165,19 @@ impl Pool {
         for list in List::ALL {
             let items = old.list_cache(list).items.clone();
             self.list_cache(list).items = items;
+        }
+    }
+
+    /// Has the next request that needs a list fetch it anew.
+    pub(super) fn outdate(&self, list: List) {
+        self.list_cache(list).last_fetched = None;
+    }
+
+    /// Does the same, and fetches it at once if a process is running.
+    pub(super) fn fetch_anew(self: &Arc<Self>, list: List) {
+        self.outdate(list);
+        if !self.connections().is_empty() {
+            self.fetch(list, &mut self.list_cache(list));
         }
     }
 
@@ -234,6 +253,9 @@ impl Pool {
     }
 
     fn store_items(&self, list: List, cache: &mut ListCache, items: &Arc<[Item]>) {
+        if list == List::Tools {
+            self.observe_tools(items);
+        }
         cache.failures = 0;
         let known = cache.items.as_deref().unwrap_or_default();
         if cache.shown && known != &**items {

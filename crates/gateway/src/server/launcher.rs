@@ -15,12 +15,13 @@ use super::breaker::Breaker;
 use super::pool::Pool;
 use super::queue::Queue;
 use crate::upstream::{Connection, Failure, Handshake, Link, Stderr, handshake, remote, stdio};
-use crate::{Account, Protocol, RemoteKind, ServerSettings, Shared, Transport};
+use crate::{Account, Exposure, Protocol, RemoteKind, ServerSettings, Shared, Transport};
 
 /// What all of a server's slots share: how to start it, and how that has gone.
 pub(crate) struct Launcher {
     pub(super) name: Arc<str>,
     pub(super) settings: ServerSettings,
+    pub(super) exposure: Mutex<Arc<Exposure>>,
     pub(super) shared: Arc<Shared>,
     pub(super) stderr: Arc<Stderr>,
     pub(super) account: Option<Arc<dyn Account>>,
@@ -62,6 +63,7 @@ impl Launcher {
             retired: shared.stopping.child_token(),
             http: OnceCell::new(),
             settings,
+            exposure: Mutex::default(),
             shared: shared.clone(),
             stderr,
             health: Mutex::default(),

@@ -6,6 +6,7 @@ mod call;
 mod catalogue;
 mod continuation;
 mod launcher;
+mod pinning;
 mod pool;
 mod queue;
 mod replacement;
@@ -30,11 +31,10 @@ use self::launcher::Launcher;
 use self::pool::Pool;
 use crate::client::ClientId;
 use crate::upstream::{ALL_LISTS, Listener, Subscribers};
-use crate::{Client, Exposure, Isolation, List, Outbox, Owner, ServerSettings, Shared};
+use crate::{Client, Exposure, Isolation, List, Outbox, Owner, Pin, ServerSettings, Shared};
 
 pub struct Server {
     launcher: Arc<Launcher>,
-    exposure: Mutex<Arc<Exposure>>,
     /// This holds the one shared pool under `None`, or else a pool for each client.
     pools: Mutex<HashMap<Option<ClientId>, Arc<Pool>>>,
     parked: Mutex<HashMap<String, ParkedCall>>,
@@ -44,7 +44,6 @@ impl Server {
     pub(crate) fn new(name: String, settings: ServerSettings, shared: &Arc<Shared>) -> Arc<Self> {
         Arc::new(Self {
             launcher: Launcher::new(name, settings, shared),
-            exposure: Mutex::default(),
             pools: Mutex::default(),
             parked: Mutex::default(),
         })
@@ -64,13 +63,18 @@ impl Server {
     }
 
     pub fn exposure(&self) -> Arc<Exposure> {
-        self.exposure.lock().clone()
+        self.launcher.exposure.lock().clone()
     }
 
     /// Sets what clients see of it, and tells them to list the tools again.
     pub(crate) fn expose(&self, exposure: Exposure) {
-        *self.exposure.lock() = Arc::new(exposure);
+        // Which tools a person must be asked about depends on the mode, and on which of them are offered.
+        let needs_look = exposure.pin == Pin::Hold || (exposure.pin == Pin::Warn && self.pin() != Pin::Warn);
+        *self.launcher.exposure.lock() = Arc::new(exposure);
         for pool in self.pools.lock().values() {
+            if needs_look {
+                pool.fetch_anew(List::Tools);
+            }
             pool.subscribers.announce(List::Tools);
         }
     }

@@ -13,10 +13,10 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
-use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use towline_app::{Endpoint, Peer};
-use towline_gateway::{Answer, Exchange};
+use towline_gateway::{Answer, Exchange, ToolsMode};
 use towline_identity::{Access, Caller};
 use towline_wire::{Kind, Message, Payload, Reply, RpcError, code, headers};
 
@@ -35,6 +35,25 @@ fn server_name(path: &str) -> Option<&str> {
     path.trim_end_matches('/').strip_prefix("/mcp/")
 }
 
+#[derive(serde::Deserialize)]
+struct EndpointQuery {
+    #[serde(default)]
+    tools: ToolsMode,
+}
+
+/// Reads the parameter `tools`. Others are ignored.
+pub(crate) fn tools_mode(uri: &Uri) -> Result<ToolsMode, Problem> {
+    if uri.query().is_none() {
+        return Ok(ToolsMode::All);
+    }
+    match axum::extract::Query::<EndpointQuery>::try_from_uri(uri) {
+        Ok(query) => Ok(query.tools),
+        Err(_) => {
+            Err(Problem::bad_request("the parameter \"tools\" is \"search\" or \"all\", as in /mcp?tools=search"))
+        }
+    }
+}
+
 /// One HTTP request to an endpoint.
 struct McpRequest<'a> {
     context: &'a Context,
@@ -50,7 +69,7 @@ struct McpRequest<'a> {
 
 pub(crate) async fn handle(context: &Context, access: &Access, request: Request) -> Result<Response, Problem> {
     let (parts, body) = request.into_parts();
-    let endpoint = context.app.mcp.endpoint(&access.caller, server_name(parts.uri.path()))?;
+    let endpoint = context.app.mcp.endpoint(&access.caller, server_name(parts.uri.path()), tools_mode(&parts.uri)?)?;
     // A fault in the body is reported only after the Accept header has been checked.
     let body = match parts.method {
         Method::POST => body::read_json(&parts.headers, body, context.limits.message, context.limits.stall).await,

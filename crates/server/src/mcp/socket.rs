@@ -8,11 +8,11 @@ use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream};
 use towline_app::{App, Endpoint, Peer};
-use towline_gateway::{Cancel, Exchange, Reader};
+use towline_gateway::{Cancel, Exchange, Reader, ToolsMode};
 use towline_identity::{Access, Caller};
 use towline_wire::{Kind, LogLevel, Message, Payload, Profile, Reply, Revision, RpcError, meta};
 
-use super::{batch, is_initialize, reply_id, server_name, workspace};
+use super::{batch, is_initialize, reply_id, server_name, tools_mode, workspace};
 use crate::session_guard::SessionGuard;
 use crate::socket::multiplex::{Protocol, Replies};
 use crate::socket::{self, Traffic};
@@ -25,6 +25,7 @@ struct McpSocket {
     caller: Arc<Caller>,
     /// What this name stands for is looked up for each message, since a reload may change that.
     server_name: Option<String>,
+    mode: ToolsMode,
     session: Option<SessionGuard>,
     /// The stateless requests that may be in flight. A session keeps track of its own.
     cancellable: Vec<Cancellable>,
@@ -37,12 +38,14 @@ struct Cancellable {
 
 pub(crate) fn accept(context: &Context, access: &Arc<Access>, request: Request) -> Result<Response, Problem> {
     let server_name = server_name(request.uri().path()).map(str::to_owned);
-    context.app.mcp.endpoint(&access.caller, server_name.as_deref())?;
+    let mode = tools_mode(request.uri())?;
+    context.app.mcp.endpoint(&access.caller, server_name.as_deref(), mode)?;
     let protocol = McpSocket {
         app: context.app.clone(),
         access: access.clone(),
         caller: workspace::caller(access, request.headers())?,
         server_name,
+        mode,
         session: None,
         cancellable: Vec::new(),
     };
@@ -121,7 +124,7 @@ impl McpSocket {
     }
 
     fn endpoint(&self) -> Result<Endpoint, RpcError> {
-        let endpoint = self.app.mcp.endpoint(&self.access.caller, self.server_name.as_deref());
+        let endpoint = self.app.mcp.endpoint(&self.access.caller, self.server_name.as_deref(), self.mode);
         endpoint.map_err(|error| RpcError::invalid_request(error.to_string()))
     }
 

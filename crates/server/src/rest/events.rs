@@ -29,7 +29,8 @@ struct EventsQuery {
 /// Follow changes, as a WebSocket or as server-sent events.
 ///
 /// Each is `{event, cursor, data}`, where `event` is `run-status`, `server-status`, `agent-status`, `task-status`,
-/// `message-update`, `prp-update` or `approval-update`, and `data` is the whole object.
+/// `message-update`, `prp-update` or `approval-update`, and `data` is the whole object. `tools-update` has only the name
+/// of its `server`.
 #[utoipa::path(
     get,
     path = "/api/v1/events",

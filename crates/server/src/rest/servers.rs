@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::Path;
+use axum::http::StatusCode;
 use serde::Deserialize;
 use towline_app::{Reloaded, Status, ToolList};
 use towline_gateway::ServerStatus;
@@ -14,7 +15,7 @@ use utoipa_axum::routes;
 use super::{Answer, Page};
 use crate::authenticated::Authenticated;
 use crate::body::Query;
-use crate::{Context, State};
+use crate::{Context, Problem, State};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::new()
@@ -22,6 +23,7 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(reload))
         .routes(routes!(list_servers))
         .routes(routes!(get_server))
+        .routes(routes!(reconsider_tools))
         .routes(routes!(list_tools))
 }
 
@@ -72,6 +74,24 @@ async fn list_servers(context: State, caller: Authenticated) -> Answer<Page<Serv
 )]
 async fn get_server(context: State, caller: Authenticated, Path(name): Path<String>) -> Answer<ServerStatus> {
     Ok(Json(context.app.servers.get(&caller, &name)?))
+}
+
+/// Ask again about a server's changed tools that were rejected.
+#[utoipa::path(
+    post,
+    path = "/api/v1/servers/{name}/reconsider",
+    tag = "Servers",
+    security(("key" = ["approve"])),
+    params(("name" = String, Path)),
+    responses((status = NO_CONTENT, description = "An approval for them is in the inbox."))
+)]
+async fn reconsider_tools(
+    context: State,
+    caller: Authenticated,
+    Path(name): Path<String>,
+) -> Result<StatusCode, Problem> {
+    context.app.pins.reconsider(&caller, &name).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 #[derive(Deserialize, IntoParams)]

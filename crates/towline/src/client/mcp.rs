@@ -28,6 +28,8 @@ pub(crate) struct Session {
 pub(crate) struct Endpoint {
     client: Client,
     server: Option<String>,
+    /// The client searches for tools, in place of listing them all.
+    searches: bool,
     /// The value of the header that names the client's folder.
     workspace: Option<String>,
     /// The arguments that each tool wants as headers, learned when the daemon first misses one.
@@ -36,7 +38,12 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub(crate) fn new(client: Client, server: Option<String>) -> Self {
-        Self { client, server, workspace: None, mirrored: Mutex::default() }
+        Self { client, server, searches: false, workspace: None, mirrored: Mutex::default() }
+    }
+
+    /// Uses `/mcp?tools=search`.
+    pub(crate) fn use_search(&mut self) {
+        self.searches = true;
     }
 
     /// Tells the daemon with each request that the client works in `folder`.
@@ -50,6 +57,9 @@ impl Endpoint {
             path.push(server);
         }
         let mut request = self.client.request(method, &path)?.header(ACCEPT, "application/json, text/event-stream");
+        if self.searches {
+            request = request.query(&[("tools", "search")]);
+        }
         if let Some(workspace) = &self.workspace {
             request = request.header(headers::WORKSPACE, workspace);
         }

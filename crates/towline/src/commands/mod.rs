@@ -28,6 +28,7 @@ mod status;
 pub(crate) mod stdio;
 pub(crate) mod supervise;
 pub(crate) mod task;
+mod tool_changes;
 pub(crate) mod tools;
 pub(crate) mod verify;
 

@@ -4,10 +4,13 @@ use reqwest::Method;
 use towline_app::{OwnKey, Status};
 use towline_gateway::ServerStatus;
 
-use super::{ADD_SERVERS, agent};
+use super::{ADD_SERVERS, agent, tool_changes};
 use crate::cli::Common;
 use crate::client::Client;
 use crate::output;
+
+/// How much of the changes to tools is shown here.
+const MAX_CHANGE_LINES: usize = 40;
 
 pub(super) async fn run(common: &Common) -> anyhow::Result<()> {
     let client = Client::new(common, OwnKey::Admin)?;
@@ -23,6 +26,13 @@ pub(super) async fn run(common: &Common) -> anyhow::Result<()> {
     }
     for warning in &status.warnings {
         client.say(format_args!("Warning: {warning}\n"))?;
+    }
+    let changes = tool_changes::lines(&status.tool_changes);
+    for line in changes.iter().take(MAX_CHANGE_LINES) {
+        output::line(line)?;
+    }
+    if changes.len() > MAX_CHANGE_LINES {
+        output::line("For the rest of the changes, see \"towline tools --changes\".\n")?;
     }
     if !status.agents.is_empty() {
         agent::print_table(&status.agents)?;

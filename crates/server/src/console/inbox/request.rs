@@ -15,6 +15,9 @@ pub(super) fn asker(approval: &Approval) -> String {
     if matches!(approval.action, Action::Signal { .. }) {
         return "A plan".into();
     }
+    if let Action::Pin { server } = &approval.action {
+        return format!("The server {server}");
+    }
     let asker = approval.asker();
     towline_identity::agent_of(&asker).unwrap_or(&asker).into()
 }
@@ -39,6 +42,7 @@ pub(super) fn headline(approval: &Approval) -> Markup {
         Action::PlanWrite => html! { "wants to write to a plan" },
         Action::Signal { .. } | Action::Question { .. } => html! { "needs your answer" },
         Action::Proposal { .. } => named("proposes a new", draft::proposed_file(approval).unwrap_or_default()),
+        Action::Pin { .. } => html! { "has new or changed tools, which are withheld" },
         other => named("asks for", &other.name()),
     }
 }
@@ -139,7 +143,8 @@ fn says_nothing(action: &Action, name: &str, raw: &str) -> bool {
     );
     let is_empty = matches!(raw, "null" | "false" | "\"\"" | "[]" | "{}");
     let repeats_asker = matches!(action, Action::Agent { .. }) && name == "agent";
-    (is_made_by_towline && is_empty) || repeats_asker
+    let is_fingerprint = matches!(action, Action::Pin { .. }) && name == "fingerprint";
+    (is_made_by_towline && is_empty) || repeats_asker || is_fingerprint
 }
 
 fn folded_argument(approval: &Approval, raw: &str, has_room: bool) -> Markup {

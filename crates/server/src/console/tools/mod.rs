@@ -10,8 +10,9 @@ use axum::extract::Path;
 use axum::routing::get;
 use maud::{Markup, html};
 use serde::Deserialize;
-use towline_app::ListedTool;
+use towline_app::{ListedTool, ToolChange};
 use towline_gateway::ServerStatus;
+use towline_gateway::pins::ChangeState;
 use towline_identity::Scope;
 use towline_wire::Object;
 
@@ -32,6 +33,7 @@ pub(super) fn routes() -> Routes {
 async fn overview(device: Device) -> Reply {
     let servers = device.app.servers.list(&device)?;
     let rates = device.app.metrics.call_rates(&device)?;
+    let changes = device.app.pins.changes(&device)?;
     let advice = html! {
         p { "Copy in the ones that a client has, or name one when you start the daemon:" }
         pre { "towline import ~/.cursor/mcp.json\ntowline serve -- COMMAND" }
@@ -46,8 +48,38 @@ async fn overview(device: Device) -> Reply {
                 div.grid { @for server in &servers { (health(&device, server)) } }
             }
         }
+        @if !changes.is_empty() {
+            section #changes .stack {
+                h2 { "New and changed tools" }
+                @for change in &changes { (changed_tool(change)) }
+            }
+        }
     };
     Page::new(Tab::Tools, "Tools").refresh_every(3).show(&device, body).await
+}
+
+fn changed_tool(change: &ToolChange) -> Markup {
+    let ToolChange { server, tool, state, new, at, diff } = change;
+    html! {
+        article.card {
+            div.top {
+                h3.mono { (server) "/" (show::brief(tool, 200)) }
+                (show::badge(&show::variant_name(state)))
+            }
+            small {
+                @if *new { "Appeared " } @else { "Changed " }
+                (show::ago(*at)) ". "
+                @match state {
+                    ChangeState::Served => "Clients get it as it is now.",
+                    ChangeState::Pending => { "It is withheld until you approve it in the " a href="/" { "inbox" } "." }
+                    ChangeState::Rejected => {
+                        "It stays withheld. To be asked again, run " code { "towline tools " (server) " --reconsider" } "."
+                    }
+                }
+            }
+            (show::diff(diff))
+        }
+    }
 }
 
 fn health(device: &Device, server: &ServerStatus) -> Markup {

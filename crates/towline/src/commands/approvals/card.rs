@@ -2,7 +2,7 @@
 //! harmless and set behind a margin, where it can't pass for Towline's own words.
 
 use towline_agents::AttachmentInfo;
-use towline_gate::{Approval, Choice};
+use towline_gate::{Action, Approval, Choice};
 use towline_wire::{Object, json};
 
 use crate::output;
@@ -66,6 +66,8 @@ fn heading_lines(approval: &Approval, painter: Painter) -> Vec<String> {
     }
     let headline = if approval.is_agent_question() {
         format!("{asker} has a question")
+    } else if let Action::Pin { server } = action {
+        format!("The server {server} has new or changed tools, which are withheld")
     } else {
         format!("{asker} asks for {action}")
     };
@@ -114,6 +116,11 @@ fn argument_lines(approval: &Approval, arguments: &Object, painter: Painter) -> 
         }
     }
     lines
+}
+
+/// Returns the lines of any diff as a card shows them.
+pub(crate) fn paint_diff(diff: &str, coloured: bool) -> Vec<String> {
+    diff_lines(diff, Painter { coloured })
 }
 
 fn diff_lines(diff: &str, painter: Painter) -> Vec<String> {

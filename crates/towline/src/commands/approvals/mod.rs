@@ -15,6 +15,7 @@ use towline_base::{Page, Paging};
 use towline_gate::{Action, Approval, Decision, State, Verdict};
 use towline_wire::{Object, json};
 
+pub(super) use self::card::paint_diff;
 pub(super) use self::review::{Asked, ask_aside, can_ask_aside};
 use crate::cli::Common;
 use crate::client::Client;

@@ -124,7 +124,7 @@ impl McpClient {
             // Claude Desktop only launches commands.
             Self::ClaudeDesktop => {
                 let mut relay = self.relay_keys(connection);
-                relay["args"] = json!(["stdio"]);
+                relay["args"] = if connection.searches { json!(["stdio", "--search"]) } else { json!(["stdio"]) };
                 relay
             }
             Self::Codex => json!({"url": url, "http_headers": headers}),

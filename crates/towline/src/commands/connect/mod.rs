@@ -8,6 +8,7 @@ use reqwest::Method;
 use serde_json::json;
 use towline_app::{CreatedKey, DataDir, KeyRequest, OwnKey};
 use towline_base::Page;
+use towline_gateway::ToolsMode;
 use towline_identity::Key;
 
 use self::client::McpClient;
@@ -26,6 +27,9 @@ pub(crate) struct Args {
     /// Put the entry into the client's config, unless a working one is there
     #[arg(long)]
     write: bool,
+    /// Give the client only two tools: one that searches for the others, and one that calls them
+    #[arg(long)]
+    search: bool,
 }
 
 /// What a client needs in order to reach the daemon.
@@ -34,6 +38,14 @@ struct Connection<'a> {
     binary: &'a str,
     base_url: &'a str,
     token: &'a str,
+    searches: bool,
+}
+
+impl Connection<'_> {
+    fn endpoint(&self) -> String {
+        let query = if self.searches { ToolsMode::Search.query() } else { "" };
+        format!("/mcp{query}")
+    }
 }
 
 pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
@@ -47,8 +59,9 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
     let CreatedKey { key, token } = create_key(&client, &args).await?;
 
     let data = DataDir::locate(common.data_dir.as_deref())?;
-    let connection = Connection { binary: &binary, base_url: base_url.trim_end_matches('/'), token: &token };
-    let entry = mcp_client.config_entry(&connection, "/mcp");
+    let connection =
+        Connection { binary: &binary, base_url: base_url.trim_end_matches('/'), token: &token, searches: args.search };
+    let entry = mcp_client.config_entry(&connection, &connection.endpoint());
     let hook = mcp_client.hook_agent().map(|agent| hook::settings(agent, &connection, &data)).transpose()?;
     if common.json {
         let hook = hook.map(|hook| hook.value);

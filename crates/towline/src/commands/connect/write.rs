@@ -1,6 +1,6 @@
 //! `towline connect --write`, which edits the client's config and never prints the token.
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use reqwest::{Method, Url};
 use serde_json::json;
 use towline_app::{CreatedKey, DataDir};
@@ -31,7 +31,12 @@ pub(super) async fn run(common: &Common, client: &Client, args: &Args) -> anyhow
     let config = ClientConfig::open(&path, mcp_client.section()).map_err(not_written)?;
     let base_url = client.base_url()?;
     let binary = std::env::current_exe()?.to_string_lossy().into_owned();
-    let connection = Connection { binary: &binary, base_url: base_url.trim_end_matches('/'), token: TOKEN_PLACEHOLDER };
+    let connection = Connection {
+        binary: &binary,
+        base_url: base_url.trim_end_matches('/'),
+        token: TOKEN_PLACEHOLDER,
+        searches: args.search,
+    };
     let data = DataDir::locate(common.data_dir.as_deref())?;
 
     let outcome = mend_entry(client, args, config, &connection).await?;
@@ -74,7 +79,15 @@ async fn mend_entry(
     if config.wraps_relay() {
         return Ok(Outcome::OwnToken);
     }
-    let leads_here = leads_here(args.client, &config, connection);
+    let must_switch = connection.searches && !searches(&config);
+    let is_for_one_server = config.entry_strings().into_iter().find_map(endpoint_in).is_some_and(|path| path != "/mcp");
+    if must_switch && (config.is_relay() || is_for_one_server || config.gets_token_elsewhere()) {
+        bail!(
+            "the entry for Towline was left as it is; to make it search, add ?tools=search to a URL that ends in /mcp, \
+             or --search after stdio"
+        );
+    }
+    let leads_here = leads_here(args.client, &config, connection) && !must_switch;
     let token = config
         .entry_strings()
         .into_iter()
@@ -104,6 +117,10 @@ async fn mend_entry(
     Ok(Outcome::NewKey(Box::new(key)))
 }
 
+fn searches(config: &ClientConfig) -> bool {
+    config.entry_strings().iter().any(|text| *text == "--search" || text.contains("tools=search"))
+}
+
 fn leads_here(mcp_client: McpClient, config: &ClientConfig, connection: &Connection) -> bool {
     let strings = config.entry_strings();
     if !config.is_relay() {
@@ -123,8 +140,11 @@ fn write_entry(mcp_client: McpClient, config: ClientConfig, connection: &Connect
     let keys = if config.is_relay() {
         mcp_client.relay_keys(connection)
     } else {
-        let endpoint = config.entry_strings().into_iter().find_map(endpoint_in);
-        let mut entry = mcp_client.config_entry(connection, endpoint.as_deref().unwrap_or("/mcp"));
+        let endpoint = match config.entry_strings().into_iter().find_map(endpoint_in) {
+            Some(endpoint) if !connection.searches => endpoint,
+            _ => connection.endpoint(),
+        };
+        let mut entry = mcp_client.config_entry(connection, &endpoint);
         entry[mcp_client.section()]["towline"].take()
     };
     config.write_entry(keys.as_object().context("the entry has no keys")?).map_err(not_written)

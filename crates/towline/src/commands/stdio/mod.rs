@@ -36,6 +36,9 @@ const END_SESSION_TIMEOUT: Duration = Duration::from_secs(1);
 pub(crate) struct Args {
     /// Serve only this server [default: all of them as one]
     server: Option<String>,
+    /// Offer only two tools: one that searches for the others, and one that calls them
+    #[arg(long, conflicts_with = "server")]
+    search: bool,
     /// How long a message waits for a daemon that is away
     #[arg(long, default_value = "30s", value_parser = humantime::parse_duration, value_name = "TIME")]
     wait: Duration,
@@ -45,6 +48,9 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
     let client = Client::new(common, OwnKey::Agent)?;
     let workspace = workspace(&client);
     let mut endpoint = Endpoint::new(client, args.server);
+    if args.search {
+        endpoint.use_search();
+    }
     match workspace {
         Ok(Some(folder)) => endpoint.set_workspace(&folder),
         Ok(None) => {}
