@@ -139,18 +139,17 @@ impl Mcp {
             _ => Ok(()),
         };
         checked.inspect_err(|error| record_failure(&mut judgement, &error.message))?;
-        let permit = match judgement {
-            Judgement::Allow(permit) => permit,
+        let reply = match judgement {
+            Judgement::Allow(permit) => call.send_recorded(permit).await?,
             asking => {
                 let ask = Ask { ruling: asking.ruling(), ..Ask::new(attempt, Door::Agent) };
                 match Box::pin(self.held_calls.hold(call, ask)).await {
-                    Ok(Held::Granted(permit)) => permit,
-                    Ok(Held::Answered(reply)) => return Ok(reply),
+                    Ok(Held::Granted(permit)) => call.send_recorded(permit).await?,
+                    Ok(Held::Answered(reply)) => reply,
                     Err(error) => return Ok(refusal(client, request, &error.to_string())),
                 }
             }
         };
-        let reply = call.send_recorded(permit).await?;
         Ok(if tool.is_some() { reply } else { self.as_configured(server, caller, request, reply) })
     }
 

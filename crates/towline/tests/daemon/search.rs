@@ -245,3 +245,13 @@ async fn a_task_s_agent_searches_as_its_config_says() {
     let (_task, agent, _prompt) = project.working(json!({})).await;
     assert_eq!(agent.hello["mcpServers"][0]["url"], format!("{}/mcp{SEARCH}", project.daemon.url));
 }
+
+#[tokio::test]
+async fn a_list_that_a_person_had_to_approve_lacks_the_hidden_tools_too() {
+    let rules = "[[rules]]\non = 'tool:s/denied'\nthen = 'deny'\n[[rules]]\non = 'mcp:s/tools/list'\nthen = 'ask'\n";
+    let tools = json!([tool("open", "Is listed."), tool("denied", "Is not."), tool("excluded", "Is not.")]);
+    let daemon = Daemon::with_tools(&(listing("s", "exclude = ['excluded']") + rules), &[("s", tools)]).await;
+    let mut reply = daemon.mcp("s").stateless(request(1, "tools/list", json!({})));
+    daemon.settle("approved").await;
+    assert_eq!(reply.next().await["result"]["tools"], json!([tool("open", "Is listed.")]));
+}
