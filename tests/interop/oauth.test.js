@@ -241,6 +241,65 @@ test("a client signs in as itself with a secret or a key of each kind, and a wro
     assert.equal((await remote.issuer.find([...remote.accepted].at(-1))).clientId, table.client_id);
   }
   await signIn(env, "docs");
+
+  const other = await serveProtected(t, "legacy", { clients });
+  remote.namedIssuer = other.issuer.url;
+  towline(daemon, "logout", "docs");
+  assert.match((await login(env, "docs")).stderr, /its client_id belongs to the issuer/);
+  assert.deepEqual([other.issuer.issued, other.issuer.errors], [[], []]);
+});
+
+test("a wrong secret_key spoils no sign-in, and says so", async (t) => {
+  const remote = await serveProtected(t, "legacy", { accessSeconds: 3 });
+  const { daemon, env, status, call, configure } = await start(t, remote);
+  const setKey = (letter) => {
+    configure({ url: remote.url }, { secret_key: letter.repeat(32) });
+    towline(daemon, "reload");
+  };
+  setKey("a");
+  await signIn(env, "docs");
+  remote.issuer.isDown = true;
+  setKey("b");
+  await until("the status to tell", async () => (await status()).error?.includes("another key"));
+  remote.issuer.isDown = false;
+  await assert.rejects(call(), /another key/);
+  setKey("a");
+  await until("a call to work", () => call().catch(() => ""));
+});
+
+test("a server stops wanting sign-in once it takes calls or has other settings, and notifies once", async (t) => {
+  const remote = await serveProtected(t, "modern");
+  const { daemon, notices, status, configure, untilDelivered } = await start(t, remote);
+  remote.isOpen = true;
+  const { call } = await connect(t, "modern", daemon.http("docs"));
+  for (let round = 0; round < 3; round++) {
+    remote.isOpen = false;
+    await assert.rejects(call(TOOL), /wants sign-in/);
+    assert.equal((await status()).wants_sign_in, true);
+    remote.isOpen = true;
+    await call(TOOL);
+    await until("the need to pass", async () => !(await status()).wants_sign_in);
+  }
+  remote.isOpen = false;
+  await assert.rejects(call(TOOL), /wants sign-in/);
+  configure({ url: remote.url, headers: { "X-API-Key": "another" } });
+  towline(daemon, "reload");
+  assert.partialDeepStrictEqual(await status(), { wants_sign_in: false, healthy: true });
+  await untilDelivered();
+  assert.equal(notices.length, 1);
+});
+
+test("a sign-in that can't be renewed says so at the login, and again when it ends", async (t) => {
+  const remote = await serveProtected(t, "legacy", { accessSeconds: 2 });
+  const { daemon, env, status, configure } = await start(t, remote, { scopes: "tools" });
+  assert.match(await signIn(env, "docs"), /no refresh token.*offline_access/);
+  await until("the status to tell", async () => (await status()).error?.includes("its token has expired"));
+  configure({ command: "true" });
+  towline(daemon, "reload");
+  towline(daemon, "logout", "docs");
+  configure({ url: remote.url });
+  towline(daemon, "reload");
+  assert.equal((await status()).signed_in, false);
 });
 
 test("a person signs in and out on a phone", async (t) => {

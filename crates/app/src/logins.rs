@@ -54,10 +54,10 @@ impl Logins {
 
     pub async fn logout(&self, caller: &Caller, server: &str) -> Result<(), Error> {
         caller.require(Scope::Approve)?;
-        let server = self.servers.find(server)?;
+        let server = server.to_owned();
         let sign_ins = self.sign_ins.clone();
         let actor = caller.name.clone();
-        finish(async move { sign_ins.logout(&actor, server.name()).await }).await
+        finish(async move { sign_ins.logout(&actor, &server).await }).await
     }
 
     pub fn client_document(&self) -> serde_json::Value {
@@ -67,9 +67,12 @@ impl Logins {
     /// Issuers send a browser back only by HTTPS, or to its own machine.
     fn callback_base(&self) -> String {
         let public = self.config.get().edge.public_url.as_ref().map(ToString::to_string);
+        let own = &self.config.local_url;
         match public {
             Some(url) if url.starts_with("https:") || http::is_loopback(&url) => url,
-            _ => self.config.local_url.clone(),
+            _ if http::is_loopback(own) => own.clone(),
+            // The daemon does not listen there, so the person pastes the address.
+            _ => format!("http://127.0.0.1:{}", own.rsplit(':').next().unwrap_or_default()),
         }
     }
 }

@@ -62,6 +62,9 @@ pub(crate) struct Keys {
     client_id: Option<String>,
     /// That client's secret, such as `"${CLIENT_SECRET}"`.
     client_secret: Option<String>,
+    /// `true` sends that secret in a request's body, and not in its header. Towline finds this out by itself, unless you
+    /// set `token_url`.
+    secret_in_body: bool,
     /// A PEM file with that client's private key, if it signs a JWT in place of sending a secret. The key is RSA, P-256
     /// or Ed25519.
     #[cfg_attr(test, schemars(title = "path"))]
@@ -76,13 +79,13 @@ pub(crate) struct Keys {
     /// signs in as itself whenever it needs to.
     #[cfg_attr(test, schemars(with = "OneOf<Grant>", extend("default" = default_word::<Grant>())))]
     grant: Grant,
-    /// The scopes to ask for, and no others. `offline_access` is added if the issuer offers it.
+    /// The scopes to ask for, and no others. Many issuers renew a sign-in only if one of them is `offline_access`.
     ///
-    /// Default: those that the server asks for
+    /// Default: those that the server asks for, and `offline_access` if the issuer offers it
     scopes: Option<Texts>,
-    /// The issuer's URL. Set it with `client_secret`, so that the server can't have your secret sent elsewhere.
+    /// The issuer's URL.
     ///
-    /// Default: the one that the server names
+    /// Default: the one that the server names; with `client_id`, the one that it named at the first sign-in
     issuer: Option<String>,
     /// The issuer's page for signing in, if its metadata is missing or wrong. It needs `token_url`.
     authorization_url: Option<HttpUrl>,
@@ -103,6 +106,7 @@ impl Default for Keys {
         Self {
             client_id: None,
             client_secret: None,
+            secret_in_body: false,
             private_key: None,
             key_id: None,
             client_metadata_url: None,
@@ -131,6 +135,12 @@ impl Keys {
         if self.client_secret.is_some() && self.private_key.is_some() {
             return Err("a client has oauth.client_secret or oauth.private_key, and not both");
         }
+        if self.key_id.is_some() && self.private_key.is_none() {
+            return Err("oauth.key_id needs a private_key");
+        }
+        if self.resource && self.params.contains_key("resource") {
+            return Err("to send a resource of your own in oauth.params, also set oauth.resource = false");
+        }
         if is_own_grant && !has_proof {
             return Err("the grant client_credentials needs oauth.client_id, and client_secret or private_key");
         }
@@ -157,6 +167,7 @@ impl Keys {
         Ok(OAuth {
             client_id: self.client_id,
             client_secret: self.client_secret,
+            secret_in_body: self.secret_in_body,
             private_key,
             key_id: self.key_id,
             client_metadata_url: self.client_metadata_url.map(|url| url.0),

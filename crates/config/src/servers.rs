@@ -244,8 +244,11 @@ impl TryFrom<Keys> for Server {
             }
             if let Some(oauth) = &keys.oauth {
                 oauth.check()?;
-                if keys.headers.iter().flatten().any(|(name, _)| name.0.eq_ignore_ascii_case("authorization")) {
-                    return Err("a server has an Authorization header or an oauth table, and not both; remove one");
+                let has_user = keys.url.as_ref().is_some_and(|url| !url.0.username().is_empty());
+                if has_user
+                    || keys.headers.iter().flatten().any(|(name, _)| name.0.eq_ignore_ascii_case("authorization"))
+                {
+                    return Err("a server with an oauth table takes no Authorization header, and no user in its url");
                 }
             }
         } else {

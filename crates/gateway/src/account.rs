@@ -20,7 +20,7 @@ pub trait Account: Send + Sync {
     /// A call has failed on this challenge. Returns its error, or `None` if signing in would not help.
     fn give_up<'a>(&'a self, challenge: &'a Challenge) -> BoxFuture<'a, Option<String>>;
 
-    /// The server has served a call that had a token.
+    /// The server has served a call.
     fn accepted(&self);
 
     /// Overwrites its tokens in what the server has sent.

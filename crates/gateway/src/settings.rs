@@ -71,6 +71,7 @@ pub struct Remote {
 pub struct OAuth {
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
+    pub secret_in_body: bool,
     /// This is the key itself, in PEM.
     pub private_key: Option<String>,
     pub key_id: Option<String>,

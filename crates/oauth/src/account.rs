@@ -13,8 +13,7 @@ use towline_notify::Notice;
 use towline_store::{Alongside, AuditEntry, SignInRow};
 
 use crate::challenge::{Demand, add_scopes};
-use crate::discovery::canonical;
-use crate::record::{Binding, Need, NeedKind, Record, SignIn};
+use crate::record::{Binding, Need, NeedKind, Record, SignIn, fingerprint};
 use crate::renew::Setback;
 use crate::seal::SealError;
 use crate::{Shared, now, quoted};
@@ -29,6 +28,7 @@ pub(crate) struct Account {
     pub(crate) remote: Remote,
     pub(crate) shared: Arc<Shared>,
     pub(crate) state: Mutex<State>,
+    fingerprint: String,
     itself: Weak<Self>,
 }
 
@@ -36,6 +36,7 @@ pub(crate) struct Account {
 pub(crate) struct State {
     /// The row is known, and was opened with the present keys.
     is_read: bool,
+    was_ever_read: bool,
     version: i64,
     record: Record,
     sign_in: Option<Arc<SignIn>>,
@@ -66,6 +67,7 @@ impl Account {
             remote: remote.clone(),
             shared: shared.clone(),
             state: Mutex::default(),
+            fingerprint: fingerprint(remote),
             itself: itself.clone(),
         })
     }
@@ -78,47 +80,77 @@ impl Account {
         self.state.lock().is_read
     }
 
-    /// Has the row opened again if that has failed, since the keys may be others now.
+    /// Has the row opened again before it is next used, since the keys may be others now.
     pub(crate) fn read_again_later(&self) {
-        let mut state = self.state.lock();
-        if state.unreadable.is_some() {
-            state.is_read = false;
-        }
+        self.state.lock().is_read = false;
     }
 
     /// Returns the sign-in as this node last saw it.
     pub(crate) fn sign_in(&self) -> Result<Option<Arc<SignIn>>, String> {
         let state = self.state.lock();
         match &state.unreadable {
-            // Client credentials need no person, so a sign-in that can't be opened is simply made again.
-            Some(error) if !self.remote.oauth.client_credentials => Err(error.to_string()),
-            _ => Ok(state.sign_in.clone()),
+            Some(error) => Err(error.to_string()),
+            None => Ok(state.sign_in.clone()),
         }
+    }
+
+    /// Returns the last need under these settings, even if it has passed.
+    pub(crate) fn last_need(&self) -> Option<Need> {
+        self.state.lock().record.need.clone().filter(|need| need.settings == self.fingerprint)
     }
 
     pub(crate) fn need(&self) -> Option<Need> {
-        self.state.lock().record.need.clone().filter(|need| need.server_url == canonical(&self.remote.url))
+        self.last_need().filter(|need| !need.has_passed)
+    }
+
+    /// Fails if the server names another issuer than the one that the configured client belongs to, which would get
+    /// that client's secret.
+    pub(crate) fn check_issuer(&self, issuer: &str) -> Result<(), String> {
+        let settings = &self.remote.oauth;
+        let is_configured = settings.issuer.is_some() || settings.token_url.is_some();
+        match &self.state.lock().record.client_home {
+            Some((client, home)) if Some(client) == settings.client_id.as_ref() && home != issuer && !is_configured => {
+                Err(format!(
+                    "its client_id belongs to the issuer {}, but it now names {}; if that is right, set that as issuer \
+                     in its oauth table",
+                    quoted(home),
+                    quoted(issuer)
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Puts a sign-in into `record`, encrypted.
+    pub(crate) fn seal_into(&self, record: &mut Record, sign_in: &SignIn) -> Result<(), SealError> {
+        record.sealed = Some(self.shared.keys.lock().seal(&self.server, sign_in)?);
+        if let Some(client) = &self.remote.oauth.client_id {
+            record.client_home = Some((client.clone(), sign_in.terms.issuer.clone()));
+        }
+        Ok(())
     }
 
     /// Takes a row as the truth, unless a later one is known. The gateway is told of what concerns it.
-    pub(crate) fn adopt(&self, row: Option<&SignInRow>) -> Result<(), Error> {
+    pub(crate) fn adopt(&self, row: Option<&SignInRow>) {
         let version = row.map_or(0, |row| row.version);
         let mut state = self.state.lock();
         if version < state.version || (version == state.version && state.is_read) {
-            return Ok(());
+            return;
         }
-        let record: Record = match row {
-            Some(row) => serde_json::from_str(&row.body)
-                .map_err(|error| Error::Store(format!("the sign-in to \"{}\" is damaged: {error}", self.server)))?,
-            None => Record::default(),
+        let parsed = row.map(|row| serde_json::from_str::<Record>(&row.body)).transpose();
+        let is_understood = parsed.is_ok();
+        let record = parsed.unwrap_or_default().unwrap_or_default();
+        let opened = match &record.sealed {
+            Some(sealed) => self.shared.keys.lock().open::<SignIn>(&self.server, sealed).map(Some),
+            None if is_understood => Ok(None),
+            None => Err(SealError::Newer),
         };
-        let opened = record.sealed.as_ref().map(|sealed| self.shared.keys.lock().open::<SignIn>(&self.server, sealed));
-        let (sign_in, unreadable) = match opened.transpose() {
+        let (sign_in, unreadable) = match opened {
             Ok(sign_in) => (sign_in.filter(|sign_in| sign_in.terms.binding == Binding::of(&self.remote)), None),
             Err(error) => (None, Some(error)),
         };
-        let was_known = state.is_read || state.unreadable.is_some();
-        let is_other_login = was_known && (record.login != state.record.login || unreadable != state.unreadable);
+        let is_other_login =
+            state.was_ever_read && (record.login != state.record.login || unreadable != state.unreadable);
 
         if record.sealed != state.record.sealed {
             state.setback = None;
@@ -129,6 +161,7 @@ impl Account {
             state.setback = None;
         }
         state.is_read = true;
+        state.was_ever_read = true;
         state.version = version;
         state.record = record;
         state.sign_in = sign_in.map(Arc::new);
@@ -141,12 +174,11 @@ impl Account {
             }
             gateway.note_change();
         }
-        Ok(())
     }
 
     /// Reads the row, and returns its version and its record.
     pub(crate) async fn read(&self) -> Result<(i64, Record), Error> {
-        self.adopt(self.shared.store.sign_in(&self.server).await?.as_ref())?;
+        self.adopt(self.shared.store.sign_in(&self.server).await?.as_ref());
         let state = self.state.lock();
         Ok((state.version, state.record.clone()))
     }
@@ -161,9 +193,9 @@ impl Account {
     ) -> Result<bool, Error> {
         let mut alongside = Alongside { audit, ..Alongside::default() };
         if let Some(need) = &record.need
-            && record.notified != Some(need.kind)
+            && !record.notified.contains(&need.kind)
         {
-            record.notified = Some(need.kind);
+            record.notified.push(need.kind);
             alongside.notify =
                 Some(self.shared.notifier.prepare(&Notice::SignInWanted { server: self.server.clone() }));
         }
@@ -176,7 +208,7 @@ impl Account {
         if notifies {
             self.shared.notifier.wake();
         }
-        self.adopt(Some(&row))?;
+        self.adopt(Some(&row));
         Ok(true)
     }
 
@@ -194,8 +226,6 @@ impl Account {
 
     /// Replaces all that is stored, after a login or for a logout.
     pub(crate) async fn set_sign_in(&self, actor: &str, sign_in: Option<&SignIn>) -> Result<(), Error> {
-        let sealed = sign_in.map(|sign_in| self.shared.keys.lock().seal(&self.server, sign_in));
-        let sealed = sealed.transpose().map_err(|error| self.refusal(error))?;
         let (action, detail) = match sign_in {
             Some(SignIn { terms, .. }) => {
                 ("server.login", serde_json::json!({"issuer": terms.issuer, "scopes": terms.scopes}))
@@ -203,8 +233,11 @@ impl Account {
             None => ("server.logout", serde_json::json!({})),
         };
         loop {
-            let (version, _) = self.read().await?;
-            let record = Record { login: new_id(), sealed: sealed.clone(), ..Record::default() };
+            let (version, old) = self.read().await?;
+            let mut record = Record { login: new_id(), client_home: old.client_home, ..Record::default() };
+            if let Some(sign_in) = sign_in {
+                self.seal_into(&mut record, sign_in).map_err(|error| self.refusal(error))?;
+            }
             let audit = AuditEntry { actor, action, subject: &self.server, detail: detail.clone() };
             if self.write(version, record, Some(audit)).await? {
                 return Ok(());
@@ -225,7 +258,8 @@ impl Account {
         } else {
             format!("{cause}; run \"towline login {server}\", or press Sign in on the console's Tools page")
         };
-        Need { kind, text, scopes: Vec::new(), metadata_url: None, server_url: canonical(&self.remote.url) }
+        let settings = self.fingerprint.clone();
+        Need { kind, text, scopes: Vec::new(), metadata_url: None, settings, has_passed: false }
     }
 
     async fn usable_token(&self) -> Result<Option<HeaderValue>, String> {
@@ -268,15 +302,17 @@ impl Account {
         let demand = Demand::read(&challenge.headers);
         let mut need = if challenge.is_forbidden && !demand.lacks_scope {
             return None;
+        } else if challenge.sent.is_none() && self.remote.headers.is_empty() {
+            self.new_need(NeedKind::Refused, "wants sign-in")
         } else if challenge.sent.is_none() {
-            self.new_need(NeedKind::NoSignIn, "wants sign-in")
+            self.new_need(NeedKind::Refused, "wants sign-in, unless a key in its headers is wrong")
         } else if challenge.is_forbidden {
             let cause = format!("wants sign-in with more scopes for this ({})", quoted(&demand.scopes.join(" ")));
             let has_fixed_scopes = self.remote.oauth.scopes.is_some() && !self.remote.oauth.client_credentials;
             let step = if has_fixed_scopes { "; add them to scopes in its oauth table, and reload" } else { "" };
             self.new_need(NeedKind::MoreScopes, &format!("{cause}{step}"))
         } else {
-            self.new_need(NeedKind::TokenRefused, "wants sign-in again, since it refuses its token")
+            self.new_need(NeedKind::Refused, "wants sign-in again, since it refuses its token")
         };
         need.scopes = demand.scopes;
         need.metadata_url = demand.resource_metadata;
@@ -285,7 +321,7 @@ impl Account {
 
     async fn record_refusal(&self, challenge: &Challenge) -> Option<String> {
         let mut need = self.need_for(challenge)?;
-        match self.need() {
+        match self.last_need() {
             // That says more, and is the cause of this.
             Some(known) if known.kind == NeedKind::RenewalRefused && !challenge.is_forbidden => {
                 return Some(known.text);
@@ -307,9 +343,15 @@ impl Account {
     }
 
     async fn withdraw_refusal(self: Arc<Self>) {
-        let withdraw = |record: &mut Record| drop(record.need.take_if(|need| need.kind == NeedKind::TokenRefused));
+        let withdraw = |record: &mut Record| {
+            if let Some(need) = &mut record.need
+                && need.kind == NeedKind::Refused
+            {
+                need.has_passed = true;
+            }
+        };
         if let Err(error) = self.update(withdraw).await {
-            tracing::warn!(server = self.server, %error, "could not record that a server takes its token again");
+            tracing::warn!(server = self.server, %error, "could not record that a server takes calls again");
         }
     }
 }
@@ -330,7 +372,7 @@ impl towline_gateway::Account for Account {
     fn accepted(&self) {
         let mut state = self.state.lock();
         state.renewed_on_refusal = None;
-        if state.record.need.as_ref().is_some_and(|need| need.kind == NeedKind::TokenRefused) {
+        if state.record.need.as_ref().is_some_and(|need| need.kind == NeedKind::Refused && !need.has_passed) {
             tokio::spawn(self.handle().withdraw_refusal());
         }
     }

@@ -2,10 +2,11 @@
 //! host that named it. A name is resolved once, and only the addresses that passed are dialled.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use oauth2::http::Method;
+use oauth2::http::{Method, StatusCode};
 use oauth2::{AsyncHttpClient, HttpRequest, HttpResponse};
 use reqwest::header::HeaderMap;
 use towline_base::{Zone, http};
@@ -125,14 +126,23 @@ impl Target {
     }
 }
 
-/// The OAuth library makes its request through the target that it has addressed it to.
-impl<'a> AsyncHttpClient<'a> for Target {
+/// One request by the OAuth library, whose errors leave the answer's status out.
+pub(crate) struct Exchange {
+    pub(crate) target: Target,
+    pub(crate) status: OnceLock<StatusCode>,
+}
+
+impl<'a> AsyncHttpClient<'a> for Exchange {
     type Error = FetchError;
     type Future = BoxFuture<'a, Result<HttpResponse, FetchError>>;
 
     fn call(&'a self, request: HttpRequest) -> Self::Future {
         let (parts, body) = request.into_parts();
-        Box::pin(async move { Ok(self.send(parts.method, parts.headers, body).await?.response) })
+        Box::pin(async move {
+            let response = self.target.send(parts.method, parts.headers, body).await?.response;
+            self.status.get_or_init(|| response.status());
+            Ok(response)
+        })
     }
 }
 

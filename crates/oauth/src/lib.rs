@@ -22,16 +22,18 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use reqwest::header::AUTHORIZATION;
+use serde_json::json;
 use tokio_util::task::TaskTracker;
-use towline_base::Error;
+use towline_base::{Error, new_id};
 use towline_gateway::{Gateway, Servers, Transport};
 use towline_notify::Notifier;
-use towline_store::{Node, Store};
+use towline_store::{Alongside, AuditEntry, Node, SignInRow, Store};
 
 use self::account::Account;
 pub use self::assertion::check_private_key;
 pub use self::client::{CALLBACK_PATH, DOCUMENT_PATH, client_document};
 pub use self::login::{Login, LoginState};
+use self::record::Record;
 use self::seal::Keys;
 
 /// How often a node looks for tokens that are due, and for what other nodes have changed.
@@ -128,7 +130,7 @@ impl SignIns {
         let accounts: Vec<_> = self.accounts.lock().values().cloned().collect();
         let rows = self.shared.store.sign_ins().await?;
         for account in accounts {
-            account.adopt(rows.iter().find(|row| row.server == account.server))?;
+            account.adopt(rows.iter().find(|row| row.server == account.server));
         }
         Ok(())
     }
@@ -152,7 +154,25 @@ impl SignIns {
 
     /// Forgets a server's sign-in, on every node. `actor` is for the audit log.
     pub async fn logout(&self, actor: &str, server: &str) -> Result<(), Error> {
-        self.account(server)?.set_sign_in(actor, None).await
+        if server.contains('\0') {
+            return Err(Error::Invalid("a server's name has no NUL".into()));
+        }
+        if let Ok(account) = self.account(server) {
+            return account.set_sign_in(actor, None).await;
+        }
+        // The server has left the config, or has a token of its own now, and its sign-in may still be stored.
+        let store = &self.shared.store;
+        while let Some(row) = store.sign_in(server).await? {
+            let empty = Record { login: new_id(), ..Record::default() };
+            let row = SignInRow { version: row.version + 1, body: json!(empty).to_string(), ..row };
+            let audit = AuditEntry { actor, action: "server.logout", subject: server, detail: json!({}) };
+            if store.save_sign_in(&row, Alongside { audit: Some(audit), ..Alongside::default() }).await? {
+                return Ok(());
+            }
+        }
+        Err(Error::NotFound(format!(
+            "there is no sign-in to a server \"{server:.100}\"; \"towline status\" lists the servers"
+        )))
     }
 }
 

@@ -45,6 +45,8 @@ pub struct Login {
     pub url: Option<String>,
     /// Why it has failed, and what to do.
     pub error: Option<String>,
+    /// Why the sign-in won't last, if it won't.
+    pub warning: Option<String>,
 }
 
 /// The body of a login's row.
@@ -53,6 +55,7 @@ struct Stored {
     server: String,
     state: LoginState,
     error: Option<String>,
+    warning: Option<String>,
     /// This is a [`Pending`], encrypted. Whoever takes it out exchanges the code, so that happens once.
     sealed: Option<String>,
 }
@@ -83,6 +86,13 @@ fn cannot_sign_in(server: &str, cause: impl std::fmt::Display) -> String {
     format!("could not sign in to the server \"{server}\": {cause}")
 }
 
+fn short_life(SignIn { tokens, .. }: &SignIn) -> Option<String> {
+    let minutes = tokens.lifetime? / 60_000;
+    let advice = "it may give one if you add offline_access to scopes in the server's oauth table";
+    let warning = format!("the issuer gave no refresh token, so this sign-in ends in {minutes} minutes; {advice}");
+    if tokens.refresh.is_none() { Some(warning) } else { None }
+}
+
 impl SignIns {
     /// Starts a login, from which the browser comes back to the daemon at `base_url`. With client credentials it needs
     /// no browser, and is done at once.
@@ -92,7 +102,8 @@ impl SignIns {
         account.read().await?;
         let failed = |cause: String| Error::Conflict(cannot_sign_in(server, cause));
 
-        let mut stored = Stored { server: server.into(), state: LoginState::Pending, error: None, sealed: None };
+        let mut stored =
+            Stored { server: server.into(), state: LoginState::Pending, error: None, warning: None, sealed: None };
         let id = if account.remote.oauth.client_credentials {
             let sign_in = account.ask_issuer(None).await.map_err(|error| failed(error.to_string()))?;
             account.set_sign_in(actor, Some(&sign_in)).await?;
@@ -111,7 +122,14 @@ impl SignIns {
     pub async fn login(&self, id: &str) -> Result<Login, Error> {
         let (_, stored) = self.read_login(id).await?;
         let url = self.open_pending(&stored)?.map(|pending| pending.url);
-        Ok(Login { id: id.into(), server: stored.server, state: stored.state, url, error: stored.error })
+        Ok(Login {
+            id: id.into(),
+            server: stored.server,
+            state: stored.state,
+            url,
+            error: stored.error,
+            warning: stored.warning,
+        })
     }
 
     /// Finishes the login `id` with the address that the browser ended at, which a person has pasted.
@@ -149,7 +167,10 @@ impl SignIns {
         }
 
         let outcome = match account.redeem(&pending, &answer).await {
-            Ok(sign_in) => account.set_sign_in(&pending.actor, Some(&sign_in)).await.map_err(|error| error.to_string()),
+            Ok(sign_in) => {
+                stored.warning = short_life(&sign_in);
+                account.set_sign_in(&pending.actor, Some(&sign_in)).await.map_err(|error| error.to_string())
+            }
             Err(cause) => Err(cause),
         };
         stored.error = outcome.err().map(|cause| cannot_sign_in(&stored.server, cause));
@@ -194,20 +215,10 @@ impl Account {
     /// Does all that comes before the browser. Returns the `state` by which the answer is recognised.
     async fn prepare(&self, actor: &str, base_url: &str) -> Result<(String, Pending), String> {
         let settings = &self.remote.oauth;
-        let found = discover(&self.remote, self.need().and_then(|need| need.metadata_url).as_deref()).await?;
+        let found = discover(&self.remote, self.last_need().and_then(|need| need.metadata_url).as_deref()).await?;
         let issuer = &found.issuer;
         let earlier = self.sign_in().unwrap_or_default();
-        if let Some(earlier) = &earlier
-            && settings.client_id.is_some()
-            && earlier.terms.issuer != issuer.id
-        {
-            return Err(format!(
-                "its client_id belongs to the issuer {}, but it now names {}; if that is right, set that as issuer in \
-                 its oauth table",
-                quoted(&earlier.terms.issuer),
-                quoted(&issuer.id)
-            ));
-        }
+        self.check_issuer(&issuer.id)?;
         let Some(authorization) = &issuer.authorization else {
             return Err(
                 "its issuer has no page for people; set grant = \"client_credentials\" in its oauth table".into()
@@ -272,16 +283,15 @@ impl Account {
     fn choose_scopes(&self, found: &Discovered, earlier: Option<&SignIn>) -> Vec<String> {
         let mut scopes = Vec::new();
         if let Some(configured) = &self.remote.oauth.scopes {
-            add_scopes(&mut scopes, configured);
-        } else {
-            if let Some(earlier) = earlier.filter(|earlier| earlier.terms.issuer == found.issuer.id) {
-                add_scopes(&mut scopes, &earlier.terms.scopes);
-            }
-            add_scopes(&mut scopes, &found.challenged_scopes);
-            add_scopes(&mut scopes, self.need().map(|need| need.scopes).unwrap_or_default());
-            if scopes.is_empty() {
-                add_scopes(&mut scopes, &found.supported_scopes);
-            }
+            return configured.clone();
+        }
+        if let Some(earlier) = earlier.filter(|earlier| earlier.terms.issuer == found.issuer.id) {
+            add_scopes(&mut scopes, &earlier.terms.scopes);
+        }
+        add_scopes(&mut scopes, &found.challenged_scopes);
+        add_scopes(&mut scopes, self.last_need().map(|need| need.scopes).unwrap_or_default());
+        if scopes.is_empty() {
+            add_scopes(&mut scopes, &found.supported_scopes);
         }
         // Alone, this would replace the issuer's default scopes with none that is of use.
         if !scopes.is_empty() && lists(&found.issuer.metadata.scopes_supported, "offline_access") {

@@ -1,8 +1,10 @@
 //! What is stored of a server's sign-in.
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
 use towline_base::NodeId;
-use towline_gateway::Remote;
+use towline_gateway::{OAuth, Remote};
 
 use crate::client::Client;
 use crate::discovery::canonical;
@@ -21,8 +23,10 @@ pub(crate) struct Record {
     /// This is a [`SignIn`], encrypted.
     pub(crate) sealed: Option<String>,
     pub(crate) need: Option<Need>,
-    /// People have been told of a need of this kind since the last login.
-    pub(crate) notified: Option<NeedKind>,
+    /// People have been told of a need of each of these kinds since the last login.
+    pub(crate) notified: Vec<NeedKind>,
+    /// The configured client's id, and the issuer that it has signed in at. This outlasts a logout.
+    pub(crate) client_home: Option<(String, String)>,
     /// The node that is renewing the tokens, and its epoch.
     pub(crate) renewer: Option<(NodeId, i64)>,
 }
@@ -37,16 +41,28 @@ pub(crate) struct Need {
     pub(crate) scopes: Vec<String>,
     /// The server has said that its metadata is here.
     pub(crate) metadata_url: Option<String>,
-    /// This is the server's URL, since the need is void once the name stands for another.
-    pub(crate) server_url: String,
+    /// This is a [`fingerprint`], since other settings may not have the need.
+    pub(crate) settings: String,
+    /// A call has worked since. What the server asked for still serves the next login.
+    pub(crate) has_passed: bool,
+}
+
+pub(crate) fn fingerprint(remote: &Remote) -> String {
+    let OAuth { client_secret, private_key, scopes, params, .. } = &*remote.oauth;
+    let mut hash = Sha256::new();
+    hash.update(json!([Binding::of(remote), remote.url, client_secret, private_key, scopes, params]).to_string());
+    for (name, value) in &remote.headers {
+        hash.update(name);
+        hash.update(value);
+    }
+    hex::encode(hash.finalize())
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum NeedKind {
-    NoSignIn,
-    /// The server refuses the newest token. This ends if it takes that after all.
-    TokenRefused,
+    /// The server refuses a call with no token, or with the newest. This passes if it takes one after all.
+    Refused,
     MoreScopes,
     /// The issuer gives no new token. This ends if it does after all.
     RenewalRefused,
@@ -75,6 +91,7 @@ pub(crate) struct Binding {
     url: String,
     client_id: Option<String>,
     issuer: Option<String>,
+    token_url: Option<url::Url>,
     /// This is there for client credentials, which need no person to follow a change of their settings.
     own_grant: Option<String>,
 }
@@ -82,11 +99,12 @@ pub(crate) struct Binding {
 impl Binding {
     pub(crate) fn of(remote: &Remote) -> Self {
         let settings = &remote.oauth;
-        let own_grant = serde_json::json!([settings.scopes, settings.token_url, settings.omits_resource]).to_string();
+        let own_grant = json!([settings.scopes, settings.omits_resource]).to_string();
         Self {
             url: canonical(&remote.url),
             client_id: settings.client_id.clone(),
             issuer: settings.issuer.clone(),
+            token_url: settings.token_url.clone(),
             own_grant: if settings.client_credentials { Some(own_grant) } else { None },
         }
     }

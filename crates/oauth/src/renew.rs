@@ -50,10 +50,25 @@ impl Account {
     /// Starts to renew a person's sign-in in the background, if it is time.
     pub(crate) fn renew_if_due(&self) {
         let Ok(Some(sign_in)) = self.sign_in() else { return };
+        if !self.can_renew(Some(&sign_in)) && sign_in.tokens.has_expired(now()) && self.need().is_none() {
+            tokio::spawn(self.handle().record_expiry(sign_in.tokens.obtained_at));
+        }
         let is_pausing = self.state.lock().setback.as_ref().is_some_and(|last| last.at.elapsed() < last.pause);
         let is_under_way = self.renewal_lock().try_lock().is_err();
         if sign_in.tokens.refresh.is_some() && sign_in.tokens.is_due(now()) && !is_pausing && !is_under_way {
             self.shared.exchanges.spawn(self.handle().renew_once(serial(Some(&sign_in))));
+        }
+    }
+
+    async fn record_expiry(self: Arc<Self>, expired: i64) {
+        let need = self.new_need(NeedKind::RenewalRefused, "wants sign-in again, since its token has expired");
+        let record_need = |record: &mut Record| {
+            if self.sign_in().is_ok_and(|sign_in| serial(sign_in.as_deref()) == Some(expired)) {
+                record.need = Some(need.clone());
+            }
+        };
+        if let Err(error) = self.update(record_need).await {
+            tracing::debug!(server = self.server, %error, "could not record that a sign-in has expired; trying again");
         }
     }
 
@@ -137,15 +152,16 @@ impl Account {
 
     /// Puts the issuer's answer in `record`. `claimed` is the record as it was when the issuer was asked.
     fn apply(&self, answer: &Result<SignIn, TokenError>, old: Option<&SignIn>, claimed: &Record, record: &mut Record) {
-        let seal = |sign_in: &SignIn, record: &mut Record| match self.shared.keys.lock().seal(&self.server, sign_in) {
-            Ok(sealed) => record.sealed = Some(sealed),
-            Err(error) => tracing::error!(server = self.server, "the server {error}"),
+        let seal = |sign_in: &SignIn, record: &mut Record| {
+            if let Err(error) = self.seal_into(record, sign_in) {
+                tracing::error!(server = self.server, "the server {error}");
+            }
         };
         match answer {
             Ok(new) => {
                 seal(new, record);
-                record.need.take_if(|need| matches!(need.kind, NeedKind::RenewalRefused | NeedKind::NoSignIn));
-                record.notified.take_if(|kind| *kind == NeedKind::RenewalRefused);
+                record.need.take_if(|need| need.kind == NeedKind::RenewalRefused);
+                record.notified.retain(|kind| *kind != NeedKind::RenewalRefused);
             }
             // A node that was taken for dead has stored new tokens after all, and the refusal is not about those.
             Err(_) if record.sealed != claimed.sealed => {}
@@ -186,6 +202,7 @@ impl Account {
     async fn own_terms(&self) -> Result<Terms, String> {
         let settings = &self.remote.oauth;
         let found = discover(&self.remote, None).await?;
+        self.check_issuer(&found.issuer.id)?;
         let scopes = match &settings.scopes {
             Some(scopes) => scopes.clone(),
             None if found.challenged_scopes.is_empty() => found.supported_scopes,

@@ -8,11 +8,12 @@ use oauth2::{
     AccessToken, AuthType, AuthorizationCode, ClientId, ClientSecret, EndpointNotSet, PkceCodeVerifier, RefreshToken,
     RequestTokenError, Scope, StandardRevocableToken, TokenUrl,
 };
+use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use towline_gateway::OAuth;
 
-use crate::fetch::FetchError;
+use crate::fetch::{Exchange, FetchError};
 use crate::record::{Terms, Tokens};
 use crate::{assertion, now, quoted};
 
@@ -104,7 +105,7 @@ pub(crate) async fn request(terms: &Terms, settings: &OAuth, proof: Proof<'_>) -
     if let Some(secret) = terms.client.secret.as_ref().or(settings.client_secret.as_ref()) {
         client = client.set_client_secret(ClientSecret::new(secret.clone()));
     }
-    if terms.client.posts_secret {
+    if terms.client.posts_secret || settings.secret_in_body {
         client = client.set_auth_type(AuthType::RequestBody);
     }
     let mut params = Vec::from_iter(terms.resource.clone().map(|resource| ("resource", resource)));
@@ -114,7 +115,13 @@ pub(crate) async fn request(terms: &Terms, settings: &OAuth, proof: Proof<'_>) -
         params.push(("client_assertion", assertion.map_err(TokenError::Failed)?));
     }
 
-    let http = &terms.token_endpoint;
+    let mut secrets: Vec<_> = terms.client.secret.iter().chain(&settings.client_secret).cloned().collect();
+    secrets.extend(params.iter().filter(|(name, _)| *name == "client_assertion").map(|(_, value)| value.clone()));
+    if let Proof::RefreshToken(secret) | Proof::Code { code: secret, .. } = proof {
+        secrets.push(secret.into());
+    }
+
+    let http = &Exchange { target: terms.token_endpoint.clone(), status: Default::default() };
     let asked_at = now();
     let answer = match proof {
         Proof::Code { code, verifier, redirect_url } => {
@@ -145,7 +152,7 @@ pub(crate) async fn request(terms: &Terms, settings: &OAuth, proof: Proof<'_>) -
             request.request_async(http).await
         }
     };
-    let granted = answer.map_err(|error| classify(error, &proof))?;
+    let granted = answer.map_err(|error| classify(error, http.status.get().copied(), &secrets))?;
     Ok(keep(&granted, &proof, asked_at))
 }
 
@@ -165,29 +172,59 @@ fn keep(granted: &Granted, proof: &Proof, asked_at: i64) -> Tokens {
     }
 }
 
-fn classify(error: RequestTokenError<FetchError, OAuthError>, proof: &Proof) -> TokenError {
-    let mut refusal = match error {
-        RequestTokenError::ServerResponse(refusal) => refusal,
-        // Some issuers refuse with the status 200. The body is not quoted, since it may hold a token.
-        RequestTokenError::Parse(_, body) => match serde_json::from_slice(&body) {
-            Ok(refusal) => refusal,
-            Err(_) => return TokenError::Failed("its issuer answered with neither a token nor an error".into()),
-        },
+/// `secrets` are what the request has sent, and what an issuer may repeat in its error.
+fn classify(
+    error: RequestTokenError<FetchError, OAuthError>,
+    status: Option<StatusCode>,
+    secrets: &[String],
+) -> TokenError {
+    let described = match error {
         RequestTokenError::Request(error) => return TokenError::Failed(error.0),
-        RequestTokenError::Other(cause) => return TokenError::Failed(format!("its issuer failed: {cause:.200}")),
+        RequestTokenError::ServerResponse(refusal) => Some(refusal),
+        // Some issuers refuse with the status 200. Any other body is not quoted, since it may hold a token.
+        RequestTokenError::Parse(_, body) => serde_json::from_slice::<OAuthError>(&body).ok(),
+        RequestTokenError::Other(_) => None,
     };
-    if let Proof::RefreshToken(secret) | Proof::Code { code: secret, .. } = proof {
+    let status = status.unwrap_or_default();
+    let is_busy = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+    let is_refusal = !is_busy && (described.is_some() || status.is_client_error());
+    let mut refusal =
+        described.unwrap_or(OAuthError { error: format!("{status}, with no token"), error_description: None });
+    for secret in secrets {
         refusal.error_description = refusal.error_description.map(|text| text.replace(secret, "***"));
     }
     match refusal.error.as_str() {
-        "invalid_grant" | "bad_refresh_token" | "invalid_refresh_token" => TokenError::Revoked(refusal),
-        "invalid_client"
-        | "invalid_request"
-        | "invalid_scope"
-        | "invalid_target"
-        | "unauthorized_client"
-        | "unsupported_grant_type"
-        | "access_denied" => TokenError::Refused(refusal),
+        "invalid_grant" | "bad_refresh_token" | "invalid_refresh_token" if is_refusal => TokenError::Revoked(refusal),
+        code if is_refusal && !matches!(code, "server_error" | "temporarily_unavailable") => {
+            TokenError::Refused(refusal)
+        }
         _ => TokenError::Failed(format!("its issuer answered {refusal}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_outage_passes_by_itself_and_no_error_repeats_a_secret() {
+        let cases = [
+            (400, r#"{"error":"invalid_grant"}"#, "Revoked"),
+            (200, r#"{"error":"bad_refresh_token"}"#, "Revoked"),
+            (400, r#"{"error":"interaction_required","error_description":"not hunter2"}"#, "Refused"),
+            (401, "", "Refused"),
+            (400, r#"{"error":"temporarily_unavailable"}"#, "Failed"),
+            (500, r#"{"error":"invalid_grant"}"#, "Failed"),
+            (429, "", "Failed"),
+            (200, "<html>", "Failed"),
+        ];
+        for (status, body, kind) in cases {
+            let error = match serde_json::from_str(body) {
+                Ok(refusal) => RequestTokenError::ServerResponse(refusal),
+                Err(_) => RequestTokenError::Other(String::new()),
+            };
+            let found = format!("{:?}", classify(error, StatusCode::from_u16(status).ok(), &["hunter2".into()]));
+            assert!(found.starts_with(kind) && !found.contains("hunter2"), "{status} {body}: {found}");
+        }
     }
 }

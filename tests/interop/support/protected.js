@@ -149,6 +149,7 @@ export async function serveProtected(t, kind, options = {}) {
     if (request.url === "/metadata") {
       return response.end(JSON.stringify({ resource: remote.url, authorization_servers: [remote.namedIssuer] }));
     }
+    if (remote.isOpen) return handler(request, response);
     const token = request.headers.authorization?.replace("Bearer ", "") ?? "";
     const found = await issuer.find(token);
     const challenge = `Bearer resource_metadata="${new URL("/metadata", remote.url)}", scope="${remote.scope}"`;
@@ -163,6 +164,8 @@ export async function serveProtected(t, kind, options = {}) {
     url: `${await listen(t, serving)}/mcp`,
     issuer,
     namedIssuer: issuer.url,
+    /** It needs no token. */
+    isOpen: false,
     /** A token needs this. */
     scope: "tools",
     /** @type {Set<string>} */

@@ -254,8 +254,12 @@ mod tests {
             list_wait: hour,
             cache: 1,
         };
-        let gateway =
-            Gateway::start(Settings { servers: [].into(), limits }, Signer::new("n", 1, b"key"), String::new());
+        let gateway = Gateway::start(
+            Settings { servers: [].into(), limits },
+            Signer::new("n", 1, b"key"),
+            String::new(),
+            Box::new(|_| None),
+        );
         let client = if session {
             let profile = Profile::towline(Revision::LAST_LEGACY);
             Client::Session(gateway.open_session(Owner::Anonymous, "s", profile).unwrap())

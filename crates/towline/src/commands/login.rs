@@ -50,6 +50,9 @@ pub(super) async fn login(common: &Common, args: Args) -> anyhow::Result<()> {
     if let Some(error) = login.error {
         bail!(error);
     }
+    if let Some(warning) = &login.warning {
+        output::warn(warning);
+    }
     client.say(format_args!("Signed in to {}.", login.server))
 }
 

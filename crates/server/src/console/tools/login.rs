@@ -102,6 +102,7 @@ fn outcome(login: &Login) -> Markup {
             (LoginState::Done, _) => p { "Towline is signed in to " strong { (login.server) } "." },
             _ => p { "The sign-in is being finished." },
         }
+        @if let Some(warning) = &login.warning { p.notice.plain { (show::sentence(warning)) } }
     }
 }
 

@@ -55,6 +55,9 @@ pub(super) async fn run(common: &Common, client: &Client, args: &Args) -> anyhow
         Outcome::OwnToken => format!(
             "{file} has an entry for Towline that gets its token elsewhere. Nothing was changed. To get a new one, remove that entry and run this again."
         ),
+        Outcome::Redirected if args.search => {
+            format!("The entry in {file} now searches for tools. Restart the client.")
+        }
         Outcome::Redirected => {
             format!("Pointed the entry in {file} at this daemon, with the key that it had. Restart the client.")
         }
