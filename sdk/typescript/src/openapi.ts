@@ -488,6 +488,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/logins/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** One login. It is kept for 15 minutes. */
+        get: operations["get_login"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/logins/{id}/finish": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Finish a login whose browser could not reach the daemon. */
+        post: operations["finish_login"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/messages": {
         parameters: {
             query?: never;
@@ -963,6 +997,24 @@ export interface paths {
         put?: never;
         post?: never;
         delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/servers/{name}/login": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Start to sign in to a remote server. A person then opens the login's `url`. */
+        post: operations["begin_login"];
+        /** Forget the sign-in to a remote server. */
+        delete: operations["logout"];
         options?: never;
         head?: never;
         patch?: never;
@@ -1821,6 +1873,10 @@ export interface components {
             line: number;
             path: string;
         };
+        FinishLoginRequest: {
+            /** @description The address that the browser ended at. */
+            url: string;
+        };
         ForwardRequest: {
             /** @description An agent's name. */
             to: string;
@@ -1962,6 +2018,20 @@ export interface components {
         } | {
             run: components["schemas"]["Run"];
         };
+        /** @description An attempt to sign in to a remote server. */
+        Login: {
+            /** @description Why it has failed, and what to do. */
+            error?: string | null;
+            id: string;
+            server: string;
+            state: components["schemas"]["LoginState"];
+            /** @description The page on which a person signs in, while the login waits for that. */
+            url?: string | null;
+            /** @description Why the sign-in won't last, if it won't. */
+            warning?: string | null;
+        };
+        /** @enum {string} */
+        LoginState: "pending" | "done" | "failed";
         Message: {
             agent: string;
             /** @description The approval that it needed, if it did. */
@@ -2557,7 +2627,7 @@ export interface components {
             items: {
                 /** @description Calls in flight or waiting for a process. */
                 calls: number;
-                /** @description The last such failure. */
+                /** @description Why it wants sign-in, or else its last failure. */
                 error?: string | null;
                 /**
                  * Format: uint64
@@ -2581,11 +2651,13 @@ export interface components {
                  * @description Seconds for which calls are still refused, while it keeps failing.
                  */
                 retry_after?: number | null;
+                /** @description Whether Towline has a sign-in for it. Null for a local server, and for one with an `Authorization` header. */
+                signed_in: boolean | null;
                 /** @description The best state among its processes. */
                 state: components["schemas"]["ServerState"];
                 /** @description The last 4 KiB of its stderr, without the values of its `env`. */
                 stderr: string;
-                /** @description It answers 401, for want of OAuth or of a valid token in its headers. */
+                /** @description A person has to sign in to it, or it refuses the token in its headers. `error` says which. */
                 wants_sign_in: boolean;
             }[];
             /** @description An opaque cursor for the next page; null on the last. */
@@ -2976,7 +3048,7 @@ export interface components {
         ServerStatus: {
             /** @description Calls in flight or waiting for a process. */
             calls: number;
-            /** @description The last such failure. */
+            /** @description Why it wants sign-in, or else its last failure. */
             error?: string | null;
             /**
              * Format: uint64
@@ -3000,11 +3072,13 @@ export interface components {
              * @description Seconds for which calls are still refused, while it keeps failing.
              */
             retry_after?: number | null;
+            /** @description Whether Towline has a sign-in for it. Null for a local server, and for one with an `Authorization` header. */
+            signed_in: boolean | null;
             /** @description The best state among its processes. */
             state: components["schemas"]["ServerState"];
             /** @description The last 4 KiB of its stderr, without the values of its `env`. */
             stderr: string;
-            /** @description It answers 401, for want of OAuth or of a valid token in its headers. */
+            /** @description A person has to sign in to it, or it refuses the token in its headers. `error` says which. */
             wants_sign_in: boolean;
         };
         Signal: {
@@ -4391,6 +4465,72 @@ export interface operations {
             };
         };
     };
+    get_login: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The login. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Login"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    finish_login: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["FinishLoginRequest"];
+            };
+        };
+        responses: {
+            /** @description The login, which is done or has failed. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Login"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_messages: {
         parameters: {
             query?: {
@@ -5461,6 +5601,66 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["ServerStatus"];
                 };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    begin_login: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The login. With client credentials it is done already. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Login"];
+                };
+            };
+            /** @description A refusal or a failure. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    logout: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Towline has no sign-in to the server. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description A refusal or a failure. */
             default: {
