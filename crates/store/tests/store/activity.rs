@@ -22,7 +22,7 @@ async fn a_database_in_format_10_gains_the_activity_record_and_keeps_its_counter
     let undo = "DROP TABLE activity; DROP TABLE activity_runs; ALTER TABLE counter DROP COLUMN activity_seq;
                 DROP TABLE tasks; DROP INDEX approvals_by_task; ALTER TABLE approvals DROP COLUMN task;
                 DROP TABLE attachments; ALTER TABLE messages DROP COLUMN steers; ALTER TABLE messages DROP COLUMN goes_first;
-                DELETE FROM migrations WHERE version > 10";
+                DROP TABLE sign_ins; DROP TABLE logins; DROP TABLE pins; DELETE FROM migrations WHERE version > 10";
     database.execute(undo).await;
 
     let store = database.open().await;

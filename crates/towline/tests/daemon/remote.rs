@@ -228,7 +228,7 @@ async fn a_server_that_always_answers_401_opens_the_breaker_and_is_said_to_want_
             host.expect(method).await.answer(401, "www-authenticate: Bearer\r\n", "").await;
         }
     }
-    assert_has(opening.error(200, -32603).await, "towline login s");
+    assert_has(opening.error(200, -32603).await, "put a valid token in its headers");
     let status = daemon.server_in("s", "failed").await;
     assert!(status["wants_sign_in"] == true && status["retry_after"].is_u64() && status["failures"] == 5, "{status}");
     assert_has(daemon.mcp("s").stateless(tool_call(1, "a")).error(200, -32603).await, "keeps failing");
