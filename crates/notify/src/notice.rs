@@ -162,7 +162,9 @@ impl Notice {
             }
             Self::ToolsHeld(subject) => {
                 let action = subject.shown_action();
-                format!("New or changed tools are withheld ({action}). Read the diff and decide with: towline review")
+                format!(
+                    "New or changed tools are withheld ({action}). Read the diff and decide with: towline approvals"
+                )
             }
             Self::ToolsChanged { server, count } => {
                 let tools = if *count == 1 { "tool" } else { "tools" };

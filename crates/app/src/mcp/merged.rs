@@ -52,6 +52,9 @@ impl Mcp {
             return merge.list(client, request, list, visible, usable).await;
         }
         match method {
+            "initialize" | "server/discover" if mode == ToolsMode::Search => {
+                merge.greet(client, request, mode, |server| visible(server) && self.shows_tools(caller, server))
+            }
             "initialize" | "server/discover" => merge.greet(client, request, mode, visible),
             "subscriptions/listen" => merge.listen(client, request, outbox, mode, allows).await,
             _ => {

@@ -25,8 +25,8 @@ fn render(definition: &Definition, format_json: fn(&str) -> String) -> String {
     for line in definition.description.split_terminator('\n') {
         text.extend(["  ", line, "\n"]);
     }
-    for claim in &definition.claims {
-        text.extend([claim, "\n"]);
+    for hint in definition.claims.union(&definition.cautions) {
+        text.extend([hint, "\n"]);
     }
     text.extend([&format_json(&definition.members), "\n"]);
     spell_out(&text)

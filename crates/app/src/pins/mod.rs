@@ -153,8 +153,23 @@ impl ToolPins {
 
     async fn attend_to(self: &Arc<Self>, server: &str) -> Result<(), Error> {
         self.update(server, None).await?;
-        let summary = self.summaries.lock().get(server).cloned().unwrap_or_default();
-        self.ask_about(server, &summary).await
+        let tools = self.hidden_but_withheld(server);
+        if !tools.is_empty() {
+            self.update(server, Some(Step::Hide { tools })).await?;
+        }
+        self.ask_about(server, &self.summary(server)).await
+    }
+
+    fn summary(&self, server: &str) -> Arc<Summary> {
+        self.summaries.lock().get(server).cloned().unwrap_or_default()
+    }
+
+    /// Lists the tools whose changes wait though the config hides them. Approving the others must not accept these.
+    fn hidden_but_withheld(&self, server: &str) -> Vec<String> {
+        let Some(exposure) = self.gateway.server(server).map(|server| server.exposure()) else { return Vec::new() };
+        let summary = self.summary(server);
+        let pending = summary.changes.iter().filter(|change| change.state == ChangeState::Pending);
+        pending.filter(|change| !exposure.offers(&change.tool)).map(|change| change.tool.clone()).collect()
     }
 
     async fn follow_other_nodes(self: Arc<Self>, mut events: Follower) {
@@ -238,14 +253,15 @@ pub(crate) fn warnings(changes: &[ToolChange]) -> Vec<String> {
     let mut groups: BTreeMap<(&str, &str), Vec<&str>> = BTreeMap::new();
     for change in changes {
         let consequence = match change.state {
-            ChangeState::Served => "which clients now get",
+            ChangeState::Served => "which were not withheld",
             ChangeState::Pending => "which are withheld until you approve them",
             ChangeState::Rejected => "which were rejected and stay withheld",
         };
         groups.entry((&change.server, consequence)).or_default().push(&change.tool);
     }
     let mut warnings = Vec::new();
-    for ((server, consequence), tools) in groups {
+    for ((server, consequence), mut tools) in groups {
+        tools.dedup();
         let tools = named(&tools);
         warnings.push(format!(
             "the server \"{server}\" has new or changed tools ({tools}), {consequence}; see \"towline tools --changes\""

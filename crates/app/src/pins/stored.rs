@@ -21,9 +21,17 @@ struct Stored {
 /// What a person has done about a server's changes. A fingerprint says which changes they saw.
 #[derive(Clone)]
 pub(super) enum Step {
-    Approve { fingerprint: String },
-    Reject { fingerprint: String },
+    Approve {
+        fingerprint: String,
+    },
+    Reject {
+        fingerprint: String,
+    },
     Reconsider,
+    /// They have hidden these tools in the config.
+    Hide {
+        tools: Vec<String>,
+    },
 }
 
 /// A server's changes, as they are stored.
@@ -50,7 +58,7 @@ pub(super) struct Revised {
 fn fingerprint_of(record: &Record) -> String {
     let mut hash = Sha256::new();
     for change in record.changes().iter().filter(|change| change.state == ChangeState::Pending) {
-        hash.update(json!([change.tool, change.after.digest, change.after.claims]).to_string());
+        hash.update(json!([change.tool, change.after.digest, change.after.claims, change.after.cautions]).to_string());
     }
     hex::encode(&hash.finalize()[..16])
 }
@@ -72,6 +80,7 @@ pub(super) fn revise(
         Some(Step::Approve { fingerprint }) if *fingerprint == old_fingerprint => new.record.approve_pending(),
         Some(Step::Reject { fingerprint }) if *fingerprint == old_fingerprint => new.record.reject_pending(),
         Some(Step::Reconsider) => new.record.reopen(),
+        Some(Step::Hide { tools }) => new.record.forget_withheld(tools),
         _ => {}
     }
     let took_step = new != old;

@@ -31,11 +31,20 @@ impl Tokenizer for Words {
                 words.extend(parts.split('_').map(String::from));
             }
             words.push(word.to_lowercase());
+            // These scripts put no spaces between words, so each two neighbours stand for one.
+            let characters: Vec<_> = word.chars().collect();
+            let pairs = characters.windows(2).filter(|pair| pair.iter().all(is_of_unspaced_script));
+            words.extend(pairs.map(String::from_iter));
         }
         words.retain(|word| !FILLER.contains(&word.as_str()));
         let stemmer = Stemmer::create(Algorithm::English);
         words.iter().map(|word| stemmer.stem(word).into_owned()).collect()
     }
+}
+
+/// These are Thai and Lao, the kana, and the Chinese characters.
+fn is_of_unspaced_script(character: &char) -> bool {
+    matches!(character, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}')
 }
 
 /// Returns all the words by which a tool is found.
@@ -84,5 +93,6 @@ mod tests {
         let words = Words.tokenize("the listFiles of read_URLs.Größe");
         assert_eq!(words[..4], ["list", "file", "listfil", "read"]);
         assert!(words.contains(&"url".into()) && words.contains(&"größe".into()), "{words:?}");
+        assert!(Words.tokenize("读取文件内容").contains(&"文件".into()));
     }
 }

@@ -62,6 +62,12 @@ impl Candidate<'_> {
         }
     }
 
+    /// A server can keep a tool for its own widgets. A client would hide that from its model, and so must a search.
+    fn is_for_models(&self) -> bool {
+        let widget = Object::or_empty(&self.tool.definition).child("_meta").child("ui");
+        !widget.has("visibility") || widget.elements("visibility").contains(&"\"model\"")
+    }
+
     fn to_json(&self, lists: &[MemberList]) -> String {
         let definition = Object::or_empty(&self.renamed.definition);
         Object::EMPTY
@@ -105,7 +111,7 @@ impl Merge {
         };
         let named = candidates.iter().filter(is_named);
         let others = ranked.into_iter().map(|number| &candidates[number]).filter(|candidate| !is_named(candidate));
-        let found = named.chain(others).filter(|candidate| {
+        let found = named.chain(others).filter(|candidate| candidate.is_for_models()).filter(|candidate| {
             let server = &lists[candidate.list_number].member.server;
             visible(server) && usable(server, candidate.tool) && !server.withholds(client, candidate.tool)
         });

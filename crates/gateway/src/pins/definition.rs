@@ -1,4 +1,4 @@
-//! What is pinned of a tool: all that a model reads about it, and the annotations by which it claims to be safe.
+//! What is pinned of a tool: all that a model reads about it, and the annotations by which rules may go.
 
 use std::collections::BTreeSet;
 
@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use towline_wire::{Object, canonical, json};
 
-/// The members that are pinned besides the description.
-const PINNED: [&str; 3] = ["title", "inputSchema", "outputSchema"];
+/// Every other member is pinned as it is, since a client may show a model even one that MCP does not define.
+const NOT_PINNED: [&str; 6] = ["name", "description", "annotations", "_meta", "icons", "execution"];
 
 /// Each annotation, with the value that makes a tool look safer than it does without it.
 const CLAIMS: [(&str, &str); 4] =
@@ -22,6 +22,8 @@ pub struct Definition {
     pub members: String,
     /// Each is such as `readOnlyHint: true`.
     pub claims: BTreeSet<String>,
+    /// Each is such as `destructiveHint: true`. A rule may deny the tool for it, so its loss is a change.
+    pub cautions: BTreeSet<String>,
 }
 
 impl Definition {
@@ -29,37 +31,45 @@ impl Definition {
     pub(crate) fn of(raw: &str) -> Self {
         let tool = Object::or_empty(raw);
         let description = tool.string("description");
+        let annotations = tool.child("annotations");
 
         let mut members = Vec::new();
-        for name in PINNED {
-            if let Some(value) = tool.get(name).filter(|value| *value != "null") {
+        for (name, value) in tool.iter() {
+            if value != "null" && !NOT_PINNED.contains(&&*name) {
                 members.push((name, value));
             }
         }
         if description.is_none() && tool.has("description") {
-            members.push(("description", tool.get("description").unwrap_or_default()));
+            members.push(("description".into(), tool.get("description").unwrap_or_default()));
+        }
+        if let Some(title) = annotations.get("title") {
+            members.push(("annotations.title".into(), title));
         }
         // Clients disagree on which of two members of one name counts, so then every byte is pinned.
         let members = if tool.repeated_key().is_some() { raw.to_owned() } else { json::object(members) };
         let members = canonical(&members).unwrap_or(members);
 
-        let annotations = tool.child("annotations");
         let mut claims = BTreeSet::new();
+        let mut cautions = BTreeSet::new();
         for (name, safer) in CLAIMS {
-            if annotations.get(name) == Some(safer) {
-                claims.insert(format!("{name}: {safer}"));
-            }
+            match annotations.get(name) {
+                Some(value) if value == safer => claims.insert(format!("{name}: {value}")),
+                Some(value @ ("true" | "false")) => cautions.insert(format!("{name}: {value}")),
+                _ => continue,
+            };
         }
 
         let description = description.unwrap_or_default().into_owned();
         let words: Vec<_> = description.split_ascii_whitespace().collect();
         let digest = hex::encode(Sha256::digest(json::quote(&words.join(" ")) + &members));
-        Self { digest, description, members, claims }
+        Self { digest, description, members, claims, cautions }
     }
 
-    /// Whether `other` says the same, and claims no more. Some servers leave their annotations out at times.
+    /// Whether `other` says the same, and looks no safer. Some servers leave their annotations out at times.
     pub(crate) fn covers(&self, other: &Self) -> bool {
-        self.digest == other.digest && self.claims.is_superset(&other.claims)
+        self.digest == other.digest
+            && self.claims.is_superset(&other.claims)
+            && self.cautions.is_subset(&other.cautions)
     }
 }
 
@@ -82,6 +92,12 @@ mod tests {
     }
 
     #[test]
+    fn the_loss_of_a_caution_is_a_change() {
+        let cautious = Definition::of(r#"{"annotations":{"destructiveHint":true}}"#);
+        assert!(!cautious.covers(&Definition::of("{}")));
+    }
+
+    #[test]
     fn any_other_text_or_a_new_claim_of_safety_is_a_change() {
         let edits = [
             ("a file", "a\u{200b} file"),
@@ -90,7 +106,9 @@ mod tests {
             (r#""name":"a""#, r#""name":"a","title":"A""#),
             (r#""name":"a""#, r#""name":"a","outputSchema":{}"#),
             (r#""name":"a""#, r#""name":"a","description":"Another""#),
+            (r#""name":"a""#, r#""name":"a","input_examples":[]"#),
             (r#""readOnlyHint":true"#, r#""openWorldHint":false"#),
+            (r#""readOnlyHint":true"#, r#""title":"A""#),
         ];
         for (old, new) in edits {
             assert!(!is_covered(&TOOL.replace(old, new)), "{new}");

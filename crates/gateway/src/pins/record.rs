@@ -54,7 +54,8 @@ struct PinnedTool {
     /// The oldest comes first. A view may move on to a later one, but going back is a change.
     accepted: Vec<Version>,
     withheld: Vec<Withheld>,
-    warning: Option<Warning>,
+    /// The oldest comes first.
+    warnings: Vec<Warning>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -68,6 +69,8 @@ struct Withheld {
     version: Version,
     at: Timestamp,
     is_rejected: bool,
+    /// It was rejected, and the server no longer lists it.
+    is_absent: bool,
 }
 
 /// A change that was accepted with nobody asked.
@@ -82,7 +85,7 @@ struct Warning {
 #[serde(rename_all = "snake_case")]
 #[schema(as = ToolChangeState)]
 pub enum ChangeState {
-    /// Clients get the new definition.
+    /// Clients got the new definition, with nobody asked.
     Served,
     /// The tool is withheld until a person decides.
     Pending,
@@ -149,6 +152,7 @@ impl PinnedTool {
             version.views.retain(|view| !new.views.contains(view));
             if version.definition.digest == new.definition.digest {
                 new.definition.claims.extend(version.definition.claims.iter().cloned());
+                new.definition.cautions.retain(|caution| version.definition.cautions.contains(caution));
             }
         }
         self.accepted.retain(|version| !version.views.is_empty());
@@ -163,6 +167,19 @@ impl PinnedTool {
         let count = self.withheld.len();
         self.withheld.retain(|withheld| !withheld.version.views.contains(view));
         self.withheld.len() < count
+    }
+
+    /// Notes that `view` lists no such tool. Returns whether that has changed anything.
+    fn note_absence(&mut self, view: &str) -> bool {
+        let mut has_changed = false;
+        self.withheld.retain_mut(|withheld| {
+            if !withheld.is_absent && withheld.version.views.contains(view) {
+                withheld.is_absent = true;
+                has_changed = true;
+            }
+            withheld.is_rejected || !withheld.is_absent
+        });
+        has_changed
     }
 
     /// Notes that `view` lists the accepted version at `index`. Returns whether that has changed anything.
@@ -184,30 +201,46 @@ impl PinnedTool {
         self.withheld.retain(|withheld| is_same(withheld) || !withheld.version.views.contains(view));
         let has_dropped = self.withheld.len() < count;
         if let Some(known) = self.withheld.iter_mut().find(|withheld| is_same(withheld)) {
-            return known.version.add_view(view) || has_dropped;
+            let has_returned = std::mem::take(&mut known.is_absent);
+            return known.version.add_view(view) || has_dropped || has_returned;
         }
-        self.withheld.push(Withheld { version: Version::new(definition, view), at, is_rejected: false });
+        self.withheld.push(Withheld {
+            version: Version::new(definition, view),
+            at,
+            is_rejected: false,
+            is_absent: false,
+        });
         if self.withheld.len() > MAX_VERSIONS {
             self.withheld.remove(0);
         }
         true
     }
 
-    /// Accepts a change, and keeps it to be shown. Returns false if it only undoes the one that is being shown.
+    /// Accepts a change, and keeps it to be shown. Returns false if it only goes back to a definition that is being shown.
     fn warn(&mut self, view: &str, definition: &Definition, at: Timestamp) -> bool {
         let version = Version::new(definition, view);
-        let before = match self.warning.take() {
-            Some(earlier) if ChangeState::Served.is_shown(earlier.at, at) => earlier.before,
-            _ => self.before(&version.views).cloned(),
-        };
+        let before = self.before(&version.views).cloned();
         self.release(view);
         self.accept(version);
-        if before.as_ref().is_some_and(|before| before.covers(definition)) {
-            return false;
+
+        self.warnings.retain(|earlier| ChangeState::Served.is_shown(earlier.at, at));
+        let shows_it = |earlier: &Warning| {
+            earlier.after.covers(definition) || earlier.before.as_ref().is_some_and(|known| known.covers(definition))
+        };
+        let is_news = !self.warnings.iter().any(shows_it);
+        self.warnings.retain(|earlier| earlier.before != before || earlier.after != *definition);
+        self.warnings.push(Warning { before, after: definition.clone(), at });
+        if self.warnings.len() > MAX_VERSIONS {
+            // The first one stays, since it has what the tool was before all of them.
+            self.warnings.remove(1);
         }
-        self.warning = Some(Warning { before, after: definition.clone(), at });
-        true
+        is_news
     }
+}
+
+/// Names the view of the `number`th tool of one name in a list, which must not look like a change of the first.
+fn view_of_namesake(view: &str, number: usize) -> String {
+    if number == 1 { view.to_owned() } else { format!("{view}#{number}") }
 }
 
 impl Record {
@@ -217,8 +250,7 @@ impl Record {
         for (name, definition) in &sighting.tools {
             let count = counts.entry(name).or_default();
             *count += 1;
-            // A second tool of one name must not look like a change of the first.
-            let view = if *count == 1 { sighting.view.clone() } else { format!("{}#{count}", sighting.view) };
+            let view = view_of_namesake(&sighting.view, *count);
             let tool = self.tools.entry(name.clone()).or_default();
             if let Some(index) = tool.covering(&view, definition) {
                 observed.has_changed |= tool.confirm(&view, index);
@@ -235,7 +267,7 @@ impl Record {
             }
         }
         if sighting.extent == Extent::Whole {
-            observed.has_changed |= self.forget_absent(&sighting.view, |name| counts.contains_key(name));
+            observed.has_changed |= self.forget_absent(&sighting.view, &counts);
         }
         // Some servers list nothing until they have finished starting.
         if !self.is_complete && sighting.extent != Extent::EarlierPage && !self.tools.is_empty() {
@@ -246,21 +278,35 @@ impl Record {
         observed
     }
 
-    /// Nobody need decide about a tool that is gone. What was accepted or rejected is kept for its return.
-    fn forget_absent(&mut self, view: &str, is_listed: impl Fn(&str) -> bool) -> bool {
+    /// Nobody need decide about a tool that is gone. What was accepted or rejected is kept for its return. `counts` says
+    /// how often the whole list has each name.
+    fn forget_absent(&mut self, view: &str, counts: &HashMap<&str, usize>) -> bool {
         let is_full = self.tools.len() > MAX_TOOLS;
         let mut has_changed = false;
         self.tools.retain(|name, tool| {
-            if is_listed(name) {
+            let count = counts.get(name.as_str()).copied().unwrap_or(0);
+            for number in count + 1..=count + MAX_VERSIONS {
+                if !tool.withheld.is_empty() {
+                    has_changed |= tool.note_absence(&view_of_namesake(view, number));
+                }
+            }
+            if count > 0 {
                 return true;
             }
-            let count = tool.withheld.len();
-            tool.withheld.retain(|withheld| withheld.is_rejected || !withheld.version.views.contains(view));
-            has_changed |= is_full || tool.withheld.len() < count;
+            has_changed |= is_full;
             let is_empty = tool.accepted.is_empty() && tool.withheld.is_empty();
             !is_full && !is_empty
         });
         has_changed
+    }
+
+    /// Forgets the pending changes of these tools. They come back with the next list that has them.
+    pub fn forget_withheld(&mut self, names: &[String]) {
+        for name in names {
+            if let Some(tool) = self.tools.get_mut(name) {
+                tool.withheld.retain(|withheld| withheld.is_rejected);
+            }
+        }
     }
 
     /// Returns false if there have been too many.
@@ -300,7 +346,7 @@ impl Record {
     pub fn changes(&self) -> Vec<Change<'_>> {
         let mut changes = Vec::new();
         for (name, tool) in &self.tools {
-            if let Some(Warning { before, after, at }) = &tool.warning {
+            for Warning { before, after, at } in &tool.warnings {
                 changes.push(Change {
                     tool: name,
                     state: ChangeState::Served,
@@ -309,7 +355,7 @@ impl Record {
                     after,
                 });
             }
-            for withheld in &tool.withheld {
+            for withheld in tool.withheld.iter().filter(|withheld| !withheld.is_absent) {
                 changes.push(Change {
                     tool: name,
                     state: withheld.state(),
@@ -342,7 +388,7 @@ impl Record {
 
     fn set_rejected(&mut self, is_rejected: bool) {
         for withheld in self.tools.values_mut().flat_map(|tool| &mut tool.withheld) {
-            withheld.is_rejected = is_rejected;
+            withheld.is_rejected = is_rejected || withheld.is_absent;
         }
     }
 }

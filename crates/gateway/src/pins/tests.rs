@@ -63,6 +63,33 @@ fn a_server_that_changes_with_every_list_is_news_only_ten_times_a_day() {
     assert_eq!(notices, 10);
 }
 
+#[test]
+fn a_change_that_is_undone_is_still_shown_and_its_repeats_add_nothing() {
+    let mut record = Record::default();
+    let mut notices = 0;
+    for description in ["1", "2", "1", "2", "1"] {
+        notices += usize::from(record.observe(&sighting(Pin::Warn, "", Extent::Whole, &[("a", description)])).is_news);
+    }
+    let shown: Vec<_> = record.changes().iter().map(|change| change.after.description.clone()).collect();
+    assert_eq!(shown, ["2", "1"]);
+    assert_eq!(notices, 1);
+}
+
+#[test]
+fn a_rejected_tool_or_a_namesake_that_is_gone_is_not_shown_and_the_rejection_awaits_its_return() {
+    let mut record = Record::default();
+    let with_extra = sighting(Pin::Hold, "", Extent::Whole, &[("a", "1"), ("extra", "1")]);
+    record.observe(&held("", "1"));
+    record.observe(&with_extra);
+    record.reject_pending();
+    record.observe(&sighting(Pin::Hold, "", Extent::Whole, &[("a", "1"), ("a", "2")]));
+    record.observe(&held("", "1"));
+    record.reopen();
+    assert!(record.changes().is_empty());
+    record.observe(&with_extra);
+    assert_eq!(record.changes()[0].state, ChangeState::Rejected);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

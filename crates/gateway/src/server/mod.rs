@@ -71,6 +71,9 @@ impl Server {
         // Which tools a person must be asked about depends on the mode, and on which of them are offered.
         let needs_look = exposure.pin == Pin::Hold || (exposure.pin == Pin::Warn && self.pin() != Pin::Warn);
         *self.launcher.exposure.lock() = Arc::new(exposure);
+        if needs_look {
+            self.launcher.shared.pins.mark(self.name());
+        }
         for pool in self.pools.lock().values() {
             if needs_look {
                 pool.fetch_anew(List::Tools);

@@ -2,6 +2,9 @@
 //!
 //! A definition is judged by its own text at the moment when it would leave, so no order of events lets one slip by.
 
+use std::collections::HashMap;
+
+use parking_lot::Mutex;
 use towline_wire::{Era, Object, RpcError, json};
 
 use super::Server;
@@ -18,27 +21,56 @@ impl Launcher {
         let session = owner.and_then(Client::session);
         self.shared.pins.view(session.map(|session| session.profile().capabilities.as_ref()))
     }
-
-    /// Returns whether the list has told anything new.
-    fn observe(&self, view: String, extent: Extent, items: &[Item]) -> bool {
-        let exposure = self.exposure.lock().clone();
-        if exposure.pin == Pin::Off {
-            return false;
-        }
-        let offered = items.iter().filter(|item| exposure.offers(&item.name));
-        let tools = offered.map(|item| (item.name.clone(), Definition::of(&item.definition))).collect();
-        self.shared.pins.observe(&self.name, exposure.pin, view, extent, tools)
-    }
-
-    fn accepts(&self, view: &str, tool: &Item) -> bool {
-        self.shared.pins.accepts(&self.name, view, &tool.name, &Definition::of(&tool.definition))
-    }
 }
+
+/// The accepted definitions that a client's own process has listed last.
+///
+/// After an upgrade of the server, an old session's process still lists the old ones. The pins would take that for a change
+/// back, and the next list of a new session for yet another. So they are not shown these again.
+pub(super) type SettledTools = Mutex<HashMap<String, Definition>>;
 
 impl Pool {
     /// Takes note of a whole list that Towline has read for itself.
     pub(super) fn observe_tools(&self, tools: &[Item]) {
-        self.launcher.observe(self.launcher.own_view(self.owner.as_ref()), Extent::Whole, tools);
+        self.observe(&self.launcher.own_view(self.owner.as_ref()), Extent::Whole, tools);
+    }
+
+    /// Returns whether the list has told anything new.
+    fn observe(&self, view: &str, extent: Extent, items: &[Item]) -> bool {
+        let Launcher { name: server, shared, .. } = &*self.launcher;
+        let exposure = self.launcher.exposure.lock().clone();
+        if exposure.pin == Pin::Off {
+            return false;
+        }
+        let offered = items.iter().filter(|item| exposure.offers(&item.name));
+        let mut tools: Vec<_> = offered.map(|item| (item.name.clone(), Definition::of(&item.definition))).collect();
+        if self.owner.is_none() {
+            return shared.pins.observe(server, exposure.pin, view.into(), extent, tools);
+        }
+
+        let mut settled = self.settled_tools.lock();
+        let count = tools.len();
+        tools.retain(|(name, definition)| settled.get(name) != Some(definition));
+        let extent = if tools.len() < count && extent == Extent::Whole { Extent::LastPage } else { extent };
+        let is_news = shared.pins.observe(server, exposure.pin, view.into(), extent, tools.clone());
+        for (name, definition) in tools {
+            if shared.pins.accepts(server, view, &name, &definition) {
+                settled.insert(name, definition);
+            } else {
+                settled.remove(&name);
+            }
+        }
+        is_news
+    }
+
+    fn has_settled(&self, name: &str, definition: &Definition) -> bool {
+        self.settled_tools.lock().get(name) == Some(definition)
+    }
+
+    fn accepts(&self, view: &str, tool: &Item) -> bool {
+        let definition = Definition::of(&tool.definition);
+        self.has_settled(&tool.name, &definition)
+            || self.launcher.shared.pins.accepts(&self.launcher.name, view, &tool.name, &definition)
     }
 }
 
@@ -58,7 +90,7 @@ impl Server {
 
     /// Whether a client must not see this item of [`Server::tools`].
     pub fn withholds(&self, client: &Client, tool: &Item) -> bool {
-        self.pin() == Pin::Hold && !self.launcher.accepts(&self.own_view(client), tool)
+        self.pin() == Pin::Hold && !self.pool(client).is_ok_and(|pool| pool.accepts(&self.own_view(client), tool))
     }
 
     /// Says why a tool must not be called, if it is withheld. The error is that the server can't list its tools.
@@ -67,6 +99,11 @@ impl Server {
             return Ok(None);
         }
         let tools = self.tools(client).await??;
+        let pool = self.pool(client)?;
+        let mut named = tools.iter().filter(|tool| tool.name == name).peekable();
+        if named.peek().is_some() && named.all(|tool| pool.has_settled(name, &Definition::of(&tool.definition))) {
+            return Ok(None);
+        }
         let server = self.name();
         let pins = &self.launcher.shared.pins;
         let mut state = pins.withholds(server, &[self.own_view(client), self.stateless_view(client)], name);
@@ -77,7 +114,7 @@ impl Server {
             Some(ChangeState::Rejected) => format!(
                 "it is new or has changed, and a person has rejected that. To be asked again, they can run \"towline tools {server} --reconsider\""
             ),
-            Some(_) => "it is new or has changed, and a person must approve that first. \"towline review\" shows them the change".into(),
+            Some(_) => "it is new or has changed, and a person must approve that first. \"towline approvals\" shows them the change".into(),
             None if pins.has_accepted(server, name) => return Ok(None),
             None => "the server has not listed it. List the tools again for their names".into(),
         };
@@ -117,15 +154,16 @@ impl Call<'_> {
         };
         let tools: Vec<_> =
             result.elements("tools").into_iter().filter_map(|raw| Item::read(List::Tools, raw)).collect();
-        let is_news = server.launcher.observe(view.clone(), extent, &tools);
+        let pool = server.pool(self.client)?;
+        let is_news = pool.observe(&view, extent, &tools);
         if pin != Pin::Hold || !result.has("tools") {
             return Ok(None);
         }
         if is_news {
             // Calls are checked against Towline's own copy, which is older than this.
-            server.pool(self.client)?.outdate(List::Tools);
+            pool.outdate(List::Tools);
         }
-        let shown = tools.iter().filter(|tool| server.launcher.accepts(&view, tool));
+        let shown = tools.iter().filter(|tool| pool.accepts(&view, tool));
         Ok(Some(result.edit().set("tools", json::array(shown.map(|tool| &tool.definition))).finish()))
     }
 }

@@ -11,6 +11,7 @@ use towline_wire::RpcError;
 
 use super::catalogue::ListCache;
 use super::launcher::Launcher;
+use super::pinning::SettledTools;
 use super::supervisor;
 use crate::Client;
 use crate::upstream::{Connection, Subscribers};
@@ -22,6 +23,7 @@ pub(crate) struct Pool {
     pub(super) subscribers: Arc<Subscribers>,
     /// There is one for each `List`.
     pub(super) list_caches: [Mutex<ListCache>; 4],
+    pub(super) settled_tools: SettledTools,
     pub(super) closed: CancellationToken,
     slots: Mutex<Vec<Arc<Slot>>>,
 }
@@ -138,6 +140,7 @@ impl Pool {
             owner,
             subscribers,
             list_caches: Default::default(),
+            settled_tools: Default::default(),
             closed: launcher.retired.child_token(),
             slots: Mutex::default(),
         })

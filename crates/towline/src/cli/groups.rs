@@ -64,6 +64,22 @@ mod tests {
         assert_eq!(grouped, visible);
     }
 
+    #[test]
+    fn every_command_that_a_message_tells_people_to_run_exists() {
+        let towline = definition();
+        let advice = regex::Regex::new(r#"(?:\\"|: |\(|\{ ")towline ([a-z]+)[ "\\)]"#).unwrap();
+        let files = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).into_iter().map(Result::unwrap);
+        let mut count = 0;
+        for file in files.filter(|file| file.path().extension().is_some_and(|extension| extension == "rs")) {
+            for found in advice.captures_iter(&std::fs::read_to_string(file.path()).unwrap()) {
+                let exists = &found[1] == "help" || towline.find_subcommand(&found[1]).is_some();
+                assert!(exists, "{}: {}", file.path().display(), &found[0]);
+                count += 1;
+            }
+        }
+        assert!(count > 50, "the pattern finds only {count}");
+    }
+
     /// clap does not wrap the text of a template.
     #[test]
     fn the_list_of_commands_fits_a_narrow_terminal() {

@@ -13,8 +13,8 @@ pub(super) fn lines(changes: &[ToolChange]) -> Vec<String> {
         let ToolChange { server, tool, .. } = change;
         let event = if change.new { "appeared" } else { "changed" };
         let consequence = match change.state {
-            ChangeState::Served => "Clients get it as it is now.".to_owned(),
-            ChangeState::Pending => "It is withheld. Decide with \"towline review\".".to_owned(),
+            ChangeState::Served => "Nothing was withheld.".to_owned(),
+            ChangeState::Pending => "It is withheld. Decide with \"towline approvals\".".to_owned(),
             ChangeState::Rejected => {
                 format!("It was rejected. To undo that, run \"towline tools {server} --reconsider\".")
             }

@@ -32,7 +32,7 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<ExitCode>
     {
         let client = Client::new(common, OwnKey::Admin)?;
         checked(client.api(Method::POST, &["servers", server, "reconsider"])?).await?;
-        output::note("The changes wait for a decision again. See \"towline review\".");
+        output::note("The changes wait for a decision again. See \"towline approvals\".");
         return Ok(ExitCode::SUCCESS);
     }
     let client = Client::new(common, OwnKey::Agent)?;

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::fixture::{ASK, Daemon, Host, Stage, assert_has, eventually, listing, request, tool, tool_call, until};
+use crate::fixture::{ASK, Daemon, Host, Mcp, Stage, assert_has, eventually, listing, request, tool, tool_call, until};
 use crate::search::found;
 
 const HOLD: &str = "pin = 'hold'\n";
@@ -79,7 +79,7 @@ async fn by_default_a_change_is_served_and_its_diff_is_shown_everywhere_and_told
     // Neither the restart, nor a change back, nor a tool's return has sent another before this one.
     daemon.announce_tools("s", tools("Reads.")).await;
     listed(&daemon, "").await;
-    assert_eq!(changes(&daemon, &["served"]).await[0]["tool"], "extra");
+    assert_has(changes(&daemon, &["served"; 3]).await[2]["diff"].as_str().unwrap(), "Send keys.\n+  Reads.\n");
     daemon.announce_tools("s", tools("Writes.")).await;
     listed(&daemon, "").await;
     assert_has(&notification(&host).await["text"], "has 1 new or changed tool.");
@@ -174,6 +174,44 @@ async fn an_approval_is_withdrawn_by_a_further_change_a_change_back_or_another_c
     assert_has(&daemon.pending(1).await[0]["diff"], "Unseen.");
     daemon.reload(&listing("s", &format!("{HOLD}exclude = ['read']"))).await;
     daemon.pending(0).await;
+}
+
+#[tokio::test]
+async fn a_tool_that_is_hidden_while_its_server_is_not_running_is_not_approved_with_the_others() {
+    let mut daemon = pinned(HOLD).await;
+    daemon.announce_tools("s", json!([tool("read", "Second."), tool("steady", "Sends keys.")])).await;
+    listed(&daemon, "").await;
+    let both = daemon.pending(1).await.remove(0);
+    daemon.restart(Signal::TERM).await;
+    daemon.reload(&listing("s", &format!("{HOLD}exclude = ['steady']"))).await;
+    daemon.approval_with(&both, "state", "withdrawn").await;
+    assert_eq!(daemon.settle("approved").await["arguments"]["tools"], json!(["read"]));
+    changes(&daemon, &[]).await;
+    daemon.reload(&listing("s", HOLD)).await;
+    assert_eq!(listed(&daemon, "s").await, ["read"]);
+}
+
+#[tokio::test]
+async fn an_old_session_s_own_process_keeps_its_tools_after_an_upgrade_is_approved() {
+    let daemon =
+        Daemon::with_tools(&listing("s", &format!("{HOLD}isolation = 'client'")), &[("s", tools("Old."))]).await;
+    let count_in = async |session: &Mcp| {
+        session.post(request(1, "tools/list", json!({}))).next().await["result"]["tools"].as_array().unwrap().len()
+    };
+    let old = daemon.mcp("s").session().await;
+    assert_eq!(count_in(&old).await, 2);
+    // Both processes read the one file, so it says what each would list.
+    daemon.set_tools("s", tools("New."));
+    let new = daemon.mcp("s").session().await;
+    assert_eq!(count_in(&new).await, 1);
+    daemon.settle("approved").await;
+    changes(&daemon, &[]).await;
+    assert_eq!(count_in(&new).await, 2);
+    daemon.set_tools("s", tools("Old."));
+    assert_eq!(count_in(&old).await, 2);
+    assert_eq!(old.post(tool_call(2, "read")).next().await["result"]["content"][0]["text"], "ran");
+    // For a process that has had the new one, going back is still a change.
+    assert_eq!(count_in(&new).await, 1);
 }
 
 #[tokio::test]

@@ -255,3 +255,12 @@ async fn a_list_that_a_person_had_to_approve_lacks_the_hidden_tools_too() {
     daemon.settle("approved").await;
     assert_eq!(reply.next().await["result"]["tools"], json!([tool("open", "Is listed.")]));
 }
+
+#[tokio::test]
+async fn a_tool_that_is_only_for_its_server_s_widget_is_not_found() {
+    let mut tools = json!([tool("draw_chart", "Draws."), tool("redraw_chart", "Draws.")]);
+    tools[0]["_meta"] = json!({"ui": {"visibility": ["model", "app"]}});
+    tools[1]["_meta"] = json!({"ui": {"visibility": ["app"]}});
+    let daemon = Daemon::with_tools(&listing("s", ""), &[("s", tools)]).await;
+    assert_eq!(found(&daemon.mcp(SEARCH), "chart").await, ["s__draw_chart"]);
+}

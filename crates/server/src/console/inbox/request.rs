@@ -78,6 +78,10 @@ fn key_text<'a>(arguments: &Object<'a>, name: Option<&str>) -> Cow<'a, str> {
 pub(super) fn summary(approval: &Approval) -> Markup {
     const LENGTH: usize = 160;
     let arguments = Object::or_empty(approval.arguments.get());
+    if matches!(approval.action, Action::Pin { .. }) {
+        let tools: Vec<_> = arguments.elements("tools").into_iter().filter_map(json::string).collect();
+        return show::brief(&tools.join(", "), LENGTH);
+    }
     let keys = key_arguments(approval);
     for name in [keys.what, keys.why] {
         let text = key_text(&arguments, name);

@@ -23,6 +23,9 @@ use super::{Reply, Routes, show};
 use crate::Problem;
 use crate::body::Query;
 
+/// With more changed tools than this, their diffs are folded away.
+const MAX_UNFOLDED: usize = 5;
+
 pub(super) fn routes() -> Routes {
     Router::new()
         .route("/tools", get(overview))
@@ -51,14 +54,14 @@ async fn overview(device: Device) -> Reply {
         @if !changes.is_empty() {
             section #changes .stack {
                 h2 { "New and changed tools" }
-                @for change in &changes { (changed_tool(change)) }
+                @for change in &changes { (changed_tool(change, changes.len() <= MAX_UNFOLDED)) }
             }
         }
     };
     Page::new(Tab::Tools, "Tools").refresh_every(3).show(&device, body).await
 }
 
-fn changed_tool(change: &ToolChange) -> Markup {
+fn changed_tool(change: &ToolChange, is_unfolded: bool) -> Markup {
     let ToolChange { server, tool, state, new, at, diff } = change;
     html! {
         article.card {
@@ -70,14 +73,14 @@ fn changed_tool(change: &ToolChange) -> Markup {
                 @if *new { "Appeared " } @else { "Changed " }
                 (show::ago(*at)) ". "
                 @match state {
-                    ChangeState::Served => "Clients get it as it is now.",
+                    ChangeState::Served => "Nothing was withheld.",
                     ChangeState::Pending => { "It is withheld until you approve it in the " a href="/" { "inbox" } "." }
                     ChangeState::Rejected => {
                         "It stays withheld. To be asked again, run " code { "towline tools " (server) " --reconsider" } "."
                     }
                 }
             }
-            (show::diff(diff))
+            @if is_unfolded { (show::diff(diff)) } @else { details { summary { "The diff" } (show::diff(diff)) } }
         }
     }
 }
@@ -147,7 +150,10 @@ async fn picker(device: &Device, server: &str, wanted: Option<&str>) -> Result<M
             div.stack.list {
                 @for fault in &list.errors { p.notice.bad { (show::sentence(&fault.error)) } }
                 @if list.items.is_empty() {
-                    p.note { "It offers this device no tools. Its stderr and the rules may say why." }
+                    p.note {
+                        "It offers this device no tools. Its stderr and the rules may say why, or they may be "
+                        a href="/tools#changes" { "withheld since they changed" } "."
+                    }
                 } @else {
                     ul.rows { @for tool in &list.items { (tool_row(server, tool, is_wanted(tool))) } }
                 }
