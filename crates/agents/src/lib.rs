@@ -59,7 +59,7 @@ pub use self::attachment::{Attachment, AttachmentInfo, MAX_ATTACHED_BYTES};
 pub use self::delivery::Delivery;
 use self::driver::{Command, Driver, Order};
 pub use self::hook::{HookAnswer, HookRequest, ToolUse};
-pub use self::known::{CODEX_GATED_VARIABLE, CodexHook, KnownAgent, is_codex_patch};
+pub use self::known::{CODEX_GATED_VARIABLE, CodexHook, KnownAgent, ModelApi, ModelKey, Needs, is_codex_patch};
 pub use self::message::{Message, MessageRequest, MessageState, task_queue};
 pub use self::messages::Messages;
 pub use self::permission::{AgentRequests, Decision};

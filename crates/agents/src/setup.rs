@@ -29,6 +29,8 @@ pub(crate) struct Setup {
     pub(crate) weakness: Option<String>,
     /// The session of an earlier run, which this one is to go on with.
     pub(crate) earlier_session: Option<String>,
+    /// Where it reaches the daemon, if its sandbox has a network of its own.
+    pub(crate) daemon_url: Option<String>,
 }
 
 impl Settings {
@@ -110,6 +112,7 @@ impl Setup {
             auth_method: settings.auth_method.clone().or(usual_auth.map(String::from)),
             weakness,
             earlier_session: None,
+            daemon_url: settings.program.network().and_then(|network| network.daemon_url()),
         }
     }
 
@@ -127,7 +130,7 @@ impl Setup {
 
     /// For a run that has a session already, and was not made to ask when it started. Only its mode can be set now.
     pub(crate) fn belated(settings: &Settings, known: Option<KnownAgent>) -> Self {
-        let mut setup = Self { model: None, ..Self::new(settings, known) };
+        let mut setup = Self { model: None, daemon_url: None, ..Self::new(settings, known) };
         if !setup.is_gated {
             return setup;
         }
@@ -154,7 +157,7 @@ impl Setup {
         if known.uses_hook() {
             let binary = towline_keeper::installed_binary().map_err(|error| error.to_string())?;
             program.env.insert("TOWLINE_BINARY".into(), binary.to_string_lossy().into_owned());
-            program.env.insert("TOWLINE_URL".into(), url.into());
+            program.env.insert("TOWLINE_URL".into(), self.daemon_url.as_deref().unwrap_or(url).into());
             program.env.insert("TOWLINE_TOKEN".into(), token.into());
         }
         Ok(program)

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use towline_base::NodeId;
-use towline_config::RuleSource;
+use towline_config::{Config, RuleSource};
+use towline_proxy::protocol::{self, SocketPath, Standing};
 
 /// The version of the folder's layout. The database has its own.
 const FORMAT: u32 = 1;
@@ -123,7 +124,16 @@ impl DataDir {
         at(&file, serde_json::from_str(&text).map_err(io::Error::from))
     }
 
-    pub(crate) fn note_rule_source(&self, source: &RuleSource) -> Result<(), DataError> {
+    /// Leaves what hooks and sandboxes' proxies need to go by this config while there is no daemon.
+    pub(crate) fn note_config(&self, config: &Config) -> Result<(), DataError> {
+        self.note_rule_source(&config.rule_source)?;
+        let guarded = config.gate.rules.guarding_listed_hosts();
+        let standing = Standing { version: protocol::VERSION, config: config.digest.clone(), guarded };
+        // No proxy outlives the machine, so this need not reach the disk.
+        write(&self.0.join(protocol::STANDING_FILE), &serde_json::json!(standing).to_string(), false)
+    }
+
+    fn note_rule_source(&self, source: &RuleSource) -> Result<(), DataError> {
         if self.rule_source().is_ok_and(|known| known == *source) {
             return Ok(());
         }
@@ -237,17 +247,28 @@ impl LockedDataDir {
         Ok(Some(key))
     }
 
+    /// Binds the socket on which sandboxes' proxies ask, in the place of an earlier daemon's.
+    pub(crate) fn listen_for_proxies(&self) -> Result<tokio::net::UnixListener, DataError> {
+        let path = self.dir.0.join(protocol::SOCKET_FILE);
+        remove_if_there(&path)?;
+        let short_path = at(&path, SocketPath::in_folder(&self.dir.0))?;
+        at(&path, tokio::net::UnixListener::bind(short_path.get()))
+    }
+
     pub fn publish_url(&self, url: &str) -> Result<(), DataError> {
         write(&self.dir.0.join("url"), url, false)
     }
 
     /// Keeps client commands from sending a token to whatever has the port next.
     pub fn withdraw_url(&self) -> Result<(), DataError> {
-        let path = self.dir.0.join("url");
-        match fs::remove_file(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            removed => at(&path, removed),
-        }
+        remove_if_there(&self.dir.0.join("url"))
+    }
+}
+
+fn remove_if_there(path: &Path) -> Result<(), DataError> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => at(path, removed),
     }
 }
 

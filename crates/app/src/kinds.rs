@@ -10,6 +10,7 @@ use towline_tasks::Tasks;
 
 use crate::ToolPins;
 use crate::calls::HeldCalls;
+use crate::connections::ConnectionRequests;
 use crate::hooks::HookRequests;
 use crate::proposals::Proposals;
 
@@ -32,6 +33,7 @@ impl Kinds {
             Action::Agent { .. } | Action::Question { .. } => Arc::new(AgentRequests),
             Action::Message { .. } => self.messages.clone(),
             Action::Task(_) => self.tasks.clone(),
+            Action::Net(_) => Arc::new(ConnectionRequests),
             Action::PlanWrite => self.plans.clone(),
             Action::Signal { .. } => Arc::new(Questions),
             Action::Proposal { .. } => self.proposals.clone(),

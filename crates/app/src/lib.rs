@@ -15,6 +15,7 @@ mod withdrawal;
 mod activity;
 mod agents;
 mod approvals;
+mod connections;
 mod devices;
 mod events;
 mod hooks;

@@ -124,7 +124,7 @@ impl Reloader {
 
         let baseline = self.plans.take_baseline(&new.prps).await?;
         let claims = self.agents.claim(&new.agents).await?;
-        self.data.note_rule_source(&new.rule_source)?;
+        self.data.note_config(&new)?;
         // This is the last step that can stop the reload, so none is recorded that did not happen, and none goes unrecorded.
         let detail = json!({"added": added, "changed": changed, "removed": removed, "sha256": new.digest});
         self.audit(actor, "config.reload", &new, detail).await?;

@@ -19,6 +19,7 @@ use towline_tasks::Tasks;
 
 use crate::builtin::Builtin;
 use crate::calls::HeldCalls;
+use crate::connections::Connections;
 use crate::kinds::Kinds;
 use crate::logins::SignInKeeper;
 use crate::proposals::Proposals;
@@ -104,7 +105,7 @@ impl Core {
 impl App {
     pub async fn start(initial: Arc<Config>, data: &LockedDataDir, options: Options) -> Result<Arc<Self>, Error> {
         towline_keeper::reserve_variables(&initial.reserved_variables);
-        data.dir().note_rule_source(&initial.rule_source)?;
+        data.dir().note_config(&initial)?;
         let config = Arc::new(LiveConfig::new(initial.clone(), options.url.clone()));
         let store = open_store(&initial, data).await?;
         let cluster = joining::join(&store, &config, data).await?;
@@ -211,6 +212,10 @@ impl App {
         shutdown.background(core.sign_ins.sign_ins.clone().keep_alive());
         shutdown.background(pins.clone().keep_up());
         proposals.serve_queues();
+        if cfg!(target_os = "linux") {
+            let connections = Connections { gate: gate.clone(), config: config.clone(), shutdown: shutdown.clone() };
+            shutdown.background(Arc::new(connections).serve(data.listen_for_proxies()?));
+        }
 
         let started_at = jiff::Timestamp::now();
         Ok(Arc::new(Self {

@@ -6,6 +6,7 @@ use towline_agents::{KnownAgent, Settings};
 use towline_gate::Effect;
 use towline_gateway::Transport;
 use towline_identity::Scope;
+use towline_keeper::Program;
 use towline_runs::RunnerKind;
 use towline_wire::acp::ToolCall;
 
@@ -50,8 +51,8 @@ impl Programs {
             if !self.unconfined.is_empty() && agent.scopes.contains(&self.scope) {
                 let lacking: Vec<_> = self.unconfined.iter().map(String::as_str).collect();
                 warnings.push(format!(
-                    "the agent \"{name}\" has a sandbox, and so lacks the {kind}s that have none: {}; give them \
-                     one, or list them under {kind}s in [agents.{name}]",
+                    "the agent \"{name}\" has a sandbox, and so lacks the {kind}s that have none, or a looser one: {}; give \
+                     them one like it, or list them under {kind}s in [agents.{name}]",
                     lacking.join(", ")
                 ));
             }
@@ -62,27 +63,32 @@ impl Programs {
 
 impl Config {
     /// Through a program with no sandbox, an agent could act outside its own. So one that has a sandbox, and lists no
-    /// servers or runners itself, gets only those that are remote or sandboxed too.
+    /// servers or runners itself, gets only those that are remote or sandboxed too. If its network is private, theirs must be.
     pub(crate) fn narrow_agents(&mut self) {
-        let mut servers = Programs::new("server", Scope::Tools);
-        for (name, (server, _)) in &self.gateway.servers {
-            let is_confined = match &server.transport {
-                Transport::Stdio(program) => program.sandbox.is_some(),
-                Transport::Remote(_) => true,
-            };
-            servers.add(name, is_confined);
-        }
-        let mut runners = Programs::new("runner", Scope::Run);
-        for (name, runner) in &self.runs.runners {
-            let is_confined = match &runner.kind {
-                // With no folder of its own, it writes whichever one a run names.
-                RunnerKind::Local(program) => program.sandbox.as_ref().is_some_and(|sandbox| !sandbox.opens_cwd),
-                RunnerKind::Remote(_) => true,
-            };
-            runners.add(name, is_confined);
-        }
-
         for (name, agent) in &self.agents {
+            let confines = |program: &Program| {
+                program.sandbox.is_some() && (program.network().is_some() || agent.program.network().is_none())
+            };
+            let mut servers = Programs::new("server", Scope::Tools);
+            for (name, (server, _)) in &self.gateway.servers {
+                let is_confined = match &server.transport {
+                    Transport::Stdio(program) => confines(program),
+                    Transport::Remote(_) => true,
+                };
+                servers.add(name, is_confined);
+            }
+            let mut runners = Programs::new("runner", Scope::Run);
+            for (name, runner) in &self.runs.runners {
+                let is_confined = match &runner.kind {
+                    // With no folder of its own, it writes whichever one a run names.
+                    RunnerKind::Local(program) => {
+                        confines(program) && program.sandbox.as_ref().is_some_and(|sandbox| !sandbox.opens_cwd)
+                    }
+                    RunnerKind::Remote(_) => true,
+                };
+                runners.add(name, is_confined);
+            }
+
             let reach = self.gate.agent_reach.entry(name.clone()).or_default();
             self.notes.extend(servers.narrow(name, agent, &mut reach.servers));
             self.notes.extend(runners.narrow(name, agent, &mut reach.runners));

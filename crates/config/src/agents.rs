@@ -84,9 +84,11 @@ pub(crate) struct Agent {
     ///
     /// Default: the daemon's
     user: Option<String>,
-    /// Confines the agent, as a server's sandbox does. Give the agent a `cwd` too, or it can write whichever folder it
-    /// is started in.
-    sandbox: Option<sandbox::Keys>,
+    /// Confines the agent, as a server's sandbox does. For Claude Code, Codex, Gemini CLI and opencode, `sandbox = true` is
+    /// enough: each gets its own folders and its model, and its API key stays outside. Give the agent a `cwd` too, or it
+    /// can write whichever folder it is started in.
+    #[serde(default)]
+    sandbox: sandbox::Setting,
     /// Any word, such as `"reviewer"`. A message can choose its agent by role instead of by name.
     role: Option<String>,
     /// One of the agent's own modes. Rules and approvals then apply only to what the agent asks about in that mode.
@@ -161,6 +163,10 @@ impl Agent {
     /// Returns the servers and runners that its table lists.
     pub(crate) fn reach(&self) -> Reach {
         Reach { servers: self.servers.clone(), runners: self.runners.clone() }
+    }
+
+    pub(crate) fn sandbox(&self) -> &sandbox::Setting {
+        &self.sandbox
     }
 
     pub(crate) fn env_file(&self) -> Option<&Path> {

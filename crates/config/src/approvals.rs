@@ -17,10 +17,46 @@ use crate::values::{EnvValue, Headers, HttpUrl, Time, header_pairs, nonzero_u32}
 #[derive(Clone, Default)]
 pub struct ProposalSettings {
     pub queues: Vec<PathBuf>,
-    pub tools: BTreeMap<Tool, ProposalTool>,
+    pub(crate) tools: BTreeMap<Tool, ProposalTool>,
+    /// Each sandbox's `hosts_file`, by the name of the sandbox's owner.
+    hosts_files: BTreeMap<String, PathBuf>,
 }
 
-#[derive(Clone)]
+impl ProposalSettings {
+    pub(crate) fn set_hosts_files(&mut self, hosts_files: BTreeMap<String, PathBuf>) {
+        self.hosts_files = hosts_files;
+    }
+
+    /// Says what happens to a proposal from the caller of this name. An allowlist with no `apply` of its own is written
+    /// to a `hosts_file`, if it is about one.
+    pub fn of(&self, tool: Tool, caller: &str) -> ProposalTool {
+        let configured = self.tools.get(&tool).cloned().unwrap_or_default();
+        if tool != Tool::PipelockBlock || configured.apply.is_some() {
+            return configured;
+        }
+        let Some(file) = self.hosts_file_for(caller, configured.current.as_ref()) else { return configured };
+        // The file is written in place, since a sandbox that is running could not read one that took its place.
+        let mut apply = towline_runs::shell();
+        apply.args.push(r#"cat > "$HOSTS_FILE""#.into());
+        apply.env.insert("HOSTS_FILE".into(), file.to_string_lossy().into_owned());
+        ProposalTool { current: Some(file.clone()), apply: Some(apply) }
+    }
+
+    /// That is the `current` file, or else an agent's own. For any other caller it is the only one that there is.
+    fn hosts_file_for(&self, caller: &str, current: Option<&PathBuf>) -> Option<&PathBuf> {
+        let mut files = self.hosts_files.values();
+        if current.is_some() {
+            return files.find(|file| Some(*file) == current);
+        }
+        if towline_identity::agent_of(caller).is_some() {
+            return self.hosts_files.get(caller);
+        }
+        let first = files.next()?;
+        files.all(|other| other == first).then_some(first)
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct ProposalTool {
     /// The file as it is now, for a diff.
     pub current: Option<PathBuf>,
@@ -64,7 +100,7 @@ impl Approvals {
         for (tool, proposal) in self.proposals {
             tools.insert(tool, proposal.into_settings(base));
         }
-        ProposalSettings { queues: resolve_all(base, &self.queues), tools }
+        ProposalSettings { queues: resolve_all(base, &self.queues), tools, hosts_files: BTreeMap::new() }
     }
 }
 

@@ -14,6 +14,7 @@ use crate::agents::{Agent, AgentName};
 use crate::approvals::{Approvals, Notify};
 use crate::bridge::{Bridge, MessageType};
 use crate::cluster::Cluster;
+use crate::credentials::Credential;
 use crate::expand::{self, Lookup};
 use crate::jwt::Jwt;
 use crate::limits::Limits;
@@ -23,6 +24,7 @@ use crate::problem::Fault;
 use crate::programs::{resolve, resolve_all};
 use crate::prps::Prps;
 use crate::runners::Runner;
+use crate::sandbox_network::Credentials;
 use crate::servers::Server;
 use crate::sites::ConfiguredPaths;
 use crate::tasks::{Repo, Tasks};
@@ -142,6 +144,16 @@ pub(crate) struct File {
     /// cwd = "~/project"
     /// ```
     agents: BTreeMap<AgentName, Agent>,
+    /// Holds a key for sandboxed programs, which list it under `sandbox.credentials`. A program gets a local address in
+    /// place of the upstream's, and Towline adds the key to each request that goes there. It is named as a server is.
+    ///
+    /// ```toml
+    /// [credentials.github]
+    /// url = "https://api.github.com"
+    /// headers = { Authorization = "Bearer ${GITHUB_TOKEN:-unset}" }
+    /// url_env = "GITHUB_API_URL"
+    /// ```
+    credentials: BTreeMap<Name, Credential>,
     /// Gives the tasks in one git repository a set-up command and a check. A task can start in any repository, listed or
     /// not. It is named as a server is.
     ///
@@ -284,6 +296,16 @@ impl File {
 
     pub(crate) fn tool_paths(&self) -> ConfiguredPaths {
         self.servers.iter().map(|(name, server)| (name.0.clone(), server.tool_paths().clone())).collect()
+    }
+
+    pub(crate) fn credentials(&self) -> Credentials {
+        let mut sandboxes = Vec::new();
+        sandboxes.extend(self.servers.iter().map(|(name, server)| (format!("server:{}", name.0), server.sandbox())));
+        sandboxes.extend(self.runners.iter().map(|(name, runner)| (format!("runner:{}", name.0), runner.sandbox())));
+        sandboxes.extend(self.agents.iter().map(|(name, agent)| (format!("agent:{}", name.0), agent.sandbox())));
+        let listed = sandboxes.into_iter().filter_map(|(owner, sandbox)| Some((owner, sandbox.listed_credentials()?)));
+        let tables = self.credentials.iter().map(|(name, credential)| (name.0.clone(), credential.clone()));
+        Credentials { tables: tables.collect(), listed: listed.collect() }
     }
 
     /// Returns the config files of MCP clients that it names.

@@ -12,6 +12,7 @@ mod approvals;
 mod bridge;
 mod clients;
 mod cluster;
+mod credentials;
 mod draft;
 mod env_file;
 mod expand;
@@ -32,6 +33,7 @@ mod rule_source;
 mod rule_text;
 mod runners;
 mod sandbox;
+mod sandbox_network;
 mod secrets;
 mod servers;
 mod sites;
@@ -221,6 +223,7 @@ impl Config {
 
         let rules = file.take_rules();
         let tool_paths = file.tool_paths();
+        let credentials = file.credentials();
 
         let digest = hex::encode(Sha256::digest(text));
         let mut config = file.into_config(path, sources, digest, variable)?;
@@ -234,6 +237,9 @@ impl Config {
             config.add_servers(client_file, &path);
         }
         config.set_rules(rules, tool_paths);
+        config.complete_sandboxes(&credentials, variable).map_err(|problem| ConfigError::whole(shown_path, problem))?;
+        let hosts_files = config.hosts_files();
+        config.proposals.set_hosts_files(hosts_files);
         config.protect(private_files);
         config.withhold_variables(named_variables.into_inner());
         config.mask_secrets(variable);

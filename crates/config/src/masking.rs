@@ -6,11 +6,12 @@ use towline_runs::RunnerKind;
 
 use crate::Config;
 use crate::expand::Lookup;
+use crate::sandbox_network::STAND_IN;
 
 /// A variable or a header whose name has one of these in it holds a secret.
 const SECRET_WORDS: [&str; 7] = ["AUTH", "COOKIE", "CREDENTIAL", "KEY", "PASS", "SECRET", "TOKEN"];
 /// Masking anything shorter would hide ordinary words.
-const SHORTEST: usize = 8;
+pub(crate) const SHORTEST: usize = 8;
 /// One word of this length is taken for a secret under any name.
 const SHORTEST_UNNAMED: usize = 20;
 
@@ -33,7 +34,7 @@ impl Config {
         for (name, value) in self.named_values(variable) {
             secrets.extend(password_in(&value).filter(|password| password.len() >= SHORTEST));
             let token = value.strip_prefix("Bearer ").unwrap_or(&value);
-            if is_secret(&name, token) {
+            if is_secret(&name, token) && token != STAND_IN {
                 secrets.push(token.to_owned());
             }
         }
@@ -48,6 +49,9 @@ impl Config {
         }
         for program in self.programs() {
             values.extend(program.env.clone());
+            for credential in program.network().iter().flat_map(|network| &network.credentials) {
+                values.extend(credential.headers.clone());
+            }
         }
         for (server, _) in self.gateway.servers.values() {
             let Transport::Remote(remote) = &server.transport else { continue };

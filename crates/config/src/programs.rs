@@ -32,7 +32,7 @@ pub(crate) struct ProgramKeys {
     pub(crate) inherit_env: InheritEnv,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) user: Option<String>,
-    pub(crate) sandbox: Option<sandbox::Keys>,
+    pub(crate) sandbox: sandbox::Setting,
 }
 
 impl ProgramKeys {
@@ -48,7 +48,7 @@ impl ProgramKeys {
             command = resolve(base, Path::new(&command)).to_string_lossy().into_owned();
         }
         let cwd = self.cwd.map(|cwd| resolve(base, &cwd));
-        let sandbox = self.sandbox.map(|keys| keys.into_sandbox(base, cwd.as_deref()).into());
+        let sandbox = self.sandbox.0.map(|keys| keys.into_sandbox(base, cwd.as_deref()).into());
         Ok(Program {
             command,
             args: self.args,

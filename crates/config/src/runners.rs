@@ -48,7 +48,8 @@ struct RunnerKeys {
     user: Option<String>,
     /// Confines each run, as a server's sandbox does. The working directory that a run names grants it nothing, unless
     /// the runner has no `cwd`.
-    sandbox: Option<sandbox::Keys>,
+    #[serde(default)]
+    sandbox: sandbox::Setting,
     /// The URL of a remote runner, such as another Towline, to which each command is sent. It has no query. A remote
     /// runner takes no `command`, `args`, `env`, `env_file`, `inherit_env`, `request_env`, `cwd`, `user` or
     /// `sandbox`.
@@ -75,7 +76,7 @@ impl RunnerKeys {
             || !self.request_env.is_empty()
             || self.cwd.is_some()
             || self.user.is_some()
-            || self.sandbox.is_some()
+            || self.sandbox.0.is_some()
     }
 }
 
@@ -101,6 +102,10 @@ impl TryFrom<RunnerKeys> for Runner {
 }
 
 impl Runner {
+    pub(crate) fn sandbox(&self) -> &sandbox::Setting {
+        &self.0.sandbox
+    }
+
     pub(crate) fn env_file(&self) -> Option<&Path> {
         self.0.env_file.as_deref()
     }

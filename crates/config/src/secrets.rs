@@ -1,6 +1,6 @@
 //! Keeps the variables that the config uses from the programs that it starts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use towline_gateway::Transport;
 use towline_keeper::Program;
@@ -9,20 +9,15 @@ use towline_runs::RunnerKind;
 use crate::Config;
 
 impl Config {
+    /// Returns the programs of the servers, the runners and the agents, each with a name such as `agent:dev`.
+    pub fn named_programs(&mut self) -> Vec<(String, &mut Program)> {
+        named_programs(&mut self.gateway, &mut self.runs, &mut self.agents)
+    }
+
     /// Returns every program that the daemon may start.
     pub(crate) fn programs(&mut self) -> Vec<&mut Program> {
-        let mut programs = Vec::new();
-        for (server, _) in self.gateway.servers.values_mut() {
-            if let Transport::Stdio(program) = &mut server.transport {
-                programs.push(program);
-            }
-        }
-        for runner in self.runs.runners.values_mut() {
-            if let RunnerKind::Local(program) = &mut runner.kind {
-                programs.push(program);
-            }
-        }
-        programs.extend(self.agents.values_mut().map(|agent| &mut agent.program));
+        let named = named_programs(&mut self.gateway, &mut self.runs, &mut self.agents);
+        let mut programs: Vec<_> = named.into_iter().map(|(_, program)| program).collect();
         programs.extend(self.proposals.tools.values_mut().filter_map(|tool| tool.apply.as_mut()));
         programs
     }
@@ -42,9 +37,29 @@ impl Config {
         let token_secret = self.gate.jwt.as_ref().and_then(|jwt| jwt.secret.as_deref());
         let withheld = token_secret.map(variables_holding).unwrap_or_default();
         for program in self.programs() {
-            program.withheld.clone_from(&withheld);
+            program.withheld.extend_from_slice(&withheld);
         }
     }
+}
+
+fn named_programs<'a>(
+    gateway: &'a mut towline_gateway::Settings,
+    runs: &'a mut towline_runs::Settings,
+    agents: &'a mut BTreeMap<String, towline_agents::Settings>,
+) -> Vec<(String, &'a mut Program)> {
+    let mut programs = Vec::new();
+    for (name, (server, _)) in &mut gateway.servers {
+        if let Transport::Stdio(program) = &mut server.transport {
+            programs.push((format!("server:{name}"), program));
+        }
+    }
+    for (name, runner) in &mut runs.runners {
+        if let RunnerKind::Local(program) = &mut runner.kind {
+            programs.push((format!("runner:{name}"), program));
+        }
+    }
+    programs.extend(agents.iter_mut().map(|(name, agent)| (format!("agent:{name}"), &mut agent.program)));
+    programs
 }
 
 /// Returns the names of the daemon's environment variables whose value is `secret`.

@@ -48,10 +48,12 @@ struct Keys {
     ///
     /// Default: the daemon's
     user: Option<String>,
-    /// Confines the program, and all that it starts, to the listed paths, its `cwd` and the system's folders. It keeps
-    /// the network. A server with no `cwd` can read the config file's folder, but not write it. A sandbox needs Linux
-    /// 6.2 or later; elsewhere the program does not start.
-    sandbox: Option<sandbox::Keys>,
+    /// Confines the program, and all that it starts, to the listed paths, its `cwd` and the system's folders. Its
+    /// only way to the network is Towline's proxy. `sandbox = true` is the same as an empty table. A server with no `cwd` can
+    /// read the config file's folder, but not write it. A sandbox needs Linux 6.2 or later; elsewhere the program does not
+    /// start.
+    #[serde(default)]
+    sandbox: sandbox::Setting,
     /// The URL of a remote server. A remote server takes no `command`, `args`, `env`, `env_file`, `inherit_env`, `cwd`,
     /// `user` or `sandbox`.
     url: Option<HttpUrl>,
@@ -127,7 +129,7 @@ impl Default for Keys {
             inherit_env: None,
             cwd: None,
             user: None,
-            sandbox: None,
+            sandbox: sandbox::Setting::default(),
             url: None,
             headers: None,
             oauth: None,
@@ -160,7 +162,7 @@ impl Keys {
             || self.inherit_env.is_some()
             || self.cwd.is_some()
             || self.user.is_some()
-            || self.sandbox.is_some()
+            || self.sandbox.0.is_some()
     }
 
     /// Takes out the keys that describe a remote server.
@@ -185,7 +187,7 @@ impl Keys {
             inherit_env: self.inherit_env.take().unwrap_or_default(),
             cwd: self.cwd.take(),
             user: self.user.take(),
-            sandbox: self.sandbox.take(),
+            sandbox: std::mem::take(&mut self.sandbox),
         };
         let mut program = keys.into_program(base)?;
         if program.cwd.is_none() {
@@ -268,6 +270,10 @@ impl TryFrom<Keys> for Server {
 }
 
 impl Server {
+    pub(crate) fn sandbox(&self) -> &sandbox::Setting {
+        &self.0.sandbox
+    }
+
     pub(crate) fn env_file(&self) -> Option<&Path> {
         self.0.env_file.as_deref()
     }

@@ -101,7 +101,7 @@ impl Config {
 
     /// Returns how the actions start whose full names only a server or a hook knows.
     fn action_prefixes(&self) -> Vec<String> {
-        let mut prefixes = vec!["hook:".to_owned()];
+        let mut prefixes = vec!["hook:".to_owned(), "net:".to_owned()];
         for server in self.gateway.servers.keys() {
             prefixes.push(format!("tool:{server}/"));
             prefixes.push(format!("mcp:{server}/"));

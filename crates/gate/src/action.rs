@@ -7,13 +7,15 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use towline_base::Error;
 use towline_identity::{Caller, Scope, agent_of};
+use towline_proxy::Destination;
+use towline_wire::Object;
 
 use crate::Effect;
 
 /// How the names of the actions that a rule can be about begin.
-pub(crate) const RULED_PREFIXES: [&str; 8] =
-    ["tool:", "mcp:", "run:", "agent:", "message:", "task:", "prp:write", "hook:"];
-pub(crate) const NAMES: &str = "actions look like tool:SERVER/TOOL, mcp:SERVER/METHOD, run:RUNNER, agent:KIND, message:AGENT, task:start, task:merge, task:push, prp:write or hook:TOOL";
+pub(crate) const RULED_PREFIXES: [&str; 9] =
+    ["tool:", "mcp:", "run:", "agent:", "message:", "task:", "net:", "prp:write", "hook:"];
+pub(crate) const NAMES: &str = "actions look like tool:SERVER/TOOL, mcp:SERVER/METHOD, run:RUNNER, agent:KIND, message:AGENT, task:start, task:merge, task:push, net:HOST:PORT, prp:write or hook:TOOL";
 
 /// What a caller wants to do, in the same terms whichever door it came in by. It is stored and shown by its name, such as
 /// `tool:git/git_reset`.
@@ -48,6 +50,8 @@ pub enum Action {
         agent: String,
     },
     Task(TaskAction),
+    /// A connection out of a sandbox.
+    Net(Destination),
     /// A write to a plan.
     PlanWrite,
     /// A plan's question to a person, by the code of its signal.
@@ -101,6 +105,9 @@ impl<'a> Attempt<'a> {
 
     /// What holds when no rule matches. With `None`, Towline has no opinion.
     pub fn default_effect(&self) -> Option<Effect> {
+        if self.action.is_listed_host(self.arguments) {
+            return Some(Effect::Allow);
+        }
         let delivers = matches!(self.action, Action::Task(TaskAction::Merge | TaskAction::Push));
         if delivers && agent_of(&self.caller.name).is_some() { Some(Effect::Ask) } else { self.action.default_effect() }
     }
@@ -124,7 +131,7 @@ impl Action {
             }
             Self::Task(_) => Some(Effect::Allow),
             Self::Hook { .. } => None,
-            Self::Pin { .. } => Some(Effect::Ask),
+            Self::Pin { .. } | Self::Net(_) => Some(Effect::Ask),
             Self::Agent { .. } | Self::Question { .. } | Self::Signal { .. } | Self::Proposal { .. } => {
                 Some(Effect::Ask)
             }
@@ -140,7 +147,20 @@ impl Action {
             Self::Task(_) => Requirement::Scope(Scope::Agents),
             Self::PlanWrite => Requirement::Scope(Scope::Prps),
             Self::Agent { .. } | Self::Question { .. } | Self::Signal { .. } | Self::Pin { .. } => Requirement::Nothing,
+            Self::Net(_) => Requirement::Nothing,
         }
+    }
+
+    /// Whether it is a connection to a host that its sandbox lists, by its raw arguments.
+    pub(crate) fn is_listed_host(&self, arguments: &str) -> bool {
+        matches!(self, Self::Net(_)) && Object::or_empty(arguments).is_true("listed")
+    }
+
+    /// Says what approving it permits, where a person may take that for less than it is.
+    pub fn caution(&self) -> Option<&'static str> {
+        let words = "Towline can't see inside the connection. If you approve, the program can send anything that it can read to \
+                     this host, and to any account there, until it or its task ends.";
+        matches!(self, Self::Net(_)).then_some(words)
     }
 
     /// Whether it goes to a person, whatever the rules and the grants say.
@@ -154,6 +174,7 @@ impl Action {
             Self::Agent { .. } => "an agent takes only yes or no; reject this, with a note that says what to do",
             Self::Task(_) => "what a task does can't be edited; reject this, and say in the notes what should change",
             Self::Question { .. } | Self::Signal { .. } => "a question can't be edited; give the answer as notes",
+            Self::Net(_) => "a connection can't be edited; reject this, with a note that says what to use instead",
             Self::Pin { .. } => "a server's tools can't be edited; to leave some out, list them under its exclude",
             _ => return Ok(()),
         };
@@ -209,6 +230,7 @@ impl Action {
             Self::Question { agent } => ("question", agent.into()),
             Self::Message { agent } => ("message", agent.into()),
             Self::Task(action) => ("task", action.as_str().into()),
+            Self::Net(destination) => ("net", destination.to_string().into()),
             Self::PlanWrite => ("prp", "write".into()),
             Self::Signal { code } => ("signal", code.into()),
             Self::Proposal { tool } => ("proposal", tool.into()),
@@ -234,6 +256,7 @@ impl FromStr for Action {
             ("task", _) => {
                 Self::Task(TaskAction::ALL.into_iter().find(|action| action.as_str() == subject).ok_or_else(invalid)?)
             }
+            ("net", _) => Self::Net(subject.parse().map_err(|_| invalid())?),
             ("prp", _) if subject == "write" => Self::PlanWrite,
             ("signal", _) => Self::Signal { code: subject.into() },
             ("proposal", _) => Self::Proposal { tool: subject.into() },
@@ -269,7 +292,7 @@ mod tests {
 
         #[test]
         fn an_action_is_read_back_with_the_name_that_it_was_stored_by(
-            name in "((tool|mcp):[a-z]{1,3}/|run:|hook:|agent:|question:|message:|signal:|proposal:|pin:)[a:/\n\\x00é]{0,6}|prp:write|task:(start|merge|push)"
+            name in "((tool|mcp):[a-z]{1,3}/|run:|hook:|agent:|question:|message:|signal:|proposal:|pin:)[a:/\n\\x00é]{0,6}|net:[a-z]{1,3}:[1-9]|prp:write|task:(start|merge|push)"
         ) {
             prop_assert_eq!(name.parse::<Action>().unwrap().name(), name);
         }
@@ -277,7 +300,7 @@ mod tests {
 
     #[test]
     fn a_name_of_no_known_kind_is_refused() {
-        for name in ["", "tool", "tool:git", "prp:read", "task:stop", "shell:ls"] {
+        for name in ["", "tool", "tool:git", "prp:read", "task:stop", "net:host", "shell:ls"] {
             assert!(name.parse::<Action>().is_err(), "{name}");
         }
     }

@@ -41,7 +41,7 @@ fn is_housekeeping(action: &Action) -> bool {
 
 /// Whether the caller carries the action out by itself, so that Towline never sees how it ends.
 fn is_only_answered(action: &Action) -> bool {
-    matches!(action, Action::Hook { .. } | Action::Agent { .. })
+    matches!(action, Action::Hook { .. } | Action::Agent { .. } | Action::Net(_))
 }
 
 /// The outcome of an action for which nobody gives one.

@@ -158,6 +158,9 @@ impl Caller {
     /// The name of the daemon, for what it does by itself.
     pub const DAEMON: &str = "towline";
 
+    /// This starts the id of each caller that is a sandbox.
+    pub(crate) const SANDBOX: &str = "sandbox:";
+
     /// Makes a caller whose name is its id.
     pub fn named(name: &str, scopes: Scopes) -> Self {
         Self {
@@ -168,6 +171,17 @@ impl Caller {
             origin: Origin::default(),
             task: None,
         }
+    }
+
+    /// Makes the caller that a sandbox's connections come from. `name` is such as `agent:dev` or `server:git`.
+    ///
+    /// It has no key, and is the same for each start of its program, so a new start finds the approval of an earlier one.
+    pub fn of_sandbox(name: &str, task: Option<TaskSite>) -> Self {
+        let id = match &task {
+            Some(task) => format!("{}{name}/{}", Self::SANDBOX, task.id),
+            None => format!("{}{name}", Self::SANDBOX),
+        };
+        Self { id: CallerId::from(id), task: task.map(Arc::new), ..Self::named(name, [].into()) }
     }
 
     pub fn task_id(&self) -> Option<&TaskId> {

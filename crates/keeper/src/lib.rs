@@ -1,4 +1,4 @@
-//! A keeper owns one process tree. It is the `towline` binary run again as a small single-threaded process in a
+//! A keeper owns one process tree. It is the `towline` binary run again as a small process in a
 //! session of its own, and it is a child subreaper: a descendant that forks twice or calls `setsid` is handed to the
 //! keeper, not to init, so the keeper can always find it. Process groups are not enough for that.
 //!
@@ -21,14 +21,15 @@ mod spawn;
 mod streams;
 mod sys;
 mod tree;
+mod trial;
 
 pub use environment::{Inherit, reserve_variables};
 pub use guard::{Guard, Pipes};
 pub use orphans::{end_orphaned_servers, kept_run_folders};
 pub use processes::measure;
-pub use program::{Exit, FILES_FOLDER, Program, RUN_ID_VARIABLE};
-pub use sandbox::{Sandbox, sandbox_gaps};
-pub use sys::{installed_binary, own_binary};
+pub use program::{Exit, FILES_FOLDER, Program, RUN_ID_VARIABLE, TEMPORARY_FOLDER};
+pub use sandbox::{Sandbox, Wanted, sandbox_gaps};
+pub use sys::{home_of, installed_binary, own_binary};
 
 /// The first argument that makes the binary a keeper.
 pub const SUBCOMMAND: &str = "keeper";

@@ -18,6 +18,9 @@ pub const RUN_ID_VARIABLE: &str = "TOWLINE_RUN_ID";
 /// In the arguments and variables of a program that has `files`, this stands for the folder that holds them.
 pub const FILES_FOLDER: &str = "{TOWLINE_FILES}";
 
+/// In the variables of a program that has a sandbox, this stands for its own temporary folder.
+pub const TEMPORARY_FOLDER: &str = "{TOWLINE_TMP}";
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Program {
     pub command: String,
@@ -46,15 +49,25 @@ impl Program {
 
     /// Returns the file that the program runs, if there is one.
     pub fn executable(&self) -> Option<PathBuf> {
-        if self.command.contains('/') {
-            let path = PathBuf::from(&self.command);
+        self.find_command(&self.command)
+    }
+
+    /// Returns the file that the program would run for `command`.
+    pub fn find_command(&self, command: &str) -> Option<PathBuf> {
+        if command.contains('/') {
+            let path = PathBuf::from(command);
             return is_executable(&path).then_some(path);
         }
         let search_path = match self.env.get("PATH") {
             Some(own) => own.into(),
             None => std::env::var_os("PATH").unwrap_or_default(),
         };
-        std::env::split_paths(&search_path).map(|folder| folder.join(&self.command)).find(|path| is_executable(path))
+        std::env::split_paths(&search_path).map(|folder| folder.join(command)).find(|path| is_executable(path))
+    }
+
+    /// Returns its sandbox's own network, if it has one.
+    pub fn network(&self) -> Option<&towline_proxy::Network> {
+        self.sandbox.as_ref()?.network.as_ref()
     }
 
     /// Returns what to add to a message that says that the program has failed to start.

@@ -10,6 +10,12 @@ pub(crate) struct ProgramEnds {
     pub(crate) stderr: OwnedFd,
 }
 
+impl ProgramEnds {
+    pub(crate) fn try_clone(&self) -> io::Result<Self> {
+        Ok(Self { stdin: self.stdin.try_clone()?, stdout: self.stdout.try_clone()?, stderr: self.stderr.try_clone()? })
+    }
+}
+
 /// The ends that feed the program and read its output.
 pub(crate) struct OwnEnds {
     pub(crate) stdin: PipeWriter,

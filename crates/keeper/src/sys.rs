@@ -57,7 +57,7 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    /// Looks a user up by name or number. Only a keeper may call this, since it has one thread.
+    /// Looks a user up by name or number.
     pub(crate) fn find(user: &str) -> Result<Self, String> {
         let Some(account) = Self::look_up(user) else {
             return Err(format!("there is no user \"{user}\" on this machine"));
@@ -70,20 +70,39 @@ impl Account {
 
     fn look_up(user: &str) -> Option<Self> {
         let name = CString::new(user).ok()?;
-        // SAFETY: both calls return null or a static record with valid strings. No other thread can overwrite it, and
-        // it is copied at once.
+        let mut strings = vec![0; 1 << 16];
+        // SAFETY: `passwd` is plain numbers and pointers. Each call writes only to the record, to `found` and to as much of
+        // `strings` as it is told. If it has found the user, the record points to valid strings in there.
         unsafe {
-            let record = match user.parse() {
-                Ok(uid) => libc::getpwuid(uid),
-                Err(_) => libc::getpwnam(name.as_ptr()),
+            let mut record: libc::passwd = std::mem::zeroed();
+            let mut found = std::ptr::null_mut();
+            match user.parse() {
+                Ok(uid) => libc::getpwuid_r(uid, &raw mut record, strings.as_mut_ptr(), strings.len(), &raw mut found),
+                Err(_) => libc::getpwnam_r(
+                    name.as_ptr(),
+                    &raw mut record,
+                    strings.as_mut_ptr(),
+                    strings.len(),
+                    &raw mut found,
+                ),
             };
-            let record = record.as_ref()?;
+            if found.is_null() {
+                return None;
+            }
             Some(Self {
                 name: CStr::from_ptr(record.pw_name).into(),
                 home: CStr::from_ptr(record.pw_dir).into(),
                 uid: record.pw_uid,
                 gid: record.pw_gid,
             })
+        }
+    }
+
+    /// Returns the user and the group that a program runs as, with this account or with none.
+    pub(crate) fn ids(account: Option<&Self>) -> (u32, u32) {
+        match account {
+            Some(account) if !account.is_current() => (account.uid, account.gid),
+            _ => (process::geteuid().as_raw(), process::getegid().as_raw()),
         }
     }
 
@@ -112,8 +131,14 @@ impl Account {
 
     /// Makes this user the owner of `path`.
     pub(crate) fn own(&self, path: &Path) -> io::Result<()> {
-        std::os::unix::fs::chown(path, Some(self.uid), None)
+        std::os::unix::fs::lchown(path, Some(self.uid), None)
     }
+}
+
+/// Returns the home folder that a program gets when it runs as `user`, unless that is this process's own user.
+pub fn home_of(user: &str) -> Option<PathBuf> {
+    let account = Account::look_up(user).filter(|account| !account.is_current())?;
+    Some(OsStr::from_bytes(account.home.as_bytes()).into())
 }
 
 /// Turns the result of a C call into an error if it is negative.
@@ -124,7 +149,7 @@ fn check(result: libc::c_int) -> io::Result<()> {
 /// Makes `command` run as `account` in `cwd` under `rules`, with no signal blocked or ignored, and die with the keeper.
 pub(crate) fn prepare(
     command: &mut Command,
-    account: Option<Account>,
+    account: Option<&Account>,
     cwd: Option<&Path>,
     rules: Option<Rules>,
 ) -> io::Result<()> {
@@ -163,10 +188,16 @@ impl ChildSetup {
     /// Neither this nor anything that it calls may allocate, not even for an error.
     fn apply(&mut self) -> io::Result<()> {
         reset_signals()?;
+        if let Some(rules) = &self.rules {
+            rules.before_user_change()?;
+        }
         if let Some(credentials) = &self.credentials {
             switch_user(credentials)?;
         }
-        // This follows the change of user, since the folder must be one that the user can enter.
+        if let Some(rules) = &self.rules {
+            rules.after_user_change()?;
+        }
+        // This follows both, since the folder must be one that the user can enter, and may have been mounted over.
         if let Some(cwd) = &self.cwd {
             process::chdir(cwd.as_c_str())?;
         }
@@ -230,6 +261,45 @@ pub(crate) fn reaped_usage() -> ReapedUsage {
 
 fn duration(time: libc::timeval) -> Duration {
     Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
+}
+
+/// What it takes to set up a sandbox's namespaces. Nothing here allocates.
+#[cfg(target_os = "linux")]
+pub(crate) mod namespaces {
+    use std::io;
+    use std::os::fd::{AsRawFd, OwnedFd};
+
+    use rustix::net::{AddressFamily, SocketFlags, SocketType};
+    use rustix::thread::UnshareFlags;
+
+    pub(crate) fn unshare(kinds: UnshareFlags) -> io::Result<()> {
+        // SAFETY: the call is unsafe only where it gives a thread a table of descriptors of its own.
+        Ok(unsafe { rustix::thread::unshare_unsafe(kinds - UnshareFlags::FILES) }?)
+    }
+
+    pub(crate) fn bring_up_loopback() -> io::Result<()> {
+        let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+        // SAFETY: `ifreq` is plain numbers, and it is what this request reads.
+        unsafe {
+            let mut request: libc::ifreq = std::mem::zeroed();
+            request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
+            request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
+            super::check(libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request))
+        }
+    }
+
+    /// Makes a detached mount read-only, with all mounts beneath it.
+    pub(crate) fn make_read_only(mount: &OwnedFd) -> io::Result<()> {
+        // SAFETY: `mount_attr` is plain numbers. The call reads it, at the size that is given, and a valid string.
+        let result = unsafe {
+            let mut change: libc::mount_attr = std::mem::zeroed();
+            change.attr_set = libc::MOUNT_ATTR_RDONLY;
+            let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+            let size = size_of::<libc::mount_attr>();
+            libc::syscall(libc::SYS_mount_setattr, mount.as_raw_fd(), c"".as_ptr(), flags, &raw const change, size)
+        };
+        super::check(result as libc::c_int)
+    }
 }
 
 /// A seccomp filter's listener, through which one process answers the system calls of others.

@@ -15,7 +15,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 use crate::processes::{self, Stat};
-use crate::spawn::spawn;
+use crate::spawn::{Surroundings, spawn};
 use crate::streams::ProgramEnds;
 use crate::{Exit, Program, sys};
 
@@ -37,7 +37,7 @@ pub(crate) struct Tree {
     continue_at: VecDeque<Instant>,
     signal_pipe: UnixStream,
     terminated: Arc<AtomicBool>,
-    _temporary_folders: Vec<tempfile::TempDir>,
+    _surroundings: Surroundings,
 }
 
 impl Tree {
@@ -56,7 +56,7 @@ impl Tree {
             continue_at: VecDeque::new(),
             signal_pipe,
             terminated,
-            _temporary_folders: spawned.temporary_folders,
+            _surroundings: spawned.surroundings,
         })
     }
 

@@ -86,8 +86,11 @@ impl Workplace<'_> {
             }
         }
         sandbox.opens_cwd = false;
-        sandbox.own_read.clone_from(&self.shared_objects);
+        sandbox.own_read.extend_from_slice(&self.shared_objects);
         sandbox.own_write = vec![self.checkout.clone()];
+        if let Some(network) = &mut sandbox.network {
+            network.owner.task = Some((self.task.id.clone(), self.checkout.clone()));
+        }
     }
 }
 

@@ -393,10 +393,11 @@ impl Driver {
     }
 
     async fn read_approvals(&mut self) -> Result<(), Error> {
-        let pending = match &self.record.supervision.caller {
-            Some(caller) => self.host.gate.pending_of(caller).await?,
-            None => Vec::new(),
-        };
+        let mut pending = Vec::new();
+        if let Some(caller) = &self.record.supervision.caller {
+            pending = self.host.gate.pending_of(caller).await?;
+            pending.extend(self.host.gate.pending_of(&Caller::of_sandbox(&caller.name, self.task.clone())).await?);
+        }
         // Sending a message does not wait for its approval.
         let awaited = pending.iter().filter(|approval| !matches!(approval.action, Action::Message { .. }));
         self.asked_at = awaited.map(|approval| approval.created_at).max();

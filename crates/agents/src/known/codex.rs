@@ -17,7 +17,7 @@ use crate::own_work::Report;
 /// The request for the hooks that the adapter was given, with whether Codex will run each.
 pub(crate) const LIST_HOOKS: &str = "_codex/hooks/list";
 
-const CONFIG: &str = "CODEX_CONFIG";
+pub(super) const CONFIG: &str = "CODEX_CONFIG";
 const HOOK_COMMAND: &str = r#""$TOWLINE_BINARY" hook agent"#;
 const HOOKED_TOOLS: &str = "Bash|view_image";
 /// What Codex calls the config that comes from the adapter.
@@ -90,7 +90,7 @@ pub(super) fn prepare(program: &mut Program) -> Result<(), String> {
     Ok(())
 }
 
-fn table<'a>(parent: &'a mut Map<String, Value>, name: &str) -> Result<&'a mut Map<String, Value>, String> {
+pub(super) fn table<'a>(parent: &'a mut Map<String, Value>, name: &str) -> Result<&'a mut Map<String, Value>, String> {
     let table = parent.entry(name).or_insert(json!({})).as_object_mut();
     table.ok_or_else(|| format!("{name} in its variable {CONFIG} must be an object"))
 }

@@ -7,6 +7,7 @@ mod claude;
 mod codex;
 mod gemini;
 mod opencode;
+mod sandbox;
 
 use std::path::Path;
 
@@ -22,6 +23,7 @@ pub(super) use self::claude::{Spending, spending as claude_spending};
 pub use self::codex::{GATED_VARIABLE as CODEX_GATED_VARIABLE, Hook as CodexHook, is_patch as is_codex_patch};
 pub(super) use self::codex::{LIST_HOOKS, check_hooks};
 pub(super) use self::opencode::USAGE as OPENCODE_USAGE;
+pub use self::sandbox::{ModelApi, ModelKey, Needs};
 use crate::own_work::Report;
 
 /// Every agent that has a mode for planning calls it this.

@@ -384,7 +384,7 @@ impl AgentProcess {
     /// Lists Towline's two endpoints, by HTTP for an agent that can, and otherwise by `towline stdio`.
     fn mcp_servers(&self, hello: &str) -> Result<String, Error> {
         let names = ServerNames::new(self.setup.known, &self.handle.run().id);
-        let url = &self.host.url;
+        let url = self.setup.daemon_url.as_ref().unwrap_or(&self.host.url);
         let token = self.token.as_deref().unwrap_or_default();
         let has_http = Object::or_empty(hello).child("agentCapabilities").child("mcpCapabilities").is_true("http");
         let binary = towline_keeper::installed_binary().map_err(|error| Error::Unavailable(error.to_string()))?;

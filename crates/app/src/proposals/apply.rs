@@ -44,7 +44,7 @@ impl HeldProposal {
     async fn start(&mut self, permit: &Permit<'_>, id: RunId) -> Result<Option<Handle>, Error> {
         let slot = self.slot.take();
         let request = read_request(permit.action(), permit.arguments())?;
-        let Some(mut program) = self.proposals.apply_command(&request) else { return Ok(None) };
+        let Some(mut program) = self.proposals.apply_command(&request, &permit.caller().name) else { return Ok(None) };
         if let Some(queue) = &self.queue {
             program.env.insert("TOWLINE_QUEUE".into(), queue.clone());
         }
@@ -100,13 +100,13 @@ impl Proposals {
         self.gate.hold_in_background(approval.id.clone(), held, CancellationToken::new());
     }
 
-    fn apply_command(&self, request: &Request) -> Option<Program> {
-        self.config.get().proposals.tools.get(&request.tool)?.apply.clone()
+    fn apply_command(&self, request: &Request, caller: &str) -> Option<Program> {
+        self.config.get().proposals.of(request.tool, caller).apply
     }
 
     fn has_apply_command(&self, approval: &Approval) -> bool {
         let request = read_request(&approval.action, approval.effective_arguments());
-        request.is_ok_and(|request| self.apply_command(&request).is_some())
+        request.is_ok_and(|request| self.apply_command(&request, &approval.caller).is_some())
     }
 }
 

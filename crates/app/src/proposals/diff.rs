@@ -28,8 +28,8 @@ fn diff_from(current: &Path, proposed: &str) -> String {
 
 impl Proposals {
     /// There is a diff only where the config names the current file.
-    pub(super) async fn diff(&self, request: &Request) -> Result<Option<String>, Error> {
-        let current = self.config.get().proposals.tools.get(&request.tool).and_then(|tool| tool.current.clone());
+    pub(super) async fn diff(&self, request: &Request, caller: &str) -> Result<Option<String>, Error> {
+        let current = self.config.get().proposals.of(request.tool, caller).current;
         let Some(current) = current else { return Ok(None) };
         let proposed = request.file.clone();
         blocking(move || Some(diff_from(&current, &proposed))).await
@@ -42,7 +42,7 @@ impl Proposals {
         }
         let Some(shown) = &approval.diff else { return Ok(()) };
         let request = read_request(&approval.action, approval.effective_arguments())?;
-        let Some(fresh) = self.diff(&request).await? else { return Ok(()) };
+        let Some(fresh) = self.diff(&request, &approval.caller).await? else { return Ok(()) };
         if fresh.lines().next() == shown.lines().next() {
             return Ok(());
         }

@@ -165,7 +165,7 @@ impl Proposals {
     async fn propose(self: &Arc<Self>, submission: &Submission<'_>) -> Result<ApprovalId, Error> {
         let queue = submission.origin.map(|origin| origin.folder.to_string_lossy().into_owned());
         let job = Job::Proposal { queue };
-        let diff = self.diff(submission.request).await?;
+        let diff = self.diff(submission.request, &submission.caller.name).await?;
         let ask = Ask { job: Some(json!(job).to_string()), diff, ..submission.ask() };
         let Admission::Held(approval) = self.gate.ask(ask).await? else {
             return Err(Error::Unavailable("a proposal can't be granted".into()));

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::agents::AgentName;
 use crate::bridge::{Arguments, MessageType};
+use crate::sandbox;
 use crate::values::*;
 
 /// Gives each of some types the same schema. A schema's `title` is what the page shows as the type.
@@ -42,6 +43,18 @@ schema!(InheritEnv => { "title": "boolean, or list of names", "type": ["boolean"
 schema!(Arguments => { "title": "table, or string", "type": ["object", "string"] });
 schema!(LogLevel => { "anyOf": word_choices::<LogLevel>() });
 schema!(LogFormat => { "anyOf": word_choices::<LogFormat>() });
+
+impl JsonSchema for sandbox::Setting {
+    fn schema_name() -> Cow<'static, str> {
+        "Sandbox".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = sandbox::Keys::json_schema(generator);
+        schema.insert("type".into(), json!(["boolean", "object"]));
+        schema
+    }
+}
 
 // A default is shown as a person would write it in the file.
 impl Serialize for Time {
@@ -134,7 +147,7 @@ impl de::Error for UnknownWord {
 pub(crate) struct Rule {
     /// The actions that the rule is about, as a glob with `*`, `?` and `{a,b}`. An action is `tool:SERVER/TOOL`,
     /// `mcp:SERVER/METHOD`, `run:RUNNER`, `agent:KIND`, `message:AGENT`, `task:start`, `task:merge`, `task:push`,
-    /// `prp:write` or `hook:TOOL`.
+    /// `net:HOST:PORT`, `prp:write` or `hook:TOOL`.
     ///
     /// Default: all, for a rule that has `commands`, `reads` or `writes`
     on: Option<String>,

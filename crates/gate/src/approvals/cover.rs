@@ -39,6 +39,8 @@ pub(crate) struct Cover {
 pub(crate) fn covers(attempt: Attempt, parts: &Parts, held: &[HeldPart]) -> Vec<Cover> {
     // A hook's session in the home folder has no workspace, but its grants must still stay with it.
     let place = parts.workspace.as_deref().or(attempt.caller.origin.workspace.as_deref());
+    // A host is the same from every folder.
+    let place = place.filter(|_| !matches!(attempt.action, Action::Net(_)));
     let mut covers = Vec::new();
     for held_part in held {
         let Some(mut words) = wide_cover(attempt, parts, held_part) else {
@@ -94,7 +96,10 @@ fn wide_cover(attempt: Attempt, parts: &Parts, held: &HeldPart) -> Option<String
 }
 
 fn any_arguments(action: &Action) -> String {
-    format!("{action:.200} with any arguments")
+    match action {
+        Action::Net(destination) => format!("any connection to {destination}"),
+        _ => format!("{action:.200} with any arguments"),
+    }
 }
 
 fn commands_like(command: &Command, parts: &Parts) -> Option<String> {

@@ -86,7 +86,13 @@ impl Rules {
         let name = action.name();
         let can_split = self.sites.can_split(action);
         let is_shell = matches!(action, Action::Hook { tool } if runs_shell_text(tool, arguments));
+        let is_listed = action.is_listed_host(arguments);
+        let is_inner = matches!(action, Action::Net(destination) if destination.is_inner());
         let is_about = |Numbered { rule, .. }: &&Numbered| {
+            // Such a rule says what holds for the hosts that are not listed, and opens only the internet.
+            if rule.is_about_every_host() && (is_listed || (is_inner && !rule.restricts())) {
+                return false;
+            }
             (can_split || !rule.is_about_parts()) && (rule.on.matches(&name) || (is_shell && rule.on.matches(SHELL)))
         };
         self.list.iter().filter(is_about).collect()
@@ -123,6 +129,16 @@ impl Rules {
     /// Decides an attempt by the rules that are about every part. This does not block.
     pub fn decide_whole(&self, attempt: Attempt) -> Ruling {
         Trial::new(attempt, &Parts::whole(), self.about_whole(attempt)).decide(attempt.default_effect())
+    }
+
+    /// Returns the `on` of each rule that may hold or deny a connection to a listed host.
+    pub fn guarding_listed_hosts(&self) -> Vec<String> {
+        let rules = self.list.iter().map(|numbered| &numbered.rule);
+        // A condition that can't be evaluated denies, so it may do that in any rule.
+        let guarding = rules.filter(|rule| {
+            (rule.restricts() || rule.when.is_some()) && !rule.is_about_parts() && !rule.is_about_every_host()
+        });
+        guarding.map(|rule| rule.on.as_str().to_owned()).collect()
     }
 
     /// Whether a rule about the action holds or denies some writes.

@@ -123,6 +123,11 @@ impl Rule {
         !self.reads.is_empty() || !self.writes.is_empty()
     }
 
+    /// Whether it matches each connection out of a sandbox alike.
+    pub(super) fn is_about_every_host(&self) -> bool {
+        self.when.is_none() && matches!(self.on.as_str(), "*" | "net:*" | "net:*:*")
+    }
+
     pub(super) fn restricts(&self) -> bool {
         self.then != Effect::Allow
     }

@@ -1,4 +1,4 @@
-//! A sandbox as Landlock's rules.
+//! A sandbox as Landlock's rules, together with its filters and its namespaces.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,11 +10,12 @@ use landlock::{
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::thread::{CapabilitySet, CapabilitySets};
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
-};
+use seccompiler::BpfProgram;
+use towline_proxy::{Network, Proxy};
 
-use super::{Sandbox, Terminals, terminals};
+use super::namespaces::{self, Entrance, Outside};
+use super::terminals::{self, Terminals};
+use super::{Additions, NotEntered, Sandbox, filters};
 
 /// Before this version of Landlock, any file could be truncated.
 const NEEDED: ABI = ABI::V3;
@@ -37,11 +38,10 @@ const SYSTEM: [&str; 12] = [
 /// `/dev/ptmx` makes a new terminal. `/dev/tty` can only be one of those, since a keeper's session has no terminal.
 const DEVICES: [&str; 7] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/ptmx", "/dev/tty"];
-/// Host names and users are looked up through these.
-const SERVICES: [&str; 3] = ["/run/systemd/resolve", "/run/systemd/userdb", "/run/nscd"];
-
-/// A system call has this bit in its number in the x32 ABI.
-const X32_CALL: libc::c_long = 0x4000_0000;
+/// Users are looked up through this.
+const USER_SERVICES: [&str; 1] = ["/run/systemd/userdb"];
+/// Host names are looked up through these. A name can carry data, so only a program with an open network gets them.
+const NAME_SERVICES: [&str; 2] = ["/run/systemd/resolve", "/run/nscd"];
 
 /// Starts a ruleset that fails on whatever the kernel lacks.
 fn strict_ruleset() -> Ruleset {
@@ -63,28 +63,21 @@ fn create_ruleset(minimal: Ruleset) -> Result<RulesetCreated, RulesetError> {
         .create()
 }
 
-/// Landlock lets a process set another's limits, and so kill it. This filter does not; it also ends a 32-bit program.
-fn limits_filter() -> Result<BpfProgram, seccompiler::BackendError> {
-    let names_a_process = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, 0)?;
-    let sets_a_limit = SeccompCondition::new(2, SeccompCmpArgLen::Qword, SeccompCmpOp::Ne, 0)?;
-    let rule = SeccompRule::new(vec![names_a_process, sets_a_limit])?;
-    let calls = [libc::SYS_prlimit64, libc::SYS_prlimit64 | X32_CALL].map(|call| (call as _, vec![rule.clone()]));
-    let refusal = SeccompAction::Errno(libc::EPERM.cast_unsigned());
-    let architecture = std::env::consts::ARCH.try_into()?;
-    SeccompFilter::new(calls.into(), SeccompAction::Allow, refusal, architecture)?.try_into()
+fn landlock_holds_unix_sockets() -> bool {
+    strict_ruleset().handle_access(AccessFs::ResolveUnix).is_ok()
 }
 
-/// Returns what this kernel leaves open to a sandboxed program. The error says why it can't have a sandbox at all.
-pub fn sandbox_gaps() -> Result<Vec<&'static str>, String> {
+/// Returns what this kernel leaves open to a program in `sandbox`. The error says why it can't have a sandbox at all.
+pub fn sandbox_gaps(sandbox: &Sandbox) -> Result<Vec<&'static str>, String> {
     minimal_ruleset()?;
     let mut gaps = Vec::new();
     if strict_ruleset().scope(Scope::Signal).is_err() {
         gaps.push("signal other processes of its user");
     }
-    if limits_filter().is_err() {
+    if filters::limits().is_err() {
         gaps.push("set the limits of other processes of its user");
     }
-    if strict_ruleset().handle_access(AccessFs::ResolveUnix).is_err() {
+    if sandbox.network.is_none() && !landlock_holds_unix_sockets() {
         gaps.push("connect to Unix sockets, such as the keepers'");
     }
     Ok(gaps)
@@ -94,36 +87,85 @@ pub fn sandbox_gaps() -> Result<Vec<&'static str>, String> {
 pub(crate) struct Rules {
     /// Enforcing the ruleset uses it up.
     ruleset: Option<RulesetCreated>,
-    /// Where there is no such filter, [`sandbox_gaps`] says so.
-    limits_filter: Option<BpfProgram>,
+    filters: Vec<BpfProgram>,
     terminals_filter: terminals::Filter,
+    entrance: Entrance,
+}
+
+/// What the keeper does for a sandbox while its program runs.
+pub(crate) struct Services {
+    terminals: Terminals,
+    outside: Outside,
+    network: Option<Network>,
+}
+
+impl Services {
+    /// The program must have been started, since the keeper can fork only while it has one thread.
+    pub(crate) fn start(self) -> io::Result<Option<Proxy>> {
+        self.terminals.serve()?;
+        let Some(network) = self.network else { return Ok(None) };
+        Proxy::start(network, self.outside.listeners()?).map(Some)
+    }
+
+    /// Explains the `error` with which the program has failed to start, if its namespaces were the cause.
+    pub(crate) fn explain(self, error: &io::Error) -> Option<NotEntered> {
+        self.outside.explain(error)
+    }
+}
+
+fn create_rules(sandbox: &Sandbox, additions: &Additions) -> Result<RulesetCreated, String> {
+    let ruleset = create_ruleset(minimal_ruleset()?).map_err(not_made)?;
+    let reading = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
+    let handled = AccessFs::from_all(WANTED);
+    // A socket that the sandbox has made itself needs no grant. Any other is a way past the proxy.
+    let writing = if sandbox.network.is_some() { handled & !AccessFs::ResolveUnix } else { handled };
+
+    let mut builder = RulesetBuilder { ruleset, barred: sandbox.barred(), handled };
+    builder.grant_configured(sandbox, &sandbox.read, reading)?;
+    builder.grant_existing(&SYSTEM, reading)?;
+    builder.grant_existing(&additions.read, reading)?;
+    builder.grant_existing(&USER_SERVICES, reading | AccessFs::ResolveUnix)?;
+    if sandbox.network.is_none() {
+        builder.grant_existing(&NAME_SERVICES, reading | AccessFs::ResolveUnix)?;
+    }
+    builder.grant_configured(sandbox, &sandbox.write, writing)?;
+    builder.grant_existing(&DEVICES, writing)?;
+    builder.grant_existing(&additions.write, writing)?;
+    builder.grant_own(&sandbox.own_read, reading)?;
+    builder.grant_own(&sandbox.own_write, writing)?;
+    // Keepers are started from this file, so it is protected; but it may be run.
+    if let Ok(binary) = crate::installed_binary().and_then(|path| path.canonicalize()) {
+        builder.add_rule(&binary, reading).map_err(not_made)?;
+    }
+    Ok(builder.ruleset)
 }
 
 impl Rules {
-    /// `read` and `write` are granted besides the sandbox's own. The keeper must serve the [`Terminals`].
-    pub(crate) fn new(sandbox: &Sandbox, read: &[PathBuf], write: &[PathBuf]) -> Result<(Self, Terminals), String> {
-        let ruleset = create_ruleset(minimal_ruleset()?).map_err(not_made)?;
+    pub(crate) fn new(sandbox: &Sandbox, additions: &Additions) -> Result<(Self, Services), String> {
+        let ruleset = create_rules(sandbox, additions)?;
         let (terminals_filter, terminals) = terminals::pair()?;
-        let reading = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
-        let writing = AccessFs::from_all(WANTED);
 
-        let mut builder = RulesetBuilder { ruleset, barred: sandbox.barred(), handled: writing };
-        builder.grant_configured(sandbox, &sandbox.read, reading)?;
-        builder.grant_existing(&SYSTEM, reading)?;
-        builder.grant_existing(read, reading)?;
-        builder.grant_existing(&SERVICES, reading | AccessFs::ResolveUnix)?;
-        builder.grant_configured(sandbox, &sandbox.write, writing)?;
-        builder.grant_existing(&DEVICES, writing)?;
-        builder.grant_existing(write, writing)?;
-        builder.grant_own(&sandbox.own_read, reading)?;
-        builder.grant_own(&sandbox.own_write, writing)?;
-        // Keepers are started from this file, so it is protected; but it may be run.
-        if let Ok(binary) = crate::installed_binary().and_then(|path| path.canonicalize()) {
-            builder.add_rule(&binary, reading).map_err(not_made)?;
+        // Where there is no filter for limits, `sandbox_gaps` says so.
+        let mut filters = Vec::from_iter(filters::limits().ok());
+        let mut addresses = Vec::new();
+        if let Some(network) = &sandbox.network {
+            filters.push(filters::sockets(landlock_holds_unix_sockets()).map_err(not_made)?);
+            addresses.extend(network.services().into_iter().map(|(address, _)| address));
         }
+        let writable = [&sandbox.write[..], &sandbox.own_write, &additions.write].concat();
+        let (entrance, outside) =
+            namespaces::pair(addresses, &additions.read_only, &writable, additions.ids).map_err(not_made)?;
 
-        let rules = Self { ruleset: Some(builder.ruleset), limits_filter: limits_filter().ok(), terminals_filter };
-        Ok((rules, terminals))
+        let rules = Self { ruleset: Some(ruleset), filters, terminals_filter, entrance };
+        Ok((rules, Services { terminals, outside, network: sandbox.network.clone() }))
+    }
+
+    pub(crate) fn before_user_change(&self) -> io::Result<()> {
+        self.entrance.before_user_change()
+    }
+
+    pub(crate) fn after_user_change(&self) -> io::Result<()> {
+        self.entrance.after_user_change()
     }
 
     /// Confines this process, for good. Root also loses its capabilities, with which it could read other processes.
@@ -135,7 +177,7 @@ impl Rules {
         if status.ruleset == RulesetStatus::NotEnforced || !status.no_new_privs {
             return Err(Errno::INVAL.into());
         }
-        if let Some(filter) = &self.limits_filter {
+        for filter in &self.filters {
             seccompiler::apply_filter(filter).map_err(|_| Errno::INVAL)?;
         }
         self.terminals_filter.install()?;
@@ -163,7 +205,7 @@ impl Sandbox {
     }
 }
 
-fn not_made(error: RulesetError) -> String {
+fn not_made(error: impl std::fmt::Display) -> String {
     format!("its sandbox could not be made: {error}")
 }
 

@@ -1,28 +1,40 @@
-//! Confines a program to some files, with Landlock. That needs no root, and holds for every descendant.
+//! Confines a program to some files with Landlock, and to a network of its own with a namespace. That needs no root, and
+//! holds for every descendant.
 //!
 //! Landlock only grants. So where a granted folder holds something protected, each of its other entries is granted in its
 //! place, and nothing can be made directly in it.
 
+mod creation;
+#[cfg(target_os = "linux")]
+mod filters;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
+mod namespaces;
+#[cfg(target_os = "linux")]
 mod terminals;
+#[cfg(not(target_os = "linux"))]
+mod unsupported;
 
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use towline_proxy::Network;
 
+pub use self::creation::Wanted;
 #[cfg(target_os = "linux")]
 pub(crate) use self::linux::Rules;
 #[cfg(target_os = "linux")]
 pub use self::linux::sandbox_gaps;
-#[cfg(target_os = "linux")]
-pub(crate) use self::terminals::Terminals;
+#[cfg(not(target_os = "linux"))]
+pub(crate) use self::unsupported::Rules;
+#[cfg(not(target_os = "linux"))]
+pub use self::unsupported::sandbox_gaps;
 
 /// Linux gives up on a path after this many symlinks.
 const MAX_LINKS: usize = 40;
 
-/// The files that a program may reach. All paths are absolute.
+/// The files and the hosts that a program may reach. Paths are absolute, unless a field says otherwise.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sandbox {
     pub read: Vec<PathBuf>,
@@ -36,6 +48,28 @@ pub struct Sandbox {
     pub own_write: Vec<PathBuf>,
     /// Some sandbox of the config writes each of these folders, so a symlink in one may be a confined program's work.
     pub untrusted: Vec<PathBuf>,
+    /// These can't be changed, even in a writable folder. A relative path starts at the program's folder.
+    pub read_only: Vec<PathBuf>,
+    pub create: Vec<Wanted>,
+    /// With none, the program has the machine's own.
+    pub network: Option<Network>,
+}
+
+/// What the keeper adds to a sandbox for one start of a program.
+pub(crate) struct Additions {
+    pub(crate) read: Vec<PathBuf>,
+    pub(crate) write: Vec<PathBuf>,
+    /// These are [`Sandbox::read_only`], as absolute paths.
+    pub(crate) read_only: Vec<PathBuf>,
+    /// The user and the group that the program runs as.
+    pub(crate) ids: (u32, u32),
+}
+
+/// Why a sandbox could not get its namespaces. Each text is a sentence for the person who asked.
+pub(crate) enum NotEntered {
+    /// This system does not let Towline have any.
+    Closed(String),
+    Failed(String),
 }
 
 /// Returns where `path` leads, and adds each symlink on the way to `links`. Each step is taken once, so the two can't
@@ -113,41 +147,5 @@ impl Sandbox {
             let inside = barred.iter().find(|path| path.starts_with(&real))?;
             Some((folder, inside.clone()))
         })
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn sandbox_gaps() -> Result<Vec<&'static str>, String> {
-    Err("a sandbox needs Linux".into())
-}
-
-#[cfg(not(target_os = "linux"))]
-impl Sandbox {
-    pub fn confine_reading(&self, _: &[PathBuf]) -> Result<(), String> {
-        Err("a sandbox needs Linux".into())
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) enum Rules {}
-
-#[cfg(not(target_os = "linux"))]
-impl Rules {
-    pub(crate) fn new(_: &Sandbox, _: &[PathBuf], _: &[PathBuf]) -> Result<(Self, Terminals), String> {
-        Err("a sandbox needs Linux".into())
-    }
-
-    pub(crate) fn enforce(&mut self) -> std::io::Result<()> {
-        match *self {}
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) enum Terminals {}
-
-#[cfg(not(target_os = "linux"))]
-impl Terminals {
-    pub(crate) fn serve(self) -> std::io::Result<()> {
-        match self {}
     }
 }

@@ -18,7 +18,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatxFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
 use rustix::process::getpid;
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
@@ -83,12 +83,16 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    /// Filters this process and its descendants, and gives the keeper the filter's listener. This runs between fork and
-    /// exec, so it must not allocate.
+    /// Filters this process and its descendants, and gives the keeper the filter's listener and its own view of
+    /// `/dev/ptmx`. This runs between fork and exec, so it must not allocate.
     pub(super) fn install(&self) -> io::Result<()> {
         let Some(program) = &self.program else { return Ok(()) };
         match seccomp::listen(program) {
-            Ok(listener) => descriptors::send(&self.socket, &[listener.as_fd()]),
+            Ok(listener) => match rustix::fs::open(c"/dev/ptmx", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+                Ok(ptmx) => descriptors::send(&self.socket, &[listener.as_fd(), ptmx.as_fd()]),
+                // This machine has no terminals.
+                Err(_) => descriptors::send(&self.socket, &[listener.as_fd()]),
+            },
             // A process can have one listener, and whatever runs Towline has taken it. The slaves then stay closed.
             Err(error) if error.raw_os_error() == Some(libc::EBUSY) => Ok(()),
             Err(error) => Err(error),
@@ -97,30 +101,37 @@ impl Filter {
 }
 
 /// The keeper's half.
-pub(crate) struct Terminals {
+pub(super) struct Terminals {
     socket: UnixStream,
 }
 
 impl Terminals {
-    /// Answers the tree's calls on a thread of its own, so that none waits while the keeper writes its log. The program
-    /// must have been started, since the keeper can fork only while it has one thread.
-    pub(crate) fn serve(self) -> io::Result<()> {
+    /// Answers the tree's calls on a thread of its own, so that none waits while the keeper writes its log.
+    pub(super) fn serve(self) -> io::Result<()> {
         self.socket.set_nonblocking(true)?;
-        let listener = match descriptors::receive(&self.socket) {
-            Ok(mut files) => files.pop(),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => None,
-            Err(error) => return Err(error),
+        let files = match descriptors::receive(&self.socket) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Vec::new(),
+            files => files?,
         };
-        if let Some(listener) = listener {
-            // If the thread fails, the listener closes, and the kernel fails the calls that it would have answered.
-            std::thread::Builder::new().spawn(move || answer_calls(&listener))?;
+        let mut files = files.into_iter();
+        let Some(listener) = files.next() else { return Ok(()) };
+        let mut mount = PtmxMount(None);
+        if let Some(ptmx) = files.next() {
+            mount.0 = Some(rustix::fs::statx(ptmx, c"", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID)?.stx_mnt_id);
         }
+        // If the thread fails, the listener closes, and the kernel fails the calls that it would have answered.
+        std::thread::Builder::new().spawn(move || answer_calls(&listener, mount))?;
         Ok(())
     }
 }
 
+/// The id of the mount through which the tree reaches the machine's own terminals. A container or a chroot may have
+/// others, with the same numbers.
+#[derive(Clone, Copy)]
+struct PtmxMount(Option<u64>);
+
 /// Returns when no process of the tree is left.
-fn answer_calls(listener: &OwnedFd) -> io::Result<()> {
+fn answer_calls(listener: &OwnedFd, mount: PtmxMount) -> io::Result<()> {
     loop {
         let mut waiting = [PollFd::new(listener, PollFlags::IN)];
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut waiting, None))?;
@@ -128,8 +139,8 @@ fn answer_calls(listener: &OwnedFd) -> io::Result<()> {
             return Ok(());
         }
         let Some(call) = seccomp::receive(listener)? else { continue };
-        if let Some(request) = slave_request(&call)
-            && let Some(slave) = open_own_slave(&request)
+        if let Some(request) = slave_request(&call, mount)
+            && let Some(slave) = open_own_slave(&request, mount)
         {
             seccomp::return_file(listener, &call, &slave, request.flags.contains(OFlags::CLOEXEC))?;
         } else {
@@ -145,7 +156,7 @@ struct SlaveRequest {
 }
 
 /// Returns the slave that `call` asks for, if it asks for one.
-fn slave_request(call: &Call) -> Option<SlaveRequest> {
+fn slave_request(call: &Call, mount: PtmxMount) -> Option<SlaveRequest> {
     if let Some(open) = OPEN_CALLS.iter().find(|open| open.number == call.number) {
         let path_address = call.arguments[usize::from(open.path_argument)];
         let flags = call.arguments[usize::from(open.flags_argument)];
@@ -155,13 +166,13 @@ fn slave_request(call: &Call) -> Option<SlaveRequest> {
     // The only other call that the filter matches is `ioctl(master, TIOCGPTPEER, flags)`.
     let [master, _, flags, ..] = call.arguments;
     let fdinfo = format!("/proc/{}/fdinfo/{}", call.thread, master as i32);
-    let index = master_index(Path::new(&fdinfo))?;
+    let index = master_index(Path::new(&fdinfo), mount)?;
     Some(SlaveRequest { index, flags: OFlags::from_bits_retain(flags as u32) })
 }
 
 /// Opens the slave, if it is one of the tree's own.
-fn open_own_slave(&SlaveRequest { index, flags }: &SlaveRequest) -> Option<OwnedFd> {
-    if !tree_holds_master(index) {
+fn open_own_slave(&SlaveRequest { index, flags }: &SlaveRequest, mount: PtmxMount) -> Option<OwnedFd> {
+    if !tree_holds_master(index, mount) {
         return None;
     }
     let kept_flags = flags & (OFlags::RWMODE | OFlags::NONBLOCK | OFlags::APPEND);
@@ -169,7 +180,7 @@ fn open_own_slave(&SlaveRequest { index, flags }: &SlaveRequest) -> Option<Owned
     let slave = rustix::fs::open(path, kept_flags | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).ok()?;
     // The master may have been closed meanwhile, and its number given to a stranger. While the slave is open, the
     // number can't be given out again, so this second look is final.
-    if !tree_holds_master(index) {
+    if !tree_holds_master(index, mount) {
         return None;
     }
     Some(slave)
@@ -198,10 +209,10 @@ fn named_slave(thread: u32, address: u64) -> Option<u32> {
     target.to_str()?.strip_prefix("/dev/pts/")?.parse().ok()
 }
 
-fn tree_holds_master(index: u32) -> bool {
+fn tree_holds_master(index: u32, mount: PtmxMount) -> bool {
     for pid in processes::descendants(getpid()) {
         for file in processes::list(format!("/proc/{pid}/fdinfo")) {
-            if master_index(&file.path()) == Some(index) {
+            if master_index(&file.path(), mount) == Some(index) {
                 return true;
             }
         }
@@ -210,12 +221,10 @@ fn tree_holds_master(index: u32) -> bool {
 }
 
 /// Returns the number of the terminal whose master this file of `/proc/PID/fdinfo` describes.
-fn master_index(fdinfo: &Path) -> Option<u32> {
+fn master_index(fdinfo: &Path, PtmxMount(own): PtmxMount) -> Option<u32> {
     let text = fs::read_to_string(fdinfo).ok()?;
     let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
     let index = field("tty-index:")?.parse().ok()?;
-    // A container or a chroot may have terminals of its own, with the same numbers.
     let mount: u64 = field("mnt_id:")?.parse().ok()?;
-    let own = rustix::fs::statx(CWD, "/dev/ptmx", AtFlags::empty(), StatxFlags::MNT_ID).ok()?;
-    (mount == own.stx_mnt_id).then_some(index)
+    (Some(mount) == own).then_some(index)
 }

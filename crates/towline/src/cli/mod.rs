@@ -9,8 +9,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub(crate) use self::options::{Common, ConfigFile, ConfigFiles, Workspace};
 use crate::commands::{
-    activity, agent, approvals, audit, call, connect, db, grants, hook, import, key, login, node, notifications, pair,
-    policy, prp, run, runs, serve, stdio, supervise, task, tools, verify,
+    activity, agent, approvals, audit, call, check, connect, db, grants, hook, import, key, login, node, notifications,
+    pair, policy, prp, run, runs, serve, stdio, supervise, task, tools, verify,
 };
 
 /// The exit code of most commands when they fail.
@@ -52,8 +52,9 @@ pub(crate) enum Command {
     Status,
     /// Check the config file for mistakes
     ///
-    /// This needs no daemon. A command that isn't installed is a warning, not an error.
-    Check(ConfigFiles),
+    /// This needs no daemon. It starts each sandbox, with a shell in the place of its program. A command that isn't
+    /// installed or a sandbox that fails is a warning, not an error.
+    Check(check::Args),
     /// Apply a changed config without restarting the daemon
     ///
     /// This prints the servers that were added, restarted or removed.

@@ -1,14 +1,32 @@
 //! `towline check`.
 
 use serde_json::{Value, json};
-use towline_config::Config;
+use towline_app::DataDir;
+use towline_config::{Config, Sources};
 use towline_gateway::Transport;
 
 use crate::cli::{Common, ConfigFiles};
 use crate::output;
 
-pub(super) fn run(common: &Common, files: &ConfigFiles) -> anyhow::Result<()> {
-    let config = match Config::load(files.sources()) {
+const APPARMOR_PROFILE: &str = include_str!("../../../../deploy/apparmor/towline");
+/// The profile in the repository is for a binary at this path.
+const USUAL_BINARY: &str = "/usr/local/bin/towline";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    files: ConfigFiles,
+    /// Only print the AppArmor profile that this binary needs on Ubuntu, for a sandbox's network
+    #[arg(long)]
+    apparmor: bool,
+}
+
+pub(super) async fn run(common: &Common, args: &Args) -> anyhow::Result<()> {
+    if args.apparmor {
+        return print_apparmor_profile();
+    }
+    let data_dir = DataDir::locate(common.data_dir.as_deref()).ok().map(|folder| folder.path().to_owned());
+    let mut config = match Config::load(Sources { data_dir, ..args.files.sources() }) {
         Ok(config) => config,
         Err(error) => {
             if common.json {
@@ -19,6 +37,13 @@ pub(super) fn run(common: &Common, files: &ConfigFiles) -> anyhow::Result<()> {
     };
     let mut warnings = config.warnings();
     warnings.extend(config.warnings_about_agents());
+    for (owner, program) in config.named_programs() {
+        let (kind, name) = owner.split_once(':').unwrap_or_default();
+        let subject = format!("the {kind} \"{name}\"");
+        if !warnings.iter().any(|warning| warning.starts_with(&format!("{subject} won't start"))) {
+            warnings.extend(program.try_sandbox().await.into_iter().map(|problem| format!("{subject} {problem}")));
+        }
+    }
     if common.json {
         return output::line(json_report(&config, &warnings));
     }
@@ -26,6 +51,15 @@ pub(super) fn run(common: &Common, files: &ConfigFiles) -> anyhow::Result<()> {
         output::warn(warning);
     }
     output::line(summary(&config))
+}
+
+fn print_apparmor_profile() -> anyhow::Result<()> {
+    let binary = towline_keeper::installed_binary()?;
+    let path = binary.to_string_lossy();
+    if path.contains(['"', '\\', '*', '?', '[', ']', '{', '}', '^', '@']) || path.contains(char::is_control) {
+        anyhow::bail!("AppArmor would read {path:?} as a pattern; move the binary to {USUAL_BINARY}");
+    }
+    output::line(APPARMOR_PROFILE.replace(USUAL_BINARY, &path).trim_end())
 }
 
 fn json_report(config: &Config, warnings: &[String]) -> Value {

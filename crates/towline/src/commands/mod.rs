@@ -6,7 +6,7 @@ pub(crate) mod approvals;
 mod attachments;
 pub(crate) mod audit;
 pub(crate) mod call;
-mod check;
+pub(crate) mod check;
 pub(crate) mod connect;
 mod conversation;
 pub(crate) mod db;
@@ -46,7 +46,7 @@ pub(crate) async fn run(Cli { command, common }: Cli) -> anyhow::Result<ExitCode
     match command {
         Command::Serve(args) => serve::run(&common, args).await?,
         Command::Status => status::run(&common).await?,
-        Command::Check(files) => check::run(&common, &files)?,
+        Command::Check(args) => check::run(&common, &args).await?,
         Command::Reload => reload::run(&common).await?,
         Command::Import(args) => import::run(&common, &args).await?,
         Command::Connect(args) => connect::run(&common, args).await?,

@@ -15,7 +15,7 @@ fn attempts(commands: &[(&str, &str)]) -> String {
 
 /// Whether the daemon runs sandboxes here. Where it can't, it must say so, and start nothing.
 fn is_confining(daemon: &Daemon) -> bool {
-    let Err(cause) = towline_keeper::sandbox_gaps() else { return true };
+    let Err(cause) = towline_keeper::sandbox_gaps(&Default::default()) else { return true };
     assert_has(daemon.read("log"), &cause);
     skip(&cause);
     false
@@ -89,7 +89,8 @@ async fn nothing_that_is_granted_opens_the_data_folder_the_config_or_the_daemon(
         ("limits", &format!("prlimit --pid {} --core=0:0", daemon.pid())),
         ("signal", &format!("kill -0 {} || kill -0 $PPID", daemon.pid())),
     ];
-    let signals = towline_keeper::sandbox_gaps().unwrap().iter().any(|gap| gap.starts_with("signal"));
+    let signals =
+        towline_keeper::sandbox_gaps(&Default::default()).unwrap().iter().any(|gap| gap.starts_with("signal"));
     assert_eq!(did("default", ".", &wide).await.0, if signals { "beside\nsignal\n" } else { "beside\n" });
     let narrow = [
         ("own", "touch ../work/b"),

@@ -39,6 +39,7 @@ pub(super) fn headline(approval: &Approval) -> Markup {
         Action::Task(TaskAction::Start) => html! { "wants to start a task" },
         Action::Task(TaskAction::Merge) => html! { "wants to merge a task" },
         Action::Task(TaskAction::Push) => html! { "wants to push a task" },
+        Action::Net(_) => named("wants to connect to", &approval.action.subject()),
         Action::PlanWrite => html! { "wants to write to a plan" },
         Action::Signal { .. } | Action::Question { .. } => html! { "needs your answer" },
         Action::Proposal { .. } => named("proposes a new", draft::proposed_file(approval).unwrap_or_default()),
@@ -78,6 +79,9 @@ fn key_text<'a>(arguments: &Object<'a>, name: Option<&str>) -> Cow<'a, str> {
 pub(super) fn summary(approval: &Approval) -> Markup {
     const LENGTH: usize = 160;
     let arguments = Object::or_empty(approval.arguments.get());
+    if matches!(approval.action, Action::Net(_)) {
+        return show::brief(&approval.action.subject(), LENGTH);
+    }
     if matches!(approval.action, Action::Pin { .. }) {
         let tools: Vec<_> = arguments.elements("tools").into_iter().filter_map(json::string).collect();
         return show::brief(&tools.join(", "), LENGTH);
@@ -127,6 +131,7 @@ pub(super) fn body(approval: &Approval, has_room: bool) -> Markup {
 
     html! {
         @if !why.is_empty() && why != what { p.why { (show::text(&why)) } }
+        @if let Some(caution) = action.caution() { p.why { (caution) } }
         @if !what.is_empty() { pre.command[!approval.is_question()] { "\n" (show::text(&what)) } }
         @if let Some(changes) = &approval.diff { (diff(changes)) }
         @if !others.is_empty() { (show::members(others.into_iter())) }
@@ -148,7 +153,7 @@ fn says_nothing(action: &Action, name: &str, raw: &str) -> bool {
     let is_empty = matches!(raw, "null" | "false" | "\"\"" | "[]" | "{}");
     let repeats_asker = matches!(action, Action::Agent { .. }) && name == "agent";
     let is_fingerprint = matches!(action, Action::Pin { .. }) && name == "fingerprint";
-    (is_made_by_towline && is_empty) || repeats_asker || is_fingerprint
+    (is_made_by_towline && is_empty) || repeats_asker || is_fingerprint || matches!(action, Action::Net(_))
 }
 
 fn folded_argument(approval: &Approval, raw: &str, has_room: bool) -> Markup {

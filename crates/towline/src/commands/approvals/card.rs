@@ -79,6 +79,7 @@ fn heading_lines(approval: &Approval, painter: Painter) -> Vec<String> {
         };
         lines.push(painter.plain(&reason));
     }
+    lines.extend(action.caution().map(String::from));
     if let Some(doubt) = &approval.doubt {
         lines.push(painter.plain(&format!("A person must decide, because {doubt}.")));
     }

@@ -72,7 +72,7 @@ pub(super) async fn run(common: &Common, args: Args) -> anyhow::Result<()> {
     let unavailable = || format!("could not listen on {address}; choose another address with --listen");
     let listener = Listener::bind(address).with_context(unavailable)?;
     let url = format!("http://{}", reachable(listener.address()));
-    config.sources.listen = Some(listener.address());
+    config.listen_on(listener.address());
     let config = Arc::new(config);
     let app = App::start(config.clone(), &data, Options { anonymous, admin_token, url }).await?;
     let shutdown = ShutdownSteps::default();

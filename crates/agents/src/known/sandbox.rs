@@ -1,0 +1,219 @@
+//! What each known agent needs in a sandbox, so that `sandbox = true` is enough.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use towline_keeper::{Program, TEMPORARY_FOLDER, Wanted};
+
+use super::{KnownAgent, codex};
+
+/// An API whose key the agent takes from a variable, and whose URL another variable can change.
+pub struct ModelApi {
+    pub name: &'static str,
+    pub usual_url: &'static str,
+    pub url_variable: &'static str,
+    /// The first is the one to use when the agent has no key of its own.
+    pub keys: &'static [ModelKey],
+}
+
+pub struct ModelKey {
+    pub variable: &'static str,
+    pub header: &'static str,
+    /// This goes before the key in the header.
+    pub scheme: &'static str,
+}
+
+const fn bearer(variable: &'static str) -> ModelKey {
+    ModelKey { variable, header: "authorization", scheme: "Bearer " }
+}
+
+const ANTHROPIC_KEY: ModelKey = ModelKey { variable: "ANTHROPIC_API_KEY", header: "x-api-key", scheme: "" };
+
+const ANTHROPIC: ModelApi = ModelApi {
+    name: "anthropic",
+    usual_url: "https://api.anthropic.com",
+    url_variable: "ANTHROPIC_BASE_URL",
+    keys: &[ANTHROPIC_KEY, bearer("ANTHROPIC_AUTH_TOKEN"), bearer("CLAUDE_CODE_OAUTH_TOKEN")],
+};
+const OPENAI: ModelApi = ModelApi {
+    name: "openai",
+    usual_url: "https://api.openai.com/v1",
+    url_variable: "OPENAI_BASE_URL",
+    keys: &[bearer("OPENAI_API_KEY"), bearer("CODEX_API_KEY")],
+};
+const GOOGLE: ModelApi = ModelApi {
+    name: "google",
+    usual_url: "https://generativelanguage.googleapis.com",
+    url_variable: "GOOGLE_GEMINI_BASE_URL",
+    keys: &[ModelKey { variable: "GEMINI_API_KEY", header: "x-goog-api-key", scheme: "" }],
+};
+/// opencode's library expects the version in the URL.
+const ANTHROPIC_V1: ModelApi =
+    ModelApi { usual_url: "https://api.anthropic.com/v1", keys: &[ANTHROPIC_KEY], ..ANTHROPIC };
+
+/// What an agent's sandbox gets besides what its config lists. A relative path starts at the folder that it works in.
+#[derive(Default)]
+pub struct Needs {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// Its settings, and all else that would make a later session run something or allow more.
+    pub read_only: Vec<PathBuf>,
+    pub create: Vec<Wanted>,
+    pub apis: &'static [ModelApi],
+    /// It needs these hosts where it has no key, and has been signed in by its own means.
+    pub sign_in_hosts: &'static [&'static str],
+    /// It works as well when these are refused.
+    pub unwanted_hosts: &'static [&'static str],
+    /// It gets these variables in a network of its own, unless it has them already.
+    pub variables: Vec<(&'static str, String)>,
+}
+
+impl Needs {
+    fn state_folder(&mut self, path: PathBuf) {
+        self.create.push(Wanted { path: path.clone(), text: None });
+        self.write.push(path);
+    }
+
+    /// Only what exists can be made read-only, so this is created. With no `text`, it is a folder.
+    fn settings(&mut self, path: impl Into<PathBuf>, text: Option<&str>) {
+        let path = path.into();
+        self.create.push(Wanted { path: path.clone(), text: text.map(String::from) });
+        self.read_only.push(path);
+    }
+
+    fn settings_folders(&mut self, parent: &Path, names: &[&str]) {
+        for name in names {
+            self.settings(parent.join(name), None);
+        }
+    }
+
+    fn read_if_there(&mut self, path: PathBuf) {
+        if path.exists() {
+            self.read.push(path);
+        }
+    }
+
+    /// Opens the packages that the agent was installed among, and the Node.js that runs it.
+    fn installation(&mut self, program: &Program) {
+        let script = program.args.iter().find(|argument| argument.contains("node_modules/")).map(PathBuf::from);
+        for file in program.executable().into_iter().chain(script) {
+            let Ok(real) = file.canonicalize() else { continue };
+            let outermost = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+            self.read.extend(outermost.map(Path::to_owned));
+        }
+        let node = program.find_command("node").and_then(|path| path.canonicalize().ok());
+        if let Some(bin) = node.as_deref().and_then(Path::parent)
+            && let Some(prefix) = bin.parent().filter(|_| bin.ends_with("bin"))
+        {
+            for name in ["bin", "lib", "ssl"] {
+                self.read_if_there(prefix.join(name));
+            }
+        }
+        self.read.extend(node);
+    }
+}
+
+impl KnownAgent {
+    /// `home` is the home folder that its program gets.
+    pub fn needs(self, program: &Program, home: &Path) -> Needs {
+        let folder = |variable: &str, usual: &str| match program.variable(variable).map(PathBuf::from) {
+            Some(path) if path.is_absolute() => path,
+            _ => home.join(usual),
+        };
+        let mut needs = Needs::default();
+        needs.installation(program);
+        needs.read_if_there(home.join(".gitconfig"));
+        for name in ["config", "ignore", "attributes"] {
+            needs.read_if_there(folder("XDG_CONFIG_HOME", ".config").join("git").join(name));
+        }
+        // What is in the user's own cache runs outside the sandbox later.
+        if !program.sandbox.as_ref().is_some_and(|sandbox| sandbox.write.contains(&home.join(".npm"))) {
+            needs.variables.push(("npm_config_cache", format!("{TEMPORARY_FOLDER}/npm")));
+        }
+
+        match self {
+            Self::Claude => {
+                let own = folder("CLAUDE_CONFIG_DIR", ".claude");
+                needs.state_folder(own.clone());
+                needs.settings(own.join("settings.json"), Some("{}\n"));
+                needs.settings_folders(&own, &["agents", "commands", "hooks", "plugins", "skills"]);
+                needs.settings(".claude", None);
+                // This has its user's MCP servers, and the tools that were allowed in each project.
+                needs.read_if_there(home.join(".claude.json"));
+                needs.read_only.extend([home.join(".claude.json"), own.join(".claude.json"), ".mcp.json".into()]);
+                needs.apis = &[ANTHROPIC];
+                needs.sign_in_hosts = &["api.anthropic.com:443", "platform.claude.com:443"];
+                needs.variables.push(("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()));
+                needs.variables.push(("CLAUDE_CODE_TMPDIR", TEMPORARY_FOLDER.into()));
+            }
+            Self::Codex => {
+                let own = folder("CODEX_HOME", ".codex");
+                needs.state_folder(own.clone());
+                needs.settings(own.join("config.toml"), Some(""));
+                needs.settings(own.join("hooks.json"), Some("{}\n"));
+                needs.settings_folders(&own, &["rules"]);
+                needs.settings(".codex", None);
+                if !codex_has_own_provider(program, &own) {
+                    needs.apis = &[OPENAI];
+                }
+                needs.sign_in_hosts = &["api.openai.com:443", "auth.openai.com:443", "chatgpt.com:443"];
+                needs.unwanted_hosts = &["ab.chatgpt.com"];
+            }
+            Self::Gemini => {
+                let own = folder("GEMINI_CLI_HOME", "").join(".gemini");
+                needs.state_folder(own.clone());
+                needs.settings(own.join("settings.json"), Some("{}\n"));
+                needs.settings(own.join("trustedFolders.json"), Some("{}\n"));
+                needs.settings_folders(&own, &["commands", "extensions", "policies"]);
+                needs.settings(".gemini", None);
+                needs.apis = &[GOOGLE];
+                needs.sign_in_hosts = &["cloudcode-pa.googleapis.com:443", "oauth2.googleapis.com:443"];
+                needs.unwanted_hosts = &["play.googleapis.com"];
+            }
+            Self::Opencode => {
+                let own = folder("XDG_CONFIG_HOME", ".config").join("opencode");
+                needs.read.push(own.clone());
+                needs.settings(own, None);
+                needs.state_folder(folder("XDG_CACHE_HOME", ".cache").join("opencode"));
+                needs.state_folder(folder("XDG_DATA_HOME", ".local/share").join("opencode"));
+                needs.state_folder(folder("XDG_STATE_HOME", ".local/state").join("opencode"));
+                needs.settings(".opencode", None);
+                needs.read_only.extend(["opencode.json".into(), "opencode.jsonc".into()]);
+                needs.apis = &[ANTHROPIC_V1, OPENAI];
+                needs.sign_in_hosts = &["opencode.ai:443"];
+                needs.variables.push(("OPENCODE_DISABLE_AUTOUPDATE", "1".into()));
+            }
+        }
+        needs
+    }
+
+    /// Makes the agent use the local address that its program now has for `api`, if the variable alone does not.
+    pub fn use_local_address(self, program: &mut Program, api: &ModelApi) -> Result<(), String> {
+        if self != Self::Codex {
+            return Ok(());
+        }
+        // With its usual provider, Codex would save the stand-in for the key as its user's sign-in.
+        let provider = json!({
+            "name": "OpenAI through Towline",
+            "base_url": program.variable(api.url_variable),
+            "env_key": api.keys[0].variable,
+            "wire_api": "responses",
+        });
+        let mut config = super::json_variable(program, codex::CONFIG)?;
+        config.insert("model_provider".into(), "towline".into());
+        codex::table(&mut config, "model_providers")?.insert("towline".into(), provider);
+        program.env.insert(codex::CONFIG.into(), Value::Object(config).to_string());
+        Ok(())
+    }
+}
+
+/// Whether its user has chosen another provider than OpenAI's API, which a key in a variable must not overrule.
+fn codex_has_own_provider(program: &Program, own_folder: &Path) -> bool {
+    let read = |name: &str| towline_base::text::read(&own_folder.join(name), 1 << 20).unwrap_or_default();
+    let in_variable =
+        super::json_variable(program, codex::CONFIG).is_ok_and(|config| config.contains_key("model_provider"));
+    let file: toml::Table = read("config.toml").parse().unwrap_or_default();
+    let in_file = file.get("model_provider").is_some_and(|provider| provider.as_str() != Some("openai"));
+    let is_signed_in = serde_json::from_str::<Value>(&read("auth.json")).is_ok_and(|auth| auth["tokens"].is_object());
+    in_variable || in_file || is_signed_in || program.variable("MODEL_PROVIDER").is_some()
+}
