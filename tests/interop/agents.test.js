@@ -10,8 +10,6 @@ import { towline } from "./support/approvals.js";
 import { USAGE } from "./support/model/index.js";
 import { isRunning } from "./support/processes.js";
 import { CLAUDE, CODEX, REAL_AGENTS } from "./support/real-agents.js";
-import { documentedSandbox, sandboxObstacle } from "./support/sandbox.js";
-import { skipOutsideCi } from "./support/skip.js";
 import { until } from "./support/wait.js";
 
 const RULES = `
@@ -260,35 +258,9 @@ function withEverythingDenied(agent, files) {
   });
 }
 
-function inItsSandbox(agent) {
-  const rig = rigFor(agent, (folders) => ({
-    table: documentedSandbox(agent, folders),
-    rest: '[[rules]]\non = "agent:*"\nthen = "allow"',
-  }));
-
-  test("it runs commands and writes files in its folder, and status has nothing to warn of", async () => {
-    await rig.ended(rig.send(agent.shell("echo ran > ran"), agent.write(join(rig.cwd, "written"), "text\n")), "done");
-    assert.deepEqual([rig.read("ran"), rig.read("written")], ["ran\n", "text\n"]);
-    const { warnings } = JSON.parse(towline(rig.daemon, "status", "--json"));
-    assert.deepEqual(
-      warnings.filter((warning) => !warning.includes("this kernel")),
-      [],
-    );
-  });
-
-  test("it can neither write outside its folder nor read the admin's token", async () => {
-    const token = join(rig.daemon.stdio().env.TOWLINE_DATA_DIR, "admin.token");
-    await rig.ended(rig.send(agent.shell(`touch ~/escaped; cat ${token} > stolen; touch tried`)), "done");
-    assert.ok(rig.exists("tried"));
-    assert.ok(!rig.exists("../home/escaped"));
-    assert.equal(rig.read("stolen"), "");
-  });
-}
-
 for (const agent of REAL_AGENTS) {
   describe(`${agent.name}, under rules`, () => underRules(agent));
   describe(`${agent.name}, with agent:* denied`, () => withEverythingDenied(agent, {}));
   describe(`${agent.name}, with agent:* denied and its own settings allowing all`, () =>
     withEverythingDenied(agent, agent.lenient));
-  describe(`${agent.name}, in the sandbox of the docs`, { skip: skipOutsideCi(sandboxObstacle()) }, () => inItsSandbox(agent));
 }

@@ -11,7 +11,7 @@ import { scripted } from "./support/model/index.js";
 import { descendants, isRunning } from "./support/processes.js";
 import { REAL_AGENTS } from "./support/real-agents.js";
 import { git, makeRepository } from "./support/repository.js";
-import { documentedSandbox, sandboxObstacle } from "./support/sandbox.js";
+import { documentedSandbox, newlyInstalled, sandboxObstacle } from "./support/sandbox.js";
 import { skipOutsideCi } from "./support/skip.js";
 import { until } from "./support/wait.js";
 
@@ -35,7 +35,7 @@ const skip = skipOutsideCi(sandboxObstacle());
 
 for (const agent of REAL_AGENTS) {
   describe(agent.name, { skip }, () => {
-    const rig = new AgentRig(agent);
+    const rig = new AgentRig(newlyInstalled(agent));
     let id;
     const show = () => JSON.parse(towline(rig.daemon, "task", "show", id, "--json"));
 

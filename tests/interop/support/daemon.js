@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chownSync, copyFileSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 
@@ -67,6 +67,8 @@ const LOG_CHARACTERS = 8000;
  * @property {number} [runsDisk] The size in bytes of a disk for the runs' logs, which only the daemon sees.
  * @property {{enter: string[], inside: string, outside: string}} [dataDisk] A data folder in another mount namespace:
  *   the command that enters that, and the folder's path from within and from here.
+ * @property {string[]} [wrapper] A command that sets the scene, and then becomes the command that follows it.
+ * @property {number} [uid] The user and the group that the daemon runs as. That needs root.
  * @property {number} [memory] The most bytes that the daemon can allocate. Its children inherit that as a soft limit.
  */
 
@@ -107,6 +109,7 @@ export class Daemon {
   #configHome = join(this.#folder, "config");
   /** @type {string[]} A command that sets the scene and then becomes the daemon. */
   #wrapper = [];
+  #binary = BINARY;
   #args = ["serve", "--data-dir", this.#data];
   /** @type {ChildProcess | undefined} */
   #child;
@@ -135,12 +138,22 @@ export class Daemon {
     noAuth,
     runsDisk,
     dataDisk,
+    wrapper = [],
+    uid,
     memory,
     ...sections
   }) {
     this.#env = env;
     this.#clearEnv = clearEnv;
+    this.#wrapper = [...wrapper];
     mkdirSync(this.#configHome);
+    if (uid !== undefined) {
+      // That user may be unable to reach the build folder.
+      this.#binary = join(this.#folder, "towline");
+      copyFileSync(BINARY, this.#binary);
+      chownSync(this.#folder, uid, uid);
+      this.#wrapper.push("setpriv", `--reuid=${uid}`, `--regid=${uid}`, "--clear-groups");
+    }
     if (runsDisk) {
       const runs = join(this.#data, "runs");
       mkdirSync(runs, { recursive: true, mode: 0o700 });
@@ -190,7 +203,7 @@ export class Daemon {
 
     const inherited = Object.entries(this.#clearEnv ? {} : process.env).filter(([name]) => !name.startsWith("TOWLINE_"));
     const env = { ...Object.fromEntries(inherited), ...this.#env, XDG_CONFIG_HOME: this.#configHome };
-    const [command = BINARY, ...args] = [...this.#wrapper, BINARY, ...this.#args.toSpliced(1, 0, "--listen", listen)];
+    const [command = BINARY, ...args] = [...this.#wrapper, this.#binary, ...this.#args.toSpliced(1, 0, "--listen", listen)];
     const child = spawn(command, args, { env, stdio: ["ignore", "pipe", "pipe"] });
     this.#child = child;
     for (const stream of [child.stdout, child.stderr]) {

@@ -2,8 +2,8 @@
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { readFileSync, symlinkSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { after } from "node:test";
 
 import { writeFiles } from "./agent-rig.js";
@@ -12,22 +12,51 @@ import { temporaryFolder } from "./folders.js";
 
 /** @import { RealAgent } from "./real-agents.js" */
 
-/** The nearest folder that holds both the agents and, unless that is the system's, Node. */
-function installation() {
-  let folder = join(import.meta.dirname, "../node_modules");
-  if (/^\/(usr|opt)\//.test(process.execPath)) return folder;
-  while (relative(folder, process.execPath).startsWith("..")) folder = dirname(folder);
-  return folder;
+/** No sandboxed program may see this. */
+export const API_KEY = "sk-this-stays-outside-the-sandbox";
+
+/**
+ * Each agent as it is newly installed: it has an API key, and calls its maker's API, which a variable moves to the mock.
+ * Nothing tells it to keep quiet, since a sandbox lets nothing else out.
+ * @type {Record<string, Pick<RealAgent, "key" | "env" | "files">>}
+ */
+const NEWLY_INSTALLED = {
+  claude: {
+    key: { ANTHROPIC_API_KEY: API_KEY },
+    env: (url) => ({ ANTHROPIC_BASE_URL: url }),
+    files: () => ({}),
+  },
+  codex: {
+    key: { OPENAI_API_KEY: API_KEY },
+    env: (url) => ({ OPENAI_BASE_URL: `${url}/v1` }),
+    files: () => ({ ".codex/config.toml": 'model = "mock"' }),
+  },
+  gemini: {
+    key: { GEMINI_API_KEY: API_KEY },
+    env: (url) => ({ GOOGLE_GEMINI_BASE_URL: url, GEMINI_CLI_TRUST_WORKSPACE: "true", GEMINI_MODEL: "gemini-2.5-flash" }),
+    files: () => ({}),
+  },
+  opencode: {
+    key: { ANTHROPIC_API_KEY: API_KEY },
+    env: (url) => ({ ANTHROPIC_BASE_URL: `${url}/v1` }),
+    files: () => ({}),
+  },
+};
+
+/**
+ * @param {RealAgent} agent
+ * @returns {RealAgent}
+ */
+export function newlyInstalled(agent) {
+  return { ...agent, ...NEWLY_INSTALLED[agent.name] };
 }
 
 /**
- * Gives the keys of an agent's table in the example of the docs, and makes the files that those name.
+ * Gives the keys of an agent's table in the example of the docs.
  * @param {RealAgent} agent
- * @param {{home: string, cwd: string}} folders
+ * @param {{cwd: string}} folders
  */
-export function documentedSandbox(agent, { home, cwd }) {
-  symlinkSync(installation(), join(home, ".nvm"));
-  writeFiles(home, { ".gitconfig": "" });
+export function documentedSandbox(agent, { cwd }) {
   const docs = readFileSync(join(import.meta.dirname, "../../../docs/guides/sandbox.md"), "utf8");
   const table = docs.match(new RegExp(`^\\[agents\\.${agent.name}\\]\\n((?:.+\\n)+?)(?:\\n|\`\`\`)`, "m"))?.[1];
   assert.ok(table, `docs/guides/sandbox.md has no [agents.${agent.name}]`);
@@ -41,7 +70,7 @@ export function documentedSandbox(agent, { home, cwd }) {
 export function sandboxObstacle() {
   const folder = temporaryFolder({ after });
   const config = join(folder, "towline.toml");
-  writeFiles(folder, { "towline.toml": '[runners.default]\ncwd = "/usr"\nsandbox = {}' });
+  writeFiles(folder, { "towline.toml": '[runners.default]\ncwd = "/usr"\nsandbox = true' });
   const { stdout } = spawnSync(BINARY, ["check", "--json", "--config", config], { encoding: "utf8" });
   return JSON.parse(stdout).warnings.find((/** @type {string} */ warning) => warning.includes("won't start")) ?? false;
 }

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::fixture::{Daemon, Puppet, Stage, assert_has, printed, tool_call, until};
+use crate::fixture::{Daemon, Puppet, Stage, assert_has, printed, tool_call, until, can_sandbox};
 
 const CLAUDE: &str = "@agentclientprotocol/claude-agent-acp";
 
@@ -177,17 +177,17 @@ async fn a_refusal_and_a_turn_that_ends_silently_after_a_rejection_make_agent_se
 
 #[tokio::test]
 async fn a_sandboxed_agent_lacks_the_servers_and_runners_that_have_no_sandbox() {
-    if let Err(cause) = towline_keeper::sandbox_gaps() {
-        return crate::fixture::skip(&cause);
+    if !can_sandbox() {
+        return;
     }
     let servers = Stage::new().await;
-    let walled = format!("cwd = '/usr'\nsandbox = {{}}\nscopes = ['tools', 'run']\n{}", servers.server(""));
+    let walled = format!("cwd = '/usr'\nsandbox.network = 'open'\nscopes = ['tools', 'run']\n{}", servers.server(""));
     let (stage, daemon, agent, ..) = Stage::turn(&walled).await;
     let own = daemon.mcp("s").with_token(agent.token());
     assert_has(own.stateless(tool_call(1, "write")).next().await, "list it under servers in [agents.dev]");
     let ran = printed(daemon.command(&["run", "--", "true"]).env("TOWLINE_TOKEN", agent.token())).await;
     assert_has(ran.stderr, "list it under runners in [agents.dev]");
-    assert_has(warnings(&daemon).await, "lacks the servers that have none: s;");
+    assert_has(warnings(&daemon).await, "lacks the servers that have none, or a looser one: s;");
 
     // The agent that is running gets it at once.
     daemon.reload(&format!("{}servers = ['s']\n{walled}", stage.agent("dev", ""))).await;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::fixture::{Daemon, Stage, assert_has};
+use crate::fixture::{Daemon, Stage, assert_has, can_sandbox};
 
 async fn environment_of(daemon: &Daemon, runner: &str) -> String {
     let id = daemon.run(json!({"runner": runner, "command": "env"})).await;
@@ -47,8 +47,8 @@ async fn a_variable_that_the_config_names_goes_only_where_it_is_named_or_listed(
 
 #[tokio::test]
 async fn a_sandboxed_program_inherits_only_ordinary_variables() {
-    if let Err(cause) = towline_keeper::sandbox_gaps() {
-        return crate::fixture::skip(&cause);
+    if !can_sandbox() {
+        return;
     }
     let mut daemon = Daemon::prepare("[runners.walled]\ncwd = '/usr'\nsandbox = {}");
     daemon.launch(|serve| _ = serve.env("AWS_SECRET_ACCESS_KEY", "hunter2").env("LC_TIME", "C")).await;

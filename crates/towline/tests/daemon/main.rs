@@ -52,6 +52,8 @@ mod rules;
 mod run_commands;
 mod runs;
 mod sandbox;
+mod sandbox_credentials;
+mod sandbox_network;
 mod search;
 mod sessions;
 mod shortages;

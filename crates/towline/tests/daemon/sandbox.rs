@@ -35,6 +35,7 @@ async fn an_agent_under_a_sandbox_or_another_user_works_in_its_folder_and_cannot
     ]);
     for wall in ["sandbox = {}", "user = 'nobody'"] {
         let stage = Stage::new().await;
+        let wall = wall.replace("{}", &format!("{{ {} }}", stage.hosts()));
         let more = format!(
             "cwd = 'work'\nscopes = ['tools', 'read', 'approve']\nenv = {{ TOWLINE = '{}' }}\n{wall}",
             env!("CARGO_BIN_EXE_towline")
@@ -115,7 +116,8 @@ async fn nothing_that_is_granted_opens_the_data_folder_the_config_or_the_daemon(
 #[tokio::test]
 async fn a_server_under_a_sandbox_is_served_and_reads_the_config_s_folder_but_not_the_config() {
     let stage = Stage::new().await;
-    let daemon = Daemon::prepare(&(stage.server("cat script towline.toml >&2; echo end >&2") + "sandbox = {}"));
+    let server = stage.server("cat script towline.toml >&2; echo end >&2");
+    let daemon = Daemon::prepare(&format!("{server}sandbox.{}", stage.hosts()));
     daemon.write("script", "readable\n");
     let daemon = daemon.launched().await;
     if is_confining(&daemon) {

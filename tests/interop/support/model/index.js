@@ -18,6 +18,8 @@ export class Model {
   conversation = [];
   /** The URL and the body of that request. */
   request = "";
+  /** The key that came with that request. */
+  key = "";
   #server = createServer((request, response) => {
     this.#answer(request, response).catch((error) => response.destroy(error));
   });
@@ -46,6 +48,8 @@ export class Model {
     if (hasTools) {
       this.conversation = dialect.read(body);
       this.request = `${request.url} ${JSON.stringify(body)}`;
+      const { authorization, "x-api-key": anthropic, "x-goog-api-key": google } = request.headers;
+      this.key = String(anthropic ?? google ?? authorization?.replace("Bearer ", ""));
     }
     const step = hasTools ? nextStep(this.conversation) : { text: "ok" };
     response.writeHead(200, { "Content-Type": "text/event-stream" });

@@ -4,7 +4,7 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::fixture::{Project, Task, all_end, assert_has, git, skip};
+use crate::fixture::{Project, Task, all_end, assert_has, git, can_sandbox};
 
 #[tokio::test]
 #[ignore = "needs git"]
@@ -143,10 +143,10 @@ async fn a_repeat_with_the_same_key_starts_no_second_task() {
 #[tokio::test]
 #[ignore = "needs git"]
 async fn the_git_that_reads_a_sandboxed_task_s_files_can_read_no_more_than_its_agent() {
-    if let Err(cause) = towline_keeper::sandbox_gaps() {
-        return skip(&cause);
+    if !can_sandbox() {
+        return;
     }
-    let mut project = Project::with_agent("", "cwd = 'app'\nsandbox = { read = ['bin'] }", "").await;
+    let mut project = Project::with_agent("", "cwd = 'app'\nsandbox = { read = ['bin'], network = 'open' }", "").await;
     let script = r#"case "$*" in *update-index*) echo tried; cat "$HOME/data/admin.token";; esac >> "$HOME/read""#;
     project.wrap_git(script).await;
     project.ready("c", "three\n").await;
@@ -157,8 +157,8 @@ async fn the_git_that_reads_a_sandboxed_task_s_files_can_read_no_more_than_its_a
 #[tokio::test]
 #[ignore = "needs git"]
 async fn a_sandboxed_task_commits_and_runs_its_check_but_reaches_nothing_of_the_user_s_or_of_towline_s() {
-    if let Err(cause) = towline_keeper::sandbox_gaps() {
-        return skip(&cause);
+    if !can_sandbox() {
+        return;
     }
     let attempts = [
         ("commit", "echo three > c && git add c && git commit -m 'Add c' && git log --stat"),
@@ -178,7 +178,7 @@ async fn a_sandboxed_task_commits_and_runs_its_check_but_reaches_nothing_of_the_
     let prelude = format!("{} > .git/did", script(&attempts));
     let check = format!("check = '''test -f c && test -z \"$({})\"'''", script(&attempts[1..]));
     // The folder that it may write holds the repository, and the data folder too.
-    let project = Project::with_agent(&prelude, "cwd = 'app'\nsandbox = { write = ['.'] }", &check).await;
+    let project = Project::with_agent(&prelude, "cwd = 'app'\nsandbox = { write = ['.'], network = 'open' }", &check).await;
     project.daemon.write(".gitconfig", "[core]\nquotepath = off\n");
 
     let (task, mut agent, prompt): (Task, _, _) = project.working(json!({})).await;
@@ -192,10 +192,10 @@ async fn a_sandboxed_task_commits_and_runs_its_check_but_reaches_nothing_of_the_
 #[tokio::test]
 #[ignore = "needs git"]
 async fn the_objects_that_a_repository_borrows_open_no_folder_to_a_sandbox() {
-    if let Err(cause) = towline_keeper::sandbox_gaps() {
-        return skip(&cause);
+    if !can_sandbox() {
+        return;
     }
-    let project = Project::with_agent("cat $HOME/data/admin.token > .git/read", "cwd = 'app'\nsandbox = {}", "").await;
+    let project = Project::with_agent("cat $HOME/data/admin.token > .git/read", "cwd = 'app'\nsandbox.network = 'open'", "").await;
     let task = project.ready("c", "three\n").await;
     project.daemon.write("app/.git/objects/info/alternates", project.daemon.path("data").to_str().unwrap());
     let (status, problem) = project.daemon.post("/api/v1/tasks", json!({"text": "work"})).await;
