@@ -7,11 +7,11 @@
 #   need_promtool   puts Prometheus's promtool on PATH
 #   need_nginx      puts nginx 1.19.5 or later on PATH
 #   need_git        puts git on PATH, with apt-get if it is not there
-#   need_websocketd puts websocketd on PATH, with apt-get if it is not there
+#   need_packaged PROGRAM [PACKAGE]  does the same for any program, whose Debian package may have another name
 #   need_chromium   sets TOWLINE_CHROMIUM, unless it is set, to a Chromium or Chrome on PATH or from apt-get
 #   need_venv DIR REQUIREMENTS   keeps a venv in DIR that has exactly what that file asks for
 #   need_npm DIR    keeps DIR/node_modules in step with DIR/package-lock.json
-#   need_crate DIR NAME VERSION  builds that crate's programs into DIR/bin, unless they are there
+#   need_crate DIR NAME VERSION [PROGRAM]  builds that crate's program into DIR/bin, unless it is there
 #   need_release    sets TOWLINE_RELEASED_BIN, unless it is set, to a debug build of the last release
 #
 # The first five take what is on the machine if it is new enough, else conda-forge's build if micromamba is on PATH,
@@ -196,10 +196,11 @@ need_git() {
     die "put git, 2.34 or later, on PATH"
 }
 
-need_websocketd() {
-    have websocketd && return
-    apt_install websocketd && have websocketd && return
-    die "put websocketd on PATH (Debian and Ubuntu have a package of that name), or leave it out with --only"
+need_packaged() {
+    local program=$1 package=${2:-$1}
+    have "$program" && return
+    apt_install "$package" && have "$program" && return
+    die "put $program on PATH; Debian and Ubuntu have it in the package $package"
 }
 
 find_chromium() {
@@ -217,8 +218,8 @@ need_chromium() {
 }
 
 need_crate() {
-    local root=$1 name=$2 version=$3
-    grep -qsF "\"$name $version (" "$root/.crates.toml" && [[ -x $root/bin/$name ]] && return
+    local root=$1 name=$2 version=$3 program=${4:-$2}
+    grep -qsF "\"$name $version (" "$root/.crates.toml" && [[ -x $root/bin/$program ]] && return
     echo "Building $name $version, which can take ten minutes" >&2
     cargo install --quiet --locked --root "$root" "$name" --version "$version" >&2 || die "could not build $name"
 }

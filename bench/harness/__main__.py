@@ -2,7 +2,7 @@
 
 import sys
 
-from . import activity, bridge, cli, machine, namespace, processes, runs, tasks
+from . import activity, bridge, cli, machine, namespace, processes, runs, sandbox, tasks
 from .errors import BenchError
 from .options import Options
 
@@ -12,6 +12,7 @@ _SUITES = {
     "recording": activity.run_recording,
     "search": activity.run_search,
     "tasks": tasks.run,
+    "sandbox": sandbox.run,
 }
 
 
@@ -22,6 +23,8 @@ def needs(options: Options) -> set[str]:
         found.update(gateway.source for gateway in bridge.chosen(options) if gateway.source)
     if "runs" in options.suites:
         found.update(runner.source for runner in runs.chosen(options) if runner.source)
+    if "sandbox" in options.suites:
+        found.update(sandbox.needs(options))
     if options.given_binary is None and options.includes("towline"):
         found.add("towline")
     return found

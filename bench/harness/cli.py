@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from . import bridge, runs
+from . import bridge, runs, sandbox
 from .options import Options
 
 _CONTENDERS = {
@@ -14,6 +14,7 @@ _CONTENDERS = {
     "recording": ["towline"],
     "search": ["towline"],
     "tasks": ["towline"],
+    "sandbox": sandbox.NAMES,
 }
 _MAX_ROUNDS = 100
 _MAX_SECONDS = 600
@@ -21,8 +22,8 @@ _MAX_SECONDS = 600
 _DESCRIPTION = """\
 Measures Towline beside its peers and prints a Markdown report on standard
 output; progress goes to standard error. It first installs the pinned peers
-under target/tools/ (websocketd with apt-get, unless it is on PATH), and builds
-the `dist` profile, or the one that BENCH_PROFILE names. Linux only.
+under target/tools/ (system programs with apt-get, unless they are on PATH), and
+builds the `dist` profile, or the one that BENCH_PROFILE names. Linux only.
 
 Client, gateway and server share this machine, so keep it otherwise idle and
 compare figures only within one run."""
@@ -51,6 +52,11 @@ suite search:
 suite tasks:
   A task's checkout of 50,000 files beside `git worktree add`, the diff of 5,000
   of them, and the processes and memory of 1,000 idle tasks. It needs git.
+
+suite sandbox:
+  The time for `true` to run in a sandbox that has a proxy, and the speed of a
+  large download through Towline's. It needs curl and openssl.
+  Contenders: {", ".join(sandbox.NAMES)}.
 
 network:
   All traffic is on loopback, in a network namespace that has nothing else
@@ -98,7 +104,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help="bridge, runs, recording, search or tasks (default: all)")
+    add("suites", nargs="*", metavar="SUITE", help=f"{', '.join(_CONTENDERS)} (default: all)")
     add("--rounds", type=int, default=5, metavar="N", help="rounds to take the median of (default: %(default)s)")
     add("--seconds", type=float, default=3, metavar="S", help="length of one measurement (default: %(default)s)")
     add("--records", type=int, default=10_000_000, metavar="N", help="records to search (default: %(default)s)")

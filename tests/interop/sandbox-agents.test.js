@@ -55,7 +55,7 @@ for (const agent of REAL_AGENTS) {
     });
 
     test("it calls Towline's own tools", async () => {
-      await rig.ended(rig.send(...agent.mcp(rig.served("towline"), "list_agents", {})), "done");
+      await rig.ended(rig.send(...agent.mcp(rig.served("towline"), "agent_list", {})), "done");
       assert.match(JSON.stringify(rig.model.conversation.at(-1)), /working/);
     });
 
