@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::fixture::{Daemon, Puppet, Stage, assert_has, printed, tool_call, until, can_sandbox};
+use crate::fixture::{Daemon, Puppet, Stage, assert_has, can_sandbox, printed, tool_call, until};
 
 const CLAUDE: &str = "@agentclientprotocol/claude-agent-acp";
 

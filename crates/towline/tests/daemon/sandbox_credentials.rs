@@ -15,7 +15,7 @@ async fn daemon_with_credential(upstream: &Host) -> Daemon {
         upstream.url()
     ));
     daemon.write("work/README", "");
-    daemon.launch(|command| drop(command.env("API_KEY", KEY).env("SAME_KEY", KEY))).await;
+    daemon.launch(|command| _ = command.env("API_KEY", KEY).env("SAME_KEY", KEY)).await;
     daemon
 }
 

@@ -127,10 +127,9 @@ async fn a_refused_connection_gets_a_403_that_says_why() {
         return;
     }
     let host = Host::new().await;
-    let daemon = Daemon::with_sandbox(
-        "sandbox.hosts = ['*.listed.invalid']\n[[rules]]\non = 'net:*.invalid:*'\nthen = 'deny'",
-    )
-    .await;
+    let daemon =
+        Daemon::with_sandbox("sandbox.hosts = ['*.listed.invalid']\n[[rules]]\non = 'net:*.invalid:*'\nthen = 'deny'")
+            .await;
     let shell = daemon.shell().await;
     for name in ["other.invalid", "A.Listed.invalid."] {
         let answer = shell.output(&format!(r"proxy 'CONNECT {name}:443 HTTP/1.1\r\nconnection: close\r\n\r\n'")).await;
@@ -240,14 +239,16 @@ async fn a_sandbox_reaches_only_the_daemon_s_mcp_endpoints_and_only_with_a_key()
     }
     let mut daemon = Daemon::prepare(&format!("{RUNNER}sandbox.hosts = ['localhost', '127.0.0.2']"));
     daemon.write("work/README", "");
-    daemon.launch(|command| drop(command.arg("--no-auth"))).await;
+    daemon.launch(|command| _ = command.arg("--no-auth")).await;
     let port = daemon.url.rsplit(':').next().unwrap();
     let shell = daemon.shell().await;
     let key = format!(r"authorization: Bearer {}\r\n", daemon.token("admin"));
-    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}});
+    let hello =
+        json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}});
     let body = request(1, "initialize", hello).to_string();
     let post = |target: &str, key: &str| {
-        let headers = r"connection: close\r\naccept: application/json, text/event-stream\r\ncontent-type: application/json";
+        let headers =
+            r"connection: close\r\naccept: application/json, text/event-stream\r\ncontent-type: application/json";
         format!(r"'POST {target} HTTP/1.1\r\n{key}{headers}\r\ncontent-length: {}\r\n\r\n{body}'", body.len())
     };
 
@@ -299,7 +300,7 @@ async fn a_sandbox_goes_through_the_machine_s_own_proxy() {
     // This address is reserved for examples. Only the proxy ever hears of it.
     let mut daemon = Daemon::prepare(&format!("{RUNNER}sandbox.hosts = ['192.0.2.1']"));
     daemon.write("work/README", "");
-    daemon.launch(|command| drop(command.env("ALL_PROXY", outer.url().replace("//", "//user:word@")))).await;
+    daemon.launch(|command| _ = command.env("ALL_PROXY", outer.url().replace("//", "//user:word@"))).await;
     let shell = daemon.shell().await;
     assert!(!shell.output("env").await.contains("user:word"));
 
@@ -387,7 +388,10 @@ async fn a_mistake_in_a_sandbox_s_network_is_named_with_its_way_out() {
         ("sandbox.hosts = ['*']", "add a rule on \"net:*\""),
         ("sandbox = { network = 'open', hosts = ['example.net'] }", "remove those, or network"),
         ("sandbox.credentials = ['api']", "there is no [credentials.api]"),
-        ("[credentials.api]\nurl = 'https://example.net'\nheaders = { key = '' }\nurl_env = 'URL'", "is its variable set?"),
+        (
+            "[credentials.api]\nurl = 'https://example.net'\nheaders = { key = '' }\nurl_env = 'URL'",
+            "is its variable set?",
+        ),
     ] {
         let checked = Daemon::prepare(&format!("{RUNNER}{keys}")).cli(&["check"]).await;
         assert_eq!(checked.code, 1, "{keys}");

@@ -4,7 +4,7 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::fixture::{Project, Task, all_end, assert_has, git, can_sandbox};
+use crate::fixture::{Project, Task, all_end, assert_has, can_sandbox, git};
 
 #[tokio::test]
 #[ignore = "needs git"]
@@ -178,7 +178,8 @@ async fn a_sandboxed_task_commits_and_runs_its_check_but_reaches_nothing_of_the_
     let prelude = format!("{} > .git/did", script(&attempts));
     let check = format!("check = '''test -f c && test -z \"$({})\"'''", script(&attempts[1..]));
     // The folder that it may write holds the repository, and the data folder too.
-    let project = Project::with_agent(&prelude, "cwd = 'app'\nsandbox = { write = ['.'], network = 'open' }", &check).await;
+    let project =
+        Project::with_agent(&prelude, "cwd = 'app'\nsandbox = { write = ['.'], network = 'open' }", &check).await;
     project.daemon.write(".gitconfig", "[core]\nquotepath = off\n");
 
     let (task, mut agent, prompt): (Task, _, _) = project.working(json!({})).await;
@@ -195,7 +196,9 @@ async fn the_objects_that_a_repository_borrows_open_no_folder_to_a_sandbox() {
     if !can_sandbox() {
         return;
     }
-    let project = Project::with_agent("cat $HOME/data/admin.token > .git/read", "cwd = 'app'\nsandbox.network = 'open'", "").await;
+    let project =
+        Project::with_agent("cat $HOME/data/admin.token > .git/read", "cwd = 'app'\nsandbox.network = 'open'", "")
+            .await;
     let task = project.ready("c", "three\n").await;
     project.daemon.write("app/.git/objects/info/alternates", project.daemon.path("data").to_str().unwrap());
     let (status, problem) = project.daemon.post("/api/v1/tasks", json!({"text": "work"})).await;
