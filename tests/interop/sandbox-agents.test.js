@@ -54,6 +54,15 @@ for (const agent of REAL_AGENTS) {
       for (const pid of rig.processes()) assert.ok(!readFileSync(`/proc/${pid}/environ`, "utf8").includes(API_KEY));
     });
 
+    test("a connection that its command makes waits for a person", async () => {
+      const id = rig.send(agent.shell("curl -sSv https://github.com 2> refusal"));
+      const asked = await rig.pending();
+      assert.equal(asked.action, "net:github.com:443");
+      towline(rig.daemon, "reject", asked.id, "--notes", "it is in vendor/");
+      await rig.ended(id, "done");
+      assert.match(rig.read("refusal"), /403 .*it is in vendor/);
+    });
+
     test("it calls Towline's own tools", async () => {
       await rig.ended(rig.send(...agent.mcp(rig.served("towline"), "agent_list", {})), "done");
       assert.match(JSON.stringify(rig.model.conversation.at(-1)), /working/);

@@ -21,6 +21,7 @@ import { skipOutsideCi } from "./support/skip.js";
 import { until } from "./support/wait.js";
 
 const skip = skipOutsideCi(sandboxObstacle() || whyNoDisk());
+const BASH = { command: "bash", args: ["-c"] };
 const NOBODY = 65534;
 const AS_ROOT_OF_A_NAMESPACE = ["unshare", "--user", "--map-root-user"];
 const PATH = `${dirname(process.execPath)}:/usr/bin:/bin`;
@@ -28,8 +29,7 @@ const PATH = `${dirname(process.execPath)}:/usr/bin:/bin`;
 /** Runs shell text to its end, while the mocks in this process go on answering. */
 async function run(daemon, runner, command) {
   const options = { env: daemon.stdio().env, timeout: 60_000 };
-  const running = promisify(execFile)(BINARY, ["run", "--runner", runner, "--", "bash", "-c", command], options);
-  running.child.stdin.end();
+  const running = promisify(execFile)(BINARY, ["run", "--no-stdin", "--runner", runner, "--", command], options);
   const { code = 0, stdout, stderr } = await running.catch((failure) => failure);
   return { code, stdout, stderr };
 }
@@ -68,7 +68,7 @@ describe("through the proxy", { skip }, () => {
   const commands = {
     curl: () => `curl -sS --cacert ca.pem ${registry.url}/file.txt`,
     git: () => `git -c http.sslCAInfo=$PWD/ca.pem clone -q ${registry.url}/repository/.git clone && cat clone/file.txt`,
-    npm: () => `npm install --no-audit --silent --cafile ca.pem --registry ${registry.url}/npm/ left-rope && node -p 'require("left-rope")'`,
+    npm: () => `npm install --no-audit --loglevel error --fetch-retries 0 --cafile ca.pem --registry ${registry.url}/npm/ left-rope >&2 && node -p 'require("left-rope")'`,
     pip: () =>
       `${python} -m pip install -q --disable-pip-version-check --cert ca.pem --index-url ${registry.url}/pypi --target site left-rope &&
       ${python} site/left_rope.py`,
@@ -132,7 +132,7 @@ for (const [user, { options, uid }] of Object.entries(USERS)) {
     const cwd = temporaryFolder(t);
     chmodSync(cwd, 0o777);
     const { heard, script } = await startMocks(t, cwd);
-    const runners = { default: { cwd, sandbox: true }, free: { cwd } };
+    const runners = { default: { ...BASH, cwd, sandbox: true }, free: { ...BASH, cwd } };
     const daemon = await Daemon.forTest(t, { runners, clearEnv: true, env: { PATH, HOME: cwd }, ...options });
 
     assert.equal((await run(daemon, "default", script("sandboxed"))).stdout, `${uid}\n`);

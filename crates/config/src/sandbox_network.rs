@@ -119,12 +119,11 @@ impl Sandboxed<'_> {
             self.replace_keys(api);
         }
         self.add_credentials(&mut network, chosen)?;
-        for api in served_apis {
-            if let Some(known) = known {
-                known.use_local_address(self.program, api).map_err(|problem| format!("can't be made: {problem}"))?;
-            }
-        }
         self.program.env.extend(network.variables());
+        if let Some(known) = known {
+            let fitted = known.fit_private_network(self.program, &served_apis);
+            fitted.map_err(|problem| format!("can't be made: {problem}"))?;
+        }
         if let Some(place) = network_of(self.program) {
             *place = network;
         }

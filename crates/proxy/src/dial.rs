@@ -75,7 +75,7 @@ impl Dialer {
         listed.extend(file.hosts);
         let is_listed = listed.iter().any(|pattern| pattern.matches(destination));
         if !is_listed && self.network.unwanted.iter().any(|pattern| pattern.matches(destination)) {
-            return Err("the agent only sends statistics there. The user can add it to sandbox.hosts.".into());
+            return Err("the agent works without it, so nobody was asked. The user can add it to sandbox.hosts.".into());
         }
         // Nobody should be asked about what would be refused afterwards.
         if let Host::Address(address) = destination.host {

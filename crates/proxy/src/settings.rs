@@ -22,7 +22,7 @@ pub struct Network {
     pub hosts: Vec<HostPattern>,
     /// This is read again for each connection.
     pub hosts_file: Option<PathBuf>,
-    /// Unless they are listed, these are refused and nobody is asked. They are where an agent sends its statistics.
+    /// Unless they are listed, these are refused and nobody is asked. An agent calls them by itself, as to send statistics.
     pub unwanted: Vec<HostPattern>,
     pub credentials: Vec<Credential>,
     pub outer_proxy: OuterProxy,

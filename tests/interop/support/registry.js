@@ -63,7 +63,8 @@ function publish(folder, url) {
 /** @param {{after: (hook: () => void) => void}} scope A test, or a suite's hook. */
 export async function startRegistry(scope) {
   const folder = temporaryFolder(scope);
-  const subject = ["-subj", "/CN=registry", "-addext", `subjectAltName=IP:${HOST}`];
+  // Through a proxy, npm checks a certificate for an address as if it were for localhost.
+  const subject = ["-subj", "/CN=registry", "-addext", `subjectAltName=IP:${HOST},DNS:localhost`];
   run(folder, "openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048", ...subject, "-keyout", "key", "-out", "cert");
   const certificate = readFileSync(join(folder, "cert"), "utf8");
 

@@ -39,7 +39,7 @@ const NEWLY_INSTALLED = {
   opencode: {
     key: { ANTHROPIC_API_KEY: API_KEY },
     env: (url) => ({ ANTHROPIC_BASE_URL: `${url}/v1` }),
-    files: () => ({}),
+    files: () => ({ ".config/opencode/opencode.json": '{"model": "anthropic/claude-sonnet-4-5"}' }),
   },
 };
 

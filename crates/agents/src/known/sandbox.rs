@@ -51,6 +51,9 @@ const GOOGLE: ModelApi = ModelApi {
 const ANTHROPIC_V1: ModelApi =
     ModelApi { usual_url: "https://api.anthropic.com/v1", keys: &[ANTHROPIC_KEY], ..ANTHROPIC };
 
+/// What opencode installs beside its settings.
+const OPENCODE_IGNORED: &str = ".gitignore\nbun.lock\nnode_modules\npackage-lock.json\npackage.json\n";
+
 /// What an agent's sandbox gets besides what its config lists. A relative path starts at the folder that it works in.
 #[derive(Default)]
 pub struct Needs {
@@ -157,7 +160,7 @@ impl KnownAgent {
                     needs.apis = &[OPENAI];
                 }
                 needs.sign_in_hosts = &["api.openai.com:443", "auth.openai.com:443", "chatgpt.com:443"];
-                needs.unwanted_hosts = &["ab.chatgpt.com"];
+                needs.unwanted_hosts = &["chatgpt.com", "ab.chatgpt.com"];
             }
             Self::Gemini => {
                 let own = folder("GEMINI_CLI_HOME", "").join(".gemini");
@@ -173,35 +176,53 @@ impl KnownAgent {
             Self::Opencode => {
                 let own = folder("XDG_CONFIG_HOME", ".config").join("opencode");
                 needs.read.push(own.clone());
-                needs.settings(own, None);
+                for folder in [own, ".opencode".into()] {
+                    // It won't start unless it finds this file, or can write it.
+                    needs.create.push(Wanted { path: folder.join(".gitignore"), text: Some(OPENCODE_IGNORED.into()) });
+                    needs.read_only.push(folder);
+                }
+                // Its own installer puts it here, and it looks for settings here too.
+                needs.read_if_there(home.join(".opencode"));
+                needs.read_only.push(home.join(".opencode"));
                 needs.state_folder(folder("XDG_CACHE_HOME", ".cache").join("opencode"));
                 needs.state_folder(folder("XDG_DATA_HOME", ".local/share").join("opencode"));
                 needs.state_folder(folder("XDG_STATE_HOME", ".local/state").join("opencode"));
-                needs.settings(".opencode", None);
                 needs.read_only.extend(["opencode.json".into(), "opencode.jsonc".into()]);
                 needs.apis = &[ANTHROPIC_V1, OPENAI];
                 needs.sign_in_hosts = &["opencode.ai:443"];
                 needs.variables.push(("OPENCODE_DISABLE_AUTOUPDATE", "1".into()));
+                needs.variables.push(("OPENCODE_DISABLE_MODELS_FETCH", "1".into()));
             }
         }
         needs
     }
 
-    /// Makes the agent use the local address that its program now has for `api`, if the variable alone does not.
-    pub fn use_local_address(self, program: &mut Program, api: &ModelApi) -> Result<(), String> {
+    /// Does what variables alone can't, once its program has those of a private network. `held` has the APIs whose keys the
+    /// proxy holds.
+    pub fn fit_private_network(self, program: &mut Program, held: &[&ModelApi]) -> Result<(), String> {
         if self != Self::Codex {
             return Ok(());
         }
-        // With its usual provider, Codex would save the stand-in for the key as its user's sign-in.
-        let provider = json!({
-            "name": "OpenAI through Towline",
-            "base_url": program.variable(api.url_variable),
-            "env_key": api.keys[0].variable,
-            "wire_api": "responses",
-        });
         let mut config = super::json_variable(program, codex::CONFIG)?;
-        config.insert("model_provider".into(), "towline".into());
-        codex::table(&mut config, "model_providers")?.insert("towline".into(), provider);
+        // With its usual provider, Codex would save the stand-in for the key as its user's sign-in.
+        if let Some(api) = held.first() {
+            let provider = json!({
+                "name": "OpenAI through Towline",
+                "base_url": program.variable(api.url_variable),
+                "env_key": api.keys[0].variable,
+                "wire_api": "responses",
+            });
+            config.insert("model_provider".into(), "towline".into());
+            codex::table(&mut config, "model_providers")?.insert("towline".into(), provider);
+        }
+        // At each start it fetches a list of plugins from GitHub, and nobody should be asked about that. So Codex itself
+        // tries GitHub without the proxy, which fails, while its commands still use the proxy.
+        let for_commands = codex::table(codex::table(&mut config, "shell_environment_policy")?, "set")?;
+        for name in ["NO_PROXY", "no_proxy"] {
+            let direct = program.variable(name).unwrap_or_default();
+            program.env.insert(name.into(), format!("github.com,{direct}"));
+            for_commands.insert(name.into(), direct.into());
+        }
         program.env.insert(codex::CONFIG.into(), Value::Object(config).to_string());
         Ok(())
     }

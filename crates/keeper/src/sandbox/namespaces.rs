@@ -93,8 +93,10 @@ fn plan_mounts(read_only: &[PathBuf], writable: &[PathBuf]) -> io::Result<Vec<Mo
     for path in read_only {
         let mut parts = Vec::new();
         let real = follow(path, &mut parts);
+        parts.retain(|link| can_write(link));
+        // Landlock may deny writing it anyway, but a program that asks beforehand is told so only by a mount.
         parts.extend(real);
-        for part in parts.into_iter().filter(|part| can_write(part)) {
+        for part in parts {
             for folder in part.ancestors().skip(1).filter(|folder| folder.parent().is_some_and(can_write)) {
                 planned.entry(folder.to_owned()).or_insert(false);
             }
