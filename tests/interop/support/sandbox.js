@@ -39,7 +39,10 @@ const NEWLY_INSTALLED = {
   opencode: {
     key: { ANTHROPIC_API_KEY: API_KEY },
     env: (url) => ({ ANTHROPIC_BASE_URL: `${url}/v1` }),
-    files: () => ({ ".config/opencode/opencode.json": '{"model": "anthropic/claude-sonnet-4-5"}' }),
+    // Unless this is heeded, opencode calls a model of its maker's. The permission is one that takes no patterns.
+    files: () => ({
+      ".config/opencode/opencode.json": '{"model": "anthropic/claude-sonnet-4-5", "permission": {"webfetch": "allow"}}',
+    }),
   },
 };
 

@@ -52,7 +52,7 @@ function tightened(given = {}) {
  * The user's permissions after the defaults. The last rule that matches decides.
  * @param {Record<string, Record<string, string>>} own
  * @param {string[]} asked Patterns for tools that must ask, though `UNASKED` covers them.
- * @returns {Permissions}
+ * @returns {Record<string, Record<string, string>>}
  */
 function withDefaults(own, asked) {
   if (own["*"]) return { ...own, "*": { "*": "ask", ...own["*"] } };
@@ -62,6 +62,17 @@ function withDefaults(own, asked) {
   for (const tool of asked) result[tool] = { "*": "ask" };
   for (const [tool, patterns] of Object.entries(own)) result[tool] = { ...result[tool], ...patterns };
   return result;
+}
+
+/**
+ * Some tools, such as `todowrite`, take only an effect. With patterns there, opencode can't read its config back, and so
+ * ignores the model that its user has chosen.
+ * @param {[string, Record<string, string>][]} rules
+ * @returns {Permissions}
+ */
+function withBareEffects(rules) {
+  const bare = (/** @type {Record<string, string>} */ patterns) => (Object.keys(patterns).join() === "*" ? patterns["*"] : patterns);
+  return Object.fromEntries(rules.map(([tool, patterns]) => [tool, bare(patterns)]));
 }
 
 /**
@@ -97,7 +108,7 @@ export async function Towline({ directory }) {
       // A subagent's questions don't reach the client, and the others are tools that only opencode's own screen serves.
       const denied = { task: "deny", question: "deny", plan_enter: "deny", plan_exit: "deny" };
       const permission = Object.entries(tightened(usual?.permission)).filter(([tool]) => !(tool in denied));
-      config.permission = withDefaults(tightened(config.permission), lookalikes(config));
+      config.permission = withBareEffects(Object.entries(withDefaults(tightened(config.permission), lookalikes(config))));
       config.agent = {
         ...config.agent,
         towline: {
@@ -105,7 +116,7 @@ export async function Towline({ directory }) {
           mode: "primary",
           description: "Asks Towline before each tool call.",
           disable: false,
-          permission: { ...Object.fromEntries(permission), ...denied },
+          permission: { ...withBareEffects(permission), ...denied },
         },
       };
     },
