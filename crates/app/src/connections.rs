@@ -9,6 +9,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{UnixListener, UnixStream};
 use towline_activity::Verdict;
 use towline_base::{ApprovalId, Error, Shutdown, retry};
+use towline_cluster::Cluster;
 use towline_gate::{
     Act, Acted, Action, Admission, AfterCrash, Approval, Ask, Attempt, Door, Gate, Interruption, Judgement, Kind,
     Permit, Ruling, State,
@@ -36,6 +37,7 @@ impl Act for ConnectionRequests {
 
 pub(crate) struct Connections {
     pub(crate) gate: Arc<Gate>,
+    pub(crate) cluster: Arc<Cluster>,
     pub(crate) config: Arc<LiveConfig>,
     pub(crate) shutdown: Shutdown,
 }
@@ -44,10 +46,6 @@ pub(crate) struct Connections {
 struct Asker {
     reader: BufReader<OwnedReadHalf>,
     writer: OwnedWriteHalf,
-}
-
-fn arguments_of(destination: &Destination, is_listed: bool) -> serde_json::Value {
-    json!({"host": destination.host(), "port": destination.port(), "listed": is_listed})
 }
 
 fn refused(reason: String) -> Answer {
@@ -99,20 +97,29 @@ impl Connections {
 
     /// Records the connections that a proxy has let through while there was no daemon.
     fn record_late(&self, caller: &Caller, Unrecorded { destination, is_listed, count }: Unrecorded) {
-        let mut arguments = arguments_of(&destination, is_listed);
+        let mut arguments = self.arguments_of(&destination, is_listed);
         arguments["while_stopped"] = count.into();
         let action = Action::Net(destination);
         self.gate.record_verdict(Attempt::new(caller, &action, &arguments.to_string()), Verdict::Allowed);
     }
 
     fn allowed(&self, by_person: bool) -> Answer {
-        Answer::Allowed { by_person, config: self.config.get().digest.clone() }
+        Answer::Allowed { by_person, lasts_under: Some(self.config.get().digest.clone()) }
+    }
+
+    /// Each node has a `localhost` and a private network of its own, so an approval for those is for one node.
+    fn arguments_of(&self, destination: &Destination, is_listed: bool) -> serde_json::Value {
+        let mut arguments = json!({"host": destination.host(), "port": destination.port(), "listed": is_listed});
+        if self.cluster.is_shared() && destination.is_inner() {
+            arguments["node"] = json!(self.cluster.node.id);
+        }
+        arguments
     }
 
     /// Returns `None` if the proxy or the daemon leaves first.
     async fn decide(&self, caller: &Caller, question: &Question, asker: &mut Asker) -> Result<Option<Answer>, Error> {
         let action = Action::Net(question.destination.clone());
-        let arguments = arguments_of(&question.destination, question.is_listed).to_string();
+        let arguments = self.arguments_of(&question.destination, question.is_listed).to_string();
         let attempt = Attempt::new(caller, &action, &arguments);
         let ruling: Ruling = match self.gate.judge(attempt).await? {
             Judgement::Allow(_) => return Ok(Some(self.allowed(false))),
@@ -129,7 +136,7 @@ impl Connections {
             return Ok(Some(self.answer_of(&approval)));
         }
         match self.gate.ask(ask).await? {
-            Admission::Allowed(_) => Ok(Some(self.allowed(false))),
+            Admission::Allowed(_) => Ok(Some(Answer::Allowed { by_person: false, lasts_under: None })),
             Admission::Held(approval) => self.wait_for(&approval.id, asker).await,
         }
     }
@@ -143,9 +150,9 @@ impl Connections {
         let was_awaited = question.awaited.as_ref() == Some(&approval.id);
         let counts = match approval.state {
             State::Rejected => was_awaited,
-            state => state.allows() && !is_open && (was_awaited || ask.attempt.caller.task.is_some()),
+            state => state.allows() && (was_awaited || ask.attempt.caller.task.is_some()),
         };
-        Ok(counts.then_some(approval))
+        Ok((counts && !is_open).then_some(approval))
     }
 
     async fn wait_for(&self, id: &ApprovalId, asker: &mut Asker) -> Result<Option<Answer>, Error> {

@@ -213,7 +213,12 @@ impl App {
         shutdown.background(pins.clone().keep_up());
         proposals.serve_queues();
         if cfg!(target_os = "linux") {
-            let connections = Connections { gate: gate.clone(), config: config.clone(), shutdown: shutdown.clone() };
+            let connections = Connections {
+                gate: gate.clone(),
+                cluster: cluster.clone(),
+                config: config.clone(),
+                shutdown: shutdown.clone(),
+            };
             shutdown.background(Arc::new(connections).serve(data.listen_for_proxies()?));
         }
 

@@ -237,11 +237,14 @@ impl Config {
             config.add_servers(client_file, &path);
         }
         config.set_rules(rules, tool_paths);
-        config.complete_sandboxes(&credentials, variable).map_err(|problem| ConfigError::whole(shown_path, problem))?;
+        let named_variables = named_variables.into_inner();
+        config
+            .complete_sandboxes(&credentials, variable, &named_variables)
+            .map_err(|problem| ConfigError::whole(shown_path, problem))?;
         let hosts_files = config.hosts_files();
         config.proposals.set_hosts_files(hosts_files);
         config.protect(private_files);
-        config.withhold_variables(named_variables.into_inner());
+        config.withhold_variables(named_variables);
         config.mask_secrets(variable);
         config.narrow_agents();
         Ok(config)

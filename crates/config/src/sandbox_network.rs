@@ -1,11 +1,11 @@
 //! Completes each sandbox once the whole file is read: its owner, its credentials, its proxy's variables, and what a known
 //! agent needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use towline_agents::{KnownAgent, ModelApi, Needs};
+use towline_agents::{KnownAgent, ModelApi, ModelKey, Needs};
 use towline_keeper::{Inherit, Program};
 use towline_proxy::{DaemonSite, Destination, HostPattern, Network, OuterProxy};
 
@@ -24,15 +24,20 @@ pub(crate) struct Credentials {
 }
 
 impl Config {
-    /// The error is about the file as a whole.
-    pub(crate) fn complete_sandboxes(&mut self, credentials: &Credentials, variable: Lookup) -> Result<(), String> {
+    /// The config has `named` these variables. The error is about the file as a whole.
+    pub(crate) fn complete_sandboxes(
+        &mut self,
+        credentials: &Credentials,
+        variable: Lookup,
+        named: &BTreeSet<String>,
+    ) -> Result<(), String> {
         let mut known = BTreeMap::new();
         for (name, agent) in &self.agents {
             known.extend(agent.known().map(|known| (format!("agent:{name}"), known)));
         }
         for (owner, program) in self.named_programs() {
             if program.sandbox.is_some() {
-                let sandboxed = Sandboxed { owner: &owner, program, variable };
+                let sandboxed = Sandboxed { owner: &owner, program, variable, named };
                 sandboxed.complete(known.get(&owner).copied(), credentials).map_err(|problem| {
                     format!("the sandbox of the {} {problem}", owner.replacen(':', " \"", 1) + "\"")
                 })?;
@@ -69,6 +74,7 @@ struct Sandboxed<'a> {
     owner: &'a str,
     program: &'a mut Program,
     variable: Lookup<'a>,
+    named: &'a BTreeSet<String>,
 }
 
 impl Sandboxed<'_> {
@@ -115,6 +121,7 @@ impl Sandboxed<'_> {
             network.hosts.extend(patterns(needs.sign_in_hosts)?);
         }
 
+        self.remove_keys(needs.unused_keys);
         for api in &served_apis {
             self.replace_keys(api);
         }
@@ -141,21 +148,23 @@ impl Sandboxed<'_> {
         value.filter(|value| !value.trim().is_empty())
     }
 
-    /// Does the same for a key. An `inherit_env` that lists other variables keeps the daemon's from the agent.
-    fn key(&self, name: &str) -> Option<String> {
-        match &self.program.inherit {
-            Inherit::Only(names) if !self.program.env.contains_key(name) && !names.iter().any(|it| it == name) => None,
-            _ => self.own_or_daemons(name),
-        }
+    /// Returns the keys that the agent has for an API: those in its `env`, or else those that it would inherit with no sandbox.
+    fn keys(&self, api: &ModelApi) -> Vec<(&'static ModelKey, String)> {
+        let has_own = api.keys.iter().any(|key| self.program.env.contains_key(key.variable));
+        let may_use = |name: &str| match &self.program.inherit {
+            _ if has_own => self.program.env.contains_key(name),
+            Inherit::Only(names) => names.iter().any(|listed| listed == name),
+            _ => !self.named.contains(name),
+        };
+        let usable = api.keys.iter().filter(|key| may_use(key.variable));
+        usable.filter_map(|key| Some((key, self.own_or_daemons(key.variable)?))).collect()
     }
 
     /// Makes a credential of the keys that the agent has for an API, if it has any.
     fn own_credential(&self, api: &ModelApi) -> Result<Option<Credential>, String> {
         let mut headers: Vec<(String, String)> = Vec::new();
-        for key in api.keys {
-            if let Some(value) = self.key(key.variable)
-                && headers.iter().all(|(name, _)| name != key.header)
-            {
+        for (key, value) in self.keys(api) {
+            if headers.iter().all(|(name, _)| name != key.header) {
                 headers.push((key.header.into(), format!("{}{}", key.scheme, value.trim())));
             }
         }
@@ -172,13 +181,20 @@ impl Sandboxed<'_> {
 
     /// Puts a stand-in in the place of each key that the agent has for an API. It signs in differently with each.
     fn replace_keys(&mut self, api: &ModelApi) {
-        let mut variables: Vec<_> =
-            api.keys.iter().map(|key| key.variable).filter(|name| self.key(name).is_some()).collect();
+        let mut variables: Vec<_> = self.keys(api).into_iter().map(|(key, _)| key.variable).collect();
         if variables.is_empty() {
             variables.push(api.keys[0].variable);
         }
+        self.remove_keys(api.keys);
         for name in variables {
             self.program.env.insert(name.into(), STAND_IN.into());
+        }
+    }
+
+    fn remove_keys(&mut self, keys: &[ModelKey]) {
+        for key in keys {
+            self.program.env.remove(key.variable);
+            self.program.withheld.push(key.variable.into());
         }
     }
 

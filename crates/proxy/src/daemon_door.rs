@@ -7,7 +7,7 @@ use http::{HeaderValue, StatusCode, Uri};
 use tokio::net::TcpStream;
 use tokio_util::task::TaskTracker;
 
-use crate::permission::{DAEMON_PATIENCE, DAEMON_POLL};
+use crate::permission::{self, DAEMON_PATIENCE, DAEMON_POLL};
 use crate::relay::{self, Failure, Request, Response, WayBack};
 use crate::{DaemonSite, Network, dial};
 
@@ -57,7 +57,9 @@ pub(crate) async fn pass(network: &Network, mut request: Request, tasks: &TaskTr
 async fn connect(daemon: &DaemonSite) -> Result<TcpStream, Failure> {
     let began = Instant::now();
     while began.elapsed() < DAEMON_PATIENCE {
-        if let Some(address) = published_address(daemon)
+        // A daemon that was killed has left its address behind, and any program may have that now.
+        if permission::connect(&daemon.data_folder).await.is_ok()
+            && let Some(address) = published_address(daemon)
             && let Ok(stream) = dial::connect(&[address]).await
         {
             return Ok(stream);

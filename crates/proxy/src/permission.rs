@@ -34,11 +34,14 @@ struct Memory {
     rejection: Option<(Instant, String)>,
 }
 
+/// A destination, and whether it is listed. What was allowed as listed, or for a credential, says nothing about the other case.
+type Key = (Destination, bool);
+
 pub(crate) struct Permissions {
     owner: Owner,
     data_folder: Option<PathBuf>,
     /// The connections to one destination ask in turn, so only the first waits for a person.
-    memories: Mutex<HashMap<Destination, Arc<tokio::sync::Mutex<Memory>>>>,
+    memories: Mutex<HashMap<Key, Arc<tokio::sync::Mutex<Memory>>>>,
     unrecorded: Mutex<Vec<Unrecorded>>,
 }
 
@@ -55,13 +58,9 @@ impl Permissions {
     /// Waits for the decision, however long a person takes. The error is a sentence for the program.
     pub(crate) async fn require(&self, destination: &Destination, is_listed: bool) -> Result<(), String> {
         let Some(folder) = &self.data_folder else { return Err("this sandbox has no daemon to ask.".into()) };
-        let memory = self.memory_of(destination);
-        // A host that has been listed meanwhile need not queue behind a connection that waits for a person.
-        let mut fresh = Memory::default();
-        let mut kept = if is_listed { memory.try_lock().ok() } else { Some(memory.lock().await) };
-        let memory = kept.as_deref_mut().unwrap_or(&mut fresh);
-        if !is_listed
-            && let Some((at, reason)) = &memory.rejection
+        let memory = self.memory_of((destination.clone(), is_listed));
+        let memory = &mut *memory.lock().await;
+        if let Some((at, reason)) = &memory.rejection
             && at.elapsed() < REJECTION_LASTS
         {
             return Err(reason.clone());
@@ -86,13 +85,13 @@ impl Permissions {
         }
     }
 
-    fn memory_of(&self, destination: &Destination) -> Arc<tokio::sync::Mutex<Memory>> {
+    fn memory_of(&self, key: Key) -> Arc<tokio::sync::Mutex<Memory>> {
         let mut memories = self.memories.lock();
         if memories.len() >= MAX_REMEMBERED {
             memories
                 .retain(|_, memory| Arc::strong_count(memory) > 1 || memory.try_lock().is_ok_and(|it| it.is_approved));
         }
-        memories.entry(destination.clone()).or_default().clone()
+        memories.entry(key).or_default().clone()
     }
 
     /// The outer error means that the daemon has gone.
@@ -122,9 +121,9 @@ impl Permissions {
                     memory.awaited = Some(id);
                     memory.allowed_under = None;
                 }
-                Answer::Allowed { by_person, config } => {
+                Answer::Allowed { by_person, lasts_under } => {
                     let is_approved = memory.is_approved || by_person;
-                    *memory = Memory { is_approved, allowed_under: Some(config), ..Memory::default() };
+                    *memory = Memory { is_approved, allowed_under: lasts_under, ..Memory::default() };
                     return Ok(Ok(()));
                 }
                 Answer::Refused { by_person, reason } => {
@@ -139,7 +138,8 @@ impl Permissions {
     /// Notes a connection that the daemon has not seen, for its record. Returns false if there is no room for that.
     fn count(&self, destination: &Destination, is_listed: bool) -> bool {
         let mut unrecorded = self.unrecorded.lock();
-        if let Some(known) = unrecorded.iter_mut().find(|known| known.destination == *destination) {
+        let is_same = |known: &&mut Unrecorded| known.destination == *destination && known.is_listed == is_listed;
+        if let Some(known) = unrecorded.iter_mut().find(is_same) {
             known.count += 1;
             return true;
         }
@@ -151,7 +151,8 @@ impl Permissions {
     }
 }
 
-async fn connect(data_folder: &Path) -> io::Result<UnixStream> {
+/// This succeeds only while the daemon runs.
+pub(crate) async fn connect(data_folder: &Path) -> io::Result<UnixStream> {
     let path = SocketPath::in_folder(data_folder)?;
     UnixStream::connect(path.get()).await
 }

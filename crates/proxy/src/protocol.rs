@@ -55,8 +55,8 @@ pub enum Answer {
     Waiting(ApprovalId),
     Allowed {
         by_person: bool,
-        /// This is [`Standing::config`] at the time.
-        config: String,
+        /// The answer stays the same while [`Standing::config`] is this. There is none for a grant, which ends by itself.
+        lasts_under: Option<String>,
     },
     Refused {
         by_person: bool,

@@ -21,7 +21,7 @@ use crate::dial::Dialer;
 use crate::relay::{Failure, Request, Response, body_of};
 use crate::{Destination, Network, Service, daemon_door, forward, pump};
 
-/// So many of a sandbox's connections are served at once. More wait to be accepted.
+/// So many connections are served at once on each port, so that a flood at the proxy leaves the model in reach. More wait.
 const MAX_CONNECTIONS: usize = 512;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 /// What a program sent just before it ended gets this long to go out.
@@ -41,15 +41,17 @@ impl Proxy {
             services: network.services(),
             upstreams: network.credentials.iter().map(|_| Upstream::default()).collect(),
             dialer: Dialer::new(network),
-            tasks: TaskTracker::new(),
         });
+        let mut trackers = Vec::new();
         for listener in listeners {
             let _entered = runtime.enter();
             let address = listener.local_addr()?;
             let service =
                 server.service_at(&address.into()).ok_or_else(|| io::Error::other("a socket has no service"))?;
             listener.set_nonblocking(true)?;
-            runtime.spawn(server.clone().accept(TcpListener::from_std(listener)?, service));
+            let port = Port { server: server.clone(), tasks: TaskTracker::new() };
+            trackers.push(port.tasks.clone());
+            runtime.spawn(Arc::new(port).accept(TcpListener::from_std(listener)?, service));
         }
 
         let stopping = CancellationToken::new();
@@ -59,8 +61,13 @@ impl Proxy {
                 stopped.await;
                 // A connection that was made at the last moment has not been accepted yet.
                 tokio::task::yield_now().await;
-                server.tasks.close();
-                tokio::time::timeout(LINGER, server.tasks.wait()).await.ok();
+                let all_ended = async {
+                    for tasks in trackers {
+                        tasks.close();
+                        tasks.wait().await;
+                    }
+                };
+                tokio::time::timeout(LINGER, all_ended).await.ok();
             });
             // A lookup of a name can't be interrupted.
             runtime.shutdown_background();
@@ -84,8 +91,6 @@ struct Server {
     services: Vec<(SocketAddr, Service)>,
     /// There is one for each credential.
     upstreams: Vec<Upstream>,
-    /// There is one task for each open connection.
-    tasks: TaskTracker,
 }
 
 impl Server {
@@ -98,7 +103,16 @@ impl Server {
         let found = self.services.iter().find(|(address, _)| address.port() == destination.port && is_there(address));
         found.map(|(_, service)| service.clone())
     }
+}
 
+/// One listening socket.
+struct Port {
+    server: Arc<Server>,
+    /// There is one task for each open connection.
+    tasks: TaskTracker,
+}
+
+impl Port {
     async fn accept(self: Arc<Self>, listener: TcpListener, service: Service) {
         loop {
             if self.tasks.len() < MAX_CONNECTIONS
@@ -119,7 +133,7 @@ impl Server {
         let Service::Forward(destination) = &service else {
             return self.serve_http(TokioIo::new(stream), service).await;
         };
-        match forward::open_tunnel(&self.dialer, destination).await {
+        match forward::open_tunnel(&self.server.dialer, destination).await {
             Ok(far) => pump::join(stream.into(), far).await,
             // This may be any protocol, so a reset is all that it can be told.
             Err(_) => drop(stream.set_zero_linger()),
@@ -133,9 +147,9 @@ impl Server {
         service: Service,
     ) -> futures_util::future::BoxFuture<'static, ()> {
         let answering = service_fn(move |request| {
-            let server = self.clone();
+            let port = self.clone();
             let service = service.clone();
-            async move { Ok::<_, Infallible>(server.answer(service, request).await.unwrap_or_else(Failure::into_response)) }
+            async move { Ok::<_, Infallible>(port.answer(service, request).await.unwrap_or_else(Failure::into_response)) }
         });
         let serving =
             hyper::server::conn::http1::Builder::new().auto_date_header(false).serve_connection(connection, answering);
@@ -150,27 +164,29 @@ impl Server {
         let destination = forward::destination_of(&request)?;
         let is_tunnel = request.method() == Method::CONNECT;
         // Some programs use the proxy even for the addresses inside their sandbox.
-        match self.service_at(&destination) {
+        match self.server.service_at(&destination) {
             Some(own @ (Service::Credential(_) | Service::Daemon)) if is_tunnel => {
-                let server = self.clone();
+                let port = self.clone();
                 self.tasks.spawn(async move {
                     if let Ok(connection) = hyper::upgrade::on(request).await {
-                        server.serve_http(connection, own).await;
+                        port.serve_http(connection, own).await;
                     }
                 });
                 Ok(Response::new(body_of("")))
             }
             Some(own @ (Service::Credential(_) | Service::Daemon)) => self.answer_locally(&own, request).await,
-            _ if is_tunnel => forward::tunnel(&self.dialer, &destination, request, &self.tasks).await,
-            _ => forward::plain(&self.dialer, &destination, request, &self.tasks).await,
+            _ if is_tunnel => forward::tunnel(&self.server.dialer, &destination, request, &self.tasks).await,
+            _ => forward::plain(&self.server.dialer, &destination, request, &self.tasks).await,
         }
     }
 
     async fn answer_locally(&self, service: &Service, request: Request) -> Result<Response, Failure> {
-        let network = &self.dialer.network;
+        let network = &self.server.dialer.network;
         match *service {
             Service::Credential(index) => {
-                self.upstreams[index].pass(&self.dialer, &network.credentials[index], request, &self.tasks).await
+                self.server.upstreams[index]
+                    .pass(&self.server.dialer, &network.credentials[index], request, &self.tasks)
+                    .await
             }
             _ => daemon_door::pass(network, request, &self.tasks).await,
         }

@@ -63,6 +63,8 @@ pub struct Needs {
     pub read_only: Vec<PathBuf>,
     pub create: Vec<Wanted>,
     pub apis: &'static [ModelApi],
+    /// It has no use for these, and so must not get them.
+    pub unused_keys: &'static [ModelKey],
     /// It needs these hosts where it has no key, and has been signed in by its own means.
     pub sign_in_hosts: &'static [&'static str],
     /// It works as well when these are refused.
@@ -156,8 +158,10 @@ impl KnownAgent {
                 needs.settings(own.join("hooks.json"), Some("{}\n"));
                 needs.settings_folders(&own, &["rules"]);
                 needs.settings(".codex", None);
-                if !codex_has_own_provider(program, &own) {
-                    needs.apis = &[OPENAI];
+                match codex_account(program, &own) {
+                    CodexAccount::OwnProvider => {}
+                    CodexAccount::SignedIn => needs.unused_keys = OPENAI.keys,
+                    CodexAccount::Key => needs.apis = &[OPENAI],
                 }
                 needs.sign_in_hosts = &["api.openai.com:443", "auth.openai.com:443", "chatgpt.com:443"];
                 needs.unwanted_hosts = &["chatgpt.com", "ab.chatgpt.com"];
@@ -228,13 +232,23 @@ impl KnownAgent {
     }
 }
 
-/// Whether its user has chosen another provider than OpenAI's API, which a key in a variable must not overrule.
-fn codex_has_own_provider(program: &Program, own_folder: &Path) -> bool {
+/// What Codex's user has chosen, which a key in a variable must not overrule.
+enum CodexAccount {
+    OwnProvider,
+    /// The agent can write the file that says so, and so this must gain it nothing.
+    SignedIn,
+    Key,
+}
+
+fn codex_account(program: &Program, own_folder: &Path) -> CodexAccount {
     let read = |name: &str| towline_base::text::read(&own_folder.join(name), 1 << 20).unwrap_or_default();
     let in_variable =
         super::json_variable(program, codex::CONFIG).is_ok_and(|config| config.contains_key("model_provider"));
     let file: toml::Table = read("config.toml").parse().unwrap_or_default();
     let in_file = file.get("model_provider").is_some_and(|provider| provider.as_str() != Some("openai"));
     let is_signed_in = serde_json::from_str::<Value>(&read("auth.json")).is_ok_and(|auth| auth["tokens"].is_object());
-    in_variable || in_file || is_signed_in || program.variable("MODEL_PROVIDER").is_some()
+    if in_variable || in_file || program.variable("MODEL_PROVIDER").is_some() {
+        return CodexAccount::OwnProvider;
+    }
+    if is_signed_in { CodexAccount::SignedIn } else { CodexAccount::Key }
 }

@@ -83,9 +83,9 @@ fn wide_cover(attempt: Attempt, parts: &Parts, held: &HeldPart) -> Option<String
     // A person who is asked about a tool by its name thinks of the tool, and not of its paths.
     let is_about_tool = !is_by_path && !has_command && !matches!(attempt.action, Action::Agent { .. });
     match held.part {
-        Part::Whole if !has_command => Some(any_arguments(attempt.action)),
+        Part::Whole if !has_command => Some(any_arguments(attempt)),
         Part::Unreadable(_) | Part::Whole => None,
-        _ if is_about_tool => Some(any_arguments(attempt.action)),
+        _ if is_about_tool => Some(any_arguments(attempt)),
         _ if held.is_particular && has_command => None,
         Part::Command(command) | Part::Inert(command) => commands_like(command, parts),
         Part::Write { path, .. } => Some(format!("writing {}", files_like(path, parts, held))),
@@ -95,10 +95,11 @@ fn wide_cover(attempt: Attempt, parts: &Parts, held: &HeldPart) -> Option<String
     }
 }
 
-fn any_arguments(action: &Action) -> String {
-    match action {
-        Action::Net(destination) => format!("any connection to {destination}"),
-        _ => format!("{action:.200} with any arguments"),
+fn any_arguments(Attempt { action, arguments, .. }: Attempt) -> String {
+    let Action::Net(destination) = action else { return format!("{action:.200} with any arguments") };
+    match Object::or_empty(arguments).get("node").and_then(towline_wire::json::string) {
+        Some(node) => format!("any connection to {destination} from the node {node}"),
+        None => format!("any connection to {destination}"),
     }
 }
 

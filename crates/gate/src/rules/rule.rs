@@ -46,6 +46,15 @@ impl TryFrom<String> for Pattern {
         if !RULED_PREFIXES.iter().any(|prefix| pattern.may_match_under(prefix)) {
             return Err(format!("this matches no action; {NAMES}"));
         }
+        if let Some(host) = text.strip_prefix("net:") {
+            let after_address = host.rsplit(']').next().unwrap_or(host);
+            if !after_address.contains(':') && !host.ends_with('*') {
+                return Err(format!("this matches no connection, since it has no port; write \"{text}:*\" for any"));
+            }
+            if host.chars().any(|it| it.is_ascii_uppercase() || !it.is_ascii()) {
+                return Err("this matches no connection; write the host in lower case, and in ASCII".into());
+            }
+        }
         Ok(pattern)
     }
 }

@@ -205,6 +205,48 @@ async fn connections_and_allowed_hosts_work_while_the_daemon_is_dead_and_a_quest
 }
 
 #[tokio::test]
+async fn a_grant_or_a_line_of_the_hosts_file_that_is_gone_opens_nothing_while_the_daemon_is_dead() {
+    if !can_sandbox() {
+        return;
+    }
+    let [granted, unlisted, listed] = [Host::new().await, Host::new().await, Host::new().await];
+    let line = |host: &Host| format!("127.0.0.1:{}\n", host.port());
+    let mut daemon = Daemon::with_sandbox("sandbox.hosts_file = 'hosts'").await;
+    daemon.write("hosts", &(line(&unlisted) + &line(&listed)));
+    let first = daemon.shell().await.start(&get(&granted));
+    daemon.settle(json!({"status": "approved", "allow_for": 3600})).await;
+    granted.next().await.answer(200, "", "").await;
+    first.output().await;
+    let shell = daemon.shell().await;
+    assert_passes(&shell, &granted).await;
+    assert_passes(&shell, &unlisted).await;
+
+    let grant = daemon.get("/api/v1/grants").await["items"][0]["id"].take();
+    assert_eq!(daemon.cli(&["grants", "revoke", grant.as_str().unwrap()]).await.code, 0);
+    daemon.write("hosts", &line(&listed));
+    daemon.stop(Signal::KILL).await;
+    let _waiting = [shell.start(&get(&granted)), shell.start(&get(&unlisted))];
+    assert_passes(&shell, &listed).await;
+    daemon.launch(|_| {}).await;
+    daemon.pending(2).await;
+}
+
+#[tokio::test]
+async fn a_listed_host_that_a_rule_holds_is_asked_about_once() {
+    if !can_sandbox() {
+        return;
+    }
+    let host = Host::new().await;
+    let daemon = Daemon::with_sandbox("sandbox.hosts = ['127.0.0.1']\n[[rules]]\non = 'net:127.*'\nthen = 'ask'").await;
+    let script = daemon.shell().await.start(&format!("for _ in {{1..20}}; do {} & done; wait", get(&host)));
+    daemon.settle("approved").await;
+    for _ in 0..20 {
+        host.next().await.answer(200, "", "the file").await;
+    }
+    assert_eq!(script.output().await.matches("the file").count(), 20);
+}
+
+#[tokio::test]
 async fn a_malformed_request_ends_only_its_own_connection() {
     if !can_sandbox() {
         return;
@@ -387,6 +429,8 @@ async fn a_mistake_in_a_sandbox_s_network_is_named_with_its_way_out() {
         ("sandbox.hosts = ['https://example.net']", "give only the host"),
         ("sandbox.hosts = ['*']", "add a rule on \"net:*\""),
         ("sandbox = { network = 'open', hosts = ['example.net'] }", "remove those, or network"),
+        ("[[rules]]\non = 'net:example.net'\nthen = 'deny'", "write \"net:example.net:*\""),
+        ("[[rules]]\non = 'net:Example.net:*'\nthen = 'deny'", "lower case"),
         ("sandbox.credentials = ['api']", "there is no [credentials.api]"),
         (
             "[credentials.api]\nurl = 'https://example.net'\nheaders = { key = '' }\nurl_env = 'URL'",

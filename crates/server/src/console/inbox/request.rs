@@ -153,7 +153,8 @@ fn says_nothing(action: &Action, name: &str, raw: &str) -> bool {
     let is_empty = matches!(raw, "null" | "false" | "\"\"" | "[]" | "{}");
     let repeats_asker = matches!(action, Action::Agent { .. }) && name == "agent";
     let is_fingerprint = matches!(action, Action::Pin { .. }) && name == "fingerprint";
-    (is_made_by_towline && is_empty) || repeats_asker || is_fingerprint || matches!(action, Action::Net(_))
+    let repeats_host = matches!(action, Action::Net(_)) && name != "node";
+    (is_made_by_towline && is_empty) || repeats_asker || is_fingerprint || repeats_host
 }
 
 fn folded_argument(approval: &Approval, raw: &str, has_room: bool) -> Markup {
