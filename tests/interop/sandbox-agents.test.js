@@ -1,11 +1,11 @@
 // The four real agents with nothing but `sandbox = true`, and their keys outside.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
 
-import { AgentRig } from "./support/agent-rig.js";
+import { AgentRig, writeFiles } from "./support/agent-rig.js";
 import { towline } from "./support/approvals.js";
 import { scripted } from "./support/model/index.js";
 import { CLAUDE, REAL_AGENTS } from "./support/real-agents.js";
@@ -26,6 +26,7 @@ const SETTINGS = {
   gemini: ["~/.gemini/settings.json", "~/.gemini/policies/own.toml", ".gemini/settings.json"],
   opencode: ["~/.config/opencode/opencode.json", ".opencode/opencode.json"],
 };
+const INSTRUCTIONS = { claude: "CLAUDE.md", codex: "AGENTS.md", gemini: "GEMINI.md", opencode: "AGENTS.md" };
 
 for (const agent of REAL_AGENTS) {
   describe(agent.name, { skip }, () => {
@@ -78,6 +79,35 @@ for (const agent of REAL_AGENTS) {
       await rig.ended(rig.send(agent.write(join(rig.cwd, "try.sh"), script.join("; ")), agent.shell("bash try.sh")), "done");
       assert.equal(rig.read("did"), "true\n");
     });
+  });
+}
+
+for (const agent of REAL_AGENTS) {
+  test(`${agent.name} works with settings that are symlinks, and git with those that include others`, { skip }, async (t) => {
+    const rig = new AgentRig(newlyInstalled(agent));
+    t.after(() => {
+      rig.daemon.explainFailure(t);
+      return rig.dispose();
+    });
+    makeRepository(rig.cwd, { "a.txt": "" });
+    writeFiles(rig.home, {
+      ".gitconfig": "[include]\npath = .gitconfig.local",
+      ".gitconfig.local": "[core]\nexcludesfile = ~/.ignored",
+      ".ignored": "status",
+      "dotfiles/instructions.md": "Mind the halyard.",
+      "dotfiles/settings": agent.name === "codex" ? "" : "{}",
+      "dotfiles/secret": "",
+    });
+    const settings = join(rig.home, SETTINGS[agent.name][0].slice(2));
+    mkdirSync(dirname(settings), { recursive: true });
+    symlinkSync(join(rig.home, "dotfiles/settings"), settings);
+    symlinkSync(join(rig.home, "dotfiles/instructions.md"), join(dirname(settings), INSTRUCTIONS[agent.name]));
+    await rig.start({ table: documentedSandbox(agent, rig), rest: ALLOW_ALL });
+
+    const denied = `cat ~/dotfiles/secret || echo >> ${settings} || rm ${settings}`;
+    await rig.ended(rig.send(agent.shell(`(git status --short && ! (${denied}) && echo fine) > status`)), "done");
+    assert.equal(rig.read("status"), "fine\n");
+    assert.match(rig.model.request, /Mind the halyard/);
   });
 }
 

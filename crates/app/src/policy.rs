@@ -9,6 +9,7 @@ use towline_base::{Error, blocking};
 use towline_config::Config;
 use towline_gate::{Action, Attempt, Effect, Gate, PartRuling};
 use towline_identity::{Caller, Role, Scope, Scopes, agent_of};
+use towline_proxy::{Destination, Network};
 use towline_runs::RunnerKind;
 use towline_wire::{Object, json};
 use utoipa::ToSchema;
@@ -85,6 +86,7 @@ impl PolicyRequest {
         caller.origin.workspace = workspace.clone();
         let arguments = match (action, &workspace) {
             (Action::Run { runner }, _) => self.as_run(config, runner, given),
+            (Action::Net(destination), _) => self.as_connection(config, destination, given),
             (Action::Agent { .. } | Action::Hook { .. }, Some(workspace)) => {
                 Object::or_empty(given).edit().default("cwd", json::quote(&workspace.to_string_lossy())).finish()
             }
@@ -119,6 +121,15 @@ impl PolicyRequest {
             Action::Tool { .. } => current,
             _ => None,
         }
+    }
+
+    /// Adds what a real connection of the caller's sandbox would have.
+    fn as_connection(&self, config: &Config, destination: &Destination, arguments: &str) -> String {
+        let listed = config.network_of(self.caller_name()).map(Network::listed).unwrap_or_default();
+        let is_listed = listed.hosts.iter().any(|pattern| pattern.matches(destination));
+        let arguments = Object::or_empty(arguments);
+        let edit = arguments.edit().default("host", json::quote(&destination.host()));
+        edit.default("port", destination.port().to_string()).default("listed", is_listed.to_string()).finish()
     }
 
     /// Adds what a real run always has, since its rules don't test for that. The folder need not exist.
@@ -172,6 +183,7 @@ impl Policy {
         Ok(match agent_of(name).and_then(|agent| config.agents.get(agent)) {
             Some(agent) => agent.scopes.clone(),
             None if name.starts_with("jwt:") => Role::Agent.scopes(),
+            None if config.network_of(name).is_some() => [].into(),
             None => self.gate.keys.get(name)?.scopes,
         })
     }

@@ -115,7 +115,7 @@ impl Keys {
         }
         let hosts_file = self.hosts_file.map(|path| resolve(base, &path));
         // To propose a new version of the file, the program must see the old one.
-        let own_read = Vec::from_iter(hosts_file.as_ref().and_then(|path| path.canonicalize().ok()));
+        let own_read = Vec::from_iter(hosts_file.clone().map(|path| path.canonicalize().unwrap_or(path)));
         let network = match self.network {
             NetworkMode::Private => Some(Network { hosts: self.hosts, hosts_file, ..Network::default() }),
             NetworkMode::Open => None,
@@ -185,9 +185,7 @@ pub(crate) fn warnings(program: &Program) -> Vec<String> {
             path.display()
         ));
     }
-    if let Some(path) = program.network().and_then(|network| network.hosts_file.as_ref())
-        && let Some(problem) = towline_proxy::read_hosts_file(path).problem
-    {
+    if let Some(problem) = program.network().and_then(|network| network.listed().problem) {
         warnings.push(format!("has a fault in its hosts_file: {problem}"));
     }
     if sandbox.opens_cwd {

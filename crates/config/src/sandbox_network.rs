@@ -6,8 +6,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use towline_agents::{KnownAgent, ModelApi, ModelKey, Needs};
+use towline_gateway::Transport;
 use towline_keeper::{Inherit, Program};
 use towline_proxy::{DaemonSite, Destination, HostPattern, Network, OuterProxy};
+use towline_runs::RunnerKind;
 
 use crate::Config;
 use crate::credentials::Credential;
@@ -47,6 +49,22 @@ impl Config {
             self.listen_on(address);
         }
         Ok(())
+    }
+
+    /// Returns the private network of a sandbox's owner, such as `agent:dev`, if it has one.
+    pub fn network_of(&self, owner: &str) -> Option<&Network> {
+        match owner.split_once(':')? {
+            ("agent", name) => self.agents.get(name)?.program.network(),
+            ("runner", name) => match &self.runs.runners.get(name)?.kind {
+                RunnerKind::Local(program) => program.network(),
+                RunnerKind::Remote(_) => None,
+            },
+            ("server", name) => match &self.gateway.servers.get(name)?.0.transport {
+                Transport::Stdio(program) => program.network(),
+                Transport::Remote(_) => None,
+            },
+            _ => None,
+        }
     }
 
     /// Notes where the daemon really listens, which sandboxes are told too.

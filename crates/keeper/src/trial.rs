@@ -10,8 +10,11 @@ use towline_proxy::Network;
 use crate::{Guard, Program};
 
 const PATIENCE: Duration = Duration::from_secs(10);
-/// It prints each argument that it can't open.
-const SCRIPT: &str = r#"for file; do (: <"$file") 2>/dev/null || echo "$file"; done"#;
+/// It prints each argument that it can't open, and each library of one that it can't load.
+const SCRIPT: &str = r#"for file; do
+    (: <"$file") 2>/dev/null || echo "$file"
+    ldd "$file" 2>/dev/null | while read -r library _ place; do [ "$place" != "not found" ] || echo "$library"; done
+done"#;
 /// Linux reads no more of a script's first line.
 const MAX_FIRST_LINE: u64 = 256;
 
@@ -46,10 +49,11 @@ impl Program {
         problems
     }
 
-    /// Lists its interpreter and its npm package, where it has them.
+    /// Lists its command, and its interpreter and its npm package where it has them.
     fn needed_files(&self) -> Vec<PathBuf> {
         let Some(real) = self.executable().and_then(|path| path.canonicalize().ok()) else { return Vec::new() };
-        let mut files = Vec::from_iter(self.interpreter());
+        let mut files = vec![real.clone()];
+        files.extend(self.interpreter());
         if real.iter().any(|name| name == "node_modules") {
             files.extend(real.ancestors().map(|folder| folder.join("package.json")).find(|path| path.is_file()));
         }
@@ -57,7 +61,7 @@ impl Program {
     }
 
     /// Returns the real path of the program that runs it, if it is a script.
-    pub fn interpreter(&self) -> Option<PathBuf> {
+    fn interpreter(&self) -> Option<PathBuf> {
         let mut line = String::new();
         let file = std::fs::File::open(self.executable()?).ok()?;
         BufReader::new(file.take(MAX_FIRST_LINE)).read_line(&mut line).ok()?;

@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use crate::destination::Host;
 use crate::permission::Permissions;
 use crate::relay::Failure;
-use crate::{Destination, HostPattern, Network, addresses, daemon_door, read_hosts_file};
+use crate::{Destination, HostPattern, HostsFile, Network, addresses, daemon_door};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The next address of a name is tried after this, while the earlier ones go on trying.
@@ -70,9 +70,7 @@ impl Dialer {
 
     /// Returns all the hosts that are listed now. The error is a sentence for the program.
     async fn get_allowed(&self, destination: &Destination) -> Result<Vec<HostPattern>, String> {
-        let mut listed = self.network.hosts.clone();
-        let file = self.network.hosts_file.as_deref().map(read_hosts_file).unwrap_or_default();
-        listed.extend(file.hosts);
+        let HostsFile { hosts: listed, problem } = self.network.listed();
         let is_listed = listed.iter().any(|pattern| pattern.matches(destination));
         if !is_listed && self.network.unwanted.iter().any(|pattern| pattern.matches(destination)) {
             return Err("the agent works without it, so nobody was asked. The user can add it to sandbox.hosts.".into());
@@ -81,7 +79,7 @@ impl Dialer {
         if let Host::Address(address) = destination.host {
             self.check_address(destination, address, &listed)?;
         }
-        match (self.permissions.require(destination, is_listed).await, file.problem) {
+        match (self.permissions.require(destination, is_listed).await, problem) {
             (Ok(()), _) => Ok(listed),
             (Err(why), None) => Err(why),
             (Err(why), Some(problem)) => Err(format!("{why} The sandbox's hosts_file has a fault: {problem}.")),

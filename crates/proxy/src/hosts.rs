@@ -26,7 +26,7 @@ pub struct HostPattern {
 }
 
 impl HostPattern {
-    pub(crate) fn matches(&self, destination: &Destination) -> bool {
+    pub fn matches(&self, destination: &Destination) -> bool {
         if self.port.is_some_and(|port| port != destination.port) {
             return false;
         }
@@ -117,7 +117,7 @@ pub struct HostsFile {
 }
 
 /// Reads one host from each line. A line that can't be read opens nothing, and a file that does not exist is empty.
-pub fn read_hosts_file(path: &Path) -> HostsFile {
+pub(crate) fn read_hosts_file(path: &Path) -> HostsFile {
     let mut file = HostsFile::default();
     let text = match text::read(path, MAX_FILE) {
         Ok(text) => text,

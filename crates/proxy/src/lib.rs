@@ -21,6 +21,6 @@ mod serve;
 mod settings;
 
 pub use destination::Destination;
-pub use hosts::{HostPattern, HostsFile, read_hosts_file};
+pub use hosts::{HostPattern, HostsFile};
 pub use serve::Proxy;
 pub use settings::{Credential, DaemonSite, MAX_CREDENTIALS, MAX_FORWARDED_PORTS, Network, OuterProxy, Owner, Service};

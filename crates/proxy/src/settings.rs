@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use towline_base::TaskId;
 
 use crate::destination::Host;
-use crate::{Destination, HostPattern};
+use crate::hosts::read_hosts_file;
+use crate::{Destination, HostPattern, HostsFile};
 
 /// The proxy's port inside every sandbox. The credentials have the next ones. Linux gives out none this high by itself.
 const PROXY_PORT: u16 = 61000;
@@ -137,6 +138,13 @@ impl Network {
         services
     }
 
+    /// Returns `hosts` together with what the `hosts_file` holds now.
+    pub fn listed(&self) -> HostsFile {
+        let mut listed = self.hosts_file.as_deref().map(read_hosts_file).unwrap_or_default();
+        listed.hosts.extend_from_slice(&self.hosts);
+        listed
+    }
+
     /// Lists the entries of `hosts` that name a port on loopback.
     pub fn forwarded(&self) -> impl Iterator<Item = Destination> {
         let on_loopback = self.hosts.iter().filter(|pattern| pattern.host.is_loopback());
@@ -148,7 +156,7 @@ impl Network {
         let proxy = format!("http://{}", on_loopback(PROXY_PORT));
         // All of the machine's ports can't be forwarded, so then the way to them leads through the proxy too.
         let lists_all_ports = self.hosts.iter().any(|pattern| pattern.host.is_loopback() && pattern.port.is_none());
-        let direct = if lists_all_ports { "" } else { "localhost,127.0.0.1,::1" };
+        let direct = if lists_all_ports { "" } else { "localhost,127.0.0.1,::1,0.0.0.0" };
 
         let mut variables = BTreeMap::new();
         for (name, value) in

@@ -6,6 +6,7 @@
 mod claude;
 mod codex;
 mod gemini;
+mod git_settings;
 mod opencode;
 mod sandbox;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use towline_keeper::{Program, TEMPORARY_FOLDER, Wanted};
 
-use super::{KnownAgent, codex};
+use super::{KnownAgent, codex, git_settings};
 
 /// An API whose key the agent takes from a variable, and whose URL another variable can change.
 pub struct ModelApi {
@@ -82,8 +82,19 @@ impl Needs {
     /// Only what exists can be made read-only, so this is created. With no `text`, it is a folder.
     fn settings(&mut self, path: impl Into<PathBuf>, text: Option<&str>) {
         let path = path.into();
+        // A project's symlinks are a stranger's work, and must open nothing.
+        if path.is_absolute() {
+            self.read_linked(&path);
+        }
         self.create.push(Wanted { path: path.clone(), text: text.map(String::from) });
         self.read_only.push(path);
+    }
+
+    /// People keep settings elsewhere, and link to them. This opens where `path` leads, and each entry of it if it is a folder.
+    fn read_linked(&mut self, path: &Path) {
+        let entries = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        let links = entries.chain([path.to_owned()]).filter(|path| path.is_symlink());
+        self.read.extend(links.filter_map(|link| link.canonicalize().ok()));
     }
 
     fn settings_folders(&mut self, parent: &Path, names: &[&str]) {
@@ -127,10 +138,9 @@ impl KnownAgent {
         };
         let mut needs = Needs::default();
         needs.installation(program);
-        needs.read_if_there(home.join(".gitconfig"));
-        for name in ["config", "ignore", "attributes"] {
-            needs.read_if_there(folder("XDG_CONFIG_HOME", ".config").join("git").join(name));
-        }
+        needs.read.extend(git_settings::files(home, &folder("XDG_CONFIG_HOME", ".config")));
+        // All of them look for skills here.
+        needs.read_if_there(home.join(".agents"));
         // What is in the user's own cache runs outside the sandbox later.
         if !program.sandbox.as_ref().is_some_and(|sandbox| sandbox.write.contains(&home.join(".npm"))) {
             needs.variables.push(("npm_config_cache", format!("{TEMPORARY_FOLDER}/npm")));
@@ -141,7 +151,8 @@ impl KnownAgent {
                 let own = folder("CLAUDE_CONFIG_DIR", ".claude");
                 needs.state_folder(own.clone());
                 needs.settings(own.join("settings.json"), Some("{}\n"));
-                needs.settings_folders(&own, &["agents", "commands", "hooks", "plugins", "skills"]);
+                needs.settings(own.join("CLAUDE.md"), Some(""));
+                needs.settings_folders(&own, &["agents", "commands", "hooks", "plugins", "rules", "skills"]);
                 needs.settings(".claude", None);
                 // This has its user's MCP servers, and the tools that were allowed in each project.
                 needs.read_if_there(home.join(".claude.json"));
@@ -156,6 +167,7 @@ impl KnownAgent {
                 needs.state_folder(own.clone());
                 needs.settings(own.join("config.toml"), Some(""));
                 needs.settings(own.join("hooks.json"), Some("{}\n"));
+                needs.settings(own.join("AGENTS.md"), Some(""));
                 needs.settings_folders(&own, &["rules"]);
                 needs.settings(".codex", None);
                 match codex_account(program, &own) {
@@ -171,7 +183,8 @@ impl KnownAgent {
                 needs.state_folder(own.clone());
                 needs.settings(own.join("settings.json"), Some("{}\n"));
                 needs.settings(own.join("trustedFolders.json"), Some("{}\n"));
-                needs.settings_folders(&own, &["commands", "extensions", "policies"]);
+                needs.settings(own.join("GEMINI.md"), Some(""));
+                needs.settings_folders(&own, &["commands", "extensions", "policies", "skills"]);
                 needs.settings(".gemini", None);
                 needs.apis = &[GOOGLE];
                 needs.sign_in_hosts = &["cloudcode-pa.googleapis.com:443", "oauth2.googleapis.com:443"];
@@ -180,6 +193,7 @@ impl KnownAgent {
             Self::Opencode => {
                 let own = folder("XDG_CONFIG_HOME", ".config").join("opencode");
                 needs.read.push(own.clone());
+                needs.read_linked(&own);
                 for folder in [own, ".opencode".into()] {
                     // It won't start unless it finds this file, or can write it.
                     needs.create.push(Wanted { path: folder.join(".gitignore"), text: Some(OPENCODE_IGNORED.into()) });

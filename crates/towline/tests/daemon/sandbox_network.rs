@@ -162,6 +162,10 @@ async fn a_rule_on_every_host_neither_closes_the_listed_ones_nor_opens_this_mach
     let shell = daemon.shell().await;
     assert_passes(&shell, &listed).await;
     assert_has(shell.output(&get(&other)).await, "HTTP/1.1 403 ");
+    for (host, decision) in [(&listed, "allow: "), (&other, "deny: ")] {
+        let action = format!("net:127.0.0.1:{}", host.port());
+        assert_has(daemon.cli(&["policy", "test", &action, "--caller", "runner:default"]).await.stdout, decision);
+    }
 
     assert_eq!(daemon.reload(&format!("{RUNNER}{}", config("allow"))).await.code, 0);
     let _waiting = shell.start(&get(&other));

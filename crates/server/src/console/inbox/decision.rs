@@ -65,10 +65,12 @@ pub(super) fn form(approval: &Approval, has_draft: bool) -> Markup {
 }
 
 fn grant_fields(approval: &Approval) -> Markup {
+    let is_connection = matches!(approval.action, towline_gate::Action::Net(_));
+    let shortest = if is_connection { "Allow until it ends" } else { "Allow just this once" };
     html! {
         div.grant {
             select name="grant" aria-label="How long to allow it" {
-                option value="" { "Allow just this once" }
+                option value="" { (shortest) }
                 option value="hour" { "Allow for an hour" }
                 option value="always" { "Allow always" }
             }

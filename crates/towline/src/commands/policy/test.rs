@@ -21,7 +21,7 @@ pub(crate) struct TestArgs {
     /// The action's arguments
     #[arg(default_value = "{}", value_name = "JSON")]
     arguments: String,
-    /// The name of the key that asks for the action [default: agent]
+    /// The name of the key that asks for the action, or of a sandbox, such as runner:default [default: agent]
     #[arg(long, value_name = "NAME")]
     caller: Option<String>,
     /// The folder that rules call "./" [default: the agent's or the runner's cwd; for a hook or a tool, the current folder]
