@@ -89,7 +89,14 @@ def _output(command: Command, work: Path) -> str:
     home.mkdir(exist_ok=True)
     variables = {"PATH": os.environ["PATH"], "HOME": str(home), "NONO_NO_UPDATE_CHECK": "1"}
     done = subprocess.run(
-        command, cwd=work, env=variables, input="", capture_output=True, text=True, check=False, timeout=_COMMAND_SECONDS
+        command,
+        cwd=work,
+        env=variables,
+        input="",
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=_COMMAND_SECONDS,
     )
     if done.returncode != 0:
         raise BenchError(f"{command[0]} ended with status {done.returncode}: {done.stderr.strip()}")

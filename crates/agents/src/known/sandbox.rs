@@ -119,7 +119,8 @@ impl Needs {
         }
         let node = program.find_command("node").and_then(|path| path.canonicalize().ok());
         if let Some(bin) = node.as_deref().and_then(Path::parent)
-            && let Some(prefix) = bin.parent().filter(|_| bin.ends_with("bin"))
+            && bin.ends_with("bin")
+            && let Some(prefix) = bin.parent()
         {
             for name in ["bin", "lib", "ssl"] {
                 self.read_if_there(prefix.join(name));

@@ -40,7 +40,7 @@ pub(crate) fn covers(attempt: Attempt, parts: &Parts, held: &[HeldPart]) -> Vec<
     // A hook's session in the home folder has no workspace, but its grants must still stay with it.
     let place = parts.workspace.as_deref().or(attempt.caller.origin.workspace.as_deref());
     // A host is the same from every folder.
-    let place = place.filter(|_| !matches!(attempt.action, Action::Net(_)));
+    let place = if matches!(attempt.action, Action::Net(_)) { None } else { place };
     let mut covers = Vec::new();
     for held_part in held {
         let Some(mut words) = wide_cover(attempt, parts, held_part) else {
