@@ -129,8 +129,13 @@ impl DataDir {
         self.note_rule_source(&config.rule_source)?;
         let guarded = config.gate.rules.guarding_listed_hosts();
         let standing = Standing { version: protocol::VERSION, config: config.digest.clone(), guarded };
+        let file = self.0.join(protocol::STANDING_FILE);
+        let text = serde_json::json!(standing).to_string();
+        if fs::read_to_string(&file).is_ok_and(|known| known.trim_end() == text) {
+            return Ok(());
+        }
         // No proxy outlives the machine, so this need not reach the disk.
-        write(&self.0.join(protocol::STANDING_FILE), &serde_json::json!(standing).to_string(), false)
+        write(&file, &text, false)
     }
 
     fn note_rule_source(&self, source: &RuleSource) -> Result<(), DataError> {
