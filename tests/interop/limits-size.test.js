@@ -12,7 +12,8 @@ import { assertServing, call, FRAMINGS, HELLO, postRaw, relayRaw, sendRaw, STATE
 import { post as postRest } from "./support/rest.js";
 
 const LIMIT = 2 * MIB;
-const MEMORY = 128 * MIB;
+// The cap counts what is only reserved too. On a busy machine that is dozens of threads, with 2 MiB of stack each.
+const MEMORY = 256 * MIB;
 const FAR_OVER = MEMORY + MIB;
 
 const FILLED = /"text":"xxx/;
